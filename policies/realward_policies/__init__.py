@@ -1,0 +1,1 @@
+"""Policies, the algorithms that train them, and their exporters."""

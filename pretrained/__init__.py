@@ -1,0 +1,1 @@
+"""Trained bundles, installed as `realward.pretrained`."""

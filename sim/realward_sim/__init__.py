@@ -1,0 +1,1 @@
+"""Batched simulators, the tasks that run on them, and twins for rehearsal."""

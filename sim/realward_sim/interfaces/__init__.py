@@ -1,0 +1,28 @@
+"""What learners, tasks and twins agree on. Importing this loads no engine."""
+
+from realward_sim.interfaces.env import Env, EnvSpec, Mirror, StateTree, Step, Tensors
+from realward_sim.interfaces.results import Animation, Evaluation, Plot, Series
+from realward_sim.interfaces.settings import Component, Range, Settings
+from realward_sim.interfaces.task import Controller, SimSettings, Task, TaskSettings
+from realward_sim.interfaces.twin import Twin
+
+__all__ = [
+    "Animation",
+    "Component",
+    "Controller",
+    "Env",
+    "EnvSpec",
+    "Evaluation",
+    "Mirror",
+    "Plot",
+    "Range",
+    "Series",
+    "Settings",
+    "SimSettings",
+    "StateTree",
+    "Step",
+    "Task",
+    "TaskSettings",
+    "Tensors",
+    "Twin",
+]

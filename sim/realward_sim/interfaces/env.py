@@ -1,0 +1,108 @@
+"""The batched environment that every learner trains on."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from realward_hardware.channels import Channel
+from realward_hardware.robots import Robot
+
+if TYPE_CHECKING:
+    import torch
+
+Tensors = Mapping[str, "torch.Tensor"]
+"""Values by channel name. The first axis has one row per controlled agent ("world")."""
+
+StateTree = dict[str, Any]
+"""Nested dicts and lists of tensors and JSON values: what a checkpoint can hold."""
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """A left-right reflection of a vector: mirrored[i] = sign[i] * original[index[i]]."""
+
+    index: tuple[int, ...]
+    sign: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """What an environment emits and takes. Observations beyond the robot's are simulator-only."""
+
+    robot: Robot | None
+    rate_hz: float
+    observations: tuple[Channel, ...]
+    actions: tuple[Channel, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "robot": self.robot and self.robot.to_json(),
+            "rate_hz": self.rate_hz,
+            "observations": [channel.to_json() for channel in self.observations],
+            "actions": [channel.to_json() for channel in self.actions],
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> EnvSpec:
+        return cls(
+            robot=Robot.from_json(data["robot"]) if data["robot"] else None,
+            rate_hz=data["rate_hz"],
+            observations=tuple(map(Channel.from_json, data["observations"])),
+            actions=tuple(map(Channel.from_json, data["actions"])),
+        )
+
+
+@dataclass(frozen=True)
+class Step:
+    """The result of one step. Its tensors may be reused by the next: copy what you keep.
+
+    Every value is finite, and at most one of the three flags is set for a world. A flagged world
+    has already been reset: `observation` starts its next episode, while the rest is of the old one.
+    """
+
+    observation: Tensors
+    reward: torch.Tensor  # (worlds,): reward_terms @ Env.reward_weights
+    reward_terms: torch.Tensor  # (worlds, terms), unweighted
+    terminated: torch.Tensor  # (worlds,) bool: failed or finished; no reward can follow
+    truncated: torch.Tensor  # (worlds,) bool: cut short by the time limit
+    invalid: torch.Tensor  # (worlds,) bool: went NaN; learn nothing from this step
+    # What this step led to before any reset, for every world. None if the engine cannot tell.
+    final_observation: Tensors | None
+    metrics: Tensors = field(default_factory=dict)  # each (worlds,); training logs their means
+    constraints: torch.Tensor | None = None  # (worlds, constraints): positive where violated
+
+
+class Env(ABC):
+    """Many worlds stepped together. It emits raw channels and takes actuator commands."""
+
+    spec: EnvSpec
+    num_envs: int
+    device: torch.device
+    reward_names: tuple[str, ...]
+    reward_weights: torch.Tensor  # (terms,); a curriculum changes it in place
+    # Capabilities that an outside engine may lack.
+    has_final_observation: bool = True
+    can_save_state: bool = True
+
+    @abstractmethod
+    def reset(self) -> Tensors:
+        """Start a new episode in every world."""
+
+    @abstractmethod
+    def step(self, commands: Tensors) -> Step:
+        """Hold the commands for 1 / rate_hz seconds, then reset the worlds that finished."""
+
+    @abstractmethod
+    def state_dict(self) -> StateTree:
+        """All that later steps depend on, random streams included."""
+
+    @abstractmethod
+    def load_state_dict(self, state: StateTree) -> None:
+        """Continue exactly from `state`."""
+
+    def last_invalid_world(self) -> dict[str, Any]:
+        """The state and command that last led to NaN, as JSON, if the engine keeps them."""
+        return {}

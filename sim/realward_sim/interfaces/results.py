@@ -1,0 +1,45 @@
+"""What an evaluation or rehearsal found, as plain data that a report can draw."""
+
+from dataclasses import dataclass, field
+
+from realward_hardware.channels import Array
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    x: Array
+    y: Array
+    dashed: bool = False
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    x_label: str
+    y_label: str
+    series: list[Series]
+    equal_axes: bool = False
+
+
+@dataclass(frozen=True)
+class Animation:
+    """A wire-frame scene in world coordinates (m)."""
+
+    title: str
+    frame_seconds: float
+    segments: Array  # (frames, segments, 2 ends, 3)
+    colours: list[str]  # one CSS colour per segment
+    focus: Array  # (frames, 3): where the camera looks
+    view_width: float  # m across the picture
+    scenery: list[Array] = field(default_factory=list)  # fixed polylines, each (points, 3)
+    captions: list[str] = field(default_factory=list)  # none, or one per frame
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: dict[str, float]
+    plots: list[Plot] = field(default_factory=list)
+    animation: Animation | None = None
+    failures: list[str] = field(default_factory=list)  # reasons for which a check did not pass
+    notes: list[str] = field(default_factory=list)  # how to read the figures

@@ -1,0 +1,47 @@
+"""A task makes environments to train in, and says how a policy is scored."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Protocol
+
+from realward_sim.interfaces.env import Env, EnvSpec, Tensors
+from realward_sim.interfaces.results import Evaluation
+from realward_sim.interfaces.settings import Component
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Controller(Protocol):
+    """A deterministic policy over a batch of worlds: a trained module, a bundle or a script."""
+
+    def start(self, num_envs: int) -> None:
+        """Forget everything, and expect this many worlds."""
+
+    def forget(self, worlds: torch.Tensor) -> None:
+        """Start new episodes in the worlds where this mask is set."""
+
+    def act(self, observation: Tensors) -> Tensors:
+        """The actuator commands for this step."""
+
+
+class Task(Protocol):
+    @property
+    def spec(self) -> EnvSpec: ...
+
+    def make_env(self, num_envs: int, seed: int) -> Env:
+        """Worlds to train in."""
+
+    def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
+        """Score a policy in closed loop, in worlds drawn from `seed`."""
+
+
+class SimSettings(Component):
+    """Chooses the engine. With the kind `auto`, the task picks its own for the device."""
+
+
+class TaskSettings(Component):
+    @abstractmethod
+    def build(self, robot: Component, sim: SimSettings, device: torch.device) -> Task:
+        """Raises InputError for a robot or an engine that the task cannot use."""

@@ -1,0 +1,1 @@
+"""The batched quadrotor simulator and its hover and tracking task."""

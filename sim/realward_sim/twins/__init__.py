@@ -1,0 +1,1 @@
+"""Single simulated robots that stand in for real ones, on other physics than training."""
