@@ -1,0 +1,16 @@
+# Proximal Policy Optimisation with an asymmetric critic.
+kind: ppo
+num_envs: 1024
+rollout_steps: 32             # per world, between updates
+epochs: 3
+minibatches: 16
+learning_rate: 3.0e-3         # falls in a straight line over `steps`...
+final_learning_rate: 1.0e-4   # ...to this
+discount: 0.99
+gae_lambda: 0.95
+clip: 0.2
+entropy_weight: 0.0
+initial_std: 0.4              # of exploration, in action units; learned from there
+max_gradient_norm: 1.0
+critic_hidden: [64, 64]
+critic_activation: relu

@@ -1,0 +1,5 @@
+# A recurrent actor: hidden layers, then a GRU. For algo=ppo.
+kind: network
+hidden: [64]
+activation: tanh
+recurrent_size: 32

@@ -1,0 +1,4 @@
+# A feed-forward actor.
+kind: network
+hidden: [64, 64]
+activation: tanh              # or relu, elu

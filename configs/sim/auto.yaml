@@ -1,0 +1,2 @@
+# The task picks its own engine for the device.
+kind: auto

@@ -1,0 +1,2 @@
+# Warp kernels, on a CPU or a GPU.
+kind: warp

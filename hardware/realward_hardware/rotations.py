@@ -1,0 +1,24 @@
+"""Rotations. Quaternions are w, x, y, z, of either sign, and turn body into world coordinates."""
+
+import math
+
+import numpy as np
+
+from realward_hardware.channels import Array
+
+
+def rotation_matrix(quaternion: Array) -> Array:
+    w, x, y, z = np.asarray(quaternion, dtype=float)
+    return np.array(
+        [
+            [w * w + x * x - y * y - z * z, 2 * (x * y - w * z), 2 * (x * z + w * y)],
+            [2 * (x * y + w * z), w * w - x * x + y * y - z * z, 2 * (y * z - w * x)],
+            [2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z],
+        ]
+    )
+
+
+def tilt(quaternion: Array) -> float:
+    """The angle in radians between the body's z axis and the world's."""
+    w, x, y, z = map(float, quaternion)
+    return 2 * math.atan2(math.hypot(x, y), math.hypot(w, z))

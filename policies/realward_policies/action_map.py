@@ -1,0 +1,67 @@
+"""The third stage of a policy: from the network's actions to actuator commands."""
+
+from typing import Literal
+
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor, nn
+
+from realward_hardware.channels import Channel
+from realward_hardware.errors import InputError
+from realward_sim.interfaces import Settings
+
+
+class ActionSettings(Settings):
+    """`linear` spreads -1..1 over the channel's limits, and `squared` does so along a parabola,
+    as rotor speed gives thrust. `offset` gives default + scale * action, within the limits."""
+
+    map: Literal["linear", "squared", "offset"]
+    scale: PositiveFloat = 1.0
+
+
+class ActionMap(nn.Module):
+    low: Tensor
+    high: Tensor
+    centre: Tensor
+    scale: Tensor
+    action_low: Tensor
+    action_high: Tensor
+
+    def __init__(self, channels: tuple[Channel, ...], settings: ActionSettings) -> None:
+        super().__init__()
+        self.channels, self.squared = channels, settings.map == "squared"
+        self.size = sum(channel.size for channel in channels)
+        low, high = self._gather("low", settings), self._gather("high", settings)
+        if settings.map == "offset":
+            centre, scale = self._gather("default", settings), torch.full_like(low, settings.scale)
+            bounds = (low - centre) / scale, (high - centre) / scale
+        else:
+            centre, scale = (low + high) / 2, (high - low) / 2
+            bounds = -torch.ones_like(low), torch.ones_like(low)
+        names = ("low", "high", "centre", "scale", "action_low", "action_high")
+        for name, value in zip(names, (low, high, centre, scale, *bounds), strict=True):
+            self.register_buffer(name, value, persistent=False)
+
+    def forward(self, action: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        """The commands by channel, and the action as applied, which is the action clipped."""
+        applied = action.clamp(self.action_low, self.action_high)
+        shaped = 0.5 * (applied + 1) * (applied + 1) - 1 if self.squared else applied
+        # Clamped again, so that rounding cannot carry a command past a limit.
+        values = (self.centre + self.scale * shaped).clamp(self.low, self.high)
+        commands, start = {}, 0
+        for channel in self.channels:
+            part = values[:, start : start + channel.size]
+            commands[channel.name] = part.reshape(-1, *channel.shape)
+            start += channel.size
+        return commands, applied
+
+    def _gather(self, field: str, settings: ActionSettings) -> Tensor:
+        parts = []
+        for channel in self.channels:
+            if not getattr(channel, field):
+                raise InputError(
+                    f"features.action.map={settings.map} needs a {field} value for "
+                    f"{channel.name}, which has none."
+                )
+            parts.append(torch.tensor(getattr(channel, field)).expand(channel.shape).flatten())
+        return torch.cat(parts).float()

@@ -1,0 +1,1 @@
+"""Learners, one to a file, and the plumbing that they share."""

@@ -1,0 +1,245 @@
+"""Proximal Policy Optimisation (Schulman et al., 2017) with an asymmetric critic."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from realward_hardware.errors import InputError
+from realward_policies.algorithms.interaction import Interaction
+from realward_policies.algorithms.learner import AlgoSettings, Fraction, Learner, LearningRate
+from realward_policies.networks import Activation, Normaliser, Widths, hidden_layers
+
+MAX_ROLLOUT_SAMPLES = 2**24
+
+
+class PPOSettings(AlgoSettings):
+    rollout_steps: PositiveInt
+    epochs: PositiveInt
+    minibatches: PositiveInt
+    learning_rate: LearningRate
+    final_learning_rate: Fraction
+    discount: Annotated[float, Field(ge=0, lt=1)]
+    gae_lambda: Fraction
+    clip: PositiveFloat
+    entropy_weight: NonNegativeFloat
+    initial_std: PositiveFloat
+    max_gradient_norm: PositiveFloat
+    critic_hidden: Widths
+    critic_activation: Activation
+
+    @model_validator(mode="after")
+    def _batches_fit(self) -> Self:
+        samples = self.num_envs * self.rollout_steps
+        if not max(2, self.minibatches) <= samples <= MAX_ROLLOUT_SAMPLES:
+            raise ValueError(
+                f"num_envs * rollout_steps is {samples:,}; it must be at least 2 and at least "
+                f"minibatches ({self.minibatches}), and at most {MAX_ROLLOUT_SAMPLES:,}"
+            )
+        return self
+
+    def build(self, interaction: Interaction, seed: int) -> "PPO":
+        return PPO(self, interaction, seed)
+
+
+def advantages_of(
+    reward: Tensor,
+    value: Tensor,
+    next_value: Tensor,
+    survival: Tensor,
+    ended: Tensor,
+    valid: Tensor,
+    discount: float,
+    gae_lambda: float,
+) -> Tensor:
+    """Generalised advantage estimates. Every tensor is (steps, worlds).
+
+    `next_value` is that of the state a step led to, before any reset, and `survival` is the chance
+    that reward can follow it: 0 at a termination, but 1 at a time limit.
+    """
+    errors = (reward + discount * survival * next_value - value) * valid
+    carried = discount * gae_lambda * survival * ~ended
+    advantages = errors.clone()
+    for t in reversed(range(len(errors) - 1)):
+        advantages[t] += carried[t] * advantages[t + 1]
+    return advantages
+
+
+def clipped_objective(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    ratio = log_ratio.exp()
+    return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+
+
+@dataclass
+class Rollout:
+    """Every tensor but `hidden` starts with (steps, worlds)."""
+
+    hidden: Tensor  # the recurrent state before the first step
+    actor_input: Tensor
+    critic_input: Tensor
+    action: Tensor
+    log_probability: Tensor
+    ended: Tensor
+    valid: Tensor
+    advantage: Tensor
+    value_target: Tensor
+
+
+class Companion(nn.Module):
+    """What PPO trains or carries beside the policy, and leaves out of an export."""
+
+    hidden: Tensor
+
+    def __init__(self, settings: PPOSettings, interaction: Interaction) -> None:
+        super().__init__()
+        policy, widths = interaction.policy, settings.critic_hidden
+        initial = torch.full((policy.action_map.size,), math.log(settings.initial_std))
+        self.log_std = nn.Parameter(initial)
+        self.critic = hidden_layers(interaction.critic_size, widths, settings.critic_activation)
+        self.critic.append(nn.Linear(widths[-1], 1))
+        self.critic_normaliser = Normaliser(interaction.critic_size)
+        self.value_normaliser = Normaliser(1, limit=None)
+        self.register_buffer("hidden", torch.zeros(settings.num_envs, policy.network.hidden_size))
+
+    def value(self, critic_input: Tensor) -> Tensor:
+        scaled = self.critic(self.critic_normaliser(critic_input))
+        return self.value_normaliser.restore(scaled)[..., 0]
+
+    def log_probability(self, action: Tensor, mean: Tensor) -> Tensor:
+        """Of a Gaussian, less the constant that cancels in every ratio."""
+        distance = ((action - mean) * (-self.log_std).exp()).square().sum(dim=-1)
+        return -0.5 * distance - self.log_std.sum()
+
+
+class PPO(Learner):
+    def __init__(self, settings: PPOSettings, interaction: Interaction, seed: int) -> None:
+        super().__init__(interaction, seed)
+        self.settings, self.network = settings, self.policy.network
+        if self.network.hidden_size and settings.num_envs < settings.minibatches:
+            raise InputError(
+                f"A recurrent model needs algo.num_envs ({settings.num_envs}) to be at least "
+                f"algo.minibatches ({settings.minibatches}): each minibatch holds whole worlds."
+            )
+        self.companion = Companion(settings, interaction).to(self.device)
+        self._actor_weights = [*self.network.parameters(), self.companion.log_std]
+        self._critic_weights = list(self.companion.critic.parameters())
+        self.optimiser = torch.optim.Adam(self._actor_weights + self._critic_weights, fused=True)
+
+    def parts(self) -> dict[str, Any]:
+        return {"companion": self.companion, "optimiser": self.optimiser}
+
+    def iterate(self, progress: float) -> dict[str, float]:
+        first, last = self.settings.learning_rate, self.settings.final_learning_rate
+        self.optimiser.param_groups[0]["lr"] = first + progress * (last - first)
+        rollout = self.collect()
+        report = self.learn(rollout)
+        # Updated last, so that the epochs saw the same scaling as the sampled actions did.
+        self.network.normaliser.update(rollout.actor_input[rollout.valid])
+        self.companion.critic_normaliser.update(rollout.critic_input[rollout.valid])
+        return report
+
+    @torch.no_grad()
+    def collect(self) -> Rollout:
+        interaction, companion = self.interaction, self.companion
+        first_hidden, rows, finals = companion.hidden, [], []
+        for _ in range(self.settings.rollout_steps):
+            inputs = interaction.actor_input, interaction.critic_input
+            mean, hidden = self.network(inputs[0], companion.hidden)
+            action = mean + companion.log_std.exp() * self.noise_like(mean)
+            outcome = interaction.advance(action)
+            companion.hidden = hidden.masked_fill(outcome.ended[:, None], 0.0)
+            step = outcome.step
+            flags = torch.stack([step.terminated, step.truncated, step.invalid], dim=1)
+            rows.append((*inputs, mean, action, step.reward.clone(), flags))
+            finals.append(interaction.keep_final(outcome))
+        actor_input, critic_input, mean, action, reward, flags = map(
+            torch.stack, zip(*rows, strict=True)
+        )
+        terminated, truncated, invalid = flags.unbind(dim=-1)
+        ended = flags.any(dim=-1)
+
+        value = companion.value(critic_input)
+        next_value = torch.cat([value[1:], companion.value(interaction.critic_input)[None]])
+        if interaction.env.has_final_observation:
+            next_value[truncated] = companion.value(interaction.critic_input_at(finals, truncated))
+        else:
+            next_value[truncated] = value[truncated]
+        advantage = advantages_of(
+            reward,
+            value,
+            next_value,
+            (~terminated).float(),
+            ended,
+            ~invalid,
+            self.settings.discount,
+            self.settings.gae_lambda,
+        )
+        action, mean = (x.masked_fill(invalid[..., None], 0.0) for x in (action, mean))
+        return Rollout(
+            first_hidden,
+            actor_input,
+            critic_input,
+            action,
+            companion.log_probability(action, mean),
+            ended,
+            ~invalid,
+            advantage,
+            advantage + value,
+        )
+
+    def learn(self, rollout: Rollout) -> dict[str, float]:
+        settings, companion = self.settings, self.companion
+        if rollout.valid.sum() < 2:
+            return {}
+        companion.value_normaliser.update(rollout.value_target[rollout.valid][:, None])
+        deviation, mean = torch.std_mean(rollout.advantage[rollout.valid])
+        columns = (
+            self.network.normaliser(rollout.actor_input),
+            companion.critic_normaliser(rollout.critic_input),
+            rollout.action,
+            rollout.log_probability,
+            (rollout.advantage - mean) / (deviation + 1e-8),
+            companion.value_normaliser(rollout.value_target),
+            rollout.valid.float(),
+            rollout.ended,
+        )
+        figures = []
+        for hidden, batch in self._minibatches(columns, rollout.hidden):
+            actor_input, critic_input, action, before, advantage, target, valid, ended = batch
+            weight = valid / valid.sum().clamp(min=1)
+            means = self.network.unroll(actor_input, hidden, ended)
+            log_ratio = (companion.log_probability(action, means) - before) * valid
+            gain = (weight * clipped_objective(log_ratio, advantage, settings.clip)).sum()
+            value_loss = (weight * (companion.critic(critic_input)[..., 0] - target).square()).sum()
+            entropy = companion.log_std.sum()
+            self.optimiser.zero_grad()
+            (value_loss - gain - settings.entropy_weight * entropy).backward()
+            for weights in (self._actor_weights, self._critic_weights):
+                nn.utils.clip_grad_norm_(weights, settings.max_gradient_norm, foreach=True)
+            self.optimiser.step()
+            with torch.no_grad():
+                divergence = (weight * (log_ratio.exp() - 1 - log_ratio)).sum()
+                figures.append(torch.stack([value_loss, divergence]))
+        value_error, kl = torch.stack(figures).mean(dim=0).tolist()
+        std = companion.log_std.exp().mean().item()
+        return {"ppo/value_loss": value_error, "ppo/kl": kl, "ppo/action_std": std}
+
+    def _minibatches(
+        self, columns: tuple[Tensor, ...], hidden: Tensor
+    ) -> Iterator[tuple[Tensor, list[Tensor]]]:
+        """Shuffled single steps, or whole worlds for a recurrent actor."""
+        recurrent = bool(self.network.hidden_size)
+        if not recurrent:
+            columns = tuple(column.flatten(0, 1) for column in columns)
+        axis = int(recurrent)
+        for _ in range(self.settings.epochs):
+            order = torch.randperm(
+                columns[0].shape[axis], generator=self.random, device=self.device
+            )
+            for chosen in order.tensor_split(self.settings.minibatches):
+                batch = [column.index_select(axis, chosen) for column in columns]
+                yield hidden[chosen] if recurrent else hidden, batch

@@ -1,0 +1,1 @@
+"""Writes a policy as ONNX and as C, and checks both against it."""

@@ -1,0 +1,81 @@
+"""Joins a table of feature terms into one vector with one memory."""
+
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+from torch import Tensor, nn
+
+from realward_hardware.errors import InputError, suggest
+from realward_policies.features.term import TERMS, Inputs, Term, rotation_form
+from realward_sim.interfaces import EnvSpec, Tensors
+
+TermTable = dict[str, dict[str, Any] | None]
+"""Options by entry name, in vector order. The name is the term's, unless the option `term` says
+otherwise. An entry set to null is left out."""
+
+
+class Features(nn.Module):
+    form: Tensor
+
+    def __init__(self, spec: EnvSpec, table: TermTable, where: str = "features") -> None:
+        super().__init__()
+        self.terms = [
+            _build_term(spec, name, options, where)
+            for name, options in table.items()
+            if options is not None
+        ]
+        self._modules_of_terms = nn.ModuleList(self.terms)
+        self.register_buffer("form", rotation_form(), persistent=False)
+        read = {channel.name for term in self.terms for channel in term.reads}
+        self.channels = tuple(channel for channel in spec.observations if channel.name in read)
+        # Memory begins with a flag that tells an episode's first step from the later ones.
+        self._sizes = [term.memory_size for term in self.terms]
+        self.memory_size = sum(self._sizes) + 1 if any(self._sizes) else 0
+        example = {
+            c.name: torch.zeros(1, *c.shape, dtype=getattr(torch, c.dtype)) for c in self.channels
+        }
+        parts, _ = self._evaluate(example, torch.zeros(1, self.memory_size))
+        self.term_sizes = [part.shape[1] for part in parts]
+        self.size = sum(self.term_sizes)
+
+    def forward(self, channels: Tensors, memory: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The features, and each term's memory, to be completed by `remember`."""
+        parts, pending = self._evaluate(channels, memory)
+        return torch.cat(parts, dim=1) if parts else memory, pending
+
+    def remember(self, pending: list[Tensor], action: Tensor) -> Tensor:
+        """The next step's memory, given the action that was really applied."""
+        if not self.memory_size:
+            return action[:, :0]
+        kept = [
+            term.remember(memory, action)
+            for term, memory in zip(self.terms, pending, strict=True)
+            if term.memory_size
+        ]
+        return torch.cat([torch.ones_like(action[:, :1]), *kept], dim=1)
+
+    def _evaluate(self, channels: Tensors, memory: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        declared = {channel.name: channels[channel.name] for channel in self.channels}
+        inputs = Inputs(declared, memory[:, :1], self.form)
+        parts, pending, start = [], [], 1
+        for term, size in zip(self.terms, self._sizes, strict=True):
+            part, kept = term.forward(inputs, memory[:, start : start + size])
+            parts.append(part)
+            pending.append(kept)
+            start += size
+        return parts, pending
+
+
+def _build_term(spec: EnvSpec, name: str, options: dict[str, Any], where: str) -> Term:
+    arguments = dict(options)
+    kind = str(arguments.pop("term", name))
+    if kind not in TERMS:
+        raise InputError(f"{where}.{name}: there is no term {kind!r}. {suggest(kind, TERMS)}")
+    try:
+        return TERMS[kind](spec, **arguments)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{where}.{name}.{first['loc'][0]}: {first['msg']}.") from None
+    except InputError as error:
+        raise InputError(f"{where}.{name}: {error}") from None

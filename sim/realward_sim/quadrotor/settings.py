@@ -1,0 +1,116 @@
+"""Typed settings of the quadrotor. Values, units and meanings are in `configs/`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from realward_hardware.robots import Robot
+from realward_hardware.robots.quadrotor import GRAVITY, quadrotor
+from realward_sim.interfaces import Component, Range, Settings
+
+Share = Annotated[float, Field(ge=0, le=1)]
+RewardName = Literal[
+    "alive",
+    "position",
+    "distance",
+    "orientation",
+    "velocity",
+    "angular_velocity",
+    "action",
+    "action_change",
+]
+
+
+class QuadrotorSettings(Component):
+    """The airframes to train on. Each world draws from every range at every reset."""
+
+    name: str
+    thrust_limit: PositiveFloat
+    mass: Range[PositiveFloat]
+    inertia_xy: Range[PositiveFloat]
+    inertia_y_over_x: Range[PositiveFloat]
+    inertia_z_over_x: Range[PositiveFloat]
+    arm: Range[PositiveFloat]
+    torque_per_thrust: Range[PositiveFloat]
+    max_thrust: Range[PositiveFloat]
+    idle_share: Range[Annotated[float, Field(ge=0, lt=0.5)]]
+    linear_share: Range[Annotated[float, Field(gt=-0.5, lt=0.5)]]
+    lag_up: Range[NonNegativeFloat]
+    lag_down: Range[NonNegativeFloat]
+    delay: Range[NonNegativeFloat]
+    drag: Range[NonNegativeFloat]
+    thrust_gain: Range[PositiveFloat]
+    rotor_gain: Range[PositiveFloat]
+
+    @model_validator(mode="after")
+    def _can_hover(self) -> Self:
+        lift, weight = 4 * min(self.max_thrust[0], self.thrust_limit), self.mass[1] * GRAVITY
+        if lift <= weight:
+            raise ValueError(
+                f"the heaviest mass weighs {weight:.3g} N, but the lowest max_thrust or the "
+                f"thrust_limit lifts only {lift:.3g} N"
+            )
+        return self
+
+    def describe(self) -> Robot:
+        return quadrotor(self.name, self.thrust_limit)
+
+
+class Start(Settings):
+    position: NonNegativeFloat
+    angle: Annotated[float, Field(ge=0, le=3.1416)]
+    velocity: NonNegativeFloat
+    angular_velocity: NonNegativeFloat
+    rotor_speed: Range[Share]
+    guided_share: Share
+
+
+class Paths(Settings):
+    hover_share: Share
+    frequency: Range[PositiveFloat]
+    acceleration: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
+    speed: NonNegativeFloat
+
+
+class Disturbance(Settings):
+    force: NonNegativeFloat
+    torque: NonNegativeFloat
+
+
+class Noise(Settings):
+    position: NonNegativeFloat
+    orientation: NonNegativeFloat
+    velocity: NonNegativeFloat
+    angular_velocity: NonNegativeFloat
+
+
+class Raise(Settings):
+    """A reward weight is multiplied by `factor` every `every` steps, up to the size `limit`."""
+
+    factor: Annotated[float, Field(ge=1, le=10)]
+    limit: PositiveFloat
+    every: PositiveInt
+
+    def weight_at(self, start: float, env_steps: int) -> float:
+        raises = min(env_steps // self.every, 300)  # 10 ** 300 is short of overflow
+        limit = max(self.limit, abs(start))
+        return max(-limit, min(limit, start * self.factor**raises))
+
+
+class Flight(Settings):
+    """All that an environment needs to know besides the airframes."""
+
+    rate_hz: Annotated[float, Field(ge=20, le=2000)]
+    episode_seconds: Annotated[float, Field(ge=0.05, le=600)]
+    max_error: PositiveFloat
+    start: Start
+    paths: Paths
+    disturbance: Disturbance
+    noise: Noise
+    reward: dict[RewardName, float]
+    curriculum: dict[RewardName, Raise]
+    figure_eight_period: Annotated[float, Field(ge=1, le=120)]
+
+    @property
+    def episode_steps(self) -> int:
+        return round(self.episode_seconds * self.rate_hz)

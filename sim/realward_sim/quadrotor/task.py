@@ -1,0 +1,162 @@
+"""Hover and trajectory tracking, and how a quadrotor policy is scored."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from realward_hardware.channels import Array
+from realward_hardware.errors import InputError
+from realward_sim.interfaces import (
+    Component,
+    Controller,
+    EnvSpec,
+    Evaluation,
+    Plot,
+    Series,
+    SimSettings,
+    TaskSettings,
+)
+from realward_sim.quadrotor.drawing import flight_animation
+from realward_sim.quadrotor.env import QuadrotorEnv, quadrotor_spec
+from realward_sim.quadrotor.settings import Flight, QuadrotorSettings, Start
+
+MAX_DELAY_SECONDS = 1.0
+SETTLED_SECONDS = 1.0  # hover_error is the mean over this last part of an episode
+SUCCESS_ERROR = 0.10  # m
+RAMP_SECONDS, LAPS = 2.0, 2
+HOVER = {"amplitude": (0, 0, 0), "frequency": (0, 0, 0), "phase": (0, 0, 0), "ramp_seconds": 0}
+AT_REST = Start(
+    position=0, angle=0, velocity=0, angular_velocity=0, rotor_speed=(0.7, 0.7), guided_share=0
+)
+
+
+def figure_eight(period: float) -> dict[str, Any]:
+    """The 2 m by 1 m path of Learning to Fly in Seconds, from rest at its centre."""
+    rate = 2 * math.pi / period
+    return {
+        "amplitude": (1.0, 0.5, 0.0),
+        "frequency": (rate, 2 * rate, 0.0),
+        "phase": (math.pi, math.pi, 0.0),
+        "ramp_seconds": RAMP_SECONDS,
+    }
+
+
+class QuadrotorTaskSettings(TaskSettings, Flight):
+    def build(self, robot: Component, sim: SimSettings, device: torch.device) -> "QuadrotorTask":
+        if not isinstance(robot, QuadrotorSettings):
+            raise InputError(f"The quadrotor task cannot fly a {robot.kind}. Use robot=crazyflie.")
+        if sim.kind not in ("auto", "warp"):
+            raise InputError(f"The quadrotor task does not run on sim={sim.kind}. Use sim=warp.")
+        if robot.delay[1] > MAX_DELAY_SECONDS:
+            raise InputError(
+                f"robot.delay reaches {robot.delay[1]:g} s; the limit is {MAX_DELAY_SECONDS:g} s. "
+                "Is it in milliseconds?"
+            )
+        return QuadrotorTask(robot, self, device)
+
+
+@dataclass(frozen=True)
+class _Flights:
+    error: Array  # (steps, episodes), m; a failed episode keeps its last value
+    survived: Array  # (episodes,)
+    first: dict[str, Array]  # the first episode's channels, until it ended
+
+
+@dataclass(frozen=True)
+class QuadrotorTask:
+    robot: QuadrotorSettings
+    flight: Flight
+    device: torch.device
+
+    @property
+    def spec(self) -> EnvSpec:
+        return quadrotor_spec(self.robot, self.flight)
+
+    def make_env(self, num_envs: int, seed: int) -> QuadrotorEnv:
+        return QuadrotorEnv(self.robot, self.flight, num_envs, seed, self.device, stagger=True)
+
+    def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
+        period = self.flight.figure_eight_period
+        laps = self.flight.model_copy(
+            update={"start": AT_REST, "episode_seconds": RAMP_SECONDS / 2 + LAPS * period}
+        )
+        hover = self._fly(controller, self.flight, HOVER, episodes, seed)
+        eight = self._fly(controller, laps, figure_eight(period), episodes, seed + 1)
+        settled = hover.error[-round(SETTLED_SECONDS * self.flight.rate_hz) :]
+        metrics = {
+            "hover_error": settled.mean(),
+            "tracking_error": np.sqrt(np.square(eight.error).mean(axis=0)).mean(),
+            "final_error": hover.error[-1].mean(),
+            "survival_rate": hover.survived.mean(),
+            "success_rate": (hover.survived & (hover.error[-1] < SUCCESS_ERROR)).mean(),
+            "tracking_survival_rate": eight.survived.mean(),
+            "episodes": episodes,
+        }
+        flown, target = eight.first["true_position"], eight.first["target_position"]
+        return Evaluation(
+            {name: np.asarray(value).item() for name, value in metrics.items()},
+            plots=[
+                self._error_plot("Hover from a disturbed start", hover.error),
+                self._error_plot(f"Figure-eight, {period:g} s a lap", eight.error),
+                Plot(
+                    "The first figure-eight, from above",
+                    "x (m)",
+                    "y (m)",
+                    [
+                        Series("flown", flown[:, 0], flown[:, 1]),
+                        Series("target", target[:, 0], target[:, 1], dashed=True),
+                    ],
+                    equal_axes=True,
+                ),
+            ],
+            animation=flight_animation(
+                "The first figure-eight",
+                flown,
+                eight.first["true_orientation"],
+                target,
+                self.flight.rate_hz,
+            ),
+            notes=["Errors are in metres. A failed episode keeps its last error to the end."],
+        )
+
+    def _fly(
+        self,
+        controller: Controller,
+        flight: Flight,
+        path: Mapping[str, Any],
+        episodes: int,
+        seed: int,
+    ) -> _Flights:
+        env = QuadrotorEnv(self.robot, flight, episodes, seed, self.device, path=path)
+        observation = env.reset()
+        controller.start(episodes)
+        flying = torch.ones(episodes, dtype=torch.bool, device=self.device)
+        errors = [torch.zeros(episodes, device=self.device)]
+        first = [{name: value[0].clone() for name, value in observation.items()}]
+        for _ in range(flight.episode_steps):
+            step = env.step(controller.act(observation))
+            observation, final = step.observation, step.final_observation
+            assert final is not None
+            error = (final["true_position"] - final["target_position"]).norm(dim=1)
+            error = error.masked_fill(step.invalid, flight.max_error)
+            errors.append(torch.where(flying, error, errors[-1]))
+            flying &= ~(step.terminated | step.invalid)
+            if flying[0]:
+                first.append({name: value[0].clone() for name, value in final.items()})
+        return _Flights(
+            torch.stack(errors[1:]).cpu().numpy(),
+            flying.cpu().numpy(),
+            {name: torch.stack([row[name] for row in first]).cpu().numpy() for name in first[0]},
+        )
+
+    def _error_plot(self, title: str, error: Array) -> Plot:
+        seconds = np.arange(1, len(error) + 1) / self.flight.rate_hz
+        series = [
+            Series("median", seconds, np.median(error, axis=1)),
+            Series("95th percentile", seconds, np.percentile(error, 95, axis=1), dashed=True),
+        ]
+        return Plot(title, "time (s)", "distance to target (m)", series)
