@@ -1,13 +1,14 @@
 # Proximal Policy Optimisation with an asymmetric critic.
 kind: ppo
 num_envs: 1024
-rollout_steps: 32             # per world, between updates
-epochs: 3
-minibatches: 16
-learning_rate: 3.0e-3         # falls in a straight line over `steps`...
+rollout_steps: 16             # per world, between updates
+epochs: 2
+minibatches: 8
+learning_rate: 5.0e-3         # falls in a straight line over `steps`...
 final_learning_rate: 1.0e-4   # ...to this
-discount: 0.99
-gae_lambda: 0.95
+max_kl: 0.02                  # an update that moves the policy further lowers the rate for a while
+discount: 0.98
+gae_lambda: 0.85
 clip: 0.2
 entropy_weight: 0.0
 initial_std: 0.4              # of exploration, in action units; learned from there

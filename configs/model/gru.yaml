@@ -1,5 +1,5 @@
 # A recurrent actor: hidden layers, then a GRU. For algo=ppo.
 kind: network
 hidden: [64]
-activation: tanh
+activation: silu
 recurrent_size: 32

@@ -1,4 +1,4 @@
 # A feed-forward actor.
 kind: network
 hidden: [64, 64]
-activation: tanh              # or relu, elu
+activation: silu              # or relu, elu, tanh

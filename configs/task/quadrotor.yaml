@@ -2,6 +2,9 @@
 kind: quadrotor
 rate_hz: 100
 episode_seconds: 5
+short_episodes:               # training cuts this share of episodes short, to practise recovery
+  share: 0.0
+  seconds: 1.0
 max_error: 1.0                # m from the target, on any axis: beyond it the episode fails
 figure_eight_period: 5.5      # s; for evaluation only
 
@@ -29,11 +32,16 @@ noise:                        # Gaussian deviation per axis; fresh on every step
   velocity: 0.01              # m/s
   angular_velocity: 0.02      # rad/s
 
+guidance:                     # a spring and damper to the target, for the reward of that name
+  stiffness: 12.0             # 1/s²
+  damping: 6.0                # 1/s
+
 reward:                       # weights; a step that fails earns nothing
-  alive: 2.0
+  alive: 4.0
   position: 0.0               # squared distance to the target
   distance: -2.5              # distance to the target
-  orientation: -2.0           # 1 - q_w²
+  guidance: -0.2              # m/s² between the acceleration and what the guidance asks
+  orientation: -1.0           # 1 - q_w²
   velocity: -0.1              # squared velocity error
   angular_velocity: -0.005    # squared
   action: -0.05               # squared distance of the rotor commands (in -1..1) from hover

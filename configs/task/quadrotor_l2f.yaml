@@ -1,4 +1,5 @@
-# The hover task of Learning to Fly in Seconds. Keys are explained in quadrotor.yaml.
+# The hover task of Learning to Fly in Seconds, with a reward that is quicker to learn.
+# Keys are explained in quadrotor.yaml.
 defaults:
   - quadrotor
   - _self_
@@ -21,16 +22,18 @@ noise:
   orientation: 0.001
   velocity: 0.002
   angular_velocity: 0.002
+short_episodes:
+  share: 0.85
+guidance:
+  stiffness: 16.0
+  damping: 7.0
 reward:
-  alive: 2.0
-  position: -2.5
-  distance: 0.0
-  orientation: -2.5
+  alive: 5.0
+  position: 0.0
+  distance: -1.0
+  guidance: -0.12
+  orientation: -0.3
   velocity: -0.005
   angular_velocity: 0.0
   action: -0.005
   action_change: 0.0
-curriculum:                   # every so many steps, a weight grows by `factor`, up to `limit`
-  position: {every: 100000, factor: 1.2, limit: 20.0}
-  velocity: {every: 100000, factor: 1.4, limit: 0.5}
-  action: {every: 100000, factor: 1.4, limit: 0.5}

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from realward_sim.interfaces import Component
 
-Activation = Literal["elu", "relu", "tanh"]
+Activation = Literal["elu", "relu", "silu", "tanh"]
 Width = Annotated[int, Field(ge=1, le=8192)]
 Widths = Annotated[list[Width], Field(min_length=1, max_length=16)]
-ACTIVATIONS: dict[str, type[nn.Module]] = {"elu": nn.ELU, "relu": nn.ReLU, "tanh": nn.Tanh}
+ACTIVATIONS: dict[str, type[nn.Module]] = {"elu": nn.ELU, "relu": nn.ReLU, "silu": nn.SiLU, "tanh": nn.Tanh}
 
 
 class Normaliser(nn.Module):

@@ -1,9 +1,11 @@
 """Runs Warp kernels on torch's memory: on torch's stream under CUDA, on every core on a CPU."""
 
 import functools
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,9 +18,25 @@ MIN_WORLDS_PER_THREAD = 512
 
 def warp_device(device: torch.device) -> Any:
     """Start Warp without its banner, and return its handle for a torch device."""
-    wp.config.log_level = max(wp.config.log_level, wp.LOG_WARNING)
-    wp.init()
+    _start_warp()
     return wp.device_from_torch(device)
+
+
+@functools.cache
+def _start_warp() -> None:
+    wp.config.log_level = max(wp.config.log_level, wp.LOG_WARNING)
+    if torch.cuda.is_available():
+        wp.init()
+        return
+    # Warp's native library warns of the missing CUDA driver, which is no news on a laptop.
+    kept = os.dup(2)
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            wp.init()
+        finally:
+            os.dup2(kept, 2)
+            os.close(kept)
 
 
 class Records:

@@ -23,6 +23,7 @@ class PPOSettings(AlgoSettings):
     minibatches: PositiveInt
     learning_rate: LearningRate
     final_learning_rate: Fraction
+    max_kl: PositiveFloat
     discount: Annotated[float, Field(ge=0, lt=1)]
     gae_lambda: Fraction
     clip: PositiveFloat
@@ -127,16 +128,21 @@ class PPO(Learner):
         self.companion = Companion(settings, interaction).to(self.device)
         self._actor_weights = [*self.network.parameters(), self.companion.log_std]
         self._critic_weights = list(self.companion.critic.parameters())
-        self.optimiser = torch.optim.Adam(self._actor_weights + self._critic_weights, fused=True)
+        self.optimiser = torch.optim.Adam(
+            self._actor_weights + self._critic_weights, settings.learning_rate, fused=True
+        )
 
     def parts(self) -> dict[str, Any]:
         return {"companion": self.companion, "optimiser": self.optimiser}
 
     def iterate(self, progress: float) -> dict[str, float]:
         first, last = self.settings.learning_rate, self.settings.final_learning_rate
-        self.optimiser.param_groups[0]["lr"] = first + progress * (last - first)
+        (group,) = self.optimiser.param_groups
+        group["lr"] = min(group["lr"], first + progress * (last - first))
         rollout = self.collect()
-        report = self.learn(rollout)
+        report = self.learn(rollout) | {"ppo/learning_rate": group["lr"]}
+        # Back off while updates move the policy too far; otherwise return to the schedule.
+        group["lr"] *= 1 / 1.5 if report.get("ppo/kl", 0) > self.settings.max_kl else 1.1
         # Updated last, so that the epochs saw the same scaling as the sampled actions did.
         self.network.normaliser.update(rollout.actor_input[rollout.valid])
         self.companion.critic_normaliser.update(rollout.critic_input[rollout.valid])

@@ -1,9 +1,11 @@
 """A twin is one simulated robot that takes the place of the real one."""
 
+from abc import abstractmethod
 from typing import Protocol
 
 from realward_hardware.channels import Array, Values
 from realward_hardware.robots import Robot
+from realward_sim.interfaces.settings import Component
 
 
 class Twin(Protocol):
@@ -22,3 +24,9 @@ class Twin(Protocol):
 
     def truth(self) -> dict[str, Array]:
         """The real state, for scoring only."""
+
+
+class TwinSettings(Component):
+    @abstractmethod
+    def build(self, robot: Component, seed: int) -> Twin:
+        """`robot` is the config of the robot that the policy was trained for."""

@@ -130,12 +130,16 @@ def _kernel_settings(
 ) -> tuple[Any, Any]:
     values = robot.model_dump() | {
         f"{group}_{name}": value
-        for group in ("start", "paths", "disturbance", "noise")
+        for group in ("start", "paths", "disturbance", "noise", "guidance")
         for name, value in getattr(flight, group)
     }
     values |= {
         "step_seconds": 1 / flight.rate_hz,
         "episode_steps": flight.episode_steps,
+        "short_episode_steps": min(
+            flight.episode_steps, math.ceil(flight.short_episodes.seconds * flight.rate_hz)
+        ),
+        "short_episode_share": flight.short_episodes.share,
         "max_error": flight.max_error,
         "use_fixed_path": int(path is not None),
         "fixed_path": _filled(Path, path) if path else Path(),

@@ -9,6 +9,7 @@ from realward_sim.quadrotor.dynamics import (
     Vehicle,
     advance,
     quaternion_product,
+    rate_of_change,
     speed_for,
 )
 from realward_sim.quadrotor.episodes import Draws, World, begin_episode, normal3, target_at
@@ -26,11 +27,15 @@ RUNAWAY = wp.constant(1000.0)  # m/s or rad/s
 class Rules:
     step_seconds: float
     episode_steps: int
+    short_episode_steps: int
+    short_episode_share: float
     max_error: float
     noise_position: float
     noise_orientation: float
     noise_velocity: float
     noise_angular_velocity: float
+    guidance_stiffness: float
+    guidance_damping: float
 
 
 @wp.struct
@@ -63,18 +68,22 @@ class Incident:
 
 
 @wp.func
-def reward_terms(world: World, command: wp.vec4) -> RewardTerms:
+def reward_terms(world: World, command: wp.vec4, rules: Rules) -> RewardTerms:
     """In the order of `RewardName`. Actions count as rotor speeds scaled to [-1, 1]."""
     body = world.vehicle.body
     frame = world.vehicle.airframe
     hover = speed_for(frame, 0.25 * frame.mass * GRAVITY)
     error = body.position - world.target.position
+    velocity_error = body.velocity - world.target.velocity
+    spring = rules.guidance_stiffness * error + rules.guidance_damping * velocity_error
+    acceleration = rate_of_change(world.vehicle, body, world.vehicle.rotor_speed).velocity
     return RewardTerms(
         1.0,
         wp.length_sq(error),
         wp.length(error),
+        wp.length(acceleration - world.target.acceleration + spring),
         1.0 - body.orientation[0] * body.orientation[0],
-        wp.length_sq(body.velocity - world.target.velocity),
+        wp.length_sq(velocity_error),
         wp.length_sq(body.angular_velocity),
         4.0 * wp.length_sq(command - wp.vec4(hover)),
         4.0 * wp.length_sq(command - world.last_command),
@@ -204,7 +213,7 @@ def step_worlds(
         queue[age] = queue[age - 1]
     queue[0] = command
 
-    earned = reward_terms(world, command)
+    earned = reward_terms(world, command, rules)
     world.vehicle = fly_with_delay(world.vehicle, queue, rules.step_seconds)
     world.last_command = command
     world.step = world.step + 1
@@ -222,7 +231,9 @@ def step_worlds(
     final = observe(rng, world, rules)
     seen = final
     if broken or failed or timed_out:
-        world = begin_episode(rng, draws, world, rules.episode_steps)
+        short = wp.randf(rng) < rules.short_episode_share
+        limit = wp.where(short, rules.short_episode_steps, rules.episode_steps)
+        world = begin_episode(rng, draws, world, limit)
         fill(queue, world.last_command)
         seen = observe(rng, world, rules)
     if broken:

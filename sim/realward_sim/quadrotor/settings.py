@@ -13,6 +13,7 @@ RewardName = Literal[
     "alive",
     "position",
     "distance",
+    "guidance",
     "orientation",
     "velocity",
     "angular_velocity",
@@ -84,6 +85,16 @@ class Noise(Settings):
     angular_velocity: NonNegativeFloat
 
 
+class ShortEpisodes(Settings):
+    share: Share
+    seconds: PositiveFloat
+
+
+class Guidance(Settings):
+    stiffness: NonNegativeFloat
+    damping: NonNegativeFloat
+
+
 class Raise(Settings):
     """A reward weight is multiplied by `factor` every `every` steps, up to the size `limit`."""
 
@@ -102,11 +113,13 @@ class Flight(Settings):
 
     rate_hz: Annotated[float, Field(ge=20, le=2000)]
     episode_seconds: Annotated[float, Field(ge=0.05, le=600)]
+    short_episodes: ShortEpisodes
     max_error: PositiveFloat
     start: Start
     paths: Paths
     disturbance: Disturbance
     noise: Noise
+    guidance: Guidance
     reward: dict[RewardName, float]
     curriculum: dict[RewardName, Raise]
     figure_eight_period: Annotated[float, Field(ge=1, le=120)]

@@ -10,6 +10,7 @@ import torch
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
+from realward_hardware.trajectories import FIGURE_EIGHT_RAMP
 from realward_sim.interfaces import (
     Component,
     Controller,
@@ -27,7 +28,7 @@ from realward_sim.quadrotor.settings import Flight, QuadrotorSettings, Start
 MAX_DELAY_SECONDS = 1.0
 SETTLED_SECONDS = 1.0  # hover_error is the mean over this last part of an episode
 SUCCESS_ERROR = 0.10  # m
-RAMP_SECONDS, LAPS = 2.0, 2
+LAPS = 2
 HOVER = {"amplitude": (0, 0, 0), "frequency": (0, 0, 0), "phase": (0, 0, 0), "ramp_seconds": 0}
 AT_REST = Start(
     position=0, angle=0, velocity=0, angular_velocity=0, rotor_speed=(0.7, 0.7), guided_share=0
@@ -41,7 +42,7 @@ def figure_eight(period: float) -> dict[str, Any]:
         "amplitude": (1.0, 0.5, 0.0),
         "frequency": (rate, 2 * rate, 0.0),
         "phase": (math.pi, math.pi, 0.0),
-        "ramp_seconds": RAMP_SECONDS,
+        "ramp_seconds": FIGURE_EIGHT_RAMP,
     }
 
 
@@ -82,7 +83,7 @@ class QuadrotorTask:
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         period = self.flight.figure_eight_period
         laps = self.flight.model_copy(
-            update={"start": AT_REST, "episode_seconds": RAMP_SECONDS / 2 + LAPS * period}
+            update={"start": AT_REST, "episode_seconds": FIGURE_EIGHT_RAMP / 2 + LAPS * period}
         )
         hover = self._fly(controller, self.flight, HOVER, episodes, seed)
         eight = self._fly(controller, laps, figure_eight(period), episodes, seed + 1)

@@ -1,0 +1,13 @@
+defaults:                     # as in training, unless you set GROUP=NAME or GROUP.KEY=VALUE
+  - _self_
+  - task: _as_trained
+  - robot: _as_trained
+  - sim: _as_trained
+
+policy: ???                   # a run folder, a checkpoint, a bundle folder or a pretrained name
+out: null                     # default: a new folder under runs/
+seed: 0                       # no seed gives worlds that training drew
+episodes: null                # default: the experiment's eval_episodes
+device: cpu                   # or cuda, cuda:N
+threads: null                 # CPU threads; default: every core, or OMP_NUM_THREADS
+plugins: []                   # modules to import, that register your own kinds

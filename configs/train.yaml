@@ -1,0 +1,29 @@
+defaults:                     # choose with GROUP=NAME (see `realward list`); adjust with GROUP.KEY=
+  - _self_
+  - task: quadrotor
+  - robot: crazyflie
+  - sim: auto
+  - algo: ppo
+  - model: mlp
+  - features: quadrotor
+  - experiment: quadrotor     # sets the groups above, and any key below
+  - override hydra/job_logging: none
+
+out: null                     # the run folder; default: a new one under runs/
+resume: null                  # a run folder or a checkpoint to continue from
+name: null                    # default: the experiment's
+seed: 0
+steps: 1000000                # environment steps, rounded up to a whole iteration
+device: cpu                   # or cuda, cuda:N
+threads: null                 # CPU threads; default: every core, or OMP_NUM_THREADS
+checkpoint_every: 2000000     # environment steps
+keep_checkpoints: 3           # the newest
+eval_episodes: 500            # in the final evaluation
+nan_guard:                    # stop once NaN resets exceed `rate` per step by `burst`
+  burst: 100
+  rate: 1.0e-4
+plugins: []                   # modules to import, that register your own kinds
+
+# Hydra's own settings: Realward keeps the run folders itself.
+hydra:
+  output_subdir: null

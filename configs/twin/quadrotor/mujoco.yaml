@@ -1,0 +1,12 @@
+# A Crazyflie in MuJoCo, standing on a floor.
+kind: mujoco_crazyflie
+airframe: rl_tools            # or system_id, pybullet_drones, crazyflow
+payload: 0.0                  # kg, at the centre of mass
+delay: 0.008                  # s, from command to rotor
+air_density: 1.2              # kg/m³
+start_yaw: 0.0                # rad
+noise:                        # Gaussian deviation per axis
+  position: 0.002             # m
+  orientation: 0.003          # rad
+  velocity: 0.01              # m/s
+  angular_velocity: 0.02      # rad/s

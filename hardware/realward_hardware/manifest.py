@@ -1,0 +1,107 @@
+"""A bundle's `manifest.json`: what the policy reads and writes, and what its files should be."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from realward_hardware.channels import Channel
+from realward_hardware.errors import InputError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+MAX_MANIFEST_BYTES = 4 * 2**20
+_FILE_NAME = re.compile(r"(\w[\w-]*/)*\w[\w.-]*")  # relative, and never out of the folder
+
+
+@dataclass(frozen=True)
+class Manifest:
+    robot: str | None
+    robot_family: str | None
+    rate_hz: float
+    inputs: tuple[Channel, ...]
+    outputs: tuple[Channel, ...]
+    state_size: int
+    kind: str = "controller"
+    checksums: Mapping[str, str] = field(default_factory=dict)  # SHA-256 by relative path
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    def write(self, folder: Path) -> None:
+        data = {
+            "format_version": FORMAT_VERSION,
+            "kind": self.kind,
+            "robot": self.robot,
+            "robot_family": self.robot_family,
+            "rate_hz": self.rate_hz,
+            "inputs": [channel.to_json() for channel in self.inputs],
+            "outputs": [channel.to_json() for channel in self.outputs],
+            "state_size": self.state_size,
+            "checksums": dict(self.checksums),
+            "provenance": dict(self.provenance),
+        }
+        data["manifest_checksum"] = _checksum_of_values(data)
+        (folder / MANIFEST).write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / MANIFEST
+        data = _read_json(path)
+        version = data.pop("format_version", None)
+        if type(version) is not int or version < 1:
+            raise InputError(f"{path} has no valid format_version: it is not a Realward manifest.")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this "
+                "Realward reads. Upgrade Realward."
+            )
+        stored = data.pop("manifest_checksum", None)
+        if stored != _checksum_of_values({"format_version": version, **data}):
+            raise InputError(
+                f"{path} was altered after export: its checksum does not match. "
+                "Change the config and export again, instead of editing a manifest."
+            )
+        try:
+            for side in ("inputs", "outputs"):
+                data[side] = tuple(map(Channel.from_json, data[side]))
+            manifest = cls(**data)
+            manifest._check()
+        except (AttributeError, KeyError, TypeError, ValueError, InputError) as error:
+            raise InputError(f"{path} is malformed: {error}") from None
+        return manifest
+
+    def _check(self) -> None:
+        if not (math.isfinite(self.rate_hz) and self.rate_hz > 0):
+            raise ValueError(f"rate_hz is {self.rate_hz}")
+        if type(self.state_size) is not int or self.state_size < 0:
+            raise ValueError(f"state_size is {self.state_size}")
+        for name in self.checksums.keys():  # noqa: SIM118 (fails unless it is a mapping)
+            if not _FILE_NAME.fullmatch(name):
+                raise ValueError(f"the file name {name!r} is not a plain path inside the bundle")
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"{path.parent} is not a bundle: it has no {MANIFEST}.")
+    if path.stat().st_size > MAX_MANIFEST_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_MANIFEST_BYTES >> 20} MiB.")
+    try:
+        data = json.loads(path.read_bytes())  # from bytes, so that UTF-16 and a BOM are detected
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is truncated or is not JSON: {error}") from None
+    if not isinstance(data, dict):
+        raise InputError(f"{path} is not a Realward manifest: it should hold a JSON object.")
+    return data
+
+
+def _checksum_of_values(data: Mapping[str, Any]) -> str:
+    """Blind to layout, key order and 1.0 against 1, all of which editors and formatters change."""
+
+    def number(text: str) -> float:
+        return int(float(text)) if float(text).is_integer() else float(text)
+
+    plain = json.loads(json.dumps(data), parse_float=number)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,99 @@
+"""Runs a bundle's network with ONNX Runtime."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import onnxruntime
+
+from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle
+from realward_hardware.channels import NEXT_STATE, STATE, Array, Values
+from realward_hardware.errors import CheckError, InputError
+from realward_hardware.manifest import Manifest
+
+TOLERANCE = 1e-4
+"""The most by which two implementations of a policy may differ; see `disagreement`."""
+
+
+class Network:
+    """The stateless graph: a batch of inputs and `state`, to outputs and `next_state`."""
+
+    def __init__(self, onnx: bytes, manifest: Manifest) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # a control loop wants a steady latency
+        options.log_severity_level = 4  # errors arrive as exceptions
+        try:
+            self._session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors have no narrower common base
+            raise InputError(f"ONNX Runtime cannot load {NETWORK}: {error}") from None
+        for channels, state, ends in (
+            (manifest.inputs, STATE, self._session.get_inputs()),
+            (manifest.outputs, NEXT_STATE, self._session.get_outputs()),
+        ):
+            listed = {channel.name: list(channel.shape) for channel in channels}
+            listed |= {state: [manifest.state_size]} if manifest.state_size else {}
+            found = {end.name: end.shape[1:] for end in ends}
+            if found != listed:
+                raise InputError(f"{NETWORK} has {found}, but the manifest lists {listed}.")
+        self._inputs = [end.name for end in self._session.get_inputs()]
+        self._outputs = [end.name for end in self._session.get_outputs()]
+
+    def __call__(self, batch: Mapping[str, Array]) -> dict[str, Array]:
+        results = self._session.run(self._outputs, {name: batch[name] for name in self._inputs})
+        return dict(zip(self._outputs, results, strict=True))
+
+
+def disagreement(manifest: Manifest, got: Values, expected: Values) -> float:
+    """The largest difference, or infinity if either side is not finite.
+
+    A command's is a share of its actuator's range; any other is a share of 1 + |expected value|.
+    """
+    spans = {c.name: np.subtract(c.high, c.low) for c in manifest.outputs if c.low}
+    names = [c.name for c in manifest.outputs] + [NEXT_STATE] * bool(manifest.state_size)
+    worst = 0.0
+    for name in names:
+        if not (np.isfinite(got[name]).all() and np.isfinite(expected[name]).all()):
+            return float("inf")
+        scale = np.maximum(spans.get(name, 1 + np.abs(expected[name])), 1e-9)
+        worst = max(worst, float((np.abs(got[name] - expected[name]) / scale).max()))
+    return worst
+
+
+def checked_network(bundle: Bundle) -> Network:
+    """The bundle's network, once it has reproduced training's answers on this machine."""
+    network, vectors = Network(bundle.files[NETWORK], bundle.manifest), bundle.test_vectors()
+    try:
+        error = disagreement(bundle.manifest, network(vectors), vectors)
+    except KeyError as missing:
+        raise InputError(f"{bundle.folder / TEST_VECTORS} has no {missing}.") from None
+    if error > TOLERANCE:
+        raise CheckError(
+            f"On this machine {bundle.folder} differs from its test vectors by {error:.2g}, "
+            f"beyond the tolerance of {TOLERANCE:g}. Do not run it on a robot."
+        )
+    return network
+
+
+class PolicyRunner:
+    """One robot's policy. Call `step` at the manifest's `rate_hz`."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.manifest = bundle.manifest
+        self._network = checked_network(bundle)
+        self.reset()
+
+    def reset(self) -> None:
+        """Start an episode."""
+        self._state: Array = np.zeros((1, self.manifest.state_size), np.float32)
+
+    def step(self, inputs: Values) -> dict[str, Array]:
+        batch = {STATE: self._state}
+        for channel in self.manifest.inputs:
+            if channel.name not in inputs:
+                raise InputError(f"The policy needs the input {channel.name!r}, which is missing.")
+            value = np.asarray(inputs[channel.name], dtype=channel.dtype)
+            if value.shape != channel.shape:
+                raise InputError(f"{channel.name} has shape {value.shape}, not {channel.shape}.")
+            batch[channel.name] = value[None]
+        results = self._network(batch)
+        self._state = results.pop(NEXT_STATE, self._state)
+        return {name: value[0] for name, value in results.items()}

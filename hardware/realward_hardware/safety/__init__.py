@@ -1,0 +1,1 @@
+"""The supervisor, and what safety means for each family of robots."""

@@ -1,0 +1,220 @@
+"""The supervisor: a state machine between a policy and the motors, with no I/O of its own.
+
+    PASSIVE --arm--> RAMP --> ACTIVE        any fault while armed, or estop --> SAFE_STOP
+       ^--------------- disarm ---------------'
+
+Only `arm` leads to RAMP, and only from PASSIVE, so nothing restarts by itself.
+"""
+
+import enum
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from realward_hardware.channels import Array, Channel, Values
+
+
+class Mode(enum.Enum):
+    PASSIVE = "passive"
+    RAMP = "ramp"
+    ACTIVE = "active"
+    SAFE_STOP = "safe stop"
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str  # such as silent, stale, invalid, estop, tilt or geofence
+    message: str
+
+
+class Safeguards(Protocol):
+    """What safety means for one robot. `readings` has only channels that are fresh and valid."""
+
+    @property
+    def needs(self) -> tuple[Channel, ...]:
+        """The inputs that these safeguards read, whatever the policy does."""
+
+    def breaches(self, readings: Values) -> Iterable[Fault]:
+        """The limits that are exceeded."""
+
+    def passive(self, readings: Values) -> Values:
+        """The command while disarmed."""
+
+    def ramp(self, share: float, at_arming: Values, command: Values) -> Values:
+        """The command on the way (`share` from 0 to 1) from where the robot was to the policy."""
+
+    def stop(self, faults: list[Fault], readings: Values, seconds: float) -> Values:
+        """The safe action, `seconds` into a stop. It is called on every tick, first with 0."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """In seconds."""
+
+    max_input_age: float
+    max_command_age: float
+    ramp: float
+
+    def __post_init__(self) -> None:
+        if not all(0 < value < math.inf for value in vars(self).values()):
+            raise ValueError(f"Every time must be positive and finite: {self}")
+
+
+class _Latest:
+    """The newest value of each of some channels, with its time of arrival."""
+
+    def __init__(self, channels: Iterable[Channel], max_age: float) -> None:
+        self.channels = {channel.name: channel for channel in channels}
+        self._max_age = max_age
+        self._values: dict[str, tuple[Array, float]] = {}
+        self._invalid: dict[str, Fault] = {}
+
+    def clear(self) -> None:
+        self._values.clear()
+        self._invalid.clear()
+
+    def receive(self, values: Values, now: float) -> list[Fault]:
+        for name in self.channels.keys() & values.keys():
+            value = np.array(values[name])
+            if problem := _problem(self.channels[name], value):
+                self._invalid[name] = Fault("invalid", f"{name} {problem}")
+            else:
+                self._invalid.pop(name, None)
+                self._values[name] = value, now
+        return list(self._invalid.values())
+
+    def judge(self, now: float) -> tuple[dict[str, Array], list[Fault]]:
+        """The usable values, and what is wrong with the rest."""
+        usable, faults = {}, []
+        for name in self.channels:
+            if name in self._invalid:
+                faults.append(self._invalid[name])
+            elif name not in self._values:
+                faults.append(Fault("silent", f"{name} has not arrived"))
+            elif 0 <= (age := now - self._values[name][1]) <= self._max_age:
+                usable[name] = self._values[name][0]
+            else:
+                message = f"{name} is {age:.3f} s old (limit {self._max_age:g} s)"
+                faults.append(Fault("stale", message))
+        return usable, faults
+
+
+def _problem(channel: Channel, value: Array) -> str | None:
+    if value.shape != channel.shape:
+        return f"has shape {value.shape}, not {channel.shape}"
+    if value.dtype.kind not in "biuf" or not (np.abs(value) <= np.finfo(np.float32).max).all():
+        return "is NaN, infinite or not a number"
+    if channel.name == "orientation" and abs(np.linalg.norm(value) - 1) > 0.02:
+        return "is not a unit quaternion"
+    return None
+
+
+class Supervisor:
+    """Feed it with `observe` and `command`; send the motors only what `tick` returns.
+
+    `clock` is monotonic, in seconds. `tick` must go on being called when the policy is not.
+    """
+
+    def __init__(
+        self,
+        inputs: Iterable[Channel],
+        outputs: Iterable[Channel],
+        safeguards: Safeguards,
+        timing: Timing,
+        clock: Callable[[], float],
+    ) -> None:
+        self._inputs = _Latest([*inputs, *safeguards.needs], timing.max_input_age)
+        self._commands = _Latest(outputs, timing.max_command_age)
+        self._safeguards, self._timing, self._clock = safeguards, timing, clock
+        self._mode = Mode.PASSIVE
+        self._armed_at = 0.0
+        self._stopped_at: float | None = None
+        self._at_arming: Values = {}
+        self._faults: dict[str, Fault] = {}
+
+    @property
+    def mode(self) -> Mode:
+        return self._mode
+
+    @property
+    def armed(self) -> bool:
+        return self._mode in (Mode.RAMP, Mode.ACTIVE)
+
+    @property
+    def faults(self) -> list[Fault]:
+        """The first fault of each kind in the latest safe stop, its cause first."""
+        return list(self._faults.values())
+
+    def observe(self, readings: Values) -> None:
+        """A bad value stops the robot even if a good one follows before the next tick."""
+        faults = self._inputs.receive(readings, self._clock())
+        if self.armed:
+            self._stop(faults)
+
+    def command(self, commands: Values) -> None:
+        if self.armed:
+            self._stop(self._commands.receive(commands, self._clock()))
+
+    def readings(self) -> dict[str, Array]:
+        """The inputs that are fresh and valid."""
+        return self._inputs.judge(self._clock())[0]
+
+    def arm(self) -> list[Fault]:
+        """Begin the ramp. Returns the reasons for refusing, or nothing on success."""
+        if self._mode is not Mode.PASSIVE:
+            return [Fault("mode", f"the supervisor is in {self._mode.value}; disarm it first")]
+        now = self._clock()
+        readings, faults = self._check_inputs(now)
+        if not faults:
+            self._mode, self._armed_at, self._at_arming = Mode.RAMP, now, readings
+            self._faults.clear()
+            self._commands.clear()
+        return faults
+
+    def disarm(self) -> None:
+        """Go passive at once, which is for a robot that is already down."""
+        self._mode = Mode.PASSIVE
+
+    def estop(self) -> None:
+        self._stop([Fault("estop", "the emergency stop was pressed")])
+
+    def tick(self) -> dict[str, Array]:
+        """The command for the motors now: always finite, and within the channels' limits."""
+        now = self._clock()
+        readings, faults = self._check_inputs(now)
+        commands, command_faults = self._commands.judge(now)
+        if self.armed:
+            waiting = now - self._armed_at <= self._timing.max_command_age  # for the first command
+            faults += [f for f in command_faults if not (waiting and f.kind == "silent")]
+        if self._mode is not Mode.PASSIVE:
+            self._stop(faults)
+
+        share = (now - self._armed_at) / self._timing.ramp
+        if self._mode is Mode.SAFE_STOP:
+            self._stopped_at = now if self._stopped_at is None else self._stopped_at
+            chosen = self._safeguards.stop(self.faults, readings, now - self._stopped_at)
+        elif self._mode is Mode.PASSIVE or command_faults:
+            chosen = self._safeguards.passive(readings)
+        elif self._mode is Mode.RAMP and share < 1:
+            chosen = self._safeguards.ramp(share, self._at_arming, self._clipped(commands))
+        else:
+            self._mode, chosen = Mode.ACTIVE, commands
+        return self._clipped(chosen)
+
+    def _clipped(self, commands: Values) -> dict[str, Array]:
+        channels = self._commands.channels
+        return {k: channels[k].clip(v) if k in channels else v for k, v in commands.items()}
+
+    def _check_inputs(self, now: float) -> tuple[dict[str, Array], list[Fault]]:
+        readings, faults = self._inputs.judge(now)
+        return readings, [*faults, *self._safeguards.breaches(readings)]
+
+    def _stop(self, faults: list[Fault]) -> None:
+        if faults and self._mode is not Mode.SAFE_STOP:
+            self._mode, self._stopped_at = Mode.SAFE_STOP, None
+            self._faults.clear()
+        for fault in faults:
+            self._faults.setdefault(fault.kind, fault)

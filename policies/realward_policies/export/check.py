@@ -1,0 +1,87 @@
+"""Flies an exported format in the simulator, with the trained policy looking over its shoulder.
+
+The format is in control and carries its own state. At every step the reference gets the same
+inputs and the format's previous state, and must give the same outputs and next state. Letting two
+copies run apart instead would measure how the loop amplifies rounding, not whether they agree.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from realward_hardware.channels import NEXT_STATE, STATE, Array, Values
+from realward_hardware.manifest import Manifest
+from realward_hardware.runtime import disagreement
+from realward_policies.policy import Policy
+from realward_sim.interfaces import Env
+
+STEPS = 1000
+Graph = Callable[[Mapping[str, Array]], dict[str, Array]]
+"""A policy as a pure function on batches: inputs and `state` to outputs and `next_state`."""
+
+
+class Runner(Protocol):
+    def reset(self) -> None: ...
+
+    def step(self, inputs: Values) -> dict[str, Array]:
+        """One robot's outputs and next state."""
+
+
+class GraphRunner:
+    def __init__(self, graph: Graph, state_size: int) -> None:
+        self._graph, self._state_size = graph, state_size
+        self.reset()
+
+    def reset(self) -> None:
+        self._state: Array = np.zeros(self._state_size, np.float32)
+
+    def step(self, inputs: Values) -> dict[str, Array]:
+        results = _call(self._graph, {**inputs, STATE: self._state})
+        self._state = results.setdefault(NEXT_STATE, self._state)
+        return results
+
+
+def torch_graph(policy: Policy) -> Graph:
+    @torch.no_grad()
+    def run(batch: Mapping[str, Array]) -> dict[str, Array]:
+        tensors = {name: torch.from_numpy(value) for name, value in batch.items()}
+        commands, state = policy(tensors, tensors[STATE])
+        return {name: value.numpy() for name, value in (commands | {NEXT_STATE: state}).items()}
+
+    return run
+
+
+@dataclass(frozen=True)
+class Comparison:
+    error: float  # the largest `disagreement`
+    step: int  # where it was
+    vectors: dict[str, Array]  # per step: inputs and state, with the reference's results
+
+
+def compare(runner: Runner, reference: Graph, env: Env, manifest: Manifest) -> Comparison:
+    """`env` has one world, on the CPU. It is reset at the start and halfway."""
+    errors, rows = [], []
+    for index in range(STEPS):
+        if index in (0, STEPS // 2):
+            observation, ended = env.reset(), True
+        if ended:
+            runner.reset()
+            state: Array = np.zeros(manifest.state_size, np.float32)
+        inputs = {c.name: observation[c.name][0].numpy().copy() for c in manifest.inputs}
+        got, expected = runner.step(inputs), _call(reference, inputs | {STATE: state})
+        errors.append(disagreement(manifest, got, expected))
+        rows.append(inputs | {STATE: state} | expected)
+        state = got[NEXT_STATE]
+        step = env.step({c.name: torch.from_numpy(got[c.name])[None] for c in manifest.outputs})
+        observation = step.observation
+        ended = bool(step.terminated | step.truncated | step.invalid)
+    vectors = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+    return Comparison(max(errors), int(np.argmax(errors)), vectors)
+
+
+def _call(graph: Graph, values: Values) -> dict[str, Array]:
+    results = graph({name: value[None] for name, value in values.items()})
+    return {name: value[0] for name, value in results.items()}

@@ -1,0 +1,3 @@
+from realward.cli import main
+
+main()

@@ -1,0 +1,79 @@
+"""The entry point. It imports a workflow only to run it, so that help is instant."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib import resources
+
+from realward import __version__
+from realward_hardware.errors import RealwardError
+
+# verb: (module in realward.workflows, summary)
+VERBS = {
+    "train": ("train", "train a policy, with checkpoints and a final evaluation"),
+    "eval": ("evaluate", "score a policy in closed loop"),
+    "export": ("export", "write a bundle, and check each format against the trained policy"),
+    "rehearse": ("rehearse", "run a bundle through the robot runtime against a twin"),
+    "list": ("listing", "show the experiments, config options and pretrained bundles"),
+    "doctor": ("doctor", "show what this machine can run, and how to get the rest"),
+}
+
+
+def _keys_of(verb: str) -> str | None:
+    """A verb's own config file, whose comments are its reference."""
+    config = resources.files("realward.configs") / f"{verb}.yaml"
+    if not config.is_file():
+        return None
+    return "keys and defaults:\n\n" + config.read_text("utf-8").partition("\n# Hydra's own")[0]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="realward", description="Train a robot policy, export it, and rehearse the export."
+    )
+    parser.add_argument("--version", action="version", version=f"realward {__version__}")
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+    for verb, (_, summary) in VERBS.items():
+        keys = _keys_of(verb)
+        options = verbs.add_parser(
+            verb,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            usage=f"realward {verb}" + " [options] [key=value ...]" * bool(keys),
+            epilog=keys,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        if verb == "train":
+            options.add_argument(
+                "-m", "--multirun", action="store_true", help="sweep, as in seed=0,1,2"
+            )
+            options.add_argument("--config-dir", metavar="DIR", help="more config groups")
+    return parser
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run the command in this process, and return its exit status."""
+    parser = _parser()
+    known, overrides = parser.parse_known_args(arguments)
+    options = vars(known)
+    verb = options.pop("verb")
+    if stray := [word for word in overrides if word.startswith("-") or not _keys_of(verb)]:
+        parser.error(f"{verb} does not take {stray[0]}. See: realward {verb} --help")
+    try:
+        importlib.import_module(f"realward.workflows.{VERBS[verb][0]}").run(overrides, **options)
+    except RealwardError as error:
+        print(f"realward {verb}: {error}", file=sys.stderr)
+        return error.exit_status
+    except OSError as error:
+        print(f"realward {verb}: {error}", file=sys.stderr)
+        return 2 if isinstance(error, PermissionError) else 1
+    except KeyboardInterrupt as stop:
+        print(f"realward {verb}: {str(stop) or 'Interrupted.'}", file=sys.stderr)
+        return int(getattr(stop, "exit_status", 130))
+    return 0
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,114 @@
+"""The typed form of a composed config, and the objects that are built from it."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+import torch
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    SerializeAsAny,
+    ValidationError,
+)
+
+from realward import registry
+from realward_hardware.errors import InputError
+from realward_policies.algorithms.learner import AlgoSettings
+from realward_policies.networks import ModelSettings
+from realward_policies.policy import FeatureSettings, Policy
+from realward_sim.interfaces import Component, EnvSpec, Settings, SimSettings, Task, TaskSettings
+
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Episodes = Annotated[int, Field(ge=1, le=100_000)]
+Threads = Annotated[int, Field(ge=1, le=1024)] | None
+Typed = TypeVar("Typed", bound=Settings)
+
+
+class NanGuard(Settings):
+    burst: PositiveInt
+    rate: NonNegativeFloat
+
+
+class Experiment(Settings):
+    """Everything that decides what a run learns. It is stored in checkpoints and bundles."""
+
+    name: str
+    seed: Seed
+    steps: PositiveInt
+    device: str
+    threads: Threads
+    checkpoint_every: PositiveInt
+    keep_checkpoints: PositiveInt
+    eval_episodes: Episodes
+    nan_guard: NanGuard
+    task: SerializeAsAny[TaskSettings]
+    robot: SerializeAsAny[Component]
+    sim: SerializeAsAny[SimSettings]
+    algo: SerializeAsAny[AlgoSettings]
+    model: SerializeAsAny[ModelSettings]
+    features: FeatureSettings
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def make_task(self, device: torch.device) -> Task:
+        return self.task.build(self.robot, self.sim, device)
+
+    def make_policy(self, spec: EnvSpec) -> Policy:
+        return self.algo.make_policy(spec, self.features, self.model)
+
+
+def typed(schema: type[Typed], values: Mapping[str, Any], where: str = "") -> Typed:
+    """Check `values`, giving each config group the settings class of its kind."""
+    checked = dict(values)
+    for group in registry.GROUPS:
+        if not where and group in schema.model_fields:
+            node = values.get(group)
+            if not isinstance(node, Mapping) or not isinstance(node.get("kind"), str):
+                raise InputError(f"{group} is missing, or has no `kind`. See: realward list")
+            checked[group] = typed(registry.settings_class(group, node["kind"]), node, group)
+    try:
+        return schema.model_validate(checked)
+    except ValidationError as error:
+        problems = [_problem(detail, where) for detail in error.errors()]
+        raise InputError("\n".join(problems[:5])) from None
+
+
+def _problem(detail: Mapping[str, Any], where: str) -> str:
+    key = where + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in detail["loc"])
+    key, reason = key.lstrip("."), detail["msg"].removeprefix("Value error, ")
+    if detail["type"] == "extra_forbidden":
+        return f"There is no key {key!r}."
+    if detail["type"] == "missing":
+        return f"{key} needs a value."
+    reason = reason[0].lower() + reason[1:].replace("nput should", "t should", 1)
+    if isinstance(detail["input"], Mapping):
+        return f"{key}: {reason}."
+    return f"{key}={detail['input']!r} is not possible: {reason}."
+
+
+def seed_for(purpose: str, seed: int) -> int:
+    """Unrelated seeds for different jobs, so that evaluation never meets training's worlds."""
+    return int.from_bytes(hashlib.sha256(f"{purpose} {seed}".encode()).digest()[:6])
+
+
+def use_machine(device: str, threads: int | None) -> torch.device:
+    """Check that the device exists, and set the number of CPU threads."""
+    kind, colon, index = device.partition(":")
+    if device != "cpu" and not (kind == "cuda" and (not colon or index.isdecimal())):
+        raise InputError(f"device={device} is not a device. Use cpu, cuda or cuda:N.")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        cause = (
+            f"this machine has {torch.cuda.device_count()} usable CUDA GPUs"
+            if torch.backends.cuda.is_built()
+            else "this build of torch has no CUDA support"
+        )
+        raise InputError(f"device={device} needs a GPU, but {cause}. Use device=cpu.")
+    if threads is not None:
+        if threads > 4 * (os.cpu_count() or 1):
+            raise InputError(f"threads={threads} is far more than the {os.cpu_count()} cores here.")
+        torch.set_num_threads(threads)
+    return torch.device("cuda", int(index or 0)) if kind == "cuda" else torch.device("cpu")

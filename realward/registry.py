@@ -1,0 +1,60 @@
+"""Which settings class stands behind each `kind` of each config group.
+
+Configs name kinds, never import paths, so a stored config cannot make Realward run other code.
+"""
+
+import importlib
+from collections.abc import Iterable
+
+from realward_hardware.errors import InputError, suggest
+from realward_sim.interfaces import Component
+
+_SIM = "realward_sim.interfaces:SimSettings"
+# Built-in kinds are given as text, so that an engine is imported only when it is used.
+_KINDS: dict[str, dict[str, str | type[Component]]] = {
+    "task": {"quadrotor": "realward_sim.quadrotor.task:QuadrotorTaskSettings"},
+    "robot": {"quadrotor": "realward_sim.quadrotor.settings:QuadrotorSettings"},
+    "sim": {"auto": _SIM, "warp": _SIM},
+    "algo": {
+        "ppo": "realward_policies.algorithms.ppo:PPOSettings",
+        "td3": "realward_policies.algorithms.td3:TD3Settings",
+    },
+    "model": {"network": "realward_policies.networks:ModelSettings"},
+    "twin": {"mujoco_crazyflie": "realward_sim.twins.crazyflie:CrazyflieTwinSettings"},
+    "mission": {"flight": "realward.missions.flight:FlightMission"},
+}
+GROUPS = tuple(_KINDS)
+
+
+def register(group: str, kind: str, settings: type[Component]) -> None:
+    """Add a kind of your own. Call this from a module that `plugins=[...]` names."""
+    if group not in _KINDS:
+        raise InputError(f"There is no config group {group!r}. {suggest(group, _KINDS)}")
+    if _KINDS[group].setdefault(kind, settings) is not settings:
+        raise InputError(f"The {group} kind {kind!r} exists already. Choose another name.")
+
+
+def settings_class(group: str, kind: str) -> type[Component]:
+    if kind not in _KINDS[group]:
+        raise InputError(
+            f"There is no {group} of the kind {kind!r}. {suggest(kind, _KINDS[group])} "
+            "For a kind of your own, name its module in plugins=[...]."
+        )
+    found = _KINDS[group][kind]
+    if isinstance(found, str):
+        module, name = found.split(":")
+        loaded: type[Component] = getattr(importlib.import_module(module), name)
+        return loaded
+    return found
+
+
+def load_plugins(modules: Iterable[str]) -> None:
+    for module in modules:
+        if not all(part.isidentifier() for part in module.split(".")):
+            raise InputError(f"plugins: {module!r} is not a module name, such as my_lab.tasks.")
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"plugins: cannot import {module!r} ({error}). Install it, or set PYTHONPATH."
+            ) from None

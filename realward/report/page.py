@@ -1,0 +1,50 @@
+"""Puts a report together. The template escapes all text, and the page has no scripts."""
+
+import base64
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import jinja2
+import yaml
+from matplotlib.figure import Figure
+
+from realward import __version__
+from realward.report.animation import to_gif
+from realward.results import shown
+from realward_sim.interfaces import Evaluation, Plot
+
+
+def render(title: str, evaluation: Evaluation, config: Mapping[str, Any]) -> str:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("realward.report", ""), autoescape=True)
+    animation = evaluation.animation
+    return templates.get_template("report.html.jinja").render(
+        title=title,
+        evaluation=evaluation,
+        metrics={name: shown(value) for name, value in evaluation.metrics.items()},
+        plots=[(plot.title, _data_url("png", _to_png(plot))) for plot in evaluation.plots],
+        gif=animation and _data_url("gif", to_gif(animation)),
+        config=yaml.safe_dump(dict(config), sort_keys=False, default_flow_style=None),
+        version=__version__,
+    )
+
+
+def _data_url(image_type: str, content: bytes) -> str:
+    return f"data:image/{image_type};base64,{base64.b64encode(content).decode()}"
+
+
+def _to_png(plot: Plot) -> bytes:
+    figure = Figure(figsize=(5.6, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for series in plot.series:
+        style = "--" if series.dashed else "-"
+        axes.plot(series.x, series.y, style, label=series.label, linewidth=1.2)
+    axes.set(xlabel=plot.x_label, ylabel=plot.y_label)
+    axes.grid(alpha=0.3)
+    if plot.equal_axes:
+        axes.set_aspect("equal", adjustable="datalim")
+    if len(plot.series) > 1:
+        figure.legend(loc="outside upper center", ncols=min(4, len(plot.series)), frameon=False)
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130)
+    return image.getvalue()

@@ -1,0 +1,140 @@
+"""Finds what `policy=` names: a run, a checkpoint, a bundle or a pretrained bundle."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from realward import checkpoints, composition, registry
+from realward.catalogue import pretrained
+from realward.experiment import Experiment, typed
+from realward_hardware.bundle import Bundle
+from realward_hardware.channels import NEXT_STATE, STATE, Array, require_channels
+from realward_hardware.errors import InputError, suggest
+from realward_hardware.manifest import MANIFEST, Manifest
+from realward_hardware.runtime import checked_network
+from realward_policies.policy import Policy, PolicyController
+from realward_sim.interfaces import Controller, EnvSpec, Tensors
+
+
+@dataclass(frozen=True)
+class Source:
+    """A trained policy. `manifest` describes its channels whether it is exported yet or not."""
+
+    name: str
+    experiment: Experiment
+    manifest: Manifest
+    content: Policy | Bundle
+
+    def controller(self, spec: EnvSpec, device: torch.device) -> Controller:
+        self.require_fit(spec)
+        if isinstance(self.content, Bundle):
+            return BundleController(self.content, device)
+        return PolicyController(self.content, device)
+
+    def require_fit(self, spec: EnvSpec) -> None:
+        require_channels(self.manifest.inputs, spec.observations, "this task")
+        require_channels(self.manifest.outputs, spec.actions, "this task")
+        if self.manifest.rate_hz != spec.rate_hz:
+            raise InputError(
+                f"The policy runs at {self.manifest.rate_hz:g} Hz, but task.rate_hz is "
+                f"{spec.rate_hz:g}. Its memory counts in steps, so the two must be equal."
+            )
+
+
+def open_policy(overrides: Sequence[str]) -> Source:
+    """Open `policy=`, and offer its training config to the composition that follows."""
+    name = composition.value_of("policy", overrides)
+    if not name:
+        raise InputError(
+            "policy= is needed: a run folder, a bundle folder, or a pretrained name "
+            f"({', '.join(pretrained())})."
+        )
+    registry.load_plugins(plugins_in(overrides))
+    path = Path(name).expanduser()
+    is_run = path.is_file() or (path / checkpoints.FOLDER).is_dir() or (path / "config.yaml").exists()
+    if name in pretrained() and not is_run and not (path / MANIFEST).exists():
+        path = pretrained()[name]
+    if not path.exists():
+        advice = suggest(name, pretrained())
+        raise InputError(f"policy={name} is no folder, and no pretrained bundle. {advice}")
+    if path.name in (MANIFEST, "policy.onnx"):
+        raise InputError(f"policy={name} is part of a bundle. Name its folder: {path.parent}")
+    source = _from_checkpoint(name, path) if is_run else _from_bundle(name, path)
+    composition.offer_stored(source.experiment.to_json())
+    return source
+
+
+def plugins_in(overrides: Sequence[str]) -> list[str]:
+    """`plugins=[a,b]`, which must load before a stored config can be understood."""
+    names = (composition.value_of("plugins", overrides) or "").strip("[]").split(",")
+    return [name.strip(" '\"") for name in names if name.strip()]
+
+
+def latest_checkpoint(path: Path) -> Path:
+    if path.is_file():
+        return path
+    if saved := checkpoints.in_run(path):
+        return saved[-1]
+    raise InputError(f"The run {path} has no checkpoint in {checkpoints.FOLDER}/.")
+
+
+def stored_experiment(values: Any, path: Path) -> Experiment:
+    if not isinstance(values, Mapping):
+        raise InputError(f"{path} has no training config.")
+    try:
+        return typed(Experiment, values)
+    except InputError as error:
+        raise InputError(f"The config stored in {path} cannot be used. {error}") from None
+
+
+def _from_checkpoint(name: str, path: Path) -> Source:
+    state = checkpoints.load(latest_checkpoint(path))
+    experiment, spec = stored_experiment(state["experiment"], path), EnvSpec.from_json(state["spec"])
+    policy = experiment.make_policy(spec)
+    policy.load_state_dict(state["learner"]["policy"])
+    manifest = Manifest(
+        robot=spec.robot.name if spec.robot else None,
+        robot_family=spec.robot.family if spec.robot else None,
+        rate_hz=spec.rate_hz,
+        inputs=policy.inputs,
+        outputs=policy.outputs,
+        state_size=policy.state_size,
+        provenance={
+            "version": state["realward_version"],
+            "seed": experiment.seed,
+            "env_steps": state["learner"]["interaction"]["env_steps"],
+            "config": state["experiment"],
+        },
+    )
+    return Source(name, experiment, manifest, policy)
+
+
+def _from_bundle(name: str, path: Path) -> Source:
+    bundle = Bundle.load(path)
+    experiment = stored_experiment(bundle.manifest.provenance.get("config"), path)
+    return Source(name, experiment, bundle.manifest, bundle)
+
+
+class BundleController:
+    """Runs a bundle's ONNX graph, on the CPU, for a batch of simulated worlds."""
+
+    def __init__(self, bundle: Bundle, device: torch.device) -> None:
+        self._manifest, self._network = bundle.manifest, checked_network(bundle)
+        self._device = device
+        self.start(0)
+
+    def start(self, num_envs: int) -> None:
+        self._state: Array = np.zeros((num_envs, self._manifest.state_size), np.float32)
+
+    def forget(self, worlds: torch.Tensor) -> None:
+        self._state[worlds.cpu().numpy()] = 0
+
+    def act(self, observation: Tensors) -> Tensors:
+        inputs = {c.name: observation[c.name].cpu().contiguous().numpy() for c in self._manifest.inputs}
+        results = self._network(inputs | {STATE: self._state})
+        self._state = results.pop(NEXT_STATE, self._state)
+        return {name: torch.from_numpy(value).to(self._device) for name, value in results.items()}

@@ -1,0 +1,171 @@
+"""The training loop: it feeds a learner until it is done, and keeps the run safe meanwhile."""
+
+import contextlib
+import errno
+import json
+import math
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from realward import __version__, checkpoints
+from realward.experiment import Experiment, seed_for, use_machine
+from realward.training_log import TrainingLog
+from realward_hardware.errors import CheckError
+from realward_policies.algorithms.interaction import Interaction
+from realward_sim.interfaces import StateTree
+
+NAN_REPORT = "nan_world.json"
+CURVE_POINTS = 2000  # the most that the learning curve keeps
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ended the run. As an interrupt, it also ends a sweep."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.exit_status = 128 + signal_number
+
+
+@contextlib.contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Collects Ctrl-C and SIGTERM, so that the loop can stop between two iterations."""
+    received: list[int] = []
+    handled = (signal.SIGINT, signal.SIGTERM)
+    numbers = handled if threading.current_thread() is threading.main_thread() else ()
+    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+class Training:
+    """Builds everything at once, so that bad input shows before anything is written."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment, seed = experiment, experiment.seed
+        self.device = use_machine(experiment.device, experiment.threads)
+        self.task = experiment.make_task(self.device)
+        self.env = self.task.make_env(experiment.algo.num_envs, seed_for("worlds", seed))
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed_for("weights", seed))
+            self.policy = experiment.make_policy(self.env.spec)
+            self.interaction = Interaction(self.env, self.policy, experiment.features)
+            self.learner = experiment.algo.build(self.interaction, seed_for("learner", seed))
+        self.train_seconds = 0.0
+        self.curve: list[list[float]] = []  # environment steps and mean episode return
+        self._nan_level = 0.0
+        self._saved_steps: int | None = None
+        if not self.env.has_final_observation:
+            _note("This engine gives no last observation, so time limits use the one before it.")
+
+    @property
+    def env_steps(self) -> int:
+        return self.interaction.env_steps
+
+    def state_dict(self) -> StateTree:
+        return {
+            "realward_version": __version__,
+            "experiment": self.experiment.to_json(),
+            "spec": self.env.spec.to_json(),
+            "learner": self.learner.state_dict(),
+            "threads": torch.get_num_threads(),
+            "train_seconds": self.train_seconds,
+            "curve": self.curve,
+            "nan_level": self._nan_level,
+        }
+
+    def load_state_dict(self, state: StateTree) -> None:
+        self.learner.load_state_dict(state["learner"])
+        self.train_seconds, self.curve = state["train_seconds"], state["curve"]
+        self._nan_level = state["nan_level"]
+        if not self.env.can_save_state:
+            _note("This engine cannot restore its worlds, so new episodes start from here.")
+        if state["threads"] != torch.get_num_threads():
+            _note(f"The run had threads={state['threads']}; with another count, rounding differs.")
+
+    def run(self, folder: Path, signals: list[int]) -> None:
+        try:
+            self._loop(folder, signals)
+        except OSError as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            cause = "The disk is full" if full else f"Writing failed ({error.strerror})"
+            raise CheckError(f"{cause}, so training stopped. {_way_back(folder)}") from None
+
+    def _loop(self, folder: Path, signals: list[int]) -> None:
+        total, every = self.experiment.steps, self.experiment.checkpoint_every
+        if checkpoints.path_for(folder, self.env_steps).exists():
+            self._saved_steps = self.env_steps
+        with contextlib.closing(TrainingLog(folder, self.env_steps, total)) as log:
+            began = time.perf_counter() - self.train_seconds
+            while self.env_steps < total and not signals:
+                steps_before, resets_before = self.env_steps, self.interaction.nan_resets
+                figures = self.learner.iterate(self.env_steps / total)
+                figures |= self.interaction.statistics()
+                resets = self.interaction.nan_resets - resets_before
+                self._guard_worlds(folder, resets, self.env_steps - steps_before)
+                self._guard_weights(folder, figures)
+                self._extend_curve(figures)
+                log.record(self.env_steps, figures | {"nan_resets": self.interaction.nan_resets})
+                self.train_seconds = time.perf_counter() - began
+                if self.env_steps // every > steps_before // every:
+                    self._save(folder)
+        self._save(folder)
+        if signals:
+            raise Stopped(f"Stopped and saved. {_way_back(folder)}", signals[0])
+
+    def _save(self, folder: Path) -> None:
+        if self._saved_steps == self.env_steps:
+            return
+        checkpoints.save(checkpoints.path_for(folder, self.env_steps), self.state_dict())
+        self._saved_steps = self.env_steps
+        for old in checkpoints.in_run(folder)[: -self.experiment.keep_checkpoints]:
+            old.unlink()
+
+    def _extend_curve(self, figures: dict[str, float]) -> None:
+        if "episode/return" in figures:
+            self.curve.append([self.env_steps, figures["episode/return"]])
+        if len(self.curve) > CURVE_POINTS:
+            self.curve = self.curve[::2]
+
+    def _guard_worlds(self, folder: Path, resets: int, steps: int) -> None:
+        """A leaky bucket: NaN resets fill it, and good steps drain it."""
+        guard = self.experiment.nan_guard
+        self._nan_level = max(0.0, self._nan_level + resets - guard.rate * steps)
+        if resets:
+            details = json.dumps(self.env.last_invalid_world(), indent=2)
+            (folder / NAN_REPORT).write_text(details, encoding="utf-8")
+        if self._nan_level > guard.burst:
+            raise CheckError(
+                f"Training stopped because worlds keep going NaN: {self.interaction.nan_resets:,} "
+                f"resets in {self.env_steps:,} steps, beyond nan_guard. Look for extreme task or "
+                f"robot values; the last case is in {folder / NAN_REPORT}. {_way_back(folder)}"
+            )
+
+    def _guard_weights(self, folder: Path, figures: dict[str, float]) -> None:
+        broken = [name for name, value in figures.items() if not math.isfinite(value)]
+        if not torch.stack([weight.isfinite().all() for weight in self.policy.parameters()]).all():
+            broken.append("the policy's weights")
+        if broken:
+            raise CheckError(
+                f"Training stopped because it diverged: NaN or infinity in {', '.join(broken)}. "
+                f"Lower the learning rate or the rewards. {_way_back(folder)}"
+            )
+
+
+def _way_back(folder: Path) -> str:
+    saved = checkpoints.in_run(folder)
+    if not saved:
+        return "No checkpoint has been written yet."
+    return f"The checkpoint {saved[-1]} is kept. To go on: realward train resume={folder}"
+
+
+def _note(text: str) -> None:
+    print(f"Note: {text}", file=sys.stderr)

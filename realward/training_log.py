@@ -1,0 +1,54 @@
+"""Shows a run's progress in the terminal, and logs it for TensorBoard and the report."""
+
+import datetime
+import os
+import sys
+from pathlib import Path
+
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+from tqdm import tqdm
+
+FOLDER = "tensorboard"
+
+
+class TrainingLog:
+    """Writes in the caller's thread, so that a full disk is an error that the run can explain."""
+
+    def __init__(self, run: Path, env_steps: int, total_steps: int) -> None:
+        (run / FOLDER).mkdir(exist_ok=True)
+        name = f"events.out.tfevents.{int(_now())}.{os.getpid()}"
+        self._records = RecordWriter((run / FOLDER / name).open("ab", buffering=0))
+        self._write(file_version="brain.Event:2")
+        # Tells TensorBoard to drop what a killed run logged after the checkpoint that it resumes.
+        self._write(step=env_steps + 1, session_log=SessionLog(status=SessionLog.START))
+        self._bar = tqdm(
+            total=total_steps,
+            initial=min(env_steps, total_steps),
+            unit=" steps",
+            unit_scale=True,
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+            maxinterval=60,
+            miniters=1,
+        )
+
+    def record(self, env_steps: int, figures: dict[str, float]) -> None:
+        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in figures.items()]
+        self._write(step=env_steps, summary=Summary(value=values))
+        if "episode/return" in figures:
+            text = "return {:.4g}, length {:.0f}"
+            text = text.format(figures["episode/return"], figures["episode/length"])
+            self._bar.set_postfix_str(text, refresh=False)
+        self._bar.update(min(env_steps, self._bar.total) - self._bar.n)
+
+    def close(self) -> None:
+        self._bar.close()
+        self._records.close()
+
+    def _write(self, **fields: object) -> None:
+        self._records.write(Event(wall_time=_now(), **fields).SerializeToString())
+
+
+def _now() -> float:
+    return datetime.datetime.now().timestamp()

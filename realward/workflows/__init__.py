@@ -1,0 +1,1 @@
+"""One module per verb. Each has `run(overrides)`, which takes the words after the verb."""

@@ -1,0 +1,93 @@
+"""`realward doctor`: tries each part on this machine, and says how to get what is missing."""
+
+import os
+import platform
+from collections.abc import Callable, Sequence
+from importlib import metadata
+
+from realward import __version__
+from realward_hardware.errors import CheckError
+
+
+class UnavailableError(Exception):
+    """An optional part is absent. The message says how to get it."""
+
+
+def _torch() -> str:
+    import torch
+
+    return f"{torch.__version__}, using {torch.get_num_threads()} of {os.cpu_count()} cores"
+
+
+def _gpu() -> str:
+    import torch
+
+    if not torch.backends.cuda.is_built():
+        raise UnavailableError("this torch is a CPU build; device=cuda needs a CUDA build and a GPU")
+    if not torch.cuda.is_available():
+        raise UnavailableError("torch finds no NVIDIA GPU and driver; device=cpu works without")
+    return ", ".join(torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count()))
+
+
+def _warp() -> str:
+    import torch
+
+    from realward_sim.warp_engine import warp_device
+
+    return f"{metadata.version('warp-lang')} on {warp_device(torch.device('cpu')).name}"
+
+
+def _mujoco() -> str:
+    import mujoco
+
+    mujoco.MjModel.from_xml_string("<mujoco/>")
+    return str(mujoco.__version__)
+
+
+def _onnx_runtime() -> str:
+    from realward.catalogue import pretrained
+    from realward_hardware.bundle import Bundle
+    from realward_hardware.runtime import checked_network
+
+    for folder in pretrained().values():
+        checked_network(Bundle.load(folder))
+    return f"{metadata.version('onnxruntime')}; the pretrained bundles match their test vectors"
+
+
+def _c_compiler() -> str:
+    from realward_policies.export.c_runner import find_compiler
+
+    if compiler := find_compiler():
+        return " ".join(compiler)
+    raise UnavailableError("export leaves out C; install gcc or clang, or set CC")
+
+
+CHECKS: dict[str, Callable[[], str]] = {
+    "torch": _torch,
+    "GPU": _gpu,
+    "Warp": _warp,
+    "MuJoCo": _mujoco,
+    "ONNX Runtime": _onnx_runtime,
+    "C compiler": _c_compiler,
+}
+
+
+def run(overrides: Sequence[str]) -> None:
+    print(f"Realward {__version__}, Python {platform.python_version()}, {platform.platform()}")
+    broken = []
+    for name, check in CHECKS.items():
+        try:
+            status, detail = "ok", check()
+        except UnavailableError as absent:
+            status, detail = "absent", str(absent)
+        except Exception as error:  # a broken installation can fail in any way
+            status, detail = "BROKEN", f"{type(error).__name__}: {error}"
+            broken.append(name)
+        print(f"  {status:<7} {name:<13} {detail}")
+    if any(metadata.distributions(name="realward-hardware")):
+        print(
+            "Warning: realward-hardware is installed beside realward, and both own the same files. "
+            "Uninstall both, then install one."
+        )
+    if broken:
+        raise CheckError(f"Broken: {', '.join(broken)}. Install Realward again (make install).")

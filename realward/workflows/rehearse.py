@@ -1,0 +1,57 @@
+"""`realward rehearse`: runs a bundle through the robot runtime against a twin."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import SerializeAsAny
+
+from realward import composition, folders, results, sources
+from realward.experiment import Seed, seed_for, typed
+from realward.missions import Mission
+from realward.workflows import export
+from realward_hardware.bundle import Bundle
+from realward_hardware.errors import CheckError, InputError
+from realward_sim.interfaces import Settings, TwinSettings
+
+DEFAULT_TWIN = "mujoco"
+
+
+class RehearseSettings(Settings):
+    policy: str
+    out: str | None
+    seed: Seed
+    plugins: list[str]
+    twin: SerializeAsAny[TwinSettings]
+    mission: SerializeAsAny[Mission]
+
+
+def run(overrides: Sequence[str]) -> None:
+    source = sources.open_policy(overrides)
+    family = source.manifest.robot_family
+    if family is None:
+        raise InputError(f"{source.name} controls no robot, so it has no twin. Use realward eval.")
+    # Twins of different families share names, such as mujoco, so each family has a folder.
+    twin_name = composition.value_of("twin", overrides) or DEFAULT_TWIN
+    words = [f"mission={family}", *overrides, f"twin={family}/{twin_name}"]
+    settings = typed(RehearseSettings, composition.compose("rehearse", words))
+    folders.choose_folder(settings.out, "")  # refuse before the slow part
+    twin = settings.twin.build(source.experiment.robot, seed_for("twin", settings.seed))
+    evaluation = settings.mission.run(_bundle_of(source, settings.seed), twin)
+    with folders.new_folder(settings.out, f"rehearse-{source.experiment.name}") as folder:
+        verdict = "failed" if evaluation.failures else "passed"
+        title = f"Rehearsal of {source.name}: {verdict}"
+        print(title)
+        results.conclude(folder, "rehearse", title, evaluation, settings.model_dump(mode="json"))
+
+
+def _bundle_of(source: sources.Source, seed: int) -> Bundle:
+    """Only an export is ever rehearsed, so a run is exported first."""
+    if isinstance(source.content, Bundle):
+        return source.content
+    prepared = export.prepare(source, seed, c=False)
+    if prepared.evaluation.failures:
+        raise CheckError(prepared.evaluation.failures[0])
+    with tempfile.TemporaryDirectory(prefix="realward-bundle-") as folder:
+        prepared.write(Path(folder))
+        return Bundle.load(folder)
