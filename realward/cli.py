@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import logging
 import sys
 from collections.abc import Sequence
 from importlib import resources
@@ -53,6 +54,23 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+class _Notes(logging.Handler):
+    """Prints each note once, though a model may be read for every episode."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (text := record.getMessage()) not in self._seen:
+            self._seen.add(text)
+            print(text, file=sys.stderr)
+
+
+def _show_warnings_once() -> None:
+    logging.getLogger("realward_sim").handlers = [_Notes()]
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run the command in this process, and return its exit status."""
     parser = _parser()
@@ -61,6 +79,7 @@ def run(arguments: Sequence[str]) -> int:
     verb = options.pop("verb")
     if stray := [word for word in overrides if word.startswith("-") or not _keys_of(verb)]:
         parser.error(f"{verb} does not take {stray[0]}. See: realward {verb} --help")
+    _show_warnings_once()
     try:
         importlib.import_module(f"realward.workflows.{VERBS[verb][0]}").run(overrides, **options)
     except RealwardError as error:

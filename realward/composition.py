@@ -17,7 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from realward_hardware.errors import InputError, suggest
 
 CONFIG_MODULE = "realward.configs"
-PATH_KEYS = {"out", "policy", "resume"}
+PATH_KEYS = {"out", "policy", "resume", "robot.model", "twin.model", "task.terrain.scan"}
 STORED = "_as_trained"
 """In each group, the option that holds what the policy or run at hand was trained with."""
 EXPERIMENT_GROUPS = ("task", "robot", "sim", "algo", "model", "features")
@@ -70,8 +70,15 @@ def prepared(overrides: Sequence[str], config_dir: str | None = None) -> list[st
 
 
 def offer_stored(experiment: Mapping[str, Any]) -> None:
-    """Make a stored experiment available, whole and group by group, as the option STORED."""
+    """Make a stored experiment available, whole and group by group, as the option STORED.
+
+    Config files can also take single values from it, as ${trained:task.rate_hz}.
+    """
     store, values = ConfigStore.instance(), literal(experiment)
+    whole = OmegaConf.create(values)
+    OmegaConf.register_new_resolver(
+        "trained", lambda key: OmegaConf.select(whole, key), replace=True
+    )
     for group in EXPERIMENT_GROUPS:
         store.store(group=group, name=STORED, node=values.pop(group))
     defaults = [{f"override /{group}": STORED} for group in EXPERIMENT_GROUPS]

@@ -12,16 +12,29 @@ from realward_sim.interfaces import Component
 _SIM = "realward_sim.interfaces:SimSettings"
 # Built-in kinds are given as text, so that an engine is imported only when it is used.
 _KINDS: dict[str, dict[str, str | type[Component]]] = {
-    "task": {"quadrotor": "realward_sim.quadrotor.task:QuadrotorTaskSettings"},
-    "robot": {"quadrotor": "realward_sim.quadrotor.settings:QuadrotorSettings"},
-    "sim": {"auto": _SIM, "warp": _SIM},
+    "task": {
+        "quadrotor": "realward_sim.quadrotor.task:QuadrotorTaskSettings",
+        "legged": "realward_sim.legged.task:LeggedTaskSettings",
+    },
+    "robot": {
+        "quadrotor": "realward_sim.quadrotor.settings:QuadrotorSettings",
+        "legged": "realward_sim.legged.robot:LeggedSettings",
+    },
+    "sim": {"auto": _SIM, "warp": _SIM, "mujoco": _SIM, "mujoco_warp": _SIM},
     "algo": {
         "ppo": "realward_policies.algorithms.ppo:PPOSettings",
         "td3": "realward_policies.algorithms.td3:TD3Settings",
     },
     "model": {"network": "realward_policies.networks:ModelSettings"},
-    "twin": {"mujoco_crazyflie": "realward_sim.twins.crazyflie:CrazyflieTwinSettings"},
-    "mission": {"flight": "realward.missions.flight:FlightMission"},
+    "twin": {
+        "mujoco_crazyflie": "realward_sim.twins.crazyflie:CrazyflieTwinSettings",
+        "mujoco_legged": "realward_sim.twins.legged_mujoco:MujocoLeggedSettings",
+        "pybullet_legged": "realward_sim.twins.legged_pybullet:PyBulletLeggedSettings",
+    },
+    "mission": {
+        "flight": "realward.missions.flight:FlightMission",
+        "walk": "realward.missions.walk:WalkMission",
+    },
 }
 GROUPS = tuple(_KINDS)
 

@@ -55,7 +55,9 @@ def open_policy(overrides: Sequence[str]) -> Source:
         )
     registry.load_plugins(plugins_in(overrides))
     path = Path(name).expanduser()
-    is_run = path.is_file() or (path / checkpoints.FOLDER).is_dir() or (path / "config.yaml").exists()
+    is_run = (
+        path.is_file() or (path / checkpoints.FOLDER).is_dir() or (path / "config.yaml").exists()
+    )
     if name in pretrained() and not is_run and not (path / MANIFEST).exists():
         path = pretrained()[name]
     if not path.exists():
@@ -93,7 +95,10 @@ def stored_experiment(values: Any, path: Path) -> Experiment:
 
 def _from_checkpoint(name: str, path: Path) -> Source:
     state = checkpoints.load(latest_checkpoint(path))
-    experiment, spec = stored_experiment(state["experiment"], path), EnvSpec.from_json(state["spec"])
+    experiment, spec = (
+        stored_experiment(state["experiment"], path),
+        EnvSpec.from_json(state["spec"]),
+    )
     policy = experiment.make_policy(spec)
     policy.load_state_dict(state["learner"]["policy"])
     manifest = Manifest(
@@ -134,7 +139,9 @@ class BundleController:
         self._state[worlds.cpu().numpy()] = 0
 
     def act(self, observation: Tensors) -> Tensors:
-        inputs = {c.name: observation[c.name].cpu().contiguous().numpy() for c in self._manifest.inputs}
+        inputs = {
+            c.name: observation[c.name].cpu().contiguous().numpy() for c in self._manifest.inputs
+        }
         results = self._network(inputs | {STATE: self._state})
         self._state = results.pop(NEXT_STATE, self._state)
         return {name: torch.from_numpy(value).to(self._device) for name, value in results.items()}

@@ -63,6 +63,8 @@ class Training:
         self.curve: list[list[float]] = []  # environment steps and mean episode return
         self._nan_level = 0.0
         self._saved_steps: int | None = None
+        if experiment.features.symmetric and not self.policy.symmetric:
+            _note("This robot or task has no mirror image, so features.symmetric has no effect.")
         if not self.env.has_final_observation:
             _note("This engine gives no last observation, so time limits use the one before it.")
 

@@ -4,6 +4,10 @@ defaults:
   - _self_
 
 learning_rate: 1.0e-2
-discount: 0.975
-gae_lambda: 0.8
-initial_std: 0.8
+num_envs: 512
+minibatches: 8
+max_kl: 0.04
+discount: 0.98
+gae_lambda: 0.92
+entropy_weight: 0.005
+initial_std: 1.0

@@ -1,3 +1,3 @@
 # @package _global_
 # Hover and tracking on randomised Crazyflies, with PPO.
-steps: 5000000
+steps: 6000000

@@ -33,8 +33,8 @@ noise:                        # Gaussian deviation per axis; fresh on every step
   angular_velocity: 0.02      # rad/s
 
 guidance:                     # a spring and damper to the target, for the reward of that name
-  stiffness: 12.0             # 1/s²
-  damping: 6.0                # 1/s
+  stiffness: 16.0             # 1/s²
+  damping: 7.0                # 1/s
 
 reward:                       # weights; a step that fails earns nothing
   alive: 4.0
@@ -45,5 +45,9 @@ reward:                       # weights; a step that fails earns nothing
   velocity: -0.1              # squared velocity error
   angular_velocity: -0.005    # squared
   action: -0.05               # squared distance of the rotor commands (in -1..1) from hover
-  action_change: -0.1         # their squared change since the last step
+  action_change: -0.3         # their squared change since the last step
 curriculum: {}
+
+limits:                       # for algo.cat
+  tilt: 0.7                   # rad
+  angular_velocity: 8.0       # rad/s

@@ -20,6 +20,12 @@ class CheckError(RealwardError):
     """The input was fine, but a check on the work failed."""
 
 
+def missing_extra(feature: str, extra: str, error: ImportError) -> InputError:
+    return InputError(
+        f"{feature} needs the {extra} extra ({error}). In the checkout: pip install '.[{extra}]'"
+    )
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence with the closest of `known` to a misspelt `name`, or else all of them."""
     choices = sorted(known)

@@ -45,4 +45,6 @@ def figure_eight(centre: Array, period: float, laps: int, seconds: float) -> dic
     amplitude = np.array([-1.0, -0.5, 0.0])
     offset = amplitude * np.sin(frequency * clock)
     tangent = amplitude * frequency * np.cos(frequency * clock)
-    return _target(centre + offset, tangent * pace, tangent * push - frequency**2 * offset * pace**2)
+    return _target(
+        centre + offset, tangent * pace, tangent * push - frequency**2 * offset * pace**2
+    )

@@ -7,16 +7,37 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from realward_sim.interfaces import Component
+from realward_sim.interfaces import Component, Mirror
 
 Activation = Literal["elu", "relu", "silu", "tanh"]
 Width = Annotated[int, Field(ge=1, le=8192)]
 Widths = Annotated[list[Width], Field(min_length=1, max_length=16)]
-ACTIVATIONS: dict[str, type[nn.Module]] = {"elu": nn.ELU, "relu": nn.ReLU, "silu": nn.SiLU, "tanh": nn.Tanh}
+ACTIVATIONS: dict[str, type[nn.Module]] = {
+    "elu": nn.ELU,
+    "relu": nn.ReLU,
+    "silu": nn.SiLU,
+    "tanh": nn.Tanh,
+}
+
+
+class Reflection(nn.Module):
+    index: Tensor
+    sign: Tensor
+
+    def __init__(self, mirror: Mirror) -> None:
+        super().__init__()
+        self.register_buffer("index", torch.tensor(mirror.index), persistent=False)
+        self.register_buffer("sign", torch.tensor(mirror.sign), persistent=False)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values.index_select(-1, self.index) * self.sign
 
 
 class Normaliser(nn.Module):
-    """Scales by the mean and deviation of all that it was shown. Until then it changes nothing."""
+    """Scales by the mean and deviation of all that it was shown. Until then it changes nothing.
+
+    With a `mirror` it also counts each row's reflection, so scaling and reflecting commute.
+    """
 
     FLOOR = 1e-3  # least deviation, so that a feature that never varied is not blown up
     mean: Tensor
@@ -24,9 +45,9 @@ class Normaliser(nn.Module):
     scale: Tensor
     count: Tensor
 
-    def __init__(self, size: int, limit: float | None = 10.0) -> None:
+    def __init__(self, size: int, limit: float | None = 10.0, mirror: Mirror | None = None) -> None:
         super().__init__()
-        self.limit = limit
+        self.limit, self.reflect = limit, mirror and Reflection(mirror)
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
         self.register_buffer("scale", torch.ones(size))
@@ -40,13 +61,18 @@ class Normaliser(nn.Module):
         return scaled / self.scale + self.mean
 
     @torch.no_grad()
-    def update(self, rows: Tensor) -> None:
+    def update(self, rows: Tensor, least_share: float = 0.0) -> None:
+        """With `least_share`, the new rows weigh at least that much, and so old ones fade."""
         if not len(rows):
             return
         self.count += len(rows)
-        share = len(rows) / self.count
+        share = (len(rows) / self.count).clamp(min=least_share)
         mean = rows.mean(dim=0)
+        if self.reflect:
+            mean = (mean + self.reflect(mean)) / 2
         variance, shift = (rows - mean).square().mean(dim=0), mean - self.mean
+        if self.reflect:
+            variance = (variance + self.reflect(variance).abs()) / 2
         self.variance += share * (variance - self.variance + (1 - share) * shift.square())
         self.mean += share * shift
         self.scale.copy_(1 / self.variance.sqrt().clamp(min=self.FLOOR))
@@ -76,7 +102,10 @@ class Network(nn.Module):
 
     def forward(self, features: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """One step from unnormalised features: the action, and the next recurrent state."""
-        code = self.layers(self.normaliser(features))
+        return self._step(self.normaliser(features), hidden)
+
+    def _step(self, normalised: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        code = self.layers(normalised)
         if self.cell is not None:
             code = hidden = self.cell(code, hidden)
         return self._finish(code), hidden
@@ -97,6 +126,33 @@ class Network(nn.Module):
         return action.tanh() if self.squash else action
 
 
+class SymmetricNetwork(Network):
+    """The mean of the network's answer and its mirrored answer to the mirrored question.
+
+    The policy is then left-right symmetric by construction, and each sample teaches both sides.
+    """
+
+    def __init__(
+        self, settings: "ModelSettings", inputs: Mirror, outputs: Mirror, squash: bool
+    ) -> None:
+        super().__init__(settings, len(inputs.index), len(outputs.index), squash)
+        self.normaliser = Normaliser(len(inputs.index), mirror=inputs)
+        self.reflect_input, self.reflect_output = Reflection(inputs), Reflection(outputs)
+        self._half, self.hidden_size = self.hidden_size, 2 * self.hidden_size
+
+    def _step(self, normalised: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        own, first = super()._step(normalised, hidden[..., : self._half])
+        other, second = super()._step(self.reflect_input(normalised), hidden[..., self._half :])
+        following = torch.cat([first, second], dim=-1) if self._half else hidden
+        return 0.5 * (own + self.reflect_output(other)), following
+
+    def unroll(self, normalised: Tensor, hidden: Tensor, ended: Tensor) -> Tensor:
+        own = super().unroll(normalised, hidden[..., : self._half], ended)
+        other = super().unroll(self.reflect_input(normalised), hidden[..., self._half :], ended)
+        reflected: Tensor = self.reflect_output(other)
+        return 0.5 * (own + reflected)
+
+
 class ModelSettings(Component):
     hidden: Widths
     activation: Activation
@@ -104,3 +160,6 @@ class ModelSettings(Component):
 
     def build(self, inputs: int, outputs: int, squash: bool) -> Network:
         return Network(self, inputs, outputs, squash)
+
+    def build_symmetric(self, inputs: Mirror, outputs: Mirror, squash: bool) -> Network:
+        return SymmetricNetwork(self, inputs, outputs, squash)

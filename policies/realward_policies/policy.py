@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from realward_hardware.errors import InputError
 from realward_policies.action_map import ActionMap, ActionSettings
 from realward_policies.features import Features, TermTable
+from realward_policies.features.term import action_mirror
 from realward_policies.networks import ModelSettings
 from realward_sim.interfaces import EnvSpec, Settings, Tensors
 
@@ -17,6 +18,7 @@ class FeatureSettings(Settings):
     critic: TermTable
     critic_sees_actor: bool
     action: ActionSettings
+    symmetric: bool = False  # left-right, where the task has a mirror image
 
 
 class Policy(nn.Module):
@@ -31,7 +33,12 @@ class Policy(nn.Module):
         if not self.features.channels:
             raise InputError("features.actor reads no channel: the policy would be blind.")
         self.action_map = ActionMap(spec.actions, features.action)
-        self.network = model.build(self.features.size, self.action_map.size, squash)
+        mirror = action_mirror(spec) if features.symmetric else None
+        self.symmetric = mirror is not None
+        if mirror:
+            self.network = model.build_symmetric(self.features.mirror(), mirror, squash)
+        else:
+            self.network = model.build(self.features.size, self.action_map.size, squash)
         self.inputs, self.outputs = self.features.channels, spec.actions
         self.state_size = self.features.memory_size + self.network.hidden_size
 
@@ -41,7 +48,9 @@ class Policy(nn.Module):
         features, pending = self.features(channels, state[:, :split])
         action, hidden = self.network(features, state[:, split:])
         commands, applied = self.action_map(action)
-        parts = [part for part in (self.features.remember(pending, applied), hidden) if part.shape[1]]
+        parts = [
+            part for part in (self.features.remember(pending, applied), hidden) if part.shape[1]
+        ]
         return commands, torch.cat(parts, dim=1) if parts else state
 
 

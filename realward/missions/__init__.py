@@ -1,12 +1,16 @@
 """What a rehearsal asks each family of robots to do, and what counts as a pass."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 
 from realward_hardware.bundle import Bundle
 from realward_sim.interfaces import Component, Evaluation, Twin
 
+TwinMaker = Callable[[int], Twin]
+"""A fresh twin for the episode of this number."""
+
 
 class Mission(Component):
     @abstractmethod
-    def run(self, bundle: Bundle, twin: Twin) -> Evaluation:
+    def run(self, bundle: Bundle, make_twin: TwinMaker, seed: int) -> Evaluation:
         """Drive the twin with the bundle, under the supervisor. No failures means a pass."""

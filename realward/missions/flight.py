@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from realward.missions import Mission
+from realward.missions import Mission, TwinMaker
 from realward_hardware import trajectories
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array, Values
@@ -43,7 +43,8 @@ class FlightMission(Mission):
     limits: Limits
     pass_marks: PassMarks
 
-    def run(self, bundle: Bundle, twin: Twin) -> Evaluation:
+    def run(self, bundle: Bundle, make_twin: TwinMaker, seed: int) -> Evaluation:
+        twin = make_twin(0)
         flight = _Flight(bundle, twin, FlightLimits(**self.limits.model_dump()))
         start = twin.truth()["position"]
         top, bottom = np.append(start[:2], self.height), np.append(start[:2], BELOW_FLOOR)
@@ -96,7 +97,11 @@ class FlightMission(Mission):
         ]
         if not len(airborne):
             failures.append("It never took off.")
-        elif len(touchdowns) and log["phase"][touchdowns[0]] in ("take-off", "hover", "figure-eight"):
+        elif len(touchdowns) and log["phase"][touchdowns[0]] in (
+            "take-off",
+            "hover",
+            "figure-eight",
+        ):
             failures.append(f"It hit the floor during {log['phase'][touchdowns[0]]}.")
         if not flight.landed and not flight.stopped_in and len(airborne):
             failures.append("It did not come down to the floor when asked to land.")

@@ -16,7 +16,9 @@ from realward_sim.interfaces import Evaluation, Plot
 
 
 def render(title: str, evaluation: Evaluation, config: Mapping[str, Any]) -> str:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("realward.report", ""), autoescape=True)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("realward.report", ""), autoescape=True
+    )
     animation = evaluation.animation
     return templates.get_template("report.html.jinja").render(
         title=title,

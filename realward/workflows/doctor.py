@@ -23,7 +23,9 @@ def _gpu() -> str:
     import torch
 
     if not torch.backends.cuda.is_built():
-        raise UnavailableError("this torch is a CPU build; device=cuda needs a CUDA build and a GPU")
+        raise UnavailableError(
+            "this torch is a CPU build; device=cuda needs a CUDA build and a GPU"
+        )
     if not torch.cuda.is_available():
         raise UnavailableError("torch finds no NVIDIA GPU and driver; device=cpu works without")
     return ", ".join(torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count()))

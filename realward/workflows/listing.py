@@ -10,7 +10,9 @@ GROUPS = ("experiment", "task", "robot", "sim", "algo", "model", "features", "tw
 
 def run(overrides: Sequence[str]) -> None:
     sections = {f"{group}=": options(group) for group in GROUPS}
-    sections["policy="] = {name: _origin(Manifest.read(path)) for name, path in pretrained().items()}
+    sections["policy="] = {
+        name: _origin(Manifest.read(path)) for name, path in pretrained().items()
+    }
     for heading, rows in sections.items():
         print(heading)
         for name, summary in rows.items():

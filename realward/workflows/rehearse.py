@@ -12,7 +12,7 @@ from realward.missions import Mission
 from realward.workflows import export
 from realward_hardware.bundle import Bundle
 from realward_hardware.errors import CheckError, InputError
-from realward_sim.interfaces import Settings, TwinSettings
+from realward_sim.interfaces import Settings, Twin, TwinSettings
 
 DEFAULT_TWIN = "mujoco"
 
@@ -36,8 +36,13 @@ def run(overrides: Sequence[str]) -> None:
     words = [f"mission={family}", *overrides, f"twin={family}/{twin_name}"]
     settings = typed(RehearseSettings, composition.compose("rehearse", words))
     folders.choose_folder(settings.out, "")  # refuse before the slow part
-    twin = settings.twin.build(source.experiment.robot, seed_for("twin", settings.seed))
-    evaluation = settings.mission.run(_bundle_of(source, settings.seed), twin)
+
+    def make_twin(episode: int) -> Twin:
+        seed = seed_for(f"twin {episode}", settings.seed)
+        return settings.twin.build(source.experiment.robot, seed)
+
+    bundle = _bundle_of(source, settings.seed)
+    evaluation = settings.mission.run(bundle, make_twin, seed_for("mission", settings.seed))
     with folders.new_folder(settings.out, f"rehearse-{source.experiment.name}") as folder:
         verdict = "failed" if evaluation.failures else "passed"
         title = f"Rehearsal of {source.name}: {verdict}"

@@ -133,13 +133,17 @@ def _complete(
             seed_for("evaluation", experiment.seed),
         )
         steps, returns = np.array(training.curve).reshape(-1, 2).T
-        curve = Plot("Training", "environment steps", "episode return", [Series("", steps, returns)])
+        curve = Plot(
+            "Training", "environment steps", "episode return", [Series("", steps, returns)]
+        )
         metrics = {
             "env_steps": training.env_steps,
             "train_seconds": training.train_seconds,
             "nan_resets": training.interaction.nan_resets,
             **evaluation.metrics,
         }
-        evaluation = dataclasses.replace(evaluation, metrics=metrics, plots=[curve, *evaluation.plots])
+        evaluation = dataclasses.replace(
+            evaluation, metrics=metrics, plots=[curve, *evaluation.plots]
+        )
         results.conclude(folder, "train", f"Training of {experiment.name}", evaluation, config)
     return metrics

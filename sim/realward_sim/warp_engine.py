@@ -1,16 +1,17 @@
 """Runs Warp kernels on torch's memory: on torch's stream under CUDA, on every core on a CPU."""
 
+import contextlib
 import functools
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 import warp as wp
+
+from realward_sim.quiet import native_output_hidden
 
 # Handing work to another thread costs about as much as stepping this many quadrotors.
 MIN_WORLDS_PER_THREAD = 512
@@ -25,18 +26,9 @@ def warp_device(device: torch.device) -> Any:
 @functools.cache
 def _start_warp() -> None:
     wp.config.log_level = max(wp.config.log_level, wp.LOG_WARNING)
-    if torch.cuda.is_available():
+    # Warp's native library warns of a missing CUDA driver, which is no news on a laptop.
+    with contextlib.nullcontext() if torch.cuda.is_available() else native_output_hidden():
         wp.init()
-        return
-    # Warp's native library warns of the missing CUDA driver, which is no news on a laptop.
-    kept = os.dup(2)
-    with Path(os.devnull).open("w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            wp.init()
-        finally:
-            os.dup2(kept, 2)
-            os.close(kept)
 
 
 class Records:

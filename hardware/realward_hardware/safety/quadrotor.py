@@ -16,9 +16,9 @@ MOTORS_OFF = {"rotor_thrust": np.zeros(4, np.float32)}
 
 # The lander's gains are low enough for the slowest published Crazyflie rotors.
 DESCENT_SPEED = 0.5  # m/s
-BRAKE_GAIN, CLIMB_GAIN, CLIMB_INTEGRAL_GAIN = 1.0, 3.0, 2.0  # 1/s, 1/s, 1/s²
-MAX_BRAKING = 2.5  # m/s²
-TILT_GAIN, RATE_GAIN, YAW_RATE_GAIN = 0.0045, 0.0022, 0.001  # N a rotor, per rad or rad/s
+BRAKE_GAIN, CLIMB_GAIN, CLIMB_INTEGRAL_GAIN = 1.4, 3.0, 2.0  # 1/s, 1/s, 1/s²
+MAX_BRAKING = 3.0  # m/s²
+TILT_GAIN, RATE_GAIN, YAW_RATE_GAIN = 0.008, 0.0024, 0.001  # N a rotor, per rad or rad/s
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class QuadrotorSafeguards:
 
     def __init__(self, limits: FlightLimits) -> None:
         self.limits = limits
-        self._cut = False
+        self._cut = True
         self._last_seconds = self._lift_trim = 0.0
 
     def breaches(self, readings: Values) -> Iterator[Fault]:
@@ -58,14 +58,16 @@ class QuadrotorSafeguards:
                 yield Fault("geofence", f"({x:.2f}, {y:.2f}, {z:.2f}) m is outside the geofence")
 
     def passive(self, readings: Values) -> Values:
+        self._cut = True
         return MOTORS_OFF
 
-    def ramp(self, share: float, at_arming: Values, command: Values) -> Values:
+    def drive(self, share: float, at_arming: Values, command: Values) -> Values:
+        self._cut = share < 1  # until the ramp is over it has not flown, and needs no landing
         return {"rotor_thrust": share * command["rotor_thrust"]}
 
     def stop(self, faults: list[Fault], readings: Values, seconds: float) -> Values:
         if seconds == 0:
-            self._cut, self._last_seconds, self._lift_trim = False, 0.0, 0.0
+            self._last_seconds = self._lift_trim = 0.0
         # Once cut, the motors stay cut: a sensor that comes back must not start them.
         self._cut = (
             self._cut
@@ -78,7 +80,9 @@ class QuadrotorSafeguards:
 
     def _land(self, readings: Values, seconds: float) -> Array:
         rotation = rotation_matrix(readings["orientation"])
-        velocity, spin = (readings[k].astype(float) for k in ("linear_velocity", "angular_velocity"))
+        velocity, spin = (
+            readings[k].astype(float) for k in ("linear_velocity", "angular_velocity")
+        )
         sinking = -DESCENT_SPEED - velocity[2]
         trim = self._lift_trim + CLIMB_INTEGRAL_GAIN * sinking * (seconds - self._last_seconds)
         self._lift_trim, self._last_seconds = float(np.clip(trim, -3, 3)), seconds

@@ -43,8 +43,8 @@ class Safeguards(Protocol):
     def passive(self, readings: Values) -> Values:
         """The command while disarmed."""
 
-    def ramp(self, share: float, at_arming: Values, command: Values) -> Values:
-        """The command on the way (`share` from 0 to 1) from where the robot was to the policy."""
+    def drive(self, share: float, at_arming: Values, command: Values) -> Values:
+        """The command while armed. Over the ramp, the policy's `share` of it grows from 0 to 1."""
 
     def stop(self, faults: list[Fault], readings: Values, seconds: float) -> Values:
         """The safe action, `seconds` into a stop. It is called on every tick, first with 0."""
@@ -192,16 +192,15 @@ class Supervisor:
         if self._mode is not Mode.PASSIVE:
             self._stop(faults)
 
-        share = (now - self._armed_at) / self._timing.ramp
         if self._mode is Mode.SAFE_STOP:
             self._stopped_at = now if self._stopped_at is None else self._stopped_at
             chosen = self._safeguards.stop(self.faults, readings, now - self._stopped_at)
         elif self._mode is Mode.PASSIVE or command_faults:
             chosen = self._safeguards.passive(readings)
-        elif self._mode is Mode.RAMP and share < 1:
-            chosen = self._safeguards.ramp(share, self._at_arming, self._clipped(commands))
         else:
-            self._mode, chosen = Mode.ACTIVE, commands
+            share = min((now - self._armed_at) / self._timing.ramp, 1.0)
+            self._mode = Mode.RAMP if share < 1 else Mode.ACTIVE
+            chosen = self._safeguards.drive(share, self._at_arming, self._clipped(commands))
         return self._clipped(chosen)
 
     def _clipped(self, commands: Values) -> dict[str, Array]:

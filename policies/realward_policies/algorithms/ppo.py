@@ -10,11 +10,13 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from torch import Tensor, nn
 
 from realward_hardware.errors import InputError
+from realward_policies.algorithms.constraints import ConstraintSettings, ConstraintTerminations
 from realward_policies.algorithms.interaction import Interaction
 from realward_policies.algorithms.learner import AlgoSettings, Fraction, Learner, LearningRate
 from realward_policies.networks import Activation, Normaliser, Widths, hidden_layers
 
 MAX_ROLLOUT_SAMPLES = 2**24
+VALUE_SCALE_RATE = 0.2  # per iteration
 
 
 class PPOSettings(AlgoSettings):
@@ -32,6 +34,7 @@ class PPOSettings(AlgoSettings):
     max_gradient_norm: PositiveFloat
     critic_hidden: Widths
     critic_activation: Activation
+    cat: ConstraintSettings
 
     @model_validator(mode="after")
     def _batches_fit(self) -> Self:
@@ -110,6 +113,20 @@ class Companion(nn.Module):
         scaled = self.critic(self.critic_normaliser(critic_input))
         return self.value_normaliser.restore(scaled)[..., 0]
 
+    @torch.no_grad()
+    def rescale_values(self, targets: Tensor) -> None:
+        """Follow the targets' mean and spread without changing any value (PopArt).
+
+        Returns spread far less once a policy stops failing; the critic's precision must follow.
+        """
+        normaliser, head = self.value_normaliser, self.critic[-1]
+        assert isinstance(head, nn.Linear)
+        scale, bias = normaliser.scale.clone(), normaliser.restore(head.bias)
+        first = normaliser.count == 0
+        normaliser.update(targets[:, None], VALUE_SCALE_RATE)
+        head.weight *= torch.where(first, 1.0, normaliser.scale / scale)
+        head.bias.copy_(torch.where(first, head.bias, normaliser(bias)))
+
     def log_probability(self, action: Tensor, mean: Tensor) -> Tensor:
         """Of a Gaussian, less the constant that cancels in every ratio."""
         distance = ((action - mean) * (-self.log_std).exp()).square().sum(dim=-1)
@@ -125,6 +142,9 @@ class PPO(Learner):
                 f"A recurrent model needs algo.num_envs ({settings.num_envs}) to be at least "
                 f"algo.minibatches ({settings.minibatches}): each minibatch holds whole worlds."
             )
+        if settings.cat.enabled and not interaction.env.has_constraints:
+            raise InputError("algo.cat.enabled=true needs constraints, and task.limits has none.")
+        self.terminations = ConstraintTerminations(settings.cat, self.device)
         self.companion = Companion(settings, interaction).to(self.device)
         self._actor_weights = [*self.network.parameters(), self.companion.log_std]
         self._critic_weights = list(self.companion.critic.parameters())
@@ -133,13 +153,13 @@ class PPO(Learner):
         )
 
     def parts(self) -> dict[str, Any]:
-        return {"companion": self.companion, "optimiser": self.optimiser}
+        return {"companion": self.companion, "optimiser": self.optimiser, "cat": self.terminations}
 
     def iterate(self, progress: float) -> dict[str, float]:
         first, last = self.settings.learning_rate, self.settings.final_learning_rate
         (group,) = self.optimiser.param_groups
         group["lr"] = min(group["lr"], first + progress * (last - first))
-        rollout = self.collect()
+        rollout = self.collect(progress)
         report = self.learn(rollout) | {"ppo/learning_rate": group["lr"]}
         # Back off while updates move the policy too far; otherwise return to the schedule.
         group["lr"] *= 1 / 1.5 if report.get("ppo/kl", 0) > self.settings.max_kl else 1.1
@@ -149,7 +169,7 @@ class PPO(Learner):
         return report
 
     @torch.no_grad()
-    def collect(self) -> Rollout:
+    def collect(self, progress: float) -> Rollout:
         interaction, companion = self.interaction, self.companion
         first_hidden, rows, finals = companion.hidden, [], []
         for _ in range(self.settings.rollout_steps):
@@ -160,12 +180,17 @@ class PPO(Learner):
             companion.hidden = hidden.masked_fill(outcome.ended[:, None], 0.0)
             step = outcome.step
             flags = torch.stack([step.terminated, step.truncated, step.invalid], dim=1)
-            rows.append((*inputs, mean, action, step.reward.clone(), flags))
+            reward, survival = step.reward.clone(), (~step.terminated).float()
+            if self.settings.cat.enabled and step.constraints is not None:
+                spared = 1 - self.terminations.chance(step.constraints, progress)
+                # Never negative, or ending the episode would be a gain.
+                reward, survival = (reward * spared).clamp(min=0), survival * spared
+            rows.append((*inputs, mean, action, reward, survival, flags))
             finals.append(interaction.keep_final(outcome))
-        actor_input, critic_input, mean, action, reward, flags = map(
+        actor_input, critic_input, mean, action, reward, survival, flags = map(
             torch.stack, zip(*rows, strict=True)
         )
-        terminated, truncated, invalid = flags.unbind(dim=-1)
+        _, truncated, invalid = flags.unbind(dim=-1)
         ended = flags.any(dim=-1)
 
         value = companion.value(critic_input)
@@ -178,7 +203,7 @@ class PPO(Learner):
             reward,
             value,
             next_value,
-            (~terminated).float(),
+            survival,
             ended,
             ~invalid,
             self.settings.discount,
@@ -201,7 +226,7 @@ class PPO(Learner):
         settings, companion = self.settings, self.companion
         if rollout.valid.sum() < 2:
             return {}
-        companion.value_normaliser.update(rollout.value_target[rollout.valid][:, None])
+        companion.rescale_values(rollout.value_target[rollout.valid])
         deviation, mean = torch.std_mean(rollout.advantage[rollout.valid])
         columns = (
             self.network.normaliser(rollout.actor_input),

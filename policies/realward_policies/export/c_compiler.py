@@ -158,7 +158,9 @@ class _Compiler:
         result = self._allocate((*a.shape[:-1], outputs))
         for row, into in zip(a.reshape(-1, inputs), result.reshape(-1, outputs), strict=True):
             contiguous = _run_length([row], 0) == inputs and _step(row[0], row[-1]) == inputs - 1
-            source = row if contiguous and _ELEMENT.fullmatch(row[0]) else self._compute("{0}", [row])
+            source = (
+                row if contiguous and _ELEMENT.fullmatch(row[0]) else self._compute("{0}", [row])
+            )
             call = f"multiply({table}, &{source[0]}, &{into[0]}, {outputs}, {inputs});"
             self.program.statements.append(call)
         return result

@@ -35,7 +35,9 @@ class _Positional(nn.Module):
 
 def to_onnx(policy: Policy) -> bytes:
     # Tracing would take a batch of one for a fixed size.
-    examples = {c.name: torch.zeros(2, *c.shape, dtype=getattr(torch, c.dtype)) for c in policy.inputs}
+    examples = {
+        c.name: torch.zeros(2, *c.shape, dtype=getattr(torch, c.dtype)) for c in policy.inputs
+    }
     outputs = [channel.name for channel in policy.outputs]
     if policy.state_size:
         examples[STATE] = torch.zeros(2, policy.state_size)

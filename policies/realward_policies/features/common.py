@@ -7,7 +7,8 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from realward_policies.features.term import Inputs, Term, feature_term
+from realward_hardware.errors import InputError
+from realward_policies.features.term import Inputs, Term, action_mirror, feature_term
 from realward_sim.interfaces import EnvSpec
 
 HistoryLength = Annotated[int, Field(ge=1, le=1000)]
@@ -20,10 +21,30 @@ class RawChannel(Term):
     def __init__(self, spec: EnvSpec, *, channel: str, scale: float = 1.0) -> None:
         super().__init__(spec)
         self.channel, self.scale = self.read(channel).name, scale
+        self.mirror = spec.mirrors.get(channel)
 
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         value = inputs[self.channel].flatten(1).float()
         return value if self.scale == 1 else value * self.scale, memory
+
+
+@feature_term("joint_offset")
+class JointOffset(Term):
+    """Joint angles less the default pose."""
+
+    default: Tensor
+
+    def __init__(self, spec: EnvSpec) -> None:
+        super().__init__(spec)
+        joints = self.read("joint_position").labels
+        target = next((c for c in spec.actions if c.default and c.labels == joints), None)
+        if target is None:
+            raise InputError("no action channel gives a default pose for these joints.")
+        self.register_buffer("default", torch.tensor(target.default), persistent=False)
+        self.mirror = spec.mirrors.get("joint_position")
+
+    def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
+        return inputs["joint_position"] - self.default, memory
 
 
 @feature_term("rotation_matrix")
@@ -51,6 +72,7 @@ class Change(Term):
         self.decay = math.exp(-self.step_seconds / seconds)
         if to_body:
             self.read("orientation")
+        self.mirror = spec.mirrors.get(channel)
 
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         value = inputs[self.channel].flatten(1)
@@ -65,6 +87,7 @@ class ActionHistory(Term):
     def __init__(self, spec: EnvSpec, *, steps: HistoryLength = 1) -> None:
         super().__init__(spec)
         self.memory_size = steps * self.action_size
+        self.mirror = action_mirror(spec, steps)
 
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         return memory, memory
@@ -87,6 +110,7 @@ class ActionFilter(Term):
         super().__init__(spec)
         self.lags = len(seconds)
         self.memory_size = self.lags * self.action_size
+        self.mirror = action_mirror(spec, self.lags)
         gain = torch.tensor([1 - math.exp(-self.step_seconds / lag) for lag in seconds])
         self.register_buffer("gain", gain.repeat_interleave(self.action_size), persistent=False)
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from realward_hardware.errors import InputError, suggest
 from realward_policies.features.term import TERMS, Inputs, Term, rotation_form
-from realward_sim.interfaces import EnvSpec, Tensors
+from realward_sim.interfaces import EnvSpec, Mirror, Tensors
 
 TermTable = dict[str, dict[str, Any] | None]
 """Options by entry name, in vector order. The name is the term's, unless the option `term` says
@@ -25,6 +25,7 @@ class Features(nn.Module):
             for name, options in table.items()
             if options is not None
         ]
+        self._names = [f"{where}.{name}" for name in table if table[name] is not None]
         self._modules_of_terms = nn.ModuleList(self.terms)
         self.register_buffer("form", rotation_form(), persistent=False)
         read = {channel.name for term in self.terms for channel in term.reads}
@@ -36,8 +37,13 @@ class Features(nn.Module):
             c.name: torch.zeros(1, *c.shape, dtype=getattr(torch, c.dtype)) for c in self.channels
         }
         parts, _ = self._evaluate(example, torch.zeros(1, self.memory_size))
-        self.term_sizes = [part.shape[1] for part in parts]
-        self.size = sum(self.term_sizes)
+        self.size = sum(part.shape[1] for part in parts)
+
+    def mirror(self) -> Mirror:
+        for name, term in zip(self._names, self.terms, strict=True):
+            if term.mirror is None:
+                raise InputError(f"{name} has no mirror image. Set features.symmetric=false.")
+        return Mirror.joined(term.mirror for term in self.terms if term.mirror)
 
     def forward(self, channels: Tensors, memory: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The features, and each term's memory, to be completed by `remember`."""

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.rotations import rotation_matrix
-from realward_sim.interfaces import EnvSpec, Tensors
+from realward_sim.interfaces import EnvSpec, Mirror, Tensors
 
 
 def rotation_form() -> Tensor:
@@ -19,6 +19,12 @@ def rotation_form() -> Tensor:
     basis = np.eye(4)
     form = [(rotation_matrix(a + b) - rotation_matrix(a - b)) / 4 for a in basis for b in basis]
     return torch.tensor(np.array(form).reshape(16, 9), dtype=torch.float32)
+
+
+def action_mirror(spec: EnvSpec, repeats: int = 1) -> Mirror | None:
+    if not all(channel.name in spec.mirrors for channel in spec.actions):
+        return None
+    return Mirror.joined([spec.mirrors[channel.name] for channel in spec.actions] * repeats)
 
 
 class Inputs:
@@ -54,6 +60,7 @@ class Term(nn.Module):
     """
 
     memory_size = 0
+    mirror: Mirror | None = None  # how its features reflect left to right, if that is known
 
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +27,20 @@ class Mirror:
     index: tuple[int, ...]
     sign: tuple[float, ...]
 
+    @classmethod
+    def of_signs(cls, *signs: float) -> Mirror:
+        return cls(tuple(range(len(signs))), tuple(map(float, signs)))
+
+    @classmethod
+    def joined(cls, parts: Iterable[Mirror]) -> Mirror:
+        """The reflection of several vectors laid end to end."""
+        index: list[int] = []
+        sign: list[float] = []
+        for part in parts:
+            index += [len(sign) + i for i in part.index]
+            sign += part.sign
+        return cls(tuple(index), tuple(sign))
+
 
 @dataclass(frozen=True)
 class EnvSpec:
@@ -36,6 +50,8 @@ class EnvSpec:
     rate_hz: float
     observations: tuple[Channel, ...]
     actions: tuple[Channel, ...]
+    # By channel, flattened; empty unless the task is the same in a mirror.
+    mirrors: Mapping[str, Mirror] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -43,6 +59,7 @@ class EnvSpec:
             "rate_hz": self.rate_hz,
             "observations": [channel.to_json() for channel in self.observations],
             "actions": [channel.to_json() for channel in self.actions],
+            "mirrors": {name: [m.index, m.sign] for name, m in self.mirrors.items()},
         }
 
     @classmethod
@@ -52,6 +69,7 @@ class EnvSpec:
             rate_hz=data["rate_hz"],
             observations=tuple(map(Channel.from_json, data["observations"])),
             actions=tuple(map(Channel.from_json, data["actions"])),
+            mirrors={name: Mirror(tuple(i), tuple(s)) for name, (i, s) in data["mirrors"].items()},
         )
 
 
@@ -86,6 +104,7 @@ class Env(ABC):
     # Capabilities that an outside engine may lack.
     has_final_observation: bool = True
     can_save_state: bool = True
+    has_constraints: bool = False  # whether steps carry `constraints`
 
     @abstractmethod
     def reset(self) -> Tensors:

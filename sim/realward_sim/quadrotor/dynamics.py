@@ -153,7 +153,9 @@ def advance(vehicle: Vehicle, wanted_speed: wp.vec4, seconds: float) -> Vehicle:
 
 
 @wp.kernel
-def step_dynamics(vehicles: wp.array[Vehicle], wanted_speed: wp.array[wp.vec4], seconds: float):
+def step_dynamics(
+    vehicles: wp.array[Vehicle], wanted_speed: wp.array[wp.vec4], seconds: float
+) -> None:
     """The bare dynamics: no delay, sensors or task."""
     i = wp.tid()
     vehicles[i] = advance(vehicles[i], wanted_speed[i], seconds)

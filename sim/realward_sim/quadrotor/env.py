@@ -54,7 +54,7 @@ class QuadrotorEnv(Env):
         self.num_envs, self.device = num_envs, device
         self.reward_names = kernels.REWARD_NAMES
         self.reward_weights = torch.zeros(len(self.reward_names), device=device)
-        self._flight = flight
+        self._flight, self.has_constraints = flight, bool(flight.limits)
         self._env_steps = 0
         self._weights: list[float] = []
         self._follow_curriculum()
@@ -93,7 +93,25 @@ class QuadrotorEnv(Env):
         self._env_steps += self.num_envs
         terminated, truncated, invalid = self._flags
         reward = self._terms @ self.reward_weights
-        return Step(self._seen, reward, self._terms, terminated, truncated, invalid, self._final)
+        excess = [self._constrained(name) - limit for name, limit in self._flight.limits.items()]
+        constraints = torch.stack(excess, dim=1) if excess else None
+        return Step(
+            self._seen,
+            reward,
+            self._terms,
+            terminated,
+            truncated,
+            invalid,
+            self._final,
+            {},
+            constraints,
+        )
+
+    def _constrained(self, name: str) -> torch.Tensor:
+        if name == "tilt":
+            leaning = self._final["true_orientation"][:, 1:3].square().sum(dim=1)
+            return 2 * leaning.sqrt().clamp(max=1).asin()
+        return self._final["true_angular_velocity"].square().sum(dim=1).sqrt()
 
     def _follow_curriculum(self) -> None:
         weights = [self._flight.reward.get(name, 0.0) for name in kernels.REWARD_NAMES]

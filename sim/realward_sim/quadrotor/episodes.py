@@ -7,7 +7,6 @@ from realward_sim.quadrotor.dynamics import Airframe, Vehicle
 wp.set_module_options({"enable_backward": False})
 
 
-
 @wp.struct
 class Path:
     """Each axis follows amplitude * sin(frequency * t + phase)."""

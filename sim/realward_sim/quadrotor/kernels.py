@@ -158,7 +158,7 @@ def fly_with_delay(vehicle: Vehicle, queue: wp.array[wp.vec4], seconds: float) -
 
 
 @wp.func
-def fill(queue: wp.array[wp.vec4], command: wp.vec4):
+def fill(queue: wp.array[wp.vec4], command: wp.vec4) -> None:
     for age in range(queue.shape[0]):
         queue[age] = command
 
@@ -171,7 +171,7 @@ def reset_worlds(
     worlds: wp.array[World],
     queues: wp.array2d[wp.vec4],
     observations: wp.array[Observation],
-):
+) -> None:
     i = wp.tid()
     rng = wp.rand_init(worlds[i].random_stream, worlds[i].random_draws)
     limit = rules.episode_steps
@@ -198,7 +198,7 @@ def step_worlds(
     truncated: wp.array[wp.bool],
     invalid: wp.array[wp.bool],
     incidents: wp.array[Incident],
-):
+) -> None:
     i = wp.tid()
     world = worlds[i]
     queue = queues[i]

@@ -122,6 +122,7 @@ class Flight(Settings):
     guidance: Guidance
     reward: dict[RewardName, float]
     curriculum: dict[RewardName, Raise]
+    limits: dict[Literal["tilt", "angular_velocity"], PositiveFloat]
     figure_eight_period: Annotated[float, Field(ge=1, le=120)]
 
     @property

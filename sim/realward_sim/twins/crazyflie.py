@@ -76,7 +76,9 @@ class CrazyflieTwin:
         mujoco.mj_forward(self.model, self.data)
         self.rotor_speed = np.zeros(4)  # 0 to 1
         self._noise, self._random = settings.noise, np.random.default_rng(seed)
-        self._in_transit: deque[Array] = deque([np.zeros(4)] * round(settings.delay / PHYSICS_SECONDS))
+        self._in_transit: deque[Array] = deque(
+            [np.zeros(4)] * round(settings.delay / PHYSICS_SECONDS)
+        )
         self._elapsed = 0.0
         self._steps = 0
         curve = self._thrust(_COMMANDS)
@@ -122,5 +124,7 @@ class CrazyflieTwin:
         seen["position"] += self._random.normal(0, noise.position, 3)
         seen["linear_velocity"] += self._random.normal(0, noise.velocity, 3)
         seen["angular_velocity"] += self._random.normal(0, noise.angular_velocity, 3)
-        mujoco.mju_quatIntegrate(seen["orientation"], self._random.normal(0, noise.orientation, 3), 1)
+        mujoco.mju_quatIntegrate(
+            seen["orientation"], self._random.normal(0, noise.orientation, 3), 1
+        )
         return seen

@@ -17,7 +17,9 @@ class Airframe:
     lag_down: float
 
 
-def _in_command(linear: float, square: float, idle: float, top: float) -> tuple[float, float, float]:
+def _in_command(
+    linear: float, square: float, idle: float, top: float
+) -> tuple[float, float, float]:
     """Rewrites thrust = linear * n + square * n², where n runs from `idle` to `top` RPM."""
     span = top - idle
     return linear * idle + square * idle**2, (linear + 2 * square * idle) * span, square * span**2

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Optional parts to install, as in: make install EXTRAS=pybullet,scan
+EXTRAS ?=
+comma := ,
+WANTED := dev$(if $(EXTRAS),$(comma)$(EXTRAS))
+INSTALLED := .venv/.installed-$(subst $(comma),-,$(WANTED))
+DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
+
+.PHONY: install demo test check
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml setup.py constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Realward needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt setuptools --editable '.[$(WANTED)]'
+	touch $@
+
+demo: install
+	$(BIN)/realward train experiment=quadrotor out=$(DEMO)/train
+	$(BIN)/realward export policy=$(DEMO)/train out=$(DEMO)/bundle
+	$(BIN)/realward rehearse policy=$(DEMO)/bundle out=$(DEMO)/rehearsal
+
+test: install
+	$(BIN)/pytest
+
+check: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

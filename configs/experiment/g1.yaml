@@ -1,0 +1,11 @@
+# @package _global_
+# A Unitree G1 walks with its legs, tracking velocity commands on flat ground.
+defaults:
+  - go2
+  - override /task: legged_biped
+  - override /robot: g1
+  - _self_
+
+steps: 18000000
+algo:
+  discount: 0.98

@@ -1,0 +1,11 @@
+# @package _global_
+# A Unitree Go2 tracks velocity commands on flat ground.
+defaults:
+  - override /task: legged
+  - override /robot: go2
+  - override /algo: ppo_legged
+  - override /model: mlp_wide
+  - override /features: legged
+
+steps: 8000000
+eval_episodes: 200

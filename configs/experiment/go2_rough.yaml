@@ -1,0 +1,9 @@
+# @package _global_
+# The Go2 on steps, slopes and uneven ground, with a height scan.
+defaults:
+  - go2
+  - override /task: legged_rough
+  - override /features: legged_scan
+  - _self_
+
+steps: 12000000

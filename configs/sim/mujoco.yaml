@@ -1,0 +1,2 @@
+# MuJoCo on all the cores of a CPU.
+kind: mujoco

@@ -1,0 +1,1 @@
+"""Legged robots on batched MuJoCo: their models, terrain, and velocity tracking."""

@@ -1,0 +1,140 @@
+"""A legged robot's config, and the robot that it describes once the blanks are filled in."""
+
+import fnmatch
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, field_validator
+
+from realward_hardware.channels import Array
+from realward_hardware.errors import InputError
+from realward_hardware.robots import Robot
+from realward_hardware.robots.legged import legged
+from realward_hardware.robots.quadrotor import GRAVITY
+from realward_sim.interfaces import Component, Mirror
+from realward_sim.legged import stance
+from realward_sim.legged.anatomy import read_skeleton
+from realward_sim.legged.skeleton import Skeleton
+
+BUILT_IN = ("go2", "g1")
+Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
+# Gains and limits follow from weight times standing height (46 N m for a Go2).
+STIFFNESS_PER_LOAD, TORQUE_PER_LOAD, ARMATURE_PER_LOAD = 0.65, 0.7, 2.2e-4
+DAMPING_PER_STIFFNESS = 0.027  # s
+FREE_JOINT_RANGE = 1.5  # rad either side of the pose, for a joint without limits
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LeggedRobot:
+    """Arrays have an entry per joint, in the skeleton's order."""
+
+    name: str
+    skeleton: Skeleton
+    pose: Array
+    limits: Array  # (joints, 2)
+    stiffness: Array
+    damping: Array
+    torque_limit: Array
+    armature: Array
+    height: float  # of the base when standing, before the legs give under the weight
+    mirror: Mirror | None
+
+    @property
+    def weight(self) -> float:
+        return self.skeleton.mass * GRAVITY
+
+    def describe(self) -> Robot:
+        names = [joint.name for joint in self.skeleton.joints]
+        return legged(self.name, names, self.pose, self.limits, self.stiffness, self.damping)
+
+
+class LeggedSettings(Component):
+    name: str | None
+    model: str
+    legs: Literal[2, 4]
+    base: str | None
+    joints: list[str] | None
+    feet: list[str] | None
+    up: Axis | None
+    forward: Axis | None
+    pose: dict[str, float] | list[float] | None
+    stiffness: PositiveFloat | dict[str, PositiveFloat] | list[PositiveFloat] | None
+    damping: NonNegativeFloat | dict[str, NonNegativeFloat] | list[NonNegativeFloat] | None
+    torque_limit: PositiveFloat | dict[str, PositiveFloat] | list[PositiveFloat] | None
+
+    @field_validator("model")
+    @classmethod
+    def _from_any_folder(cls, model: str) -> str:
+        return model if model in BUILT_IN else str(Path(model).expanduser().absolute())
+
+    @property
+    def robot_name(self) -> str:
+        return self.name or Path(self.model).stem
+
+    def load(self) -> LeggedRobot:
+        path = Path(self.model)
+        if self.model in BUILT_IN:
+            path = Path(
+                str(resources.files("realward_sim.legged") / "models" / f"{self.model}.xml")
+            )
+        found = {key: getattr(self, key) for key in ("base", "joints", "feet", "up", "forward")}
+        skeleton = read_skeleton(path, self.legs, **found)
+        joints, names = skeleton.joints, [joint.name for joint in skeleton.joints]
+
+        pose = _per_joint("pose", self.pose, names, np.full(len(names), np.nan))
+        if np.isnan(pose).any():
+            pose = np.where(np.isnan(pose), stance.standing_pose(skeleton), pose)
+        free = pose[:, None] + [-FREE_JOINT_RANGE, FREE_JOINT_RANGE]
+        limits = np.array([joint.limits or free[i] for i, joint in enumerate(joints)])
+        for name, angle, (low, high) in zip(names, pose, limits, strict=True):
+            if not low <= angle <= high:
+                raise InputError(
+                    f"robot.pose has {name} at {angle:g}, outside [{low:g}, {high:g}]."
+                )
+        height = stance.standing_height(skeleton, pose)
+        if not 0.03 < height < 5:
+            raise InputError(
+                f"{path} would stand {height:.3g} m high. Check robot.pose and robot.up, and that "
+                "the model is in metres."
+            )
+
+        load = np.full(len(names), skeleton.mass * GRAVITY * height)
+        stiffness = _per_joint(
+            "stiffness", self.stiffness, names, (STIFFNESS_PER_LOAD * load).round(2)
+        )
+        damping = _per_joint("damping", self.damping, names, DAMPING_PER_STIFFNESS * stiffness)
+        rated = np.array([joint.torque_limit or TORQUE_PER_LOAD * load[0] for joint in joints])
+        torque_limit = _per_joint("torque_limit", self.torque_limit, names, rated)
+        armature = np.array([joint.armature or ARMATURE_PER_LOAD * load[0] for joint in joints])
+        mirror = stance.joint_mirror(skeleton, pose)
+        if mirror is None:
+            _log.warning("Warning: %s is not left-right symmetric, so symmetry is off.", path.name)
+        drives = (stiffness, damping, torque_limit, armature)
+        return LeggedRobot(self.robot_name, skeleton, pose, limits, *drives, height, mirror)
+
+
+def _per_joint(
+    key: str,
+    given: float | dict[str, float] | list[float] | None,
+    names: Sequence[str],
+    default: Array,
+) -> Array:
+    """One value for all joints, one for each joint of a leg or of the robot, or values by name."""
+    if not isinstance(given, dict):
+        values = np.atleast_1d(default if given is None else given).astype(float)
+        if not len(values) or len(names) % len(values):
+            raise InputError(f"robot.{key} has {len(values)} values, for {len(names)} joints.")
+        return np.tile(values, len(names) // len(values))
+    values = default.copy()
+    for pattern, value in given.items():
+        matches = [fnmatch.fnmatchcase(name, pattern) for name in names]
+        if not any(matches):
+            raise InputError(f"robot.{key}: {pattern!r} matches none of {', '.join(names)}.")
+        values[matches] = value
+    return values

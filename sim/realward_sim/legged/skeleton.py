@@ -1,0 +1,93 @@
+"""A legged robot reduced to what simulators need, whatever file it came from.
+
+Every position and direction is in the base frame (x forward, y left, z up) with all joints at
+zero. A link's own frame is parallel to the base's in that pose, with its origin on its joint.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from realward_hardware.channels import Array
+from realward_hardware.rotations import rotation_matrix
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A collision primitive, with MuJoCo's sizes: a radius and half lengths."""
+
+    type: str  # sphere, capsule, cylinder or box
+    size: Array
+    position: Array
+    rotation: Array
+    contact: Mapping[str, Any]  # MuJoCo's geom attributes
+    name: str = ""
+    is_foot: bool = False
+
+
+@dataclass(frozen=True)
+class Joint:
+    name: str
+    axis: Array
+    limits: tuple[float, float] | None
+    torque_limit: float | None
+    armature: float
+    damping: float
+    friction: float  # dry, N m
+
+
+@dataclass
+class Link:
+    """A moving body, with all that is fixed to it. The base has no joint."""
+
+    parent: int
+    origin: Array
+    joint: Joint | None
+    mass: float
+    centre: Array
+    inertia: Array  # 3 by 3, about the centre of mass
+    shapes: list[Shape] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    links: list[Link]  # the base, then leg after leg; joint i moves link i + 1
+    legs: list[list[int]]  # link numbers from hip to foot; front before rear, left before right
+    options: Mapping[str, Any]  # the source's contact cone, as MuJoCo's option attributes
+    keyframe: Array | None  # joint angles that the source offers for standing
+
+    @property
+    def joints(self) -> list[Joint]:
+        return [link.joint for link in self.links if link.joint]
+
+    @property
+    def mass(self) -> float:
+        return sum(link.mass for link in self.links)
+
+    def sole(self, leg: list[int]) -> tuple[Array, float]:
+        """The centre of a foot's shapes, and how far below it they touch level ground."""
+        shapes = [shape for shape in self.links[leg[-1]].shapes if shape.is_foot]
+        return np.mean([shape.position for shape in shapes], axis=0), float(shapes[0].size[0])
+
+    def posed(self, angles: Array) -> tuple[Array, Array]:
+        """Each link's origin and rotation in the base frame, at these joint angles."""
+        origins, rotations = [np.zeros(3)], [np.eye(3)]
+        for link, joint, angle in zip(self.links[1:], self.joints, angles, strict=True):
+            turn = rotation_matrix(np.append(np.cos(angle / 2), np.sin(angle / 2) * joint.axis))
+            offset = link.origin - self.links[link.parent].origin
+            origins.append(origins[link.parent] + rotations[link.parent] @ offset)
+            rotations.append(rotations[link.parent] @ turn)
+        return np.array(origins), np.array(rotations)
+
+    def feet(self, angles: Array) -> Array:
+        """(legs, 3): each sole's centre in the base frame."""
+        origins, rotations = self.posed(angles)
+        return np.array(
+            [
+                origins[leg[-1]]
+                + rotations[leg[-1]] @ (self.sole(leg)[0] - self.links[leg[-1]].origin)
+                for leg in self.legs
+            ]
+        )

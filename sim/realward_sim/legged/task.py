@@ -1,0 +1,162 @@
+"""Velocity tracking for legged robots, and how a walking policy is scored."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from realward_hardware.channels import Array
+from realward_hardware.errors import InputError
+from realward_sim.interfaces import (
+    Component,
+    Controller,
+    EnvSpec,
+    Evaluation,
+    SimSettings,
+    Step,
+    TaskSettings,
+)
+from realward_sim.legged import terrain as terrains
+from realward_sim.legged.drawing import walk_figures
+from realward_sim.legged.env import LeggedEnv, Steering
+from realward_sim.legged.ground import Ground
+from realward_sim.legged.robot import LeggedRobot, LeggedSettings
+from realward_sim.legged.sensors import legged_spec
+from realward_sim.legged.settings import Walking
+from realward_sim.mujoco_engine import back_end_for
+
+_LOGGED = ("base_position", "base_velocity", "orientation", "angular_velocity", "joint_position")
+
+
+class LeggedTaskSettings(TaskSettings, Walking):
+    def build(self, robot: Component, sim: SimSettings, device: torch.device) -> "LeggedTask":
+        if not isinstance(robot, LeggedSettings):
+            raise InputError(f"The legged task cannot walk a {robot.kind}. Try experiment=go2.")
+        if not self.reward:
+            raise InputError("task.reward has no terms.")
+        scanned = None
+        if self.terrain.scan is not None:
+            from realward_sim.legged.scan import scanned_terrain
+
+            path = Path(self.terrain.scan).expanduser()
+            scanned = scanned_terrain(path, self.terrain.scan_unit, self.terrain.scan_up)
+        return LeggedTask(robot.load(), self, back_end_for(sim.kind, device), device, scanned)
+
+
+def steer_along_x(offset: Tensor, heading: Tensor) -> Tensor:
+    return torch.stack(terrains.course_command(offset[:, 1], heading), dim=1)
+
+
+@dataclass(frozen=True)
+class LeggedTask:
+    robot: LeggedRobot
+    settings: Walking
+    back_end: str
+    device: torch.device
+    scanned: terrains.Terrain | None
+
+    @property
+    def spec(self) -> EnvSpec:
+        return legged_spec(self.robot, self.settings.rate_hz)
+
+    def make_env(self, num_envs: int, seed: int) -> LeggedEnv:
+        return self._env(self.settings, self._terrain(seed), num_envs, seed, training=True)
+
+    def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
+        terrain = self._terrain(seed)
+        env = self._env(self.settings, terrain, episodes, seed)
+        sums: dict[str, float] = {}
+        rows = []
+        for step, running in _first_episodes(env, controller, self.settings.episode_steps):
+            final = step.final_observation
+            assert final is not None
+            values = {
+                name: step.metrics[name]
+                for name in ("velocity_error", "yaw_rate_error", "slip_speed")
+            }
+            values |= {"steps": running, "falls": step.terminated | step.invalid}
+            if step.constraints is not None:
+                values["violations"] = (step.constraints > 0).any(dim=1)
+            for name, value in values.items():
+                sums[name] = sums.get(name, 0.0) + float(value[running].sum())
+            if running[0]:
+                rows.append(
+                    {k: final[k][0].cpu().numpy().copy() for k in (*_LOGGED, "velocity_command")}
+                )
+        metrics: dict[str, float] = {
+            name: sums[name] / sums["steps"]
+            for name in ("velocity_error", "yaw_rate_error", "slip_speed")
+        }
+        metrics |= {"fall_rate": sums["falls"] / episodes, "episodes": episodes}
+        if "violations" in sums:
+            metrics["constraint_violations"] = round(sums["violations"])
+            metrics["violation_rate"] = sums["violations"] / sums["steps"]
+        if self.settings.terrain.tiles and self.scanned is None:
+            for name, course in terrains.COURSES.items():
+                metrics[f"{name}_crossing_rate"] = self._cross(course(), controller, episodes, seed)
+
+        ground = Ground(terrain, torch.device("cpu"))
+
+        def height_at(points: Array) -> Array:
+            return ground.below(torch.from_numpy(points)).numpy()
+
+        log = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+        plots, animation = walk_figures(self.robot.skeleton, log, self.settings.rate_hz, height_at)
+        note = "Errors are means over all steps, with training's pushes, noise and new commands."
+        return Evaluation(metrics, plots, animation, notes=[note])
+
+    def _cross(
+        self, course: terrains.Course, controller: Controller, episodes: int, seed: int
+    ) -> float:
+        seconds = course.seconds_allowed
+        settings = self.settings.model_copy(update={"episode_seconds": seconds})
+        terrain = course.as_terrain()
+        env = self._env(settings, terrain, episodes, seed + 1, steering=steer_along_x)
+        crossed = torch.zeros(episodes, dtype=torch.bool, device=self.device)
+        for step, running in _first_episodes(
+            env, controller, math.ceil(seconds * settings.rate_hz)
+        ):
+            past = step.observation["base_position"][:, 0] > terrain.starts[0, 0, 0] + course.finish
+            crossed |= running & past
+        return float(crossed.float().mean())
+
+    def _terrain(self, seed: int) -> terrains.Terrain:
+        if self.scanned is not None:
+            return self.scanned
+        settings = self.settings.terrain
+        return terrains.generated(settings, seed) if settings.tiles else terrains.FLAT
+
+    def _env(
+        self,
+        settings: Walking,
+        terrain: terrains.Terrain,
+        num_envs: int,
+        seed: int,
+        training: bool = False,
+        steering: Steering | None = None,
+    ) -> LeggedEnv:
+        where = (self.back_end, num_envs, seed, self.device)
+        return LeggedEnv(
+            self.robot, settings, terrain, *where, training=training, steering=steering
+        )
+
+
+def _first_episodes(
+    env: LeggedEnv, controller: Controller, steps: int
+) -> Iterator[tuple[Step, Tensor]]:
+    """Each step, with the mask of the worlds that were still in their first episode."""
+    observation = env.reset()
+    controller.start(env.num_envs)
+    running = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
+    for _ in range(steps):
+        step = env.step(controller.act(observation))
+        yield step, running
+        ended = step.terminated | step.truncated | step.invalid
+        controller.forget(ended)
+        observation, running = step.observation, running & ~ended
+        if not running.any():
+            return

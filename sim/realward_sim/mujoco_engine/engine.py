@@ -1,0 +1,50 @@
+"""What a task sees of batched MuJoCo."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import mujoco
+import torch
+from torch import Tensor
+
+from realward_hardware.channels import Array
+
+STATE_FIELDS = ("qpos", "qvel", "qacc_warmstart")
+
+
+class Engine(ABC):
+    """The tensors are live views of MuJoCo's fields, one row per world: write them in place.
+
+    They are float64 on `mujoco` and float32 on `mujoco_warp`. As in MuJoCo, `sensordata` describes
+    the state before the last step. A world that diverges turns NaN; it is never reset silently.
+    Models may have no state beyond STATE_FIELDS, such as actuator activations.
+    """
+
+    model: mujoco.MjModel
+    qpos: Tensor
+    qvel: Tensor
+    qacc_warmstart: Tensor
+    ctrl: Tensor
+    sensordata: Tensor
+
+    @abstractmethod
+    def set_model_fields(self, fields: Mapping[str, Array]) -> None:
+        """Give each world its own values, (worlds, ...), of some model fields. This is slow."""
+
+    @abstractmethod
+    def step(self) -> None:
+        """One physics step of every world."""
+
+    def place(self, worlds: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+        """Start the masked worlds from these rows, with no host round trip."""
+        mask = worlds[:, None]
+        self.qpos.copy_(torch.where(mask, qpos, self.qpos))
+        self.qvel.copy_(torch.where(mask, qvel, self.qvel))
+        self.qacc_warmstart.masked_fill_(mask, 0.0)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {name: getattr(self, name).clone() for name in STATE_FIELDS}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        for name in STATE_FIELDS:
+            getattr(self, name).copy_(state[name])

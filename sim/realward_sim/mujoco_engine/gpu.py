@@ -1,0 +1,78 @@
+"""The GPU back end: MuJoCo Warp, with each step replayed as one CUDA graph.
+
+It also runs on a CPU, slowly, which is how tests compare it with the other back end.
+"""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import mujoco
+import mujoco_warp
+import torch
+import warp as wp
+
+from realward_hardware.channels import Array
+from realward_sim.mujoco_engine.engine import Engine
+from realward_sim.warp_engine import warp_device
+
+CONTACTS_PER_GEOM = 8  # a sphere on a height field touches several of its prisms
+ROWS_PER_CONTACT = 4  # of a pyramidal cone with three dimensions
+
+
+class WarpEngine(Engine):
+    def __init__(self, model: mujoco.MjModel, worlds: int, device: torch.device) -> None:
+        self.model, self._device, self._warp_device = model, device, warp_device(device)
+        self._graph: Any = None
+        # Graphs cannot be captured on torch's default stream, so the engine has one of its own.
+        self._stream = wp.Stream(self._warp_device) if device.type == "cuda" else None
+        contacts = model.ngeom * (CONTACTS_PER_GEOM if model.nhfield else 2)
+        with self._in_turn():
+            self._model = mujoco_warp.put_model(model)
+            self._data = mujoco_warp.make_data(
+                model, worlds, nconmax=contacts, njmax=ROWS_PER_CONTACT * contacts + 2 * model.nv
+            )
+        self.qpos, self.qvel, self.qacc_warmstart, self.ctrl, self.sensordata = (
+            wp.to_torch(getattr(self._data, name))
+            for name in ("qpos", "qvel", "qacc_warmstart", "ctrl", "sensordata")
+        )
+        self._worlds = worlds
+
+    def set_model_fields(self, fields: Mapping[str, Array]) -> None:
+        # set_const derives these from the masses, so each world needs its own.
+        derived = ("body_subtreemass", "body_invweight0", "dof_invweight0", "actuator_acc0")
+        kept = self.state_dict()
+        with self._in_turn():
+            sizes = dict.fromkeys([*fields, *derived], self._worlds)
+            self._model = mujoco_warp.put_model(self.model, batch_sizes=sizes)
+            for name, values in fields.items():
+                getattr(self._model, name).assign(values.astype("float32"))
+            mujoco_warp.set_const(self._model, self._data)
+            # A first step compiles the kernels, which cannot happen while capturing.
+            mujoco_warp.step(self._model, self._data)
+        self.load_state_dict(kept)
+        self._graph = None
+
+    def step(self) -> None:
+        with self._in_turn():
+            if self._stream is None:
+                mujoco_warp.step(self._model, self._data)
+                return
+            if self._graph is None:
+                with wp.ScopedCapture() as capture:
+                    mujoco_warp.step(self._model, self._data)
+                self._graph = capture.graph
+            wp.capture_launch(self._graph)
+
+    @contextlib.contextmanager
+    def _in_turn(self) -> Iterator[None]:
+        """Warp's work waits for torch's, and torch's for Warp's, on the device and not the host."""
+        if self._stream is None:
+            with wp.ScopedDevice(self._warp_device):
+                yield
+            return
+        ours, theirs = wp.stream_to_torch(self._stream), torch.cuda.current_stream(self._device)
+        ours.wait_stream(theirs)
+        with wp.ScopedStream(self._stream, sync_enter=False):
+            yield
+        theirs.wait_stream(ours)

@@ -1,0 +1,98 @@
+import dataclasses
+import shutil
+from pathlib import Path
+
+import pytest
+
+from helpers import ROOT, assert_identical, pretrained, realward, result_of
+from realward import catalogue, checkpoints
+from realward_hardware.manifest import Manifest
+from realward_sim.twins.crazyflie_airframes import AIRFRAMES
+
+
+@pytest.mark.parametrize("airframe", AIRFRAMES)
+def test_the_pretrained_crazyflie_flies_each_published_airframe(airframe):
+    words = [f"twin.airframe={airframe}", "twin.delay=0.015", "mission.laps=1", "out=flight"]
+    assert realward("rehearse", "policy=crazyflie", *words) == 0
+    metrics = result_of("flight")["metrics"]
+    assert metrics["hover_error"] < 0.05
+    assert metrics["tracking_error"] < 0.12
+
+
+@pytest.mark.parametrize(
+    ("override", "reason"),
+    [
+        ("twin.payload=0.05", "It never took off."),
+        ("twin.delay=0.3", "The supervisor stopped the flight"),
+        ("mission.limits.fence_radius=0.6", "outside the geofence"),
+        ("mission.limits.fence_height=0.001", "Arming was refused"),
+        ("mission.pass_marks.tracking_error=0.001", "above the pass mark"),
+    ],
+)
+def test_a_bad_flight_fails_with_its_reason(override, reason, capsys):
+    assert realward("rehearse", "policy=crazyflie", "mission.laps=1", override, "out=flight") == 1
+    assert reason in capsys.readouterr().err
+    assert not result_of("flight")["passed"]
+    assert reason in Path("flight/report.html").read_text()
+
+
+def test_an_untrained_run_is_exported_and_fails(trained_run):
+    assert realward("rehearse", f"policy={trained_run}", "out=flight") == 1
+    assert result_of("flight")["failures"]
+
+
+def test_an_unknown_twin_or_an_altered_bundle(refused):
+    assert "mujoco" in refused("rehearse", "policy=crazyflie", "twin=gazebo")
+    shutil.copytree(pretrained("crazyflie"), "bundle")
+    with Path("bundle/policy.onnx").open("ab") as file:
+        file.write(b"\0")
+    for verb in ("eval", "export", "rehearse"):
+        assert "policy.onnx is truncated or altered" in refused(verb, "policy=bundle")
+
+
+def test_eval_applies_overrides_and_repeats_itself(refused):
+    def score(out, *words):
+        brief = ["episodes=20", "task.figure_eight_period=2", "task.episode_seconds=3"]
+        assert realward("eval", "policy=crazyflie", *brief, *words, f"out={out}") == 0
+        return result_of(out)["metrics"]
+
+    first = score("a")
+    assert first == score("b")
+    assert first != score("c", "seed=1")
+    assert score("d", "robot.delay=[0.2,0.2]")["hover_error"] > 3 * first["hover_error"]
+    assert "100 Hz" in refused("eval", "policy=crazyflie", "task.rate_hz=50")
+
+
+def test_text_from_users_and_bundles_stays_text(monkeypatch):
+    monkeypatch.setenv("SECRET", "hunter2")
+    folder = Path(shutil.copytree(pretrained("crazyflie"), "<script>alert(1)"))
+    manifest = Manifest.read(folder)
+    manifest.provenance["config"]["robot"]["name"] = "${oc.env:SECRET}"
+    dataclasses.replace(manifest).write(folder)
+    words = ["episodes=1", "task.episode_seconds=0.1", "task.figure_eight_period=1", "out=scored"]
+    assert realward("eval", f"policy={folder}", *words) == 0
+    page = Path("scored/report.html").read_text()
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+    assert "http" not in page.partition("data:")[0]
+    assert result_of("scored")["config"]["robot"]["name"] == "${oc.env:SECRET}"
+
+
+@pytest.mark.parametrize("name", catalogue.pretrained())
+def test_every_pretrained_bundle_passes_its_rehearsal(name):
+    legged = Manifest.read(pretrained(name)).robot_family == "legged"
+    words = ["mission.episodes=2", "mission.seconds=10"] if legged else ["mission.laps=1"]
+    assert realward("rehearse", f"policy={name}", *words, "out=rehearsal") == 0
+
+
+def test_files_of_format_version_1_open_and_resume():
+    """The fixtures stand for users' stored files: add to them, and never write them again."""
+    stored = ROOT / "tests/fixtures/v1"
+    assert realward("eval", f"policy={stored / 'bundle'}", "out=scored") == 0
+    (checkpoint,) = stored.glob("*.safetensors")
+    assert realward("train", f"resume={checkpoint}", "out=same") == 0
+    resumed = checkpoints.load(checkpoints.in_run(Path("same"))[-1])
+    assert_identical(resumed["learner"], checkpoints.load(checkpoint)["learner"])
+    hover = [result_of(folder)["metrics"]["hover_error"] for folder in ("scored", "same")]
+    assert hover[0] == pytest.approx(hover[1], rel=1e-3)
+    assert realward("train", "resume=same", "steps=64") == 0
