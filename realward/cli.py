@@ -1,6 +1,7 @@
 """The entry point. It imports a workflow only to run it, so that help is instant."""
 
 import argparse
+import errno
 import importlib
 import logging
 import sys
@@ -19,6 +20,14 @@ VERBS = {
     "list": ("listing", "show the experiments, config options and pretrained bundles"),
     "doctor": ("doctor", "show what this machine can run, and how to get the rest"),
 }
+_BAD_PATH = (
+    errno.EACCES,
+    errno.EISDIR,
+    errno.ELOOP,
+    errno.ENAMETOOLONG,
+    errno.ENOTDIR,
+    errno.EROFS,
+)
 
 
 def _keys_of(verb: str) -> str | None:
@@ -87,7 +96,7 @@ def run(arguments: Sequence[str]) -> int:
         return error.exit_status
     except OSError as error:
         print(f"realward {verb}: {error}", file=sys.stderr)
-        return 2 if isinstance(error, PermissionError) else 1
+        return 2 if error.errno in _BAD_PATH else 1
     except KeyboardInterrupt as stop:
         print(f"realward {verb}: {str(stop) or 'Interrupted.'}", file=sys.stderr)
         return int(getattr(stop, "exit_status", 130))

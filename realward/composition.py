@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import hydra
@@ -15,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from realward_hardware.errors import InputError, suggest
+from realward_hardware.paths import user_path
 
 CONFIG_MODULE = "realward.configs"
 PATH_KEYS = {"out", "policy", "resume", "robot.model", "twin.model", "task.terrain.scan"}
@@ -56,13 +56,15 @@ def prepared(overrides: Sequence[str], config_dir: str | None = None) -> list[st
         key, equals, value = word.partition("=")
         if not equals and not word.startswith("~"):
             raise InputError(f"{word!r} is not of the form key=value.")
+        if key.lstrip("~") in ("experiment", *EXPERIMENT_GROUPS) and value in ("", "null"):
+            raise InputError(f"{word} leaves out a part that is needed. See: realward list")
         if key.lstrip("+") in PATH_KEYS and value != "null":
             if not _as_typed(value):
                 raise InputError(f"{key}= is empty. Give it a path.")
             word = f"{key}={quoted(_as_typed(value))}"
         words.append(word)
     if config_dir is not None:
-        folder = Path(config_dir).expanduser().resolve()
+        folder = user_path(config_dir).resolve()
         if not folder.is_dir():
             raise InputError(f"--config-dir {config_dir}: there is no such folder.")
         words.append(f"hydra.searchpath=[{quoted(f'file://{folder}')}]")
@@ -87,7 +89,10 @@ def offer_stored(experiment: Mapping[str, Any]) -> None:
 
 
 def compose(verb: str, overrides: Sequence[str], config_dir: str | None = None) -> dict[str, Any]:
-    words = prepared(overrides, config_dir)
+    return compose_prepared(verb, prepared(overrides, config_dir))
+
+
+def compose_prepared(verb: str, words: Sequence[str]) -> dict[str, Any]:
     with plain_errors(verb, words):
         config = _compose(verb, words)
         return resolved(config, config.hydra.runtime.choices)
@@ -130,7 +135,10 @@ def plain_errors(verb: str, words: Sequence[str]) -> Iterator[None]:
 def _explained(error: Exception, verb: str, words: Sequence[str]) -> str:
     text = str(error).strip()
     if unknown := re.match(r"Could not override '([^']+)'", text):
-        return f"There is no key {unknown[1]!r}. {_nearest_key(unknown[1], verb, words)}"
+        advice = _nearest_key(unknown[1], verb, words)
+        if advice == suggest(unknown[1], [unknown[1]]):  # it exists, but a key inside it does not
+            return f"{unknown[1]} lacks a key that was given. To add one, write +{unknown[1]}=..."
+        return f"There is no key {unknown[1]!r}. {advice}"
     if ambiguous := re.match(r"Ambiguous value for argument '(.*)'", text):
         return f"{ambiguous[1]} has several values. Write a list as [a,b], or add --multirun."
     return " ".join(line.strip() for line in text.splitlines()[:2])

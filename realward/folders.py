@@ -11,6 +11,7 @@ from pathlib import Path
 import filelock
 
 from realward_hardware.errors import InputError
+from realward_hardware.paths import user_path
 
 LOCK = ".lock"
 
@@ -22,7 +23,7 @@ def choose_folder(out: str | None, label: str) -> Path:
         base = f"{stamp}-{re.sub(r'[^A-Za-z0-9_-]+', '_', label)[:60]}"
         names = (f"{base}-{n}" if n > 1 else base for n in itertools.count(1))
         return next(path for name in names if not (path := Path("runs", name)).exists())
-    folder = Path(out).expanduser()
+    folder = user_path(out)
     _require_unused(folder)
     return folder
 

@@ -15,6 +15,7 @@ from realward_hardware.bundle import Bundle
 from realward_hardware.channels import NEXT_STATE, STATE, Array, require_channels
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.manifest import MANIFEST, Manifest
+from realward_hardware.paths import user_path
 from realward_hardware.runtime import checked_network
 from realward_policies.policy import Policy, PolicyController
 from realward_sim.interfaces import Controller, EnvSpec, Tensors
@@ -54,7 +55,7 @@ def open_policy(overrides: Sequence[str]) -> Source:
             f"({', '.join(pretrained())})."
         )
     registry.load_plugins(plugins_in(overrides))
-    path = Path(name).expanduser()
+    path = user_path(name)
     is_run = (
         path.is_file() or (path / checkpoints.FOLDER).is_dir() or (path / "config.yaml").exists()
     )

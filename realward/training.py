@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import math
+import shlex
 import signal
 import sys
 import threading
@@ -63,6 +64,7 @@ class Training:
         self.curve: list[list[float]] = []  # environment steps and mean episode return
         self._nan_level = 0.0
         self._saved_steps: int | None = None
+        self._stored_config: StateTree | None = None
         if experiment.features.symmetric and not self.policy.symmetric:
             _note("This robot or task has no mirror image, so features.symmetric has no effect.")
         if not self.env.has_final_observation:
@@ -88,6 +90,7 @@ class Training:
         self.learner.load_state_dict(state["learner"])
         self.train_seconds, self.curve = state["train_seconds"], state["curve"]
         self._nan_level = state["nan_level"]
+        self._stored_config = state["experiment"]
         if not self.env.can_save_state:
             _note("This engine cannot restore its worlds, so new episodes start from here.")
         if state["threads"] != torch.get_num_threads():
@@ -103,8 +106,13 @@ class Training:
 
     def _loop(self, folder: Path, signals: list[int]) -> None:
         total, every = self.experiment.steps, self.experiment.checkpoint_every
-        if checkpoints.path_for(folder, self.env_steps).exists():
-            self._saved_steps = self.env_steps
+        if self._stored_config is not None:
+            same = self._stored_config == self.experiment.to_json()
+            if same and checkpoints.path_for(folder, self.env_steps).exists():
+                self._saved_steps = self.env_steps
+            self._save(
+                folder
+            )  # so that a kill loses neither a new `steps` nor a new folder's start
         with contextlib.closing(TrainingLog(folder, self.env_steps, total)) as log:
             began = time.perf_counter() - self.train_seconds
             while self.env_steps < total and not signals:
@@ -166,7 +174,8 @@ def _way_back(folder: Path) -> str:
     saved = checkpoints.in_run(folder)
     if not saved:
         return "No checkpoint has been written yet."
-    return f"The checkpoint {saved[-1]} is kept. To go on: realward train resume={folder}"
+    words = shlex.quote(f"resume={folder}")
+    return f"The checkpoint {saved[-1]} is kept. To go on: realward train {words}"
 
 
 def _note(text: str) -> None:

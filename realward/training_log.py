@@ -23,6 +23,7 @@ class TrainingLog:
         self._write(file_version="brain.Event:2")
         # Tells TensorBoard to drop what a killed run logged after the checkpoint that it resumes.
         self._write(step=env_steps + 1, session_log=SessionLog(status=SessionLog.START))
+        self._total = total_steps
         self._bar = tqdm(
             total=total_steps,
             initial=min(env_steps, total_steps),
@@ -40,7 +41,7 @@ class TrainingLog:
             text = "return {:.4g}, length {:.0f}"
             text = text.format(figures["episode/return"], figures["episode/length"])
             self._bar.set_postfix_str(text, refresh=False)
-        self._bar.update(min(env_steps, self._bar.total) - self._bar.n)
+        self._bar.update(min(env_steps, self._total) - self._bar.n)
 
     def close(self) -> None:
         self._bar.close()

@@ -11,6 +11,7 @@ figure_eight_period: 5.5      # s; for evaluation only
 start:                        # uniform within ± these, around the target
   position: 0.3               # m
   angle: 0.8                  # rad, about any axis
+  heading: 4.5                # rad of further yaw; small values are likelier
   velocity: 0.7               # m/s
   angular_velocity: 1.0       # rad/s
   rotor_speed: [0.3, 0.8]     # share of the range

@@ -8,6 +8,7 @@ max_error: 0.6
 start:
   position: 0.2
   angle: 1.5707963
+  heading: 0.0
   velocity: 1.0
   angular_velocity: 1.0
   rotor_speed: [0.5, 0.5]

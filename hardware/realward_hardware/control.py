@@ -42,5 +42,8 @@ class ControlLoop:
         supervisor.observe(readings)
         usable = supervisor.readings()
         if supervisor.armed and all(channel.name in usable for channel in self.manifest.inputs):
-            supervisor.command(self._policy.step(usable))
+            try:
+                supervisor.command(self._policy.step(usable))
+            except Exception as error:  # whatever broke, the motors need their safe command
+                supervisor.report(Fault("policy", f"the policy failed: {error}"))
         return supervisor.tick()

@@ -1,7 +1,7 @@
 """A quadrotor's rehearsal: take-off, hover, figure-eight and landing."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -79,7 +79,10 @@ class FlightMission(Mission):
         contacts = np.flatnonzero(log["on_floor"])
         touchdowns = contacts[contacts > airborne[0]] if len(airborne) else []
 
-        metrics = {"seconds": flight.twin.time, "max_tilt": max(map(tilt, log["orientation"]))}
+        metrics: dict[str, Any] = {
+            "seconds": flight.twin.time,
+            "max_tilt": max(map(tilt, log["orientation"])),
+        }
         if len(eight):  # and so the hover was completed
             metrics["hover_error"] = hover[-round(SETTLED_SECONDS * flight.rate_hz) :].mean()
             metrics["tracking_error"] = np.sqrt(np.square(eight).mean())

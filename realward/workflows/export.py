@@ -80,7 +80,7 @@ def prepare(source: sources.Source, seed: int, c: bool | Literal["auto"]) -> Exp
         files, reference = {NETWORK: to_onnx(source.content)}, check.torch_graph(source.content)
         runners["onnx"] = check.GraphRunner(Network(files[NETWORK], manifest), manifest.state_size)
 
-    found = Evaluation({"check_steps": check.STEPS, "tolerance": TOLERANCE})
+    found = Evaluation({"tolerance": TOLERANCE})
     try:
         if c:
             c_files, runner = _c_format(files[NETWORK], manifest)
@@ -94,7 +94,7 @@ def prepare(source: sources.Source, seed: int, c: bool | Literal["auto"]) -> Exp
     for name, candidate in runners.items():
         env = task.make_env(1, seed_for("export", seed))
         comparison = check.compare(candidate, reference, env, manifest)
-        found.metrics[f"{name}_error"] = comparison.error
+        found.metrics.update({"check_steps": check.STEPS, f"{name}_error": comparison.error})
         files.setdefault(TEST_VECTORS, _packed(comparison))
         if comparison.error > TOLERANCE:
             found.failures.append(

@@ -9,7 +9,9 @@ from pathlib import Path
 from unittest import mock
 
 import hydra
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
 from realward import composition, folders, results
@@ -29,6 +31,10 @@ def run(overrides: Sequence[str], config_dir: str | None) -> None:
     if composition.value_of("resume", overrides):
         raise InputError("resume= continues one run, so it does not go with --multirun.")
     words = composition.prepared(overrides, config_dir)
+    with composition.plain_errors("train", words):
+        jobs = BasicSweeper.split_arguments(OverridesParser.create().parse_overrides(words), None)
+    for job in jobs[0]:  # one bad value refuses the sweep before anything is written
+        train.settings_of(composition.compose_prepared("train", job))
     with folders.new_folder(composition.value_of("out", overrides), "sweep") as folder:
         sweep_dir = f"hydra.sweep.dir={composition.quoted(str(folder.resolve()))}"
         # Hydra's launchers are reached only through its own command line.

@@ -13,6 +13,7 @@ from realward import checkpoints, composition, folders, registry, results, sourc
 from realward.experiment import Experiment, seed_for, typed
 from realward.training import Training, deferred_signals
 from realward_hardware.errors import InputError
+from realward_hardware.paths import user_path
 from realward_policies.policy import PolicyController
 from realward_sim.interfaces import Plot, Series, Settings
 
@@ -39,7 +40,7 @@ def run(overrides: Sequence[str], multirun: bool = False, config_dir: str | None
 
         sweep.run(overrides, config_dir)
     elif resume := composition.value_of("resume", overrides):
-        _resume(Path(resume).expanduser(), overrides, config_dir)
+        _resume(user_path(resume), overrides, config_dir)
     else:
         start(*settings_of(composition.compose("train", overrides, config_dir)))
 
@@ -61,7 +62,7 @@ def _resume(path: Path, overrides: Sequence[str], config_dir: str | None) -> Non
     if not path.exists():
         raise InputError(f"resume={path}: there is no such run.")
     out = composition.value_of("out", overrides)
-    in_place = path.is_dir() and (out is None or Path(out).expanduser().resolve() == path.resolve())
+    in_place = path.is_dir() and (out is None or user_path(out).resolve() == path.resolve())
     with folders.held(path) if in_place else contextlib.nullcontext():
         registry.load_plugins(sources.plugins_in(overrides))
         unsaved = path.is_dir() and not checkpoints.in_run(path)
@@ -77,6 +78,10 @@ def _resume(path: Path, overrides: Sequence[str], config_dir: str | None) -> Non
         training = Training(experiment)
         if state:
             training.load_state_dict(state)
+        if before.steps != experiment.steps < training.env_steps:
+            raise InputError(
+                f"steps={experiment.steps} is fewer than the {training.env_steps:,} done."
+            )
         print(f"Resuming from step {training.env_steps:,} of {experiment.steps:,}.")
         label = f"train-{experiment.name}"
         _complete(
@@ -108,6 +113,8 @@ def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 def _require_same_run(before: Experiment, after: Experiment) -> None:
     old, new = (dict(_leaves(experiment.to_json())) for experiment in (before, after))
     for key in old | new:
+        if key == "device" and old[key].startswith("cuda") and new[key].startswith("cuda"):
+            continue  # random streams carry over between GPUs, but not to a CPU
         if key not in RESUME_MAY_CHANGE and old.get(key) != new.get(key):
             raise InputError(
                 f"A resumed run cannot change {'experiment' if key == 'name' else key} from "
@@ -125,6 +132,9 @@ def _complete(
             folder = stack.enter_context(output)
             text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
             folders.write_atomically(folder / CONFIG, text.encode())
+            for name in (results.RESULT, results.REPORT):  # they describe a shorter run
+                if training.env_steps < experiment.steps:
+                    (folder / name).unlink(missing_ok=True)
             print(f"Training {experiment.name} on {training.device} in {folder}", flush=True)
             training.run(folder, signals)
         evaluation = training.task.evaluate(

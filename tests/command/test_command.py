@@ -77,6 +77,11 @@ def test_doctor_warns_of_both_packages(tmp_path, monkeypatch, capsys):
         ("steps=[1", "Cannot read"),
         ("resume=nowhere", "no such run"),
         ("out=", "empty"),
+        ("task=null", "needed"),
+        ("out=" + "x" * 300, "too long"),
+        ("resume=~nobody-here/run", "no such run"),
+        ("features.actor.position_error.minus=orientation", "wrong shape"),
+        ("features.actor.rotation_matrix={channel:position}", "write +features"),
         ("--config-dir=nowhere", "no such folder"),
     ],
 )

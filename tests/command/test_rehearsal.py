@@ -36,6 +36,11 @@ def test_a_bad_flight_fails_with_its_reason(override, reason, capsys):
     assert reason in Path("flight/report.html").read_text()
 
 
+def test_the_pretrained_crazyflie_takes_off_facing_backwards():
+    words = ["twin.start_yaw=3.1", "mission.laps=1", "out=flight"]
+    assert realward("rehearse", "policy=crazyflie", *words) == 0
+
+
 def test_an_untrained_run_is_exported_and_fails(trained_run):
     assert realward("rehearse", f"policy={trained_run}", "out=flight") == 1
     assert result_of("flight")["failures"]

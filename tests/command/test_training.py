@@ -110,6 +110,17 @@ def test_a_resumed_run_may_be_longer_but_not_different(run, refused):
     ]
 
 
+def test_a_longer_run_remembers_its_new_length_through_a_kill(run, monkeypatch, refused):
+    assert "fewer than the 512" in refused("train", f"resume={run}", "steps=128")
+    with monkeypatch.context() as patch:
+        patch.setattr(QuadrotorEnv, "step", lambda *_: sys.exit("killed"))
+        with pytest.raises(SystemExit):
+            realward("train", f"resume={run}", "steps=768")
+    assert not (run / "result.json").exists()
+    assert realward("train", f"resume={run}") == 0
+    assert result_of(run)["metrics"]["env_steps"] == 768
+
+
 def test_a_full_disk_keeps_the_previous_checkpoint_and_says_so(run, monkeypatch, capsys):
     before, real_fsync = checkpoints.in_run(run), os.fsync
 

@@ -139,6 +139,17 @@ def test_a_bundle_is_refused_for_another_robot_or_rotor_order(folder):
         connect(dataclasses.replace(quadrotor("crazyflie", 0.15), outputs=(shuffled,)))
 
 
+def test_a_policy_that_raises_still_leaves_a_safe_command(folder, monkeypatch):
+    robot, guards = quadrotor("crazyflie", 0.15), QuadrotorSafeguards(FlightLimits())
+    loop = ControlLoop(Bundle.load(folder), robot, guards, TIMING, clock=float)
+    readings = {c.name: np.zeros(c.shape) for c in robot.inputs} | {"orientation": np.eye(4)[0]}
+    loop.step(readings)
+    assert loop.arm() == []
+    monkeypatch.setattr(PolicyRunner, "step", lambda *_: 1 / 0)
+    assert not loop.step(readings)["rotor_thrust"].any()
+    assert "division by zero" in loop.supervisor.faults[0].message
+
+
 def test_the_robot_side_runs_a_bundle_without_torch_or_a_simulator(folder):
     script = """
 import sys

@@ -24,6 +24,9 @@ BAD_READINGS = {
     "tumbled": ({"orientation": np.array([0.6, 0.0, 0.8, 0.0])}, "tilt", False),
     "fast": ({"linear_velocity": np.array([3.0, 3.0, 0.0])}, "speed", True),
     "far": ({"position": np.array([2.5, -2.5, 1.0])}, "geofence", True),
+    "far target": ({"target_position": np.array([100.0, 0.0, 1.0])}, "geofence", True),
+    "under the floor": ({"position": np.array([0.0, 0.0, -5.0])}, "geofence", False),
+    "ragged": ({"position": [0, 0, [1]]}, "invalid", False),
     "high": ({"position": np.array([0.0, 0.0, 2.6])}, "geofence", True),
 }
 
@@ -107,6 +110,15 @@ def test_silence_stops_it_just_after_the_age_limit(silent):
     thrust = rig.step(**{silent: {}})
     assert rig.supervisor.faults[0].kind == "stale"
     assert thrust.any() == (silent == "command")  # it lands without the policy, not without sensors
+
+
+@pytest.mark.parametrize("mode", [Mode.RAMP, Mode.ACTIVE])
+def test_a_stall_of_the_whole_loop_is_noticed_though_fresh_values_follow(mode):
+    rig = Rig().bring_to(mode)
+    rig.now += 5
+    rig.step()
+    assert rig.supervisor.mode is Mode.SAFE_STOP
+    assert rig.supervisor.faults[0].kind == "stale"
 
 
 def test_a_policy_that_never_answers_stops_it():

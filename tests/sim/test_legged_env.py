@@ -86,6 +86,36 @@ def test_each_worlds_feet_carry_its_own_mass(name):
     )
 
 
+@pytest.mark.parametrize("sim", ["mujoco", "mujoco_warp"])
+def test_each_randomised_quantity_reaches_the_physics(sim):
+    """World 0 is the reference, and each other world differs from it in one draw."""
+    changes = {"friction": 0.05, "foot_softness": 1, "added_mass": 0.2, "link_mass": 1.1}
+    changes |= {"centre_of_mass": 0.08, "stiffness": 1.2, "damping": 2, "joint_damping": 2}
+    env, _ = make(len(changes) + 3, *CALM, f"sim={sim}")
+    state = env.state_dict()
+    for values in state["draws"].values():
+        values[:] = values[0].clone()
+    state["draws"]["foot_softness"][:] = state["draws"]["delay"][:] = 0
+    for world, (name, value) in enumerate([*changes.items(), ("delay", 0.02)], 2):
+        state["draws"][name][world] = value
+    state["engine"]["qpos"][:] = state["engine"]["qpos"][0].clone()
+    env.load_state_dict(state)
+    for index in range(12):
+        joints = env.step(wiggle(env, index)).observation["joint_position"]
+    differences = (joints - joints[0]).abs().amax(dim=1)
+    assert differences[1] < 1e-5
+    assert differences[2:].min() > 2e-3
+
+
+def test_a_spike_within_a_control_step_counts_against_a_limit():
+    env, _ = make(1, *CALM, "task.randomisation.delay=[0,0]", "task.randomisation.stiffness=[1,1]")
+    env.engine.qpos[0, 2] = 2.0  # in the air, so that the joint moves at once
+    command = standing(env)
+    command["joint_target"][0, 2] -= 1.0
+    assert env.step(command).constraints[0, 2] == pytest.approx(30 * 1.0 - 16, abs=1e-3)
+    assert env.engine.sensordata[0, 40 + 2].abs() < 25
+
+
 def test_delay_weights_equal_hand_worked_numbers():
     weights = randomisation.delay_weights(
         np.array([0, 0.004, 0.015, 0.02]), experiment("experiment=go2").task
@@ -149,6 +179,8 @@ def test_the_declared_mirror_is_a_symmetry_of_the_physics(name):
         seen = env.step(
             {"joint_target": torch.stack([target, reflect["joint_target"](target)])}
         ).observation
+    linear, angular = env.spec.mirrors["base_velocity"], env.spec.mirrors["angular_velocity"]
+    assert env.spec.mirrors["velocity_command"].sign == (*linear.sign[:2], angular.sign[2])
     for channel in reflect.keys() - {"joint_target", "velocity_command"}:
         tolerance = 0.1 if channel == "joint_velocity" else 0.02
         np.testing.assert_allclose(

@@ -148,6 +148,66 @@ def test_an_arm_is_locked_and_carried(caplog):
     assert "locked: arm0, arm1" in caplog.text
 
 
+def within_base(text, addition):
+    return text.replace("<freejoint/>", f"<freejoint/>{addition}")
+
+
+def with_assets(text, assets):
+    return text.replace("<worldbody>", f"<asset>{assets}</asset><worldbody>")
+
+
+def under_a_frame(attributes):
+    """The free joint is on an empty body, and the trunk is fixed to that."""
+    root = f'<body pos="0 0 1"><freejoint/><body name="base" {attributes}>'
+    text = GO2.replace("<freejoint/>", "").replace('<body name="base" pos="0 0 0.45">', root)
+    return text.replace("</worldbody>", "</body></worldbody>")
+
+
+VISUAL = '<geom type="mesh" mesh="m" contype="0" conaffinity="0"/>'
+FOOT = 'type="sphere" size="0.022"'
+PAIRS = "".join(f'<pair geom1="{leg}_foot" geom2="floor"/>' for leg in ("FL", "FR", "RL", "RR"))
+ALIKE = {
+    "base_footprint": under_a_frame('pos="0 0 0.3"'),
+    "unreadable mesh": with_assets(within_base(GO2, VISUAL), '<mesh name="m" file="lfs.stl"/>'),
+    "roller feet": GO2.replace(FOOT, 'type="cylinder" size="0.022 0.02" zaxis="0 1 0"'),
+    "feet by pairs": GO2.replace(FOOT, f'{FOOT} contype="0" conaffinity="0"').replace(
+        "</worldbody>",
+        f'<geom name="floor" type="plane" size="0 0 1"/></worldbody><contact>{PAIRS}</contact>',
+    ),
+    "nested includes": '<mujoco><include file="parts/outer.xml"/></mujoco>',
+}
+
+
+@pytest.mark.parametrize("name", ALIKE)
+def test_other_ways_to_write_the_robot_read_the_same(name):
+    written("version https://git-lfs.example/spec/v1", "lfs.stl")
+    Path("parts").mkdir()
+    written('<mujoco><include file="parts/inner.xml"/></mujoco>', "parts/outer.xml")
+    written(GO2, "parts/inner.xml")
+    robot, plain = load(written(ALIKE[name])), load("go2")
+    assert robot.height == pytest.approx(plain.height, abs=1e-3)
+    np.testing.assert_allclose(robot.pose, plain.pose, atol=2e-3)
+    assert robot.mirror == plain.mirror
+
+
+@pytest.mark.parametrize("turn", ["0 0 1.5707963", "0 0 3.1415927", "1.5707963 0 0"])
+def test_a_robot_that_faces_any_way_in_its_file_is_turned_round(turn):
+    text = under_a_frame(f'euler="{turn}"').replace(
+        "<freejoint/>", '<freejoint/><geom size="0.01" mass="1"/>'
+    )
+    robot = load(written(text))
+    assert [joint.name for joint in robot.skeleton.joints] == GO2_JOINTS
+    np.testing.assert_allclose(robot.pose, load("go2").pose, atol=2e-3)
+
+
+def test_a_joint_without_a_motor_is_locked_when_the_others_have_one():
+    motors = "".join(f'<motor joint="{name}"/>' for name in GO2_JOINTS)
+    sprung = r'<body><joint name="\1_ankle" stiffness="9"/>\g<0></body>'
+    text = re.sub(r'<geom name="(\w+)_foot"[^>]*>', sprung, GO2)
+    robot = load(written(text.replace("</mujoco>", f"<actuator>{motors}</actuator></mujoco>")))
+    assert [joint.name for joint in robot.skeleton.joints] == GO2_JOINTS
+
+
 def test_a_lopsided_robot_has_no_mirror():
     assert load(written(GO2.replace('pos="0.1934 0.0465 0"', 'pos="0.25 0.0465 0"'))).mirror is None
 
@@ -207,6 +267,13 @@ def test_files_as_people_save_them_read_the_same(text, encoding):
         (GO2[:3000], "not well-formed XML"),
         ("", "not well-formed XML"),
         (GO2.replace('axis="1 0 0"', 'axes="1 0 0"'), "axes"),
+        (
+            with_assets(
+                within_base(GO2, f"<body>{VISUAL}</body>"), '<mesh name="m" file="no.stl"/>'
+            ),
+            "mass from the mesh",
+        ),
+        ('<mujoco><include file="robot.xml"/></mujoco>', "include itself"),
         ("<sdf/>", "neither MJCF nor URDF"),
         ('<robot><xacro:leg name="a"/></robot>', "xacro"),
         ('<!DOCTYPE m [<!ENTITY a "b">]><mujoco/>', "entities"),

@@ -1,4 +1,5 @@
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -158,8 +159,8 @@ def test_one_second_of_the_same_commands_agrees_with_mujoco(name):
     ("module", "kernel"), [(dynamics, "step_dynamics"), (kernels, "step_worlds")]
 )
 def test_the_kernels_compile_for_cuda(module, kernel, tmp_path):
-    if not wp.get_cuda_supported_archs():
-        pytest.skip("this build of Warp has no CUDA compiler")
+    if sys.platform == "darwin":
+        pytest.skip("Warp has no CUDA compiler on macOS")
     wp.compile_aot_module(module, arch=80, module_dir=tmp_path, use_ptx=True)
     (ptx,) = tmp_path.rglob("*.ptx")
     assert f".entry {kernel}" in ptx.read_text()

@@ -74,6 +74,33 @@ def test_every_world_has_its_own_airframe_within_the_ranges():
         assert high - 0.01 * (high - low) < values.max() <= high + 1e-8
 
 
+def test_every_draw_is_independent_of_every_other():
+    env, _ = make(8000, "task.start.guided_share=0", "robot.lag_down=[0.15,0.26]")
+    worlds, (seen, frame) = env.worlds, (env.reset(), "vehicle.airframe")
+    names = (
+        "mass arm torque_per_thrust max_thrust idle_share linear_share lag_up lag_down delay drag"
+    )
+    gain, inertia = worlds[f"{frame}.thrust_gain"], worlds[f"{frame}.inertia"]
+    columns = [worlds[f"{frame}.{name}"] for name in names.split()]
+    columns += [gain[:, 0] / gain[:, 1], gain[:, 2] / gain[:, 3], inertia[:, 0]]
+    columns += [
+        inertia[:, 1:] / inertia[:, :1],
+        worlds["path.phase"],
+        worlds["path.frequency"][:, 0],
+    ]
+    columns += [seen[name] for name in ("disturbance_force", "disturbance_torque")]
+    columns += [seen["true_angular_velocity"], seen["true_orientation"], seen["rotor_speed"][:, 0]]
+    columns += [seen["true_position"] - seen["target_position"]]
+    columns += [seen["true_linear_velocity"] - seen["target_velocity"]]
+    columns = [column.clone() for column in columns]
+    for _ in range(2):  # sensor noise, also from one step to the next
+        seen = env.step(hover(env)).observation
+        noisy = ("position", "linear_velocity", "angular_velocity")
+        columns += [seen[name] - seen[f"true_{name}"] for name in noisy]
+    correlation = torch.column_stack(columns).T.corrcoef()
+    assert (correlation - torch.eye(len(correlation))).abs().max() < 0.06
+
+
 def test_a_failure_and_a_time_limit_are_told_apart_and_keep_their_last_observation():
     env, _ = make(2, "task.episode_seconds=0.05")
     for _ in range(4):

@@ -40,6 +40,7 @@ def save(name, points, mesh=False, **options):
 def assert_is_the_surface(path, unit="auto", up="auto"):
     heights = scanned_terrain(path, unit, up).heights[40:-40, 40:-40]
     assert np.abs(np.subtract(heights.shape, SHAPE)).max() <= 2
+    assert np.ptp(heights) < 0.41
     probes = heights[[10, 110, 10], [20, 20, 70]]
     np.testing.assert_allclose(probes - probes[0], [0, 0.25, 0.1], atol=0.01)
 
@@ -78,8 +79,31 @@ def test_holes_strays_missing_points_a_ceiling_and_map_coordinates_do_no_harm():
     points = points[np.linalg.norm(points[:, :2] - [3, 1.5], axis=1) > 0.3]
     noise = [[np.nan] * 3, [900, 2, 0], [1, 1, -40]]
     assert_is_the_surface(
-        save("a.ply", np.vstack([points, points + [0, 0, 1], noise]) + [5e5, 4e6, 90])
+        save("a.ply", np.vstack([points, surface() + [0, 0, 1.5], noise]) + [5e5, 4e6, 90])
     )
+
+
+def quads(name, *rectangles):
+    """Level rectangles (x0, x1, y0, y1, z); each faces up if its ranges run the same way."""
+    lines = []
+    for x0, x1, y0, y1, z in rectangles:
+        lines += [f"v {x} {y} {z}" for x, y in ((x0, y0), (x1, y0), (x1, y1), (x0, y1))]
+        lines.append("f -4 -3 -2 -1")
+    Path(name).write_text("\n".join(lines))
+    return scanned_terrain(Path(name), "m", "z").heights[42:-42, 42:-42]
+
+
+@pytest.mark.parametrize("other", [2.4, -1.0], ids=["ceiling", "underside"])
+def test_a_mesh_of_a_few_quads_gives_its_floor(other):
+    heights = quads("a.obj", (0, 13, 0, 9, 0), (1, 2, 1, 2, 0.1), (13, 0, 0, 9, other))
+    assert heights.shape == (257, 177)
+    assert np.ptp(heights) == pytest.approx(0.1, abs=1e-4)
+
+
+def test_a_cloud_of_four_corners_is_refused():
+    path = save("a.ply", np.array([[0, 0, 0], [5, 0, 0], [0, 5, 0], [5, 5, 0.0]]))
+    with pytest.raises(InputError, match="no level place"):
+        scanned_terrain(path, "auto", "auto")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -12,6 +12,7 @@ from realward_hardware.safety.supervisor import Fault, Timing
 
 TIMING = Timing(max_input_age=0.05, max_command_age=0.05, ramp=0.1)
 ESTIMATE = tuple(channel for channel in INPUTS if not channel.name.startswith("target"))
+FENCE_DEPTH = -0.3  # m: further below the floor, the estimate or the target must be wrong
 MOTORS_OFF = {"rotor_thrust": np.zeros(4, np.float32)}
 
 # The lander's gains are low enough for the slowest published Crazyflie rotors.
@@ -52,10 +53,11 @@ class QuadrotorSafeguards:
             speed = np.linalg.norm(readings["linear_velocity"].astype(float))
             if speed > limits.max_speed:
                 yield Fault("speed", f"speed is {speed:.2f} m/s (limit {limits.max_speed:g})")
-        if "position" in readings:
-            x, y, z = readings["position"].astype(float)
-            if np.hypot(x, y) > limits.fence_radius or z > limits.fence_height:
-                yield Fault("geofence", f"({x:.2f}, {y:.2f}, {z:.2f}) m is outside the geofence")
+        for name in ("position", "target_position"):
+            x, y, z = readings[name].astype(float) if name in readings else (0, 0, 0)
+            if np.hypot(x, y) > limits.fence_radius or not FENCE_DEPTH <= z <= limits.fence_height:
+                where = f"{name} ({x:.2f}, {y:.2f}, {z:.2f}) m"
+                yield Fault("geofence", f"{where} is outside the geofence")
 
     def passive(self, readings: Values) -> Values:
         self._cut = True

@@ -78,13 +78,19 @@ class _Latest:
 
     def receive(self, values: Values, now: float) -> list[Fault]:
         for name in self.channels.keys() & values.keys():
-            value = np.array(values[name])
+            try:
+                value = np.array(values[name])
+            except ValueError:  # a ragged list
+                value = np.array(None)
             if problem := _problem(self.channels[name], value):
                 self._invalid[name] = Fault("invalid", f"{name} {problem}")
             else:
                 self._invalid.pop(name, None)
                 self._values[name] = value, now
         return list(self._invalid.values())
+
+    def overdue(self, now: float) -> list[Fault]:
+        return [fault for fault in self.judge(now)[1] if fault.kind != "invalid"]
 
     def judge(self, now: float) -> tuple[dict[str, Array], list[Fault]]:
         """The usable values, and what is wrong with the rest."""
@@ -149,12 +155,14 @@ class Supervisor:
         return list(self._faults.values())
 
     def observe(self, readings: Values) -> None:
-        """A bad value stops the robot even if a good one follows before the next tick."""
+        """A bad value or a gap stops the robot even if good values follow before the next tick."""
+        self._stop_if_stale()
         faults = self._inputs.receive(readings, self._clock())
         if self.armed:
             self._stop(faults)
 
     def command(self, commands: Values) -> None:
+        self._stop_if_stale()
         if self.armed:
             self._stop(self._commands.receive(commands, self._clock()))
 
@@ -181,14 +189,17 @@ class Supervisor:
     def estop(self) -> None:
         self._stop([Fault("estop", "the emergency stop was pressed")])
 
+    def report(self, fault: Fault) -> None:
+        """Stop for a fault that was found elsewhere, such as a policy that raised an error."""
+        if self._mode is not Mode.PASSIVE:
+            self._stop([fault])
+
     def tick(self) -> dict[str, Array]:
         """The command for the motors now: always finite, and within the channels' limits."""
         now = self._clock()
         readings, faults = self._check_inputs(now)
         commands, command_faults = self._commands.judge(now)
-        if self.armed:
-            waiting = now - self._armed_at <= self._timing.max_command_age  # for the first command
-            faults += [f for f in command_faults if not (waiting and f.kind == "silent")]
+        self._stop_if_stale()
         if self._mode is not Mode.PASSIVE:
             self._stop(faults)
 
@@ -202,6 +213,13 @@ class Supervisor:
             self._mode = Mode.RAMP if share < 1 else Mode.ACTIVE
             chosen = self._safeguards.drive(share, self._at_arming, self._clipped(commands))
         return self._clipped(chosen)
+
+    def _stop_if_stale(self) -> None:
+        if self.armed:
+            now = self._clock()
+            waiting = now - self._armed_at <= self._timing.max_command_age  # for the first command
+            late = self._inputs.overdue(now) + self._commands.overdue(now)
+            self._stop([fault for fault in late if not (waiting and fault.kind == "silent")])
 
     def _clipped(self, commands: Values) -> dict[str, Array]:
         channels = self._commands.channels

@@ -1,6 +1,7 @@
 """Steps an environment through a policy's first and last stage, for any learner."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -70,7 +71,8 @@ class Interaction:
 
     def statistics(self) -> dict[str, float]:
         """Means since the last call, leaving out NaN steps and the episodes that they ended."""
-        sums, self._sums = {name: value.tolist() for name, value in self._sums.items()}, {}
+        sums: dict[str, Any] = {name: value.tolist() for name, value in self._sums.items()}
+        self._sums = {}
         if not sums:
             return {}
         self.nan_resets += round(sums.pop("invalid"))

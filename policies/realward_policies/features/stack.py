@@ -36,7 +36,12 @@ class Features(nn.Module):
         example = {
             c.name: torch.zeros(1, *c.shape, dtype=getattr(torch, c.dtype)) for c in self.channels
         }
-        parts, _ = self._evaluate(example, torch.zeros(1, self.memory_size))
+        try:
+            parts, _ = self._evaluate(example, torch.zeros(1, self.memory_size))
+        except (IndexError, RuntimeError) as error:
+            raise InputError(
+                f"A term of {where} was given a channel of the wrong shape: {error}"
+            ) from None
         self.size = sum(part.shape[1] for part in parts)
 
     def mirror(self) -> Mirror:

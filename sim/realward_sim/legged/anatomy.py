@@ -61,7 +61,10 @@ def _base_of(model: mujoco.MjModel, name: str | None) -> int:
             "called world that it is fixed to (URDF)."
         )
     if name is None:  # a scene may also hold loose objects
-        return int(max(free, key=lambda body: np.sum(model.body_rootid[model.jnt_bodyid] == body)))
+        root = max(free, key=lambda body: np.sum(model.body_rootid[model.jnt_bodyid] == body))
+        trunk = int(np.where(model.body_weldid == root, model.body_mass, 0).argmax())
+        # A root with next to no mass is only a frame, such as ROS's base_footprint.
+        return trunk if model.body_mass[root] < 0.01 * model.body_mass[trunk] else int(root)
     names = {model.body(b).name: b for b in range(model.nbody) if model.body_weldid[b] in free}
     if name not in names:
         raise InputError(f"robot.base={name} is not a floating body. {suggest(name, names)}")
@@ -77,6 +80,12 @@ def _leg_chains(
         for joint in np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE).tolist()
         if model.body_rootid[model.jnt_bodyid[joint]] == model.body_rootid[base]
     ]
+    driven = model.actuator_trnid[model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT, 0]
+    everything = hinges
+    if model.neq or model.ntendon:
+        _log.warning("Warning: the model's equality constraints and tendons are left out.")
+    if chosen is None and len(driven):  # a joint with no motor is a spring, not a degree of control
+        hinges = [joint for joint in hinges if joint in driven]
     if chosen is not None:
         names = {model.joint(joint).name: joint for joint in hinges}
         if unknown := [name for name in chosen if name not in names]:
@@ -104,13 +113,13 @@ def _leg_chains(
             f"it should have {count} legs, each a chain of two or more hinges from the base, but "
             f"{len(legs)} were found. List the legs' joints in robot.joints=[...]."
         )
-    if locked := [model.joint(j).name for j in hinges if not any(j in leg for leg in legs)]:
-        _log.warning("Warning: joints outside the legs are locked: %s.", ", ".join(locked))
+    if locked := [model.joint(j).name for j in everything if not any(j in leg for leg in legs)]:
+        _log.warning("Warning: joints that drive no leg are locked: %s.", ", ".join(locked))
     return legs
 
 
 def _direction(name: str) -> Array:
-    return np.eye(3)["xyz".index(name[-1])] * (-1 if name[0] == "-" else 1)  # type: ignore[no-any-return]
+    return np.eye(3)["xyz".index(name[-1])] * (-1 if name[0] == "-" else 1)
 
 
 def _upright_frame(
@@ -128,8 +137,11 @@ def _upright_frame(
         up = -up if (ends - hips).mean(axis=0) @ up > 0 else up
     if forward_name:
         forward = _direction(forward_name)
-    elif not up[2]:
-        forward = np.eye(3)[np.where(up == 0, spread, -1).argmax()]
+    else:
+        # Knees turn about the sideways axis. Where they do not, x is forward unless it is up.
+        knees = np.abs([parts.axis(chain[-1]) for chain in chains]).mean(axis=0)
+        sideways = knees if len(chains) > 2 and knees.max() > 0.9 else np.array([0, 0.5, 0.4])
+        forward = np.eye(3)[np.where(up == 0, sideways, 2).argmin()]
         named_front = [bool(_FRONT.search(parts.joint_name(chain[0]))) for chain in chains]
         if any(named_front) and (hips[named_front].mean(axis=0) - hips.mean(axis=0)) @ forward < 0:
             forward = -forward
@@ -145,7 +157,7 @@ def _upright_frame(
 
 
 def _mark_feet(links: list[Link], legs: list[list[int]], names: Sequence[str] | None) -> None:
-    known = {shape.name for leg in legs for shape in links[leg[-1]].shapes} - {""}
+    known = {n for leg in legs for shape in links[leg[-1]].shapes for n in shape.names} - {""}
     if unknown := [name for name in names or () if name not in known]:
         raise InputError(
             f"robot.feet: the legs' last links have no collision shape called {unknown[0]!r}. "
@@ -153,7 +165,7 @@ def _mark_feet(links: list[Link], legs: list[list[int]], names: Sequence[str] | 
         )
     for leg in legs:
         link = links[leg[-1]]
-        candidates = [shape for shape in link.shapes if names is None or shape.name in names]
+        candidates = [s for s in link.shapes if names is None or set(s.names) & set(names)]
         if not candidates:
             assert link.joint is not None
             raise InputError(
@@ -174,6 +186,9 @@ def _tip(link: Link, shapes: list[Shape]) -> Shape:
         if shape.type == "sphere":
             return shape.position
         longest = int(shape.size.argmax()) if shape.type == "box" else 2
+        outward = shape.position - link.origin
+        if abs(shape.rotation[:, longest] @ outward) < 0.5 * np.linalg.norm(outward):
+            return shape.position  # a roller or a flat sole, lying across the shin
         reach = shape.rotation[:, longest] * shape.size[longest if shape.type == "box" else 1]
         ends = shape.position + reach, shape.position - reach
         return max(ends, key=lambda end: float(np.linalg.norm(end - link.origin)))
@@ -186,4 +201,6 @@ def _tip(link: Link, shapes: list[Shape]) -> Shape:
     if shape.type == "sphere":
         return shape
     radius = shape.size[0] if shape.type == "capsule" else FOOT_RADIUS * distance(shape)
+    if far_end(shape) is shape.position:
+        radius = shape.size.min() if shape.type == "box" else shape.size[0]
     return Shape("sphere", np.array([radius]), far_end(shape), np.eye(3), shape.contact)

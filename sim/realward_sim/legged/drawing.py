@@ -68,11 +68,14 @@ def _gait_plot(
     window = min(len(speed), round(GAIT_SECONDS * rate_hz))
     sums = np.convolve(speed, np.ones(window), "valid").round(3)
     first = len(sums) - 1 - int(sums[::-1].argmax())
-    steps = np.arange(first, first + window)
-    feet = np.array([_in_world(log, i, skeleton.feet(log["joint_position"][i])) for i in steps])
+    window_steps = range(first, first + window)
+    feet = np.array(
+        [_in_world(log, i, skeleton.feet(log["joint_position"][i])) for i in window_steps]
+    )
     heights = feet[..., 2] - height_at(feet) - skeleton.sole(skeleton.legs[0])[1]
+    time = np.array(window_steps) / rate_hz
     names = ("FL", "FR", "RL", "RR") if len(skeleton.legs) == 4 else ("left", "right")
-    series = [Series(name, steps / rate_hz, heights[:, i]) for i, name in enumerate(names)]
+    series = [Series(name, time, heights[:, i]) for i, name in enumerate(names)]
     return Plot("Foot height", "time (s)", "m above the ground", series)
 
 

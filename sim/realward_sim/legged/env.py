@@ -14,7 +14,7 @@ from realward_sim.interfaces import Env, StateTree, Step, Tensors
 from realward_sim.legged import randomisation
 from realward_sim.legged.ground import Ground
 from realward_sim.legged.mjcf import training_model
-from realward_sim.legged.rewards import CONSTRAINED, REWARDS, Motion
+from realward_sim.legged.rewards import REWARDS, Motion
 from realward_sim.legged.robot import LeggedRobot
 from realward_sim.legged.sensors import legged_spec, rotation_matrices
 from realward_sim.legged.settings import Walking
@@ -95,9 +95,11 @@ class LeggedEnv(Env):
         applied = target.nan_to_num().clamp(*self._limits)
         change = applied - state["targets"][:, 0]
         state["targets"] = torch.cat([applied[:, None], state["targets"][:, :-1]], dim=1)
+        loads = []
         for weights in self._delay:
             engine.ctrl.copy_((weights[..., None] * state["targets"]).sum(dim=1))
             engine.step()
+            loads.append(self._beyond_limits())
         state["step"] += 1
 
         after = torch.cat([engine.qpos, engine.qvel, target, engine.sensordata / RUNAWAY], dim=1)
@@ -115,10 +117,8 @@ class LeggedEnv(Env):
         truncated = over & ~fell & ~invalid
         terms = torch.stack([REWARDS[name](motion) for name in self.reward_names], dim=1)
         terms = terms.masked_fill((fell | invalid)[:, None], 0.0)
-        excess = [CONSTRAINED[name](motion) - limit for name, limit in task.limits.items()]
-        constraints = (
-            torch.cat(excess, dim=1).masked_fill(invalid[:, None], 0.0) if excess else None
-        )
+        worst = torch.stack(loads).amax(dim=0).masked_fill(invalid[:, None], 0.0)
+        constraints = worst if self.has_constraints else None
         metrics = {"velocity_error": motion.velocity_error, "yaw_rate_error": motion.yaw_rate_error}
         metrics["slip_speed"] = (motion.foot_speed * motion.touching).mean(dim=1)
         if len(self._terrain.starts) > 1:
@@ -178,6 +178,17 @@ class LeggedEnv(Env):
         self._delay = self._tensor(randomisation.delay_weights(draws["delay"], self._task))
         self._parameters = self._tensor(randomisation.summary(draws))
 
+    def _beyond_limits(self) -> Tensor:
+        """(worlds, constraints) for the last physics step."""
+        sensed, legs = self.engine.sensordata, len(self._phases)
+        loads = {
+            "torque": sensed[:, 10 * legs :],
+            "joint_speed": self.engine.qvel[:, 6:],
+            "foot_force": sensed[:, 9 * legs : 10 * legs],
+        }
+        excess = [loads[name].float().abs() - limit for name, limit in self._task.limits.items()]
+        return torch.cat(excess, dim=1) if excess else sensed[:, :0]
+
     def _motion(self, target_change: Tensor) -> tuple[Motion, Tensor]:
         """Also returns the base's height above the ground."""
         robot, gait, ground, state = self._robot, self._task.gait, self._ground, self._state
@@ -201,9 +212,7 @@ class LeggedEnv(Env):
             joint_velocity=qvel[:, 6:],
             beyond_soft_limit=(joints - joints.clamp(*self._soft)).abs(),
             target_change=target_change,
-            torque=torque,
             torque_share=torque / (robot.weight * robot.height),
-            foot_force=force,
             touching=(force > TOUCH_SHARE * robot.weight).float(),
             foot_speed=torch.linalg.vector_norm(foot_velocity[..., :2], dim=2),
             foot_clearance=clearance / (gait.swing_height * robot.height),

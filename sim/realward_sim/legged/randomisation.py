@@ -24,7 +24,8 @@ SUMMARY = (
 
 def draw(ranges: Randomisation, links: int, worlds: int, seed: int) -> dict[str, Array]:
     random = np.random.default_rng(seed)
-    draws = {name: random.uniform(*getattr(ranges, name), worlds) for name in SUMMARY}
+    bounds: dict[str, tuple[float, float]] = ranges.model_dump()
+    draws = {name: random.uniform(*bounds[name], worlds) for name in SUMMARY}
     draws["link_mass"] = random.uniform(*ranges.link_mass, (worlds, links))
     draws["centre_of_mass"] = ranges.centre_of_mass * random.uniform(-1, 1, (worlds, 3))
     return draws

@@ -22,9 +22,7 @@ class Motion:
     joint_velocity: Tensor
     beyond_soft_limit: Tensor  # rad
     target_change: Tensor  # rad since the last step
-    torque: Tensor  # N m
     torque_share: Tensor  # of weight times standing height
-    foot_force: Tensor  # N
     touching: Tensor  # (worlds, legs): 1 or 0
     foot_speed: Tensor  # m/s, horizontal
     foot_clearance: Tensor  # in swing heights, above nearby ground
@@ -69,9 +67,5 @@ REWARDS: dict[str, Callable[[Motion], Tensor]] = {
     "fidget": lambda m: m.standing * m.joint_velocity.abs().mean(dim=1),
 }
 
-# Each is compared, joint by joint or foot by foot, with the limit of the same name in the config.
-CONSTRAINED: dict[str, Callable[[Motion], Tensor]] = {
-    "torque": lambda m: m.torque.abs(),
-    "joint_speed": lambda m: m.joint_velocity.abs(),
-    "foot_force": lambda m: m.foot_force,
-}
+# A limit holds for every joint or foot, on every physics step.
+LIMITS = ("torque", "joint_speed", "foot_force")

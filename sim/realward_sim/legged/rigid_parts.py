@@ -36,6 +36,9 @@ class Parts:
     def anchor(self, joint: int) -> Array:
         return self._point(self._data.xanchor[joint])
 
+    def axis(self, joint: int) -> Array:
+        return self._frame @ self._data.xaxis[joint]
+
     def joint_name(self, joint: int) -> str:
         return str(self._model.joint(joint).name or f"joint_{joint}")
 
@@ -67,7 +70,7 @@ class Parts:
         low, high = model.jnt_range[joint].tolist()
         return Joint(
             self.joint_name(joint),
-            self._frame @ self._data.xaxis[joint],
+            self.axis(joint),
             (low, high) if model.jnt_limited[joint] else None,
             self._torque_limit(joint),
             *(
@@ -94,6 +97,7 @@ class Parts:
         """A mesh or an ellipsoid becomes its bounding box."""
         model, shapes = self._model, []
         collides = (model.geom_contype | model.geom_conaffinity) > 0
+        collides[np.concatenate([model.pair_geom1, model.pair_geom2])] = True
         for geom in np.flatnonzero(np.isin(model.geom_bodyid, bodies) & collides).tolist():
             rotation = self._frame @ self._data.geom_xmat[geom].reshape(3, 3)
             position, size = self._point(self._data.geom_xpos[geom]), model.geom_size[geom]
@@ -102,8 +106,8 @@ class Parts:
                 position, size = position + rotation @ box[:3], box[3:]
             kind, sizes = _PRIMITIVES.get(int(model.geom_type[geom]), ("box", 3))
             contact = {key: getattr(model, f"geom_{key}")[geom].tolist() for key in _CONTACT}
-            name = model.geom(geom).name or model.body(model.geom_bodyid[geom]).name
-            shapes.append(Shape(kind, size[:sizes].copy(), position, rotation, contact, name))
+            names = model.geom(geom).name, model.body(model.geom_bodyid[geom]).name
+            shapes.append(Shape(kind, size[:sizes].copy(), position, rotation, contact, names))
         return shapes
 
     def _masses(

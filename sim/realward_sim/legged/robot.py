@@ -13,6 +13,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, field_validator
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
+from realward_hardware.paths import user_path
 from realward_hardware.robots import Robot
 from realward_hardware.robots.legged import legged
 from realward_hardware.robots.quadrotor import GRAVITY
@@ -71,7 +72,7 @@ class LeggedSettings(Component):
     @field_validator("model")
     @classmethod
     def _from_any_folder(cls, model: str) -> str:
-        return model if model in BUILT_IN else str(Path(model).expanduser().absolute())
+        return model if model in BUILT_IN else str(user_path(model).absolute())
 
     @property
     def robot_name(self) -> str:

@@ -18,6 +18,7 @@ except ImportError as error:
 METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 MIN_SIDE, MAX_SIDE = 2.0, 100.0  # m
 HEADROOM = 0.5  # m: points this far above a cell's lowest are overhead, or a wall
+CLIFF = 1.0  # m
 MARGIN = 2.0  # m over which the scan's rim is extended, so that no robot walks off the world
 START_CELLS, START_RELIEF, MAX_STARTS = 8, 0.25, 4096  # a start is near level 8 cells each way
 _log = logging.getLogger(__name__)
@@ -25,7 +26,8 @@ _log = logging.getLogger(__name__)
 
 def scanned_terrain(path: Path, unit: str, up: str) -> Terrain:
     points, triangles = read_scan(path)
-    extent = np.ptp(np.percentile(points, [0.5, 99.5], axis=0), axis=0)  # blind to stray points
+    is_mesh = len(triangles) > 0
+    extent = np.ptp(_bounds(points, is_mesh), axis=0)
     up = _up_axis(path, extent) if up == "auto" else up
     axis = "xyz".index(up[-1])
     sign = -1.0 if up[0] == "-" else 1.0
@@ -41,7 +43,8 @@ def scanned_terrain(path: Path, unit: str, up: str) -> Terrain:
         )
     _log.warning("%s: taken as %s with %s up, so %.1f by %.1f m.", path.name, unit, up, *sides)
     points = (points - np.median(points, axis=0)) * METRES_PER[unit]
-    heights = _mesh_heights(points, triangles) if len(triangles) else _cloud_heights(points)
+    heights = _mesh_heights(points, triangles) if is_mesh else _cloud_heights(points)
+    heights = _without_overhead(heights)
     starts = _level_places(heights)
     if not len(starts):
         raise InputError(f"{path} has no level place, 0.8 m across, on which a robot could start.")
@@ -72,9 +75,14 @@ def _unit(path: Path, side: float) -> str:
     )
 
 
-def _grid(points: Array) -> tuple[Array, tuple[int, int]]:
-    """The corner and the size of a grid over the points, leaving out far strays."""
-    low, high = np.percentile(points[:, :2], [0.5, 99.5], axis=0)
+def _bounds(points: Array, is_mesh: bool) -> Array:
+    """A cloud's leave out stray points. A mesh may span most of its area with a few corners."""
+    return np.percentile(points, [0, 100] if is_mesh else [0.5, 99.5], axis=0)
+
+
+def _grid(points: Array, is_mesh: bool) -> tuple[Array, tuple[int, int]]:
+    """The corner and the size of a grid over the points."""
+    low, high = _bounds(points[:, :2], is_mesh)
     near = ((points[:, :2] > low - 1) & (points[:, :2] < high + 1)).all(axis=1)
     corner = points[near, :2].min(axis=0)
     rows, columns = (np.ptp(points[near, :2], axis=0) / CELL + 1.5).astype(int).tolist()
@@ -82,33 +90,56 @@ def _grid(points: Array) -> tuple[Array, tuple[int, int]]:
 
 
 def _mesh_heights(points: Array, triangles: Array) -> Array:
-    """The topmost surface in each cell; NaN over holes."""
-    corner, shape = _grid(points)
+    """Casts rays down through the mesh. A face that looks down is an underside or a ceiling."""
+    corner, shape = _grid(points, is_mesh=True)
+    sides = points[triangles[:, 1:]] - points[triangles[:, :1]]
+    upward = np.cross(sides[:, 0], sides[:, 1])[:, 2]
+    # A mesh whose faces were wound at will, or all the other way, tells nothing by them.
+    if upward.clip(min=0).sum() > 0.9 * (-upward).clip(min=0).sum() and _wound_alike(triangles):
+        triangles = triangles[upward > 0]
     scene = open3d.t.geometry.RaycastingScene()
-    scene.add_triangles(
-        open3d.core.Tensor(points.astype(np.float32)),
-        open3d.core.Tensor(triangles.astype(np.uint32)),
-    )
+    scene.add_triangles(_as_tensor(points), open3d.core.Tensor(triangles.astype(np.uint32)))
     top, rays = points[:, 2].max() + 1, np.zeros((*shape, 6), np.float32)
     rays[..., :2] = corner + CELL * np.indices(shape).transpose(1, 2, 0)
     rays[..., 2], rays[..., 5] = top, -1
-    depth = scene.cast_rays(open3d.core.Tensor(rays))["t_hit"].numpy()
-    return np.where(np.isfinite(depth), top - depth, np.nan)
+    hits = scene.list_intersections(_as_tensor(rays.reshape(-1, 6)))
+    cells = np.unravel_index(hits["ray_ids"].numpy().astype(int), shape)
+    return _ground(shape, cells, top - hits["t_hit"].numpy())
+
+
+def _wound_alike(triangles: Array) -> bool:
+    """Neighbouring faces of one winding run along their shared edge in opposite directions."""
+    edges = triangles.astype(np.int64) << 32 | np.roll(triangles, 1, axis=1)
+    return bool(len(np.unique(edges)) > 0.95 * edges.size)
 
 
 def _cloud_heights(points: Array) -> Array:
-    """The highest point in each cell that is not overhead; NaN where there is none."""
     cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points))
     cloud, _ = cloud.voxel_down_sample(CELL / 2).remove_statistical_outlier(12, 4.0)
     points = np.asarray(cloud.points)
-    corner, shape = _grid(points)
+    if not len(points):
+        return np.full((1, 1), np.nan)
+    corner, shape = _grid(points, is_mesh=False)
     cells = np.round((points[:, :2] - corner) / CELL).astype(int)
     inside = ((cells >= 0) & (cells < shape)).all(axis=1)
-    where, z = tuple(cells[inside].T), points[inside, 2]
+    return _ground(shape, tuple(cells[inside].T), points[inside, 2])
+
+
+def _ground(shape: tuple[int, int], cells: tuple[Array, ...], z: Array) -> Array:
+    """The highest point in each cell that is not overhead; NaN where there is none."""
     lowest, highest = np.full(shape, np.inf), np.full(shape, -np.inf)
-    np.minimum.at(lowest, where, z)
-    np.maximum.at(highest, where, np.where(z < lowest[where] + HEADROOM, z, -np.inf))
+    np.minimum.at(lowest, cells, z)
+    np.maximum.at(highest, cells, np.where(z < lowest[cells] + HEADROOM, z, -np.inf))
     return np.where(np.isfinite(highest), highest, np.nan)
+
+
+def _without_overhead(heights: Array) -> Array:
+    """Where the floor was missed, a ceiling shows through: far above a 45 degree climb to it."""
+    reachable = np.nan_to_num(heights, nan=np.inf)
+    for _ in range(4):  # from each side in turn
+        climb = CELL * np.arange(len(reachable))[:, None]
+        reachable = np.rot90(np.minimum.accumulate(reachable - climb) + climb)
+    return np.where(heights < reachable + CLIFF, heights, np.nan)
 
 
 def _filled(heights: Array) -> Array:
@@ -123,8 +154,8 @@ def _filled(heights: Array) -> Array:
     return heights
 
 
-def _as_tensor(cells: Array) -> object:
-    return open3d.core.Tensor(np.ascontiguousarray(cells, np.float32))
+def _as_tensor(values: Array) -> object:
+    return open3d.core.Tensor(np.ascontiguousarray(values, np.float32))
 
 
 def _level_places(heights: Array) -> Array:

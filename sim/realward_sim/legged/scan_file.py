@@ -3,6 +3,7 @@
 import codecs
 import re
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,8 @@ def read_scan(path: Path) -> tuple[Array, Array]:
     content = _plain(path.read_bytes())
     _require_whole(path, suffix, content)
     points, triangles = _parse(path, suffix, content)
-    finite = np.isfinite(points).all(axis=1)  # depth cameras mark missing points with NaN
+    # Depth cameras mark missing points with NaN.
+    finite = np.asarray(np.isfinite(points).all(axis=1))
     if finite.sum() < 3:
         raise InputError(
             f"The scan {path} is empty, or is not a readable {suffix[1:].upper()} file."
@@ -64,6 +66,12 @@ def _require_whole(path: Path, suffix: str, content: bytes) -> None:
         raise InputError(f"The scan {path} is cut off: it declares {int(declared[1]):,} points.")
 
 
+def _as_triangles(face: re.Match[bytes]) -> bytes:
+    """Open3D drops an OBJ's faces of more than three corners."""
+    first, *rest = face[1].partition(b"#")[0].split() or [b""]
+    return b"\n".join(b"f %s %s %s" % (first, a, b) for a, b in pairwise(rest))
+
+
 def _parse(path: Path, suffix: str, content: bytes) -> tuple[Array, Array]:
     import open3d
 
@@ -71,6 +79,8 @@ def _parse(path: Path, suffix: str, content: bytes) -> tuple[Array, Array]:
     if suffix == ".obj" and not re.search(rb"^f\s", content, re.MULTILINE):
         # Open3D reads an OBJ only as a mesh, but its bare points are an XYZ file.
         suffix, content = ".xyz", b"\n".join(re.findall(rb"^v\s+(.*)$", content, re.MULTILINE))
+    if suffix == ".obj":
+        content = re.sub(rb"^f\s+(.*)$", _as_triangles, content, flags=re.MULTILINE)
     has_faces = suffix == ".obj" or re.search(rb"^element face +[1-9]", content[:65536], re.M)
     complaints: list[str] = []
     with tempfile.TemporaryDirectory(prefix="realward-scan-") as folder:

@@ -13,7 +13,7 @@ from pydantic import (
 
 from realward_hardware.errors import suggest
 from realward_sim.interfaces import Range, Settings
-from realward_sim.legged.rewards import CONSTRAINED, REWARDS
+from realward_sim.legged.rewards import LIMITS, REWARDS
 from realward_sim.legged.terrain import TerrainSettings
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -84,7 +84,7 @@ class Walking(Settings):
     @field_validator("reward", "limits")
     @classmethod
     def _known_terms(cls, values: dict[str, float], info: ValidationInfo) -> dict[str, float]:
-        known = REWARDS if info.field_name == "reward" else CONSTRAINED
+        known = REWARDS if info.field_name == "reward" else LIMITS
         if unknown := [name for name in values if name not in known]:
             raise ValueError(f"there is no term {unknown[0]!r}. {suggest(unknown[0], known)[:-1]}")
         return values

@@ -23,7 +23,7 @@ class Shape:
     position: Array
     rotation: Array
     contact: Mapping[str, Any]  # MuJoCo's geom attributes
-    name: str = ""
+    names: tuple[str, ...] = ()  # its own, and its body's
     is_foot: bool = False
 
 

@@ -25,7 +25,12 @@ def standing_pose(skeleton: Skeleton) -> Array:
     """The file's first keyframe if the robot stands in it; else each foot under its thigh."""
     keyframe = skeleton.keyframe
     reach = min(_reach(skeleton, leg) for leg in skeleton.legs)
+    if reach < 1e-3:
+        raise InputError("No standing pose was found: the legs point sideways. Give robot.pose.")
     if keyframe is not None:
+        keyframe = keyframe.clip(
+            *np.array([j.limits or (-np.inf, np.inf) for j in skeleton.joints]).T
+        )
         hips = np.array([skeleton.links[leg[0]].origin[2] for leg in skeleton.legs])
         drop = (hips - skeleton.feet(keyframe)[:, 2]) / reach
         if np.ptp(drop) < 0.1 and 0.55 < drop.mean() < 0.9:

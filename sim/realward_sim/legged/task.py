@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
+from realward_hardware.paths import user_path
 from realward_sim.interfaces import (
     Component,
     Controller,
@@ -42,7 +42,7 @@ class LeggedTaskSettings(TaskSettings, Walking):
         if self.terrain.scan is not None:
             from realward_sim.legged.scan import scanned_terrain
 
-            path = Path(self.terrain.scan).expanduser()
+            path = user_path(self.terrain.scan)
             scanned = scanned_terrain(path, self.terrain.scan_unit, self.terrain.scan_up)
         return LeggedTask(robot.load(), self, back_end_for(sim.kind, device), device, scanned)
 
@@ -92,6 +92,7 @@ class LeggedTask:
             for name in ("velocity_error", "yaw_rate_error", "slip_speed")
         }
         metrics |= {"fall_rate": sums["falls"] / episodes, "episodes": episodes}
+        metrics["mean_episode_seconds"] = sums["steps"] / episodes / self.settings.rate_hz
         if "violations" in sums:
             metrics["constraint_violations"] = round(sums["violations"])
             metrics["violation_rate"] = sums["violations"] / sums["steps"]

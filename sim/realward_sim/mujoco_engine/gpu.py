@@ -45,6 +45,7 @@ class WarpEngine(Engine):
         with self._in_turn():
             sizes = dict.fromkeys([*fields, *derived], self._worlds)
             self._model = mujoco_warp.put_model(self.model, batch_sizes=sizes)
+            self._hush_iteration_warnings()
             for name, values in fields.items():
                 getattr(self._model, name).assign(values.astype("float32"))
             mujoco_warp.set_const(self._model, self._data)
@@ -52,6 +53,11 @@ class WarpEngine(Engine):
             mujoco_warp.step(self._model, self._data)
         self.load_state_dict(kept)
         self._graph = None
+
+    def _hush_iteration_warnings(self) -> None:
+        """Models cap the solver's iterations on purpose. Full buffers still get their warning."""
+        capped = mujoco_warp.OverflowType.ITERATIONS | mujoco_warp.OverflowType.LS_ITERATIONS
+        self._model.opt.warn_overflow &= ~int(capped)
 
     def step(self) -> None:
         with self._in_turn():

@@ -1,8 +1,12 @@
-"""How a quadrotor episode begins: its airframe, disturbances, target path and starting state."""
+"""How a quadrotor episode begins: its airframe, disturbances, target path and starting state.
+
+Warp passes a random state by value, so a function that drew from its caller's would repeat the
+caller's next numbers. So functions take a seed, `wp.randi(rng)`, and make their own `stream`.
+"""
 
 import warp as wp
 
-from realward_sim.quadrotor.dynamics import Airframe, Vehicle
+from realward_sim.quadrotor.dynamics import Airframe, Vehicle, quaternion_product
 
 wp.set_module_options({"enable_backward": False})
 
@@ -59,6 +63,7 @@ class Draws:
     disturbance_torque: float
     start_position: float
     start_angle: float
+    start_heading: float
     start_velocity: float
     start_angular_velocity: float
     start_rotor_speed: wp.vec2
@@ -72,48 +77,59 @@ class Draws:
 
 
 @wp.func
-def uniform(rng: wp.uint32, bounds: wp.vec2) -> float:
-    return bounds[0] + (bounds[1] - bounds[0]) * wp.randf(rng)
+def stream(seed: int) -> wp.uint32:
+    return wp.rand_init(seed, 1)  # without the offset it would continue its parent's sequence
 
 
 @wp.func
-def uniform3(rng: wp.uint32, size: float) -> wp.vec3:
+def within(bounds: wp.vec2, share: float) -> float:
+    return bounds[0] + (bounds[1] - bounds[0]) * share
+
+
+@wp.func
+def uniform3(seed: int, size: float) -> wp.vec3:
+    rng = stream(seed)
     return size * wp.vec3(
         wp.randf(rng, -1.0, 1.0), wp.randf(rng, -1.0, 1.0), wp.randf(rng, -1.0, 1.0)
     )
 
 
 @wp.func
-def normal3(rng: wp.uint32, deviation: float) -> wp.vec3:
+def normal3(seed: int, deviation: float) -> wp.vec3:
+    rng = stream(seed)
     return deviation * wp.vec3(wp.randn(rng), wp.randn(rng), wp.randn(rng))
 
 
 @wp.func
-def draw_airframe(rng: wp.uint32, draws: Draws) -> Airframe:
+def draw_airframe(seed: int, draws: Draws) -> Airframe:
+    rng = stream(seed)
     frame = Airframe()
-    frame.mass = uniform(rng, draws.mass)
-    frame.inertia = uniform(rng, draws.inertia_xy) * wp.vec3(
-        1.0, uniform(rng, draws.inertia_y_over_x), uniform(rng, draws.inertia_z_over_x)
+    frame.mass = within(draws.mass, wp.randf(rng))
+    frame.inertia = within(draws.inertia_xy, wp.randf(rng)) * wp.vec3(
+        1.0,
+        within(draws.inertia_y_over_x, wp.randf(rng)),
+        within(draws.inertia_z_over_x, wp.randf(rng)),
     )
-    frame.arm = uniform(rng, draws.arm)
-    frame.torque_per_thrust = uniform(rng, draws.torque_per_thrust)
-    frame.max_thrust = uniform(rng, draws.max_thrust)
-    frame.idle_share = uniform(rng, draws.idle_share)
-    frame.linear_share = uniform(rng, draws.linear_share)
-    frame.lag_up = uniform(rng, draws.lag_up)
-    frame.lag_down = wp.max(frame.lag_up, uniform(rng, draws.lag_down))
-    frame.delay = uniform(rng, draws.delay)
-    frame.drag = wp.vec2(uniform(rng, draws.drag), uniform(rng, draws.drag))
+    frame.arm = within(draws.arm, wp.randf(rng))
+    frame.torque_per_thrust = within(draws.torque_per_thrust, wp.randf(rng))
+    frame.max_thrust = within(draws.max_thrust, wp.randf(rng))
+    frame.idle_share = within(draws.idle_share, wp.randf(rng))
+    frame.linear_share = within(draws.linear_share, wp.randf(rng))
+    frame.lag_up = within(draws.lag_up, wp.randf(rng))
+    frame.lag_down = wp.max(frame.lag_up, within(draws.lag_down, wp.randf(rng)))
+    frame.delay = within(draws.delay, wp.randf(rng))
+    frame.drag = wp.vec2(within(draws.drag, wp.randf(rng)), within(draws.drag, wp.randf(rng)))
     rotor_gain = wp.vec4()
     for rotor in range(4):
-        rotor_gain[rotor] = uniform(rng, draws.rotor_gain)
-    frame.thrust_gain = uniform(rng, draws.thrust_gain) * rotor_gain
+        rotor_gain[rotor] = within(draws.rotor_gain, wp.randf(rng))
+    frame.thrust_gain = within(draws.thrust_gain, wp.randf(rng)) * rotor_gain
     return frame
 
 
 @wp.func
-def draw_rotation(rng: wp.uint32, max_angle: float) -> wp.vec4:
+def draw_rotation(seed: int, max_angle: float) -> wp.vec4:
     """Uniform over the rotations of at most `max_angle`: the density of an angle is sin²(a/2)."""
+    rng = stream(seed)
     half = float(0.0)
     for _attempt in range(64):
         # Propose with density a², and accept by the ratio of the two.
@@ -125,18 +141,19 @@ def draw_rotation(rng: wp.uint32, max_angle: float) -> wp.vec4:
 
 
 @wp.func
-def draw_path(rng: wp.uint32, draws: Draws) -> Path:
+def draw_path(seed: int, draws: Draws) -> Path:
+    rng = stream(seed)
     if draws.use_fixed_path != 0:
         return draws.fixed_path
     amplitude = wp.vec3()
     frequency = wp.vec3()
     if wp.randf(rng) >= draws.paths_hover_share:
         for axis in range(3):
-            rate = uniform(rng, draws.paths_frequency)
+            rate = within(draws.paths_frequency, wp.randf(rng))
             peak_speed = wp.min(draws.paths_acceleration[axis] / rate, draws.paths_speed)
             amplitude[axis] = wp.randf(rng) * peak_speed / rate
             frequency[axis] = rate
-    return Path(amplitude, frequency, uniform3(rng, wp.pi), 0.0)
+    return Path(amplitude, frequency, uniform3(wp.randi(rng), wp.pi), 0.0)
 
 
 @wp.func
@@ -164,26 +181,33 @@ def target_at(path: Path, seconds: float) -> Target:
 
 
 @wp.func
-def begin_episode(rng: wp.uint32, draws: Draws, old: World, step_limit: int) -> World:
+def begin_episode(seed: int, draws: Draws, old: World, step_limit: int) -> World:
+    rng = stream(seed)
     world = World()
     world.random_stream = old.random_stream
     world.random_draws = old.random_draws
     world.step_limit = step_limit
-    world.path = draw_path(rng, draws)
+    world.path = draw_path(wp.randi(rng), draws)
     world.target = target_at(world.path, 0.0)
 
     vehicle = Vehicle()
-    vehicle.airframe = draw_airframe(rng, draws)
-    vehicle.force = normal3(rng, draws.disturbance_force)
-    vehicle.torque = normal3(rng, draws.disturbance_torque)
-    vehicle.rotor_speed = wp.vec4(uniform(rng, draws.start_rotor_speed))
+    vehicle.airframe = draw_airframe(wp.randi(rng), draws)
+    vehicle.force = normal3(wp.randi(rng), draws.disturbance_force)
+    vehicle.torque = normal3(wp.randi(rng), draws.disturbance_torque)
+    vehicle.rotor_speed = wp.vec4(within(draws.start_rotor_speed, wp.randf(rng)))
     vehicle.body.position = world.target.position
     vehicle.body.orientation = wp.vec4(1.0, 0.0, 0.0, 0.0)
     if wp.randf(rng) >= draws.start_guided_share:
-        vehicle.body.position = world.target.position + uniform3(rng, draws.start_position)
-        vehicle.body.orientation = draw_rotation(rng, draws.start_angle)
-    vehicle.body.velocity = world.target.velocity + uniform3(rng, draws.start_velocity)
-    vehicle.body.angular_velocity = uniform3(rng, draws.start_angular_velocity)
+        vehicle.body.position = world.target.position + uniform3(
+            wp.randi(rng), draws.start_position
+        )
+        half_yaw = 0.5 * draws.start_heading * wp.randf(rng, -1.0, 1.0) * wp.randf(rng)
+        vehicle.body.orientation = quaternion_product(
+            wp.vec4(wp.cos(half_yaw), 0.0, 0.0, wp.sin(half_yaw)),
+            draw_rotation(wp.randi(rng), draws.start_angle),
+        )
+    vehicle.body.velocity = world.target.velocity + uniform3(wp.randi(rng), draws.start_velocity)
+    vehicle.body.angular_velocity = uniform3(wp.randi(rng), draws.start_angular_velocity)
     world.vehicle = vehicle
     world.last_command = vehicle.rotor_speed
     return world

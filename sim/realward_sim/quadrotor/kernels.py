@@ -12,7 +12,7 @@ from realward_sim.quadrotor.dynamics import (
     rate_of_change,
     speed_for,
 )
-from realward_sim.quadrotor.episodes import Draws, World, begin_episode, normal3, target_at
+from realward_sim.quadrotor.episodes import Draws, World, begin_episode, normal3, stream, target_at
 from realward_sim.quadrotor.settings import RewardName
 
 wp.set_module_options({"enable_backward": False})
@@ -106,17 +106,20 @@ def is_finite(vehicle: Vehicle) -> bool:
 
 
 @wp.func
-def observe(rng: wp.uint32, world: World, rules: Rules) -> Observation:
+def observe(seed: int, world: World, rules: Rules) -> Observation:
+    rng = stream(seed)
     body = world.vehicle.body
     frame = world.vehicle.airframe
-    wobble = normal3(rng, 0.5 * rules.noise_orientation)
+    wobble = normal3(wp.randi(rng), 0.5 * rules.noise_orientation)
     seen = Observation()
-    seen.position = body.position + normal3(rng, rules.noise_position)
-    seen.linear_velocity = body.velocity + normal3(rng, rules.noise_velocity)
+    seen.position = body.position + normal3(wp.randi(rng), rules.noise_position)
+    seen.linear_velocity = body.velocity + normal3(wp.randi(rng), rules.noise_velocity)
     seen.orientation = wp.normalize(
         quaternion_product(body.orientation, wp.vec4(1.0, wobble[0], wobble[1], wobble[2]))
     )
-    seen.angular_velocity = body.angular_velocity + normal3(rng, rules.noise_angular_velocity)
+    seen.angular_velocity = body.angular_velocity + normal3(
+        wp.randi(rng), rules.noise_angular_velocity
+    )
     seen.target_position = world.target.position
     seen.target_velocity = world.target.velocity
     seen.target_acceleration = world.target.acceleration
@@ -177,10 +180,10 @@ def reset_worlds(
     limit = rules.episode_steps
     if stagger != 0:
         limit = wp.randi(rng, 1, limit + 1)
-    world = begin_episode(rng, draws, worlds[i], limit)
+    world = begin_episode(wp.randi(rng), draws, worlds[i], limit)
     world.random_draws = world.random_draws + 1
     fill(queues[i], world.last_command)
-    observations[i] = observe(rng, world, rules)
+    observations[i] = observe(wp.randi(rng), world, rules)
     worlds[i] = world
 
 
@@ -228,14 +231,14 @@ def step_worlds(
     if broken or failed:
         earned = RewardTerms()
 
-    final = observe(rng, world, rules)
+    final = observe(wp.randi(rng), world, rules)
     seen = final
     if broken or failed or timed_out:
         short = wp.randf(rng) < rules.short_episode_share
         limit = wp.where(short, rules.short_episode_steps, rules.episode_steps)
-        world = begin_episode(rng, draws, world, limit)
+        world = begin_episode(wp.randi(rng), draws, world, limit)
         fill(queue, world.last_command)
-        seen = observe(rng, world, rules)
+        seen = observe(wp.randi(rng), world, rules)
     if broken:
         final = seen
 

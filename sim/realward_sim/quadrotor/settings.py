@@ -60,6 +60,7 @@ class QuadrotorSettings(Component):
 class Start(Settings):
     position: NonNegativeFloat
     angle: Annotated[float, Field(ge=0, le=3.1416)]
+    heading: Annotated[float, Field(ge=0, le=6.2832)]
     velocity: NonNegativeFloat
     angular_velocity: NonNegativeFloat
     rotor_speed: Range[Share]

@@ -31,7 +31,13 @@ SUCCESS_ERROR = 0.10  # m
 LAPS = 2
 HOVER = {"amplitude": (0, 0, 0), "frequency": (0, 0, 0), "phase": (0, 0, 0), "ramp_seconds": 0}
 AT_REST = Start(
-    position=0, angle=0, velocity=0, angular_velocity=0, rotor_speed=(0.7, 0.7), guided_share=0
+    position=0,
+    angle=0,
+    heading=0,
+    velocity=0,
+    angular_velocity=0,
+    rotor_speed=(0.7, 0.7),
+    guided_share=0,
 )
 
 

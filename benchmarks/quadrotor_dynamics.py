@@ -1,0 +1,74 @@
+"""Bare quadrotor dynamics against the l2f package: one 10 ms RK4 step with rotor lag.
+
+Needs the bench extra. Takes overrides such as device=cuda or threads=1.
+"""
+
+import sys
+from collections.abc import Callable
+
+import l2f
+import numpy as np
+import torch
+from timing import rates, show
+
+from realward import composition
+from realward.experiment import Experiment, use_machine
+from realward.workflows.train import settings_of
+from realward_sim.quadrotor import dynamics
+from realward_sim.quadrotor.env import QuadrotorEnv
+from realward_sim.warp_engine import Records, WorldKernel
+
+WORLDS = 8192  # l2f's largest batch
+STEPS = 100  # between restarts, so that both fly ordinary states
+
+
+def ours(experiment: Experiment, device: torch.device) -> Callable[[], int]:
+    env = experiment.make_task(device).make_env(WORLDS, seed=0)
+    assert isinstance(env, QuadrotorEnv)
+    env.reset()
+    vehicles = Records(dynamics.Vehicle, WORLDS, device)
+    speeds = 0.6 + 0.1 * torch.rand(WORLDS, 4, device=device)
+    step = WorldKernel(dynamics.step_dynamics, WORLDS, device, (vehicles, speeds, 0.01))
+
+    def work() -> int:
+        vehicles.words.copy_(env.worlds["vehicle"])
+        for _ in range(STEPS):
+            step()
+        assert vehicles.words[0].isfinite().all()  # also waits for a GPU
+        return STEPS * WORLDS
+
+    return work
+
+
+def theirs(worlds: int) -> Callable[[], int]:
+    vector = getattr(l2f, f"vector{worlds}")
+    device, rng, env = l2f.Device(), vector.VectorRng(), vector.VectorEnvironment()
+    parameters, start = vector.VectorParameters(), vector.VectorState()
+    vector.initialize_rng(device, rng, 0)
+    vector.initialize_environment(device, env)
+    vector.sample_initial_parameters(device, env, parameters, rng)
+    vector.sample_initial_state(device, env, parameters, start, rng)
+    action = np.random.default_rng(0).uniform(0.2, 0.4, (worlds, 4)).astype(np.float32)
+    spare = vector.VectorState(), vector.VectorState()
+
+    def work() -> int:
+        state = start
+        for index in range(STEPS):
+            vector.step(device, env, parameters, state, action, spare[index % 2], rng)
+            state = spare[index % 2]
+        return STEPS * worlds
+
+    return work
+
+
+def main() -> None:
+    words = ["experiment=quadrotor_l2f", *sys.argv[1:]]
+    experiment, _ = settings_of(composition.compose("train", words))
+    device = use_machine(experiment.device, experiment.threads)
+    peers = {f"l2f, {worlds} worlds": theirs(worlds) for worlds in (128, 1024, WORLDS)}
+    found = rates({f"Realward, {WORLDS} worlds": ours(experiment, device), **peers})
+    show(found, peer=max(peers, key=found.__getitem__))
+
+
+if __name__ == "__main__":
+    main()
