@@ -157,4 +157,6 @@ def _nearest_key(key: str, verb: str, words: Sequence[str]) -> str:
             break
         node, prefix = node[part], f"{prefix}{part}."
         known = set(node)
+    if not known:
+        return f"To add it, write +{key}=..."
     return suggest(key, [prefix + name for name in known if not name.startswith("hydra")])

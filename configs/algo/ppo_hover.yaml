@@ -4,8 +4,8 @@ defaults:
   - _self_
 
 learning_rate: 1.0e-2
-num_envs: 512
-minibatches: 8
+rollout_steps: 24
+minibatches: 12
 max_kl: 0.04
 discount: 0.98
 gae_lambda: 0.92

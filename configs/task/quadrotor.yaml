@@ -3,7 +3,7 @@ kind: quadrotor
 rate_hz: 100
 episode_seconds: 5
 short_episodes:               # training cuts this share of episodes short, to practise recovery
-  share: 0.0
+  share: 0.5
   seconds: 1.0
 max_error: 1.0                # m from the target, on any axis: beyond it the episode fails
 figure_eight_period: 5.5      # s; for evaluation only
@@ -38,7 +38,7 @@ guidance:                     # a spring and damper to the target, for the rewar
   damping: 7.0                # 1/s
 
 reward:                       # weights; a step that fails earns nothing
-  alive: 4.0
+  alive: 6.0
   position: 0.0               # squared distance to the target
   distance: -2.5              # distance to the target
   guidance: -0.2              # m/s² between the acceleration and what the guidance asks

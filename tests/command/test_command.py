@@ -66,7 +66,7 @@ def test_doctor_warns_of_both_packages(tmp_path, monkeypatch, capsys):
         ("robot.mass=[27,32]", "lifts only"),
         ("robot.delay=[0,15]", "milliseconds"),
         ("model.hidden=[]", "model.hidden"),
-        ("features.actor.rotation_matrix.term=rotation", "no term 'rotation'"),
+        ("+features.actor.rotation_matrix.term=rotation", "no term 'rotation'"),
         ("features.actor.position_integral.seconds=-1", "position_integral.seconds"),
         ("features.actor.angular_velocity.channel=gyro", "no channel 'gyro'"),
         ("sim=mujoco", "Use sim=warp"),

@@ -72,6 +72,7 @@ def test_each_worlds_feet_carry_its_own_mass(name):
         "task.randomisation.link_mass=[1,1]",
         "robot.stiffness=600",
         "robot.damping=30",
+        "task.physics_seconds=0.002",
         "task.randomisation.centre_of_mass=0",
     ]
     env, _ = make(6, f"experiment={name}", *CALM, *fixed)

@@ -297,7 +297,7 @@ def test_a_bad_model_is_refused_with_its_cause(text, cause):
         ("robot.base=trunk", "not a floating body"),
         ("robot.feet=[FL_fot]", "Did you mean 'FL_foot'"),
         ("robot.joints=[elbow]", "no hinge 'elbow'"),
-        ("robot.up=x", "same axis|stand|pose"),
+        ("robot.forward=z", "same axis"),
     ],
 )
 def test_a_bad_override_is_refused_with_its_cause(override, cause):

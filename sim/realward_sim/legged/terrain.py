@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from realward_hardware.channels import Array
+from realward_hardware.paths import user_path
 from realward_sim.interfaces import Settings
 from realward_sim.legged.skeleton import Shape
 
@@ -30,6 +31,11 @@ class TerrainSettings(Settings):
     scan: str | None
     scan_unit: Literal["auto", "m", "cm", "mm"]
     scan_up: Literal["auto", "x", "y", "z", "-x", "-y", "-z"]
+
+    @field_validator("scan")
+    @classmethod
+    def _from_any_folder(cls, scan: str | None) -> str | None:
+        return scan and str(user_path(scan).absolute())
 
 
 @dataclass(frozen=True)

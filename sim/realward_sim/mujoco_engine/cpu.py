@@ -26,7 +26,7 @@ class CpuEngine(Engine):
         log = mujoco.MjLogConfig.get()
         log.logto_file = log.logto_console = False
         log.set()
-        self.model = model
+        super().__init__(model, torch.device("cpu"))
         self._batch = batch.Batch(model, worlds, min(worlds, torch.get_num_threads()))
         with warnings.catch_warnings():  # torch has no read-only tensors, and says so
             warnings.simplefilter("ignore", UserWarning)
@@ -42,7 +42,7 @@ class CpuEngine(Engine):
         self._batch.set_const()
         self.load_state_dict(kept)
 
-    def step(self) -> None:
+    def _advance(self) -> None:
         try:
             self._batch.step()
         except batch.SimulationError as error:

@@ -10,6 +10,7 @@ from torch import Tensor
 from realward_hardware.channels import Array
 
 STATE_FIELDS = ("qpos", "qvel", "qacc_warmstart")
+DIVERGED = 1e6  # no position or speed is this large
 
 
 class Engine(ABC):
@@ -20,22 +21,33 @@ class Engine(ABC):
     Models may have no state beyond STATE_FIELDS, such as actuator activations.
     """
 
-    model: mujoco.MjModel
     qpos: Tensor
     qvel: Tensor
     qacc_warmstart: Tensor
     ctrl: Tensor
     sensordata: Tensor
 
+    def __init__(self, model: mujoco.MjModel, device: torch.device) -> None:
+        self.model = model
+        self._rest_pose = torch.tensor(model.qpos0, dtype=torch.float32, device=device)
+
     @abstractmethod
     def set_model_fields(self, fields: Mapping[str, Array]) -> None:
         """Give each world its own values, (worlds, ...), of some model fields. This is slow."""
 
     @abstractmethod
+    def _advance(self) -> None: ...
+
     def step(self) -> None:
         """One physics step of every world."""
+        # A NaN position crashes MuJoCo's height-field collisions, so such a world sits out.
+        size = torch.maximum(self.qpos.abs().amax(dim=1), self.qvel.abs().amax(dim=1))
+        diverged = ~(size < DIVERGED)
+        self.place(diverged, self._rest_pose, 0.0)
+        self._advance()
+        self.qpos.masked_fill_(diverged[:, None], torch.nan)
 
-    def place(self, worlds: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+    def place(self, worlds: Tensor, qpos: Tensor, qvel: Tensor | float) -> None:
         """Start the masked worlds from these rows, with no host round trip."""
         mask = worlds[:, None]
         self.qpos.copy_(torch.where(mask, qpos, self.qpos))

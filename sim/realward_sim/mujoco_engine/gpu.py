@@ -22,7 +22,8 @@ ROWS_PER_CONTACT = 4  # of a pyramidal cone with three dimensions
 
 class WarpEngine(Engine):
     def __init__(self, model: mujoco.MjModel, worlds: int, device: torch.device) -> None:
-        self.model, self._device, self._warp_device = model, device, warp_device(device)
+        super().__init__(model, device)
+        self._device, self._warp_device = device, warp_device(device)
         self._graph: Any = None
         # Graphs cannot be captured on torch's default stream, so the engine has one of its own.
         self._stream = wp.Stream(self._warp_device) if device.type == "cuda" else None
@@ -59,7 +60,7 @@ class WarpEngine(Engine):
         capped = mujoco_warp.OverflowType.ITERATIONS | mujoco_warp.OverflowType.LS_ITERATIONS
         self._model.opt.warn_overflow &= ~int(capped)
 
-    def step(self) -> None:
+    def _advance(self) -> None:
         with self._in_turn():
             if self._stream is None:
                 mujoco_warp.step(self._model, self._data)
