@@ -1,7 +1,8 @@
 """Full Go2 environment steps against EnvPool's Go1 joystick task, on the same threads.
 
 Both compute observations, rewards and resets at 50 Hz, under small random actions.
-Needs the bench extra. Takes overrides such as device=cuda or threads=1.
+Needs the bench extra. Takes overrides such as device=cuda or threads=1. Run it with
+GOMP_SPINCOUNT=5000, which the realward command sets for itself.
 """
 
 import sys

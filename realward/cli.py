@@ -4,6 +4,7 @@ import argparse
 import errno
 import importlib
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from importlib import resources
@@ -88,6 +89,9 @@ def run(arguments: Sequence[str]) -> int:
     verb = options.pop("verb")
     if stray := [word for word in overrides if word.startswith("-") or not _keys_of(verb)]:
         parser.error(f"{verb} does not take {stray[0]}. See: realward {verb} --help")
+    # Idle torch threads spin for milliseconds by default, on the cores that simulators need.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     _show_warnings_once()
     try:
         importlib.import_module(f"realward.workflows.{VERBS[verb][0]}").run(overrides, **options)

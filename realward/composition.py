@@ -1,7 +1,10 @@
 """Composes a verb's config with Hydra, and turns Hydra's complaints into short messages."""
 
+import atexit
 import contextlib
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,7 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from realward_hardware.errors import InputError, suggest
-from realward_hardware.paths import user_path
+from realward_hardware.user_files import BYTE_ORDER_MARKS, decode, user_path
 
 CONFIG_MODULE = "realward.configs"
 PATH_KEYS = {"out", "policy", "resume", "robot.model", "twin.model", "task.terrain.scan"}
@@ -67,8 +70,22 @@ def prepared(overrides: Sequence[str], config_dir: str | None = None) -> list[st
         folder = user_path(config_dir).resolve()
         if not folder.is_dir():
             raise InputError(f"--config-dir {config_dir}: there is no such folder.")
-        words.append(f"hydra.searchpath=[{quoted(f'file://{folder}')}]")
+        words.append(f"hydra.searchpath=[{quoted(f'file://{_in_plain_utf8(folder)}')}]")
     return words
+
+
+def _in_plain_utf8(folder: Path) -> Path:
+    """Hydra misses a `# @package` line behind a byte-order mark, so it is given clean copies."""
+    files = {path: path.read_bytes() for path in folder.rglob("*.yaml") if path.is_file()}
+    if not any(content.startswith(BYTE_ORDER_MARKS) for content in files.values()):
+        return folder
+    clean = Path(tempfile.mkdtemp(prefix="realward-configs-"))
+    atexit.register(shutil.rmtree, clean, ignore_errors=True)
+    for path, content in files.items():
+        copy = clean / path.relative_to(folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_text(decode(content), encoding="utf-8")
+    return clean
 
 
 def offer_stored(experiment: Mapping[str, Any]) -> None:

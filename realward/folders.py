@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 
 from realward_hardware.errors import InputError
-from realward_hardware.paths import user_path
+from realward_hardware.user_files import user_path
 
 LOCK = ".lock"
 

@@ -15,8 +15,8 @@ from realward_hardware.bundle import Bundle
 from realward_hardware.channels import NEXT_STATE, STATE, Array, require_channels
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.manifest import MANIFEST, Manifest
-from realward_hardware.paths import user_path
 from realward_hardware.runtime import checked_network
+from realward_hardware.user_files import user_path
 from realward_policies.policy import Policy, PolicyController
 from realward_sim.interfaces import Controller, EnvSpec, Tensors
 

@@ -7,4 +7,4 @@ defaults:
   - override /model: mlp_small
   - override /features: quadrotor_hover
 
-steps: 1800000
+steps: 2000000

@@ -21,4 +21,6 @@ def run(overrides: Sequence[str]) -> None:
 
 def _origin(manifest: Manifest) -> str:
     config = manifest.provenance["config"]
-    return f"Pretrained by: realward train experiment={config['name']} seed={config['seed']}"
+    words = [f"experiment={config['name']}", f"seed={config['seed']}"]
+    words += [f"threads={config['threads']}"] if config["threads"] else []
+    return f"Pretrained by: realward train {' '.join(words)}"

@@ -13,7 +13,7 @@ from realward import checkpoints, composition, folders, registry, results, sourc
 from realward.experiment import Experiment, seed_for, typed
 from realward.training import Training, deferred_signals
 from realward_hardware.errors import InputError
-from realward_hardware.paths import user_path
+from realward_hardware.user_files import user_path
 from realward_policies.policy import PolicyController
 from realward_sim.interfaces import Plot, Series, Settings
 

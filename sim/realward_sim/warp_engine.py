@@ -16,6 +16,14 @@ from realward_sim.quiet import native_output_hidden
 # Handing work to another thread costs about as much as stepping this many quadrotors.
 MIN_WORLDS_PER_THREAD = 512
 
+# An integrator is one long chain of dependent sums, which a CPU runs a third faster if they may be
+# fused and regrouped. Results stay repeatable, and NaN keeps its meaning.
+FAST_FORWARD_ONLY = {
+    "enable_backward": False,
+    "cpu_compiler_flags": f"{wp.config.cpu_compiler_flags or '-march=native'} -fno-slp-vectorize"
+    " -ffp-contract=fast -mreassociate -fno-signed-zeros -freciprocal-math",
+}
+
 
 def warp_device(device: torch.device) -> Any:
     """Start Warp without its banner, and return its handle for a torch device."""

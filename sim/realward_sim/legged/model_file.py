@@ -1,6 +1,5 @@
 """Opens an MJCF or URDF file with MuJoCo, without needing its meshes or textures."""
 
-import codecs
 import logging
 import math
 import re
@@ -10,6 +9,7 @@ from xml.etree import ElementTree
 import mujoco
 
 from realward_hardware.errors import InputError
+from realward_hardware.user_files import decode
 
 MAX_BYTES = 16 * 2**20
 MAX_INCLUDE_DEPTH = 8
@@ -46,7 +46,7 @@ def _parse(path: Path) -> ElementTree.Element:
         raise InputError(f"The robot model {path} does not exist.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
-    text = _decode(path.read_bytes())
+    text = decode(path.read_bytes())
     if "<!ENTITY" in text:
         raise InputError(f"{path} declares XML entities, which robot models may not use.")
     if "<xacro:" in re.sub(r"<!--.*?-->", "", text, flags=re.DOTALL):
@@ -81,15 +81,6 @@ def _inline_includes(element: ElementTree.Element, path: Path, top: Path, depth:
         _inline_includes(child, path, top, depth)
         children.append(child)
     element[:] = children
-
-
-def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
 
 
 def _prepare_urdf(root: ElementTree.Element, path: Path) -> None:

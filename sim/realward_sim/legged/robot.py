@@ -13,10 +13,10 @@ from pydantic import NonNegativeFloat, PositiveFloat, field_validator
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
-from realward_hardware.paths import user_path
 from realward_hardware.robots import Robot
 from realward_hardware.robots.legged import legged
 from realward_hardware.robots.quadrotor import GRAVITY
+from realward_hardware.user_files import user_path
 from realward_sim.interfaces import Component, Mirror
 from realward_sim.legged import stance
 from realward_sim.legged.anatomy import read_skeleton

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
-from realward_hardware.paths import user_path
+from realward_hardware.user_files import user_path
 from realward_sim.interfaces import (
     Component,
     Controller,

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from realward_hardware.channels import Array
-from realward_hardware.paths import user_path
+from realward_hardware.user_files import user_path
 from realward_sim.interfaces import Settings
 from realward_sim.legged.skeleton import Shape
 

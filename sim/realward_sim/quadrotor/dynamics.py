@@ -6,8 +6,9 @@ The world has z up; the body has x forward, y left and z up. Quaternions are w, 
 import warp as wp
 
 from realward_hardware.robots import quadrotor
+from realward_sim.warp_engine import FAST_FORWARD_ONLY
 
-wp.set_module_options({"enable_backward": False})
+wp.set_module_options(FAST_FORWARD_ONLY)
 
 GRAVITY = wp.constant(quadrotor.GRAVITY)
 ROTOR_X = wp.constant(wp.vec4(*quadrotor.ROTOR_X))
@@ -158,4 +159,6 @@ def step_dynamics(
 ) -> None:
     """The bare dynamics: no delay, sensors or task."""
     i = wp.tid()
-    vehicles[i] = advance(vehicles[i], wanted_speed[i], seconds)
+    after = advance(vehicles[i], wanted_speed[i], seconds)
+    vehicles[i].body = after.body
+    vehicles[i].rotor_speed = after.rotor_speed

@@ -14,8 +14,9 @@ from realward_sim.quadrotor.dynamics import (
 )
 from realward_sim.quadrotor.episodes import Draws, World, begin_episode, normal3, stream, target_at
 from realward_sim.quadrotor.settings import RewardName
+from realward_sim.warp_engine import FAST_FORWARD_ONLY
 
-wp.set_module_options({"enable_backward": False})
+wp.set_module_options(FAST_FORWARD_ONLY)
 
 REWARD_NAMES = get_args(RewardName)
 RewardTerms = wp.types.vector(len(REWARD_NAMES), float)
