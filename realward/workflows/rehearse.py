@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic import SerializeAsAny
 
-from realward import composition, folders, results, sources
+from realward import catalogue, composition, folders, results, sources
 from realward.experiment import Seed, seed_for, typed
 from realward.missions import Mission
 from realward.workflows import export
 from realward_hardware.bundle import Bundle
-from realward_hardware.errors import CheckError, InputError
+from realward_hardware.errors import CheckError, InputError, suggest
 from realward_sim.interfaces import Settings, Twin, TwinSettings
 
 DEFAULT_TWIN = "mujoco"
@@ -33,6 +33,8 @@ def run(overrides: Sequence[str]) -> None:
         raise InputError(f"{source.name} controls no robot, so it has no twin. Use realward eval.")
     # Twins of different families share names, such as mujoco, so each family has a folder.
     twin_name = composition.value_of("twin", overrides) or DEFAULT_TWIN
+    if (twins := catalogue.options(f"twin/{family}")) and twin_name not in twins:
+        raise InputError(f"A {family} robot has no twin {twin_name!r}. {suggest(twin_name, twins)}")
     words = [f"mission={family}", *overrides, f"twin={family}/{twin_name}"]
     settings = typed(RehearseSettings, composition.compose("rehearse", words))
     folders.choose_folder(settings.out, "")  # refuse before the slow part
