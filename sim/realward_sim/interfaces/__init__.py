@@ -4,7 +4,7 @@ from realward_sim.interfaces.env import Env, EnvSpec, Mirror, StateTree, Step, T
 from realward_sim.interfaces.results import Animation, Evaluation, Plot, Series
 from realward_sim.interfaces.settings import Component, Range, Settings
 from realward_sim.interfaces.task import Controller, SimSettings, Task, TaskSettings
-from realward_sim.interfaces.twin import Twin, TwinSettings
+from realward_sim.interfaces.twin import Twin, TwinSettings, WiredTwin
 
 __all__ = [
     "Animation",
@@ -26,4 +26,5 @@ __all__ = [
     "Tensors",
     "Twin",
     "TwinSettings",
+    "WiredTwin",
 ]

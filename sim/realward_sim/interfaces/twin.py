@@ -30,3 +30,22 @@ class TwinSettings(Component):
     @abstractmethod
     def build(self, robot: Component, seed: int) -> Twin:
         """`robot` is the config of the robot that the policy was trained for."""
+
+
+class WiredTwin(Protocol):
+    """A twin behind its maker's wire protocol, on loopback, for a real driver to talk to."""
+
+    @property
+    def period(self) -> float:
+        """The simulated seconds in one `step`. The caller paces the steps to the wall clock."""
+
+    def step(self) -> None:
+        """Read the wire, let one period pass, and write to the wire. It never waits."""
+
+    def inject(self, fault: str) -> None:
+        """From now on, suffer `stale_sensor`, `nan_sensor` or `link_lost`."""
+
+    def truth(self) -> dict[str, Array]:
+        """As for a `Twin`, with `safe`: whether the motors are damped, cut or landing."""
+
+    def close(self) -> None: ...
