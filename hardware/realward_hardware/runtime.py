@@ -1,30 +1,59 @@
 """Runs a bundle's network with ONNX Runtime."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import onnxruntime
 
 from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle
 from realward_hardware.channels import NEXT_STATE, STATE, Array, Values
-from realward_hardware.errors import CheckError, InputError
+from realward_hardware.errors import CheckError, InputError, suggest
 from realward_hardware.manifest import Manifest
 
 TOLERANCE = 1e-4
 """The most by which two implementations of a policy may differ; see `disagreement`."""
 
+PROVIDERS = {
+    "cpu": "CPUExecutionProvider",
+    "cuda": "CUDAExecutionProvider",
+    "tensorrt": "TensorrtExecutionProvider",
+}
+
+
+def _provider_chain(provider: str) -> list[Any]:
+    """The provider, and those that take the operators which it lacks."""
+    if provider not in PROVIDERS:
+        raise InputError(f"There is no provider {provider!r}. {suggest(provider, PROVIDERS)}")
+    if PROVIDERS[provider] not in (present := onnxruntime.get_available_providers()):
+        raise InputError(
+            f"The provider {provider!r} is not in this ONNX Runtime, which has "
+            f"{', '.join(present)}. Install onnxruntime-gpu in its place."
+        )
+    # TF32 keeps 10 bits of each product, too few to match the test vectors.
+    chain = [PROVIDERS["tensorrt"], (PROVIDERS["cuda"], {"use_tf32": "0"}), PROVIDERS["cpu"]]
+    return chain[("tensorrt", "cuda", "cpu").index(provider) :]
+
 
 class Network:
     """The stateless graph: a batch of inputs and `state`, to outputs and `next_state`."""
 
-    def __init__(self, onnx: bytes, manifest: Manifest) -> None:
+    def __init__(self, onnx: bytes, manifest: Manifest, provider: str = "cpu") -> None:
+        chain = _provider_chain(provider)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # a control loop wants a steady latency
         options.log_severity_level = 4  # errors arrive as exceptions
         try:
-            self._session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(onnx, options, chain)
         except Exception as error:  # ONNX Runtime's errors have no narrower common base
             raise InputError(f"ONNX Runtime cannot load {NETWORK}: {error}") from None
+        # Left to itself, ONNX Runtime falls back to the CPU, both on loading and in mid-run.
+        self._session.disable_fallback()
+        if self._session.get_providers()[0] != PROVIDERS[provider]:
+            raise InputError(
+                f"The provider {provider!r} did not start. Check that the GPU's driver and "
+                "libraries are the versions that this ONNX Runtime was built for."
+            )
         for channels, state, ends in (
             (manifest.inputs, STATE, self._session.get_inputs()),
             (manifest.outputs, NEXT_STATE, self._session.get_outputs()),
@@ -58,9 +87,10 @@ def disagreement(manifest: Manifest, got: Values, expected: Values) -> float:
     return worst
 
 
-def checked_network(bundle: Bundle) -> Network:
+def checked_network(bundle: Bundle, provider: str = "cpu") -> Network:
     """The bundle's network, once it has reproduced training's answers on this machine."""
-    network, vectors = Network(bundle.files[NETWORK], bundle.manifest), bundle.test_vectors()
+    network = Network(bundle.files[NETWORK], bundle.manifest, provider)
+    vectors = bundle.test_vectors()
     try:
         error = disagreement(bundle.manifest, network(vectors), vectors)
     except KeyError as missing:
@@ -76,10 +106,15 @@ def checked_network(bundle: Bundle) -> Network:
 class PolicyRunner:
     """One robot's policy. Call `step` at the manifest's `rate_hz`."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, provider: str = "cpu") -> None:
         self.manifest = bundle.manifest
-        self._network = checked_network(bundle)
+        self._network = checked_network(bundle, provider)
         self.reset()
+
+    @property
+    def state(self) -> Array:
+        """The memory that the next step will start from."""
+        return self._state[0]
 
     def reset(self) -> None:
         """Start an episode."""

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-
 from realward_hardware.channels import Array, Channel, Values
+from realward_hardware.safety.freshness import Fault as Fault
+from realward_hardware.safety.freshness import Latest
 
 
 class Mode(enum.Enum):
@@ -22,12 +22,6 @@ class Mode(enum.Enum):
     RAMP = "ramp"
     ACTIVE = "active"
     SAFE_STOP = "safe stop"
-
-
-@dataclass(frozen=True)
-class Fault:
-    kind: str  # such as silent, stale, invalid, estop, tilt or geofence
-    message: str
 
 
 class Safeguards(Protocol):
@@ -63,61 +57,6 @@ class Timing:
             raise ValueError(f"Every time must be positive and finite: {self}")
 
 
-class _Latest:
-    """The newest value of each of some channels, with its time of arrival."""
-
-    def __init__(self, channels: Iterable[Channel], max_age: float) -> None:
-        self.channels = {channel.name: channel for channel in channels}
-        self._max_age = max_age
-        self._values: dict[str, tuple[Array, float]] = {}
-        self._invalid: dict[str, Fault] = {}
-
-    def clear(self) -> None:
-        self._values.clear()
-        self._invalid.clear()
-
-    def receive(self, values: Values, now: float) -> list[Fault]:
-        for name in self.channels.keys() & values.keys():
-            try:
-                value = np.array(values[name])
-            except ValueError:  # a ragged list
-                value = np.array(None)
-            if problem := _problem(self.channels[name], value):
-                self._invalid[name] = Fault("invalid", f"{name} {problem}")
-            else:
-                self._invalid.pop(name, None)
-                self._values[name] = value, now
-        return list(self._invalid.values())
-
-    def overdue(self, now: float) -> list[Fault]:
-        return [fault for fault in self.judge(now)[1] if fault.kind != "invalid"]
-
-    def judge(self, now: float) -> tuple[dict[str, Array], list[Fault]]:
-        """The usable values, and what is wrong with the rest."""
-        usable, faults = {}, []
-        for name in self.channels:
-            if name in self._invalid:
-                faults.append(self._invalid[name])
-            elif name not in self._values:
-                faults.append(Fault("silent", f"{name} has not arrived"))
-            elif 0 <= (age := now - self._values[name][1]) <= self._max_age:
-                usable[name] = self._values[name][0]
-            else:
-                message = f"{name} is {age:.3f} s old (limit {self._max_age:g} s)"
-                faults.append(Fault("stale", message))
-        return usable, faults
-
-
-def _problem(channel: Channel, value: Array) -> str | None:
-    if value.shape != channel.shape:
-        return f"has shape {value.shape}, not {channel.shape}"
-    if value.dtype.kind not in "biuf" or not (np.abs(value) <= np.finfo(np.float32).max).all():
-        return "is NaN, infinite or not a number"
-    if channel.name == "orientation" and abs(np.linalg.norm(value) - 1) > 0.02:
-        return "is not a unit quaternion"
-    return None
-
-
 class Supervisor:
     """Feed it with `observe` and `command`; send the motors only what `tick` returns.
 
@@ -132,8 +71,8 @@ class Supervisor:
         timing: Timing,
         clock: Callable[[], float],
     ) -> None:
-        self._inputs = _Latest([*inputs, *safeguards.needs], timing.max_input_age)
-        self._commands = _Latest(outputs, timing.max_command_age)
+        self._inputs = Latest([*inputs, *safeguards.needs], timing.max_input_age)
+        self._commands = Latest(outputs, timing.max_command_age)
         self._safeguards, self._timing, self._clock = safeguards, timing, clock
         self._mode = Mode.PASSIVE
         self._armed_at = 0.0
@@ -169,6 +108,10 @@ class Supervisor:
     def readings(self) -> dict[str, Array]:
         """The inputs that are fresh and valid."""
         return self._inputs.judge(self._clock())[0]
+
+    def blockers(self) -> list[Fault]:
+        """What is wrong with the inputs now. Any of it makes `arm` refuse."""
+        return self._check_inputs(self._clock())[1]
 
     def arm(self) -> list[Fault]:
         """Begin the ramp. Returns the reasons for refusing, or nothing on success."""
