@@ -1,9 +1,11 @@
 """A policy and its supervisor, stepped together in one process."""
 
+import math
 from collections.abc import Callable
 
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array, Values, require_channels
+from realward_hardware.chunks import EARLY, PolicyPlayer
 from realward_hardware.errors import InputError
 from realward_hardware.robots import Robot
 from realward_hardware.runtime import PolicyRunner
@@ -11,7 +13,11 @@ from realward_hardware.safety.supervisor import Fault, Safeguards, Supervisor, T
 
 
 class ControlLoop:
-    """Refuses a bundle made for another robot, or for another layout of a channel."""
+    """Refuses a bundle made for another robot, or for another layout of a channel.
+
+    With `observation_hz`, the policy is shown new readings only that often. The supervisor still
+    gets every reading, at its own age limit: a quadrotor's lander cannot fly on slow ones.
+    """
 
     def __init__(
         self,
@@ -20,13 +26,24 @@ class ControlLoop:
         safeguards: Safeguards,
         timing: Timing,
         clock: Callable[[], float],
+        observation_hz: float | None = None,
     ) -> None:
         manifest = self.manifest = bundle.manifest
         if manifest.robot != robot.name:
             raise InputError(f"The bundle is for the robot {manifest.robot!r}, not {robot.name!r}.")
         require_channels(manifest.inputs, robot.inputs, robot.name)
-        require_channels(manifest.outputs, robot.outputs, robot.name)
+        require_channels(manifest.commands, robot.outputs, robot.name)
+        if observation_hz is not None and not 0 < observation_hz <= manifest.rate_hz:
+            raise InputError(
+                f"observation_hz={observation_hz:g} is not possible: it should be above 0, and at "
+                f"most the policy's {manifest.rate_hz:g} Hz."
+            )
         self._policy = PolicyRunner(bundle)
+        self._player = PolicyPlayer(manifest, lambda inputs: self._policy.step(inputs))
+        self._clock, self._period = clock, 1 / observation_hz if observation_hz else 0.0
+        self._arrived = {channel.name: -math.inf for channel in manifest.inputs}
+        self._shown: Values = {}
+        self._observed_at = self._next_showing = -math.inf
         self.supervisor = Supervisor(manifest.inputs, robot.outputs, safeguards, timing, clock)
 
     def arm(self) -> list[Fault]:
@@ -34,16 +51,31 @@ class ControlLoop:
         refusals = self.supervisor.arm()
         if not refusals:
             self._policy.reset()
+            self._player.clear()
+            self._next_showing = -math.inf
         return refusals
 
     def step(self, readings: Values) -> dict[str, Array]:
         """Take whichever readings are new, and return the command for the motors."""
-        supervisor = self.supervisor
+        supervisor, now = self.supervisor, self._clock()
         supervisor.observe(readings)
+        self._arrived.update(dict.fromkeys(self._arrived.keys() & readings.keys(), now))
         usable = supervisor.readings()
         if supervisor.armed and all(channel.name in usable for channel in self.manifest.inputs):
+            self._show(usable, now)
             try:
-                supervisor.command(self._policy.step(usable))
+                commands = self._player.step(self._shown, self._observed_at, now)
+                if commands is None:
+                    supervisor.report(Fault("dry", "the action chunk ran out before the next came"))
+                else:
+                    supervisor.command(commands)
             except Exception as error:  # whatever broke, the motors need their safe command
                 supervisor.report(Fault("policy", f"the policy failed: {error}"))
         return supervisor.tick()
+
+    def _show(self, usable: Values, now: float) -> None:
+        if now + EARLY / self.manifest.rate_hz < self._next_showing:
+            return
+        self._shown, self._observed_at = usable, min(self._arrived.values(), default=now)
+        on_schedule = now - self._next_showing < self._period
+        self._next_showing = (self._next_showing if on_schedule else now) + self._period

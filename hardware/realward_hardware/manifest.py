@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,15 @@ class Manifest:
     kind: str = "controller"
     checksums: Mapping[str, str] = field(default_factory=dict)  # SHA-256 by relative path
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    chunk_steps: int = 0  # if not 0, every output is a chunk: its first axis has this many steps
+    decision_steps: int = 1  # how many of them `next_state` takes to have been played
+
+    @property
+    def commands(self) -> tuple[Channel, ...]:
+        """The outputs as the actuators get them, one step at a time."""
+        if not self.chunk_steps:
+            return self.outputs
+        return tuple(replace(channel, shape=channel.shape[1:]) for channel in self.outputs)
 
     def write(self, folder: Path) -> None:
         data = {
@@ -43,6 +52,8 @@ class Manifest:
             "checksums": dict(self.checksums),
             "provenance": dict(self.provenance),
         }
+        if self.chunk_steps:
+            data |= {"chunk_steps": self.chunk_steps, "decision_steps": self.decision_steps}
         data["manifest_checksum"] = _checksum_of_values(data)
         (folder / MANIFEST).write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
 
@@ -78,6 +89,12 @@ class Manifest:
             raise ValueError(f"rate_hz is {self.rate_hz}")
         if type(self.state_size) is not int or self.state_size < 0:
             raise ValueError(f"state_size is {self.state_size}")
+        steps, played = self.chunk_steps, self.decision_steps
+        if {type(steps), type(played)} != {int} or steps < 0 or not 1 <= played <= max(steps, 1):
+            raise ValueError(f"chunk_steps is {steps} and decision_steps is {played}")
+        for channel in self.outputs if steps else ():
+            if len(channel.shape) < 2 or channel.shape[0] != steps:
+                raise ValueError(f"{channel.name} is {channel.shape}: no chunk of {steps} steps")
         for name in self.checksums.keys():  # noqa: SIM118 (fails unless it is a mapping)
             if not _FILE_NAME.fullmatch(name):
                 raise ValueError(f"the file name {name!r} is not a plain path inside the bundle")

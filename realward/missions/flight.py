@@ -40,12 +40,14 @@ class FlightMission(Mission):
     height: Annotated[float, Field(ge=0.3, le=3)]
     period: Annotated[float, Field(ge=2, le=60)]
     laps: Annotated[int, Field(ge=1, le=10)]
+    observation_hz: PositiveFloat | None = None
     limits: Limits
     pass_marks: PassMarks
 
     def run(self, bundle: Bundle, make_twin: TwinMaker, seed: int) -> Evaluation:
         twin = make_twin(0)
-        flight = _Flight(bundle, twin, FlightLimits(**self.limits.model_dump()))
+        limits = FlightLimits(**self.limits.model_dump())
+        flight = _Flight(bundle, twin, limits, self.observation_hz)
         start = twin.truth()["position"]
         top, bottom = np.append(start[:2], self.height), np.append(start[:2], BELOW_FLOOR)
         flight.fly("waiting", 0.2, lambda t: trajectories.hold(start))
@@ -130,10 +132,14 @@ class FlightMission(Mission):
 class _Flight:
     """Steps the control loop and the twin in lockstep, on the twin's clock, and keeps a log."""
 
-    def __init__(self, bundle: Bundle, twin: Twin, limits: FlightLimits) -> None:
+    def __init__(
+        self, bundle: Bundle, twin: Twin, limits: FlightLimits, observation_hz: float | None = None
+    ) -> None:
         self.twin, self.rate_hz, self._limits = twin, bundle.manifest.rate_hz, limits
         safeguards = QuadrotorSafeguards(limits)
-        self.loop = ControlLoop(bundle, twin.robot, safeguards, TIMING, lambda: twin.time)
+        self.loop = ControlLoop(
+            bundle, twin.robot, safeguards, TIMING, lambda: twin.time, observation_hz
+        )
         self.rows: list[dict[str, Array]] = []
         self.stopped_in: str | None = None
         self.landed = False
