@@ -8,6 +8,9 @@ policy: ???                   # a run folder, a checkpoint, a bundle folder or a
 out: null                     # default: a new folder under runs/
 seed: 0                       # no seed gives worlds that training drew
 episodes: null                # default: the experiment's eval_episodes
+sequence_length: null         # steps per observation; a policy without sequences holds its action
+fas: false                    # also the Frequency-Averaged Score, over lengths from 1 to 30
+fas_range: null               # the returns that count as 0 and 1 in it; default: the task's
 device: cpu                   # or cuda, cuda:N
 threads: null                 # CPU threads; default: every core, or OMP_NUM_THREADS
 plugins: []                   # modules to import, that register your own kinds

@@ -15,15 +15,19 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
     "task": {
         "quadrotor": "realward_sim.quadrotor.task:QuadrotorTaskSettings",
         "legged": "realward_sim.legged.task:LeggedTaskSettings",
+        "gym": "realward_sim.gym.task:GymTaskSettings",
     },
     "robot": {
         "quadrotor": "realward_sim.quadrotor.settings:QuadrotorSettings",
         "legged": "realward_sim.legged.robot:LeggedSettings",
+        "none": "realward_sim.interfaces:Component",
     },
     "sim": {"auto": _SIM, "warp": _SIM, "mujoco": _SIM, "mujoco_warp": _SIM},
     "algo": {
         "ppo": "realward_policies.algorithms.ppo:PPOSettings",
         "td3": "realward_policies.algorithms.td3:TD3Settings",
+        "sac": "realward_policies.algorithms.sac:SACSettings",
+        "srl": "realward_policies.algorithms.srl:SRLSettings",
     },
     "model": {"network": "realward_policies.networks:ModelSettings"},
     "twin": {

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from realward import checkpoints, composition, registry
 from realward.catalogue import pretrained
 from realward.experiment import Experiment, typed
 from realward_hardware.bundle import Bundle
-from realward_hardware.channels import NEXT_STATE, STATE, Array, require_channels
+from realward_hardware.channels import NEXT_STATE, STATE, require_channels
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.manifest import MANIFEST, Manifest
 from realward_hardware.runtime import checked_network
 from realward_hardware.user_files import user_path
-from realward_policies.policy import Policy, PolicyController
+from realward_policies.policy import Policy
+from realward_policies.sequence import OpenLoopController, controller_for, one_step_chunks
 from realward_sim.interfaces import Controller, EnvSpec, Tensors
 
 
@@ -30,15 +30,18 @@ class Source:
     manifest: Manifest
     content: Policy | Bundle
 
-    def controller(self, spec: EnvSpec, device: torch.device) -> Controller:
+    def controller(
+        self, spec: EnvSpec, device: torch.device, length: int | None = None
+    ) -> Controller:
+        """It plays `length` steps per observation; by default, as many as it was made for."""
         self.require_fit(spec)
-        if isinstance(self.content, Bundle):
-            return BundleController(self.content, device)
-        return PolicyController(self.content, device)
+        if isinstance(self.content, Policy):
+            return controller_for(self.content, device, length)
+        return BundleController(self.content, device, length)
 
     def require_fit(self, spec: EnvSpec) -> None:
         require_channels(self.manifest.inputs, spec.observations, "this task")
-        require_channels(self.manifest.outputs, spec.actions, "this task")
+        require_channels(self.manifest.commands, spec.actions, "this task")
         if self.manifest.rate_hz != spec.rate_hz:
             raise InputError(
                 f"The policy runs at {self.manifest.rate_hz:g} Hz, but task.rate_hz is "
@@ -109,6 +112,8 @@ def _from_checkpoint(name: str, path: Path) -> Source:
         inputs=policy.inputs,
         outputs=policy.outputs,
         state_size=policy.state_size,
+        chunk_steps=policy.chunk_steps,
+        decision_steps=policy.decision_steps,
         provenance={
             "version": state["realward_version"],
             "seed": experiment.seed,
@@ -125,24 +130,18 @@ def _from_bundle(name: str, path: Path) -> Source:
     return Source(name, experiment, bundle.manifest, bundle)
 
 
-class BundleController:
+class BundleController(OpenLoopController):
     """Runs a bundle's ONNX graph, on the CPU, for a batch of simulated worlds."""
 
-    def __init__(self, bundle: Bundle, device: torch.device) -> None:
-        self._manifest, self._network = bundle.manifest, checked_network(bundle)
-        self._device = device
-        self.start(0)
+    def __init__(self, bundle: Bundle, device: torch.device, length: int | None = None) -> None:
+        manifest = self._manifest = bundle.manifest
+        self._network = checked_network(bundle)
+        decide = self._run if manifest.chunk_steps else one_step_chunks(self._run)
+        super().__init__(decide, manifest.state_size, length or manifest.decision_steps, device)
 
-    def start(self, num_envs: int) -> None:
-        self._state: Array = np.zeros((num_envs, self._manifest.state_size), np.float32)
-
-    def forget(self, worlds: torch.Tensor) -> None:
-        self._state[worlds.cpu().numpy()] = 0
-
-    def act(self, observation: Tensors) -> Tensors:
-        inputs = {
-            c.name: observation[c.name].cpu().contiguous().numpy() for c in self._manifest.inputs
-        }
-        results = self._network(inputs | {STATE: self._state})
-        self._state = results.pop(NEXT_STATE, self._state)
-        return {name: torch.from_numpy(value).to(self._device) for name, value in results.items()}
+    def _run(self, observation: Tensors, state: torch.Tensor) -> tuple[Tensors, torch.Tensor]:
+        inputs = {c.name: observation[c.name] for c in self._manifest.inputs} | {STATE: state}
+        arrays = self._network({k: v.cpu().contiguous().numpy() for k, v in inputs.items()})
+        results = {name: torch.from_numpy(value).to(self._device) for name, value in arrays.items()}
+        following = results.pop(NEXT_STATE, state)
+        return results, following

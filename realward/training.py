@@ -66,7 +66,10 @@ class Training:
         self._saved_steps: int | None = None
         self._stored_config: StateTree | None = None
         if experiment.features.symmetric and not self.policy.symmetric:
-            _note("This robot or task has no mirror image, so features.symmetric has no effect.")
+            cause = "This robot or task has no mirror image"
+            if self.env.spec.mirrors:
+                cause = f"algo={experiment.algo.kind} has no symmetric network here"
+            _note(f"{cause}, so features.symmetric has no effect.")
         if not self.env.has_final_observation:
             _note("This engine gives no last observation, so time limits use the one before it.")
 
@@ -92,7 +95,10 @@ class Training:
         self._nan_level = state["nan_level"]
         self._stored_config = state["experiment"]
         if not self.env.can_save_state:
-            _note("This engine cannot restore its worlds, so new episodes start from here.")
+            _note(
+                "This engine cannot restore its worlds, so new episodes start from here, and the "
+                "run will differ from an unbroken one."
+            )
         if state["threads"] != torch.get_num_threads():
             _note(f"The run had threads={state['threads']}; with another count, rounding differs.")
 

@@ -153,6 +153,36 @@ class SymmetricNetwork(Network):
         return 0.5 * (own + reflected)
 
 
+class GaussianNetwork(Network):
+    """Its head gives a mean and a log deviation per action. Only a learner uses the second."""
+
+    def __init__(self, settings: "ModelSettings", inputs: int, outputs: int, squash: bool) -> None:
+        super().__init__(settings, inputs, 2 * outputs, squash)
+        self.activation, self.outputs = settings.activation, outputs
+
+    def _finish(self, code: Tensor) -> Tensor:
+        return super()._finish(code)[..., : self.outputs]
+
+
+class SequenceNetwork(GaussianNetwork):
+    """The layers give a GRU its first state. From there it runs on its own actions alone."""
+
+    def __init__(self, settings: "ModelSettings", inputs: int, outputs: int, squash: bool) -> None:
+        super().__init__(settings, inputs, outputs, squash)
+        del self.layers[-1]  # the first state has no activation
+        self.width = settings.hidden[-1]
+        self.generator = nn.GRUCell(outputs, self.width)
+
+    def encode(self, features: Tensor) -> Tensor:
+        return self.layers(self.normaliser(features))
+
+    def advance(self, previous_action: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The next action's mean and log deviation, both before the tanh, and the next state."""
+        hidden = self.generator(previous_action, hidden)
+        mean, log_std = self.head(hidden).chunk(2, dim=1)
+        return mean, log_std, hidden
+
+
 class ModelSettings(Component):
     hidden: Widths
     activation: Activation

@@ -7,7 +7,7 @@ from realward_hardware.errors import InputError
 from realward_policies.action_map import ActionMap, ActionSettings
 from realward_policies.features import Features, TermTable
 from realward_policies.features.term import action_mirror
-from realward_policies.networks import ModelSettings
+from realward_policies.networks import ModelSettings, Network
 from realward_sim.interfaces import EnvSpec, Settings, Tensors
 
 
@@ -22,10 +22,20 @@ class FeatureSettings(Settings):
 
 
 class Policy(nn.Module):
-    """Features, network and action map. An all-zero state starts an episode."""
+    """Features, network and action map. An all-zero state starts an episode.
+
+    A learner that needs a `network` of its own class names it. That one is never symmetric.
+    """
+
+    chunk_steps, decision_steps = 0, 1  # as in a bundle's manifest
 
     def __init__(
-        self, spec: EnvSpec, features: FeatureSettings, model: ModelSettings, squash: bool
+        self,
+        spec: EnvSpec,
+        features: FeatureSettings,
+        model: ModelSettings,
+        squash: bool,
+        network: type[Network] | None = None,
     ) -> None:
         super().__init__()
         self.spec = spec
@@ -33,9 +43,11 @@ class Policy(nn.Module):
         if not self.features.channels:
             raise InputError("features.actor reads no channel: the policy would be blind.")
         self.action_map = ActionMap(spec.actions, features.action)
-        mirror = action_mirror(spec) if features.symmetric else None
+        mirror = action_mirror(spec) if features.symmetric and not network else None
         self.symmetric = mirror is not None
-        if mirror:
+        if network:
+            self.network = network(model, self.features.size, self.action_map.size, squash)
+        elif mirror:
             self.network = model.build_symmetric(self.features.mirror(), mirror, squash)
         else:
             self.network = model.build(self.features.size, self.action_map.size, squash)

@@ -1,11 +1,15 @@
 """`realward eval`: scores a policy in closed loop, by default on the task that it trained on."""
 
+import dataclasses
 from collections.abc import Sequence
+from typing import Annotated
 
-from pydantic import SerializeAsAny
+from pydantic import Field, SerializeAsAny, field_validator
 
-from realward import composition, folders, results, sources
+from realward import composition, folders, frequency_score, results, sources
 from realward.experiment import Episodes, Seed, Threads, seed_for, typed, use_machine
+from realward_hardware.bundle import Bundle
+from realward_policies.sequence import MAX_STEPS
 from realward_sim.interfaces import Component, Settings, SimSettings, TaskSettings
 
 
@@ -14,6 +18,9 @@ class EvalSettings(Settings):
     out: str | None
     seed: Seed
     episodes: Episodes | None
+    sequence_length: Annotated[int, Field(ge=1, le=MAX_STEPS, strict=True)] | None
+    fas: bool
+    fas_range: tuple[float, float] | None
     device: str
     threads: Threads
     plugins: list[str]
@@ -21,15 +28,47 @@ class EvalSettings(Settings):
     robot: SerializeAsAny[Component]
     sim: SerializeAsAny[SimSettings]
 
+    @field_validator("fas_range")
+    @classmethod
+    def _has_a_span(cls, bounds: tuple[float, float] | None) -> tuple[float, float] | None:
+        if bounds and bounds[0] >= bounds[1]:
+            raise ValueError("it should be [worst, best], with worst < best")
+        return bounds
+
 
 def run(overrides: Sequence[str]) -> None:
     source = sources.open_policy(overrides)
     settings = typed(EvalSettings, composition.compose("eval", overrides))
     device = use_machine(settings.device, settings.threads)
     task = settings.task.build(settings.robot, settings.sim, device)
-    controller = source.controller(task.spec, device)
+    controller = source.controller(task.spec, device, settings.sequence_length)
     episodes = settings.episodes or source.experiment.eval_episodes
     with folders.new_folder(settings.out, f"eval-{source.experiment.name}") as folder:
-        evaluation = task.evaluate(controller, episodes, seed_for("evaluation", settings.seed))
+        seed = seed_for("evaluation", settings.seed)
+        evaluation = task.evaluate(controller, episodes, seed)
+        if settings.fas:
+            curve = frequency_score.evaluate(
+                task,
+                lambda length: source.controller(task.spec, device, length),
+                episodes,
+                seed,
+                settings.fas_range,
+            )
+            evaluation = dataclasses.replace(
+                evaluation,
+                metrics=evaluation.metrics | curve.metrics,
+                plots=curve.plots + evaluation.plots,
+                notes=evaluation.notes + curve.notes,
+            )
+        manifest = source.manifest
+        is_chunk_bundle = isinstance(source.content, Bundle) and manifest.chunk_steps
+        if is_chunk_bundle and (settings.fas or settings.sequence_length):
+            evaluation.notes.append(
+                f"This bundle holds its last command after {manifest.chunk_steps} steps, and its "
+                f"memory takes {manifest.decision_steps} to have been played. Its run is exact at "
+                "any length."
+            )
+        for note in evaluation.notes if settings.fas or settings.sequence_length else ():
+            print(note)
         title = f"Evaluation of {source.name}"
         results.conclude(folder, "eval", title, evaluation, settings.model_dump(mode="json"))

@@ -14,7 +14,7 @@ from realward.experiment import Experiment, seed_for, typed
 from realward.training import Training, deferred_signals
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import user_path
-from realward_policies.policy import PolicyController
+from realward_policies.sequence import controller_for
 from realward_sim.interfaces import Plot, Series, Settings
 
 CONFIG = "config.yaml"
@@ -35,11 +35,16 @@ class Launch(Settings):
 
 
 def run(overrides: Sequence[str], multirun: bool = False, config_dir: str | None = None) -> None:
+    task, experiment, resume = (
+        composition.value_of(key, overrides) for key in ("task", "experiment", "resume")
+    )
+    if task == "gym" and not (experiment or resume):  # the default experiment is a quadrotor's
+        overrides = ["experiment=gym", *overrides]
     if multirun:
         from realward.workflows import sweep
 
         sweep.run(overrides, config_dir)
-    elif resume := composition.value_of("resume", overrides):
+    elif resume:
         _resume(user_path(resume), overrides, config_dir)
     else:
         start(*settings_of(composition.compose("train", overrides, config_dir)))
@@ -138,7 +143,7 @@ def _complete(
             print(f"Training {experiment.name} on {training.device} in {folder}", flush=True)
             training.run(folder, signals)
         evaluation = training.task.evaluate(
-            PolicyController(training.policy, training.device),
+            controller_for(training.policy, training.device),
             experiment.eval_episodes,
             seed_for("evaluation", experiment.seed),
         )

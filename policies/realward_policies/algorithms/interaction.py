@@ -37,7 +37,17 @@ class Interaction:
         self.nan_resets = 0  # as of the last `statistics`
         self._episode = torch.zeros(2, env.num_envs, device=env.device)  # return and length so far
         self._sums: dict[str, Tensor] = {}
-        self._observe(env.reset(), self._zeros(policy.features.memory_size))
+        self._holds = policy.decision_steps > 1 and policy.features.memory_size > 0
+        self.restart()
+
+    def restart(self) -> None:
+        """Start a new episode in every world."""
+        observation = self.env.reset()
+        self._episode.zero_()
+        self._observe(observation, self._zeros(self.policy.features.memory_size))
+        self._seen = {
+            c.name: observation[c.name].clone() for c in self.policy.inputs if self._holds
+        }
 
     def inputs_for(self, observation: Tensors, memory: Tensor) -> tuple[Tensor, Tensor]:
         """The actor's and the critic's features for any rows, such as final observations."""
@@ -45,13 +55,20 @@ class Interaction:
         return actor_input, self._critic_input(observation, actor_input)
 
     @torch.no_grad()
-    def advance(self, action: Tensor) -> Outcome:
+    def advance(self, action: Tensor, sees_next: bool = True) -> Outcome:
+        """Unless the policy `sees_next`, its memory runs on with the last observation that it saw.
+
+        `actor_input` is always what it would get if it looked now.
+        """
         commands, applied = self.policy.action_map(action)
         step = self.env.step(commands)
         self.env_steps += self.env.num_envs
         ended = step.terminated | step.truncated | step.invalid
         memory = self.policy.features.remember(self._pending, applied)
-        self._observe(step.observation, memory.masked_fill(ended[:, None], 0.0))
+        carried = memory.masked_fill(ended[:, None], 0.0)
+        self._observe(step.observation, carried)
+        if self._seen:
+            self._hold(step.observation, carried, ended | sees_next)
         self._count(step, ended)
         return Outcome(step, applied, ended, memory)
 
@@ -95,6 +112,7 @@ class Interaction:
             "pending": self._pending,
             "actor_input": self.actor_input,
             "critic_input": self.critic_input,
+            **({"seen": self._seen} if self._seen else {}),
         }
 
     def load_state_dict(self, state: StateTree) -> None:
@@ -107,6 +125,7 @@ class Interaction:
         self._pending = [memory.to(device) for memory in state["pending"]]
         self.actor_input = state["actor_input"].to(device)
         self.critic_input = state["critic_input"].to(device)
+        self._seen = {name: state["seen"][name].to(device, copy=True) for name in self._seen}
 
     def _zeros(self, size: int) -> Tensor:
         return torch.zeros(self.env.num_envs, size, device=self.env.device)
@@ -114,6 +133,12 @@ class Interaction:
     def _observe(self, observation: Tensors, memory: Tensor) -> None:
         self.actor_input, self._pending = self.policy.features(observation, memory)
         self.critic_input = self._critic_input(observation, self.actor_input)
+
+    def _hold(self, observation: Tensors, memory: Tensor, seeing: Tensor) -> None:
+        for name, value in self._seen.items():
+            mask = seeing.view(-1, *[1] * (value.dim() - 1))
+            self._seen[name] = torch.where(mask, observation[name], value)
+        _, self._pending = self.policy.features(self._seen, memory)
 
     def _critic_input(self, observation: Tensors, actor_input: Tensor) -> Tensor:
         own: Tensor = self.critic_features(observation, actor_input[:, :0])[0]

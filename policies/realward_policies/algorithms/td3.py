@@ -1,57 +1,29 @@
 """TD3 (Fujimoto et al., 2018) as in Learning to Fly in Seconds (Eschmann et al., 2024).
 
-The critics are asymmetric. Replay keeps unweighted reward terms, so when the task's curriculum
-raises a weight, every stored reward changes with it.
+The critics are asymmetric.
 """
 
 import copy
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any
 
 import torch
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import NonNegativeFloat, NonNegativeInt
 from torch import Tensor, nn
 
 from realward_hardware.errors import InputError
 from realward_policies.algorithms.interaction import Interaction
-from realward_policies.algorithms.learner import AlgoSettings, Fraction, Learner, LearningRate
-from realward_policies.algorithms.replay import Replay
-from realward_policies.networks import ACTIVATIONS, Activation, Normaliser, Widths
-
-STEPS_PER_ITERATION = 500  # environment steps between two chances to log, save or stop
+from realward_policies.algorithms.off_policy import OffPolicyLearner, OffPolicySettings
+from realward_policies.networks import ACTIVATIONS, Activation
 
 
-class TD3Settings(AlgoSettings):
-    squash: ClassVar[bool] = True
-
-    replay_size: PositiveInt
-    batch_size: Annotated[int, Field(ge=1, le=1_048_576)]
-    updates_per_step: PositiveInt
-    actor_every: PositiveInt
+class TD3Settings(OffPolicySettings):
     critic_warmup_steps: NonNegativeInt
     actor_warmup_steps: NonNegativeInt
-    learning_rate: LearningRate
     weight_decay: NonNegativeFloat
-    discount: Annotated[float, Field(ge=0, lt=1)]
-    target_rate: Fraction
     exploration_std: NonNegativeFloat
     target_noise_std: NonNegativeFloat
     target_noise_clip: NonNegativeFloat
-    normalise: bool
-    critic_hidden: Widths
-    critic_activation: Activation
-
-    @model_validator(mode="after")
-    def _replay_fits(self) -> Self:
-        if self.replay_size < max(self.num_envs, self.batch_size):
-            raise ValueError("replay_size must be at least num_envs and batch_size")
-        return self
 
     def build(self, interaction: Interaction, seed: int) -> "TD3":
         return TD3(self, interaction, seed)
@@ -77,24 +49,13 @@ class TwinCritics(nn.Module):
         return code
 
 
-class TD3(Learner):
+class TD3(OffPolicyLearner):
     def __init__(self, settings: TD3Settings, interaction: Interaction, seed: int) -> None:
-        super().__init__(interaction, seed)
+        super().__init__(settings, interaction, seed)
         self.settings, self.actor = settings, self.policy.network
         if self.actor.hidden_size:
             raise InputError("TD3 cannot train a recurrent model. Use model=mlp, or algo=ppo.")
-        features, actions = self.policy.features.size, self.policy.action_map.size
-        widths = {
-            "actor_input": features,
-            "critic_input": interaction.critic_size,
-            "action": actions,
-            "reward_terms": len(interaction.env.reward_names),
-            "terminated": 1,
-            "next_actor_input": features,
-            "next_critic_input": interaction.critic_size,
-        }
-        self.replay = Replay(settings.replay_size, widths, self.device)
-        self.normaliser = Normaliser(interaction.critic_size).to(self.device)
+        actions = self.policy.action_map.size
         self.critics = TwinCritics(
             interaction.critic_size + actions, settings.critic_hidden, settings.critic_activation
         ).to(self.device)
@@ -118,13 +79,12 @@ class TD3(Learner):
 
     def iterate(self, progress: float) -> dict[str, float]:
         settings, losses = self.settings, []
-        for _ in range(max(1, STEPS_PER_ITERATION // settings.num_envs)):
+        for _ in range(self.steps_per_iteration):
             self.collect()
             steps = self.interaction.env_steps
             if steps < settings.critic_warmup_steps or len(self.replay) < settings.batch_size:
                 continue
-            first = steps // settings.num_envs * settings.updates_per_step
-            for update in range(first, first + settings.updates_per_step):
+            for update in self.updates_due():
                 batch = self.replay.sample(settings.batch_size, self.random)
                 losses.append(self.update_critics(batch))
                 if steps >= settings.actor_warmup_steps and update % settings.actor_every == 0:
@@ -133,30 +93,8 @@ class TD3(Learner):
 
     @torch.no_grad()
     def collect(self) -> None:
-        interaction = self.interaction
-        actor_input, critic_input = interaction.actor_input, interaction.critic_input
-        action, _ = self.actor(actor_input, self._no_state)
-        action = (action + self.settings.exploration_std * self.noise_like(action)).clamp(-1, 1)
-        outcome = interaction.advance(action)
-        step, keep = outcome.step, ~outcome.step.invalid
-        following = interaction.actor_input, interaction.critic_input
-        if step.final_observation is None:
-            keep &= ~step.truncated  # its next state is lost
-        else:
-            following = interaction.inputs_for(step.final_observation, outcome.memory)
-        transition = {
-            "actor_input": actor_input,
-            "critic_input": critic_input,
-            "action": action,
-            "reward_terms": step.reward_terms,
-            "terminated": step.terminated[:, None],
-            "next_actor_input": following[0],
-            "next_critic_input": following[1],
-        }
-        self.replay.add(transition, keep)
-        if self.settings.normalise:
-            self.actor.normaliser.update(actor_input[keep])
-            self.normaliser.update(critic_input[keep])
+        action, _ = self.actor(self.interaction.actor_input, self._no_state)
+        self.take((action + self.settings.exploration_std * self.noise_like(action)).clamp(-1, 1))
 
     @torch.no_grad()
     def value_target(self, batch: dict[str, Tensor]) -> Tensor:
@@ -167,8 +105,7 @@ class TD3(Learner):
         values: Tensor = self.target_critics(
             self.normaliser(batch["next_critic_input"]), (action + noise).clamp(-1, 1)
         )
-        reward = batch["reward_terms"] @ self.interaction.env.reward_weights[:, None]
-        return reward + settings.discount * (1 - batch["terminated"]) * values.amin(dim=0)
+        return self.backed_up(batch, values.amin(dim=0))
 
     def update_critics(self, batch: dict[str, Tensor]) -> Tensor:
         values: Tensor = self.critics(self.normaliser(batch["critic_input"]), batch["action"])

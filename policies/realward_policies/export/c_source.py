@@ -29,7 +29,7 @@ extern "C" {{
 
 #define REALWARD_POLICY_RATE_HZ {rate}
 #define REALWARD_POLICY_STATE_SIZE {state_size}
-
+{chunk}
 /* SI units; x forward, y left, z up; quaternions w, x, y, z. */
 typedef struct {{
 {inputs}
@@ -48,7 +48,7 @@ typedef struct {{
 /* Starts an episode. */
 void realward_policy_reset(realward_policy *policy);
 
-/* Call at REALWARD_POLICY_RATE_HZ. A NaN input gives NaN outputs, until the next reset. */
+/* Call {when}. A NaN input gives NaN outputs, until the next reset. */
 void realward_policy_step(realward_policy *policy, const realward_inputs *in,
                           realward_outputs *out);
 
@@ -57,6 +57,13 @@ void realward_policy_step(realward_policy *policy, const realward_inputs *in,
 #endif
 
 #endif
+"""
+
+_CHUNK = """
+/* Each output is a chunk: this many steps, one after another, from the time of the inputs on.
+ * Play them at REALWARD_POLICY_RATE_HZ, and go to a safe state if they run out. */
+#define REALWARD_POLICY_CHUNK_STEPS {0.chunk_steps}
+#define REALWARD_POLICY_DECISION_STEPS {0.decision_steps}
 """
 
 _SOURCE = """\
@@ -105,6 +112,8 @@ def to_c(graph: bytes, manifest: Manifest) -> dict[str, bytes]:
     program = compile_graph(onnx.load_from_string(graph), inputs, outputs)
     fields = {
         "rate": literal(manifest.rate_hz),
+        "chunk": _CHUNK.format(manifest) if manifest.chunk_steps else "",
+        "when": "every DECISION_STEPS" if manifest.chunk_steps else "at REALWARD_POLICY_RATE_HZ",
         "state_size": manifest.state_size,
         "state_slots": max(1, manifest.state_size),  # C99 has no empty arrays
         "scratch_slots": max(1, program.scratch_size),

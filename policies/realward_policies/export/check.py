@@ -16,7 +16,7 @@ from realward_hardware.channels import NEXT_STATE, STATE, Array, Values
 from realward_hardware.manifest import Manifest
 from realward_hardware.runtime import disagreement
 from realward_policies.policy import Policy
-from realward_sim.interfaces import Env
+from realward_sim.interfaces import Env, Tensors
 
 STEPS = 1000
 Graph = Callable[[Mapping[str, Array]], dict[str, Array]]
@@ -75,11 +75,22 @@ def compare(runner: Runner, reference: Graph, env: Env, manifest: Manifest) -> C
         errors.append(disagreement(manifest, got, expected))
         rows.append(inputs | {STATE: state} | expected)
         state = got[NEXT_STATE]
-        step = env.step({c.name: torch.from_numpy(got[c.name])[None] for c in manifest.outputs})
-        observation = step.observation
-        ended = bool(step.terminated | step.truncated | step.invalid)
+        observation, ended = _play(got, env, manifest)
     vectors = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
     return Comparison(max(errors), int(np.argmax(errors)), vectors)
+
+
+def _play(outputs: Values, env: Env, manifest: Manifest) -> tuple[Tensors, bool]:
+    """Step until the next decision is due. Returns its observation, and whether a reset came."""
+    chunks = {
+        c.name: torch.from_numpy(outputs[c.name]).reshape(-1, 1, *c.shape)
+        for c in manifest.commands
+    }
+    for index in range(manifest.decision_steps):
+        step = env.step({name: chunk[index] for name, chunk in chunks.items()})
+        if step.terminated | step.truncated | step.invalid:
+            return step.observation, True
+    return step.observation, False
 
 
 def _call(graph: Graph, values: Values) -> dict[str, Array]:

@@ -27,6 +27,9 @@ class Controller(Protocol):
 
 
 class Task(Protocol):
+    """It may also have `make_scoring_env`, for which see `scoring_env`, and `return_range`: the
+    returns that count as 0 and as 1 in the Frequency-Averaged Score."""
+
     @property
     def spec(self) -> EnvSpec: ...
 
@@ -35,6 +38,12 @@ class Task(Protocol):
 
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         """Score a policy in closed loop, in worlds drawn from `seed`."""
+
+
+def scoring_env(task: Task, num_envs: int, seed: int) -> Env:
+    """Worlds with whole episodes. A task that cuts some short in training makes these apart."""
+    env: Env = getattr(task, "make_scoring_env", task.make_env)(num_envs, seed)
+    return env
 
 
 class SimSettings(Component):

@@ -66,6 +66,9 @@ class LeggedTask:
     def make_env(self, num_envs: int, seed: int) -> LeggedEnv:
         return self._env(self.settings, self._terrain(seed), num_envs, seed, training=True)
 
+    def make_scoring_env(self, num_envs: int, seed: int) -> LeggedEnv:
+        return self._env(self.settings, self._terrain(seed), num_envs, seed)
+
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         terrain = self._terrain(seed)
         env = self._env(self.settings, terrain, episodes, seed)

@@ -86,6 +86,17 @@ class QuadrotorTask:
     def make_env(self, num_envs: int, seed: int) -> QuadrotorEnv:
         return QuadrotorEnv(self.robot, self.flight, num_envs, seed, self.device, stagger=True)
 
+    def make_scoring_env(self, num_envs: int, seed: int) -> QuadrotorEnv:
+        whole = self.flight.short_episodes.model_copy(update={"share": 0.0})
+        flight = self.flight.model_copy(update={"short_episodes": whole})
+        return QuadrotorEnv(self.robot, flight, num_envs, seed, self.device)
+
+    @property
+    def return_range(self) -> tuple[float, float] | None:
+        """From failing at once, to a whole episode with no penalty."""
+        best = self.flight.reward.get("alive", 0.0) * self.flight.episode_steps
+        return (0.0, best) if best > 0 else None
+
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         period = self.flight.figure_eight_period
         laps = self.flight.model_copy(

@@ -1,0 +1,2 @@
+# No robot, for a task that brings its own.
+kind: none

@@ -1,0 +1,1 @@
+"""Any continuous-control Gymnasium environment, as a task."""

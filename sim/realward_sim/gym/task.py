@@ -1,0 +1,108 @@
+"""The `gym` task: which environments may be made, and how a policy is scored in one."""
+
+import contextlib
+import difflib
+from dataclasses import dataclass
+from typing import Annotated
+
+import gymnasium
+import numpy as np
+import torch
+from pydantic import Field, StrictBool, StrictFloat, StrictInt
+
+from realward_hardware.errors import InputError
+from realward_sim.gym.env import GymEnv, World, spec_of
+from realward_sim.interfaces import (
+    Component,
+    Controller,
+    EnvSpec,
+    Evaluation,
+    Plot,
+    Series,
+    SimSettings,
+    TaskSettings,
+)
+from realward_sim.returns import first_episodes
+
+DEFAULT_EPISODE_STEPS = 1000  # for an environment that has no time limit of its own
+# The returns that count as 0 and 1 in the Frequency-Averaged Score, from its authors' code.
+RETURN_RANGES = {
+    "Ant": (0, 6500),
+    "HalfCheetah": (0, 17000),
+    "Hopper": (0, 3600),
+    "Humanoid": (0, 10500),
+    "InvertedDoublePendulum": (0, 9400),
+    "InvertedPendulum": (0, 1000),
+    "LunarLanderContinuous": (0, 300),
+    "Pendulum": (-1550, -200),
+    "Reacher": (-65, -5),
+    "Swimmer": (0, 350),
+    "Walker2d": (0, 5000),
+}
+
+
+class GymTaskSettings(TaskSettings):
+    id: str
+    episode_steps: Annotated[int, Field(ge=1, le=10_000_000)] | None
+    # No text: an environment could take it for a file to read or a module to import.
+    options: dict[str, StrictBool | StrictInt | StrictFloat]
+
+    def build(self, robot: Component, sim: SimSettings, device: torch.device) -> "GymTask":
+        if robot.kind != "none" or sim.kind != "auto":
+            raise InputError(
+                "A Gymnasium environment brings its own robot and simulator. "
+                "Use experiment=gym, or robot=none sim=auto features=gym."
+            )
+        with contextlib.closing(self.make_world()) as world:
+            return GymTask(self, spec_of(world, self.id), device)
+
+    def make_world(self) -> World:
+        # Only ids that are registered already: Gymnasium imports whatever comes before a colon.
+        if ":" in self.id:
+            raise InputError(
+                f"task.id={self.id} names a module, and a config never imports one. "
+                "Give the id alone, and the module as plugins=[...]."
+            )
+        if self.id not in gymnasium.registry:
+            close = difflib.get_close_matches(self.id, gymnasium.registry, n=1)
+            advice = f" Did you mean {close[0]!r}?" if close else ""
+            raise InputError(
+                f"task.id={self.id} is not a registered Gymnasium environment.{advice} "
+                "If a package registers it, name that in plugins=[...]."
+            )
+        spec = gymnasium.registry[self.id]
+        steps = self.episode_steps or spec.max_episode_steps or DEFAULT_EPISODE_STEPS
+        try:
+            return gymnasium.make(spec, steps, disable_env_checker=True, **self.options)
+        except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
+            raise InputError(f"Gymnasium cannot make {self.id}: {error}") from None
+
+
+@dataclass(frozen=True)
+class GymTask:
+    settings: GymTaskSettings
+    spec: EnvSpec
+    device: torch.device
+
+    @property
+    def return_range(self) -> tuple[float, float] | None:
+        if self.settings.episode_steps or self.settings.options:
+            return None  # no longer the environment that the range was published for
+        return RETURN_RANGES.get(self.settings.id.rpartition("-v")[0])
+
+    def make_env(self, num_envs: int, seed: int) -> GymEnv:
+        worlds = [self.settings.make_world() for _ in range(num_envs)]
+        return GymEnv(worlds, self.spec, seed, self.device)
+
+    make_scoring_env = make_env
+
+    def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
+        returns, lengths = first_episodes(self.make_env(episodes, seed), controller)
+        metrics = {
+            "mean_return": float(returns.mean()),
+            "return_deviation": float(returns.std()),
+            "mean_episode_steps": float(lengths.mean()),
+            "episodes": episodes,
+        }
+        ranked = Series("", np.arange(1, episodes + 1), np.sort(returns))
+        return Evaluation(metrics, [Plot("Returns", "episode, worst first", "return", [ranked])])
