@@ -3,6 +3,7 @@ kind: flight
 height: 1.0                   # m
 period: 5.5                   # s a lap
 laps: 2
+controller: onnx              # or firmware: the compiled on-board app, under its own supervisor
 observation_hz: null          # how often the policy sees the sensors; the supervisor always does
 limits:                       # of the supervisor
   max_tilt: 1.3               # rad

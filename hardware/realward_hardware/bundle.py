@@ -18,8 +18,8 @@ MAX_FILE_BYTES = 2**31  # the most that one ONNX file can hold
 
 
 def checksum(name: str, content: bytes) -> str:
-    """SHA-256. C sources count with LF line ends, since Git on Windows converts them."""
-    if name.endswith((".c", ".h")):
+    """SHA-256. Sources count with LF line ends, since Git on Windows converts them."""
+    if name.endswith((".c", ".h")) or name.startswith("firmware/"):
         content = content.replace(b"\r\n", b"\n")
     return hashlib.sha256(content).hexdigest()
 

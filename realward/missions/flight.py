@@ -1,20 +1,19 @@
 """A quadrotor's rehearsal: take-off, hover, figure-eight and landing."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from realward.missions import Mission, TwinMaker
+from realward.missions.pilots import FirmwarePilot, GraphPilot, Pilot
 from realward_hardware import trajectories
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array, Values
-from realward_hardware.control import ControlLoop
 from realward_hardware.robots.quadrotor import ROTORS
 from realward_hardware.rotations import tilt
-from realward_hardware.safety.quadrotor import TIMING, FlightLimits, QuadrotorSafeguards
-from realward_hardware.safety.supervisor import Mode
+from realward_hardware.safety.quadrotor import FlightLimits
 from realward_sim.interfaces import Evaluation, Plot, Series, Settings, Twin
 from realward_sim.quadrotor.drawing import flight_animation
 
@@ -40,6 +39,7 @@ class FlightMission(Mission):
     height: Annotated[float, Field(ge=0.3, le=3)]
     period: Annotated[float, Field(ge=2, le=60)]
     laps: Annotated[int, Field(ge=1, le=10)]
+    controller: Literal["onnx", "firmware"] = "onnx"
     observation_hz: PositiveFloat | None = None
     limits: Limits
     pass_marks: PassMarks
@@ -47,11 +47,13 @@ class FlightMission(Mission):
     def run(self, bundle: Bundle, make_twin: TwinMaker, seed: int) -> Evaluation:
         twin = make_twin(0)
         limits = FlightLimits(**self.limits.model_dump())
-        flight = _Flight(bundle, twin, limits, self.observation_hz)
+        kind = FirmwarePilot if self.controller == "firmware" else GraphPilot
+        pilot = kind(bundle, twin, limits, self.observation_hz)
+        flight = _Flight(pilot, twin, bundle.manifest.rate_hz, limits)
         start = twin.truth()["position"]
         top, bottom = np.append(start[:2], self.height), np.append(start[:2], BELOW_FLOOR)
         flight.fly("waiting", 0.2, lambda t: trajectories.hold(start))
-        refusals = flight.loop.arm()
+        refusals = pilot.arm()
         if not refusals:
             eight_seconds = self.laps * self.period + trajectories.FIGURE_EIGHT_RAMP
             flight.fly(
@@ -71,6 +73,7 @@ class FlightMission(Mission):
         flight.wind_down()
         evaluation = self._judge(flight)
         evaluation.failures[:0] = [f"Arming was refused: {fault.message}." for fault in refusals]
+        evaluation.notes.extend(pilot.notes)
         return evaluation
 
     def _judge(self, flight: "_Flight") -> Evaluation:
@@ -93,7 +96,7 @@ class FlightMission(Mission):
 
         failures = [
             f"The supervisor stopped the flight during {flight.stopped_in}: {fault.message}."
-            for fault in flight.loop.supervisor.faults[:1]
+            for fault in flight.pilot.faults[:1]
         ]
         failures += [
             f"{name} is {metrics[name]:.3g}, above the pass mark of {mark:g}."
@@ -130,16 +133,10 @@ class FlightMission(Mission):
 
 
 class _Flight:
-    """Steps the control loop and the twin in lockstep, on the twin's clock, and keeps a log."""
+    """Steps the pilot and the twin in lockstep, on the twin's clock, and keeps a log."""
 
-    def __init__(
-        self, bundle: Bundle, twin: Twin, limits: FlightLimits, observation_hz: float | None = None
-    ) -> None:
-        self.twin, self.rate_hz, self._limits = twin, bundle.manifest.rate_hz, limits
-        safeguards = QuadrotorSafeguards(limits)
-        self.loop = ControlLoop(
-            bundle, twin.robot, safeguards, TIMING, lambda: twin.time, observation_hz
-        )
+    def __init__(self, pilot: Pilot, twin: Twin, rate_hz: float, limits: FlightLimits) -> None:
+        self.pilot, self.twin, self.rate_hz, self._limits = pilot, twin, rate_hz, limits
         self.rows: list[dict[str, Array]] = []
         self.stopped_in: str | None = None
         self.landed = False
@@ -149,11 +146,11 @@ class _Flight:
             if self.stopped_in or self.landed:
                 return
             height = self._step(phase, target_at(index / self.rate_hz))
-            if self.loop.supervisor.mode is Mode.SAFE_STOP:
+            if self.pilot.faults:
                 self.stopped_in = phase
             elif phase == "landing" and height < self._limits.touchdown_height:
                 self.landed = True
-                self.loop.supervisor.disarm()
+                self.pilot.disarm()
 
     def wind_down(self) -> None:
         """Let a safe stop run its course, and the vehicle come to rest."""
@@ -167,11 +164,9 @@ class _Flight:
 
     def _step(self, phase: str, target: Values) -> float:
         """Returns the measured height."""
-        sensed = self.twin.sense()
-        commands = self.loop.step({**sensed, **target})
-        moment = {"time": np.array(self.twin.time), "phase": np.array(phase)}
-        self.rows.append({**self.twin.truth(), **target, **commands, **moment})
-        self.twin.advance(commands, 1 / self.rate_hz)
+        before = {**self.twin.truth(), "time": np.array(self.twin.time), "phase": np.array(phase)}
+        sensed, commands = self.pilot.step(target)
+        self.rows.append({**before, **target, **commands})
         return float(sensed["position"][2])
 
 

@@ -10,17 +10,18 @@ from typing import Literal
 import numpy as np
 import torch
 
-from realward import composition, folders, results, sources
+from realward import composition, firmware, folders, results, sources
 from realward.experiment import Seed, seed_for, typed
 from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle, checksum
 from realward_hardware.channels import require_channels
 from realward_hardware.errors import InputError
+from realward_hardware.firmware import app, microcontroller
 from realward_hardware.manifest import Manifest
 from realward_hardware.runtime import TOLERANCE, Network, checked_network
 from realward_policies.export import check
 from realward_policies.export.c_compiler import UnsupportedGraphError
 from realward_policies.export.c_runner import CRunner, find_compiler
-from realward_policies.export.c_source import to_c
+from realward_policies.export.c_source import SOURCE, to_c
 from realward_policies.export.onnx_graph import to_onnx
 from realward_sim.interfaces import Evaluation, Settings
 
@@ -31,6 +32,10 @@ class ExportSettings(Settings):
     policy: str
     out: str | None
     c: bool | Literal["auto"]
+    firmware: bool | Literal["auto"] = "auto"
+    propellers: str | None = None
+    mass: float | None = None
+    mcu: bool = False
     seed: Seed
     plugins: list[str]
 
@@ -54,7 +59,15 @@ def run(overrides: Sequence[str]) -> None:
     source = sources.open_policy(overrides)
     settings = typed(ExportSettings, composition.compose("export", overrides))
     folders.choose_folder(settings.out, "")  # refuse before the slow part
-    export = prepare(source, settings.seed, settings.c)
+    build, note = _firmware_build(source, settings)
+    if settings.mcu:
+        microcontroller.require_tools()
+    export = prepare(source, settings.seed, True if _insists(settings) else settings.c)
+    if build and SOURCE not in export.files:
+        build, note = None, "The bundle has no firmware, because it has no C."
+    export.evaluation.notes.extend(filter(None, [note]))
+    if build and not export.evaluation.failures:
+        _add_firmware(export, build, settings.mcu)
     with folders.new_folder(settings.out, f"bundle-{source.experiment.name}") as folder:
         if not export.evaluation.failures:
             export.write(folder)
@@ -110,6 +123,60 @@ def _c_format(graph: bytes, manifest: Manifest) -> tuple[dict[str, bytes], CRunn
         raise UnsupportedGraphError("there is no C compiler to check it (install one, or set CC)")
     files = to_c(graph, manifest)
     return files, CRunner(files, manifest, compiler)
+
+
+def _insists(settings: ExportSettings) -> bool:
+    """Whoever names the vehicle, or asks for the proof, is not content with a note."""
+    named = settings.propellers is not None or settings.mass is not None
+    return settings.firmware is True or settings.mcu or named
+
+
+def _firmware_build(
+    source: sources.Source, settings: ExportSettings
+) -> tuple[app.Build | None, str | None]:
+    """The vehicle to write a controller app for, or else any note on why there is none."""
+    if _insists(settings) and False in (settings.firmware, settings.c):
+        raise InputError(
+            "firmware=true, propellers=, mass= and mcu=true all need the firmware and its C. "
+            "Leave out firmware=false and c=false."
+        )
+    expected = settings.firmware and source.manifest.robot_family == "quadrotor"
+    if not (expected or _insists(settings)):
+        return None, None
+    stored = app.Build.of(source.content) if isinstance(source.content, Bundle) else None
+    if stored and settings.propellers is None:
+        build = app.Build.choose(
+            stored.propellers, stored.mass if settings.mass is None else settings.mass
+        )
+    else:
+        named = app.DEFAULT_PROPELLERS if settings.propellers is None else settings.propellers
+        build = app.Build.choose(named, settings.mass)
+    reason = app.unfit(source.manifest) or firmware.untrained_for(source.experiment.robot, build)
+    if reason and _insists(settings):
+        raise InputError(f"There can be no Crazyflie firmware for this policy, because {reason}.")
+    return (None, f"The bundle has no firmware, because {reason}.") if reason else (build, None)
+
+
+def _add_firmware(export: Export, build: app.Build, mcu: bool) -> None:
+    files, manifest, found = export.files, export.manifest, export.evaluation
+    files |= app.app_files(manifest, files, build)
+    found.notes.append(
+        f"firmware/ is for a Crazyflie of {1000 * build.mass:g} g with {build.propellers} "
+        "propellers. For another, set mass= and propellers=."
+    )
+    if not mcu:
+        return
+    with np.load(io.BytesIO(files[TEST_VECTORS]), allow_pickle=False) as vectors:
+        network = Network(files[NETWORK], manifest)
+        proof = microcontroller.prove(files, build, manifest, network, dict(vectors))
+    figures = {f"mcu_{name}": value for name, value in dataclasses.asdict(proof).items()}
+    found.metrics.update(figures)
+    found.failures.extend(
+        f"{name} is {results.shown(figures[name])}, over the limit of {results.shown(limit)}, so "
+        "no bundle was written."
+        for name, limit in ({"mcu_error": TOLERANCE} | microcontroller.BUDGET).items()
+        if not figures[name] < limit
+    )
 
 
 def _packed(comparison: check.Comparison) -> bytes:

@@ -1,0 +1,86 @@
+"""Turns a take-off, and then whatever commands arrive, into a quadrotor's moving target."""
+
+import numpy as np
+
+from realward_hardware import trajectories
+from realward_hardware.channels import Array, Channel, Values
+from realward_hardware.robots.quadrotor import INPUTS
+from realward_hardware.safety.freshness import Fault, Latest
+from realward_hardware.safety.quadrotor import FlightLimits
+
+FLIGHT_VELOCITY = Channel("flight_velocity", (3,), "m/s")  # world frame
+TARGETS = tuple(channel for channel in INPUTS if channel.name.startswith("target"))
+MAX_COMMAND_AGE = 0.5  # s
+MIN_HEIGHT, FENCE_MARGIN = 0.2, 0.3  # m: steering by velocity stays within these
+RESPONSE = 3.0  # 1/s, with which the target's velocity follows the command
+APPROACH = RESPONSE / 4  # 1/s: the fastest approach to a margin that does not overshoot it
+STEERING_ACCELERATION, MAX_ACCELERATION = 2.0, 10.0  # m/s²
+LEASH = 0.5  # m: the target waits for a vehicle that is further behind
+_ZERO = np.zeros(3)
+
+
+def capped(vector: Array, limit: float) -> Array:
+    vector = np.asarray(vector, float)
+    return vector * (limit / max(float(np.linalg.norm(vector)), limit))
+
+
+class Guidance:
+    """Of one flight. Commands that arrive during the climb count once it is over, if fresh."""
+
+    def __init__(
+        self, start: Array, height: float, limits: FlightLimits, max_speed: float, now: float
+    ) -> None:
+        self._start, self._top = start.astype(float), np.append(start[:2], height)
+        self._limits, self._max_speed = limits, max_speed
+        self._climb_seconds = 2.5 * max(1.0, height)
+        self._started_at = self._stepped_at = now
+        self._position, self._velocity = self._top, _ZERO
+        self._commands = Latest((FLIGHT_VELOCITY, *TARGETS), MAX_COMMAND_AGE)
+        self._steering = True  # by velocity, and not by targets: whichever came last
+
+    def climbing(self, now: float) -> bool:
+        return now - self._started_at < self._climb_seconds
+
+    def receive(self, values: Values, now: float) -> list[Fault]:
+        if "target_position" in values or FLIGHT_VELOCITY.name in values:
+            self._steering = "target_position" not in values
+        return self._commands.receive(values, now)
+
+    def target(self, position: Array, now: float) -> dict[str, Array]:
+        """`position` is the vehicle's own."""
+        seconds, self._stepped_at = now - self._stepped_at, now
+        if self.climbing(now):
+            elapsed = now - self._started_at
+            return trajectories.move(self._start, self._top, self._climb_seconds, elapsed)
+        fresh = self._commands.judge(now)[0]
+        if not self._steering and "target_position" in fresh:
+            # Should these fall silent, it stays at the last of them.
+            self._position, self._velocity = fresh["target_position"].astype(float), _ZERO
+            velocity = capped(fresh.get("target_velocity", _ZERO), self._limits.max_speed)
+            acceleration = capped(fresh.get("target_acceleration", _ZERO), MAX_ACCELERATION)
+        else:
+            wanted = fresh.get(FLIGHT_VELOCITY.name, _ZERO) if self._steering else _ZERO
+            wanted = self._allowed(capped(wanted, self._max_speed), position)
+            acceleration = capped(RESPONSE * (wanted - self._velocity), STEERING_ACCELERATION)
+            velocity = self._velocity = self._velocity + acceleration * seconds
+            self._position = self._position + velocity * seconds
+        return {
+            "target_position": self._position,
+            "target_velocity": velocity,
+            "target_acceleration": acceleration,
+        }
+
+    def _allowed(self, velocity: Array, position: Array) -> Array:
+        """Slows towards the floor, the fence and the end of the leash."""
+        x, y, z = self._position
+        lead = self._position - position
+        for outward, room in (
+            (lead, np.inf if np.linalg.norm(lead) < LEASH else 0.0),
+            (np.array([x, y, 0.0]), self._limits.fence_radius - FENCE_MARGIN - np.hypot(x, y)),
+            (np.array([0.0, 0.0, 1.0]), self._limits.fence_height - FENCE_MARGIN - z),
+            (np.array([0.0, 0.0, -1.0]), z - MIN_HEIGHT),
+        ):
+            direction = outward / max(np.linalg.norm(outward), 1e-9)
+            # Past a margin, where sliding along a round fence leads, it is drawn back.
+            velocity = velocity - direction * max(velocity @ direction - APPROACH * room, 0.0)
+        return velocity
