@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from realward_policies.networks import Activation
 
+NARROW = 16  # columns
 _aten = torch.ops.aten
 # Each activation, and its backward pass from the gradient, its input and its output.
 _RULES: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor, Tensor, Tensor], Tensor]]] = {
@@ -49,18 +50,22 @@ class Perceptron(nn.Module):
         derive = _RULES[self._activation][1]
         for depth in reversed(range(len(trace))):
             weight, bias = self._weights[depth]
-            weight.grad, bias.grad = gradient.T @ trace[depth][1], gradient.sum(dim=0)
+            rows, bias.grad = trace[depth][1], gradient.sum(dim=0)
+            # The same product either way, but BLAS is slow to write a tall, narrow matrix.
+            weight.grad = (rows.T @ gradient).T if rows.shape[1] < NARROW else gradient.T @ rows
             if depth:
                 gradient = derive(gradient @ weight, *trace[depth])
 
     def slope(self, trace: Trace, rows: Tensor, inputs: int) -> Tensor:
         """Of a single output, along the last `inputs` inputs, for the rows of these numbers."""
         derive = _RULES[self._activation][1]
-        gradient = self._weights[-1][0].repeat(len(rows), 1)
+        gradient = self._weights[-1][0].expand(len(rows), -1).clone()
         for depth in reversed(range(1, len(trace))):
             before, after = trace[depth]
             chosen = after.index_select(0, rows)
-            gradient = derive(gradient, chosen if before is after else before[rows], chosen)
+            gradient = derive(
+                gradient, chosen if before is after else before.index_select(0, rows), chosen
+            )
             weight = self._weights[depth - 1][0]
             gradient = gradient @ (weight if depth > 1 else weight[:, -inputs:])
         return gradient

@@ -10,6 +10,7 @@ from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
 from realward_hardware.errors import InputError
+from realward_policies.algorithms.adam import Adam
 from realward_policies.algorithms.interaction import Interaction
 from realward_policies.algorithms.learner import LearningRate
 from realward_policies.algorithms.off_policy import Batch, OffPolicyLearner, OffPolicySettings
@@ -70,7 +71,7 @@ class SoftLearner(OffPolicyLearner):
         ).to(self.device)
         self._online: list[Tensor] = list(self.critics.parameters())
         self._targets: list[Tensor] = list(self.target_critics.parameters())
-        self._optimisers: list[torch.optim.Optimizer] = []
+        self._optimisers: list[Adam] = []
         self.critic_optimiser = self.adam(self.critics)
         self.actor_optimiser = self.adam(self.policy.network, self.temperature)
 
@@ -87,16 +88,16 @@ class SoftLearner(OffPolicyLearner):
         names += " critic_optimiser actor_optimiser"
         return {name: getattr(self, name) for name in names.split()}
 
-    def adam(self, *modules: nn.Module) -> torch.optim.Optimizer:
+    def adam(self, *modules: nn.Module) -> Adam:
         weights = [weight for module in modules for weight in module.parameters()]
-        self._optimisers.append(torch.optim.Adam(weights, self._soft.learning_rate, fused=True))
+        self._optimisers.append(Adam(weights, self._soft.learning_rate))
         return self._optimisers[-1]
 
     def iterate(self, progress: float) -> dict[str, float]:
         settings, losses = self._soft, []
         first, last = settings.learning_rate, settings.final_learning_rate or settings.learning_rate
         for optimiser in self._optimisers:
-            optimiser.param_groups[0]["lr"] = first + progress * (last - first)
+            optimiser.learning_rate = first + progress * (last - first)
         for _ in range(self.steps_per_iteration):
             self.collect()
             if len(self.replay) >= settings.batch_size:

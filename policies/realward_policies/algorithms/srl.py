@@ -183,7 +183,7 @@ class SRL(SoftLearner):
                 slope = self.critics.slope_of_lower(states.flatten(0, 1), actions.flatten(0, 1))
             # This has the critics' gradient, which is all that matters of their value.
             value = (slope.view_as(actions) * actions).sum()
-            self.actor_optimiser.zero_grad()
+            self.actor.zero_grad()
             ((self.temperature.value() * likelihood.sum() - value) / len(hidden)).backward()
         self.temperature.set_gradient(likelihood)
         self.actor_optimiser.step()
