@@ -6,9 +6,10 @@ CODE = {
     "realward": ".",
     "realward_hardware": "hardware",
     "realward_policies": "policies",
+    "realward_ros": "ros2_ws/src/realward_ros",
     "realward_sim": "sim",
 }
-DATA = {"realward.configs": "configs", "realward.pretrained": "pretrained"}
+DATA = {f"realward.{folder}": folder for folder in ("configs", "launch", "pretrained")}
 
 setup(
     packages=[
@@ -21,8 +22,10 @@ setup(
     | DATA,
     package_data={
         "": ["py.typed", "**/*.xml", "**/*.jinja"],
+        "realward_hardware.firmware": ["**/*"],
+        "realward.launch": ["*.yaml"],
         "realward.configs": ["**/*.yaml"],
-        "realward.pretrained": ["*/*.json", "*/*.onnx", "*/*.npz", "*/c/*"],
+        "realward.pretrained": ["*/*.json", "*/*.onnx", "*/*.npz", "*/c/*", "*/firmware/**/*"],
     },
     include_package_data=False,
 )

@@ -21,7 +21,10 @@ from realward_hardware.errors import InputError, suggest
 from realward_hardware.user_files import BYTE_ORDER_MARKS, decode, user_path
 
 CONFIG_MODULE = "realward.configs"
-PATH_KEYS = {"out", "policy", "resume", "robot.model", "twin.model", "task.terrain.scan"}
+PATH_KEYS = {
+    *("out", "policy", "resume", "log", "control"),
+    *("robot.model", "twin.model", "task.terrain.scan"),
+}
 STORED = "_as_trained"
 """In each group, the option that holds what the policy or run at hand was trained with."""
 EXPERIMENT_GROUPS = ("task", "robot", "sim", "algo", "model", "features")

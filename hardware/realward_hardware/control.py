@@ -1,7 +1,10 @@
 """A policy and its supervisor, stepped together in one process."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array, Values, require_channels
@@ -10,6 +13,9 @@ from realward_hardware.errors import InputError
 from realward_hardware.robots import Robot
 from realward_hardware.runtime import PolicyRunner
 from realward_hardware.safety.supervisor import Fault, Safeguards, Supervisor, Timing
+
+if TYPE_CHECKING:
+    from realward_hardware.recording.writer import Recorder
 
 
 class ControlLoop:
@@ -27,6 +33,7 @@ class ControlLoop:
         timing: Timing,
         clock: Callable[[], float],
         observation_hz: float | None = None,
+        recorder: Recorder | None = None,
     ) -> None:
         manifest = self.manifest = bundle.manifest
         if manifest.robot != robot.name:
@@ -39,7 +46,8 @@ class ControlLoop:
                 f"most the policy's {manifest.rate_hz:g} Hz."
             )
         self._policy = PolicyRunner(bundle)
-        self._player = PolicyPlayer(manifest, lambda inputs: self._policy.step(inputs))
+        self._player = PolicyPlayer(manifest, self._think)
+        self._recorder = recorder
         self._clock, self._period = clock, 1 / observation_hz if observation_hz else 0.0
         self._arrived = {channel.name: -math.inf for channel in manifest.inputs}
         self._shown: Values = {}
@@ -72,6 +80,14 @@ class ControlLoop:
             except Exception as error:  # whatever broke, the motors need their safe command
                 supervisor.report(Fault("policy", f"the policy failed: {error}"))
         return supervisor.tick()
+
+    def _think(self, inputs: Values) -> dict[str, Array]:
+        state, outputs = self._policy.state, self._policy.step(inputs)
+        if self._recorder:
+            now, arrived = self._clock(), dict.fromkeys(self._arrived, self._observed_at)
+            self._recorder.note_mode(now, self.supervisor.mode.value)
+            self._recorder.write_step(now, inputs, state, outputs, arrived)
+        return outputs
 
     def _show(self, usable: Values, now: float) -> None:
         if now + EARLY / self.manifest.rate_hz < self._next_showing:

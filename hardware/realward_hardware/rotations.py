@@ -8,7 +8,7 @@ from realward_hardware.channels import Array
 
 
 def rotation_matrix(quaternion: Array) -> Array:
-    w, x, y, z = np.asarray(quaternion, dtype=float)
+    w, x, y, z = np.asarray(quaternion, dtype=float).tolist()  # plain floats are faster
     return np.array(
         [
             [w * w + x * x - y * y - z * z, 2 * (x * y - w * z), 2 * (x * z + w * y)],

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 
 from realward_hardware.bundle import Bundle
+from realward_hardware.recording.writer import Recorder
 from realward_sim.interfaces import Component, Evaluation, Twin
 
 TwinMaker = Callable[[int], Twin]
@@ -12,5 +13,7 @@ TwinMaker = Callable[[int], Twin]
 
 class Mission(Component):
     @abstractmethod
-    def run(self, bundle: Bundle, make_twin: TwinMaker, seed: int) -> Evaluation:
+    def run(
+        self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None
+    ) -> Evaluation:
         """Drive the twin with the bundle, under the supervisor. No failures means a pass."""

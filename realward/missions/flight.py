@@ -11,6 +11,7 @@ from realward.missions.pilots import FirmwarePilot, GraphPilot, Pilot
 from realward_hardware import trajectories
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array, Values
+from realward_hardware.recording.writer import Recorder
 from realward_hardware.robots.quadrotor import ROTORS
 from realward_hardware.rotations import tilt
 from realward_hardware.safety.quadrotor import FlightLimits
@@ -44,11 +45,13 @@ class FlightMission(Mission):
     limits: Limits
     pass_marks: PassMarks
 
-    def run(self, bundle: Bundle, make_twin: TwinMaker, seed: int) -> Evaluation:
+    def run(
+        self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None
+    ) -> Evaluation:
         twin = make_twin(0)
         limits = FlightLimits(**self.limits.model_dump())
         kind = FirmwarePilot if self.controller == "firmware" else GraphPilot
-        pilot = kind(bundle, twin, limits, self.observation_hz)
+        pilot = kind(bundle, twin, limits, self.observation_hz, recorder)
         flight = _Flight(pilot, twin, bundle.manifest.rate_hz, limits)
         start = twin.truth()["position"]
         top, bottom = np.append(start[:2], self.height), np.append(start[:2], BELOW_FLOOR)

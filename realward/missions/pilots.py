@@ -9,6 +9,7 @@ from realward_hardware.control import ControlLoop
 from realward_hardware.drivers.crazyflie_telemetry import on_board
 from realward_hardware.errors import InputError
 from realward_hardware.firmware import limit_parameters
+from realward_hardware.recording.writer import Recorder
 from realward_hardware.safety.quadrotor import TIMING, FlightLimits, QuadrotorSafeguards
 from realward_hardware.safety.supervisor import Fault
 from realward_sim.interfaces import Twin
@@ -34,12 +35,17 @@ class GraphPilot:
     """The bundle's ONNX graph, in the Python control loop."""
 
     def __init__(
-        self, bundle: Bundle, twin: Twin, limits: FlightLimits, observation_hz: float | None
+        self,
+        bundle: Bundle,
+        twin: Twin,
+        limits: FlightLimits,
+        observation_hz: float | None,
+        recorder: Recorder | None = None,
     ) -> None:
         self.notes: list[str] = []
         self._twin, safeguards = twin, QuadrotorSafeguards(limits)
         self._loop = ControlLoop(
-            bundle, twin.robot, safeguards, TIMING, lambda: twin.time, observation_hz
+            bundle, twin.robot, safeguards, TIMING, lambda: twin.time, observation_hz, recorder
         )
 
     @property
@@ -63,13 +69,20 @@ class FirmwarePilot:
     """The controller app, compiled for this machine, with a setpoint on every step."""
 
     def __init__(
-        self, bundle: Bundle, twin: Twin, limits: FlightLimits, observation_hz: float | None
+        self,
+        bundle: Bundle,
+        twin: Twin,
+        limits: FlightLimits,
+        observation_hz: float | None,
+        recorder: Recorder | None = None,
     ) -> None:
         if observation_hz is not None:
             raise InputError(
                 "On board the policy sees every estimate, so mission.controller=firmware cannot "
                 "take mission.observation_hz."
             )
+        if recorder:
+            raise InputError("To record the firmware, use ros=true: its driver does the recording.")
         sources = firmware.Sources.of(bundle)
         self.notes = ["The compiled controller app flew, in a stand-in for the firmware."]
         if not sources.are_in(bundle):

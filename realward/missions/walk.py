@@ -12,6 +12,7 @@ from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array, Values
 from realward_hardware.control import ControlLoop
 from realward_hardware.errors import InputError
+from realward_hardware.recording.writer import Recorder
 from realward_hardware.rotations import rotation_matrix
 from realward_hardware.safety.legged import TIMING, LeggedLimits, LeggedSafeguards
 from realward_sim.interfaces import Evaluation, Range, Settings
@@ -62,13 +63,15 @@ class WalkMission(Mission):
     limits: Limits
     pass_marks: PassMarks
 
-    def run(self, bundle: Bundle, make_twin: TwinMaker, seed: int) -> Evaluation:
+    def run(
+        self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None
+    ) -> Evaluation:
         random, episodes = np.random.default_rng(seed), []
         for number in range(self.episodes):
             twin = make_twin(number)
             if not isinstance(twin, LeggedTwin):
                 raise InputError("The walking mission needs a legged twin.")
-            episodes.append(self._walk(bundle, twin, self._plan(twin, random)))
+            episodes.append(self._walk(bundle, twin, self._plan(twin, random), recorder))
         assert isinstance(twin, LeggedTwin)
 
         log = {name: np.concatenate([e.log[name] for e in episodes]) for name in episodes[0].log}
@@ -133,11 +136,17 @@ class WalkMission(Mission):
         return steer
 
     def _walk(
-        self, bundle: Bundle, twin: LeggedTwin, plan: Callable[[float, Values], Array]
+        self,
+        bundle: Bundle,
+        twin: LeggedTwin,
+        plan: Callable[[float, Values], Array],
+        recorder: Recorder | None,
     ) -> _Episode:
         manifest, course = bundle.manifest, twin.course
         safeguards = LeggedSafeguards(manifest.outputs[0], LeggedLimits(**self.limits.model_dump()))
-        loop = ControlLoop(bundle, twin.robot, safeguards, TIMING, lambda: twin.time)
+        loop = ControlLoop(
+            bundle, twin.robot, safeguards, TIMING, lambda: twin.time, recorder=recorder
+        )
         loop.step(twin.sense() | {"velocity_command": np.zeros(3)})
         refusals, rows, crossed = loop.arm(), [], False
         fall = f"arming was refused: {refusals[0].message}" if refusals else None

@@ -45,7 +45,7 @@ def _to_png(plot: Plot) -> bytes:
     axes.grid(alpha=0.3)
     if plot.equal_axes:
         axes.set_aspect("equal", adjustable="datalim")
-    if len(plot.series) > 1:
+    if len(plot.series) > 1 and any(series.label for series in plot.series):
         figure.legend(loc="outside upper center", ncols=min(4, len(plot.series)), frameon=False)
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=130)

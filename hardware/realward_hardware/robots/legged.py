@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from realward_hardware.channels import Array, Channel
+from realward_hardware.manifest import Manifest
 from realward_hardware.robots import ANGULAR_VELOCITY, ORIENTATION, Robot
 
 SCAN_POINTS = np.mgrid[-8:9, -5:6].transpose(1, 2, 0) / 10
@@ -18,6 +19,18 @@ def moving_share(command: Any) -> Any:
     """From 0 at a zero command to 1, as (batch, 1), for NumPy arrays and torch tensors alike."""
     size = abs(command)
     return ((size[:, 0:1] + size[:, 1:2] + size[:, 2:3]) / MOVING_COMMAND).clip(0, 1)
+
+
+def within_training(command: Array, manifest: Manifest) -> Array:
+    """A `velocity_command` held to the ranges that the bundle was trained on, if it names them."""
+    trained = manifest.provenance.get("config", {}).get("task", {}).get("commands")
+    if not trained:
+        return command
+    ranges = np.array([trained[axis] for axis in ("forward", "sideways", "yaw_rate")])
+    # Training also has the zero command, even where its ranges leave that out.
+    held = command.clip(ranges[:, 0].clip(max=0), ranges[:, 1].clip(min=0))
+    held[:2] *= min(1.0, trained["max_speed"] / max(float(np.hypot(*held[:2])), 1e-9))
+    return held
 
 
 def legged(

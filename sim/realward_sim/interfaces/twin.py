@@ -46,6 +46,9 @@ class WiredTwin(Protocol):
         """From now on, suffer `stale_sensor`, `nan_sensor` or `link_lost`."""
 
     def truth(self) -> dict[str, Array]:
-        """As for a `Twin`, with `safe`: whether the motors are damped, cut or landing."""
+        """As for a `Twin`, with `safe`: whether the motors are damped, cut or landing.
+
+        A twin that can be safe in mid-air also gives `on_floor`.
+        """
 
     def close(self) -> None: ...

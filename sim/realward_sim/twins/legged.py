@@ -44,7 +44,8 @@ class LeggedTwin(ABC):
         self.body, self.robot = body, body.describe()
         self.course = None if settings.course == "flat" else COURSES[settings.course]()
         self._settings, self._random = settings, np.random.default_rng(seed)
-        holding = body.pose, body.stiffness, body.damping
+        holding = body.pose, body.stiffness, body.damping, np.zeros(len(body.pose))
+        self.applied_stiffness, self.applied_torque = holding[1], holding[3]
         self._in_transit = deque([holding] * round(settings.delay / settings.physics_seconds))
         self._elapsed, self._steps = 0.0, 0
 
@@ -71,19 +72,23 @@ class LeggedTwin(ABC):
 
     def advance(self, commands: Values, seconds: float) -> None:
         settings, limit = self._settings, self.body.torque_limit
-        sent = commands["joint_target"], commands["joint_stiffness"], commands["joint_damping"]
+        gains = commands["joint_stiffness"], commands["joint_damping"]
+        sent = commands["joint_target"], *gains, commands.get("joint_torque", np.zeros(1))
         self._elapsed += seconds
         while self._steps < round(self._elapsed / settings.physics_seconds):
             self._in_transit.append(sent)
-            target, stiffness, damping = self._in_transit.popleft()
+            target, stiffness, damping, feed_forward = self._in_transit.popleft()
             angles, speeds = self.joints()
-            motor = np.minimum(
-                np.maximum(stiffness * (target - angles) - damping * speeds, -limit), limit
-            )
+            wanted = stiffness * (target - angles) - damping * speeds + feed_forward
+            motor = np.minimum(np.maximum(wanted, -limit), limit)
+            self.applied_stiffness, self.applied_torque = stiffness, motor
             self.step_physics(motor - settings.joint_damping * speeds)
             self._steps += 1
 
     def truth(self) -> dict[str, Array]:
+        return self._motion() | {"trunk_on_ground": np.array(self.trunk_touches_ground())}
+
+    def _motion(self) -> dict[str, Array]:
         position, orientation, velocity, spin = self.base()
         to_body, (angles, speeds) = rotation_matrix(orientation).T, self.joints()
         return {
@@ -93,20 +98,20 @@ class LeggedTwin(ABC):
             "angular_velocity": to_body @ spin,
             "joint_position": angles.copy(),
             "joint_velocity": speeds.copy(),
-            "trunk_on_ground": np.array(self.trunk_touches_ground()),
         }
 
-    def sense(self) -> dict[str, Array]:
-        real = self.truth()
-        ahead = rotation_matrix(real["orientation"])[:2, 0]
-        cos, sin = ahead / max(float(np.linalg.norm(ahead)), 1e-9)
-        points = real["base_position"][:2] + SCAN_POINTS @ np.array([[cos, sin], [-sin, cos]])
-        real["height_scan"] = real["base_position"][2] - self.height_at(points)
+    def sense(self, scan: bool = True) -> dict[str, Array]:
+        real = self._motion()
+        if scan:
+            ahead = rotation_matrix(real["orientation"])[:2, 0]
+            cos, sin = ahead / max(float(np.linalg.norm(ahead)), 1e-9)
+            points = real["base_position"][:2] + SCAN_POINTS @ np.array([[cos, sin], [-sin, cos]])
+            real["height_scan"] = real["base_position"][2] - self.height_at(points)
         seen = {}
         for name, size in self._settings.noise:
             if name == "orientation":
                 seen[name] = real[name].copy()
                 mujoco.mju_quatIntegrate(seen[name], self._random.uniform(-size, size, 3), 1)
-            else:
+            elif name in real:
                 seen[name] = real[name] + self._random.uniform(-size, size, real[name].shape)
         return seen

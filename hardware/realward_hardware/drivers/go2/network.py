@@ -1,0 +1,68 @@
+"""Joins a DDS domain on one named network interface, and on no other."""
+
+import functools
+import socket
+from typing import Any
+from xml.sax.saxutils import quoteattr
+
+from cyclonedds.core import DDSException
+from cyclonedds.domain import Domain, DomainParticipant
+from cyclonedds.pub import DataWriter
+from cyclonedds.qos import Policy, Qos
+from cyclonedds.sub import DataReader
+from cyclonedds.topic import Topic
+
+from realward_hardware.errors import InputError, suggest
+
+LOOPBACK = "lo"
+ROBOT_DOMAIN, TWIN_DOMAIN, MAX_DOMAIN = 0, 1, 232
+_CONFIG = """<CycloneDDS><Domain Id="any">
+  <General><Interfaces><NetworkInterface name={name}/></Interfaces>{multicast}</General>{discovery}
+</Domain></CycloneDDS>"""
+_NO_MULTICAST = "<AllowMulticast>false</AllowMulticast>"
+_LOCAL_PEERS = """<Discovery><ParticipantIndex>auto</ParticipantIndex>
+  <Peers><Peer Address="127.0.0.1"/></Peers></Discovery>"""
+_CDR = Policy.DataRepresentation(use_cdrv0_representation=True)
+
+
+@functools.cache  # Cyclone configures a domain once in a process
+def _domain(interface: str, number: int) -> Domain:
+    local = interface == LOOPBACK
+    config = _CONFIG.format(
+        name=quoteattr(interface), multicast=_NO_MULTICAST * local, discovery=_LOCAL_PEERS * local
+    )
+    return Domain(number, config)
+
+
+class Network:
+    """Readers are best-effort and writers reliable, which matches a peer of either kind."""
+
+    def __init__(self, interface: str, domain: int) -> None:
+        names = [name for _, name in socket.if_nameindex()]
+        if interface not in names:
+            advice = suggest(interface, names)
+            raise InputError(f"There is no network interface {interface!r}. {advice}")
+        if not 0 <= domain <= MAX_DOMAIN:
+            raise InputError(f"The DDS domain is {domain}, but must be from 0 to {MAX_DOMAIN}.")
+        try:
+            _domain(interface, domain)
+            self._participant = DomainParticipant(domain)
+        except DDSException as error:
+            raise InputError(
+                f"Cannot join DDS domain {domain} on {interface} ({error}). Check that the "
+                "interface is up and has an address, and that ROS_DOMAIN_ID names another domain."
+            ) from None
+
+    def reader(self, topic: str, kind: Any, depth: int) -> Any:
+        qos = Qos(Policy.Reliability.BestEffort, Policy.History.KeepLast(depth), _CDR)
+        return DataReader(self._participant, Topic(self._participant, topic, kind), qos)
+
+    def writer(self, topic: str, kind: Any, depth: int) -> Any:
+        # Keeping only the last samples, a write never waits for a reader that has gone.
+        qos = Qos(Policy.Reliability.Reliable(0), Policy.History.KeepLast(depth), _CDR)
+        return DataWriter(self._participant, Topic(self._participant, topic, kind), qos)
+
+
+def arrivals(reader: Any, most: int) -> list[Any]:
+    """The waiting samples, oldest first, without the notices of writers that have left."""
+    return [sample for sample in reader.take(most) if sample.sample_info.valid_data]

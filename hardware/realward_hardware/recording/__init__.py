@@ -1,0 +1,29 @@
+"""Recordings: MCAP files of standard ROS 2 messages, one topic for each channel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal
+
+from realward_hardware.channels import Channel
+from realward_hardware.manifest import Manifest
+from realward_hardware.user_files import user_path
+
+if TYPE_CHECKING:
+    from realward_hardware.recording.writer import Recorder
+
+FORMAT_VERSION = 1
+METADATA = "realward"  # the name of the metadata record, and the key of a channel's description
+TOPIC_PREFIX = "/realward/"
+MODE = "mode"
+
+
+def open_recorder(
+    path: str, manifest: Manifest, channels: Iterable[Channel], source: Literal["policy", "driver"]
+) -> Recorder | None:
+    """None for an empty path, and then the record extra is not needed."""
+    if not path:
+        return None
+    from realward_hardware.recording.writer import Recorder
+
+    return Recorder(user_path(path), manifest, channels, source)

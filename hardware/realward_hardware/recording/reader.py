@@ -1,0 +1,124 @@
+"""Reads a recording, also one that was cut short."""
+
+import json
+import struct
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from realward_hardware.channels import Array, Channel
+from realward_hardware.errors import InputError, missing_extra
+from realward_hardware.recording import FORMAT_VERSION, METADATA, MODE, TOPIC_PREFIX, cdr
+from realward_hardware.safety.supervisor import Mode
+
+try:
+    from mcap import exceptions, records
+    from mcap.stream_reader import CRCValidationError, StreamReader
+    from mcap.writer import MCAP0_MAGIC
+except ImportError as error:
+    raise missing_extra("Reading a recording", "record", error) from None
+
+MAX_BYTES = 2**30  # of the file, and of its messages once decompressed
+MAX_RECORD_BYTES = 2**26
+
+
+@dataclass(frozen=True)
+class Track:
+    """One channel's messages. Times are in seconds from the recording's first message."""
+
+    channel: Channel | None  # None for the policy's state
+    time: Array
+    arrived: Array
+    values: Array  # (messages, size)
+    in_control: Array  # whether the policy drove the robot; true throughout if it never did
+
+
+@dataclass(frozen=True)
+class Recording:
+    about: dict[str, Any]  # source, robot, rate_hz and the bundle's checksums
+    tracks: dict[str, Track]
+    modes: list[tuple[float, str]]
+    cut_short: bool
+
+    @classmethod
+    def read(cls, path: Path) -> "Recording":
+        if not path.is_file():
+            raise InputError(f"There is no recording at {path}.")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB.")
+        try:
+            return _assemble(path, *_records(path))
+        except CRCValidationError:
+            raise InputError(f"{path} is damaged: a checksum inside it does not match.") from None
+        except InputError:
+            raise
+        except Exception as error:  # damage surfaces from the parser and its decompressors alike
+            raise InputError(f"{path} is damaged: {error!r}") from None
+
+
+def _records(path: Path) -> tuple[list[Any], bool]:
+    found, size = [], 0
+    with path.open("rb") as file:
+        if file.read(len(MCAP0_MAGIC)) != MCAP0_MAGIC:
+            raise InputError(f"{path} is not an MCAP file.")
+        file.seek(0)
+        reader = StreamReader(file, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES)
+        try:
+            for record in reader.records:
+                size += len(record.data) if isinstance(record, records.Message) else 0
+                if size > MAX_BYTES:
+                    raise InputError(f"{path} holds more than the limit of {MAX_BYTES >> 30} GiB.")
+                found.append(record)
+        except (exceptions.McapError, struct.error, ValueError):
+            if file.tell() < path.stat().st_size:
+                raise
+            return found, True
+    return found, False
+
+
+def _assemble(path: Path, found: list[Any], cut_short: bool) -> Recording:
+    ours = [r.metadata for r in found if isinstance(r, records.Metadata) and r.name == METADATA]
+    if not ours:
+        raise InputError(f"{path} is an MCAP file, but not one that Realward recorded.")
+    about = {key: json.loads(value) for key, value in ours[0].items()}
+    if about["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {about['format_version']}, newer than the "
+            f"{FORMAT_VERSION} that this Realward reads. Upgrade Realward."
+        )
+    topics = {r.id: r for r in found if isinstance(r, records.Channel)}
+    messages = sorted(
+        (r for r in found if isinstance(r, records.Message)), key=lambda r: r.log_time
+    )
+    if not messages:
+        raise InputError(f"{path} holds no messages: the run ended before its first step.")
+    by_topic, start = defaultdict(list), messages[0].log_time
+    for message in messages:
+        by_topic[message.channel_id].append(message)
+
+    tracks, modes = (
+        {},
+        [
+            ((m.log_time - start) / 1e9, cdr.unpack_string(m.data))
+            for m in messages
+            if topics[m.channel_id].topic == TOPIC_PREFIX + MODE
+        ],
+    )
+    # A dry run is never active, and is recorded so that its sensors can be checked.
+    active = np.array([False, *(mode == Mode.ACTIVE.value for _, mode in modes)])
+    active |= not active.any()
+    for number, group in by_topic.items():
+        topic, time = topics[number], np.array([m.log_time - start for m in group]) / 1e9
+        if topic.topic.startswith(TOPIC_PREFIX) and topic.topic != TOPIC_PREFIX + MODE:
+            described = topic.metadata.get(METADATA)
+            tracks[topic.topic.removeprefix(TOPIC_PREFIX)] = Track(
+                Channel.from_json(json.loads(described)) if described else None,
+                time,
+                np.array([m.publish_time - start for m in group]) / 1e9,
+                np.array([cdr.unpack_array(m.data) for m in group]),
+                active[np.searchsorted([t for t, _ in modes], time, "right")],
+            )
+    return Recording(about, tracks, modes, cut_short)

@@ -1,0 +1,217 @@
+"""Replays a recording through a bundle, and finds where the robot and training part ways."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from realward_hardware.bundle import Bundle
+from realward_hardware.channels import STATE, Array, Channel
+from realward_hardware.errors import InputError
+from realward_hardware.manifest import Manifest
+from realward_hardware.recording.reader import Recording, Track
+from realward_hardware.runtime import TOLERANCE, checked_network
+from realward_sim.interfaces import Controller, Evaluation, Plot, Series, Task
+
+WORLDS, SECONDS = 128, 12.0  # of training's task, sampled for its ranges
+MARGIN = 0.25  # of a sampled range, on each side
+RATE_TOLERANCE = 0.1
+ON_DEMAND = ("velocity_command", "height_scan", "target_")  # these may come more slowly
+# Features take these relative to one another, so only their difference has a range.
+RELATIVE = {"position": "target_position"}
+BATCH = 4096
+
+
+@dataclass(frozen=True, order=True)
+class Finding:
+    time: float
+    message: str
+
+
+def replay(
+    recording: Recording, bundle: Bundle, task: Task, controller: Controller, seed: int
+) -> Evaluation:
+    """`controller` is the same policy, with which to sample the ranges of its `task`."""
+    manifest, tracks = bundle.manifest, recording.tracks
+    if recording.about["robot"] != manifest.robot:
+        robots = f"the robot {recording.about['robot']!r}, but the bundle is for {manifest.robot!r}"
+        raise InputError(f"The recording is of {robots}.")
+    exact = recording.about["source"] == "policy"
+    inputs = [channel for channel in manifest.inputs if exact or channel.name in tracks]
+    values = {channel.name: _in_order_of(channel, tracks) for channel in inputs}
+    if not values:
+        raise InputError("The recording has none of the bundle's inputs.")
+    first = tracks[inputs[0].name]
+    metrics: dict[str, float] = {"seconds": float(np.ptp(first.time)), "steps": len(first.time)}
+    evaluation = Evaluation(metrics)
+
+    ranges = _training_ranges(manifest, task, controller, seed)
+    findings = _out_of_range(inputs, values, tracks, ranges)
+    for channel in inputs:
+        if exact or not channel.name.startswith(ON_DEMAND):
+            findings += _wrong_rate(channel.name, tracks[channel.name], manifest, exact)
+    if exact:
+        findings += _differences(bundle, values, tracks, evaluation)
+    else:
+        evaluation.notes.append(
+            "A driver's recording has no policy state, so no output is checked."
+        )
+    if recording.cut_short:
+        evaluation.notes.append("The file is cut short. All its whole parts were read.")
+    if recording.about["checksums"].get("policy.onnx") != manifest.checksums["policy.onnx"]:
+        evaluation.notes.append("The recording was made with another bundle.")
+    evaluation.failures.extend(f"At {f.time:.2f} s, {f.message}." for f in sorted({*findings}))
+    evaluation.plots.extend(
+        _plot(c, values[c.name], tracks[c.name]) for c in inputs if c.size <= 32
+    )
+    return evaluation
+
+
+def _in_order_of(channel: Channel, tracks: dict[str, Track]) -> Array:
+    track = tracks.get(channel.name)
+    if track is None or track.channel is None:
+        raise InputError(f"The recording has no {channel.name}, which the bundle uses.")
+    theirs = track.channel
+    if (theirs.shape, theirs.unit, {*theirs.labels}) != (
+        channel.shape,
+        channel.unit,
+        {*channel.labels},
+    ):
+        raise InputError(f"The recording's {channel.name} has another shape, unit or other names.")
+    values = track.values.reshape(-1, *channel.shape)
+    return (
+        values[..., [theirs.labels.index(x) for x in channel.labels]] if channel.labels else values
+    )
+
+
+def _comparable(values: dict[str, Array]) -> dict[str, Array]:
+    """Leaves out what has no range: the heading, a quaternion's sign, and the place."""
+    found = {name: rows.reshape(len(rows), -1) for name, rows in values.items()}
+    if "orientation" in found:
+        w, x, y, z = found["orientation"].T
+        found["orientation"] = 2 * np.arctan2(np.hypot(x, y), np.hypot(w, z))[:, None]
+    for name, origin in RELATIVE.items():
+        places, origins = found.pop(name, None), found.pop(origin, None)
+        if places is not None and origins is not None and len(places) == len(origins):
+            found[name] = places - origins
+    return found
+
+
+def _training_ranges(
+    manifest: Manifest, task: Task, controller: Controller, seed: int
+) -> dict[str, tuple[Array, Array]]:
+    """What the bundle meets in its own task. Worlds in which it then falls are left out."""
+    env = task.make_env(WORLDS, seed)
+    controller.start(WORLDS)
+    observation, rows, failed = env.reset(), [], torch.zeros(WORLDS, dtype=torch.bool)
+    for _ in range(min(round(SECONDS * manifest.rate_hz), 1200)):
+        rows.append({c.name: observation[c.name].numpy().copy() for c in manifest.inputs})
+        step = env.step(controller.act(observation))
+        observation, failed = step.observation, failed | step.terminated | step.invalid
+        controller.forget(step.terminated | step.truncated | step.invalid)
+    kept = ~failed.numpy() | bool(failed.all())
+    seen = _comparable({n: np.concatenate([row[n][kept] for row in rows]) for n in rows[0]})
+    margins = {name: MARGIN * np.ptp(v, axis=0) + 1e-3 for name, v in seen.items()}
+    return {n: (v.min(axis=0) - margins[n], v.max(axis=0) + margins[n]) for n, v in seen.items()}
+
+
+def _out_of_range(
+    channels: list[Channel],
+    values: dict[str, Array],
+    tracks: dict[str, Track],
+    ranges: dict[str, tuple[Array, Array]],
+) -> list[Finding]:
+    findings, by_name = [], {channel.name: channel for channel in channels}
+    for name, rows in _comparable(values).items():
+        low, high = ranges[name]
+        outside = ~((rows >= low) & (rows <= high)) & tracks[name].in_control[:, None]
+        if outside.any():
+            row, column = np.argwhere(outside)[0]
+            what = {
+                "orientation": "orientation's tilt",
+                "position": f"position[{column}] less its target",
+            }
+            findings.append(
+                Finding(
+                    tracks[name].time[row],
+                    f"{what.get(name) or _element(by_name[name], column)} is {rows[row, column]:.3g}"
+                    f", outside the training range of {low[column]:.3g} to {high[column]:.3g}",
+                )
+            )
+    return findings
+
+
+def _wrong_rate(name: str, track: Track, manifest: Manifest, exact: bool) -> list[Finding]:
+    """By the second, and not across a pause, such as between two armings."""
+    wanted = manifest.rate_hz / manifest.decision_steps
+    pauses = np.flatnonzero(np.diff(track.time) > max(0.5, 5 / wanted)) + 1
+    for time, arrived in zip(
+        np.split(track.time, pauses), np.split(track.arrived, pauses), strict=True
+    ):
+        size = max(round(wanted), 10)
+        for start in range(0, len(time) - size, size):
+            span = max(time[start + size] - time[start], 1e-9)
+            news = np.count_nonzero(np.diff(arrived[start : start + size + 1]))
+            if exact and abs(size / span / wanted - 1) > RATE_TOLERANCE:
+                message = f"the policy runs at {size / span:.1f} Hz, not {wanted:g} Hz"
+                return [Finding(time[start], message)]
+            if news / span < (1 - RATE_TOLERANCE) * wanted and not name.startswith(ON_DEMAND):
+                message = f"{name} arrives at {news / span:.1f} Hz, but {wanted:g} Hz is needed"
+                return [Finding(time[start], message)]
+    return []
+
+
+def _differences(
+    bundle: Bundle, inputs: dict[str, Array], tracks: dict[str, Track], evaluation: Evaluation
+) -> list[Finding]:
+    manifest, network = bundle.manifest, checked_network(bundle)
+    recorded = {channel.name: _in_order_of(channel, tracks) for channel in manifest.outputs}
+    if manifest.state_size:
+        if STATE not in tracks or tracks[STATE].values.shape[1] != manifest.state_size:
+            raise InputError("The recording is of a policy with another memory than this bundle's.")
+        inputs = inputs | {STATE: tracks[STATE].values}
+    steps = min(map(len, [*inputs.values(), *recorded.values()]))  # the last may be cut in two
+    batches = [
+        network({name: rows[:steps][start : start + BATCH] for name, rows in inputs.items()})
+        for start in range(0, steps, BATCH)
+    ]
+    findings, worst = [], 0.0
+    for channel in manifest.outputs:
+        ours, theirs = (
+            np.concatenate([b[channel.name] for b in batches]),
+            recorded[channel.name][:steps],
+        )
+        scale = np.subtract(channel.high, channel.low) if channel.low else 1 + np.abs(ours)
+        error = np.nan_to_num(np.abs(ours - theirs) / scale, nan=np.inf).reshape(steps, -1)
+        worst, time = max(worst, float(error.max())), tracks[channel.name].time
+        if (error > TOLERANCE).any():
+            row, column = np.argwhere(error > TOLERANCE)[0]
+            was, now = (rows[row].ravel()[column] for rows in (theirs, ours))
+            message = f"{_element(channel, column)} differs: recorded {was:.5g}, replayed {now:.5g}"
+            findings.append(Finding(time[row], message))
+        series = [Series("", time[:steps], error.max(axis=1))]
+        evaluation.plots.append(
+            Plot(
+                f"Replayed {channel.name}",
+                "time (s)",
+                "difference, as a share of the range",
+                series,
+            )
+        )
+    evaluation.metrics["output_error"] = worst
+    return findings
+
+
+def _element(channel: Channel, index: int) -> str:
+    labels = channel.labels
+    return f"{channel.name}[{labels[index % len(labels)] if labels else index}]"
+
+
+def _plot(channel: Channel, values: Array, track: Track) -> Plot:
+    every = -(-len(values) // 3000)
+    columns = values.reshape(len(values), -1)[::every].T
+    labels = channel.labels if len(channel.labels) <= 4 and channel.labels else [""] * len(columns)
+    series = [
+        Series(label, track.time[::every], c) for label, c in zip(labels, columns, strict=False)
+    ]
+    return Plot(channel.name, "time (s)", channel.unit, series)

@@ -1,0 +1,77 @@
+"""Injects one fault into a moving robot, and judges how fast it went safe, and whether it stayed."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from realward.ros import real_time
+from realward.ros.session import Session
+from realward_hardware.channels import Array
+from realward_hardware.errors import CheckError
+from realward_hardware.safety.supervisor import Mode
+
+MOVING = np.array([0.4, 0.1, 0.0, 0.0])
+MOVING_SECONDS, HOLD_SECONDS = 1.0, 1.5
+ARMED = (Mode.RAMP.value, Mode.ACTIVE.value)
+
+
+@dataclass(frozen=True)
+class Trial:
+    fault: str
+    injected_at: float
+    log: dict[str, Array]  # the twin's
+    modes: list[tuple[float, str]]  # the driver's
+    rearmed: bool
+    said: str
+
+    def verdict(self, limit: float) -> tuple[float, list[str]]:
+        """The reaction in seconds, and the reasons for failing."""
+        # With the link gone, the driver cannot reach the motors: it can only disarm.
+        driver = (
+            np.array([t for t, _ in self.modes]),
+            np.array([m not in ARMED for _, m in self.modes]),
+        )
+        twin = self.log["time"], self.log["safe"]
+        failures, reaction = [], {}
+        watched = {"the driver": driver} | ({} if self.fault == "link_lost" else {"the twin": twin})
+        for name, (times, safe) in watched.items():
+            later = times >= self.injected_at
+            reached = np.flatnonzero(later & safe)
+            reaction[name] = times[reached[0]] - self.injected_at if len(reached) else np.inf
+            if safe[~later][-1]:
+                failures.append(f"{name} was already safe, so nothing was shown")
+            elif not len(reached):
+                failures.append(f"{name} never reached the safe state")
+            elif not safe[reached[0] :].all():
+                failures.append(f"{name} left the safe state")
+        seconds = float(reaction.get("the twin", reaction["the driver"]))
+        if limit < seconds < np.inf:
+            failures.append(f"the reaction took {seconds:.3f} s, above the limit of {limit:g} s")
+        if self.rearmed:
+            failures.append("it could be armed again without a disarm")
+        return seconds, [f"{self.fault}: {failure}." for failure in failures]
+
+
+def suffer(session: Session, fault: str) -> Trial:
+    operator = session.operator
+    session.arm()
+    real_time.inject(session.scratch, real_time.WATCH)
+    session.drive(MOVING_SECONDS, lambda _: MOVING)
+    if operator.mode != Mode.ACTIVE.value:
+        operator.wait(0.5)
+        raise CheckError(f"It stopped before {fault} was injected: {operator.says()}")
+    injected_at = time.monotonic()
+    if fault == "estop":
+        operator.call("estop")
+    elif fault == "policy_killed":
+        session.processes["policy_node"].kill()
+    else:
+        real_time.inject(session.scratch, fault)
+    while time.monotonic() < injected_at + HOLD_SECONDS:  # still asked to move, it must not
+        operator.send_velocity(MOVING[:3], MOVING[3])
+        operator.wait(0.05)
+    rearmed, said = operator.call("arm")[0], operator.says()
+    operator.wait(0.2)
+    log = session.interrupt()
+    return Trial(fault, injected_at, log, operator.modes, rearmed, said)

@@ -1,0 +1,80 @@
+"""Reads our own launch files into commands, since ROS 2's launcher cannot be had from pip.
+
+It knows only the XML that those files use, and refuses anything else.
+"""
+
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from xml.etree import ElementTree
+
+import yaml
+
+from realward_hardware.errors import InputError, suggest
+
+_INNERMOST = re.compile(r"\$\(([^()]*)\)")
+_TYPES = {"str": str, "int": int, "float": float, "bool": lambda text: yaml.safe_load(text) is True}
+
+
+def path_of(robot: str) -> Path:
+    """The folder is inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    folder = package / "launch" if (package / "launch").is_dir() else package.parent / "launch"
+    return folder / f"{robot}.launch.xml"
+
+
+def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[str, list[str]]:
+    """The command of each process that the file starts, by name. Parameters go in `scratch`."""
+    root, known = ElementTree.parse(path).getroot(), dict(arguments)
+    declared = [element.attrib["name"] for element in root.iter("arg")]
+    for name in arguments.keys() - set(declared):
+        raise InputError(f"{path.name} has no argument {name!r}. {suggest(name, declared)}")
+
+    def substitute(match: re.Match[str]) -> str:
+        match match[1].split(" "):
+            case ["dirname"]:
+                return str(path.parent)
+            case ["var", name]:
+                return known[name]
+            case ["var", name, default]:
+                return known.get(name, default)
+        raise ValueError(f"{path.name} uses {match[0]}, which is not supported")
+
+    def text(written: str) -> str:
+        return _INNERMOST.sub(substitute, written)
+
+    found = {}
+    for element in root:
+        attributes = element.attrib
+        if text(attributes.get("if", "true")) != "true":
+            continue
+        name = text(attributes["name"])
+        if element.tag == "arg":
+            known[name] = arguments[name] if name in arguments else text(attributes["default"])
+        elif element.tag == "let":
+            known[name] = text(attributes["value"])
+        elif element.tag == "executable":
+            words = re.findall(r"(?:\$\([^)]*\)|\S)+", attributes["cmd"])
+            found[name] = [sys.executable, "-m", *map(text, words)]
+        elif element.tag == "node":
+            files = [text(p.attrib["from"]) for p in element if "from" in p.attrib]
+            values = {
+                p.attrib["name"]: _TYPES[p.get("type", "str")](text(p.attrib["value"]))  # type: ignore[operator]
+                for p in element
+                if "from" not in p.attrib
+            }
+            files.append(str(write_parameters(scratch / f"{name}.yaml", "/**", values)))
+            found[name] = [
+                *(sys.executable, "-m", f"{attributes['pkg']}.{attributes['exec']}", "--ros-args"),
+                *("-r", f"__node:={name}", "-r", f"__ns:={text(attributes['namespace'])}"),
+                *(word for file in files for word in ("--params-file", file)),
+            ]
+        else:
+            raise ValueError(f"{path.name} uses <{element.tag}>, which is not supported")
+    return found
+
+
+def write_parameters(path: Path, node: str, values: Mapping[str, object]) -> Path:
+    path.write_text(yaml.safe_dump({node: {"ros__parameters": dict(values)}}), encoding="utf-8")
+    return path

@@ -1,0 +1,69 @@
+"""`rehearse ros=true`: the launch file's own processes, in real time, with or without a fault."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from realward.ros import faults
+from realward.ros.scenarios import Scenario
+from realward.ros.session import Launch, launched
+from realward_hardware.errors import CheckError
+from realward_sim.interfaces import Evaluation, Plot, Series
+
+MIN_PACE = 0.95  # simulated seconds per second
+_TWIN_NOTE = "The nodes and the wire protocol are real. The robot is a simulation."
+
+
+def drive(launch: Launch, scenario: Scenario, seed: int) -> Evaluation:
+    with launched(launch) as session:
+        try:
+            session.arm()
+            scenario.perform(session, seed)
+            report = session.operator.diagnostics["driver_node"]
+            policy = session.operator.diagnostics["policy_node"]
+            log = session.interrupt()
+        except CheckError as error:
+            return Evaluation({}, failures=[str(error)])
+    evaluation = scenario.judge(log, session.sent)
+    during = (log["time"] >= scenario.began) & (log["time"] <= scenario.ended)
+    pace = float(np.ptp(log["simulated"][during]) / np.ptp(log["time"][during]))
+    stopped = report["mode"] != "active"
+    evaluation.metrics.update(
+        seconds=scenario.silent_at - scenario.began,
+        stops=int(stopped),
+        real_time_factor=pace,
+        driver_overruns=int(report["overruns"]),
+    )
+    if policy:
+        evaluation.metrics.update(
+            policy_overruns=int(policy["overruns"]),
+            latency_median_ms=float(report["latency p50 (ms)"]),
+            latency_p99_ms=float(report["latency p99 (ms)"]),
+        )
+    if stopped:
+        evaluation.failures.insert(0, f"The supervisor stopped it: {report['faults']}.")
+    if pace < MIN_PACE:
+        evaluation.failures.append(f"The twin ran at {pace:.0%} of real time: the machine is busy.")
+    evaluation.notes.append(_TWIN_NOTE)
+    return evaluation
+
+
+def injure(launches: Sequence[tuple[str, Launch]], limit: float) -> Evaluation:
+    """Each fault gets a launch of its own."""
+    reactions, failures, notes, heights = {}, [], [], []
+    for fault, launch in launches:
+        with launched(launch) as session:
+            try:
+                trial = faults.suffer(session, fault)
+            except CheckError as error:
+                failures.append(f"{fault}: {error}")
+                continue
+        reactions[f"{fault}_seconds"], missed = trial.verdict(limit)
+        failures += missed
+        notes.append(f"{fault}: the driver said '{trial.said}'.")
+        since = trial.log["time"] - trial.injected_at
+        height = trial.log.get("base_position", trial.log.get("position"))[:, 2]  # type: ignore[index]
+        heights.append(Series(fault, since[since > -1], height[since > -1]))
+    metrics = {"reaction_seconds": max(reactions.values()), **reactions} if reactions else {}
+    plots = [Plot("Height around each fault", "time since the fault (s)", "m", heights)]
+    return Evaluation(metrics, plots if heights else [], None, failures, [*notes, _TWIN_NOTE])

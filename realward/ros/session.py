@@ -1,0 +1,142 @@
+"""One launch of a robot's launch file against its twin, on loopback, with an operator."""
+
+import contextlib
+import secrets
+import shlex
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from realward.ros import launch_file, loopback, real_time
+from realward.ros.operator import Operator
+from realward_hardware.channels import Array
+from realward_hardware.errors import CheckError
+from realward_hardware.safety.supervisor import Mode
+
+START_SECONDS, ARM_SECONDS, END_SECONDS = 90.0, 30.0, 20.0
+COMMAND_HZ = 20
+
+
+@dataclass(frozen=True)
+class Launch:
+    robot: str
+    arguments: Mapping[str, str]
+    twin_keys: Sequence[str] = ()
+    limits: Mapping[str, object] = field(default_factory=dict)  # the driver's parameters
+
+
+class Session:
+    def __init__(self, scratch: Path, operator: Operator) -> None:
+        self.scratch, self.operator = scratch, operator
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self.sent: list[tuple[float, Array]] = []  # when, and vx, vy, vz, yaw rate
+
+    def start(self, name: str, command: Sequence[str]) -> None:
+        with (self.scratch / f"{name}.log").open("ab") as log:
+            self.processes[name] = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+
+    def output_of(self, name: str) -> str:
+        return (self.scratch / f"{name}.log").read_text(errors="replace")
+
+    def expect(self, what: str, seconds: float, condition: Callable[[], object]) -> None:
+        def dead() -> list[str]:
+            return [name for name, process in self.processes.items() if process.poll() is not None]
+
+        self.operator.wait(seconds, lambda: condition() or dead())
+        for name in dead():
+            raise CheckError(f"{name} ended before {what}:\n{self.output_of(name)[-1500:]}")
+        if not condition():
+            said = self.operator.says() or "nothing"
+            raise CheckError(
+                f"It was more than {seconds:g} s before {what}. The driver says: {said}"
+            )
+
+    def arm(self) -> None:
+        """Returns once the robot stands or hovers under its policy."""
+        operator = self.operator
+        self.expect("it was ready", START_SECONDS, lambda: operator.says().startswith("ready"))
+        accepted, reason = operator.call("arm")
+        if not accepted:
+            raise CheckError(f"Arming was refused: {reason}.")
+
+        def settled() -> bool:
+            return operator.mode == Mode.ACTIVE.value or bool(
+                operator.diagnostics["driver_node"]["faults"]
+            )
+
+        self.expect("it was active", ARM_SECONDS, settled)
+        if operator.diagnostics["driver_node"]["faults"]:
+            raise CheckError(f"It did not get going. The driver says: {operator.says()}")
+
+    def drive(self, seconds: float, command_at: Callable[[float], Array]) -> None:
+        """Send vx, vy, vz and yaw rate. It ends early if the supervisor stops the robot."""
+        began = time.monotonic()
+        while (
+            now := time.monotonic()
+        ) < began + seconds and self.operator.mode == Mode.ACTIVE.value:
+            command = command_at(now - began)
+            self.operator.send_velocity(command[:3], command[3])
+            self.sent.append((now, command))
+            self.operator.wait(1 / COMMAND_HZ)
+
+    def interrupt(self) -> dict[str, Array]:
+        """Press Ctrl-C, which reaches every process at once. Returns the twin's true states."""
+        running = {name: p for name, p in self.processes.items() if p.poll() is None}
+        for process in running.values():
+            process.send_signal(signal.SIGINT)
+        self.operator.wait(END_SECONDS, lambda: all(p.poll() is not None for p in running.values()))
+        for name, process in (running | {"twin": self.processes["twin"]}).items():
+            if process.poll() != 0:
+                raise CheckError(f"{name} did not end well:\n{self.output_of(name)[-1500:]}")
+        with np.load(self.scratch / real_time.LOG) as log:
+            return dict(log)
+
+    def kill(self) -> None:
+        for process in self.processes.values():
+            process.kill()
+            process.wait()
+
+
+@contextlib.contextmanager
+def launched(launch: Launch) -> Iterator[Session]:
+    """The namespace is new each time, so that no real driver on this machine can be reached."""
+    namespace, (ros_domain, twin_domain) = (
+        f"/rehearsal_{secrets.token_hex(4)}",
+        loopback.spare_domains(),
+    )
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="realward-")))
+        stack.enter_context(loopback.environment(ros_domain, scratch))
+        session = Session(scratch, stack.enter_context(contextlib.closing(Operator(namespace))))
+        stack.callback(session.kill)
+        keys = shlex.join([*launch.twin_keys, f"control={scratch}"])
+        place = (
+            {"twin_domain": twin_domain} if launch.robot == "go2" else {"twin_port": _free_port()}
+        )
+        arguments = {"namespace": namespace, "twin": keys, **place, **launch.arguments}
+        if launch.limits:
+            file = launch_file.write_parameters(
+                scratch / "limits.yaml", "/**/driver_node", launch.limits
+            )
+            arguments["parameters"] = file
+        texts = {name: str(value) for name, value in arguments.items()}
+        for name, command in launch_file.commands(
+            launch_file.path_of(launch.robot), texts, scratch
+        ).items():
+            session.start(name, command)
+        yield session
+
+
+def _free_port() -> int:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

@@ -1,0 +1,231 @@
+"""`driver_node`: talks to a robot or its twin, and holds the supervisor."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticStatus
+from geometry_msgs.msg import Twist
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import Imu, JointState
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+from trajectory_msgs.msg import MultiDOFJointTrajectoryPoint
+
+from realward_hardware.channels import Values
+from realward_hardware.errors import InputError, suggest
+from realward_hardware.pacing import Latencies, LoopTimes, Pacer
+from realward_hardware.recording import open_recorder
+from realward_hardware.safety.supervisor import Fault, Mode
+from realward_ros import messages, node
+from realward_ros.inputs import twist_type
+from realward_ros.robots import DRIVERS
+
+MAX_ANSWER_SECONDS = 0.07  # from a sensor message to the command that answers it
+PARTING_SECONDS, MAX_ENDING_SECONDS = 0.3, 15.0  # passive before it exits; to lie down or land
+
+
+class DriverNode(node.Program):
+    def __init__(self) -> None:
+        super().__init__("driver_node")
+        bundle = self.bundle()
+        robot = self.parameter("robot", "") or str(bundle.manifest.robot)
+        if robot not in DRIVERS:
+            raise InputError(f"There is no driver for {robot!r}. {suggest(robot, DRIVERS)}")
+        record, velocity_type = self.parameter("record", ""), twist_type(self)
+        driver = self._driver = DRIVERS[robot](self, bundle, self.parameter("dry_run", False))
+        try:
+            self.refuse_unknown_parameters()
+            channels = (*driver.sensors, *driver.wants)
+            self._recorder = open_recorder(record, bundle.manifest, channels, "driver")
+        except InputError:
+            driver.close()
+            raise
+
+        self._id, self._wanted = node.bundle_id(bundle), {c.name: c for c in driver.wants}
+        self._times, self._latencies = LoopTimes(driver.rate_hz), Latencies()
+        self._sensor_pacer = Pacer(2 * bundle.manifest.rate_hz)  # more would only load the CPU
+        self._sent_at: dict[tuple[int, int], float] = {}  # by stamp, on the monotonic clock
+        self._refusal, self._policy_problem, self._cause = ("", 0.0), "", ""
+        self._mode: Mode | None = None
+        self._ending_since: float | None = None
+        self._busy_at = 0.0
+        self._advertise()
+        self._subscribe("joint_target", "joint_command", JointState, self._read_command)
+        self._subscribe("flight_velocity", "cmd_vel", velocity_type, messages.read_twist)
+        target = MultiDOFJointTrajectoryPoint
+        self._subscribe("target_position", "target", target, messages.read_target)
+        self.subscribe(String, "policy_problem", self._on_problem, node.LATCHED)
+        for action in (self._arm, self._disarm, self._estop):
+            self.node.create_service(Trigger, action.__name__[1:], self._service(action))
+        self.every(1 / driver.rate_hz, self._tick)
+        self.every(node.DIAGNOSTICS_SECONDS, self._report)
+
+    def finished(self) -> bool:
+        if self._ending_since is None:
+            return False
+        now = time.monotonic()
+        rested = now - max(self._busy_at, self._ending_since) > PARTING_SECONDS
+        return rested or now - self._ending_since > MAX_ENDING_SECONDS
+
+    def close(self) -> None:
+        self._driver.close()
+        if self._recorder:
+            self._recorder.close()
+
+    def _advertise(self) -> None:
+        sensors = {channel.name: channel for channel in self._driver.sensors}
+        joints = sensors["joint_position"].labels if "joint_position" in sensors else ()
+        # The last one sets a policy's pace, so the others must be there before it.
+        topics: list[tuple[str, str, type, Callable[[Values], Any]]] = [
+            ("remote_command", "cmd_vel_override", Twist, _remote_twist),
+            ("linear_acceleration", "imu", Imu, messages.imu),
+            ("position", "odom", Odometry, messages.odometry),
+            (
+                "joint_position",
+                "joint_states",
+                JointState,
+                lambda v: messages.joint_state(v, joints),
+            ),
+        ]
+        self._publishers = [
+            (channel, self.publisher(kind, topic), write)
+            for channel, topic, kind, write in topics
+            if channel in sensors
+        ]
+        self._published = {channel for channel, *_ in self._publishers}
+        self._modes = self.publisher(String, "mode", node.LATCHED)
+
+    def _subscribe(
+        self, channel: str, topic: str, kind: type, read: Callable[[Any], Values]
+    ) -> None:
+        def receive(message: Any) -> None:
+            try:
+                values = {k: v for k, v in read(message).items() if k in self._wanted}
+            except InputError as error:
+                self._refusal = f"{topic} is ignored: {error}", time.monotonic()
+                return
+            self._driver.receive(values)
+            if kind is JointState:
+                self._latencies.note(self._age_of(message))
+            if self._recorder:
+                self._recorder.write(time.monotonic(), values)
+
+        if channel in self._wanted:
+            self.subscribe(kind, topic, receive)
+
+    def _age_of(self, message: Any) -> float:
+        stamp = message.header.stamp
+        return time.monotonic() - self._sent_at.get((stamp.sec, stamp.nanosec), -np.inf)
+
+    def _read_command(self, message: Any) -> Values:
+        if message.header.frame_id != self._id:
+            raise InputError(f"it comes from the bundle {message.header.frame_id}, not {self._id}")
+        if self._age_of(message) > MAX_ANSWER_SECONDS:
+            raise InputError("its stamp is not that of a recent joint_states")
+        return messages.read_joints(message, ["joint_target"], self._wanted["joint_target"].labels)
+
+    def _on_problem(self, message: Any) -> None:
+        self._policy_problem = message.data
+
+    def _tick(self) -> None:
+        now = time.monotonic()
+        if self.asked_to_end:
+            self._ending_since = self._ending_since or now
+            self._driver.disarm()  # on every tick, so that nothing can arm it again
+        readings = self._driver.step()
+        if readings.keys() & self._published and self._sensor_pacer.take(now, on_message=True):
+            self._publish(readings, now)
+        self._times.note(now)
+        mode = self._driver.status().mode
+        if mode is not Mode.PASSIVE:
+            self._busy_at = now
+        if self._recorder:
+            self._recorder.note_mode(now, mode.value)
+            self._recorder.write(now, readings)
+        if mode is not self._mode:
+            self._mode = mode
+            self._modes.publish(String(data=mode.value))
+            self._cause = "; ".join(self._upstream())
+            self._report()
+
+    def _publish(self, readings: Values, read_at: float) -> None:
+        stamp = self.node.get_clock().now().to_msg()
+        self._sent_at[stamp.sec, stamp.nanosec] = read_at
+        if len(self._sent_at) > self._driver.rate_hz:
+            del self._sent_at[next(iter(self._sent_at))]
+        for channel, publisher, write in self._publishers:
+            if channel in readings:
+                message = write(readings)
+                if hasattr(message, "header"):
+                    message.header.stamp = stamp
+                publisher.publish(message)
+
+    def _service(self, action: Callable[[], list[Fault]]) -> Callable[[Any, Any], Any]:
+        def serve(_: Any, response: Any) -> Any:
+            refusals = [fault.message for fault in action()]
+            response.success = not refusals
+            reasons = "; ".join([*refusals, *self._upstream()])
+            response.message = reasons if refusals else self._driver.status().phase
+            return response
+
+        return serve
+
+    def _arm(self) -> list[Fault]:
+        if self.asked_to_end:
+            return [Fault("mode", "the driver is shutting down")]
+        return self._driver.arm()
+
+    def _disarm(self) -> list[Fault]:
+        self._driver.disarm()
+        return []
+
+    def _estop(self) -> list[Fault]:
+        self._driver.estop()
+        self._driver.step()
+        return []
+
+    def _upstream(self) -> list[str]:
+        """Why commands may not be reaching the driver."""
+        refusal, when = self._refusal
+        return [*filter(None, [self._policy_problem, refusal * (time.monotonic() - when < 1)])]
+
+    def _report(self) -> None:
+        status, now = self._driver.status(), time.monotonic()
+        faults = "; ".join(fault.message for fault in status.faults)
+        faults = f"{faults} ({self._cause})" if faults and self._cause else faults
+        warnings = [*self._upstream(), *filter(None, [self._recorder and self._recorder.problem])]
+        level, message = DiagnosticStatus.OK, status.phase
+        if status.mode is Mode.SAFE_STOP and faults:
+            level, message = DiagnosticStatus.ERROR, f"{message}: {faults}"
+        elif status.blockers:
+            reasons = "; ".join([*(fault.message for fault in status.blockers), *warnings])
+            level, message = DiagnosticStatus.ERROR, f"cannot arm: {reasons}"
+        elif status.phase == Mode.PASSIVE.value:
+            message = (
+                f"ready to arm; the last stop was because {faults}" if faults else "ready to arm"
+            )
+        elif warnings:
+            level, message = DiagnosticStatus.WARN, f"{message}: {'; '.join(warnings)}"
+        values = {"mode": status.mode.value, "phase": status.phase, "faults": faults}
+        values |= {"bundle": self._id, **node.loop_figures(self._times, now), **status.details}
+        if "joint_target" in self._wanted:
+            for percent in (50, 99):
+                values[f"latency p{percent} (ms)"] = (
+                    f"{1e3 * self._latencies.percentile(percent):.2f}"
+                )
+        self.diagnose(level, message, values)
+
+
+def _remote_twist(readings: Values) -> Any:
+    ahead, left, yaw_rate = readings["remote_command"]
+    return messages.twist(np.array([ahead, left, 0.0]), yaw_rate)
+
+
+def main() -> None:
+    node.run("driver_node", DriverNode)
+
+
+if __name__ == "__main__":
+    main()

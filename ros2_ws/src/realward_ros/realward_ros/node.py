@@ -1,0 +1,148 @@
+"""What both nodes share: parameters, diagnostics, and a life that ends gently on a signal."""
+
+import dataclasses
+import gc
+import signal
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.signals import SignalHandlerOptions
+
+from realward_hardware.bundle import NETWORK, Bundle
+from realward_hardware.errors import InputError, RealwardError, suggest
+from realward_hardware.pacing import LoopTimes
+from realward_hardware.user_files import user_path
+
+try:
+    from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import PublisherEventCallbacks, SubscriptionEventCallbacks
+
+# Only the newest message matters. A best-effort reader matches every publisher, and a reliable
+# publisher every reader.
+NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+OFFERED = QoSProfile(depth=1)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+DIAGNOSTICS_SECONDS = 0.25
+_OWNED_BY_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides")
+
+
+class Program:
+    """Owns an rclpy node. Time is the monotonic clock's, so `use_sim_time` has no effect."""
+
+    def __init__(self, name: str) -> None:
+        self.node = rclpy.create_node(name, start_parameter_services=False)
+        self.asked_to_end = False
+        self._declared: set[str] = set()
+        self._diagnostics = self.publisher(DiagnosticArray, "/diagnostics", QoSProfile(depth=10))
+        self._said = ""
+
+    def parameter(self, name: str, default: Any) -> Any:
+        """Of the default's type; a whole number will do for a float."""
+        self._declared.add(name)
+        free = ParameterDescriptor(dynamic_typing=True, read_only=True)
+        value = self.node.declare_parameter(name, default, free).value
+        if isinstance(default, tuple | list):
+            numbers = isinstance(value, Sequence) and all(type(x) in (int, float) for x in value)
+            if numbers and len(value) == len(default):
+                return [float(x) for x in value]
+        elif type(value) is type(default) or (type(value), type(default)) == (int, float):
+            return type(default)(value)
+        raise InputError(f"The parameter {name} is {value!r}; it should be like {default!r}.")
+
+    def positive(self, name: str, default: float) -> float:
+        if not 0 < (value := self.parameter(name, default)) < float("inf"):
+            raise InputError(f"The parameter {name} is {value}; it should be above 0 and finite.")
+        return float(value)
+
+    def limits(self, defaults: Any, *names: str) -> Any:
+        """A dataclass of positive numbers. Each that is named, or else all, is a parameter."""
+        values = {
+            name: self.positive(name, getattr(defaults, name)) for name in names or vars(defaults)
+        }
+        return dataclasses.replace(defaults, **values)
+
+    def bundle(self) -> Bundle:
+        if not (folder := self.parameter("bundle", "")):
+            raise InputError("The parameter bundle is needed: the folder of an exported policy.")
+        return Bundle.load(user_path(folder))
+
+    def refuse_unknown_parameters(self) -> None:
+        """ROS ignores a misspelt parameter, which might be a safety limit."""
+        for name in self.node._parameter_overrides.keys() - self._declared:
+            if not name.startswith(_OWNED_BY_ROS):
+                raise InputError(f"There is no parameter {name!r}. {suggest(name, self._declared)}")
+
+    # rclpy's default event handlers would double the cost of each wait for a message.
+    def publisher(self, kind: type, topic: str, qos: Any = OFFERED) -> Any:
+        events = PublisherEventCallbacks(use_default_callbacks=False)
+        return self.node.create_publisher(kind, topic, qos, event_callbacks=events)
+
+    def subscribe(
+        self, kind: type, topic: str, take: Callable[[Any], None], qos: Any = NEWEST
+    ) -> Any:
+        events = SubscriptionEventCallbacks(use_default_callbacks=False)
+        return self.node.create_subscription(kind, topic, take, qos, event_callbacks=events)
+
+    def every(self, seconds: float, callback: Callable[[], None]) -> None:
+        self.node.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def diagnose(self, level: bytes, message: str, values: Mapping[str, str]) -> None:
+        status = DiagnosticStatus(level=level, message=message)
+        status.name = f"{self.node.get_namespace().rstrip('/')}/{self.node.get_name()}"
+        status.values = [KeyValue(key=key, value=value) for key, value in values.items()]
+        report = DiagnosticArray(status=[status])
+        report.header.stamp = self.node.get_clock().now().to_msg()
+        self._diagnostics.publish(report)
+        if (gist := message.translate(_NO_DIGITS)) != self._said:  # an age changes every time
+            self._said = gist
+            self.node.get_logger().info(message)
+
+    def finished(self) -> bool:
+        return self.asked_to_end
+
+    def close(self) -> None:
+        """Called however the program ends."""
+
+
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+
+
+def bundle_id(bundle: Bundle) -> str:
+    return f"{bundle.manifest.robot}:{bundle.manifest.checksums[NETWORK][:12]}"
+
+
+def loop_figures(times: LoopTimes, now: float) -> dict[str, str]:
+    return {"loop rate (Hz)": f"{times.rate(now):.1f}", "overruns": str(times.overruns)}
+
+
+def run(name: str, make: Callable[[], Program]) -> None:
+    # rclpy's own handlers would shut its context down, while the robot has still to come down.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: signals.append(number))
+    try:
+        program = make()
+    except RealwardError as error:
+        print(f"{name}: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    executor = SingleThreadedExecutor()
+    executor.add_node(program.node)
+    gc.collect()
+    gc.freeze()  # a full collection of what the imports made would take several periods
+    try:
+        while not program.finished():
+            executor.spin_once()
+            program.asked_to_end = bool(signals)
+    finally:
+        program.close()
+        program.node.destroy_node()
+        rclpy.shutdown()

@@ -1,0 +1,138 @@
+"""`policy_node`: runs any bundle. Its channels decide the topics. It never touches a motor."""
+
+import time
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticStatus
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Float32MultiArray, String
+
+from realward_hardware.channels import Array, Values
+from realward_hardware.chunks import PolicyPlayer
+from realward_hardware.pacing import LoopTimes, Pacer
+from realward_hardware.recording import open_recorder
+from realward_hardware.robots.legged import within_training
+from realward_hardware.runtime import PolicyRunner
+from realward_hardware.safety.supervisor import Mode
+from realward_ros import messages, node
+from realward_ros.inputs import Inputs
+
+MAX_INPUT_AGE = 0.07  # s
+
+
+class PolicyNode(node.Program):
+    def __init__(self) -> None:
+        super().__init__("policy_node")
+        bundle = self.bundle()
+        manifest = self._manifest = bundle.manifest
+        self._id, self._provider = node.bundle_id(bundle), self.parameter("provider", "cpu")
+        self._policy = PolicyRunner(bundle, self._provider)
+        self._player = PolicyPlayer(manifest, self._think)
+        usual_age = max(MAX_INPUT_AGE, (manifest.chunk_steps or 2) / manifest.rate_hz)
+        self._inputs = Inputs(self, manifest.inputs, self.positive("max_input_age", usual_age))
+        record = self.parameter("record", "")
+        self.refuse_unknown_parameters()
+        channels = (*manifest.inputs, *manifest.outputs)
+        self._recorder = open_recorder(record, manifest, channels, "policy")
+
+        self._outputs = {
+            channel: self.publisher(JointState, "joint_command")
+            if channel.name == "joint_target"
+            else self.publisher(Float32MultiArray, channel.name)
+            for channel in manifest.commands
+        }
+        self._problems = self.publisher(String, "policy_problem", node.LATCHED)
+        self.subscribe(String, "mode", self._on_mode, node.LATCHED)
+        self._mode, self._failure = Mode.ACTIVE.value, ""  # without a driver, it simply runs
+        self._pacer, self._times = Pacer(manifest.rate_hz), LoopTimes(manifest.rate_hz)
+        self._now, self._stepping = 0.0, False
+        for source in self._inputs.sensors[-1:]:
+            source.on_message = lambda: self._step(on_message=True)
+        if self._inputs.sensors:  # for one that is slow or late
+            self.every(0.5 / manifest.rate_hz, lambda: self._step(on_message=False))
+        else:
+            self.every(1 / manifest.rate_hz, lambda: self._step(on_message=True))
+        self.every(node.DIAGNOSTICS_SECONDS, self._report)
+
+    def close(self) -> None:
+        if self._recorder:
+            self._recorder.close()
+
+    def _on_mode(self, message: Any) -> None:
+        self._mode = message.data
+        self._forget()
+
+    def _forget(self) -> None:
+        self._policy.reset()
+        self._player.clear()
+
+    def _step(self, on_message: bool) -> None:
+        now = self._now = time.monotonic()
+        if not self._pacer.take(now, on_message):
+            return
+        was_stepping, self._stepping = self._stepping, False
+        if (inputs := self._inputs.values(now)) is not None:
+            self._stepping = self._answer(inputs, now)
+        # Its memory assumes that its commands were carried out, one after the other.
+        if self._mode != Mode.ACTIVE.value or not self._stepping:
+            self._forget()
+        if was_stepping != self._stepping:
+            self._report()
+
+    def _answer(self, inputs: dict[str, Array], now: float) -> bool:
+        sensors = self._inputs.sensors
+        if "velocity_command" in inputs:
+            inputs["velocity_command"] = within_training(inputs["velocity_command"], self._manifest)
+        try:
+            commands = self._player.step(
+                inputs, min((s.arrived for s in sensors), default=now), now
+            )
+            if commands is None:
+                raise ValueError("its action chunk ran out")
+            if not all(np.isfinite(value).all() for value in commands.values()):
+                raise ValueError("it gave NaN or infinity")
+        except Exception as error:  # silence is what makes the driver go safe
+            self._failure = f"the policy failed: {error}"
+            return False
+        for channel, publisher in self._outputs.items():
+            if channel.name != "joint_target":
+                publisher.publish(messages.array(commands[channel.name]))
+                continue
+            message = messages.joint_state(commands, channel.labels)
+            message.header.frame_id = self._id
+            if sensors and sensors[-1].stamp is not None:
+                message.header.stamp = sensors[-1].stamp
+            publisher.publish(message)
+        self._failure = ""
+        self._times.note(now)
+        return True
+
+    def _think(self, inputs: Values) -> dict[str, Array]:
+        state, outputs = self._policy.state, self._policy.step(inputs)
+        if self._recorder:
+            self._recorder.note_mode(self._now, self._mode)
+            arrivals = self._inputs.arrivals(self._now)
+            self._recorder.write_step(self._now, inputs, state, outputs, arrivals)
+        return outputs
+
+    def _report(self) -> None:
+        now = time.monotonic()
+        problem = "; ".join(self._inputs.problems(now)) or self._failure
+        self._problems.publish(String(data=problem))
+        values = {"bundle": self._id, "provider": self._provider}
+        warning = self._recorder.problem if self._recorder else ""
+        level = DiagnosticStatus.WARN if warning else DiagnosticStatus.OK
+        self.diagnose(
+            DiagnosticStatus.ERROR if problem else level,
+            problem or warning or "running",
+            values | node.loop_figures(self._times, now),
+        )
+
+
+def main() -> None:
+    node.run("policy_node", PolicyNode)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,23 @@
+"""The ament package, for `colcon build`. Its `launch` is a link to the checkout's folder."""
+
+from pathlib import Path
+
+from setuptools import setup
+
+NAME = "realward_ros"
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    packages=[NAME],
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/launch", sorted(map(str, Path("launch").iterdir()))),
+    ],
+    entry_points={
+        "console_scripts": [
+            f"{node} = {NAME}.{node}:main" for node in ("driver_node", "policy_node")
+        ]
+    },
+)

@@ -1,0 +1,156 @@
+"""A Go2 twin that speaks Unitree's DDS messages on loopback, and starts in sport mode.
+
+Where the real firmware's behaviour is not documented, it assumes the worst: when commands stop,
+it goes on following the last one.
+"""
+
+import json
+
+import numpy as np
+
+from realward_hardware.channels import Array, Values
+from realward_hardware.drivers.go2 import messages, sport_mode, wire
+from realward_hardware.drivers.go2.network import LOOPBACK, Network, arrivals
+from realward_hardware.errors import InputError
+from realward_hardware.robots.quadrotor import GRAVITY
+from realward_hardware.rotations import rotation_matrix
+from realward_sim.twins.legged import LeggedTwin
+
+# Spelt out here, so that a wrong order in the driver's tables would show.
+MOTORS = """FR_hip FR_thigh FR_calf FL_hip FL_thigh FL_calf
+    RR_hip RR_thigh RR_calf RL_hip RL_thigh RL_calf""".split()  # noqa: SIM905
+LYING = np.tile([0.0, 1.36, -2.65], 4)
+SPORT_JOINT_SPEED = 1.0  # rad/s, as it lies down
+UNKNOWN_API = 3203
+CLOUD_POINTS, CLOUD_REACH = 4000, 1.1  # m each way
+
+
+class Go2DdsTwin:
+    period = 0.002
+
+    def __init__(self, physics: LeggedTwin, domain: int) -> None:
+        names = [name.removesuffix("_joint") for name in physics.robot.outputs[0].labels]
+        if sorted(names) != sorted(MOTORS):
+            raise InputError(f"A Go2's twin needs the joints {', '.join(MOTORS)}.")
+        self.physics, self._motor_of = physics, [MOTORS.index(name) for name in names]
+        self._joint_of = np.argsort(self._motor_of)
+        network = Network(LOOPBACK, domain)
+        self._states = network.writer("rt/lowstate", wire.LowState, 1)
+        self._commands = network.reader("rt/lowcmd", wire.LowCmd, 8)
+        self._services = {
+            name: (
+                network.reader(f"rt/api/{name}/request", wire.Request, 8),
+                network.writer(f"rt/api/{name}/response", wire.Response, 8),
+            )
+            for name in ("motion_switcher", "sport")
+        }
+        self.state = np.zeros((), messages.LOW_STATE)  # tests set its battery, heat and remote
+        self.state["head"], self.state["bms_state"]["soc"] = messages.HEAD, 80
+        self.state["motor_state"]["temperature"] = 30
+        self.mode = "normal"  # empty once released
+        self.accepted = self.rejected = self.ignored = 0  # LowCmds; ignored in sport mode
+        self._sport_goal = physics.body.pose
+        self._drive = _holding(self._sport_goal, stiffness=60, damping=5)
+        self._faults: set[str] = set()
+        self._velocity, self._steps = np.zeros(3), 0
+        self._random = np.random.default_rng(0)
+
+    def inject(self, fault: str) -> None:
+        self._faults.add(fault)
+
+    def step(self) -> None:
+        linked = "link_lost" not in self._faults
+        if linked:
+            for sample in arrivals(self._commands, 8):
+                self._obey(sample.record)
+            if self._steps % 10 == 0:
+                self._serve()
+        if self.mode:
+            target, most = self._drive["joint_target"], SPORT_JOINT_SPEED * self.period
+            step = np.clip(self._sport_goal - target, -most, most)
+            self._drive = {**self._drive, "joint_target": target + step}
+        self.physics.advance(self._drive, self.period)
+        self._steps += 1
+        if "stale_sensor" not in self._faults:  # else the last state is repeated
+            self._sense()
+        if linked:
+            self._states.write(wire.LowState(self.state))
+
+    def truth(self) -> dict[str, Array]:
+        damped = not self.physics.applied_stiffness.any()
+        alone = bool(self.mode) or "link_lost" in self._faults  # no driver can bring it down
+        return self.physics.truth() | {"safe": np.array(damped), "unattended": np.array(alone)}
+
+    def points(self) -> Array:
+        """Points on the ground all around, in the base frame, as from an elevation map."""
+        position, orientation, *_ = self.physics.base()
+        places = position[:2] + self._random.uniform(-CLOUD_REACH, CLOUD_REACH, (CLOUD_POINTS, 2))
+        heights = self.physics.height_at(places) + self._random.normal(0, 0.005, CLOUD_POINTS)
+        return (np.column_stack([places, heights]) - position) @ rotation_matrix(orientation)
+
+    def close(self) -> None:
+        del self._states, self._commands, self._services
+
+    def _obey(self, command: Array | None) -> None:
+        if (
+            command is None
+            or command["crc"] != messages.crc_of(command)
+            or (*command["head"], command["level_flag"]) != (*messages.HEAD, messages.LOW_LEVEL)
+        ):
+            self.rejected += 1
+        elif self.mode:
+            self.ignored += 1
+        else:
+            self.accepted += 1
+            motors = command["motor_cmd"][self._motor_of]
+            on = motors["mode"] == messages.SERVO
+            self._drive = {
+                "joint_target": motors["q"],
+                "joint_stiffness": on * motors["kp"],
+                "joint_damping": on * motors["kd"],
+                "joint_torque": on * (motors["tau"] + motors["kd"] * motors["dq"]),
+            }
+
+    def _serve(self) -> None:
+        for name, (requests, responses) in self._services.items():
+            for request in arrivals(requests, 8):
+                identity = request.header.identity
+                if name == "sport" and not self.mode:
+                    continue  # that service is what a release switches off
+                code, data = self._answer((name, identity.api_id))
+                header = wire.ResponseHeader(identity, wire.ResponseStatus(code))
+                responses.write(wire.Response(header, data, []))
+
+    def _answer(self, api: tuple[str, int]) -> tuple[int, str]:
+        if api == sport_mode.CHECK:
+            return 0, json.dumps({"form": "0", "name": self.mode})
+        if api == sport_mode.LIE_DOWN:
+            self._sport_goal = LYING[self._motor_of]
+        elif api == sport_mode.DAMP:
+            self._drive = _holding(self._sport_goal, stiffness=0, damping=5)
+        elif api == sport_mode.RELEASE:
+            self.mode, self._drive = "", _holding(self._sport_goal, stiffness=0, damping=0)
+        else:
+            return UNKNOWN_API, ""
+        return 0, ""
+
+    def _sense(self) -> None:
+        seen = self.physics.sense(scan=False)
+        _, orientation, velocity, _ = self.physics.base()
+        felt = (velocity - self._velocity) / self.period + [0, 0, GRAVITY]
+        self._velocity = velocity
+        imu, motors = self.state["imu_state"], self.state["motor_state"][:12]
+        imu["quaternion"], imu["gyroscope"] = seen["orientation"], seen["angular_velocity"]
+        imu["accelerometer"] = felt @ rotation_matrix(orientation)
+        motors["q"] = seen["joint_position"][self._joint_of]
+        motors["dq"] = seen["joint_velocity"][self._joint_of]
+        motors["tau_est"] = self.physics.applied_torque[self._joint_of]
+        if "nan_sensor" in self._faults:
+            imu["gyroscope"] = np.nan
+        self.state["tick"] = round(self.physics.time * 1000) % 2**32
+        self.state["crc"] = messages.crc_of(self.state)
+
+
+def _holding(pose: Array, stiffness: float, damping: float) -> Values:
+    gains = {"joint_stiffness": np.full(12, stiffness), "joint_damping": np.full(12, damping)}
+    return {"joint_target": pose, **gains}
