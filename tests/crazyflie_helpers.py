@@ -4,6 +4,7 @@ import functools
 import time
 
 import numpy as np
+import pytest
 
 from helpers import pretrained
 from realward import firmware
@@ -11,10 +12,12 @@ from realward_hardware import trajectories
 from realward_hardware.bundle import Bundle
 from realward_hardware.drivers.crazyflie import CrazyflieDriver
 from realward_hardware.firmware import AppMode
+from realward_policies.export.c_runner import find_compiler
 from realward_sim.twins.crazyflie import CrazyflieTwin, CrazyflieTwinSettings
 from realward_sim.twins.crazyflie_board import Board
 from realward_sim.twins.crazyflie_radio import CrazyflieRadioTwin
 
+needs_compiler = pytest.mark.skipif(find_compiler() is None, reason="needs a C compiler")
 NOISE = {"position": 0.002, "orientation": 0.003, "velocity": 0.01, "angular_velocity": 0.02}
 PATIENCE = 20.0  # s on the wall clock, for cflib's threads on a busy machine
 
@@ -85,7 +88,7 @@ class Wired:
         expected = self.logging and session.ready and "link_lost" not in self.twin.faults
         while time.monotonic() < deadline:
             time.sleep(1e-4 if expected else 1e-3)
-            arrived = {name for name, _ in list(session.samples)} >= {"motion", "attitude"}
+            arrived = {sample[0] for sample in list(session.samples)} >= {"motion", "attitude"}
             if not expected or (arrived and not session._outbox):
                 break
         new = self.driver.step()

@@ -23,7 +23,7 @@ from realward_hardware.rotations import tilt
 from realward_hardware.safety.quadrotor import ESTIMATE, FlightLimits, QuadrotorSafeguards
 from realward_hardware.safety.supervisor import Fault, Mode, Supervisor, Timing
 
-MAX_INPUT_AGE = 0.07  # s: with a step on either side, a lost link disarms within 0.1 s
+MAX_INPUT_AGE = 0.07  # s: with a step and some jitter, a lost link still disarms within 0.1 s
 REPEAT_SECONDS = 0.1  # between watchdog packets, and other things that are sent again
 START_SECONDS, ANSWER_SECONDS = 4.0, 0.5  # for the firmware to arm, and for the app to follow
 MAX_START_HEIGHT, MAX_START_SPEED, MAX_START_TILT = 0.1, 0.2, 0.3  # m, m/s, rad
@@ -88,7 +88,7 @@ class CrazyflieDriver(Driver):
         self._guidance: guidance.Guidance | None = None
         self._engaged = False  # whether this connection has started the watchdog
         self._ending = False  # whether to go passive once it is down
-        self._link = Link(uri, telemetry.BLOCKS, dry_run)
+        self._link = Link(uri, telemetry.BLOCKS, dry_run, clock)
         self._session, self._telemetry = self._link.session, telemetry.Telemetry()
 
     def step(self) -> dict[str, Array]:
@@ -164,12 +164,12 @@ class CrazyflieDriver(Driver):
             self._engaged = False
         samples = self._session.samples
         readings: dict[str, Array] = {}
-        if not samples and not self._heard(now) and self._supervisor.armed:
-            self._supervisor.report(Fault("link", f"nothing has arrived for {MAX_INPUT_AGE:g} s"))
         for _ in range(len(samples)):
-            sample = self._telemetry.take(*samples.popleft(), now)
+            sample = self._telemetry.take(*samples.popleft())
             self._supervisor.observe(sample)
             readings |= sample
+        if self._supervisor.armed and not self._heard(now):
+            self._supervisor.report(Fault("link", f"nothing has arrived for {MAX_INPUT_AGE:g} s"))
         return readings
 
     def _blockers(self) -> list[Fault]:

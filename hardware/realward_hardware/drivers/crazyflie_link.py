@@ -26,7 +26,8 @@ class Session:
 
     def __init__(self, dry_run: bool) -> None:
         self.parameters: dict[str, str] = {}  # as last read from the vehicle, or echoed by it
-        self.samples: deque[tuple[str, dict[str, float]]] = deque(maxlen=256)
+        # Each sample of a log block: its name, its values and its time of arrival.
+        self.samples: deque[tuple[str, dict[str, float], float]] = deque(maxlen=256)
         self.ready = False
         self._dry_run = dry_run
         self._unconfirmed: set[str] = set()
@@ -90,7 +91,9 @@ class Session:
 class Link:
     """Connects, and connects again whenever the vehicle falls silent, until it is closed."""
 
-    def __init__(self, uri: str, blocks: LogBlocks, dry_run: bool) -> None:
+    def __init__(
+        self, uri: str, blocks: LogBlocks, dry_run: bool, clock: Callable[[], float]
+    ) -> None:
         if not uri.startswith(SCHEMES):
             raise InputError(
                 f"{uri!r} is not a Crazyflie's URI, such as radio://0/80/2M/E7E7E7E7E7 or, for a "
@@ -108,7 +111,7 @@ class Link:
         if not (logger := logging.getLogger("cflib")).handlers:
             logger.addHandler(logging.NullHandler())
         self._new_crazyflie, self._new_block = Crazyflie, LogConfig
-        self._uri, self._blocks, self._dry_run = uri, blocks, dry_run
+        self._uri, self._blocks, self._dry_run, self._clock = uri, blocks, dry_run, clock
         self.session = Session(dry_run)
         self.problem = f"connecting to {uri}"  # why the session is not ready
         self._heard_at = 0.0
@@ -173,7 +176,7 @@ class Link:
                 if cf.log.toc.get_element(*variable.split(".")):
                     block.add_variable(variable, wire_type)
             block.data_received_cb.add_callback(
-                lambda stamp, values, block: session.samples.append((block.name, values))
+                lambda _, values, block: session.samples.append((block.name, values, self._clock()))
             )
             block.error_cb.add_callback(lambda block, text: fail(f"logging failed: {text}"))
             cf.log.add_config(block)

@@ -1,0 +1,277 @@
+"""The driver, on real cflib, against the twin that answers it over UDP on loopback."""
+
+import dataclasses
+import socket
+import time
+
+import numpy as np
+import pytest
+
+from crazyflie_helpers import Wired, bundle, compiled, needs_compiler, twin_settings
+from helpers import pretrained
+from realward import firmware
+from realward_hardware.bundle import Bundle
+from realward_hardware.drivers.crazyflie import CrazyflieDriver
+from realward_hardware.drivers.crazyflie_guidance import Guidance
+from realward_hardware.drivers.crazyflie_telemetry import Telemetry, wrong_firmware
+from realward_hardware.errors import InputError
+from realward_hardware.firmware import AppMode, Reason, app
+from realward_hardware.safety.quadrotor import FlightLimits
+from realward_hardware.safety.supervisor import Mode
+from realward_sim.twins.crazyflie_radio import CrazyflieRadioTwin
+
+pytest.importorskip("cflib")
+pytestmark = needs_compiler
+
+
+@pytest.fixture
+def wired():
+    made = []
+    yield lambda **options: made.append(Wired(**options)) or made[-1]
+    for rig in made:
+        rig.close()
+
+
+def kinds(rig):
+    return [fault.kind for fault in rig.driver.status().faults]
+
+
+def test_it_takes_off_follows_commands_lands_and_flies_again(wired):
+    rig = wired()
+    assert [fault.kind for fault in rig.driver.arm()] == ["link"]
+    rig.until(lambda: "link" not in rig.blockers())
+    assert "estimator" in [fault.kind for fault in rig.driver.arm()]
+    assert not rig.settle().twin.heard
+    truth = rig.take_off().twin.truth
+    assert rig.twin.board.mode is AppMode.POLICY
+    assert truth()["position"] == pytest.approx([0, 0, 0.5], abs=0.05)
+    assert {name: value.shape for name, value in rig.readings.items()} == {
+        channel.name: channel.shape for channel in rig.driver.sensors
+    }
+
+    rig.run(2, {"flight_velocity": np.array([30.0, -40.0, 0.0])})
+    assert truth()["linear_velocity"] == pytest.approx([0.3, -0.4, 0], abs=0.05)
+    rig.run(2)
+    assert truth()["linear_velocity"] == pytest.approx([0, 0, 0], abs=0.05)
+    rig.run(2, {"target_position": np.array([0.4, -0.6, 0.7])})
+    assert truth()["position"] == pytest.approx([0.4, -0.6, 0.7], abs=0.05)
+    assert not truth()["safe"]
+
+    rig.driver.disarm()
+    rig.run(0.5)
+    assert (rig.driver.status().phase, truth()["safe"]) == ("landing", True)
+    rig.until(lambda: rig.driver.status().mode is Mode.PASSIVE)
+    assert truth()["position"][2] < 0.05
+    rig.run(2.5)  # past the firmware's timeouts
+    assert (truth()["on_floor"], kinds(rig), rig.blockers()) == (True, [], {})
+    rig.take_off()
+    assert "malformed" not in rig.twin.heard
+
+
+def test_readings_come_in_our_conventions(wired):
+    rig = wired(dry_run=True).settle()
+    state = {
+        "position": np.array([0.5, -1.0, 1.5]),
+        "linear_velocity": np.array([0.1, -0.2, 0.3]),
+        "orientation": np.array([0.96, 0.08, -0.12, 0.24]),
+        "angular_velocity": np.array([0.5, -1.5, 2.5]),
+    }
+    rig.twin.body.sense = lambda: state
+    rig.run(0.05)
+    for name, value in state.items():
+        assert rig.readings[name] == pytest.approx(value, rel=1e-3)
+    logs = rig.twin.board.logs
+    assert logs["gyro.y"].cell.value == pytest.approx(-85.94, abs=0.01)
+    assert logs["stateEstimate.qx"].cell.value == pytest.approx(0.08)
+    assert "floor" in rig.blockers()
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind"), [("stale_sensor", "stale"), ("nan_sensor", "invalid"), ("estop", "estop")]
+)
+def test_a_fault_cuts_the_motors_in_time_and_for_good(wired, fault, kind):
+    rig = wired().take_off()
+    rig.driver.estop() if fault == "estop" else rig.twin.inject(fault)
+    assert rig.until(lambda: rig.twin.truth()["safe"]) <= 0.1
+    rig.twin.faults.clear()
+    for _ in range(60):
+        rig.step()
+        assert not rig.twin.truth()["rotor_thrust"].any()
+    assert (rig.driver.status().mode, kinds(rig)[0]) == (Mode.SAFE_STOP, kind)
+    assert rig.driver.arm()[0].kind == "mode"
+    rig.driver.disarm()
+    rig.run(0.1)
+    assert rig.driver.status().mode is Mode.PASSIVE
+    assert ("restart" in rig.blockers().get("firmware", "")) == (fault == "estop")
+
+
+def test_a_lost_link_disarms_and_its_return_neither_drops_nor_restarts_the_vehicle(wired):
+    rig = wired(height=1.0).take_off()
+    rig.twin.inject("link_lost")
+    assert rig.until(lambda: rig.driver.status().mode is Mode.SAFE_STOP) <= 0.1
+    assert kinds(rig)[0] == "link"
+    rig.run(0.5)
+    rig.twin.faults.clear()
+    speeds = []
+    for _ in range(350):
+        rig.step()
+        speeds.append(rig.twin.truth()["linear_velocity"][2])
+    assert -1.0 < min(speeds) <= max(speeds) < 0.3
+    assert (rig.twin.board.mode, rig.twin.board.reason) == (AppMode.STOPPED, Reason.LINK)
+    assert rig.driver.status().mode is Mode.SAFE_STOP
+
+
+def test_closing_in_flight_lands_and_leaves_the_watchdog_to_lock(wired):
+    rig = wired(policy=False).take_off()
+    assert rig.twin.board.mode is AppMode.STOCK
+    rig.driver.close()
+    for index in range(900):
+        time.sleep(0.01 if index < 20 else 0)  # for anything that cflib sends as it hangs up
+        rig.twin.step()
+        assert rig.twin.truth()["linear_velocity"][2] > -1.0
+    assert (rig.twin.board.reason, rig.twin.board.locked) == (Reason.LINK, True)
+
+
+@pytest.mark.parametrize(
+    ("commands", "kind"),
+    [
+        ({"flight_velocity": np.array([0, np.nan, 0])}, "invalid"),
+        ({"target_position": np.array([1e9, 0, 1])}, "geofence"),
+        (None, "battery"),
+    ],
+)
+def test_a_bad_command_or_a_flat_battery_lands_it(wired, commands, kind):
+    rig = wired().take_off()
+    if commands is None:
+        rig.twin.board.logs["pm.vbat"].cell.value = 3.05
+        rig.run(1.5)
+        assert rig.driver.status().mode is Mode.ACTIVE
+    rig.step(commands)
+    rig.until(lambda: rig.twin.board.mode is AppMode.LANDING)
+    rig.driver.disarm()
+    rig.until(lambda: rig.driver.status().mode is Mode.PASSIVE)
+    assert (kinds(rig)[0], rig.twin.board.reason) == (kind, Reason.REQUESTED)
+    assert rig.twin.truth()["position"][2] < 0.05
+
+
+def test_a_brushless_is_armed_for_the_flight_only(wired):
+    build = app.Build("brushless", 0.03)
+    described = {app.BUILD: b'{"propellers": "brushless", "mass": 0.03}'}
+    flown = dataclasses.replace(bundle(), files=bundle().files | described)
+    assert app.Build.of(flown) == build
+    assert "other propellers" in wired(flown=flown).settle().blockers()["app"]
+    rig = wired(app=firmware.compiled_app(flown), flown=flown).take_off()
+    rig.driver.disarm()
+    rig.run(2.5)
+    assert rig.driver.status().mode is Mode.PASSIVE
+    assert not rig.twin.board.logs["supervisor.info"].cell.value & 2
+
+
+def test_a_dry_run_sends_nothing_even_as_it_closes(wired):
+    rig = wired(dry_run=True).settle()
+    assert [fault.kind for fault in rig.driver.arm()] == ["dry run"]
+    rig.run(0.2, {"flight_velocity": np.ones(3)})
+    rig.driver.estop()
+    rig.run(0.2)
+    rig.driver.disarm()
+    rig.run(0.2)
+    rig.driver.close()
+    for _ in range(30):
+        time.sleep(0.01)
+        rig.twin.step()
+    assert not rig.twin.heard
+
+
+def test_a_bundle_for_another_robot_is_a_blocker(wired):
+    blockers = wired(flown=Bundle.load(pretrained("go2"))).settle().blockers()
+    assert "'go2'" in blockers["bundle"]
+    assert "another policy" in blockers["app"]
+
+
+def test_it_keeps_trying_until_the_vehicle_appears():
+    first = CrazyflieRadioTwin(twin_settings(), compiled(), port=0)
+    port = int(first.uri.rpartition(":")[2])
+    with pytest.raises(InputError, match=f"port {port}"):
+        CrazyflieRadioTwin(twin_settings(), compiled(), port)
+    first.close()
+    driver, deadline = CrazyflieDriver(bundle(), first.uri), time.monotonic() + 30
+    while "no link" not in driver.status().blockers[0].message:
+        assert driver.step() == {}
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    twin = CrazyflieRadioTwin(twin_settings(), compiled(), port)
+    with socket.socket(type=socket.SOCK_DGRAM) as stranger:
+        for junk in (b"", b"\x70\x06short", b"\x22\xff\xff\x01"):
+            stranger.sendto(junk, ("127.0.0.1", port))
+    while "position" not in driver.step():
+        assert time.monotonic() < deadline
+        twin.step()
+        time.sleep(0.002)
+    assert twin.heard["malformed"] == 3
+    driver.close()
+    twin.close()
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        ({"uri": "E7E7E7E7E7"}, "radio://"),
+        ({"height": 50}, "height is 50"),
+        ({"max_speed": np.nan}, "max_speed is nan"),
+        ({"limits": FlightLimits(fence_radius=40)}, "fence_radius"),
+    ],
+)
+def test_impossible_options_are_refused_before_connecting(options, text):
+    with pytest.raises(InputError, match=text):
+        CrazyflieDriver(bundle(), **{"uri": "nowhere"} | options)
+
+
+@pytest.mark.parametrize(
+    ("change", "text"),
+    [
+        ({"realward.protocol": None}, "no Realward app"),
+        ({"realward.protocol": "0"}, "another version"),
+        ({"stabilizer.controller": "1"}, "does not select the app"),
+        ({"stabilizer.estimator": "1"}, "positioning deck"),
+    ],
+)
+def test_the_wrong_firmware_is_named(change, text):
+    right = {"realward.protocol": "1", "realward.policy": "7", "realward.controller": "6"}
+    right |= {"stabilizer.controller": "6", "stabilizer.estimator": "2"}
+    assert not list(wrong_firmware(right, 7, None))
+    (fault,) = wrong_firmware({k: v for k, v in (right | change).items() if v}, 7, None)
+    assert text in fault.message
+
+
+@pytest.mark.parametrize(
+    ("volts", "variance", "expected"),
+    [
+        (3.9, lambda n: 2e-4, []),
+        (3.6, lambda n: 2e-4, ["battery"]),
+        (3.9, lambda n: 1e-4 * n, ["estimator"]),
+        (3.9, lambda n: 100.0, ["estimator"]),  # steady, because it is at the filter's cap
+        (3.9, lambda n: np.nan, ["estimator"]),
+    ],
+)
+def test_take_off_needs_a_charged_battery_and_a_small_steady_variance(volts, variance, expected):
+    seen = Telemetry()
+    for n in range(30):
+        variances = {"kalman.varPX": 1e-4, "kalman.varPY": variance(n), "kalman.varPZ": 1e-4}
+        seen.take("health", {"pm.vbat": volts} | variances, n / 10)
+    assert [fault.kind for fault in seen.not_ready()] == expected
+
+
+@pytest.mark.parametrize("push", [(2, 0.1, 0), (-1, 1, 1), (0.3, 0, -2)])
+def test_steering_stops_short_of_the_fence_and_the_floor_and_waits_for_the_vehicle(push):
+    start = np.array([0.5, -2.0, 0.0])
+    free, held = (Guidance(start, 0.5, FlightLimits(), 2.0, now=0) for _ in range(2))
+    position = start
+    for now in np.arange(0.02, 30, 0.02):
+        for guidance in (free, held):
+            guidance.receive({"flight_velocity": np.array(push)}, now)
+        position = free.target(position, now)["target_position"]
+        assert np.hypot(*position[:2]) < 2.9
+        assert now < 2.5 or 0.15 < position[2] < 2.3
+        waiting = held.target(np.array([0.5, -2.0, 0.5]), now)["target_position"]
+    assert np.hypot(*position[:2]) > 2.6
+    assert np.linalg.norm(waiting - start) < 1.5
