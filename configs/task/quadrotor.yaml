@@ -33,6 +33,11 @@ noise:                        # Gaussian deviation per axis; fresh on every step
   velocity: 0.01              # m/s
   angular_velocity: 0.02      # rad/s
 
+flow_deck:                    # its errors along x and y, drawn anew for each episode
+  enabled: false
+  drift: 0.01                 # m/s: Gaussian deviation of the velocity's bias
+  lag: [0.02, 0.08]           # s: time constant of the velocity
+
 guidance:                     # a spring and damper to the target, for the reward of that name
   stiffness: 16.0             # 1/s²
   damping: 7.0                # 1/s

@@ -10,3 +10,7 @@ noise:                        # Gaussian deviation per axis
   orientation: 0.003          # rad
   velocity: 0.01              # m/s
   angular_velocity: 0.02      # rad/s
+flow_deck:                    # its errors along x and y, drawn anew for each flight
+  enabled: false
+  drift: 0.01                 # m/s: Gaussian deviation of the velocity's bias
+  lag: [0.02, 0.08]           # s: time constant of the velocity

@@ -12,6 +12,7 @@ from realward_hardware.channels import Channel
 from realward_sim.interfaces import Env, EnvSpec, StateTree, Step, Tensors
 from realward_sim.quadrotor import kernels
 from realward_sim.quadrotor.episodes import Draws, Path, World
+from realward_sim.quadrotor.flow_deck import FlowDeckErrors
 from realward_sim.quadrotor.settings import Flight, QuadrotorSettings
 from realward_sim.warp_engine import Records, WorldKernel, warp_device
 
@@ -81,14 +82,23 @@ class QuadrotorEnv(Env):
         self._step = WorldKernel(
             kernels.step_worlds, num_envs, device, (*shared, self._thrust, *state, *results)
         )
+        self._flow_deck = None
+        if flight.flow_deck.enabled:
+            self._flow_deck = FlowDeckErrors(
+                flight.flow_deck, 1 / flight.rate_hz, seed, seen, final, self._flags
+            )
 
     def reset(self) -> Tensors:
         self._reset()
+        if self._flow_deck:
+            self._flow_deck.reset()
         return self._seen
 
     def step(self, commands: Tensors) -> Step:
         self._thrust.copy_(commands["rotor_thrust"])
         self._step()
+        if self._flow_deck:
+            self._flow_deck.step()
         self._follow_curriculum()
         self._env_steps += self.num_envs
         terminated, truncated, invalid = self._flags
@@ -123,15 +133,20 @@ class QuadrotorEnv(Env):
             self.reward_weights.copy_(torch.tensor(weights))
 
     def state_dict(self) -> StateTree:
-        return {
+        state: StateTree = {
             "worlds": self.worlds.words.view(torch.int32).clone(),
             "queues": self._queues.clone(),
             "env_steps": self._env_steps,
         }
+        if self._flow_deck:
+            state["flow_deck"] = self._flow_deck.flows.words.view(torch.int32).clone()
+        return state
 
     def load_state_dict(self, state: StateTree) -> None:
         self.worlds.words.view(torch.int32).copy_(state["worlds"])
         self._queues.copy_(state["queues"])
+        if self._flow_deck:
+            self._flow_deck.flows.words.view(torch.int32).copy_(state["flow_deck"])
         self._env_steps = state["env_steps"]
         self._follow_curriculum()
 

@@ -86,6 +86,12 @@ class Noise(Settings):
     angular_velocity: NonNegativeFloat
 
 
+class FlowDeck(Settings):
+    enabled: bool = False
+    drift: Annotated[float, Field(ge=0, le=1)] = 0.01
+    lag: Range[Annotated[float, Field(ge=0, le=1)]] = (0.02, 0.08)
+
+
 class ShortEpisodes(Settings):
     share: Share
     seconds: PositiveFloat
@@ -120,6 +126,7 @@ class Flight(Settings):
     paths: Paths
     disturbance: Disturbance
     noise: Noise
+    flow_deck: FlowDeck = FlowDeck()
     guidance: Guidance
     reward: dict[RewardName, float]
     curriculum: dict[RewardName, Raise]

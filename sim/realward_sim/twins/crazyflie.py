@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeFloat
 from realward_hardware.channels import Array, Values
 from realward_hardware.robots.quadrotor import quadrotor
 from realward_sim.interfaces import Component, TwinSettings
-from realward_sim.quadrotor.settings import Noise
+from realward_sim.quadrotor.settings import FlowDeck, Noise
 from realward_sim.twins.crazyflie_airframes import AIRFRAMES, AirframeName
 
 PHYSICS_SECONDS = 0.001
@@ -50,9 +50,25 @@ class CrazyflieTwinSettings(TwinSettings):
     air_density: Annotated[NonNegativeFloat, Field(le=10)]
     start_yaw: float
     noise: Noise
+    flow_deck: FlowDeck = FlowDeck()
 
     def build(self, robot: Component, seed: int) -> "CrazyflieTwin":
         return CrazyflieTwin(self, seed)
+
+
+class _Flow:
+    """A Flow deck's horizontal velocity is late and biased, and its position is their integral."""
+
+    def __init__(self, settings: FlowDeck, seed: int) -> None:
+        random = np.random.default_rng([seed, 1])
+        self._share = -np.expm1(-PHYSICS_SECONDS / max(random.uniform(*settings.lag), 1e-6))
+        self._bias, self._lagging = random.normal(0, settings.drift, 2), np.zeros(2)
+        self.position_error, self.velocity_error = np.zeros(2), self._bias
+
+    def step(self, velocity: Array) -> None:
+        self._lagging += self._share * (velocity - self._lagging)
+        self.velocity_error = self._lagging + self._bias - velocity
+        self.position_error += self.velocity_error * PHYSICS_SECONDS
 
 
 class CrazyflieTwin:
@@ -76,6 +92,7 @@ class CrazyflieTwin:
         mujoco.mj_forward(self.model, self.data)
         self.rotor_speed = np.zeros(4)  # 0 to 1
         self._noise, self._random = settings.noise, np.random.default_rng(seed)
+        self._flow = _Flow(settings.flow_deck, seed) if settings.flow_deck.enabled else None
         self._in_transit: deque[Array] = deque(
             [np.zeros(4)] * round(settings.delay / PHYSICS_SECONDS)
         )
@@ -103,6 +120,8 @@ class CrazyflieTwin:
         self.data.ctrl[:] = self._thrust(wanted + gap * half_decay)
         self.rotor_speed = wanted + gap * half_decay**2
         mujoco.mj_step(self.model, self.data)
+        if self._flow:
+            self._flow.step(self.data.qvel[:2])
         self._steps += 1
 
     def _thrust(self, speed: Array) -> Array:
@@ -124,6 +143,9 @@ class CrazyflieTwin:
         seen["position"] += self._random.normal(0, noise.position, 3)
         seen["linear_velocity"] += self._random.normal(0, noise.velocity, 3)
         seen["angular_velocity"] += self._random.normal(0, noise.angular_velocity, 3)
+        if self._flow:
+            seen["position"][:2] += self._flow.position_error
+            seen["linear_velocity"][:2] += self._flow.velocity_error
         mujoco.mju_quatIntegrate(
             seen["orientation"], self._random.normal(0, noise.orientation, 3), 1
         )
