@@ -49,9 +49,15 @@ def new_folder(out: str | None, label: str) -> Iterator[Path]:
         except OSError as error:
             if out is not None or not folder.is_dir():  # else another process took this name
                 raise InputError(f"Cannot create the folder {folder}: {error.strerror}.") from None
-    with held(folder):
-        _require_unused(folder)
-        yield folder
+    try:
+        with held(folder):
+            _require_unused(folder)
+            yield folder
+    except InputError:
+        with contextlib.suppress(OSError):
+            if out is None:
+                folder.rmdir()  # fails if anything was written
+        raise
 
 
 @contextlib.contextmanager

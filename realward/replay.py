@@ -127,17 +127,15 @@ def _out_of_range(
         outside = ~((rows >= low) & (rows <= high)) & tracks[name].in_control[:, None]
         if outside.any():
             row, column = np.argwhere(outside)[0]
-            what = {
-                "orientation": "orientation's tilt",
-                "position": f"position[{column}] less its target",
-            }
-            findings.append(
-                Finding(
-                    tracks[name].time[row],
-                    f"{what.get(name) or _element(by_name[name], column)} is {rows[row, column]:.3g}"
-                    f", outside the training range of {low[column]:.3g} to {high[column]:.3g}",
-                )
+            what = (
+                "the tilt of orientation"
+                if name == "orientation"
+                else _element(by_name[name], column)
             )
+            what += f" less {RELATIVE[name]}" if name in RELATIVE else ""
+            span = f"the training range of {low[column]:.3g} to {high[column]:.3g}"
+            message = f"{what} is {rows[row, column]:.3g}, outside {span}"
+            findings.append(Finding(tracks[name].time[row], message))
     return findings
 
 

@@ -9,6 +9,8 @@ from helpers import QUICK, ROOT, TINY_PPO, result_of
 
 FOLDERS = {
     "configs": "realward/configs",
+    "launch": "realward/launch",
+    "ros2_ws/src/realward_ros/realward_ros": "realward_ros",
     "pretrained": "realward/pretrained",
     "realward": "realward",
 }

@@ -7,5 +7,5 @@ defaults:
   - override /model: mlp_wide
   - override /features: legged
 
-steps: 8000000
+steps: 7500000
 eval_episodes: 200

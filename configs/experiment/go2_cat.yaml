@@ -7,3 +7,4 @@ defaults:
 algo:
   cat:
     enabled: true
+    probability: [0.02, 0.08]   # the usual 0.05 to 0.25 costs a third more tracking error

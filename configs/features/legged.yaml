@@ -10,6 +10,7 @@ actor:
   action_filter: {seconds: [0.08]}
   gait_clock:
     frequency: ${task.gait.frequency}
+    linger: ${task.gait.linger}
 critic_sees_actor: true
 critic:
   base_velocity: {term: channel, channel: base_velocity}

@@ -19,6 +19,7 @@ gait:                         # a trot on four legs, a walk on two
   swing_share: 0.45           # of a period
   swing_height: 0.22          # heights
   base_height: 0.92           # heights
+  linger: 1.0                 # s that it goes on stepping after a zero command, to brake
 
 terrain:
   tiles: []                   # none is flat; see legged_rough.yaml
@@ -59,7 +60,7 @@ noise:                        # uniform within ± these; fresh on every step
 
 reward:                       # weights of the terms in realward_sim/legged/rewards.py
   alive: 0.5
-  velocity: 3.0
+  velocity: 4.0
   yaw_rate: 1.5
   bounce: -1.0
   rocking: -0.05
@@ -71,7 +72,7 @@ reward:                       # weights of the terms in realward_sim/legged/rewa
   torque: -0.15
   contact: 0.8
   swing: -2.0
-  slip: -0.5
+  slip: -1.0
   feet_close: -0.5
   knee_low: -5.0
   fidget: -0.3

@@ -14,6 +14,7 @@ gait:
   swing_share: 0.42
   swing_height: 0.11
   base_height: 0.97
+  linger: 0.0
 randomisation:
   foot_softness: [0.0, 0.2]
   added_mass: [-0.05, 0.1]
@@ -34,6 +35,7 @@ reward:
   target_change: -0.2
   contact: 1.5
   swing: -3.0
+  slip: -0.5
   feet_close: -5.0
   fidget: -0.1
 limits:

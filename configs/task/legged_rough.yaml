@@ -12,11 +12,14 @@ gait:
   frequency: 2.0
   swing_height: 0.33
   base_height: 0.97
+  linger: 0.0
 terrain:
   tiles: [steps_up, steps_up, steps_down, slope_up, slope_down, noise, blocks]
 noise:
   height_scan: 0.02
 reward:
+  velocity: 3.0
+  slip: -0.5
   bounce: -0.5
   tilt: -1.0
   pose: -0.05

@@ -1,4 +1,4 @@
-"""Injects one fault into a moving robot, and judges how fast it went safe, and whether it stayed."""
+"""Injects one fault into a moving robot, and judges how fast it went safe and if it stayed."""
 
 import time
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from realward.ros import real_time
 from realward.ros.session import Session
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
-from realward_hardware.safety.supervisor import Mode
+from realward_hardware.safety.supervisor import HALTING, Mode
 
 MOVING = np.array([0.4, 0.1, 0.0, 0.0])
 MOVING_SECONDS, HOLD_SECONDS = 1.0, 1.5
-ARMED = (Mode.RAMP.value, Mode.ACTIVE.value)
+ARMED = (Mode.RAMP.value, Mode.ACTIVE.value, HALTING)
 
 
 @dataclass(frozen=True)

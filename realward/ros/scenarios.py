@@ -20,7 +20,7 @@ from realward_sim.legged.terrain import course_command
 from realward_sim.quadrotor.drawing import flight_animation
 from realward_sim.twins.legged import LeggedTwin
 
-SILENT_SECONDS = 2.5  # without cmd_vel, at the end
+SILENT_SECONDS = 3.0  # without cmd_vel, at the end
 AT_REST = 0.1  # m/s, on average over the last half second of that silence
 CIRCLING_SPEED = 0.4  # m/s
 UPRIGHT = 0.3  # rad

@@ -2,11 +2,17 @@ import dataclasses
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from helpers import ROOT, assert_identical, pretrained, realward, result_of
-from realward import catalogue, checkpoints
+from realward import catalogue, checkpoints, composition
+from realward.experiment import typed
+from realward.workflows.twin import WiredSettings
+from realward_hardware.bundle import Bundle
 from realward_hardware.manifest import Manifest
+from realward_hardware.rotations import tilt
+from realward_hardware.runtime import PolicyRunner
 from realward_sim.twins.crazyflie_airframes import AIRFRAMES
 
 
@@ -101,3 +107,20 @@ def test_files_of_format_version_1_open_and_resume():
     hover = [result_of(folder)["metrics"]["hover_error"] for folder in ("scored", "same")]
     assert hover[0] == pytest.approx(hover[1], rel=1e-3)
     assert realward("train", "resume=same", "steps=64") == 0
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_pretrained_go2_survives_a_sudden_stop_from_full_speed(seed):
+    words = ["robot=go2", "twin=legged/mujoco"]
+    made = typed(WiredSettings, composition.compose("twin", words))
+    twin, policy = made.twin.build(made.robot, seed), PolicyRunner(Bundle.load(pretrained("go2")))
+    gains = {"joint_stiffness": twin.body.stiffness, "joint_damping": twin.body.damping}
+    velocity, stop_at = (
+        np.array([np.cos(seed * np.pi / 3), np.sin(seed * np.pi / 3), 0]),
+        60 + 3 * seed,
+    )
+    for step in range(stop_at + 100):
+        command = {"velocity_command": velocity * (step < stop_at)}
+        twin.advance(policy.step(twin.sense() | command) | gains, 0.02)
+        assert tilt(twin.truth()["orientation"]) < 0.4
+    assert np.abs(twin.truth()["joint_velocity"]).max() < 1  # and it stands still

@@ -83,7 +83,11 @@ class Recorder:
         self._described = {channel.name: channel for channel in channels}
         self._writer = writer.Writer(self._sink, compression=writer.CompressionType.NONE)
         self._writer.start(profile="ros2", library=f"realward {__version__}")
-        about = {"format_version": FORMAT_VERSION, "source": source, "robot": manifest.robot}
+        about: dict[str, object] = {
+            "format_version": FORMAT_VERSION,
+            "source": source,
+            "robot": manifest.robot,
+        }
         about |= {"rate_hz": manifest.rate_hz, "checksums": dict(manifest.checksums)}
         self._writer.add_metadata(METADATA, {key: json.dumps(v) for key, v in about.items()})
         self._schemas = {

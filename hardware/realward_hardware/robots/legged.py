@@ -21,6 +21,14 @@ def moving_share(command: Any) -> Any:
     return ((size[:, 0:1] + size[:, 1:2] + size[:, 2:3]) / MOVING_COMMAND).clip(0, 1)
 
 
+def gait_level(before: Any, command: Any, linger_steps: float) -> Any:
+    """Up to 2, and the gait runs in full from 1. After a zero command it falls to 0 over
+    `linger_steps`, since a running robot needs a few more steps to stop.
+    """
+    wanted = 2 * moving_share(command)
+    return wanted + (before - 2 / linger_steps - wanted).clip(0, 2)
+
+
 def within_training(command: Array, manifest: Manifest) -> Array:
     """A `velocity_command` held to the ranges that the bundle was trained on, if it names them."""
     trained = manifest.provenance.get("config", {}).get("task", {}).get("commands")
@@ -31,6 +39,13 @@ def within_training(command: Array, manifest: Manifest) -> Array:
     held = command.clip(ranges[:, 0].clip(max=0), ranges[:, 1].clip(min=0))
     held[:2] *= min(1.0, trained["max_speed"] / max(float(np.hypot(*held[:2])), 1e-9))
     return held
+
+
+def toward(command: Array, wanted: Array, most: float) -> Array:
+    """One step of a `velocity_command`: at most `most` m/s, and twice as many rad/s."""
+    change = wanted - command
+    size = max(float(np.hypot(*change[:2])), abs(change[2]) / 2)
+    return wanted if size <= most else command + change * (most / size)
 
 
 def legged(

@@ -12,6 +12,7 @@ from realward_hardware.channels import Array, Channel, Values
 class Fault:
     kind: str  # such as silent, stale, invalid, estop, tilt or geofence
     message: str
+    urgent: bool = True  # false if sensors, motors and policy can all still be trusted
 
 
 class Latest:

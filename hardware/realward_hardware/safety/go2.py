@@ -12,11 +12,11 @@ from realward_hardware.safety.supervisor import Fault, Timing
 
 FOLD_SECONDS, RISE_SECONDS, HANDOVER_SECONDS = 1.0, 1.0, 0.3
 TIMING = Timing(0.06, 0.07, ramp=FOLD_SECONDS + RISE_SECONDS + HANDOVER_SECONDS)
-LIE_DOWN_SECONDS = 1.2
-STOP_DAMPING = 5.0  # N m s/rad, between the 3 and 8 of Unitree's own programs
-REQUEST = Fault("request", "it was asked to lie down")
-# After these the sensors and motors can still be trusted, so it lies down instead of sinking.
-GENTLE = (REQUEST.kind, "battery", "temperature")
+HALT_SECONDS, LIE_DOWN_SECONDS = 2.0, 1.2
+STILL = 4.0  # rad/s: if a joint is faster, stiff legs might flip it over, so it is damped instead
+# N m s/rad. With the 5 to 8 of Unitree's programs, a twin that runs sideways rolls onto its back.
+STOP_DAMPING = 2.0
+REQUEST = Fault("request", "it was asked to lie down", urgent=False)
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,13 @@ class Go2Safeguards(LeggedSafeguards):
         heat = readings.get("joint_temperature")
         if heat is not None and heat.max() > limits.max_temperature:
             message = f"{go2.JOINTS[heat.argmax()]} is at {heat.max():.0f} °C"
-            yield Fault("temperature", f"{message} (limit {limits.max_temperature:g})")
+            yield Fault(
+                "temperature", f"{message} (limit {limits.max_temperature:g})", urgent=False
+            )
         charge = readings.get("battery_charge")
         if charge is not None and charge[0] < limits.min_battery:
             message = f"the battery is at {charge[0]:.0%} (limit {limits.min_battery:.0%})"
-            yield Fault("battery", message)
+            yield Fault("battery", message, urgent=False)
 
     def passive(self, readings: Values) -> Values:
         self._driven, self._lying_from = False, None
@@ -75,10 +77,12 @@ class Go2Safeguards(LeggedSafeguards):
         )
 
     def stop(self, faults: list[Fault], readings: Values, seconds: float) -> Values:
-        gentle = all(fault.kind in GENTLE for fault in faults)
+        gentle = not any(fault.urgent for fault in faults)
         if not (self._driven and gentle and seconds < LIE_DOWN_SECONDS):
             return self.passive(readings)
         if self._lying_from is None:
+            if np.abs(readings["joint_velocity"]).max() > STILL:
+                return self.passive(readings)
             self._lying_from = readings["joint_position"]
         pose = _ease(self._lying_from, go2.FOLDED, seconds / LIE_DOWN_SECONDS)
         return _command(pose, go2.POSING_STIFFNESS, go2.POSING_DAMPING)

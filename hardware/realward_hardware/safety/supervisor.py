@@ -16,6 +16,8 @@ from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.safety.freshness import Fault as Fault
 from realward_hardware.safety.freshness import Latest
 
+HALTING = "halting"
+
 
 class Mode(enum.Enum):
     PASSIVE = "passive"
@@ -61,6 +63,7 @@ class Supervisor:
     """Feed it with `observe` and `command`; send the motors only what `tick` returns.
 
     `clock` is monotonic, in seconds. `tick` must go on being called when the policy is not.
+    After a fault that is not urgent, it is `halting` for `halt_seconds` before the safe stop.
     """
 
     def __init__(
@@ -70,12 +73,14 @@ class Supervisor:
         safeguards: Safeguards,
         timing: Timing,
         clock: Callable[[], float],
+        halt_seconds: float = 0.0,
     ) -> None:
         self._inputs = Latest([*inputs, *safeguards.needs], timing.max_input_age)
         self._commands = Latest(outputs, timing.max_command_age)
         self._safeguards, self._timing, self._clock = safeguards, timing, clock
         self._mode = Mode.PASSIVE
-        self._armed_at = 0.0
+        self._armed_at, self._halt_seconds = 0.0, halt_seconds
+        self._halt_ends: float | None = None
         self._stopped_at: float | None = None
         self._at_arming: Values = {}
         self._faults: dict[str, Fault] = {}
@@ -87,6 +92,11 @@ class Supervisor:
     @property
     def armed(self) -> bool:
         return self._mode in (Mode.RAMP, Mode.ACTIVE)
+
+    @property
+    def halting(self) -> bool:
+        """Whether the policy, which still drives, should be told to stand still."""
+        return self._mode is Mode.ACTIVE and self._halt_ends is not None
 
     @property
     def faults(self) -> list[Fault]:
@@ -121,6 +131,7 @@ class Supervisor:
         readings, faults = self._check_inputs(now)
         if not faults:
             self._mode, self._armed_at, self._at_arming = Mode.RAMP, now, readings
+            self._halt_ends = None
             self._faults.clear()
             self._commands.clear()
         return faults
@@ -145,6 +156,8 @@ class Supervisor:
         self._stop_if_stale()
         if self._mode is not Mode.PASSIVE:
             self._stop(faults)
+        if self.halting and now >= (self._halt_ends or 0):
+            self._mode, self._stopped_at = Mode.SAFE_STOP, None
 
         if self._mode is Mode.SAFE_STOP:
             self._stopped_at = now if self._stopped_at is None else self._stopped_at
@@ -174,7 +187,12 @@ class Supervisor:
 
     def _stop(self, faults: list[Fault]) -> None:
         if faults and self._mode is not Mode.SAFE_STOP:
-            self._mode, self._stopped_at = Mode.SAFE_STOP, None
-            self._faults.clear()
+            if not self.halting:
+                self._faults.clear()
+            urgent = any(fault.urgent for fault in faults)
+            if urgent or self._mode is not Mode.ACTIVE or not self._halt_seconds:
+                self._mode, self._stopped_at = Mode.SAFE_STOP, None
+            elif not self.halting:
+                self._halt_ends = self._clock() + self._halt_seconds
         for fault in faults:
             self._faults.setdefault(fault.kind, fault)

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from realward_hardware.errors import InputError
-from realward_hardware.robots.legged import SCAN_POINTS, moving_share
+from realward_hardware.robots.legged import SCAN_POINTS, gait_level, moving_share
 from realward_policies.features.term import Inputs, Term, feature_term
 from realward_sim.interfaces import EnvSpec, Mirror
 
@@ -29,19 +29,27 @@ class Gravity(Term):
 
 @feature_term("gait_clock")
 class GaitClock(Term):
-    """The sine and cosine of the gait's phase, faded out when the command is zero."""
+    """The sine and cosine of the gait's phase, faded out `linger` s after a zero command."""
 
-    def __init__(self, spec: EnvSpec, *, frequency: PositiveFloat) -> None:
+    def __init__(
+        self, spec: EnvSpec, *, frequency: PositiveFloat, linger: NonNegativeFloat = 0.0
+    ) -> None:
         super().__init__(spec)
         self.read("velocity_command")
-        self.memory_size, self.advance = 1, frequency * self.step_seconds
+        self.memory_size, self.advance = 1 + bool(linger), frequency * self.step_seconds
+        self.linger_steps = linger / self.step_seconds
         self.mirror = Mirror.of_signs(-1, -1)  # half a period later, the other legs swing
 
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
-        angle = 2 * math.pi * memory
+        phase, command = memory[:, :1], inputs["velocity_command"]
+        angle = 2 * math.pi * phase
         clock = torch.cat([angle.sin(), angle.cos()], dim=1)
-        later = memory + self.advance
-        return clock * moving_share(inputs["velocity_command"]), later - later.floor()
+        later = phase + self.advance
+        phase = later - later.floor()
+        if not self.linger_steps:
+            return clock * moving_share(command), phase
+        level = gait_level(memory[:, 1:], command, self.linger_steps)
+        return clock * level.clip(0, 1), torch.cat([phase, level], dim=1)
 
 
 @feature_term("height_scan")

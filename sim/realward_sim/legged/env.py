@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from realward_hardware.channels import Array
-from realward_hardware.robots.legged import MOVING_COMMAND, moving_share
+from realward_hardware.robots.legged import MOVING_COMMAND, gait_level, moving_share
 from realward_sim.interfaces import Env, StateTree, Step, Tensors
 from realward_sim.legged import randomisation
 from realward_sim.legged.ground import Ground
@@ -75,6 +75,7 @@ class LeggedEnv(Env):
             "command": (3,),
             "targets": (self._delay.shape[2], len(robot.pose)),  # newest first
             "start": (2,),
+            "moving": (1,),  # the gait's level, as the policy's own clock has it
             "feet": (2, legs),  # contact and clearance
             "incident": (model.nq + model.nv + model.nu,),
             **dict.fromkeys(("step", "step_limit", "level", "error_sum", "furthest"), ()),
@@ -101,6 +102,10 @@ class LeggedEnv(Env):
             engine.step()
             loads.append(self._beyond_limits())
         state["step"] += 1
+        if linger := task.gait.linger * task.rate_hz:
+            state["moving"] = gait_level(state["moving"], state["command"], linger)
+        else:
+            state["moving"] = moving_share(state["command"])
 
         after = torch.cat([engine.qpos, engine.qvel, target, engine.sensordata / RUNAWAY], dim=1)
         invalid = ~(after.abs().amax(dim=1) < RUNAWAY)  # true for NaN as well
@@ -202,6 +207,7 @@ class LeggedEnv(Env):
         swing = torch.where(phase < gait.swing_share, (math.pi / gait.swing_share * phase).sin(), 0)
         sideways = ((foot - qpos[:, None, :3]) * rotation[:, None, :, 1]).sum(dim=2)
         clearance = foot[..., 2] - self._foot_radius - ground.near(foot)
+        moving = state["moving"].clip(0, 1)
         return Motion(
             command=state["command"],
             velocity=(qvel[:, :3, None] * rotation).sum(dim=1),
@@ -218,7 +224,8 @@ class LeggedEnv(Env):
             foot_clearance=clearance / (gait.swing_height * robot.height),
             foot_inward=(self._foot_y - sideways) * self._foot_y.sign() / robot.height,
             knee_height=(knee[..., 2] - ground.below(knee)) / robot.height,
-            swing=swing * moving_share(state["command"]),
+            swing=swing * moving,
+            standing=1 - moving[:, 0],
         ), height
 
     def _observe(self) -> dict[str, Tensor]:
@@ -297,7 +304,7 @@ class LeggedEnv(Env):
         }
         for name, value in fresh.items():
             state[name] = _where(worlds, value, state[name])
-        for name in ("feet", "step", "error_sum", "furthest"):
+        for name in ("feet", "moving", "step", "error_sum", "furthest"):
             state[name] = _where(worlds, 0.0, state[name])
 
 

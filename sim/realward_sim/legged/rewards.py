@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from realward_hardware.robots.legged import moving_share
-
 
 @dataclass(frozen=True)
 class Motion:
@@ -29,6 +27,7 @@ class Motion:
     foot_inward: Tensor  # in standing heights, towards the middle from the standing pose
     knee_height: Tensor  # in standing heights
     swing: Tensor  # (worlds, legs): the height that the gait asks for, 0 in stance to 1
+    standing: Tensor  # 1 once the gait has stopped
 
     @property
     def velocity_error(self) -> Tensor:
@@ -37,10 +36,6 @@ class Motion:
     @property
     def yaw_rate_error(self) -> Tensor:
         return (self.angular_velocity[:, 2] - self.command[:, 2]).abs()
-
-    @property
-    def standing(self) -> Tensor:
-        return 1 - moving_share(self.command)[:, 0]
 
 
 def _squares(values: Tensor) -> Tensor:

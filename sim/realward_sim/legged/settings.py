@@ -33,6 +33,7 @@ class Gait(Settings):
     swing_share: Annotated[float, Field(gt=0, lt=1)]
     swing_height: PositiveFloat
     base_height: PositiveFloat
+    linger: Annotated[float, Field(ge=0, le=10)] = 0.0
 
 
 class Randomisation(Settings):

@@ -17,8 +17,8 @@ from realward_hardware.errors import CheckError, InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.robots import go2
 from realward_hardware.safety.freshness import Latest
-from realward_hardware.safety.go2 import REQUEST, TIMING, Go2Limits, Go2Safeguards
-from realward_hardware.safety.supervisor import Fault, Mode, Supervisor
+from realward_hardware.safety.go2 import HALT_SECONDS, REQUEST, TIMING, Go2Limits, Go2Safeguards
+from realward_hardware.safety.supervisor import HALTING, Fault, Mode, Supervisor
 
 LOAD_SECONDS = 0.3  # the time constant of `joint_load`
 STATE_TOPIC, COMMAND_TOPIC = "rt/lowstate", "rt/lowcmd"
@@ -81,7 +81,9 @@ class Go2Driver(Driver):
             self._standing_blockers.insert(0, Fault("bundle", str(error)))
         self.wants = (target,)
         self._safeguards = Go2Safeguards(target, limits or Go2Limits())
-        self._supervisor = Supervisor(self.sensors[:4], self.wants, self._safeguards, TIMING, clock)
+        self._supervisor = Supervisor(
+            self.sensors[:4], self.wants, self._safeguards, TIMING, clock, HALT_SECONDS
+        )
         self._answers = Latest(self.wants, TIMING.max_command_age)  # proof of a live policy
         self._clock, self._check_crc, self._remote = clock, check_crc, Remote()
 
@@ -100,7 +102,7 @@ class Go2Driver(Driver):
         readings = self._read()
         self._go_on_releasing()
         command = self._supervisor.tick()
-        if self._wants_passive and not self._safeguards.lying_down:
+        if self._wants_passive and not (self._supervisor.armed or self._safeguards.lying_down):
             self._wants_passive = False
             self._supervisor.disarm()
         # Damping cannot fight the robot's own controller, which an emergency stop damps too.
@@ -140,6 +142,8 @@ class Go2Driver(Driver):
         phase = "standing up" if mode is Mode.RAMP else mode.value
         if self._releasing:
             phase = "releasing sport mode"
+        elif self._supervisor.halting:
+            phase = HALTING
         elif self._safeguards.lying_down:
             phase = "lying down"
         readings, details = self._supervisor.readings(), {"bad LowStates": str(self._bad_states)}

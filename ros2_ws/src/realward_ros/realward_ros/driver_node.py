@@ -6,20 +6,19 @@ from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
-from geometry_msgs.msg import Twist
-from nav_msgs.msg import Odometry
-from sensor_msgs.msg import Imu, JointState
+from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import MultiDOFJointTrajectoryPoint
 
 from realward_hardware.channels import Values
 from realward_hardware.errors import InputError, suggest
-from realward_hardware.pacing import Latencies, LoopTimes, Pacer
+from realward_hardware.pacing import Latencies, LoopTimes
 from realward_hardware.recording import open_recorder
-from realward_hardware.safety.supervisor import Fault, Mode
+from realward_hardware.safety.supervisor import HALTING, Fault, Mode
 from realward_ros import messages, node
 from realward_ros.inputs import twist_type
+from realward_ros.outlets import outlets
 from realward_ros.robots import DRIVERS
 
 MAX_ANSWER_SECONDS = 0.07  # from a sensor message to the command that answers it
@@ -45,13 +44,13 @@ class DriverNode(node.Program):
 
         self._id, self._wanted = node.bundle_id(bundle), {c.name: c for c in driver.wants}
         self._times, self._latencies = LoopTimes(driver.rate_hz), Latencies()
-        self._sensor_pacer = Pacer(2 * bundle.manifest.rate_hz)  # more would only load the CPU
         self._sent_at: dict[tuple[int, int], float] = {}  # by stamp, on the monotonic clock
         self._refusal, self._policy_problem, self._cause = ("", 0.0), "", ""
-        self._mode: Mode | None = None
+        self._mode = ""
         self._ending_since: float | None = None
         self._busy_at = 0.0
-        self._advertise()
+        self._outlets = outlets(self, driver.sensors, bundle.manifest.rate_hz)
+        self._modes = self.publisher(String, "mode", node.LATCHED)
         self._subscribe("joint_target", "joint_command", JointState, self._read_command)
         self._subscribe("flight_velocity", "cmd_vel", velocity_type, messages.read_twist)
         target = MultiDOFJointTrajectoryPoint
@@ -73,29 +72,6 @@ class DriverNode(node.Program):
         self._driver.close()
         if self._recorder:
             self._recorder.close()
-
-    def _advertise(self) -> None:
-        sensors = {channel.name: channel for channel in self._driver.sensors}
-        joints = sensors["joint_position"].labels if "joint_position" in sensors else ()
-        # The last one sets a policy's pace, so the others must be there before it.
-        topics: list[tuple[str, str, type, Callable[[Values], Any]]] = [
-            ("remote_command", "cmd_vel_override", Twist, _remote_twist),
-            ("linear_acceleration", "imu", Imu, messages.imu),
-            ("position", "odom", Odometry, messages.odometry),
-            (
-                "joint_position",
-                "joint_states",
-                JointState,
-                lambda v: messages.joint_state(v, joints),
-            ),
-        ]
-        self._publishers = [
-            (channel, self.publisher(kind, topic), write)
-            for channel, topic, kind, write in topics
-            if channel in sensors
-        ]
-        self._published = {channel for channel, *_ in self._publishers}
-        self._modes = self.publisher(String, "mode", node.LATCHED)
 
     def _subscribe(
         self, channel: str, topic: str, kind: type, read: Callable[[Any], Values]
@@ -135,18 +111,18 @@ class DriverNode(node.Program):
             self._ending_since = self._ending_since or now
             self._driver.disarm()  # on every tick, so that nothing can arm it again
         readings = self._driver.step()
-        if readings.keys() & self._published and self._sensor_pacer.take(now, on_message=True):
-            self._publish(readings, now)
+        self._publish(readings, now)
         self._times.note(now)
-        mode = self._driver.status().mode
-        if mode is not Mode.PASSIVE:
+        status = self._driver.status()
+        mode = HALTING if status.phase == HALTING else status.mode.value
+        if status.mode is not Mode.PASSIVE:
             self._busy_at = now
         if self._recorder:
-            self._recorder.note_mode(now, mode.value)
+            self._recorder.note_mode(now, mode)
             self._recorder.write(now, readings)
-        if mode is not self._mode:
+        if mode != self._mode:
             self._mode = mode
-            self._modes.publish(String(data=mode.value))
+            self._modes.publish(String(data=mode))
             self._cause = "; ".join(self._upstream())
             self._report()
 
@@ -155,12 +131,8 @@ class DriverNode(node.Program):
         self._sent_at[stamp.sec, stamp.nanosec] = read_at
         if len(self._sent_at) > self._driver.rate_hz:
             del self._sent_at[next(iter(self._sent_at))]
-        for channel, publisher, write in self._publishers:
-            if channel in readings:
-                message = write(readings)
-                if hasattr(message, "header"):
-                    message.header.stamp = stamp
-                publisher.publish(message)
+        for outlet in self._outlets:
+            outlet.offer(readings, read_at, stamp)
 
     def _service(self, action: Callable[[], list[Fault]]) -> Callable[[Any, Any], Any]:
         def serve(_: Any, response: Any) -> Any:
@@ -195,9 +167,11 @@ class DriverNode(node.Program):
         status, now = self._driver.status(), time.monotonic()
         faults = "; ".join(fault.message for fault in status.faults)
         faults = f"{faults} ({self._cause})" if faults and self._cause else faults
-        warnings = [*self._upstream(), *filter(None, [self._recorder and self._recorder.problem])]
+        warnings = self._upstream()
+        if self._recorder and self._recorder.problem:
+            warnings.append(self._recorder.problem)
         level, message = DiagnosticStatus.OK, status.phase
-        if status.mode is Mode.SAFE_STOP and faults:
+        if status.mode is not Mode.PASSIVE and faults:
             level, message = DiagnosticStatus.ERROR, f"{message}: {faults}"
         elif status.blockers:
             reasons = "; ".join([*(fault.message for fault in status.blockers), *warnings])
@@ -216,11 +190,6 @@ class DriverNode(node.Program):
                     f"{1e3 * self._latencies.percentile(percent):.2f}"
                 )
         self.diagnose(level, message, values)
-
-
-def _remote_twist(readings: Values) -> Any:
-    ahead, left, yaw_rate = readings["remote_command"]
-    return messages.twist(np.array([ahead, left, 0.0]), yaw_rate)
 
 
 def main() -> None:

@@ -75,7 +75,7 @@ class Input:
 
 
 def twist_type(program: Program) -> type:
-    return TwistStamped if program.parameter("stamped_cmd_vel", False) else Twist  # type: ignore[no-any-return]
+    return TwistStamped if program.parameter("stamped_cmd_vel", False) else Twist
 
 
 class Inputs:

@@ -12,13 +12,15 @@ from realward_hardware.channels import Array, Values
 from realward_hardware.chunks import PolicyPlayer
 from realward_hardware.pacing import LoopTimes, Pacer
 from realward_hardware.recording import open_recorder
-from realward_hardware.robots.legged import within_training
+from realward_hardware.robots.legged import toward, within_training
 from realward_hardware.runtime import PolicyRunner
-from realward_hardware.safety.supervisor import Mode
+from realward_hardware.safety.supervisor import HALTING, Mode
 from realward_ros import messages, node
 from realward_ros.inputs import Inputs
 
-MAX_INPUT_AGE = 0.07  # s
+MAX_INPUT_AGE, MAX_ENDING_SECONDS = 0.07, 3.0
+MAX_ACCELERATION = 1.5  # m/s², of cmd_vel: a running robot that is told to stand at once may trip
+IN_CONTROL = (Mode.ACTIVE.value, HALTING)
 
 
 class PolicyNode(node.Program):
@@ -31,6 +33,8 @@ class PolicyNode(node.Program):
         self._player = PolicyPlayer(manifest, self._think)
         usual_age = max(MAX_INPUT_AGE, (manifest.chunk_steps or 2) / manifest.rate_hz)
         self._inputs = Inputs(self, manifest.inputs, self.positive("max_input_age", usual_age))
+        self._velocity = np.zeros(3)
+        self._velocity_step = self.positive("max_acceleration", MAX_ACCELERATION) / manifest.rate_hz
         record = self.parameter("record", "")
         self.refuse_unknown_parameters()
         channels = (*manifest.inputs, *manifest.outputs)
@@ -46,7 +50,8 @@ class PolicyNode(node.Program):
         self.subscribe(String, "mode", self._on_mode, node.LATCHED)
         self._mode, self._failure = Mode.ACTIVE.value, ""  # without a driver, it simply runs
         self._pacer, self._times = Pacer(manifest.rate_hz), LoopTimes(manifest.rate_hz)
-        self._now, self._stepping = 0.0, False
+        self._now, self._stepping, self._has_driver = 0.0, False, False
+        self._ending_since: float | None = None
         for source in self._inputs.sensors[-1:]:
             source.on_message = lambda: self._step(on_message=True)
         if self._inputs.sensors:  # for one that is slow or late
@@ -55,17 +60,28 @@ class PolicyNode(node.Program):
             self.every(1 / manifest.rate_hz, lambda: self._step(on_message=True))
         self.every(node.DIAGNOSTICS_SECONDS, self._report)
 
+    def finished(self) -> bool:
+        """After Ctrl-C it brings the robot to a stand, from which the driver can lay it down."""
+        if not self.asked_to_end:
+            return False
+        now = time.monotonic()
+        self._ending_since = self._ending_since or now
+        needed = self._has_driver and self._mode in IN_CONTROL
+        return not needed or now - self._ending_since > MAX_ENDING_SECONDS
+
     def close(self) -> None:
         if self._recorder:
             self._recorder.close()
 
     def _on_mode(self, message: Any) -> None:
-        self._mode = message.data
-        self._forget()
+        self._mode, self._has_driver = message.data, True
+        if self._mode != HALTING:
+            self._forget()
 
     def _forget(self) -> None:
         self._policy.reset()
         self._player.clear()
+        self._velocity = np.zeros(3)
 
     def _step(self, on_message: bool) -> None:
         now = self._now = time.monotonic()
@@ -75,7 +91,7 @@ class PolicyNode(node.Program):
         if (inputs := self._inputs.values(now)) is not None:
             self._stepping = self._answer(inputs, now)
         # Its memory assumes that its commands were carried out, one after the other.
-        if self._mode != Mode.ACTIVE.value or not self._stepping:
+        if self._mode not in IN_CONTROL or not self._stepping:
             self._forget()
         if was_stepping != self._stepping:
             self._report()
@@ -83,7 +99,12 @@ class PolicyNode(node.Program):
     def _answer(self, inputs: dict[str, Array], now: float) -> bool:
         sensors = self._inputs.sensors
         if "velocity_command" in inputs:
-            inputs["velocity_command"] = within_training(inputs["velocity_command"], self._manifest)
+            wanted = within_training(inputs["velocity_command"], self._manifest)
+            held = self._mode != Mode.ACTIVE.value or self.asked_to_end
+            self._velocity = toward(
+                self._velocity, np.zeros(3) if held else wanted, self._velocity_step
+            )
+            inputs["velocity_command"] = self._velocity
         try:
             commands = self._player.step(
                 inputs, min((s.arrived for s in sensors), default=now), now

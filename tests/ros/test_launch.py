@@ -1,0 +1,120 @@
+"""The launch files' own processes, against twins in real time."""
+
+import ipaddress
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pytest.importorskip("rclpy")
+from helpers import ROOT, pretrained, realward, result_of
+from realward.ros import launch_file
+from realward.ros.faults import Trial
+from realward.ros.session import Launch, launched
+from realward_hardware.recording.reader import Recording
+
+PACKAGE = "ros2_ws/src/realward_ros"
+
+
+def rehearse(*words):
+    status = realward("rehearse", "ros=true", *words, "out=out")
+    assert (status, result_of("out")["failures"]) == (0, [])
+    return result_of("out")["metrics"]
+
+
+def test_the_go2_climbs_steps_by_its_points_and_records_them():
+    shutil.copytree(pretrained("go2_rough"), "my bundle, é [1]")
+    rehearse("policy=my bundle, é [1]", "twin.course=steps", "record=true")
+    scans = Recording.read(Path("out/recording.mcap")).tracks["height_scan"].values
+    assert np.percentile(np.ptp(scans, axis=1).max(axis=1), 90) == pytest.approx(
+        0.32, abs=0.04
+    )  # four steps of 8 cm
+
+
+def test_the_crazyflie_follows_cmd_vel_and_lands_on_ctrl_c():
+    assert (
+        rehearse("policy=crazyflie", "mission.laps=1", "mission.height=0.5")["touchdown_speed"] < 1
+    )
+
+
+@pytest.mark.parametrize(("robot", "count"), [("go2", 5), ("crazyflie", 4)])
+def test_every_fault_ends_safe(robot, count):
+    """The 0.1 s itself is tested on the twins' clocks, where a busy machine cannot matter."""
+    words = ["mission.height=0.5"] * (robot == "crazyflie")
+    assert len(rehearse(f"policy={robot}", "fault=all", "max_reaction=0.5", *words)) == count + 1
+
+
+def udp_addresses(pid):
+    links = {link.readlink().name for link in Path(f"/proc/{pid}/fd").iterdir()}
+    rows = [line.split() for line in Path("/proc/net/udp").read_text().splitlines()[1:]]
+    ours = [row[1].split(":")[0] for row in rows if f"socket:[{row[9]}]" in links]
+    return {str(ipaddress.ip_address(bytes.fromhex(text)[::-1])) for text in ours}
+
+
+def test_a_wrong_bundle_and_a_dry_run_block_arming_and_ros_stays_on_loopback(monkeypatch):
+    monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "OFF")  # the user's own is set aside
+    with launched(Launch("go2", {"bundle": pretrained("g1"), "dry_run": "true"})) as session:
+        says = session.operator.says
+        session.expect("it named the joint", 90, lambda: "lacks the joint left_hip" in says())
+        assert "the bundle is for the robot 'g1'" in says()
+        accepted, reason = session.operator.call("arm")
+        assert not accepted
+        assert "dry run" in reason
+        assert udp_addresses(session.processes["policy_node"].pid) == {"127.0.0.1"}
+        assert not session.interrupt()["safe"].any()  # it stood in sport mode throughout
+    assert os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "OFF"
+
+
+@pytest.mark.parametrize(
+    ("robot", "key", "value"), [("go2", "interface", "eth0"), ("crazyflie", "uri", "radio://0")]
+)
+def test_the_twin_is_the_default_and_one_argument_replaces_it(robot, key, value, tmp_path):
+    path = launch_file.path_of(robot)
+    assert "twin" in launch_file.commands(path, {"bundle": "b"}, tmp_path)
+    assert "twin" not in launch_file.commands(path, {"bundle": "b", key: value}, tmp_path)
+    assert f"{key}: {value}" in (tmp_path / "driver_node.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("safe", "modes", "failure"),
+    [
+        ([0, 1, 1, 1], ["active", "safe stop"], None),
+        ([0, 0, 1, 1], ["active", "safe stop"], "took 0.200 s"),
+        ([0, 1, 0, 1], ["active", "safe stop"], "the twin left"),
+        ([0, 0, 0, 0], ["active", "safe stop"], "the twin never"),
+        ([1, 1, 1, 1], ["active", "safe stop"], "already safe"),
+        ([0, 1, 1, 1], ["active", "safe stop", "ramp"], "the driver left"),
+    ],
+)
+def test_the_verdict_on_a_fault_can_fail(safe, modes, failure):
+    times = np.array([9, 10.05, 10.2, 11])
+    log = {"time": times, "safe": np.array(safe, bool)}
+    _, failures = Trial("estop", 10, log, list(zip(times, modes, strict=False)), False, "").verdict(
+        0.1
+    )
+    assert [failure in text for text in failures] == [True] * bool(failure)
+
+
+def test_what_has_no_driver_or_no_such_fault_is_refused(refused):
+    assert "go2 or crazyflie" in refused("rehearse", "policy=g1", "ros=true")
+    assert "on board" in refused("rehearse", "policy=crazyflie", "ros=true", "fault=policy_killed")
+    assert "fault='gremlins'" in refused("rehearse", "policy=go2", "ros=true", "fault=gremlins")
+    assert "go2 or crazyflie" in refused("twin", "robot=g1")
+
+
+def test_colcon_builds_the_package():
+    for folder in (PACKAGE, "launch"):
+        shutil.copytree(ROOT / folder, folder, symlinks=True)
+    subprocess.run(
+        [sys.executable, "-m", "colcon", "build"], cwd="ros2_ws", check=True, capture_output=True
+    )
+    installed = Path("ros2_ws/install/realward_ros")
+    assert sorted(os.listdir(installed / "lib/realward_ros")) == ["driver_node", "policy_node"]  # noqa: PTH208
+    for file in (ROOT / "launch").iterdir():
+        assert (
+            installed / "share/realward_ros/launch" / file.name
+        ).read_bytes() == file.read_bytes()

@@ -1,0 +1,168 @@
+"""The nodes as processes of their own, on real DDS, with the test as their only other peer."""
+
+import contextlib
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pytest.importorskip("rclpy")
+from geometry_msgs.msg import Transform, Twist
+from nav_msgs.msg import Odometry
+from rclpy.qos import qos_profile_sensor_data as best_effort
+from sensor_msgs.msg import Imu, JointState
+from std_msgs.msg import Float32MultiArray
+from trajectory_msgs.msg import MultiDOFJointTrajectoryPoint
+
+from helpers import pretrained
+from realward.ros import launch_file, loopback
+from realward.ros.operator import Operator
+from realward.ros.session import Session
+from realward_hardware.bundle import Bundle
+from realward_hardware.recording.reader import Recording
+from realward_hardware.runtime import PolicyRunner
+from realward_ros import messages
+
+
+def command(node, **parameters):
+    file = launch_file.write_parameters(Path(f"{node}.yaml"), "/**", parameters)
+    words = ["--ros-args", "-r", "__ns:=/lab", "--params-file", str(file)]
+    return [sys.executable, "-m", f"realward_ros.{node}", *words]
+
+
+@pytest.fixture
+def lab(tmp_path):
+    with (
+        loopback.environment(loopback.spare_domains()[0], tmp_path),
+        contextlib.closing(Operator("/lab")) as operator,
+    ):
+        session = Session(tmp_path, operator)
+        yield session
+        session.kill()
+
+
+def feed(session, sent, until):
+    """Publishes each (publisher, message) at 100 Hz."""
+
+    def step():
+        for publisher, message in sent:
+            publisher.publish(message)
+        session.operator.wait(0.01)
+        return until()
+
+    for _ in range(3000):
+        if step():
+            return
+    raise AssertionError(
+        (session.operator.diagnostics, [session.output_of(n) for n in session.processes])
+    )
+
+
+def test_the_policy_node_names_what_it_lacks_and_then_answers_as_the_bundle_does(lab):
+    node, says, answers = lab.operator.node, lambda: lab.operator.says("policy_node"), []
+    bundle = Bundle.load(pretrained("go2"))
+    target = bundle.manifest.outputs[0]
+    lab.start(
+        "policy",
+        command("policy_node", bundle=str(bundle.folder), record="run.mcap", max_acceleration=5),
+    )
+    node.create_subscription(JointState, "joint_command", answers.append, 100)
+    feed(lab, [], lambda: "/lab/imu is silent: nothing publishes it" in says())
+
+    angles = np.array(target.default) + np.arange(12) / 100
+    values = {
+        "orientation": np.array([0.98, 0.06, -0.1, 0.16])
+        / np.linalg.norm([0.98, 0.06, -0.1, 0.16]),
+        "angular_velocity": np.array([0.1, -0.2, 0.3]),
+        "joint_position": angles,
+        "joint_velocity": np.arange(12) / 10,
+    }
+    imu = (
+        node.create_publisher(Imu, "imu", best_effort),
+        messages.imu(values | {"linear_acceleration": np.zeros(3)}),
+    )
+    joints = node.create_publisher(JointState, "joint_states", best_effort)
+
+    def shuffled(order):
+        chosen = {name: values[name][order] for name in ("joint_position", "joint_velocity")}
+        return joints, messages.joint_state(chosen, [target.labels[i] for i in order])
+
+    order = np.random.default_rng(0).permutation(12)
+    feed(
+        lab,
+        [imu, shuffled(order[1:])],
+        lambda: f"lacks the joint {target.labels[order[0]]}" in says(),
+    )
+    assert not answers
+
+    whole = [imu, shuffled(order)]
+    feed(lab, whole, lambda: says() == "running")
+    expected = PolicyRunner(bundle).step(values | {"velocity_command": np.zeros(3)})["joint_target"]
+    assert list(answers[0].name) == list(target.labels)
+    assert list(answers[0].position) == pytest.approx(expected, abs=1e-5)
+    assert {"loop rate (Hz)", "overruns"} <= lab.operator.diagnostics["policy_node"].keys()
+
+    def velocity(topic, ahead):
+        publisher = node.create_publisher(Twist, topic, 1)
+        feed(lab, whole, publisher.get_subscription_count)
+        return publisher, messages.twist(np.array([ahead, 0, 0]), 0)
+
+    planner, remote = velocity("cmd_vel", 50.0), velocity("cmd_vel_override", -0.25)
+    for extra in ([planner], [planner, remote], []):
+        count = len(answers) + 50
+        feed(lab, whole + extra, lambda: len(answers) > count)  # noqa: B023
+    lab.processes["policy"].terminate()
+    assert lab.processes["policy"].wait() == 0
+    ahead = Recording.read(Path("run.mcap")).tracks["velocity_command"].values[:, 0]
+    assert (ahead[0], ahead.max(), ahead.min(), ahead[-1]) == (0, 1, -0.25, 0)
+    assert np.diff(ahead).max() == pytest.approx(0.1)  # 5 m/s² at 50 Hz
+
+
+def test_the_same_node_runs_a_quadrotors_bundle(lab):
+    node, answers, bundle = lab.operator.node, [], Bundle.load(pretrained("crazyflie"))
+    lab.start("policy", command("policy_node", bundle=str(bundle.folder)))
+    node.create_subscription(Float32MultiArray, "rotor_thrust", answers.append, 100)
+    odometry, point = Odometry(), MultiDOFJointTrajectoryPoint(transforms=[Transform()])
+    point.transforms[0].translation.z = 0.5
+    sent = [
+        (node.create_publisher(type(m), t, 1), m)
+        for t, m in (("odom", odometry), ("target", point))
+    ]
+    feed(lab, sent, lambda: answers)
+    assert sum(answers[0].data) > 0.03 * 9.81  # it climbs
+
+
+@pytest.mark.parametrize(
+    ("parameters", "reason"),
+    [
+        ({"max_tlit": 0.5}, "Did you mean 'max_tilt'?"),
+        ({"max_tilt": -1}, "should be above 0"),
+        ({"dry_run": "yes please"}, "should be like False"),
+        ({"interface": "eth99"}, "no network interface 'eth99'"),
+        ({"bundle": "nowhere"}, "is not a bundle"),
+        ({"bundle": str(pretrained("g1"))}, "no driver for 'g1'"),
+    ],
+)
+def test_a_bad_parameter_ends_the_driver_with_its_reason(lab, parameters, reason):
+    usual = {"bundle": str(pretrained("go2")), "twin_domain": loopback.spare_domains()[0]}
+    done = subprocess.run(
+        command("driver_node", **usual | parameters), capture_output=True, text=True, timeout=60
+    )
+    assert done.returncode == 2
+    assert reason in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_readings_that_come_in_parts_make_one_message():
+    from realward_ros.outlets import Outlet
+
+    class Sent(list):
+        publish = list.append
+
+    sent = Sent()
+    outlet = Outlet(sent, ["a", "b"], dict, rate_hz=1)
+    for now, readings in enumerate([{"a": 1}, {"c": 0}, {"a": 2, "b": 3}, {"b": 4}, {"a": 5}]):
+        outlet.offer(readings, now, None)
+    assert sent == [{"a": 2, "b": 3}, {"a": 5, "b": 4}]
