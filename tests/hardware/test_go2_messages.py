@@ -1,4 +1,4 @@
-"""The CRCs, offsets and type hashes are those that Unitree's own Python SDK gives."""
+"""The CRCs, offsets and type hashes are those of Unitree's Python SDK, on Cyclone DDS 0.10.2."""
 
 import dataclasses
 import struct
@@ -44,10 +44,10 @@ def test_the_structs_have_the_makers_layout():
 @pytest.mark.parametrize(
     ("kind", "expected"),
     [
-        (wire.LowCmd, "12da99179559f14db8b7ab23acdd"),
-        (wire.LowState, "ef1819d05896c24741d6dbde9167"),
-        (wire.Request, "e0b8af2406525eb7ba64b54d4e64"),
-        (wire.Response, "aeb68b031dd71f5b0bc333d07ae6"),
+        (wire.LowCmd, "52cc8eb0d427d692aa2b20a90540"),
+        (wire.LowState, "08f239c471d3a27e67e7c7723184"),
+        (wire.Request, "c47a4429fcbf539486498753c48f"),
+        (wire.Response, "d1c32cc02214901a464a6c51325d"),
     ],
 )
 def test_dds_sees_the_makers_types(kind, expected):

@@ -13,7 +13,7 @@ def _struct(name: str, **fields: Any) -> np.dtype[Any]:
 
 
 U8, I16, U16, I32, U32, F32 = "u1", "<i2", "<u2", "<i4", "<u4", "<f4"
-# Unitree's Python SDK declares int8 fields as uint8, and DDS compares the declarations.
+# Unitree's Python SDK declares int8 fields as uint8, and so do we.
 _LEADING = {
     "head": (U8, 2),
     "level_flag": U8,

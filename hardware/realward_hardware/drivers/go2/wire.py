@@ -14,6 +14,9 @@ from realward_hardware.channels import Array
 from realward_hardware.drivers.go2.messages import LOW_CMD, LOW_STATE, raw_bytes
 
 CDR_LITTLE_ENDIAN = b"\x00\x01\x00\x00"
+# Cyclone 0.10, which Unitree uses, announces uint8 as an octet. Cyclone 11 has a uint8 of its own,
+# and a peer on 0.10 crashes when it hears of that one.
+OCTET = getattr(types, "byte", types.uint8)
 
 
 def _declare(package: str, name: str, fields: dict[str, Any]) -> Any:
@@ -26,7 +29,7 @@ def idl_type(dtype: np.dtype[Any]) -> Any:
     if dtype.names and dtype.metadata:
         fields = {name: idl_type(dtype[name]) for name in dtype.names}
         return _declare("unitree_go", dtype.metadata["name"], fields)
-    return getattr(types, dtype.name)
+    return OCTET if dtype == np.uint8 else getattr(types, dtype.name)
 
 
 def _scalars(dtype: np.dtype[Any], start: int = 0) -> Iterator[tuple[int, int]]:
@@ -87,7 +90,7 @@ def _api(name: str, **fields: Any) -> Any:
     return _declare("unitree_api", name, fields)
 
 
-_BYTES = types.sequence[types.uint8]
+_BYTES = types.sequence[OCTET]
 Identity = _api("RequestIdentity", id=types.int64, api_id=types.int64)
 Lease = _api("RequestLease", id=types.int64)
 RequestPolicy = _api("RequestPolicy", priority=types.int32, noreply=bool)
