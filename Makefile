@@ -3,9 +3,9 @@ BIN := .venv/bin
 # Optional parts to install, as in: make install EXTRAS=pybullet,scan
 EXTRAS ?=
 comma := ,
-# Wheels of ROS 2, on Linux, unless your own ROS 2 is sourced. Without them: make ROS=
-ROS ?= $(if $(ROS_DISTRO),,$(if $(filter Linux,$(shell uname)),ros))
-WANTED := dev,go2,crazyflie$(if $(ROS),$(comma)ros)$(if $(EXTRAS),$(comma)$(EXTRAS))
+# Wheels of ROS 2, on x86-64 Linux, unless your own ROS 2 is sourced. Without them: make ROS=
+ROS ?= $(if $(ROS_DISTRO),,$(if $(findstring Linux x86_64,$(shell uname -sm)),ros))
+WANTED := dev,crazyflie$(if $(ROS),$(comma)ros)$(if $(EXTRAS),$(comma)$(EXTRAS))
 INSTALLED := .venv/.installed-$(subst $(comma),-,$(WANTED))
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 

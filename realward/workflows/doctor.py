@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from importlib import metadata
 
 from realward import __version__
-from realward_hardware.errors import CheckError
+from realward_hardware.errors import CheckError, InputError
 
 
 class UnavailableError(Exception):
@@ -64,6 +64,34 @@ def _c_compiler() -> str:
     raise UnavailableError("export leaves out C; install gcc or clang, or set CC")
 
 
+def _ros() -> str:
+    from realward.ros import require_ros
+
+    try:
+        require_ros()
+    except InputError as error:
+        raise UnavailableError(f"for rehearse ros=true. {error}") from None
+    return os.environ.get("ROS_DISTRO") or f"wheels of rclpy {metadata.version('ros-rclpy')}"
+
+
+def _library(name: str, extra: str) -> Callable[[], str]:
+    def check() -> str:
+        try:
+            return f"{name} {metadata.version(name)}"
+        except metadata.PackageNotFoundError:
+            raise UnavailableError(f"in the checkout: pip install '.[{extra}]'") from None
+
+    return check
+
+
+def _microcontroller() -> str:
+    from realward_hardware.firmware.microcontroller import missing_tools
+
+    if missing := missing_tools():
+        raise UnavailableError(f"export mcu=true needs {', '.join(missing)}")
+    return "the Arm compiler and QEMU"
+
+
 CHECKS: dict[str, Callable[[], str]] = {
     "torch": _torch,
     "GPU": _gpu,
@@ -71,6 +99,10 @@ CHECKS: dict[str, Callable[[], str]] = {
     "MuJoCo": _mujoco,
     "ONNX Runtime": _onnx_runtime,
     "C compiler": _c_compiler,
+    "MCU check": _microcontroller,
+    "ROS 2": _ros,
+    "Go2 driver": _library("cyclonedds", "go2"),
+    "Crazyflie": _library("cflib", "crazyflie"),
 }
 
 

@@ -17,7 +17,7 @@ def test_every_verb_has_help(verb, capsys):
     with pytest.raises(SystemExit) as stop:
         realward(verb, "--help")
     assert stop.value.code == 0
-    assert ("out:" in capsys.readouterr().out) == (verb not in ("list", "doctor"))
+    assert ("out:" in capsys.readouterr().out) == (verb not in ("list", "doctor", "twin"))
 
 
 def test_help_and_list_load_no_engine():

@@ -6,6 +6,8 @@ import gc
 
 import numpy as np
 import pytest
+
+pytest.importorskip("cyclonedds")
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule

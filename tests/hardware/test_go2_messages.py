@@ -5,6 +5,8 @@ import struct
 
 import numpy as np
 import pytest
+
+pytest.importorskip("cyclonedds")
 from hypothesis import given
 from hypothesis import strategies as st
 

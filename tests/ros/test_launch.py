@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 pytest.importorskip("rclpy")
+pytest.importorskip("cyclonedds")
 from helpers import ROOT, pretrained, realward, result_of
 from realward.ros import launch_file
 from realward.ros.faults import Trial
