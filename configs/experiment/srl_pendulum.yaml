@@ -13,6 +13,7 @@ eval_episodes: 100
 task:
   id: Pendulum-v1
 algo:
+  num_envs: 2                 # and so one update per two steps
   random_steps: 1000
   sequence_length: 24
   decision_steps: 8

@@ -4,8 +4,12 @@ defaults:
   - override /algo: srl
   - override /features: quadrotor_sequence
 
-steps: 2000000
+steps: 1200000
 checkpoint_every: 500000
+task:
+  # The critics expect feedback on every step, so they favour gains that oscillate at 10 Hz.
+  # Costlier actions keep the gains down.
+  reward: {action: -0.6}
 algo:
   num_envs: 64
   replay_size: 500000
@@ -17,8 +21,9 @@ algo:
   learning_rate: 2.0e-3
   final_learning_rate: 1.0e-4
   discount: 0.97
-  target_rate: 0.02
-  initial_temperature: 0.3
+  target_rate: 0.03
+  initial_temperature: 0.1
+  entropy_per_action: -1.5
   critic_hidden: [128, 128]
   critic_activation: silu
   dynamics_hidden: [128]

@@ -21,6 +21,11 @@ from realward_hardware.errors import InputError
 from realward_sim.quadrotor.env import QuadrotorEnv
 
 CURRICULUM = ["experiment=quadrotor_l2f_td3", "task.curriculum.position.every=900"]
+SOFT = [
+    *("algo.num_envs=50", "algo.batch_size=64", "algo.replay_size=1200", "algo.random_steps=200"),
+    *("algo.critic_hidden=[16]", "algo.final_learning_rate=1e-5"),
+]
+TINY_SAC, TINY_SRL = ["algo=sac", *SOFT], ["algo=srl", *SOFT, "algo.sequence_length=3"]
 RUNS = {
     "recurrent ppo": [*QUICK, *TINY_PPO, "model=gru", "algo.cat.enabled=true", "steps=8000"],
     "td3": [*CURRICULUM, *QUICK, *TINY_TD3, "steps=12000"],
@@ -68,6 +73,15 @@ def test_an_interrupted_and_resumed_run_is_bit_identical(name, signal_number):
     assert realward("train", *words, "out=whole") == 0
     assert saved < result_of("whole")["metrics"]["env_steps"]
     assert_identical(final_state("broken"), final_state("whole"))
+
+
+@pytest.mark.parametrize("algo", [TINY_SAC, TINY_SRL], ids=["sac", "srl"])
+def test_a_soft_learner_resumes_bit_identically(algo):
+    """From a step that is in the middle of a sequence, with replay already overwritten."""
+    words = [*QUICK, *algo, "steps=3000", "checkpoint_every=1000"]
+    assert realward("train", *words, "out=whole") == 0
+    assert realward("train", f"resume={checkpoints.in_run(Path('whole'))[1]}", "out=again") == 0
+    assert_identical(final_state("again"), final_state("whole"))
 
 
 @pytest.fixture
@@ -202,7 +216,11 @@ def poison(monkeypatch, every):
     monkeypatch.setattr(QuadrotorEnv, "step", step)
 
 
-@pytest.mark.parametrize("algo", [TINY_PPO, [*TINY_TD3, "algo.num_envs=16"]], ids=["ppo", "td3"])
+@pytest.mark.parametrize(
+    "algo",
+    [TINY_PPO, *([*words, "algo.num_envs=16"] for words in (TINY_TD3, TINY_SRL))],
+    ids=["ppo", "td3", "srl"],
+)
 def test_rare_nan_worlds_are_counted_and_training_goes_on(algo, monkeypatch):
     poison(monkeypatch, every=10)
     assert realward("train", *QUICK, *algo, "steps=900", "out=run") == 0
