@@ -20,6 +20,7 @@
   <!-- The policy runs on board, so there is no policy_node. -->
   <node pkg="realward_ros" exec="driver_node" name="driver_node" namespace="$(var namespace)" output="screen">
     <param from="$(var parameters)"/>
+    <param name="parameters_file" value="$(var parameters)" type="str"/>
     <param name="robot" value="crazyflie"/>
     <param name="bundle" value="$(var bundle)" type="str"/>
     <param name="uri" value="$(var uri)" type="str"/>

@@ -19,6 +19,7 @@
 
   <node pkg="realward_ros" exec="driver_node" name="driver_node" namespace="$(var namespace)" output="screen">
     <param from="$(var parameters)"/>
+    <param name="parameters_file" value="$(var parameters)" type="str"/>
     <param name="robot" value="go2"/>
     <param name="bundle" value="$(var bundle)" type="str"/>
     <param name="interface" value="$(var interface)" type="str"/>
@@ -29,6 +30,7 @@
 
   <node pkg="realward_ros" exec="policy_node" name="policy_node" namespace="$(var namespace)" output="screen">
     <param from="$(var parameters)"/>
+    <param name="parameters_file" value="$(var parameters)" type="str"/>
     <param name="bundle" value="$(var bundle)" type="str"/>
     <param name="provider" value="$(var provider)" type="str"/>
     <param name="record" value="$(var record)" type="str"/>

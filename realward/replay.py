@@ -1,5 +1,6 @@
 """Replays a recording through a bundle, and finds where the robot and training part ways."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,15 +42,26 @@ def replay(
     values = {channel.name: _in_order_of(channel, tracks) for channel in inputs}
     if not values:
         raise InputError("The recording has none of the bundle's inputs.")
+    for name, origin in RELATIVE.items():  # a driver logs the two at different times
+        if {name, origin} <= values.keys():
+            latest = np.searchsorted(tracks[origin].time, tracks[name].time, "right") - 1
+            known = (latest >= 0) & (tracks[name].time - tracks[origin].time[latest] < 0.1)
+            values[origin] = np.where(known[:, None], values[origin][latest], values[name])
+            tracks = tracks | {
+                origin: dataclasses.replace(tracks[name], channel=tracks[origin].channel)
+            }
     first = tracks[inputs[0].name]
     metrics: dict[str, float] = {"seconds": float(np.ptp(first.time)), "steps": len(first.time)}
     evaluation = Evaluation(metrics)
 
+    if absent := [channel.name for channel in manifest.inputs if channel not in inputs]:
+        evaluation.notes.append(f"Not in the recording, and so not checked: {', '.join(absent)}.")
+    changes = np.array([when for when, _ in recording.modes])
     ranges = _training_ranges(manifest, task, controller, seed)
     findings = _out_of_range(inputs, values, tracks, ranges)
     for channel in inputs:
         if exact or not channel.name.startswith(ON_DEMAND):
-            findings += _wrong_rate(channel.name, tracks[channel.name], manifest, exact)
+            findings += _wrong_rate(channel.name, tracks[channel.name], changes, manifest, exact)
     if exact:
         findings += _differences(bundle, values, tracks, evaluation)
     else:
@@ -92,7 +104,7 @@ def _comparable(values: dict[str, Array]) -> dict[str, Array]:
         found["orientation"] = 2 * np.arctan2(np.hypot(x, y), np.hypot(w, z))[:, None]
     for name, origin in RELATIVE.items():
         places, origins = found.pop(name, None), found.pop(origin, None)
-        if places is not None and origins is not None and len(places) == len(origins):
+        if places is not None and origins is not None:
             found[name] = places - origins
     return found
 
@@ -139,23 +151,32 @@ def _out_of_range(
     return findings
 
 
-def _wrong_rate(name: str, track: Track, manifest: Manifest, exact: bool) -> list[Finding]:
-    """By the second, and not across a pause, such as between two armings."""
+def _wrong_rate(
+    name: str, track: Track, mode_changes: Array, manifest: Manifest, exact: bool
+) -> list[Finding]:
+    """By the second, within each mode, since a rehearsal records nothing between two armings."""
     wanted = manifest.rate_hz / manifest.decision_steps
-    pauses = np.flatnonzero(np.diff(track.time) > max(0.5, 5 / wanted)) + 1
+    cuts, window = np.searchsorted(track.time, mode_changes), max(1.0, 10 / wanted)
     for time, arrived in zip(
-        np.split(track.time, pauses), np.split(track.arrived, pauses), strict=True
+        np.split(track.time, cuts), np.split(track.arrived, cuts), strict=True
     ):
-        size = max(round(wanted), 10)
-        for start in range(0, len(time) - size, size):
-            span = max(time[start + size] - time[start], 1e-9)
-            news = np.count_nonzero(np.diff(arrived[start : start + size + 1]))
-            if exact and abs(size / span / wanted - 1) > RATE_TOLERANCE:
-                message = f"the policy runs at {size / span:.1f} Hz, not {wanted:g} Hz"
+        start = 0
+        while len(time) and (end := int(np.searchsorted(time, time[start] + window - 1e-6))) < len(
+            time
+        ):
+            span = time[end] - time[start]
+            steps, news = (
+                (end - start) / span,
+                np.count_nonzero(np.diff(arrived[start : end + 1])) / span,
+            )
+            if exact and abs(steps / wanted - 1) > RATE_TOLERANCE:
+                return [
+                    Finding(time[start], f"the policy runs at {steps:.1f} Hz, not {wanted:g} Hz")
+                ]
+            if news < (1 - RATE_TOLERANCE) * wanted and not name.startswith(ON_DEMAND):
+                message = f"{name} arrives at {news:.1f} Hz, but {wanted:g} Hz is needed"
                 return [Finding(time[start], message)]
-            if news / span < (1 - RATE_TOLERANCE) * wanted and not name.startswith(ON_DEMAND):
-                message = f"{name} arrives at {news / span:.1f} Hz, but {wanted:g} Hz is needed"
-                return [Finding(time[start], message)]
+            start = end
     return []
 
 

@@ -1,6 +1,7 @@
 """Errors that users are meant to read. The command prints them without a traceback."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -21,8 +22,10 @@ class CheckError(RealwardError):
 
 
 def missing_extra(feature: str, extra: str, error: ImportError) -> InputError:
+    where = "." if importlib.util.find_spec("realward_sim") else "./hardware"
     return InputError(
-        f"{feature} needs the {extra} extra ({error}). In the checkout: pip install '.[{extra}]'"
+        f"{feature} needs the {extra} extra ({error}). "
+        f"In the checkout: pip install '{where}[{extra}]'"
     )
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from realward.ros import real_time
-from realward.ros.session import Session
+from realward.ros.session import COMMAND_HZ, START_SECONDS, Session
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
 from realward_hardware.safety.supervisor import HALTING, Mode
 
 MOVING = np.array([0.4, 0.1, 0.0, 0.0])
-MOVING_SECONDS, HOLD_SECONDS = 1.0, 1.5
+MOVING_SECONDS, HOLD_SECONDS = 1.0, 0.75
 ARMED = (Mode.RAMP.value, Mode.ACTIVE.value, HALTING)
 
 
@@ -53,6 +53,12 @@ class Trial:
         return seconds, [f"{self.fault}: {failure}." for failure in failures]
 
 
+def _keep_asking(session: Session) -> None:
+    for _ in range(round(HOLD_SECONDS * COMMAND_HZ)):
+        session.operator.send_velocity(MOVING[:3], MOVING[3])
+        session.operator.wait(1 / COMMAND_HZ)
+
+
 def suffer(session: Session, fault: str) -> Trial:
     operator = session.operator
     session.arm()
@@ -68,9 +74,17 @@ def suffer(session: Session, fault: str) -> Trial:
         session.processes["policy_node"].kill()
     else:
         real_time.inject(session.scratch, fault)
-    while time.monotonic() < injected_at + HOLD_SECONDS:  # still asked to move, it must not
-        operator.send_velocity(MOVING[:3], MOVING[3])
-        operator.wait(0.05)
+    _keep_asking(session)
+    # Only once the cause is gone can it show that nothing starts again by itself.
+    real_time.inject(session.scratch, real_time.RECOVER)
+    if fault == "policy_killed":
+        session.processes["policy_node"].wait()
+        operator.diagnostics["policy_node"] = {}
+        session.start("policy_node", session.processes["policy_node"].args)  # type: ignore[arg-type]
+        session.expect(
+            "the policy ran again", START_SECONDS, lambda: operator.says("policy_node") == "running"
+        )
+    _keep_asking(session)
     rearmed, said = operator.call("arm")[0], operator.says()
     operator.wait(0.2)
     log = session.interrupt()

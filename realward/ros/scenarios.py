@@ -23,6 +23,7 @@ from realward_sim.twins.legged import LeggedTwin
 SILENT_SECONDS = 3.0  # without cmd_vel, at the end
 AT_REST = 0.1  # m/s, on average over the last half second of that silence
 CIRCLING_SPEED = 0.4  # m/s
+LYING_SPEED = 0.35  # m/s, downwards: a damped robot sinks at twice that
 UPRIGHT = 0.3  # rad
 SHOWN_SECONDS = 30  # of a long walk, in the report
 
@@ -103,6 +104,10 @@ class Walk(Scenario):
             (log["time"] >= self.began) & (log["time"] < self.ended)
         ].any()
         failures = ["Its trunk hit the ground."] * bool(fell)
+        ending = log["base_position"][log["time"] > self.ended, 2]
+        metrics["lying_speed"] = float(-np.diff(ending).min() * real_time.LOG_HZ)
+        if metrics["lying_speed"] > LYING_SPEED:
+            failures.append(f"After Ctrl-C it dropped at {metrics['lying_speed']:.2f} m/s.")
         if twin.course is None:
             failures += [
                 f"{name} is {metrics[name]:.3g}, above the pass mark of {getattr(marks, name):g}."

@@ -62,6 +62,22 @@ def test_the_first_flaw_is_named(walk, flaw, finding):
     assert result_of("replay")["failures"][0].startswith(finding)
 
 
+def test_a_drivers_recording_is_checked_though_its_channels_come_apart():
+    manifest = Bundle.load(pretrained("crazyflie")).manifest
+    recorder = Recorder(Path("flight.mcap"), manifest, manifest.inputs, "driver")
+    for step in range(400):
+        values = {"position": np.array([9.0 * (step >= 300), 0, 1])}
+        values |= {"target_position": np.array([0.0, 0, 1])} if step >= 50 else {}
+        values |= {"angular_velocity": np.zeros(3)} if step % 100 == 0 else {}
+        recorder.write(step / 100, values)
+    recorder.close()
+    assert realward("rehearse", "policy=crazyflie", "log=flight.mcap", "out=replay") == 1
+    slow, far = result_of("replay")["failures"]
+    assert slow.startswith("At 0.00 s, angular_velocity arrives at 1.0 Hz")
+    assert far.startswith("At 3.00 s, position[0] less target_position is 9")
+    assert "not checked: " in result_of("replay")["notes"][0]
+
+
 def test_what_cannot_be_replayed_is_refused(walk, refused):
     assert "of the robot 'go2'" in refused("rehearse", "policy=g1", f"log={walk}")
     assert "no height_scan" in refused("rehearse", "policy=go2_rough", f"log={walk}")

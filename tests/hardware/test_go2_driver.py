@@ -228,6 +228,10 @@ def test_an_emergency_stop_in_sport_mode_damps_the_robots_own_controller(rig):
     r = rig().bring_to("releasing sport mode")
     r.driver.estop()
     assert r.run(0.1).damped
+    r.twin._drive = r.twin._drive | {"joint_stiffness": np.full(12, 60.0)}  # stood up again
+    assert not r.run(0.02).damped
+    assert r.run(0.4).damped
+    assert r.twin.ignored == 0  # no LowCmd fights sport mode
     r.driver.disarm()
     assert (r.run(4).mode, r.twin.mode) == (Mode.PASSIVE, "normal")
 
@@ -235,7 +239,7 @@ def test_an_emergency_stop_in_sport_mode_damps_the_robots_own_controller(rig):
 @pytest.mark.parametrize(
     ("answer", "reason"),
     [
-        ((0, '{"name": "ai"}'), "still in its mode 'ai'"),
+        ((0, '{"name": "ai"}'), "did not lie down"),
         ((0, "[]"), "names no mode"),
         ((7002, ""), "code 7002"),
         (None, "did not answer"),
@@ -249,6 +253,26 @@ def test_a_robot_that_will_not_be_released_is_never_commanded(rig, answer, reaso
     r.bring_to("passive")
     assert reason in r.driver.status().faults[0].message
     assert r.twin.accepted + r.twin.ignored == 0
+
+
+def test_a_robot_that_stays_in_its_mode_is_not_armed(rig):
+    r = rig()
+    answer = r.twin._answer
+    r.twin._answer = lambda api: (0, "") if api == ("motion_switcher", 1003) else answer(api)
+    assert "after 3 releases" in r.bring_to("passive").driver.status().faults[0].message
+
+
+def test_a_restarted_drivers_emergency_stop_damps_a_robot_that_was_left_standing(rig):
+    r = rig(released=True)
+    assert not r.run(0.2).damped
+    r.driver.estop()
+    assert r.run(0.06).damped
+
+
+@pytest.mark.parametrize("limit", [{"max_tilt": 45}, {"max_load": 80}, {"min_battery": 20}])
+def test_a_limit_in_the_wrong_unit_is_refused(limit):
+    with pytest.raises(InputError, match=next(iter(limit))):
+        Go2Limits(**limit)
 
 
 def test_a_dry_run_reads_and_sends_nothing(rig):
@@ -287,9 +311,9 @@ def with_target(**changes):
 
 
 def test_gains_bind_by_name():
-    gains = tuple(float(n) for n in range(12))
+    gains = tuple(float(n) for n in range(1, 13))
     target = policy_target(
-        with_target(labels=go2.JOINTS[::-1], stiffness=gains, low=(-9.0,) * 12, high=(9.0,) * 12)
+        with_target(labels=go2.JOINTS[::-1], stiffness=gains, low=(-0.1,) * 12, high=(0.1,) * 12)
     )
     assert target.stiffness == gains[::-1]
     assert pytest.approx(go2.LIMITS) == np.array([target.low, target.high]).T
@@ -300,6 +324,8 @@ def test_gains_bind_by_name():
     [
         (Bundle.load(pretrained("g1")).manifest, "for the robot 'g1'"),
         (with_target(labels=("tail", *go2.JOINTS[1:])), "FR_hip_joint, tail"),
+        (with_target(stiffness=(5000.0,) * 12), "stiffness is 5000"),
+        (with_target(damping=(-1.0,) * 12), "damping is -1"),
     ],
 )
 def test_a_bundle_that_does_not_fit_blocks_arming(rig, manifest, reason):
@@ -345,7 +371,7 @@ class AnyHistory(RuleBasedStateMachine):
     @rule(fault=st.sampled_from(["stale_sensor", "nan_sensor", "link_lost"]))
     def suffer_and_recover(self, fault):
         self.rig.twin.inject(fault)
-        self.rig.run(0.08).twin._faults.clear()
+        self.rig.run(0.08).twin.recover()
         self.may_hold = False
 
     @precondition(lambda self: self.rig.mode is Mode.ACTIVE or self.rig.mode is Mode.RAMP)

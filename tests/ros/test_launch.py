@@ -65,6 +65,7 @@ def test_a_wrong_bundle_and_a_dry_run_block_arming_and_ros_stays_on_loopback(mon
         accepted, reason = session.operator.call("arm")
         assert not accepted
         assert "dry run" in reason
+        assert session.operator.call("estop")[0] is False  # it has reached no motor
         assert udp_addresses(session.processes["policy_node"].pid) == {"127.0.0.1"}
         assert not session.interrupt()["safe"].any()  # it stood in sport mode throughout
     assert os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "OFF"

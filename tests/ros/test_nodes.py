@@ -21,9 +21,12 @@ from realward.ros import launch_file, loopback
 from realward.ros.operator import Operator
 from realward.ros.session import Session
 from realward_hardware.bundle import Bundle
+from realward_hardware.errors import InputError
 from realward_hardware.recording.reader import Recording
 from realward_hardware.runtime import PolicyRunner
 from realward_ros import messages
+from realward_ros.outlets import Outlet
+from realward_ros.parameters_file import check_parameters_file
 
 
 def command(node, **parameters):
@@ -109,6 +112,11 @@ def test_the_policy_node_names_what_it_lacks_and_then_answers_as_the_bundle_does
         feed(lab, whole, publisher.get_subscription_count)
         return publisher, messages.twist(np.array([ahead, 0, 0]), 0)
 
+    spoilt = velocity("cmd_vel", float("nan"))
+    feed(lab, [*whole, spoilt], lambda: "cmd_vel was dropped" in says())
+    count = len(answers) + 10
+    feed(lab, [*whole, spoilt], lambda: len(answers) > count)  # and it goes on answering
+
     planner, remote = velocity("cmd_vel", 50.0), velocity("cmd_vel_override", -0.25)
     for extra in ([planner], [planner, remote], []):
         count = len(answers) + 50
@@ -155,9 +163,22 @@ def test_a_bad_parameter_ends_the_driver_with_its_reason(lab, parameters, reason
     assert "Traceback" not in done.stderr
 
 
-def test_readings_that_come_in_parts_make_one_message():
-    from realward_ros.outlets import Outlet
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("/**/driver_node: {ros__parameters: {dry_run: true}}", "as in dry_run:=VALUE"),
+        ("/**/driver: {ros__parameters: {max_tilt: 0.5}}", "has the section"),
+        ("/**/driver_node: {max_tilt: 0.5}", "under ros__parameters"),
+        ("", "no sections"),
+    ],
+)
+def test_what_ros_would_ignore_in_a_parameters_file_is_refused(text, reason):
+    Path("mine.yaml").write_text(text)
+    with pytest.raises(InputError, match=reason):
+        check_parameters_file(Path("mine.yaml"))
 
+
+def test_readings_that_come_in_parts_make_one_message():
     class Sent(list):
         publish = list.append
 

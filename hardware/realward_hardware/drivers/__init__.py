@@ -14,6 +14,7 @@ class Status:
     faults: list[Fault]  # of the latest safe stop, its cause first
     blockers: list[Fault]  # while passive: why arming would be refused now
     details: dict[str, str] = field(default_factory=dict)
+    heard: bool = True  # whether the robot's readings are arriving
 
 
 class Driver(ABC):

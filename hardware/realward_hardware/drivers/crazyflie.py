@@ -26,7 +26,8 @@ from realward_hardware.safety.supervisor import Fault, Mode, Supervisor, Timing
 MAX_INPUT_AGE = 0.07  # s: with a step and some jitter, a lost link still disarms within 0.1 s
 REPEAT_SECONDS = 0.1  # between watchdog packets, and other things that are sent again
 START_SECONDS, ANSWER_SECONDS = 4.0, 0.5  # for the firmware to arm, and for the app to follow
-MAX_START_HEIGHT, MAX_START_SPEED, MAX_START_TILT = 0.1, 0.2, 0.3  # m, m/s, rad
+FLOOR = (-0.1, 0.03)  # m, at the start: any higher, and a landing would not see its touchdown
+MAX_START_SPEED, MAX_START_TILT = 0.2, 0.3  # m/s, rad
 MAX_FENCE = 30.0  # m: setpoints travel as 16-bit millimetres
 MAX_HEIGHT = 3.0  # m: the app gives a landing 10 s at most
 
@@ -146,7 +147,7 @@ class CrazyflieDriver(Driver):
         if details["link"] == "up" and seen.mode is not None:
             details |= {"on board": seen.mode.name.lower(), "battery": f"{seen.volts:.2f} V"}
         blockers = self._blockers() if mode is Mode.PASSIVE else []
-        return Status(mode, phase, supervisor.faults, blockers, details)
+        return Status(mode, phase, supervisor.faults, blockers, details, details["link"] == "up")
 
     def close(self) -> None:
         """In flight, the app then lands as after any lost link."""
@@ -267,7 +268,7 @@ class CrazyflieDriver(Driver):
 def _not_at_rest(readings: Values) -> Iterator[Fault]:
     if all(channel.name in readings for channel in ESTIMATE):
         height, speed = readings["position"][2], np.linalg.norm(readings["linear_velocity"])
-        if abs(height) > MAX_START_HEIGHT:
+        if not FLOOR[0] <= height <= FLOOR[1]:
             yield Fault("floor", f"it is at z = {height:.2f} m, but must start on a floor at 0")
         if speed > MAX_START_SPEED or tilt(readings["orientation"]) > MAX_START_TILT:
             yield Fault("floor", "it is not standing still and level")

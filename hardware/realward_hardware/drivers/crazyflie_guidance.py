@@ -6,7 +6,7 @@ from realward_hardware import trajectories
 from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.robots.quadrotor import INPUTS
 from realward_hardware.safety.freshness import Fault, Latest
-from realward_hardware.safety.quadrotor import FlightLimits
+from realward_hardware.safety.quadrotor import FENCE_DEPTH, FlightLimits
 
 FLIGHT_VELOCITY = Channel("flight_velocity", (3,), "m/s")  # world frame
 TARGETS = tuple(channel for channel in INPUTS if channel.name.startswith("target"))
@@ -58,6 +58,8 @@ class Guidance:
             self._position, self._velocity = fresh["target_position"].astype(float), _ZERO
             velocity = capped(fresh.get("target_velocity", _ZERO), self._limits.max_speed)
             acceleration = capped(fresh.get("target_acceleration", _ZERO), MAX_ACCELERATION)
+            if FENCE_DEPTH <= self._position[2] < MIN_HEIGHT:  # any lower is a fault, and lands it
+                self._position[2], velocity[2], acceleration[2] = MIN_HEIGHT, 0, 0
         else:
             wanted = fresh.get(FLIGHT_VELOCITY.name, _ZERO) if self._steering else _ZERO
             wanted = self._allowed(capped(wanted, self._max_speed), position)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from realward_hardware.channels import Array, Channel, Values
+from realward_hardware.errors import InputError
 from realward_hardware.robots import go2
 from realward_hardware.safety.legged import LeggedLimits, LeggedSafeguards
 from realward_hardware.safety.supervisor import Fault, Timing
@@ -19,11 +20,27 @@ STOP_DAMPING = 2.0
 REQUEST = Fault("request", "it was asked to lie down", urgent=False)
 
 
+_LOOSEST = {
+    "max_tilt": 1.5,
+    "max_joint_speed": 60,
+    "joint_margin": 0.5,
+    "max_load": 1,
+    "max_temperature": 100,
+    "min_battery": 1,
+}
+
+
 @dataclass(frozen=True)
 class Go2Limits(LeggedLimits):
     max_load: float = 0.8  # of a joint's rated torque, sustained
     max_temperature: float = 80.0  # °C, of a motor
     min_battery: float = 0.1  # of a full charge
+
+    def __post_init__(self) -> None:
+        """Degrees or per cent in place of these units would switch a check off."""
+        for name, most in _LOOSEST.items():
+            if not 0 < (value := getattr(self, name)) <= most:
+                raise InputError(f"{name} is {value:g}, but must be above 0 and at most {most:g}.")
 
 
 class Go2Safeguards(LeggedSafeguards):

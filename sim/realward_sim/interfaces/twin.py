@@ -45,6 +45,9 @@ class WiredTwin(Protocol):
     def inject(self, fault: str) -> None:
         """From now on, suffer `stale_sensor`, `nan_sensor` or `link_lost`."""
 
+    def recover(self) -> None:
+        """Suffer no fault any more."""
+
     def truth(self) -> dict[str, Array]:
         """As for a `Twin`, with `safe`: whether the motors are damped, cut or landing.
 

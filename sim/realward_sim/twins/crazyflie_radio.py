@@ -77,6 +77,9 @@ class CrazyflieRadioTwin:
             raise InputError(f"The Crazyflie twin has no fault {fault!r}. {suggest(fault, FAULTS)}")
         self.faults.add(fault)
 
+    def recover(self) -> None:
+        self.faults.clear()
+
     def truth(self) -> dict[str, Array]:
         mode, thrust = self.board.mode, self.board.thrust.copy()
         safe = mode is AppMode.LANDING or not (mode.flying or thrust.any())

@@ -1,7 +1,7 @@
 """A Go2 twin that speaks Unitree's DDS messages on loopback, and starts in sport mode.
 
-Where the real firmware's behaviour is not documented, it assumes the worst: when commands stop,
-it goes on following the last one.
+Where the real firmware's behaviour is not documented, it has to guess: when commands stop it
+follows the last one, and in sport mode it only counts them.
 """
 
 import json
@@ -57,6 +57,9 @@ class Go2DdsTwin:
 
     def inject(self, fault: str) -> None:
         self._faults.add(fault)
+
+    def recover(self) -> None:
+        self._faults.clear()
 
     def step(self) -> None:
         linked = "link_lost" not in self._faults

@@ -12,7 +12,7 @@ from realward_hardware.drivers import Driver, Status
 from realward_hardware.drivers.go2 import messages, wire
 from realward_hardware.drivers.go2.network import Network, arrivals
 from realward_hardware.drivers.go2.remote import REMOTE_COMMAND, Remote
-from realward_hardware.drivers.go2.sport_mode import SportMode
+from realward_hardware.drivers.go2.sport_mode import REPEAT_SECONDS, SportMode
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.robots import go2
@@ -21,18 +21,18 @@ from realward_hardware.safety.go2 import HALT_SECONDS, REQUEST, TIMING, Go2Limit
 from realward_hardware.safety.supervisor import HALTING, Fault, Mode, Supervisor
 
 LOAD_SECONDS = 0.3  # the time constant of `joint_load`
+MAX_STIFFNESS, MAX_DAMPING = 100.0, 10.0  # N m/rad and N m s/rad
+LYING_KNEE, LYING_SPEED = -2.4, 0.5  # rad and rad/s: it lies once it is below both
 STATE_TOPIC, COMMAND_TOPIC = "rt/lowstate", "rt/lowcmd"
 
 
 def policy_target(manifest: Manifest) -> Channel:
-    """The Go2's `joint_target`, in motor order, with this policy's pose, gains and limits."""
+    """The Go2's `joint_target`, in motor order, with this policy's pose and gains."""
     if manifest.robot != go2.GO2.name:
         raise InputError(f"the bundle is for the robot {manifest.robot!r}, not 'go2'")
     theirs = next((c for c in manifest.outputs if c.name == "joint_target"), None)
-    if theirs is None or not (
-        theirs.default and theirs.stiffness and theirs.damping and theirs.low
-    ):
-        raise InputError("the bundle has no joint_target with a pose, gains and limits")
+    if theirs is None or not (theirs.default and theirs.stiffness and theirs.damping):
+        raise InputError("the bundle has no joint_target with a pose and gains")
     if odd := sorted(set(theirs.labels) ^ set(go2.JOINTS)):
         raise InputError(f"the bundle and the Go2 do not share the joints {', '.join(odd)}")
     order = [theirs.labels.index(name) for name in go2.JOINTS]
@@ -40,10 +40,18 @@ def policy_target(manifest: Manifest) -> Channel:
     def ordered(values: tuple[float, ...]) -> tuple[float, ...]:
         return tuple(values[index] for index in order)
 
+    for name, gains, most in (
+        ("stiffness", theirs.stiffness, MAX_STIFFNESS),
+        ("damping", theirs.damping, MAX_DAMPING),
+    ):
+        if not 0 < min(gains) <= max(gains) <= most:
+            found = f"{min(gains):g} to {max(gains):g}"
+            raise InputError(
+                f"the bundle's {name} is {found}, but must be above 0 and at most {most:g}"
+            )
+    # The limits stay the robot's own: it folds its legs further than a policy may.
     return dataclasses.replace(
         go2.GO2.outputs[0],
-        low=tuple(np.maximum(ordered(theirs.low), go2.LIMITS[:, 0]).tolist()),
-        high=tuple(np.minimum(ordered(theirs.high), go2.LIMITS[:, 1]).tolist()),
         default=ordered(theirs.default),
         stiffness=ordered(theirs.stiffness),
         damping=ordered(theirs.damping),
@@ -51,7 +59,7 @@ def policy_target(manifest: Manifest) -> Channel:
 
 
 class Go2Driver(Driver):
-    """Sends nothing before the first `arm` or `estop`. In a dry run it has no DDS writer at all."""
+    """Sends LowCmd only once sport mode is known to be off. A dry run has no DDS writer at all."""
 
     rate_hz = 200.0
     sensors = (
@@ -92,7 +100,8 @@ class Go2Driver(Driver):
         self._sport = None if dry_run else SportMode(network, clock)
         self._outgoing = messages.idle_command()
         self._releasing: Iterator[None] | None = None
-        self._owns_motors = self._wants_passive = False
+        self._holding_down: Iterator[None] = iter(())
+        self._wants_passive, self._estop_at = False, -math.inf
         self._gave_up: list[Fault] = []
         self._tick: int | None = None
         self._read_at, self._load, self._bad_states = clock(), np.zeros(12), 0
@@ -105,8 +114,9 @@ class Go2Driver(Driver):
         if self._wants_passive and not (self._supervisor.armed or self._safeguards.lying_down):
             self._wants_passive = False
             self._supervisor.disarm()
-        # Damping cannot fight the robot's own controller, which an emergency stop damps too.
-        if self._owns_motors or self._supervisor.mode is Mode.SAFE_STOP:
+        if self._supervisor.mode is Mode.SAFE_STOP:
+            next(self._holding_down, None)
+        if self._sport and self._sport.released:
             self._send(command)
         return readings
 
@@ -121,7 +131,8 @@ class Go2Driver(Driver):
         if status.mode is not Mode.PASSIVE or self._releasing:
             return [Fault("mode", f"the robot is in the phase '{status.phase}'; disarm it first")]
         if self._sport and not status.blockers:
-            self._releasing, self._gave_up = self._sport.release(), []
+            self._releasing, self._gave_up = self._sport.release(self._is_lying), []
+            self._holding_down = iter(())
         return status.blockers
 
     def disarm(self) -> None:
@@ -131,11 +142,11 @@ class Go2Driver(Driver):
         self._wants_passive = self._supervisor.mode is not Mode.PASSIVE
 
     def estop(self) -> None:
-        first = self._supervisor.mode is not Mode.SAFE_STOP
         self._releasing, self._wants_passive, self._gave_up = None, False, []
         self._supervisor.estop()
-        if self._sport and first:
-            self._sport.damp()  # in case its own controller has it
+        if self._sport and self._clock() - self._estop_at > REPEAT_SECONDS:  # B may be held down
+            self._estop_at, self._holding_down = self._clock(), self._sport.hold_down()
+            next(self._holding_down)
 
     def status(self) -> Status:
         mode = self._supervisor.mode
@@ -152,12 +163,15 @@ class Go2Driver(Driver):
             details["hottest motor"] = f"{readings['joint_temperature'].max():.0f} °C"
         blockers = self._blockers() if mode is Mode.PASSIVE else []
         faults = [fault for fault in self._supervisor.faults if fault != REQUEST]
-        return Status(mode, phase, self._gave_up or faults, blockers, details)
+        return Status(mode, phase, self._gave_up or faults, blockers, details, bool(readings))
 
     def close(self) -> None:
-        if self._owns_motors:  # what the motors do with their last command is not documented
+        if (
+            self._sport and self._sport.released
+        ):  # what the motors do with their last command is not documented
             self._send(self._safeguards.passive({}))
         self._states = self._commands = self._sport = self._releasing = None
+        self._holding_down = iter(())
 
     def _blockers(self) -> list[Fault]:
         inputs = self._supervisor.blockers()
@@ -169,6 +183,13 @@ class Go2Driver(Driver):
         ]
         return [*self._standing_blockers, *inputs, *answers]
 
+    def _is_lying(self) -> bool:
+        seen = self._supervisor.readings()
+        if not seen.keys() >= {"joint_position", "joint_velocity"}:
+            return False
+        folded = seen["joint_position"][2::3].max() < LYING_KNEE
+        return bool(folded and np.abs(seen["joint_velocity"]).max() < LYING_SPEED)
+
     def _go_on_releasing(self) -> None:
         if self._releasing is None:
             return
@@ -179,7 +200,7 @@ class Go2Driver(Driver):
         except CheckError as error:
             faults = [Fault("sport mode", str(error))]
         except StopIteration:
-            self._owns_motors, faults = True, self._supervisor.arm()
+            faults = self._supervisor.arm()
         self._releasing, self._gave_up = None, faults
 
     def _read(self) -> dict[str, Array]:

@@ -33,7 +33,8 @@ class DriverNode(node.Program):
         if robot not in DRIVERS:
             raise InputError(f"There is no driver for {robot!r}. {suggest(robot, DRIVERS)}")
         record, velocity_type = self.parameter("record", ""), twist_type(self)
-        driver = self._driver = DRIVERS[robot](self, bundle, self.parameter("dry_run", False))
+        self._dry_run = self.parameter("dry_run", False)
+        driver = self._driver = DRIVERS[robot](self, bundle, self._dry_run)
         try:
             self.refuse_unknown_parameters()
             channels = (*driver.sensors, *driver.wants)
@@ -42,6 +43,8 @@ class DriverNode(node.Program):
             driver.close()
             raise
 
+        kind = "DRY RUN, sending nothing" if self._dry_run else "LIVE once armed"
+        self.node.get_logger().info(f"{kind}, with {self.settings()}")
         self._id, self._wanted = node.bundle_id(bundle), {c.name: c for c in driver.wants}
         self._times, self._latencies = LoopTimes(driver.rate_hz), Latencies()
         self._sent_at: dict[tuple[int, int], float] = {}  # by stamp, on the monotonic clock
@@ -98,7 +101,8 @@ class DriverNode(node.Program):
     def _read_command(self, message: Any) -> Values:
         if message.header.frame_id != self._id:
             raise InputError(f"it comes from the bundle {message.header.frame_id}, not {self._id}")
-        if self._age_of(message) > MAX_ANSWER_SECONDS:
+        if (age := self._age_of(message)) > MAX_ANSWER_SECONDS:
+            self._latencies.note(min(age, 1.0))
             raise InputError("its stamp is not that of a recent joint_states")
         return messages.read_joints(message, ["joint_target"], self._wanted["joint_target"].labels)
 
@@ -156,6 +160,11 @@ class DriverNode(node.Program):
     def _estop(self) -> list[Fault]:
         self._driver.estop()
         self._driver.step()
+        if self._dry_run or not self._driver.status().heard:
+            cause = "this is a dry run" if self._dry_run else "the robot is not answering"
+            return [
+                Fault("link", f"the supervisor has stopped, but the motors may not have: {cause}")
+            ]
         return []
 
     def _upstream(self) -> list[str]:

@@ -26,7 +26,10 @@ TARGETS = ("target_position", "target_velocity", "target_acceleration")
 
 
 class Input:
-    """One topic. `read` raises InputError for a message that cannot be used."""
+    """One topic. `read` raises InputError for a message that cannot be used.
+
+    Such a message spoils the input until the next. If `forgiving`, it only counts as none.
+    """
 
     def __init__(
         self,
@@ -36,9 +39,11 @@ class Input:
         channels: Sequence[Channel],
         read: Callable[[Any], Values],
         max_age: float,
+        forgiving: bool = False,
     ) -> None:
         self._node, self._read, self._max_age = program.node, read, max_age
         self._latest, self._problem = Latest(channels, max_age), ""
+        self._forgiving, self._kind, self._dropped = forgiving, kind.__name__, ("", -math.inf)
         self.names = [channel.name for channel in channels]
         self.topic = program.subscribe(kind, topic, self._receive).topic_name
         self.arrived, self.stamp = -math.inf, None
@@ -53,24 +58,42 @@ class Input:
 
     def problem(self, now: float) -> str:
         if self.silent(now):
+            if warning := self.warning(now):
+                return warning
             if not self._node.count_publishers(self.topic):
                 reason = "nothing publishes it"
             elif self.arrived == -math.inf:
-                reason = "its publisher is quiet, or of another type"
+                reason = "its publisher is quiet"
             else:
                 reason = f"its last message is {now - self.arrived:.2f} s old"
             return f"{self.topic} is silent: {reason}"
         reason = self._problem or "; ".join(fault.message for fault in self._latest.judge(now)[1])
         return reason and f"{self.topic} cannot be used: {reason}"
 
+    def warning(self, now: float) -> str:
+        reason, when = self._dropped
+        if now - when < 1:
+            return f"a message on {self.topic} was dropped: {reason}"
+        if self.silent(now):
+            for publisher in self._node.get_publishers_info_by_topic(self.topic):
+                if not publisher.topic_type.endswith(f"/{self._kind}"):
+                    return f"{self.topic} is published as {publisher.topic_type}, not {self._kind}"
+        return ""
+
     def _receive(self, message: Any) -> None:
-        self.arrived = time.monotonic()
-        self.stamp = message.header.stamp if hasattr(message, "header") else None
+        now = time.monotonic()
         try:
-            self._latest.receive(self._read(message), self.arrived)
-            self._problem = ""
+            values, problem = self._read(message), ""
         except InputError as error:
-            self._problem = str(error)
+            values, problem = {}, str(error)
+        if self._forgiving and (
+            problem or not all(np.isfinite(values[n]).all() for n in self.names)
+        ):
+            self._dropped = problem or "it holds NaN or infinity", now
+            return
+        self.arrived, self._problem = now, problem
+        self.stamp = message.header.stamp if hasattr(message, "header") else None
+        self._latest.receive(values, now)
         self.on_message()
 
 
@@ -101,7 +124,7 @@ class Inputs:
             add(self.sensors, "joint_states", JointState, joints, read, max_age)
 
         self._mount = _Mount(program)
-        add(self._others, "points", PointCloud2, ["height_scan"], self._scan, POINTS_SECONDS)
+        add(self._others, "points", PointCloud2, ["height_scan"], self._scan, POINTS_SECONDS, True)
         target = MultiDOFJointTrajectoryPoint
         add(self._others, "target", target, TARGETS, messages.read_target, COMMAND_SECONDS)
 
@@ -109,7 +132,7 @@ class Inputs:
         kinds = {"cmd_vel_override": Twist, "cmd_vel": twist_type(program)}
         velocity = left.pop("velocity_command", None)
         self._velocities = [
-            Input(program, topic, kind, [velocity], messages.read_twist, COMMAND_SECONDS)
+            Input(program, topic, kind, [velocity], messages.read_twist, COMMAND_SECONDS, True)
             for topic, kind in kinds.items()
             if velocity
         ]
@@ -130,6 +153,9 @@ class Inputs:
 
     def problems(self, now: float) -> list[str]:
         return [problem for source in self._in_use(now) if (problem := source.problem(now))]
+
+    def warnings(self, now: float) -> list[str]:
+        return [text for s in (*self._others, *self._velocities) if (text := s.warning(now))]
 
     def _in_use(self, now: float) -> list[Input]:
         speaking = [source for source in self._velocities if not source.silent(now)]

@@ -19,6 +19,7 @@ from realward_hardware.bundle import NETWORK, Bundle
 from realward_hardware.errors import InputError, RealwardError, suggest
 from realward_hardware.pacing import LoopTimes
 from realward_hardware.user_files import user_path
+from realward_ros.parameters_file import check_parameters_file
 
 try:
     from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks
@@ -76,6 +77,8 @@ class Program:
 
     def refuse_unknown_parameters(self) -> None:
         """ROS ignores a misspelt parameter, which might be a safety limit."""
+        if path := self.parameter("parameters_file", ""):
+            check_parameters_file(user_path(path))
         for name in self.node._parameter_overrides.keys() - self._declared:
             if not name.startswith(_OWNED_BY_ROS):
                 raise InputError(f"There is no parameter {name!r}. {suggest(name, self._declared)}")
@@ -90,6 +93,10 @@ class Program:
     ) -> Any:
         events = SubscriptionEventCallbacks(use_default_callbacks=False)
         return self.node.create_subscription(kind, topic, take, qos, event_callbacks=events)
+
+    def settings(self) -> str:
+        values = {name: self.node.get_parameter(name).value for name in sorted(self._declared)}
+        return ", ".join(f"{name}={value}" for name, value in values.items() if value != "")
 
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
         self.node.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))

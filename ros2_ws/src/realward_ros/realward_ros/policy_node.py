@@ -20,6 +20,7 @@ from realward_ros.inputs import Inputs
 
 MAX_INPUT_AGE, MAX_ENDING_SECONDS = 0.07, 3.0
 MAX_ACCELERATION = 1.5  # m/s², of cmd_vel: a running robot that is told to stand at once may trip
+MAX_GAP_STEPS = 10  # after a longer gap its memory is out of date
 IN_CONTROL = (Mode.ACTIVE.value, HALTING)
 
 
@@ -34,7 +35,7 @@ class PolicyNode(node.Program):
         usual_age = max(MAX_INPUT_AGE, (manifest.chunk_steps or 2) / manifest.rate_hz)
         self._inputs = Inputs(self, manifest.inputs, self.positive("max_input_age", usual_age))
         self._velocity = np.zeros(3)
-        self._velocity_step = self.positive("max_acceleration", MAX_ACCELERATION) / manifest.rate_hz
+        self._acceleration = self.positive("max_acceleration", MAX_ACCELERATION)
         record = self.parameter("record", "")
         self.refuse_unknown_parameters()
         channels = (*manifest.inputs, *manifest.outputs)
@@ -51,6 +52,7 @@ class PolicyNode(node.Program):
         self._mode, self._failure = Mode.ACTIVE.value, ""  # without a driver, it simply runs
         self._pacer, self._times = Pacer(manifest.rate_hz), LoopTimes(manifest.rate_hz)
         self._now, self._stepping, self._has_driver = 0.0, False, False
+        self._answered_at = 0.0
         self._ending_since: float | None = None
         for source in self._inputs.sensors[-1:]:
             source.on_message = lambda: self._step(on_message=True)
@@ -88,10 +90,12 @@ class PolicyNode(node.Program):
         if not self._pacer.take(now, on_message):
             return
         was_stepping, self._stepping = self._stepping, False
+        if now - self._answered_at > MAX_GAP_STEPS / self._manifest.rate_hz:
+            self._forget()
         if (inputs := self._inputs.values(now)) is not None:
             self._stepping = self._answer(inputs, now)
         # Its memory assumes that its commands were carried out, one after the other.
-        if self._mode not in IN_CONTROL or not self._stepping:
+        if self._mode not in IN_CONTROL or self._failure:
             self._forget()
         if was_stepping != self._stepping:
             self._report()
@@ -100,10 +104,10 @@ class PolicyNode(node.Program):
         sensors = self._inputs.sensors
         if "velocity_command" in inputs:
             wanted = within_training(inputs["velocity_command"], self._manifest)
-            held = self._mode != Mode.ACTIVE.value or self.asked_to_end
-            self._velocity = toward(
-                self._velocity, np.zeros(3) if held else wanted, self._velocity_step
-            )
+            rate = self._acceleration
+            if self._mode != Mode.ACTIVE.value or self.asked_to_end:  # a halt has a fixed length
+                wanted, rate = np.zeros(3), max(rate, MAX_ACCELERATION)
+            self._velocity = toward(self._velocity, wanted, rate / self._manifest.rate_hz)
             inputs["velocity_command"] = self._velocity
         try:
             commands = self._player.step(
@@ -125,7 +129,7 @@ class PolicyNode(node.Program):
             if sensors and sensors[-1].stamp is not None:
                 message.header.stamp = sensors[-1].stamp
             publisher.publish(message)
-        self._failure = ""
+        self._failure, self._answered_at = "", now
         self._times.note(now)
         return True
 
@@ -142,7 +146,8 @@ class PolicyNode(node.Program):
         problem = "; ".join(self._inputs.problems(now)) or self._failure
         self._problems.publish(String(data=problem))
         values = {"bundle": self._id, "provider": self._provider}
-        warning = self._recorder.problem if self._recorder else ""
+        recording = self._recorder.problem if self._recorder else ""
+        warning = "; ".join(filter(None, [*self._inputs.warnings(now), recording]))
         level = DiagnosticStatus.WARN if warning else DiagnosticStatus.OK
         self.diagnose(
             DiagnosticStatus.ERROR if problem else level,
