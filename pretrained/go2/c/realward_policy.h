@@ -7,7 +7,7 @@ extern "C" {
 #endif
 
 #define REALWARD_POLICY_RATE_HZ 5.0e+01f
-#define REALWARD_POLICY_STATE_SIZE 38
+#define REALWARD_POLICY_STATE_SIZE 39
 
 /* SI units; x forward, y left, z up; quaternions w, x, y, z. */
 typedef struct {
@@ -24,8 +24,8 @@ typedef struct {
 
 /* All the memory that the policy writes to. Make it static: it is too large for a small stack. */
 typedef struct {
-    float state[38];
-    float scratch[2091];
+    float state[39];
+    float scratch[2097];
 } realward_policy;
 
 /* Starts an episode. */
