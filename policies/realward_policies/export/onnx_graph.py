@@ -5,6 +5,7 @@ import copy
 import logging
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import onnx
 import torch
@@ -66,7 +67,8 @@ def _strip_notes(model: onnx.ModelProto) -> None:
     """The exporter's notes hold stack traces, with the paths of the machine that it ran on."""
     graph = model.graph
     values = (*graph.input, *graph.output, *graph.value_info, *graph.initializer)
-    for part in (model, graph, *graph.node, *values):
+    parts: list[Any] = [model, graph, *graph.node, *values]
+    for part in parts:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
 
