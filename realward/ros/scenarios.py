@@ -23,7 +23,7 @@ from realward_sim.twins.legged import LeggedTwin
 SILENT_SECONDS = 3.0  # without cmd_vel, at the end
 AT_REST = 0.1  # m/s, on average over the last half second of that silence
 CIRCLING_SPEED = 0.4  # m/s
-LYING_SPEED = 0.35  # m/s, downwards: a damped robot sinks at twice that
+LYING_SPEED = 0.5  # m/s, downwards: a damped robot sinks at 0.8
 UPRIGHT = 0.3  # rad
 SHOWN_SECONDS = 30  # of a long walk, in the report
 

@@ -53,7 +53,7 @@ def test_doctor_warns_of_both_packages(tmp_path, monkeypatch, capsys):
         ("experimnt=quadrotor", "Did you mean 'experiment'?"),
         ("+task.wind=3", "no key 'task.wind'"),
         ("experiment=quadroter", "Did you mean 'quadrotor'?"),
-        ("algo=sack", "ppo"),
+        ("algo=sack", "Did you mean 'sac'?"),
         ("steps=0", "steps=0 is not possible"),
         ("steps=many", "steps='many' is not possible"),
         ("steps=true", "should be a number"),
@@ -183,15 +183,15 @@ def test_an_experiment_and_an_algorithm_from_outside_the_checkout(tmp_path, monk
 
 @pytest.mark.parametrize("name", catalogue.options("experiment"))
 def test_every_experiment_trains(name):
-    words = [*BRIEF, "steps=1", "algo.num_envs=16", "out=run"]
-    words += ["task.figure_eight_period=1"] * name.startswith("quadrotor")
+    in_gymnasium = name == "gym" or name.endswith(("pendulum", "hopper"))
+    words = ["eval_episodes=4", "threads=1", "task.episode_steps=10"] if in_gymnasium else [*BRIEF]
+    words += ["task.figure_eight_period=1"] * ("quadrotor" in name)
+    words += {"gym": ["task.id=Pendulum-v1"], "quadruped": ["robot.model=go2"]}.get(name, [])
     assert (
-        realward(
-            "train", f"experiment={name}", *words, *["robot.model=go2"] * (name == "quadruped")
-        )
+        realward("train", f"experiment={name}", *words, "steps=1", "algo.num_envs=16", "out=run")
         == 0
     )
     metrics = result_of("run")["metrics"]
     assert metrics["env_steps"] > 0
     assert None not in metrics.values()
-    assert "data:image/gif" in Path("run/report.html").read_text()
+    assert f"data:image/{'png' if in_gymnasium else 'gif'}" in Path("run/report.html").read_text()

@@ -16,7 +16,7 @@ TIMING = Timing(0.06, 0.07, ramp=FOLD_SECONDS + RISE_SECONDS + HANDOVER_SECONDS)
 HALT_SECONDS, LIE_DOWN_SECONDS = 2.0, 1.2
 STILL = 4.0  # rad/s: if a joint is faster, stiff legs might flip it over, so it is damped instead
 # N m s/rad. With the 5 to 8 of Unitree's programs, a twin that runs sideways rolls onto its back.
-STOP_DAMPING = 2.0
+STOP_DAMPING = 1.5
 REQUEST = Fault("request", "it was asked to lie down", urgent=False)
 
 
