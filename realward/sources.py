@@ -114,6 +114,7 @@ def _from_checkpoint(name: str, path: Path) -> Source:
         state_size=policy.state_size,
         chunk_steps=policy.chunk_steps,
         decision_steps=policy.decision_steps,
+        blend_steps=policy.blend_steps,
         provenance={
             "version": state["realward_version"],
             "seed": experiment.seed,

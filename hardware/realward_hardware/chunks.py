@@ -9,7 +9,6 @@ from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 
-BLEND_STEPS = 2
 EARLY = 0.25  # of a step: a tick this early still gets its own step, so jitter repeats none
 
 
@@ -19,9 +18,7 @@ class ChunkPlayer:
     `channels` describe one step. A new chunk fades in over its first `blend_steps` live steps.
     """
 
-    def __init__(
-        self, channels: Iterable[Channel], rate_hz: float, blend_steps: int = BLEND_STEPS
-    ) -> None:
+    def __init__(self, channels: Iterable[Channel], rate_hz: float, blend_steps: int = 2) -> None:
         if not 0 < rate_hz < math.inf or blend_steps < 0:
             raise InputError(
                 f"A chunk player needs rate_hz above 0 and blend_steps of 0 or more, "
@@ -95,16 +92,12 @@ class PolicyPlayer:
 
     An ordinary policy runs on every tick. One that gives chunks runs on the observation that comes
     nearest to `decision_steps` after the last that it saw, and its chunks are played in between.
+    The bundle says how long a blend is: it delays feedback, which can topple a quick robot.
     """
 
-    def __init__(
-        self,
-        manifest: Manifest,
-        policy: Callable[[Values], dict[str, Array]],
-        blend_steps: int = BLEND_STEPS,
-    ) -> None:
+    def __init__(self, manifest: Manifest, policy: Callable[[Values], dict[str, Array]]) -> None:
         self._manifest, self._policy = manifest, policy
-        self._chunks = ChunkPlayer(manifest.commands, manifest.rate_hz, blend_steps)
+        self._chunks = ChunkPlayer(manifest.commands, manifest.rate_hz, manifest.blend_steps)
         self.clear()
 
     def clear(self) -> None:

@@ -31,6 +31,7 @@ class Manifest:
     provenance: Mapping[str, Any] = field(default_factory=dict)
     chunk_steps: int = 0  # if not 0, every output is a chunk: its first axis has this many steps
     decision_steps: int = 1  # how many of them `next_state` takes to have been played
+    blend_steps: int = 0  # over how many a player fades from one chunk to the next
 
     @property
     def commands(self) -> tuple[Channel, ...]:
@@ -54,6 +55,7 @@ class Manifest:
         }
         if self.chunk_steps:
             data |= {"chunk_steps": self.chunk_steps, "decision_steps": self.decision_steps}
+            data["blend_steps"] = self.blend_steps
         data["manifest_checksum"] = _checksum_of_values(data)
         (folder / MANIFEST).write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
 
@@ -92,6 +94,8 @@ class Manifest:
         steps, played = self.chunk_steps, self.decision_steps
         if {type(steps), type(played)} != {int} or steps < 0 or not 1 <= played <= max(steps, 1):
             raise ValueError(f"chunk_steps is {steps} and decision_steps is {played}")
+        if type(self.blend_steps) is not int or not 0 <= self.blend_steps <= played:
+            raise ValueError(f"blend_steps is {self.blend_steps}, but decision_steps is {played}")
         for channel in self.outputs if steps else ():
             if len(channel.shape) < 2 or channel.shape[0] != steps:
                 raise ValueError(f"{channel.name} is {channel.shape}: no chunk of {steps} steps")

@@ -27,7 +27,7 @@ class Policy(nn.Module):
     A learner that needs a `network` of its own class names it. That one is never symmetric.
     """
 
-    chunk_steps, decision_steps = 0, 1  # as in a bundle's manifest
+    chunk_steps, decision_steps, blend_steps = 0, 1, 0  # as in a bundle's manifest
 
     def __init__(
         self,

@@ -30,9 +30,11 @@ class SequencePolicy(Policy):
         model: ModelSettings,
         chunk_steps: int,
         decision_steps: int,
+        blend_steps: int,
     ) -> None:
         super().__init__(spec, features, model, True, SequenceNetwork)
         self.chunk_steps, self.decision_steps = chunk_steps, decision_steps
+        self.blend_steps = blend_steps
         self.outputs = tuple(
             dataclasses.replace(c, shape=(chunk_steps, *c.shape)) for c in spec.actions
         )

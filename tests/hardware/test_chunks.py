@@ -143,6 +143,15 @@ def test_when_observations_stop_the_chunk_ends_and_is_not_made_again():
     assert commands == [*range(25), *[None] * 15]
 
 
+@pytest.mark.parametrize(("blend_steps", "expected"), [(0, [0, 6, 6]), (2, [0, 2, 4])])
+def test_a_bundle_says_how_long_its_joins_are(blend_steps, expected):
+    sizes = {"chunk_steps": 4, "decision_steps": 2, "blend_steps": blend_steps}
+    manifest = Manifest(None, None, RATE, (), (Channel("x", (4, 1)),), 0, **sizes)
+    player = PolicyPlayer(manifest, lambda inputs: chunk(*[inputs["level"]] * 4))
+    moments = [(0, 0.0, 0.0), (6, 0.02, 0.02), (6, 0.02, 0.03)]
+    assert [player.step({"level": v}, *times)["x"].item() for v, *times in moments] == expected
+
+
 def test_an_ordinary_policy_runs_on_every_tick():
     decisions, commands = decisions_and_commands([0, 2], 4, chunk_steps=0)
     assert decisions == commands == [0, 0, 2, 2]

@@ -9,7 +9,7 @@ import math
 from typing import Annotated, Any, Self
 
 import torch
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 from torch import Tensor, nn
 
 from realward_policies.algorithms.interaction import Interaction
@@ -34,6 +34,7 @@ class SRLSettings(SoftSettings):
     sequence_length: Steps
     decision_steps: Steps | None
     chunk_steps: Steps | None
+    blend_steps: NonNegativeInt = 0
     actor_batch_size: BatchSize
     dynamics_hidden: Widths
 
@@ -48,6 +49,8 @@ class SRLSettings(SoftSettings):
                 f"chunk_steps ({self.chunk_steps}) must cover the {self.played} steps between "
                 "two decisions"
             )
+        if self.blend_steps > self.played:
+            raise ValueError(f"blend_steps must be at most the {self.played} between two decisions")
         if self.actor_batch_size > self.batch_size:
             raise ValueError("actor_batch_size must be at most batch_size")
         return self
@@ -57,7 +60,7 @@ class SRLSettings(SoftSettings):
     ) -> SequencePolicy:
         self.require_plain(model)
         chunk_steps = self.chunk_steps or math.ceil(1.5 * self.played)
-        return SequencePolicy(spec, features, model, chunk_steps, self.played)
+        return SequencePolicy(spec, features, model, chunk_steps, self.played, self.blend_steps)
 
     def build(self, interaction: Interaction, seed: int) -> "SRL":
         return SRL(self, interaction, seed)
