@@ -17,6 +17,7 @@ from sensor_msgs.msg import JointState
 from realward import cli
 from realward.results import RESULT
 from realward.ros import loopback
+from realward.ros.awake import cores_awake
 from realward_hardware.robots.go2 import JOINTS
 
 TRIPS, RATE_HZ = 500, 50
@@ -53,7 +54,7 @@ def round_trips() -> list[float]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        with loopback.environment(loopback.spare_domains()[0], Path(folder)):
+        with loopback.environment(loopback.spare_domains()[0], Path(folder)), cores_awake():
             bare = np.percentile(round_trips(), [50, 99])
         words = ["policy=go2", "ros=true", "mission.episodes=3", *sys.argv[1:], f"out={folder}/out"]
         if status := cli.run(["rehearse", *words]):

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from realward.ros import launch_file, loopback, real_time
+from realward.ros.awake import cores_awake
 from realward.ros.operator import Operator
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
@@ -116,6 +117,7 @@ def launched(launch: Launch) -> Iterator[Session]:
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="realward-")))
         stack.enter_context(loopback.environment(ros_domain, scratch))
+        stack.enter_context(cores_awake())
         session = Session(scratch, stack.enter_context(contextlib.closing(Operator(namespace))))
         stack.callback(session.kill)
         keys = shlex.join([*launch.twin_keys, f"control={scratch}"])
