@@ -1,0 +1,20 @@
+"""A way through a road map."""
+
+from dataclasses import dataclass
+
+from realward_hardware.channels import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    """Two points or more, 1 m apart along a smooth line: lane centres, and ramps between them."""
+
+    position: Array  # (points, 3) m, float64
+    heading: Array  # rad
+    point: Array  # the map's nearest point, among the lanes that the route uses there
+    stop_distance: Array  # (stops,) m from the start to each stop line on the way, in order
+    stop_signal: Array  # (stops,) the index of each one's signal
+
+    @property
+    def length(self) -> float:
+        return len(self.position) - 1.0

@@ -1,0 +1,53 @@
+"""What happened on a route, before any rules put a score on it."""
+
+from dataclasses import dataclass, field
+
+from realward_hardware.channels import Array
+from realward_hardware.roads.road_map import RoadMap
+from realward_hardware.roads.route import Route
+
+
+@dataclass(frozen=True)
+class Trip:
+    name: str  # the route's id in its file, or a number
+    road_map: RoadMap
+    route: Route
+
+
+@dataclass(frozen=True)
+class Infraction:
+    """`kind` is its key in the leaderboard's results, such as `red_light` or `vehicle_blocked`."""
+
+    kind: str
+    position: tuple[float, float, float]  # m, in the map's frame
+    seconds: float  # since the start of the route
+    speed: float = 0.0  # m/s, of the car
+    actor: int = 0  # in a collision, which one was hit
+    speed_ratio: float = 0.0  # for `min_speed_infractions`: the car's mean over the traffic's
+
+
+@dataclass
+class RouteRecord:
+    """It has every event. Those that a set of rules ignores are left out in scoring."""
+
+    name: str
+    length: float  # m
+    completion: float = 0.0  # 0 to 100
+    outside_lanes: float = 0.0  # m of the completed distance
+    game_seconds: float = 0.0
+    system_seconds: float = 0.0
+    infractions: list[Infraction] = field(default_factory=list)
+
+
+@dataclass
+class Drive:
+    """A record, with what a report draws of it."""
+
+    trip: Trip
+    record: RouteRecord
+    trace: list[tuple[float, float, float]] = field(default_factory=list)  # x, y, speed per step
+    # For the first part of some drives, per step: (bodies, 6) of x, y, heading, length, width and
+    # is_pedestrian, the car first and absent ones NaN; and what every signal showed.
+    frames: list[tuple[Array, Array]] = field(default_factory=list)
+    hazards: dict[str, int] = field(default_factory=dict)  # how many of each were sprung
+    vehicles_nearby: float = 0.0  # the mean count within task.traffic_radius
