@@ -19,6 +19,7 @@ VERBS = {
     "export": ("export", "write a bundle, and check each format against the trained policy"),
     "rehearse": ("rehearse", "run a bundle through the robot runtime against a twin"),
     "twin": ("twin", "run a simulated robot in real time, for a driver to talk to"),
+    "score": ("score", "recompute the scores in a CARLA leaderboard results file"),
     "list": ("listing", "show the experiments, config options and pretrained bundles"),
     "doctor": ("doctor", "show what this machine can run, and how to get the rest"),
 }

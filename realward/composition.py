@@ -22,7 +22,7 @@ from realward_hardware.user_files import BYTE_ORDER_MARKS, decode, user_path
 
 CONFIG_MODULE = "realward.configs"
 PATH_KEYS = {
-    *("out", "policy", "resume", "log", "control"),
+    *("out", "policy", "resume", "log", "control", "results"),
     *("robot.model", "twin.model", "task.terrain.scan"),
 }
 STORED = "_as_trained"
