@@ -1,0 +1,100 @@
+"""Which strip leads to which: road links, lane links and junction connections."""
+
+import math
+from collections.abc import Iterator, Mapping
+from xml.etree.ElementTree import Element
+
+from realward_hardware.roads.attributes import inside, integer, keyword, unusable, word
+from realward_hardware.roads.strips import HEADING, Road, Section, Strip, X, Y
+
+MAX_GAP = 1.0  # m between the ends of linked lanes
+_TAGS = {False: "predecessor", True: "successor"}
+
+End = tuple[Strip | None, bool]  # True for the end with the greater s
+
+
+def link(roads: Mapping[str, Road], junctions: Mapping[str, Element]) -> None:
+    """Files state a link from either side or both, along s, whichever way the traffic goes."""
+    for road in roads.values():
+        with inside(road.element):
+            for first, second in _lane_links(road, roads, junctions):
+                _connect(first, second)
+    for name, junction in junctions.items():
+        with inside(junction):
+            for connection in junction.findall("connection"):
+                for first, second in _connection_links(name, connection, roads):
+                    _connect(first, second)
+
+
+def _road(element: Element, key: str, roads: Mapping[str, Road]) -> Road:
+    if (road := roads.get(word(element, key))) is None:
+        raise unusable(element, key, "the id of a road in this file")
+    return road
+
+
+def _section(road: Road, at_end: bool) -> Section:
+    return road.sections[-1 if at_end else 0]
+
+
+def _contacts(element: Element) -> tuple[bool, ...]:
+    """Without a contact point both ends are tried, and the one that meets is kept."""
+    return {"start": (False,), "end": (True,)}.get(keyword(element, "contactPoint"), (False, True))
+
+
+def _lane_links(
+    road: Road, roads: Mapping[str, Road], junctions: Mapping[str, Element]
+) -> Iterator[tuple[End, End]]:
+    for at_end, tag in _TAGS.items():
+        beyond: list[tuple[Section, bool]] = []
+        if (target := road.element.find(f"link/{tag}")) is not None:
+            if keyword(target, "elementType") != "junction":
+                other = _road(target, "elementId", roads)
+                beyond = [(_section(other, end), end) for end in _contacts(target)]
+            elif word(target, "elementId") not in junctions:
+                raise unusable(target, "elementId", "the id of a junction in this file")
+        for index, section in enumerate(road.sections):
+            step = index + (1 if at_end else -1)
+            within = 0 <= step < len(road.sections)
+            for near, end in [(road.sections[step], not at_end)] if within else beyond:
+                for lane, strip in section.strips.items():
+                    for links in section.lanes[lane].findall("link"):
+                        for each in links.findall(tag):
+                            yield (strip, at_end), (near.strips.get(integer(each, "id")), end)
+
+
+def _connection_links(
+    junction: str, connection: Element, roads: Mapping[str, Road]
+) -> Iterator[tuple[End, End]]:
+    pairs = [
+        (integer(each, "from"), integer(each, "to")) for each in connection.findall("laneLink")
+    ]
+    if keyword(connection, "type") == "virtual" or connection.get("incomingRoad") == "-1":
+        return
+    incoming = _road(connection, "incomingRoad", roads)
+    direct = "linkedRoad" in connection.attrib
+    onward = _road(connection, "linkedRoad" if direct else "connectingRoad", roads)
+    ends = [
+        at_end
+        for at_end, tag in _TAGS.items()
+        for target in incoming.element.findall(f"link/{tag}")
+        if keyword(target, "elementType") == "junction" and word(target, "elementId") == junction
+    ]
+    for at_end in ends or (False, True):
+        for contact in _contacts(connection):
+            here, there = _section(incoming, at_end).strips, _section(onward, contact).strips
+            for source, goal in pairs:
+                yield (here.get(source), at_end), (there.get(goal), contact)
+
+
+def _connect(first: End, second: End) -> None:
+    (a, a_end), (b, b_end) = first, second
+    if a is None or b is None or (a.forward == a_end) == (b.forward == b_end):
+        return  # not driving lanes, or their traffic meets head on
+    if a.forward != a_end:
+        a, b = b, a
+    if b in a.successors:
+        return
+    step = b.samples[:, 0] - a.samples[:, -1]
+    if math.hypot(step[X], step[Y]) <= MAX_GAP and math.cos(step[HEADING]) > 0:
+        a.successors.append(b)
+        b.predecessors.append(a)

@@ -1,0 +1,168 @@
+"""The lights and stop signs of an OpenDRIVE file, as stop lines on its lanes."""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from realward_hardware.roads.attributes import inside, integer, keyword, number, unusable, word
+from realward_hardware.roads.junctions import SETBACK, approach, stop_point
+from realward_hardware.roads.lanes import Network
+from realward_hardware.roads.road_map import NONE, Signal
+from realward_hardware.roads.signals import Placed, take_turns
+from realward_hardware.roads.strips import Road, Strip
+
+STOP_SIGNS = frozenset(("206", "r1-1", "stop"))
+# Dynamic, but no light for cars: those for pedestrians, cycles and trams, warning flashers,
+# lone arrows, and variable speed signs.
+NOT_LIGHTS = frozenset(
+    (
+        "1000002",
+        "1000007",
+        "1000008",
+        "1000012",
+        "1000013",
+        "1000014",
+        "1000015",
+        "274",
+        "f",
+        "w",
+        "a",
+    )
+)
+FAR_SIDE = 15.0  # m: a light this soon after a junction is for the traffic that crosses it
+_SAME_LINE = 10.0  # m: stop lines this close in one lane are one
+_NEAR_JUNCTION = 50.0  # m: a light this close before a junction belongs to it
+
+
+def read_signals(root: Element, roads: Mapping[str, Road], network: Network) -> list[Placed]:
+    stops = _one_signal_a_line(_stop_points(roads, network), network)
+    controller_of: dict[str, str] = {}
+    for controller in root.findall("controller"):
+        for control in controller.findall("control"):
+            controller_of.setdefault(word(control, "signalId"), word(controller, "id"))
+    # Each phase's group, and its turn there. A phase is a controller, an approach or a lone light.
+    turns: dict[Hashable, tuple[Hashable, float]] = {}
+    for junction in root.findall("junction"):
+        for place, entry in enumerate(junction.findall("controller")):
+            turns[word(entry, "id")] = word(junction, "id"), number(entry, "sequence", place)
+
+    groups: dict[Hashable, dict[Hashable, list[tuple[str, list[int]]]]] = {}
+    signs: list[Placed] = []
+    for element, points in stops.items():
+        name = word(element, "id")
+        if _is_light(element):
+            ahead, side = _junction_ahead(network, points[0])
+            phase = controller_of.get(name, side or element)
+            group, _ = turns.setdefault(phase, (ahead or element, math.inf))
+            groups.setdefault(group, {}).setdefault(phase, []).append((name, points))
+        else:
+            signs.append((Signal(name, False), points))
+    lights: list[Placed] = []
+    for index, phases in enumerate(groups.values()):
+        in_turn = [phases[phase] for phase in sorted(phases, key=lambda phase: turns[phase][1])]
+        lights += take_turns(in_turn, index, network.points.speed_limit)
+    return lights + signs
+
+
+def _is_light(signal: Element) -> bool:
+    kind = keyword(signal, "type")
+    dynamic = keyword(signal, "dynamic") in ("yes", "true")
+    return kind == "1000001" or (dynamic and kind not in NOT_LIGHTS and kind not in STOP_SIGNS)
+
+
+def _stop_points(roads: Mapping[str, Road], network: Network) -> dict[Element, list[int]]:
+    by_id: dict[str, Element] = {}
+    for road in roads.values():
+        with inside(road.element):
+            for signal in road.element.findall("signals/signal"):
+                by_id.setdefault(word(signal, "id"), signal)
+    stops: dict[Element, list[int]] = {}
+    for road in roads.values():
+        with inside(road.element):
+            for record in road.element.findall("signals/*"):
+                if record.tag not in ("signal", "signalReference"):
+                    continue
+                source = record if record.tag == "signal" else by_id.get(word(record, "id"))
+                if source is None:
+                    raise unusable(record, "id", "the id of a <signal> in this file")
+                if (light := _is_light(source)) or keyword(source, "type") in STOP_SIGNS:
+                    s = number(record, "s")
+                    for strip in _governed(record, road, s):
+                        stops.setdefault(source, []).extend(_lines(network, strip, s, light))
+    return stops
+
+
+def _governed(record: Element, road: Road, s: float) -> list[Strip]:
+    sections = [each for each in road.sections if each.start <= s] or road.sections[:1]
+    strips = list(sections[-1].strips.values())
+    if valid := record.findall("validity"):
+        spans = [sorted((integer(each, "fromLane"), integer(each, "toLane"))) for each in valid]
+        strips = [each for each in strips if any(a <= each.lane <= b for a, b in spans)]
+    orientation = keyword(record, "orientation")
+    facing = [each for each in strips if orientation != ("-" if each.forward else "+")]
+    # Exporters often contradict the lanes that they name. CARLA then goes by the lanes.
+    return strips if valid and not facing else facing
+
+
+def _lines(network: Network, strip: Strip, s: float, light: bool) -> Iterator[int]:
+    lanes = network.lanes
+    for lane, place in network.places.get(strip, ()):
+        before = network.predecessors[lane]
+        if lanes.junction[lane] != NONE:
+            yield from [stop_point(network, each) for each in before] or [int(lanes.first[lane])]
+            continue
+        step = 1 if strip.forward else -1
+        distance = float(np.interp(s, strip.s[::step], network.chains[lane].along(place)[::step]))
+        beyond = light and distance < min(FAR_SIDE, lanes.length[lane] / 2)
+        if beyond and (incoming := _straight_across(network, lane)):
+            yield from (stop_point(network, each) for each in incoming)
+        else:
+            yield int(network.point_at(lane, min(distance, lanes.length[lane] - SETBACK)))
+
+
+def _straight_across(network: Network, lane: int) -> list[int]:
+    """The lanes of the approach that faces this one's start across a junction, if there is one."""
+    lanes, heading = network.lanes, network.points.heading
+    facing = [
+        (math.cos(heading[lanes.first[way]] - heading[lanes.first[lane]]), source, way)
+        for way in network.predecessors[lane]
+        if lanes.junction[way] != NONE
+        for source in network.predecessors[way]
+    ]
+    if not facing or max(facing)[0] < math.sqrt(0.5):
+        return []
+    _, source, way = max(facing)
+    ways = np.flatnonzero(lanes.junction == lanes.junction[way])
+    incoming = sorted({each for other in ways for each in network.predecessors[other]})
+    return [each for each in incoming if approach(network, each) == approach(network, source)]
+
+
+def _one_signal_a_line(
+    stops: dict[Element, list[int]], network: Network
+) -> dict[Element, list[int]]:
+    """Several heads often serve one lane. The first light keeps it, before any stop sign."""
+    lanes, taken = network.lanes, dict[int, list[int]]()
+    kept: dict[Element, list[int]] = {}
+    for signal in sorted(stops, key=lambda each: not _is_light(each)):
+        for point in sorted(stops[signal]):
+            lane = int(network.points.lane[point])
+            spacing = lanes.length[lane] / (lanes.first[lane + 1] - lanes.first[lane] - 1)
+            if all(abs(point - other) * spacing > _SAME_LINE for other in taken.get(lane, ())):
+                taken.setdefault(lane, []).append(point)
+                kept.setdefault(signal, []).append(point)
+    return kept
+
+
+def _junction_ahead(network: Network, point: int) -> tuple[str | None, Hashable]:
+    """The junction that a stop line guards, and the approach to it."""
+    lanes, position = network.lanes, network.points.position
+    pending = [int(network.points.lane[point])]
+    for lane in pending:
+        if math.dist(position[point], position[lanes.first[lane + 1] - 1]) <= _NEAR_JUNCTION:
+            for onward in lanes.successors[lane]:
+                if lanes.junction[onward] != NONE:
+                    return network.junction_names[lanes.junction[onward]], approach(network, lane)
+            pending += [each for each in lanes.successors[lane] if each not in pending]
+    return None, None
