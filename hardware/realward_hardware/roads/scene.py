@@ -1,4 +1,4 @@
-"""A car's input channels, as `robots.car` defines them, from its map, its route and what it sees."""
+"""A car's input channels, as `robots.car` defines them, from its map, route and surroundings."""
 
 import math
 from collections.abc import Sequence
