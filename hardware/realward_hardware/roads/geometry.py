@@ -132,8 +132,9 @@ def _polynomial(shape: Element, length: float, ds: Array) -> tuple[Array, Array,
     knots = _knots(length, end)
     chords = np.abs(np.diff(knots * (b + knots * (c + knots * d))))
     distance = np.concatenate([[0.0], chords.cumsum()])
-    # A paramPoly3 must end where its parameter does, even if the stated length is a little off.
-    p = np.interp(ds if shape.tag == "poly3" else ds * distance[-1] / length, distance, knots)
+    if shape.tag == "paramPoly3" and abs(distance[-1] - length) < 0.05 * length:
+        ds = ds * distance[-1] / length  # the stated length is an estimate: the ends must meet
+    p = np.interp(ds, distance, knots)
     inner = np.clip(p, 1e-6 * end, (1 - 1e-6) * end)  # some curves have no speed at their ends
     velocity, acceleration = b + inner * (2 * c + inner * 3 * d), 2 * c + 6 * d * inner
     curvature = (velocity.conj() * acceleration).imag / np.maximum(np.abs(velocity) ** 3, 1e-9)

@@ -6,11 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from realward_hardware.roads.lanes import Network
-from realward_hardware.roads.road_map import NONE
 from realward_hardware.roads.signals import Placed, take_turns
 
 SETBACK = 1.0  # m from a stop line to its junction
-STUB = 8.0  # m: a car cannot wait on a shorter lane between two junctions
+STUB = 8.0  # m: a car cannot wait on a shorter lane between two crossings
 _CROSSING = math.sin(math.radians(20))  # ways that meet at less are merging or weaving
 _HEADROOM = 3.0  # m: ways further apart in height pass over one another
 
@@ -27,75 +26,68 @@ def stop_point(network: Network, lane: int) -> int:
     return int(network.point_at(lane, network.lanes.length[lane] - SETBACK))
 
 
-def synthesise(network: Network) -> list[Placed]:
-    """Lights that give one approach green at a time."""
-    ways: dict[int, list[int]] = {}
-    for lane, junction in enumerate(network.lanes.junction.tolist()):
-        if junction != NONE:
-            ways.setdefault(junction, []).append(lane)
-    clusters: list[set[int]] = []
-    for junction, lanes in ways.items():
-        if len(_approaches(network, lanes)) >= 3 and _cross(network, lanes):
-            cluster = _with_those_too_near(network, junction, ways)
-            joined = cluster.union(*(other for other in clusters if other & cluster))
-            clusters = [other for other in clusters if not other & cluster] + [joined]
-    placed: list[Placed] = []
-    for group, cluster in enumerate(clusters):
-        lanes = [lane for junction in sorted(cluster) for lane in ways[junction]]
-        prefix, phases = network.junction_names[min(cluster)], []
-        for (road, forward), incoming in _approaches(network, lanes).items():
-            outer = [lane for lane in incoming if not _junctions_behind(network, lane)]
-            if outer:
-                name = f"junction {prefix} from road {road}{'+' if forward else '-'}"
-                phases.append([(name, [stop_point(network, lane) for lane in outer])])
-        placed += take_turns(phases, group, network.points.speed_limit)
-    return placed
-
-
-def _approaches(network: Network, ways: Iterable[int]) -> dict[Approach, list[int]]:
+def approaches(network: Network, ways: Iterable[int]) -> dict[Approach, list[int]]:
+    """The lanes that lead into these ways."""
     found: dict[Approach, list[int]] = {}
     for lane in sorted({lane for way in ways for lane in network.predecessors[way]}):
         found.setdefault(approach(network, lane), []).append(lane)
     return found
 
 
-def _junctions_behind(network: Network, lane: int) -> set[int]:
-    """Those that a car would block by waiting at the end of this lane."""
+def synthesise(network: Network) -> list[Placed]:
+    """Lights that give one approach green at a time."""
+    ways = network.ways
+    crossings = {junction for junction, lanes in enumerate(ways) if _cross(network, lanes)}
+    cluster_of: dict[int, frozenset[int]] = {}  # junctions that share one set of lights
+    for junction in sorted(crossings):
+        if len(approaches(network, ways[junction])) >= 3:
+            near = _with_those_too_near(network, junction, crossings)
+            joined = frozenset(near.union(*(cluster_of.get(each, ()) for each in near)))
+            cluster_of.update(dict.fromkeys(joined, joined))
+    placed: list[Placed] = []
+    for group, cluster in enumerate(dict.fromkeys(cluster_of.values())):
+        lanes = [lane for junction in cluster for lane in ways[junction]]
+        prefix, phases = network.junction_names[min(cluster)], []
+        for (road, forward), incoming in approaches(network, lanes).items():
+            if outer := [lane for lane in incoming if not _blocked(network, lane, crossings)]:
+                name = f"junction {prefix} from road {road}{'+' if forward else '-'}"
+                phases.append([(name, [stop_point(network, lane) for lane in outer])])
+        placed += take_turns(phases, group, network.points.speed_limit)
+    return placed
+
+
+def _blocked(network: Network, lane: int, crossings: set[int]) -> set[int]:
+    """The crossings that a car would block by waiting at the end of this lane."""
     found, pending, seen = set(), [(lane, 0.0)], {lane}
     for each, room in pending:
-        if (junction := int(network.lanes.junction[each])) != NONE:
+        if (junction := int(network.lanes.junction[each])) in crossings:
             found.add(junction)
         elif (room := room + network.lanes.length[each]) < STUB:
-            pending += [
-                (before, room) for before in network.predecessors[each] if before not in seen
-            ]
-            seen.update(network.predecessors[each])
+            behind = set(network.predecessors[each]) - seen
+            pending += [(before, room) for before in behind]
+            seen |= behind
     return found
 
 
-def _with_those_too_near(network: Network, junction: int, ways: dict[int, list[int]]) -> set[int]:
-    """Traffic that has no room to wait before a junction must wait before the one behind."""
+def _with_those_too_near(network: Network, junction: int, crossings: set[int]) -> set[int]:
+    """Traffic that has no room to wait before a crossing must wait before the one behind."""
     cluster = [junction]
     for member in cluster:
-        for way in ways[member]:
+        for way in network.ways[member]:
             for lane in network.predecessors[way]:
-                cluster += _junctions_behind(network, lane).difference(cluster)
+                cluster += _blocked(network, lane, crossings).difference(cluster)
     return set(cluster)
 
 
 def _cross(network: Network, ways: list[int]) -> bool:
     """Whether two ways cross that neither come from one approach nor lead to one lane."""
-    first, position, successors = (
-        network.lanes.first,
-        network.points.position,
-        network.lanes.successors,
-    )
+    first, successors = network.lanes.first, network.lanes.successors
     sources = [{approach(network, lane) for lane in network.predecessors[way]} for way in ways]
     lines = []
     for way in ways:
         count = first[way + 1] - first[way]
         picks = np.linspace(0, count - 1, min(count // 3 + 2, 40)).astype(int)
-        lines.append(position[first[way] + picks])
+        lines.append(network.points.position[first[way] + picks])
     for index, way in enumerate(ways):
         rivals = [
             lines[other]

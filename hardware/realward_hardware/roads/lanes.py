@@ -15,7 +15,7 @@ from realward_hardware.roads.xml_file import label
 DEFAULT_SPEED = 50 / 3.6  # m/s
 MAX_LANE_LENGTH = 5000e3  # m, all lanes together
 MAX_BRANCHES = 1000  # strips visited from one entry to a junction
-NARROW = 2.0  # m: no car changes into a lane with less
+NARROW = 1.8  # m: no car changes into a lane with less
 _SHORTEST = 0.05  # m: a shorter lane is dropped, and its neighbours are linked
 _TOLERANCE = 0.025  # m by which a lane's chords may cut its corners
 
@@ -34,11 +34,20 @@ class Chain:
     def __init__(self, strips: Sequence[Strip]) -> None:
         self.strips = strips
         self.offsets = np.cumsum([0] + [len(strip.s) for strip in strips])
-        x, y = np.concatenate([strip.samples[: row.Z] for strip in strips], axis=1)
+        x, y = self.samples()[: row.Z]
         self.distance = np.zeros(len(x))
         np.hypot(x[1:] - x[:-1], y[1:] - y[:-1]).cumsum(out=self.distance[1:])
         self.length = float(self.distance[-1])
         self.successors: list[Chain] = []
+
+    def samples(self) -> Array:
+        """Slivers at either end are left out: some lie to one side, and would put a hook there."""
+        samples = np.concatenate([strip.samples for strip in self.strips], axis=1)
+        real = [at for at, strip in enumerate(self.strips) if abs(strip.s[-1] - strip.s[0]) > 0.01]
+        if real:
+            first, last = self.offsets[real[0]], self.offsets[real[-1] + 1] - 1
+            samples[:, :first], samples[:, last:] = samples[:, [first]], samples[:, [last]]
+        return samples
 
     def along(self, place: int) -> Array:
         """The distances of the samples of its strip number `place`."""
@@ -70,17 +79,18 @@ class Network:
             names=tuple((chain.strips[0].road, chain.strips[0].lane) for chain in chains),
         )
         self.predecessors: list[list[int]] = [[] for _ in chains]
+        self.ways: list[list[int]] = [[] for _ in names]  # each junction's lanes
         for lane, successors in enumerate(self.lanes.successors):
+            if junctions[lane] is not None:
+                self.ways[numbers[junctions[lane]]].append(lane)
             for successor in successors:
                 self.predecessors[successor].append(lane)
         self.points = self._points(np.concatenate(resampled, axis=1))
 
     def point_at(self, lane: int, distance: Array | float) -> Array:
         """The lane's nearest point to each distance along it."""
-        first, gaps = (
-            self.lanes.first[lane],
-            self.lanes.first[lane + 1] - self.lanes.first[lane] - 1,
-        )
+        first = self.lanes.first[lane]
+        gaps = self.lanes.first[lane + 1] - first - 1
         return first + np.rint(np.maximum(distance, 0) * gaps / self.lanes.length[lane]).astype(int)
 
     def _points(self, rows: Array) -> Points:
@@ -213,7 +223,7 @@ def _sample_at(chain: Chain, distance: Array) -> Array:
 
 def _resample(chain: Chain) -> Array:
     """The strips' rows at even distances: 1 m or just under, and less on a tight bend."""
-    samples = np.concatenate([strip.samples for strip in chain.strips], axis=1)
+    samples = chain.samples()
     turns = samples[row.HEADING, 1:] - samples[row.HEADING, :-1]
     samples[row.HEADING, 1:] -= 2 * np.pi * np.rint(turns / (2 * np.pi)).cumsum()
     centre = samples[row.X] + 1j * samples[row.Y]

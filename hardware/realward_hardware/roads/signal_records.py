@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Hashable, Iterator, Mapping
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from realward_hardware.roads.attributes import inside, integer, keyword, number, unusable, word
-from realward_hardware.roads.junctions import SETBACK, approach, stop_point
+from realward_hardware.roads.junctions import SETBACK, approach, approaches, stop_point
 from realward_hardware.roads.lanes import Network
 from realward_hardware.roads.road_map import NONE, Signal
 from realward_hardware.roads.signals import Placed, take_turns
@@ -36,8 +37,17 @@ _SAME_LINE = 10.0  # m: stop lines this close in one lane are one
 _NEAR_JUNCTION = 50.0  # m: a light this close before a junction belongs to it
 
 
+class Claim(NamedTuple):
+    """A signal's claim to a stop line. The first two fields rank it: False comes first."""
+
+    by_extension: bool
+    is_sign: bool
+    point: int
+    signal: Element
+
+
 def read_signals(root: Element, roads: Mapping[str, Road], network: Network) -> list[Placed]:
-    stops = _one_signal_a_line(_stop_points(roads, network), network)
+    stops = _one_signal_a_line(list(_claims(roads, network)), network)
     controller_of: dict[str, str] = {}
     for controller in root.findall("controller"):
         for control in controller.findall("control"):
@@ -72,13 +82,12 @@ def _is_light(signal: Element) -> bool:
     return kind == "1000001" or (dynamic and kind not in NOT_LIGHTS and kind not in STOP_SIGNS)
 
 
-def _stop_points(roads: Mapping[str, Road], network: Network) -> dict[Element, list[int]]:
+def _claims(roads: Mapping[str, Road], network: Network) -> Iterator[Claim]:
     by_id: dict[str, Element] = {}
     for road in roads.values():
         with inside(road.element):
             for signal in road.element.findall("signals/signal"):
                 by_id.setdefault(word(signal, "id"), signal)
-    stops: dict[Element, list[int]] = {}
     for road in roads.values():
         with inside(road.element):
             for record in road.element.findall("signals/*"):
@@ -90,8 +99,9 @@ def _stop_points(roads: Mapping[str, Road], network: Network) -> dict[Element, l
                 if (light := _is_light(source)) or keyword(source, "type") in STOP_SIGNS:
                     s = number(record, "s")
                     for strip in _governed(record, road, s):
-                        stops.setdefault(source, []).extend(_lines(network, strip, s, light))
-    return stops
+                        for point, direct in _lines(network, strip, s, light):
+                            if direct or record.find("validity") is None:
+                                yield Claim(not direct, not light, point, source)
 
 
 def _governed(record: Element, road: Road, s: float) -> list[Strip]:
@@ -102,24 +112,30 @@ def _governed(record: Element, road: Road, s: float) -> list[Strip]:
         strips = [each for each in strips if any(a <= each.lane <= b for a, b in spans)]
     orientation = keyword(record, "orientation")
     facing = [each for each in strips if orientation != ("-" if each.forward else "+")]
-    # Exporters often contradict the lanes that they name. CARLA then goes by the lanes.
-    return strips if valid and not facing else facing
+    # Exporters contradict the lanes that they name, and give a reference in a junction the
+    # orientation that its signal has on another road. The lanes then decide.
+    certain = valid or (record.tag == "signalReference" and road.junction is not None)
+    return strips if certain and not facing else facing
 
 
-def _lines(network: Network, strip: Strip, s: float, light: bool) -> Iterator[int]:
+def _lines(network: Network, strip: Strip, s: float, light: bool) -> Iterator[tuple[int, bool]]:
+    """Stop points, with False for those in lanes that merely share the approach."""
     lanes = network.lanes
     for lane, place in network.places.get(strip, ()):
-        before = network.predecessors[lane]
-        if lanes.junction[lane] != NONE:
-            yield from [stop_point(network, each) for each in before] or [int(lanes.first[lane])]
+        if (junction := lanes.junction[lane]) != NONE:
+            if not network.predecessors[lane]:
+                yield int(lanes.first[lane]), True
+            for before in network.predecessors[lane]:
+                for each in _beside(network, before, junction):
+                    yield stop_point(network, each), each == before
             continue
         step = 1 if strip.forward else -1
         distance = float(np.interp(s, strip.s[::step], network.chains[lane].along(place)[::step]))
         beyond = light and distance < min(FAR_SIDE, lanes.length[lane] / 2)
         if beyond and (incoming := _straight_across(network, lane)):
-            yield from (stop_point(network, each) for each in incoming)
+            yield from ((stop_point(network, each), True) for each in incoming)
         else:
-            yield int(network.point_at(lane, min(distance, lanes.length[lane] - SETBACK)))
+            yield int(network.point_at(lane, min(distance, lanes.length[lane] - SETBACK))), True
 
 
 def _straight_across(network: Network, lane: int) -> list[int]:
@@ -134,24 +150,25 @@ def _straight_across(network: Network, lane: int) -> list[int]:
     if not facing or max(facing)[0] < math.sqrt(0.5):
         return []
     _, source, way = max(facing)
-    ways = np.flatnonzero(lanes.junction == lanes.junction[way])
-    incoming = sorted({each for other in ways for each in network.predecessors[other]})
-    return [each for each in incoming if approach(network, each) == approach(network, source)]
+    return _beside(network, source, lanes.junction[way])
 
 
-def _one_signal_a_line(
-    stops: dict[Element, list[int]], network: Network
-) -> dict[Element, list[int]]:
+def _beside(network: Network, lane: int, junction: int) -> list[int]:
+    """All the lanes of this one's approach to the junction."""
+    return approaches(network, network.ways[junction])[approach(network, lane)]
+
+
+def _one_signal_a_line(claims: list[Claim], network: Network) -> dict[Element, list[int]]:
     """Several heads often serve one lane. The first light keeps it, before any stop sign."""
-    lanes, taken = network.lanes, dict[int, list[int]]()
+    lanes = network.lanes
+    taken: dict[int, list[int]] = {}
     kept: dict[Element, list[int]] = {}
-    for signal in sorted(stops, key=lambda each: not _is_light(each)):
-        for point in sorted(stops[signal]):
-            lane = int(network.points.lane[point])
-            spacing = lanes.length[lane] / (lanes.first[lane + 1] - lanes.first[lane] - 1)
-            if all(abs(point - other) * spacing > _SAME_LINE for other in taken.get(lane, ())):
-                taken.setdefault(lane, []).append(point)
-                kept.setdefault(signal, []).append(point)
+    for _, _, point, signal in sorted(claims, key=lambda claim: claim[:2]):
+        lane = int(network.points.lane[point])
+        spacing = lanes.length[lane] / (lanes.first[lane + 1] - lanes.first[lane] - 1)
+        if all(abs(point - other) * spacing > _SAME_LINE for other in taken.get(lane, ())):
+            taken.setdefault(lane, []).append(point)
+            kept.setdefault(signal, []).append(point)
     return kept
 
 

@@ -191,7 +191,7 @@ def _borders(section: Section, ds: Array, offset: Array) -> dict[int, tuple[Arra
                 if widths := lane.findall("width"):
                     outer = inner + side * cubics(widths, "sOffset", ds)
                 elif records := lane.findall("border"):
-                    outer = offset + cubics(records, "sOffset", ds)
+                    outer = cubics(records, "sOffset", ds)
                 elif rank * side in section.driving:
                     raise InputError("has neither a <width> nor a <border>.")
                 else:

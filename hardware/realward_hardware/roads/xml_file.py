@@ -55,6 +55,7 @@ def parse_xml(text: str, name: str) -> Element:
 
     builder, parser = TreeBuilder(), expat.ParserCreate()
     parser.buffer_text = True
+    parser.specified_attributes = True  # a DTD's defaults would be copied into every element
     parser.StartElementHandler = builder.start
     parser.EndElementHandler = builder.end
     parser.CharacterDataHandler = builder.data
@@ -89,6 +90,7 @@ def _open_at_error(text: str) -> str:
     """Parses again, so that sound files do not pay for keeping track."""
     opened: list[tuple[str, str | None]] = []
     parser = expat.ParserCreate()
+    parser.specified_attributes = True
     parser.StartElementHandler = lambda tag, values: opened.append((tag, values.get("id")))
     parser.EndElementHandler = lambda _: opened.pop()
     try:
