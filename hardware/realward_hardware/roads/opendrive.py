@@ -10,7 +10,7 @@ from realward_hardware.roads.junctions import synthesise
 from realward_hardware.roads.lanes import Network, check_length
 from realward_hardware.roads.links import link
 from realward_hardware.roads.road_map import RoadMap
-from realward_hardware.roads.signal_records import read_signals
+from realward_hardware.roads.signal_records import RECORDS, read_signals
 from realward_hardware.roads.signals import with_signals
 from realward_hardware.roads.strips import Road
 from realward_hardware.roads.xml_file import label, parse_xml, read_text
@@ -43,7 +43,7 @@ def _parse(text: str, name: str, source: str) -> RoadMap:
             road.sample()
         link(roads, _by_id(root, "junction"))
         network = Network([strip for section in sections for strip in section.strips.values()])
-        synthesised = root.find("road/signals/signal") is None
+        synthesised = not any(each.tag in RECORDS for each in root.findall("road/signals/*"))
         placed = synthesise(network) if synthesised else read_signals(root, roads, network)
     bare = RoadMap(name, network.points, network.lanes, (), synthesised, text)
     signalled = with_signals(bare, [each for each, _ in placed], [points for _, points in placed])

@@ -14,6 +14,7 @@ from realward_hardware.roads.road_map import NONE, Signal
 from realward_hardware.roads.signals import Placed, take_turns
 from realward_hardware.roads.strips import Road, Strip
 
+RECORDS = ("signal", "signalReference")
 STOP_SIGNS = frozenset(("206", "r1-1", "stop"))
 # Dynamic, but no light for cars: those for pedestrians, cycles and trams, warning flashers,
 # lone arrows, and variable speed signs.
@@ -91,7 +92,7 @@ def _claims(roads: Mapping[str, Road], network: Network) -> Iterator[Claim]:
     for road in roads.values():
         with inside(road.element):
             for record in road.element.findall("signals/*"):
-                if record.tag not in ("signal", "signalReference"):
+                if record.tag not in RECORDS:
                     continue
                 source = record if record.tag == "signal" else by_id.get(word(record, "id"))
                 if source is None:

@@ -246,9 +246,8 @@ def _may_cross(section: Section, lane: int, other: int, ds: Array) -> Array:
     """A lane's marking is on its outer border, so the inner lane of the two has it."""
     owner = section.lanes.get(0 if lane * other < 0 else min(lane, other, key=abs))
     permits = ("both", "increase" if other > lane else "decrease")
-    marks = []
-    for mark in () if owner is None else owner.findall("roadMark"):
-        unbroken = keyword(mark, "type") in ("solid", "solid solid", "curb", "grass")
-        change = keyword(mark, "laneChange", "none" if unbroken else "both")
-        marks.append((number(mark, "sOffset", 0.0), change in permits))
+    marks = [
+        (number(mark, "sOffset", 0.0), keyword(mark, "laneChange", "both") in permits)
+        for mark in (() if owner is None else owner.findall("roadMark"))
+    ]
     return steps(marks, ds, True)
