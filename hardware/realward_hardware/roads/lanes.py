@@ -69,7 +69,7 @@ class Network:
         junctions = [chain.strips[0].junction for chain in chains]
         names = dict.fromkeys(name for name in junctions if name is not None)
         self.junction_names = list(names)
-        numbers = {None: NONE, **{name: number for number, name in enumerate(names)}}
+        numbers = {name: number for number, name in enumerate([None, *names], start=NONE)}
         resampled = [_resample(chain) for chain in chains]
         self.lanes = Lanes(
             first=np.cumsum([0] + [rows.shape[1] for rows in resampled]),
