@@ -4,10 +4,10 @@ defaults:                     # as in training, unless you set GROUP=NAME or GRO
   - robot: _as_trained
   - sim: _as_trained
 
-policy: ???                   # a run folder, a checkpoint, a bundle folder or a pretrained name
+policy: ???                   # a run folder, a checkpoint, a bundle folder, a pretrained name or expert
 out: null                     # default: a new folder under runs/
 seed: 0                       # no seed gives worlds that training drew
-episodes: null                # default: the experiment's eval_episodes
+episodes: null                # default: all of task.routes, or the experiment's eval_episodes
 sequence_length: null         # steps per observation; a policy without sequences holds its action
 fas: false                    # also the Frequency-Averaged Score, over lengths from 1 to 30
 fas_range: null               # the returns that count as 0 and 1 in it; default: the task's

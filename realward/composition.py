@@ -22,8 +22,10 @@ from realward_hardware.user_files import BYTE_ORDER_MARKS, decode, user_path
 
 CONFIG_MODULE = "realward.configs"
 PATH_KEYS = {
+    *("mission.map", "mission.routes"),
     *("out", "policy", "resume", "log", "control", "results"),
-    *("robot.model", "twin.model", "task.terrain.scan"),
+    "sim.resume",
+    *("robot.model", "twin.model", "task.terrain.scan", "task.map", "task.routes"),
 }
 STORED = "_as_trained"
 """In each group, the option that holds what the policy or run at hand was trained with."""

@@ -15,27 +15,37 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
     "task": {
         "quadrotor": "realward_sim.quadrotor.task:QuadrotorTaskSettings",
         "legged": "realward_sim.legged.task:LeggedTaskSettings",
+        "driving": "realward_sim.driving.task:DrivingTaskSettings",
         "gym": "realward_sim.gym.task:GymTaskSettings",
     },
     "robot": {
         "quadrotor": "realward_sim.quadrotor.settings:QuadrotorSettings",
         "legged": "realward_sim.legged.robot:LeggedSettings",
+        "car": "realward_sim.driving.settings:CarSettings",
         "none": "realward_sim.interfaces:Component",
     },
-    "sim": {"auto": _SIM, "warp": _SIM, "mujoco": _SIM, "mujoco_warp": _SIM},
+    "sim": {
+        **{"auto": _SIM, "warp": _SIM, "mujoco": _SIM, "mujoco_warp": _SIM},
+        "carla": "realward_sim.carla.settings:CarlaSettings",
+    },
     "algo": {
         "ppo": "realward_policies.algorithms.ppo:PPOSettings",
         "td3": "realward_policies.algorithms.td3:TD3Settings",
         "sac": "realward_policies.algorithms.sac:SACSettings",
         "srl": "realward_policies.algorithms.srl:SRLSettings",
     },
-    "model": {"network": "realward_policies.networks:ModelSettings"},
+    "model": {
+        "network": "realward_policies.networks:ModelSettings",
+        "raster": "realward_policies.raster_network:RasterModelSettings",
+    },
     "twin": {
+        "mujoco_car": "realward_sim.twins.car:CarTwinSettings",
         "mujoco_crazyflie": "realward_sim.twins.crazyflie:CrazyflieTwinSettings",
         "mujoco_legged": "realward_sim.twins.legged_mujoco:MujocoLeggedSettings",
         "pybullet_legged": "realward_sim.twins.legged_pybullet:PyBulletLeggedSettings",
     },
     "mission": {
+        "drive": "realward.missions.drive:DriveMission",
         "flight": "realward.missions.flight:FlightMission",
         "walk": "realward.missions.walk:WalkMission",
     },

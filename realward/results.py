@@ -32,6 +32,8 @@ def conclude(
         "version": __version__,
     }
     write_atomically(folder / RESULT, (json.dumps(result, indent=2) + "\n").encode())
+    for name, content in evaluation.files.items():
+        write_atomically(folder / name, content)
     width = max(map(len, evaluation.metrics), default=0)
     for name, value in evaluation.metrics.items():
         print(f"  {name:<{width}}  {shown(value)}")

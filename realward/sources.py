@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from realward import checkpoints, composition, registry
+from realward import checkpoints, composition, registry, scripted
 from realward.catalogue import pretrained
 from realward.experiment import Experiment, typed
 from realward_hardware.bundle import Bundle
@@ -49,6 +49,25 @@ class Source:
             )
 
 
+def open_any(overrides: Sequence[str]) -> Source | scripted.Scripted:
+    """Like `open_policy`, but a rule-based policy will do too."""
+    name = composition.value_of("policy", overrides)
+    if name not in scripted.EXPERIMENTS or _holds_policy(user_path(name)):
+        return open_policy(overrides)
+    registry.load_plugins(plugins_in(overrides))
+    source = scripted.Scripted.named(name)
+    composition.offer_stored(source.experiment.to_json())
+    return source
+
+
+def _is_run(path: Path) -> bool:
+    return path.is_file() or (path / checkpoints.FOLDER).is_dir() or (path / "config.yaml").exists()
+
+
+def _holds_policy(path: Path) -> bool:
+    return _is_run(path) or (path / MANIFEST).exists()
+
+
 def open_policy(overrides: Sequence[str]) -> Source:
     """Open `policy=`, and offer its training config to the composition that follows."""
     name = composition.value_of("policy", overrides)
@@ -59,17 +78,16 @@ def open_policy(overrides: Sequence[str]) -> Source:
         )
     registry.load_plugins(plugins_in(overrides))
     path = user_path(name)
-    is_run = (
-        path.is_file() or (path / checkpoints.FOLDER).is_dir() or (path / "config.yaml").exists()
-    )
-    if name in pretrained() and not is_run and not (path / MANIFEST).exists():
+    if name in scripted.EXPERIMENTS and not _holds_policy(path):
+        raise InputError(f"policy={name} is a set of rules, with no network. Only eval takes it.")
+    if name in pretrained() and not _holds_policy(path):
         path = pretrained()[name]
     if not path.exists():
         advice = suggest(name, pretrained())
         raise InputError(f"policy={name} is no folder, and no pretrained bundle. {advice}")
     if path.name in (MANIFEST, "policy.onnx"):
         raise InputError(f"policy={name} is part of a bundle. Name its folder: {path.parent}")
-    source = _from_checkpoint(name, path) if is_run else _from_bundle(name, path)
+    source = _from_checkpoint(name, path) if _is_run(path) else _from_bundle(name, path)
     composition.offer_stored(source.experiment.to_json())
     return source
 

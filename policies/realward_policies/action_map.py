@@ -55,6 +55,15 @@ class ActionMap(nn.Module):
             start += channel.size
         return commands, applied
 
+    def resting_action(self) -> Tensor:
+        """The action that commands the channels' defaults under a linear map, and otherwise 0."""
+        if self.squared or not all(channel.default for channel in self.channels):
+            return torch.zeros_like(self.centre)
+        default = torch.cat(
+            [torch.tensor(c.default).expand(c.shape).flatten() for c in self.channels]
+        )
+        return (default - self.centre) / self.scale
+
     def _gather(self, field: str, settings: ActionSettings) -> Tensor:
         parts = []
         for channel in self.channels:

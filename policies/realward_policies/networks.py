@@ -90,8 +90,7 @@ class Network(nn.Module):
 
     def __init__(self, settings: "ModelSettings", inputs: int, outputs: int, squash: bool) -> None:
         super().__init__()
-        self.normaliser = Normaliser(inputs)
-        self.layers = hidden_layers(inputs, settings.hidden, settings.activation)
+        self.normaliser, self.layers = settings.normaliser(inputs), settings.layers(inputs)
         self.hidden_size = settings.recurrent_size
         self.cell = nn.GRUCell(settings.hidden[-1], self.hidden_size) if self.hidden_size else None
         self.head = nn.Linear(self.hidden_size or settings.hidden[-1], outputs)
@@ -102,6 +101,10 @@ class Network(nn.Module):
 
     def forward(self, features: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """One step from unnormalised features: the action, and the next recurrent state."""
+        return self.propose(features, hidden)
+
+    def propose(self, features: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """Like `forward`, but it gives what a learner draws an action from, as `unroll` does."""
         return self._step(self.normaliser(features), hidden)
 
     def _step(self, normalised: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
@@ -164,6 +167,35 @@ class GaussianNetwork(Network):
         return super()._finish(code)[..., : self.outputs]
 
 
+class BetaNetwork(Network):
+    """It proposes both parameters of a Beta distribution per action, and acts by the mean.
+
+    The head sets the mode and the logarithm of the concentration. Both parameters stay above 1, as
+    with a softplus on each, but a narrow distribution needs no large weights.
+    """
+
+    MAX_LOG_CONCENTRATION = 10.0
+
+    def __init__(self, settings: "ModelSettings", inputs: int, outputs: int, squash: bool) -> None:
+        super().__init__(settings, inputs, 2 * outputs, squash=False)
+
+    @torch.no_grad()
+    def start_at(self, mode: Tensor, deviation: float) -> None:
+        concentration = torch.full_like(mode, max(1 / deviation**2 - 3, 0.5))
+        self.head.bias.copy_(torch.cat([mode.clamp(-0.9, 0.9).atanh(), concentration.log()]))
+
+    def forward(self, features: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        proposal, hidden = self.propose(features, hidden)
+        alpha, beta = proposal.chunk(2, dim=-1)
+        return (alpha - beta) / (alpha + beta), hidden
+
+    def _finish(self, code: Tensor) -> Tensor:
+        mode, sharpness = super()._finish(code).chunk(2, dim=-1)
+        half = 0.5 * sharpness.clamp(max=self.MAX_LOG_CONCENTRATION).exp()
+        lean = half * mode.tanh()
+        return torch.cat([1 + half + lean, 1 + half - lean], dim=-1)
+
+
 class SequenceNetwork(GaussianNetwork):
     """The layers give a GRU its first state. From there it runs on its own actions alone."""
 
@@ -187,6 +219,12 @@ class ModelSettings(Component):
     hidden: Widths
     activation: Activation
     recurrent_size: Annotated[int, Field(ge=0, le=8192)] = 0
+
+    def layers(self, inputs: int) -> nn.Sequential:
+        return hidden_layers(inputs, self.hidden, self.activation)
+
+    def normaliser(self, inputs: int) -> Normaliser:
+        return Normaliser(inputs)
 
     def build(self, inputs: int, outputs: int, squash: bool) -> Network:
         return Network(self, inputs, outputs, squash)

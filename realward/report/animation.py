@@ -30,10 +30,11 @@ def to_gif(animation: Animation) -> bytes:
 def _frame(animation: Animation, index: int) -> Image.Image:
     image = Image.new("RGB", (WIDTH * OVERSAMPLE, HEIGHT * OVERSAMPLE), "white")
     pen = ImageDraw.Draw(image)
+    right, up = np.eye(3)[:2] if animation.from_above else (_RIGHT, _UP)
 
     def draw(points: Array, colour: str, width: int) -> None:
         offsets = (points - animation.focus[index]) * image.width / animation.view_width
-        pixels = np.stack([offsets @ _RIGHT, -offsets @ _UP], axis=1) + np.array(image.size) / 2
+        pixels = np.stack([offsets @ right, -offsets @ up], axis=1) + np.array(image.size) / 2
         if np.isfinite(pixels).all():
             pen.line(pixels.clip(-1e4, 1e4).ravel().tolist(), colour, width * OVERSAMPLE)
 
@@ -43,6 +44,6 @@ def _frame(animation: Animation, index: int) -> Image.Image:
         draw(segment, colour, 2)
     image = image.reduce(OVERSAMPLE)
     caption = animation.captions[index] if animation.captions else ""
-    text = f"{index * animation.frame_seconds:5.1f} s   {caption}"
+    text = f"{index * animation.frame_seconds * animation.speed:5.1f} s   {caption}"
     ImageDraw.Draw(image).text((10, 8), text, "#222222", ImageFont.load_default(15))
     return image

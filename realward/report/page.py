@@ -39,8 +39,9 @@ def _to_png(plot: Plot) -> bytes:
     figure = Figure(figsize=(5.6, 3.2), layout="constrained")
     axes = figure.subplots()
     for series in plot.series:
-        style = "--" if series.dashed else "-"
-        axes.plot(series.x, series.y, style, label=series.label, linewidth=1.2)
+        style = series.marker or ("--" if series.dashed else "-")
+        colour = "#c4c9cf" if series.faint else None
+        axes.plot(series.x, series.y, style, label=series.label, linewidth=1.2, color=colour)
     axes.set(xlabel=plot.x_label, ylabel=plot.y_label)
     axes.grid(alpha=0.3)
     if plot.equal_axes:

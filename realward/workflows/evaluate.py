@@ -10,7 +10,7 @@ from realward import composition, folders, frequency_score, results, sources
 from realward.experiment import Episodes, Seed, Threads, seed_for, typed, use_machine
 from realward_hardware.bundle import Bundle
 from realward_policies.sequence import MAX_STEPS
-from realward_sim.interfaces import Component, Settings, SimSettings, TaskSettings
+from realward_sim.interfaces import Component, Controller, Settings, SimSettings, TaskSettings
 
 
 class EvalSettings(Settings):
@@ -37,19 +37,29 @@ class EvalSettings(Settings):
 
 
 def run(overrides: Sequence[str]) -> None:
-    source = sources.open_policy(overrides)
+    source = sources.open_any(overrides)
     settings = typed(EvalSettings, composition.compose("eval", overrides))
     device = use_machine(settings.device, settings.threads)
     task = settings.task.build(settings.robot, settings.sim, device)
-    controller = source.controller(task.spec, device, settings.sequence_length)
-    episodes = settings.episodes or source.experiment.eval_episodes
+
+    def controller_for(length: int | None) -> Controller:
+        if isinstance(source, sources.Source):
+            return source.controller(task.spec, device, length)
+        return source.controller(settings.robot, device, length)
+
+    controller = controller_for(settings.sequence_length)
+    episodes = (
+        settings.episodes
+        or getattr(task, "default_episodes", None)
+        or source.experiment.eval_episodes
+    )
     with folders.new_folder(settings.out, f"eval-{source.experiment.name}") as folder:
         seed = seed_for("evaluation", settings.seed)
         evaluation = task.evaluate(controller, episodes, seed)
         if settings.fas:
             curve = frequency_score.evaluate(
                 task,
-                lambda length: source.controller(task.spec, device, length),
+                controller_for,
                 episodes,
                 seed,
                 settings.fas_range,
@@ -60,9 +70,9 @@ def run(overrides: Sequence[str]) -> None:
                 plots=curve.plots + evaluation.plots,
                 notes=evaluation.notes + curve.notes,
             )
-        manifest = source.manifest
-        is_chunk_bundle = isinstance(source.content, Bundle) and manifest.chunk_steps
-        if is_chunk_bundle and (settings.fas or settings.sequence_length):
+        bundle = getattr(source, "content", None)
+        manifest = bundle.manifest if isinstance(bundle, Bundle) else None
+        if manifest and manifest.chunk_steps and (settings.fas or settings.sequence_length):
             evaluation.notes.append(
                 f"This bundle holds its last command after {manifest.chunk_steps} steps, and its "
                 f"memory takes {manifest.decision_steps} to have been played. Its run is exact at "

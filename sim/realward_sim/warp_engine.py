@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
@@ -25,6 +25,10 @@ FAST_FORWARD_ONLY = {
 }
 
 
+FIRST_WORLD = object()
+"""As a kernel's argument: the number of the first world in its share."""
+
+
 def warp_device(device: torch.device) -> Any:
     """Start Warp without its banner, and return its handle for a torch device."""
     _start_warp()
@@ -37,6 +41,17 @@ def _start_warp() -> None:
     # Warp's native library warns of a missing CUDA driver, which is no news on a laptop.
     with contextlib.nullcontext() if torch.cuda.is_available() else native_output_hidden():
         wp.init()
+
+
+def filled(struct: Any, values: Mapping[str, Any]) -> Any:
+    """A Warp struct with each member taken from `values`. A tuple becomes a vector."""
+    instance = struct()
+    for name in struct.vars:
+        value = values[name]
+        if isinstance(value, tuple):
+            value = wp.types.vector(len(value), float)(*value)
+        setattr(instance, name, value)
+    return instance
 
 
 class Records:
@@ -84,16 +99,21 @@ class WorldKernel:
 
     Warp runs a CPU kernel on one core but releases the interpreter lock, so the worlds are split
     among torch's thread count. A kernel therefore sees only its own share of each tensor or
-    `Records`, and must not use `wp.tid()` as a world's identity.
+    `Records`, and must not use `wp.tid()` as a world's identity. Warp arrays are passed whole.
     """
 
     def __init__(
-        self, kernel: Any, worlds: int, device: torch.device, arguments: Sequence[Any]
+        self,
+        kernel: Any,
+        worlds: int,
+        device: torch.device,
+        arguments: Sequence[Any],
+        least_share: int = MIN_WORLDS_PER_THREAD,
     ) -> None:
         self._device = device
         self._arguments = arguments  # keeps the memory alive
         threads = torch.get_num_threads() if device.type == "cpu" else 1
-        shares = max(1, min(threads, worlds // MIN_WORLDS_PER_THREAD))
+        shares = max(1, min(threads, worlds // least_share))
         self._launches = [
             wp.launch(
                 kernel,
@@ -120,6 +140,8 @@ class WorldKernel:
 
 
 def _share(argument: Any, parameter_type: Any, start: int, stop: int) -> Any:
+    if argument is FIRST_WORLD:
+        return start
     if isinstance(argument, Records):
         return argument.rows(start, stop)
     if isinstance(argument, torch.Tensor):

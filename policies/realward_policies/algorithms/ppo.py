@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
@@ -11,9 +11,19 @@ from torch import Tensor, nn
 
 from realward_hardware.errors import InputError
 from realward_policies.algorithms.constraints import ConstraintSettings, ConstraintTerminations
+from realward_policies.algorithms.exploration import Gaussian, exploration_for
 from realward_policies.algorithms.interaction import Interaction
 from realward_policies.algorithms.learner import AlgoSettings, Fraction, Learner, LearningRate
-from realward_policies.networks import Activation, Normaliser, Widths, hidden_layers
+from realward_policies.networks import (
+    Activation,
+    BetaNetwork,
+    ModelSettings,
+    Normaliser,
+    Widths,
+    hidden_layers,
+)
+from realward_policies.policy import FeatureSettings, Policy
+from realward_sim.interfaces import EnvSpec
 
 MAX_ROLLOUT_SAMPLES = 2**24
 VALUE_SCALE_RATE = 0.2  # per iteration
@@ -35,6 +45,7 @@ class PPOSettings(AlgoSettings):
     critic_hidden: Widths
     critic_activation: Activation
     cat: ConstraintSettings
+    distribution: Literal["gaussian", "beta"] = "gaussian"
 
     @model_validator(mode="after")
     def _batches_fit(self) -> Self:
@@ -45,6 +56,14 @@ class PPOSettings(AlgoSettings):
                 f"minibatches ({self.minibatches}), and at most {MAX_ROLLOUT_SAMPLES:,}"
             )
         return self
+
+    def make_policy(self, spec: EnvSpec, features: FeatureSettings, model: ModelSettings) -> Policy:
+        if self.distribution == "gaussian":
+            return super().make_policy(spec, features, model)
+        policy = Policy(spec, features, model, squash=False, network=BetaNetwork)
+        assert isinstance(policy.network, BetaNetwork)
+        policy.network.start_at(policy.action_map.resting_action(), self.initial_std)
+        return policy
 
     def build(self, interaction: Interaction, seed: int) -> "PPO":
         return PPO(self, interaction, seed)
@@ -129,8 +148,7 @@ class Companion(nn.Module):
 
     def log_probability(self, action: Tensor, mean: Tensor) -> Tensor:
         """Of a Gaussian, less the constant that cancels in every ratio."""
-        distance = ((action - mean) * (-self.log_std).exp()).square().sum(dim=-1)
-        return -0.5 * distance - self.log_std.sum()
+        return Gaussian(self.log_std).log_probability(action, mean)
 
 
 class PPO(Learner):
@@ -146,6 +164,7 @@ class PPO(Learner):
             raise InputError("algo.cat.enabled=true needs constraints, and task.limits has none.")
         self.terminations = ConstraintTerminations(settings.cat, self.device)
         self.companion = Companion(settings, interaction).to(self.device)
+        self.exploration = exploration_for(self.network, self.companion.log_std)
         self._actor_weights = [*self.network.parameters(), self.companion.log_std]
         self._critic_weights = list(self.companion.critic.parameters())
         self.optimiser = torch.optim.Adam(
@@ -174,8 +193,8 @@ class PPO(Learner):
         first_hidden, rows, finals = companion.hidden, [], []
         for _ in range(self.settings.rollout_steps):
             inputs = interaction.actor_input, interaction.critic_input
-            mean, hidden = self.network(inputs[0], companion.hidden)
-            action = mean + companion.log_std.exp() * self.noise_like(mean)
+            proposal, hidden = self.network.propose(inputs[0], companion.hidden)
+            action = self.exploration.sample(proposal, self.random)
             outcome = interaction.advance(action)
             companion.hidden = hidden.masked_fill(outcome.ended[:, None], 0.0)
             step = outcome.step
@@ -185,9 +204,9 @@ class PPO(Learner):
                 spared = 1 - self.terminations.chance(step.constraints, progress)
                 # Never negative, or ending the episode would be a gain.
                 reward, survival = (reward * spared).clamp(min=0), survival * spared
-            rows.append((*inputs, mean, action, reward, survival, flags))
+            rows.append((*inputs, proposal, action, reward, survival, flags))
             finals.append(interaction.keep_final(outcome))
-        actor_input, critic_input, mean, action, reward, survival, flags = map(
+        actor_input, critic_input, proposal, action, reward, survival, flags = map(
             torch.stack, zip(*rows, strict=True)
         )
         _, truncated, invalid = flags.unbind(dim=-1)
@@ -209,13 +228,13 @@ class PPO(Learner):
             self.settings.discount,
             self.settings.gae_lambda,
         )
-        action, mean = (x.masked_fill(invalid[..., None], 0.0) for x in (action, mean))
+        action = action.masked_fill(invalid[..., None], 0.0)
         return Rollout(
             first_hidden,
             actor_input,
             critic_input,
             action,
-            companion.log_probability(action, mean),
+            self.exploration.log_probability(action, proposal).masked_fill(invalid, 0.0),
             ended,
             ~invalid,
             advantage,
@@ -242,11 +261,11 @@ class PPO(Learner):
         for hidden, batch in self._minibatches(columns, rollout.hidden):
             actor_input, critic_input, action, before, advantage, target, valid, ended = batch
             weight = valid / valid.sum().clamp(min=1)
-            means = self.network.unroll(actor_input, hidden, ended)
-            log_ratio = (companion.log_probability(action, means) - before) * valid
+            proposal = self.network.unroll(actor_input, hidden, ended)
+            log_ratio = (self.exploration.log_probability(action, proposal) - before) * valid
             gain = (weight * clipped_objective(log_ratio, advantage, settings.clip)).sum()
             value_loss = (weight * (companion.critic(critic_input)[..., 0] - target).square()).sum()
-            entropy = companion.log_std.sum()
+            entropy = self.exploration.entropy(proposal, weight)
             self.optimiser.zero_grad()
             (value_loss - gain - settings.entropy_weight * entropy).backward()
             for weights in (self._actor_weights, self._critic_weights):
@@ -256,7 +275,7 @@ class PPO(Learner):
                 divergence = (weight * (log_ratio.exp() - 1 - log_ratio)).sum()
                 figures.append(torch.stack([value_loss, divergence]))
         value_error, kl = torch.stack(figures).mean(dim=0).tolist()
-        std = companion.log_std.exp().mean().item()
+        std = self.exploration.spread(proposal).item()
         return {"ppo/value_loss": value_error, "ppo/kl": kl, "ppo/action_std": std}
 
     def _minibatches(

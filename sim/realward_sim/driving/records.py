@@ -51,3 +51,5 @@ class Drive:
     frames: list[tuple[Array, Array]] = field(default_factory=list)
     hazards: dict[str, int] = field(default_factory=dict)  # how many of each were sprung
     vehicles_nearby: float = 0.0  # the mean count within task.traffic_radius
+    traffic_collisions: int = 0  # between two of them
+    traffic_metres: float = 0.0  # that they drove, if their collisions were counted

@@ -105,6 +105,7 @@ class Env(ABC):
     has_final_observation: bool = True
     can_save_state: bool = True
     has_constraints: bool = False  # whether steps carry `constraints`
+    invalid_means_nan: bool = True  # else the engine was away, and sets its own limit on that
 
     @abstractmethod
     def reset(self) -> Tensors:

@@ -11,6 +11,8 @@ class Series:
     x: Array
     y: Array
     dashed: bool = False
+    marker: str = ""  # a Matplotlib marker, drawn at each point in place of a line
+    faint: bool = False  # a backdrop, such as a map
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Animation:
     view_width: float  # m across the picture
     scenery: list[Array] = field(default_factory=list)  # fixed polylines, each (points, 3)
     captions: list[str] = field(default_factory=list)  # none, or one per frame
+    from_above: bool = False  # straight down, with y up
+    speed: float = 1.0  # simulated seconds per second of film
 
 
 @dataclass(frozen=True)
@@ -43,3 +47,4 @@ class Evaluation:
     animation: Animation | None = None
     failures: list[str] = field(default_factory=list)  # reasons for which a check did not pass
     notes: list[str] = field(default_factory=list)  # how to read the figures
+    files: dict[str, bytes] = field(default_factory=dict)  # more for the output folder, by name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from realward_sim.interfaces.env import Env, EnvSpec, Tensors
@@ -28,7 +29,8 @@ class Controller(Protocol):
 
 class Task(Protocol):
     """It may also have `make_scoring_env`, for which see `scoring_env`, and `return_range`: the
-    returns that count as 0 and as 1 in the Frequency-Averaged Score."""
+    returns that count as 0 and as 1 in the Frequency-Averaged Score. With
+    `default_episodes` it says how many `eval` scores unless told."""
 
     @property
     def spec(self) -> EnvSpec: ...
@@ -38,6 +40,12 @@ class Task(Protocol):
 
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         """Score a policy in closed loop, in worlds drawn from `seed`."""
+
+
+def offer_folder(task: Task, folder: Path) -> None:
+    """A task whose evaluation is slow has an `output_folder`, in which to write as it goes."""
+    if hasattr(task, "output_folder"):
+        task.output_folder = folder
 
 
 def scoring_env(task: Task, num_envs: int, seed: int) -> Env:

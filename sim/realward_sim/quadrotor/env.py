@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import warp as wp
 
 from realward_hardware.channels import Channel
 from realward_sim.interfaces import Env, EnvSpec, StateTree, Step, Tensors
@@ -14,7 +13,7 @@ from realward_sim.quadrotor import kernels
 from realward_sim.quadrotor.episodes import Draws, Path, World
 from realward_sim.quadrotor.flow_deck import FlowDeckErrors
 from realward_sim.quadrotor.settings import Flight, QuadrotorSettings
-from realward_sim.warp_engine import Records, WorldKernel, warp_device
+from realward_sim.warp_engine import Records, WorldKernel, filled, warp_device
 
 SIMULATOR_ONLY = (
     Channel("true_position", (3,), "m"),
@@ -175,16 +174,6 @@ def _kernel_settings(
         "short_episode_share": flight.short_episodes.share,
         "max_error": flight.max_error,
         "use_fixed_path": int(path is not None),
-        "fixed_path": _filled(Path, path) if path else Path(),
+        "fixed_path": filled(Path, path) if path else Path(),
     }
-    return _filled(Draws, values), _filled(kernels.Rules, values)
-
-
-def _filled(struct: Any, values: Mapping[str, Any]) -> Any:
-    instance = struct()
-    for name in struct.vars:
-        value = values[name]
-        if isinstance(value, tuple):
-            value = wp.types.vector(len(value), float)(*value)
-        setattr(instance, name, value)
-    return instance
+    return filled(Draws, values), filled(kernels.Rules, values)

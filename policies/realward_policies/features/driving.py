@@ -1,0 +1,88 @@
+"""Feature terms for a car's road and signals."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat
+from torch import Tensor
+
+from realward_hardware.errors import InputError
+from realward_hardware.robots.car import ROUTE_POINTS, ROUTE_SPACING
+from realward_policies.features.term import Inputs, Term, feature_term
+from realward_sim.interfaces import EnvSpec
+
+MOST_BRAKING = 10.0  # m/s², where features of the braking needed level off
+
+
+def braking_needed(speed_squared: Tensor, room: Tensor) -> Tensor:
+    return (speed_squared / (2 * room.clamp(min=0.3))).clamp(0, MOST_BRAKING)
+
+
+@feature_term("route_shape")
+class RouteShape(Term):
+    """The car's offset, and for each of `metres` ahead the route's heading and the arc to it."""
+
+    chosen: Tensor
+
+    def __init__(
+        self, spec: EnvSpec, *, metres: Annotated[list[NonNegativeInt], Field(min_length=1)]
+    ) -> None:
+        super().__init__(spec)
+        self.read("route")
+        if any(m % ROUTE_SPACING or m >= ROUTE_SPACING * ROUTE_POINTS for m in metres):
+            last = ROUTE_SPACING * (ROUTE_POINTS - 1)
+            raise InputError(f"the route has a point every {ROUTE_SPACING:g} m, up to {last:g} m.")
+        chosen = torch.tensor([round(m / ROUTE_SPACING) for m in metres])
+        self.register_buffer("chosen", chosen, persistent=False)
+
+    def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
+        route = inputs["route"]
+        points = route.index_select(1, self.chosen)
+        x, y, heading = points[..., 0], points[..., 1], points[..., 2]
+        curvature = 2 * y / (x * x + y * y + 8)
+        here = [route[:, 0, 1:2].clamp(-3, 3), route[:, 0, 3:4], route[:, 0, 5:6], route[:, 5, 5:6]]
+        return torch.cat([*here, curvature, heading.sin()], dim=1), memory
+
+
+@feature_term("speed_margin")
+class SpeedMargin(Term):
+    """How far the car is below the speeds that the limits, and the bends, ahead allow."""
+
+    shed: Tensor
+
+    def __init__(self, spec: EnvSpec, *, cornering: PositiveFloat, braking: PositiveFloat) -> None:
+        super().__init__(spec)
+        self.read("route")
+        self.read("speed")
+        self.cornering = cornering
+        shed = 2 * braking * ROUTE_SPACING * torch.arange(ROUTE_POINTS - 1)
+        self.register_buffer("shed", shed, persistent=False)
+
+    def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
+        heading, limit = inputs["route"][..., 2], inputs["route"][:, :-1, 4]
+        curvature = (heading[:, 1:] - heading[:, :-1]).sin().abs() / ROUTE_SPACING
+        squares = torch.stack([limit * limit, self.cornering / curvature.clamp(min=2e-3)], dim=1)
+        margins = (squares + self.shed).amin(dim=2).sqrt() - inputs["speed"]
+        return torch.cat([margins.clamp(-10, 15), (margins / 2).tanh()], dim=1), memory
+
+
+@feature_term("stop_lines")
+class StopLines(Term):
+    """For green, yellow, red and stop signs: how near one is, and how hard stopping would be."""
+
+    def __init__(self, spec: EnvSpec, *, nose: PositiveFloat) -> None:
+        super().__init__(spec)
+        self.read("signals")
+        self.read("speed")
+        self.nose = nose
+
+    def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
+        signals, speed = inputs["signals"], inputs["speed"]
+        room = signals[..., 0] - self.nose
+        measures = [
+            15 / (15 + room.clamp(min=0)),
+            ((5 - room) / 10).clamp(min=0),
+            braking_needed(speed * speed, room).sqrt(),
+        ]
+        each = torch.stack(measures, dim=2)[..., None] * signals[:, :, None, 1:]
+        return each.amax(dim=1).flatten(1), memory

@@ -1,0 +1,178 @@
+"""The way ahead of an actor: the car's route, or any other vehicle's own walk through the lanes."""
+
+import warp as wp
+
+from realward_hardware.roads.road_map import GREEN, NONE, RED, STOP, YELLOW
+from realward_sim.driving.geometry import in_frame, scramble
+from realward_sim.driving.state import FAR, Actor, Sim, World
+
+wp.set_module_options({"enable_backward": False})
+
+MAX_HOPS = 12  # lanes looked through
+
+
+@wp.struct
+class Spot:
+    position: wp.vec2
+    direction: wp.vec2
+    z: float
+    point: int
+
+
+@wp.func
+def next_lane(sim: wp.ref[Sim], lane: int, serial: int) -> int:
+    """Each vehicle always makes the same choice at a fork, so its path needs no memory."""
+    choices = sim.lanes[lane].successors
+    count = choices[1] - choices[0]
+    if count == 0:
+        return NONE
+    if count == 1:
+        return sim.successors[choices[0]]
+    return sim.successors[choices[0] + scramble(serial, lane) % count]
+
+
+@wp.func
+def point_at(sim: wp.ref[Sim], lane: int, along: float) -> int:
+    first = sim.lanes[lane].first
+    last = sim.lanes[lane].last
+    return wp.clamp(first + int(along / sim.lanes[lane].spacing + 0.5), first, last)
+
+
+@wp.func
+def along_at(sim: wp.ref[Sim], point: int) -> float:
+    lane = sim.points[point].lane
+    return float(point - sim.lanes[lane].first) * sim.lanes[lane].spacing
+
+
+@wp.func
+def on_lanes(sim: wp.ref[Sim], start: int, distance: float, serial: int) -> Spot:
+    """`distance` from the start of a lane. Past a dead end, it runs straight on."""
+    lane, along = int(start), float(distance)
+    while along > sim.lanes[lane].length:
+        following = next_lane(sim, lane, serial)
+        if following == NONE:
+            break
+        along = along - sim.lanes[lane].length
+        lane = following
+    spot = Spot()
+    spot.point = point_at(sim, lane, along)
+    rest = along - float(spot.point - sim.lanes[lane].first) * sim.lanes[lane].spacing
+    spot.direction = sim.points[spot.point].direction
+    spot.z = sim.points[spot.point].z
+    spot.position = sim.points[spot.point].position + rest * spot.direction
+    return spot
+
+
+@wp.func
+def on_route(sim: wp.ref[Sim], route: int, distance: float) -> Spot:
+    """Its `point` is that of the waypoint before it. Past the end, it runs straight on."""
+    first = sim.routes[route].first
+    length = sim.routes[route].length
+    inside = wp.clamp(distance, 0.0, length)
+    whole = wp.min(wp.floor(inside), length - 1.0)
+    i, share = first + int(whole), inside - whole
+    spot = Spot()
+    spot.point = sim.waypoints[i].point
+    spot.z = sim.waypoints[i].z
+    blend = wp.lerp(sim.waypoints[i].direction, sim.waypoints[i + 1].direction, share)
+    spot.direction = wp.normalize(blend)
+    between = wp.lerp(sim.waypoints[i].position, sim.waypoints[i + 1].position, share)
+    spot.position = between + (distance - inside) * spot.direction
+    return spot
+
+
+@wp.func
+def ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], distance: float) -> Spot:
+    if me.slot == 0:
+        return on_route(sim, world.route, world.progress + distance)
+    return on_lanes(sim, me.lane, me.along + distance, me.serial)
+
+
+@wp.func
+def follow_lane(sim: wp.ref[Sim], me: wp.ref[Actor], moved: float) -> None:
+    """Find a vehicle on its lanes again, after it has moved about so far."""
+    spot = on_lanes(sim, me.lane, me.along + moved, me.serial)
+    relative = in_frame(spot.direction, me.position - sim.points[spot.point].position)
+    me.lane = sim.points[spot.point].lane
+    me.z = spot.z
+    me.along = along_at(sim, spot.point) + relative[0]
+    me.offset = relative[1]
+
+
+@wp.func
+def follow_route(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) -> float:
+    """Find the car on its route, from 2 m behind to 8 m ahead of where it was. Gives how far off."""
+    first = sim.routes[world.route].first
+    length = sim.routes[world.route].length
+    was, best, least = int(world.progress), int(0), float(FAR)
+    for i in range(wp.max(was - 2, 0), wp.min(was + 8, int(length)) + 1):
+        squared = wp.length_sq(sim.waypoints[first + i].position - car.position)
+        if squared < least:
+            best = i
+            least = squared
+    nearest = sim.waypoints[first + best]
+    relative = in_frame(nearest.direction, car.position - nearest.position)
+    along = wp.clamp(relative[0], -1.0, 1.0)
+    world.progress = wp.clamp(float(best) + along, 0.0, length)
+    car.offset = relative[1]
+    car.lane = sim.points[nearest.point].lane
+    car.along = along_at(sim, nearest.point) + along
+    car.way = nearest.way
+    car.way_along = world.progress - nearest.way_entry
+    if sim.options.own_traffic:
+        car.z = nearest.z
+    return wp.sqrt(least)
+
+
+@wp.func
+def stop_line(
+    sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], after: float, reach: float
+) -> tuple[int, float]:
+    """The signal of the first stop line more than `after` ahead, and how far it is."""
+    signal, distance = int(NONE), float(FAR)
+    if me.slot == 0:
+        route = sim.routes[world.route]
+        since = route.first + int(wp.clamp(world.progress + after, 0.0, route.length))
+        for i in range(sim.waypoints[since].stop, route.stops[1]):
+            if sim.stops[i].distance - world.progress > after:
+                signal = sim.stops[i].signal
+                distance = sim.stops[i].distance - world.progress
+                break
+    else:
+        lane, start = int(me.lane), float(-me.along)  # start: how far ahead the lane begins
+        for _ in range(MAX_HOPS):
+            stop = int(sim.points[point_at(sim, lane, after - start)].next_stop)
+            if stop != NONE and start + along_at(sim, stop) <= after:
+                passed = stop
+                stop = NONE
+                if passed < sim.lanes[lane].last:
+                    stop = sim.points[passed + 1].next_stop
+            if stop != NONE:
+                signal = sim.points[stop].signal
+                distance = start + along_at(sim, stop)
+                break
+            start, lane = start + sim.lanes[lane].length, next_lane(sim, lane, me.serial)
+            if lane == NONE or start > reach:
+                break
+    return wp.where(distance <= reach, signal, NONE), distance
+
+
+@wp.func
+def phase_of(sim: wp.ref[Sim], world: wp.ref[World], signal: int) -> float:
+    """Seconds into a light's cycle. Each group's clock starts anywhere in each episode."""
+    share = float(scramble(world.episode_seed, sim.signals[signal].group) % 4096) / 4096.0
+    cycle = sim.signals[signal].cycle
+    return wp.mod(world.seconds + share * cycle, cycle)
+
+
+@wp.func
+def shown(sim: wp.ref[Sim], world: wp.ref[World], signal: int) -> int:
+    light = sim.signals[signal]
+    if not light.is_light:
+        return STOP
+    if not sim.options.own_traffic:
+        return sim.lights[world.index, light.index]
+    phase = phase_of(sim, world, signal)
+    if phase < light.green_from or phase >= light.red_from:
+        return RED
+    return wp.where(phase < light.yellow_from, GREEN, YELLOW)

@@ -1,0 +1,97 @@
+"""What can be set for the car and the driving task. The values are explained in `configs/`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NegativeFloat,
+    NonNegativeFloat,
+    PositiveFloat,
+    model_validator,
+)
+
+from realward_hardware.robots import Robot
+from realward_hardware.robots.car import ACTOR_FOCUS, ACTOR_RANGE, car
+from realward_sim.interfaces import Component, Range, Settings
+
+SIGHT = ACTOR_FOCUS + ACTOR_RANGE  # m: the car sees no actor beyond this
+MAX_ACTORS = 2000  # of each kind, in a world
+
+
+class CarSettings(Component):
+    name: str
+    length: Annotated[float, Field(gt=0, le=8)]
+    width: Annotated[float, Field(gt=0, le=3)]
+    acceleration: tuple[NegativeFloat, PositiveFloat]
+    steering_limit: Annotated[float, Field(gt=0, le=1.2)]
+    wheelbase: Range[PositiveFloat]
+    acceleration_lag: Range[NonNegativeFloat]
+    steering_lag: Range[NonNegativeFloat]
+    acceleration_gain: Range[PositiveFloat]
+    steering_gain: Range[Annotated[float, Field(gt=0, le=1.25)]]
+    steering_offset: Range[Annotated[float, Field(ge=-0.05, le=0.05)]]
+    understeer: Range[NonNegativeFloat]
+    grip: Range[PositiveFloat]
+    delay: Range[NonNegativeFloat]
+
+    def describe(self) -> Robot:
+        return car(self.name, self.acceleration, self.steering_limit)
+
+
+class Hazards(Settings):
+    cut_in: PositiveFloat | None
+    hard_brake: PositiveFloat | None
+    red_light_runner: PositiveFloat | None
+    crossing_pedestrian: PositiveFloat | None
+
+
+class Noise(Settings):
+    speed: NonNegativeFloat
+    actor_position: NonNegativeFloat
+    actor_velocity: NonNegativeFloat
+    actor_size: Annotated[float, Field(ge=0, le=0.4)]
+
+
+class Raster(Settings):
+    pixels: Annotated[int, Field(ge=16, le=512)]  # along each side
+    pixels_per_metre: Annotated[float, Field(ge=0.5, le=10)]
+    behind: Annotated[float, Field(ge=0, le=1)]  # the share of the picture behind the car
+
+
+class Reward(Settings):
+    terminal_penalty: NonNegativeFloat
+    penalty_seconds: PositiveFloat
+    overspeed: PositiveFloat
+    max_deviation: Annotated[float, Field(gt=0, le=30)]
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, float) else value  # Hydra reads 2.1 as a number
+
+
+class Driving(Settings):
+    rate_hz: Annotated[float, Field(ge=5, le=100)]
+    map: str | None
+    routes: str | None
+    rules: Annotated[Literal["1.0", "2.0", "2.1", "longest6"], BeforeValidator(_as_text)]
+    towns: Annotated[int, Field(ge=1, le=1000)]
+    routes_per_town: Annotated[int, Field(ge=1, le=10_000)]
+    route_length: Annotated[float, Field(ge=20, le=20_000)]
+    vehicles: Annotated[int, Field(ge=0, le=MAX_ACTORS)]
+    pedestrians: Annotated[int, Field(ge=0, le=MAX_ACTORS)]
+    traffic_radius: Annotated[float, Field(ge=SIGHT + 20, le=2000)]
+    hazards: Hazards
+    noise: Noise
+    raster: Raster | None
+    episode_seconds: Annotated[float, Field(gt=0, le=100_000)]
+    reward: Reward
+
+    @model_validator(mode="after")
+    def _routes_fit_in_memory(self) -> Self:
+        if (metres := self.towns * self.routes_per_town * self.route_length) > 2e7:
+            raise ValueError(
+                f"towns * routes_per_town * route_length is {metres / 1000:,.0f} km, and the "
+                "limit is 20,000 km"
+            )
+        return self

@@ -1,0 +1,136 @@
+"""One world of the simulator, around a car that another simulator moves."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from realward_hardware.channels import Array
+from realward_hardware.errors import CheckError
+from realward_hardware.robots.car import Body
+from realward_sim.driving import state
+from realward_sim.driving.atlas import directions
+from realward_sim.driving.logbook import Logbook
+from realward_sim.driving.records import Drive, Trip
+from realward_sim.driving.settings import CarSettings, Driving
+from realward_sim.driving.worlds import Worlds
+from realward_sim.interfaces import Step, Tensors
+
+MAX_OTHERS = 128  # the nearest are kept
+COLLISIONS = state.HIT_VEHICLE | state.HIT_PEDESTRIAN | state.HIT_LAYOUT
+
+
+class Shadow:
+    """It gives the channels, the reward and the refereeing of training.
+
+    With `own_traffic` it drives the traffic, the hazards and the lights around the car. Without,
+    it is told the other actors, the lights and the collisions. It drives its trip once.
+    """
+
+    def __init__(
+        self,
+        trip: Trip,
+        car: CarSettings,
+        driving: Driving,
+        seed: int,
+        *,
+        own_traffic: bool,
+        scoring: bool = True,
+    ) -> None:
+        self._own_traffic = own_traffic
+        self.worlds = Worlds(
+            [trip],
+            car,
+            driving,
+            1,
+            seed,
+            torch.device("cpu"),
+            scoring=scoring,
+            own_traffic=own_traffic,
+            others=None if own_traffic else MAX_OTHERS,
+        )
+        words = self.worlds.memory()["actors"].numpy()
+        self._actors = words.view(state.Actor.numpy_dtype())[:, 0]
+        self._actors["driver"][: 1 if own_traffic else None] = state.OUTSIDE
+        self._origin = self.worlds.atlas.origins[0]
+        self._logbook = Logbook(self.worlds)
+
+    @property
+    def finished(self) -> bool:
+        return not self._logbook.running[0]
+
+    @property
+    def drive(self) -> Drive:
+        return self._logbook.drives[0]
+
+    @property
+    def car_must_stop(self) -> bool:
+        """It has just collided. There is no contact physics, so stopping it is up to the caller."""
+        return self._own_traffic and bool(self.worlds.events[0] & COLLISIONS)
+
+    def begin(self, ego: Body, others: Sequence[Body] = (), lights: Array | None = None) -> Tensors:
+        self._place(ego, others, lights)
+        return self.worlds.reset()
+
+    def advance(
+        self,
+        ego: Body,
+        others: Sequence[Body] = (),
+        lights: Array | None = None,
+        collisions: Sequence[tuple[str, int]] = (),
+    ) -> Step:
+        """One control period later. `collisions` are the leaderboard's kind and the actor's id."""
+        self._place(ego, others, lights)
+        self.worlds.events[0] = sum({1 << state.EVENTS.index(kind) for kind, _ in collisions})
+        step, was_running = self.worlds.step(restart=False), not self.finished
+        infractions = self.drive.record.infractions
+        before = len(infractions)
+        self._logbook.note()
+        if collisions and was_running:  # the kernel knows only that each kind happened
+            infractions[before:] = [
+                dataclasses.replace(event, actor=actor)
+                for event in infractions[before:]
+                for actor in dict.fromkeys(a for kind, a in collisions if kind == event.kind) or [0]
+            ]
+        return step
+
+    def bodies(self) -> list[Body]:
+        """All but the car."""
+        return [
+            Body(
+                *(actor["position"] + self._origin).tolist(),
+                float(actor["z"]),
+                float(np.arctan2(*actor["direction"][::-1])),
+                *actor["velocity"].tolist(),
+                *(2 * actor["half"]).tolist(),
+                yaw_rate=float(actor["yaw_rate"]),
+                is_pedestrian=bool(actor["kind"] == state.PEDESTRIAN),
+            )  # type: ignore[misc]
+            for actor in self._actors[1:]
+            if actor["kind"] != state.ABSENT
+        ]
+
+    def lights(self) -> Array:
+        return self.worlds.showing(0)
+
+    def _place(self, ego: Body, others: Sequence[Body], lights: Array | None) -> None:
+        bodies = [ego]
+        if not self._own_traffic:
+            signals = len(self.drive.trip.road_map.signals)
+            if len(lights if lights is not None else ()) != signals:
+                raise ValueError(f"lights should say what each of {signals} signals shows")
+            self.worlds.lights[0, :signals] = torch.as_tensor(lights if signals else [])
+            nearest = sorted(others, key=lambda body: np.hypot(body.x - ego.x, body.y - ego.y))
+            bodies += nearest[:MAX_OTHERS]
+            self._actors["kind"][len(bodies) :] = state.ABSENT
+        table = np.array([list(vars(body).values()) for body in bodies], float)
+        if not np.isfinite(table[1:]).all():
+            raise CheckError("The other simulator gave an actor that is not finite.")
+        x, y, z, heading, vx, vy, length, width, yaw_rate, is_pedestrian = table.T
+        rows = self._actors[: len(bodies)]
+        rows["kind"] = np.where(is_pedestrian, state.PEDESTRIAN, state.VEHICLE)
+        rows["position"], rows["z"] = np.c_[x, y] - self._origin, z
+        rows["direction"], rows["velocity"] = directions(heading), np.c_[vx, vy]
+        rows["speed"] = np.maximum(vx * np.cos(heading) + vy * np.sin(heading), 0)
+        rows["half"], rows["yaw_rate"] = np.c_[length, width] / 2, yaw_rate

@@ -1,0 +1,99 @@
+"""Following routes through towns, and how a driving policy is scored."""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+
+from realward_hardware.errors import CheckError, InputError
+from realward_sim.driving.env import DrivingEnv, driving_spec
+from realward_sim.driving.handover import joined
+from realward_sim.driving.logbook import Logbook
+from realward_sim.driving.records import Drive, Trip
+from realward_sim.driving.settings import CarSettings, Driving
+from realward_sim.driving.summary import summarise
+from realward_sim.driving.trips import Trips
+from realward_sim.driving.worlds import Worlds
+from realward_sim.interfaces import (
+    Component,
+    Controller,
+    EnvSpec,
+    Evaluation,
+    SimSettings,
+    Task,
+    TaskSettings,
+)
+
+MAX_SCORED_METRES = 5e6
+
+
+class DrivingTaskSettings(TaskSettings, Driving):
+    def build(self, robot: Component, sim: SimSettings, device: torch.device) -> Task:
+        if not isinstance(robot, CarSettings):
+            raise InputError(f"The driving task cannot drive a {robot.kind}. Use robot=car.")
+        if robot.delay[1] * self.rate_hz > 1 + 1e-9:
+            raise InputError(
+                f"robot.delay reaches {robot.delay[1]:g} s, which is more than one step at "
+                f"task.rate_hz={self.rate_hz:g}. Move the rest into the lags."
+            )
+        if sim.kind == "carla":
+            from realward_sim.carla.task import CarlaTask
+
+            return CarlaTask(self, robot, sim, device)
+        if sim.kind not in ("auto", "warp"):
+            raise InputError(f"The driving task does not run on sim={sim.kind}. Use warp or carla.")
+        return DrivingTask(self, robot, device)
+
+
+class DrivingTask:
+    def __init__(self, driving: Driving, car: CarSettings, device: torch.device) -> None:
+        self.driving, self.car, self.device = driving, car, device
+
+    @property
+    def spec(self) -> EnvSpec:
+        return driving_spec(self.car, self.driving)
+
+    @functools.cached_property
+    def trips(self) -> Trips:
+        return Trips(self.driving)
+
+    @property
+    def default_episodes(self) -> int | None:
+        return len(self.trips.listed) or None
+
+    def make_env(self, num_envs: int, seed: int) -> DrivingEnv:
+        trips = self.trips.for_training(seed, num_envs)
+        return DrivingEnv(trips, self.car, self.driving, num_envs, seed, self.device)
+
+    def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
+        lengths = [trip.route.length for trip in self.trips.listed] or [self.driving.route_length]
+        if episodes * sum(lengths) / len(lengths) > MAX_SCORED_METRES:
+            raise InputError(
+                f"{episodes:,} such routes are more than the limit of "
+                f"{MAX_SCORED_METRES / 1000:,.0f} km for one evaluation. Lower episodes."
+            )
+        drives = self.drive(self.trips.for_scoring(episodes, seed), controller, seed)
+        notes = ["These scores are from Realward's simulator. They are not CARLA scores."]
+        if self.trips.scenarios:
+            notes.append(
+                f"The route file's {self.trips.scenarios} scenarios were skipped. The hazards "
+                "are those of task.hazards."
+            )
+        evaluation = summarise(drives, self.driving, notes)
+        if self.driving.routes is not None:
+            evaluation.metrics["routes_skipped"] = self.trips.skipped
+        return evaluation
+
+    def drive(self, trips: Sequence[Trip], controller: Controller, seed: int) -> list[Drive]:
+        """Each trip once, in a world of its own."""
+        worlds = Worlds(trips, self.car, self.driving, len(trips), seed, self.device, scoring=True)
+        logbook, observation = Logbook(worlds), worlds.reset()
+        controller.start(len(trips))
+        while logbook.running.any():
+            worlds.commands[:, 0] = joined(controller.act(observation))
+            step = worlds.step(restart=False)
+            if step.invalid.any():
+                name = trips[int(step.invalid.int().argmax())].name
+                raise CheckError(f"On route {name} the policy gave a command that is not finite.")
+            logbook.note()
+        return logbook.drives

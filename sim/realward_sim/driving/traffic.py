@@ -1,0 +1,199 @@
+"""Rule-based drivers: the Intelligent Driver Model (Treiber et al., 2000), and pure pursuit."""
+
+import warp as wp
+
+from realward_hardware.roads.road_map import NONE
+from realward_sim.driving.atlas import SLOWING
+from realward_sim.driving.geometry import in_frame, reach_of, same_level, touching, uniform
+from realward_sim.driving.grids import cell_of, first_in, is_clear
+from realward_sim.driving.paths import ahead, along_at, follow_lane, next_lane, on_lanes, point_at
+from realward_sim.driving.right_of_way import (
+    held_by_queue,
+    held_by_signal,
+    join_queue,
+    serve_stop_sign,
+)
+from realward_sim.driving.state import (
+    ABSENT,
+    ACTOR_CELL,
+    FAR,
+    HARD_BRAKE,
+    RED_LIGHT_RUNNER,
+    RULES,
+    VEHICLE,
+    Actor,
+    Sim,
+    World,
+)
+
+wp.set_module_options({"enable_backward": False})
+
+DECISION_SECONDS = 0.2  # between a driver's looks at the road
+SAMPLES = 12  # of the path, at most
+MARGIN = 0.25  # m beside a vehicle that it keeps free
+FORESIGHT = 1.2  # s for which it follows others' sideways motion
+COMFORTABLE_BRAKING, HARD_BRAKING = 2.5, 7.0  # m/s²
+WHIM = 0.02  # lane changes per second, for no reason
+
+Samples = wp.types.matrix((SAMPLES, 4), float)  # position and direction
+
+
+@wp.func
+def place_on(path: wp.ref[Samples], count: int, step: float, position: wp.vec2) -> wp.vec4:
+    """Metres along a sampled path and to its left, and the path's direction there."""
+    best, least = int(0), float(FAR)
+    for k in range(count):
+        squared = wp.length_sq(position - wp.vec2(path[k, 0], path[k, 1]))
+        if squared < least:
+            best = k
+            least = squared
+    offset = position - wp.vec2(path[best, 0], path[best, 1])
+    own = wp.vec2(path[best, 2], path[best, 3])
+    along = wp.dot(offset, own)
+    near = wp.clamp(best + wp.where(along > 0.0, 1, -1), 0, count - 1)
+    share = wp.min(wp.abs(along) / step, 1.0)
+    there = wp.lerp(own, wp.vec2(path[near, 2], path[near, 3]), share)
+    side = in_frame(0.5 * (own + there), offset)[1]
+    return wp.vec4(float(best) * step + along, side, there[0], there[1])
+
+
+@wp.func
+def look_ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> float:
+    """Find the leader, and give its speed along the path. Traffic that has crashed is removed."""
+    reach = 12.0 + 1.2 * me.speed + me.speed * me.speed / 7.0
+    count = wp.min(int(reach / 3.0) + 1, SAMPLES)
+    step, path = reach / float(count - 1), Samples()
+    low, high = wp.vec2(me.position), wp.vec2(me.position)
+    for k in range(count):
+        spot = ahead(sim, world, me, float(k) * step)
+        path[k] = wp.vec4(spot.position[0], spot.position[1], spot.direction[0], spot.direction[1])
+        low, high = wp.min(low, spot.position), wp.max(high, spot.position)
+    low, high = low - wp.vec2(7.0), high + wp.vec2(7.0)
+    first, last = cell_of(low, ACTOR_CELL), cell_of(high, ACTOR_CELL)
+    foresight = wp.where(me.hazard == RED_LIGHT_RUNNER, 0.0, FORESIGHT)
+    me.leader = NONE
+    me.gap = FAR
+    leader_speed = float(0.0)
+    for x in range(first[0], last[0] + 1):
+        for y in range(first[1], last[1] + 1):
+            slot = int(first_in(sim, world, x, y))
+            while slot != NONE:
+                other = sim.actors[world.index, slot]
+                inside = wp.min(wp.min(other.position - low, high - other.position)) > 0.0
+                if inside and slot != me.slot and other.kind != ABSENT and same_level(me, other):
+                    place = place_on(path, count, step, other.position)
+                    direction = wp.vec2(place[2], place[3])
+                    extent = reach_of(other.half, other.direction, direction)
+                    gap = place[0] - me.half[0] - extent[0]
+                    velocity = other.velocity
+                    if place[0] > 0.5 * me.half[0] and place[0] < reach + 5.0 and gap < me.gap:
+                        motion = in_frame(direction, velocity)
+                        later = place[1] + foresight * motion[1]
+                        # A vehicle beside its path is taken to get back onto it bit by bit.
+                        mine = me.offset * wp.max(1.0 - gap / (8.0 + 1.5 * me.speed), 0.0)
+                        width = me.half[1] + extent[1] + MARGIN
+                        if (
+                            wp.min(place[1], later) < wp.max(mine, 0.0) + width
+                            and wp.max(place[1], later) > wp.min(mine, 0.0) - width
+                        ):
+                            me.leader = slot
+                            me.gap = gap
+                            leader_speed = motion[0]
+                    if slot != 0 and me.slot != 0 and other.kind == VEHICLE and touching(me, other):
+                        world.traffic_collisions = world.traffic_collisions + 1
+                        me.kind = ABSENT
+                        sim.actors[world.index, slot].kind = ABSENT
+                slot = other.next_in_cell
+    return leader_speed
+
+
+@wp.func
+def crowding(me: wp.ref[Actor], gap: float, rest: float, speed_ahead: float) -> float:
+    """The model's braking term: the gap wanted over the gap there is, squared."""
+    closing = me.speed * (me.speed - speed_ahead) / (2.0 * wp.sqrt(me.vigour * COMFORTABLE_BRAKING))
+    ratio = (rest + wp.max(0.0, me.speed * me.headway + closing)) / wp.max(gap, 0.1)
+    return ratio * ratio
+
+
+@wp.func
+def safe_speed(sim: wp.ref[Sim], me: wp.ref[Actor]) -> float:
+    here = sim.points[point_at(sim, me.lane, me.along + 0.7 * me.speed)].safe_speed
+    squared, lane, distance = float(here * here), int(me.lane), float(-me.along - 0.7 * me.speed)
+    for _ in range(3):
+        distance, lane = distance + sim.lanes[lane].length, next_lane(sim, lane, me.serial)
+        if lane == NONE or 2.0 * SLOWING * distance > squared:
+            break
+        there = sim.points[sim.lanes[lane].first].safe_speed
+        squared = wp.min(squared, there * there + 2.0 * SLOWING * wp.max(distance, 0.0))
+    return wp.sqrt(squared)
+
+
+@wp.func
+def lane_beside(sim: wp.ref[Sim], me: wp.ref[Actor], to_left: bool) -> int:
+    """The point that a vehicle could change lanes to, if there is the room to finish."""
+    here = sim.points[point_at(sim, me.lane, me.along)]
+    if not wp.where(to_left, here.may_change_left, here.may_change_right):
+        return NONE
+    beside = wp.where(to_left, here.left, here.right)
+    left = sim.lanes[sim.points[beside].lane].length - along_at(sim, beside)
+    fits = left > 15.0 + 2.5 * me.speed and sim.points[beside].width > 2.6
+    return wp.where(fits and wp.abs(me.offset) < 0.6, beside, NONE)
+
+
+@wp.func
+def change_lane(sim: wp.ref[Sim], me: wp.ref[Actor], beside: int) -> None:
+    me.lane = sim.points[beside].lane
+    me.along = along_at(sim, beside)
+    follow_lane(sim, me, 0.0)
+
+
+@wp.func
+def consider_lane_change(
+    sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], held_up: bool
+) -> None:
+    ending = next_lane(sim, me.lane, me.serial) == NONE
+    rate = wp.where(ending, 3.0, wp.where(held_up, 0.3, WHIM))
+    if me.speed < 2.0 or uniform(world, 0.0, 1.0) > rate * DECISION_SECONDS:
+        return
+    beside = lane_beside(sim, me, uniform(world, 0.0, 1.0) < 0.5)
+    if beside != NONE:
+        point = sim.points[beside]
+        half = wp.vec2(9.0 + 0.6 * me.speed, 2.9)
+        if is_clear(sim, world, me, point.position, point.direction, half, 3.0):
+            change_lane(sim, me, beside)
+
+
+@wp.func
+def decide(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
+    """Every vehicle looks and queues, so that others can give way to it. Only rules act on it."""
+    leader_speed = look_ahead(sim, world, me)
+    if me.slot != 0:
+        serve_stop_sign(sim, world, me)
+    held = held_by_signal(sim, world, me)
+    join_queue(sim, world, me, held)
+    if me.driver != RULES:
+        return
+    held = wp.min(held, held_by_queue(sim, world, me))
+    wanted = me.pace * safe_speed(sim, me)
+    ratio = me.speed * me.speed / (wanted * wanted)
+    pressure = wp.max(crowding(me, me.gap, 2.0, leader_speed), crowding(me, held, 1.0, 0.0))
+    acceleration = me.vigour * (wp.max(1.0 - ratio * ratio, -2.0) - pressure)
+    if me.speed < 0.5 and (held < 2.0 or me.gap < 2.5):
+        acceleration = wp.min(acceleration, -1.0)  # the model alone would creep for ever
+    if me.hazard == HARD_BRAKE:
+        acceleration = -HARD_BRAKING
+    me.command[0] = wp.clamp(acceleration, sim.car.acceleration[0], sim.car.acceleration[1])
+    if me.hazard == NONE:
+        consider_lane_change(sim, world, me, me.gap < 30.0 and leader_speed < 0.7 * wanted)
+
+
+@wp.func
+def steer(sim: wp.ref[Sim], me: wp.ref[Actor]) -> None:
+    distance = 2.0 + 0.5 * me.speed + wp.min(wp.abs(me.offset), 2.0) * (1.0 + 0.4 * me.speed)
+    target = on_lanes(sim, me.lane, me.along + distance, me.serial).position
+    wheelbase = me.chassis.wheelbase
+    aim = in_frame(me.direction, target - me.position) + wp.vec2(0.5 * wheelbase, 0.0)
+    span = wheelbase + me.chassis.understeer * me.speed * me.speed
+    tangent = 2.0 * span * aim[1] / wp.max(wp.length_sq(aim), 1.0)
+    angle = tangent / (1.0 + 0.28 * tangent * tangent)  # the arc tangent, within 0.005 up to 1
+    me.command[1] = wp.clamp(angle, -sim.car.steering_limit, sim.car.steering_limit)

@@ -1,0 +1,190 @@
+"""The simulator's memory and kernels, as torch sees them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import warp as wp
+
+from realward_hardware.channels import Array, Channel
+from realward_hardware.roads.road_map import NONE
+from realward_sim.driving import kernels, raster, sensing, state
+from realward_sim.driving.atlas import Atlas
+from realward_sim.driving.records import Trip
+from realward_sim.driving.scoring import RULES
+from realward_sim.driving.settings import CarSettings, Driving
+from realward_sim.interfaces import Step, Tensors
+from realward_sim.warp_engine import FIRST_WORLD, Records, WorldKernel, filled, warp_device
+
+WORLDS_PER_THREAD = 12  # fewer are not worth handing over
+
+
+class Sight:
+    """Rows of channels, for the kernels to fill."""
+
+    def __init__(self, rows: int, device: torch.device) -> None:
+        values = torch.zeros(rows, sensing.VALUE_COUNT, device=device)
+        masks = torch.zeros(rows, sensing.MASK_COUNT, dtype=torch.bool, device=device)
+        self.struct = filled(
+            sensing.Sight, {"values": wp.from_torch(values), "masks": wp.from_torch(masks)}
+        )
+        self.channels = self._split(values, sensing.VALUES) | self._split(masks, sensing.MASKS)
+
+    @staticmethod
+    def _split(rows: torch.Tensor, channels: Sequence[Channel]) -> dict[str, torch.Tensor]:
+        parts = zip(channels, rows.split([c.size for c in channels], dim=1), strict=True)
+        return {channel.name: part.unflatten(1, channel.shape) for channel, part in parts}
+
+
+class Worlds:
+    """For `scoring`, world i drives trip i once, from rest. Otherwise each draws its trips.
+
+    `actor(member)` and `world[member]` are live views of the structs in `state`.
+    """
+
+    def __init__(
+        self,
+        trips: Sequence[Trip],
+        car: CarSettings,
+        driving: Driving,
+        count: int,
+        seed: int,
+        device: torch.device,
+        *,
+        scoring: bool,
+        own_traffic: bool = True,
+        others: int | None = None,
+    ) -> None:
+        self._warp = warp_device(device)
+        self.trips, self.count, self.device, self.driving = trips, count, device, driving
+        self.atlas = Atlas(trips, RULES[driving.rules].time_limit)
+        self.slots = 1 + (others or driving.vehicles + driving.pedestrians + 1)
+        self.world = Records(state.World, count, device)
+        self._actors = Records(state.Actor, count * self.slots, device)
+        self.world["index"][:] = torch.arange(count)
+        streams = np.random.SeedSequence(seed).generate_state(count).view(np.int32)
+        self.world["stream"][:] = torch.from_numpy(streams)
+        self.actor("slot")[:] = torch.arange(self.slots)
+        self.actor("driver")[:, 0] = state.POLICY
+        self.commands = torch.zeros(count, self.slots, 2, device=device)
+        given_lights = 1 if own_traffic else max(self.atlas.most_signals, 1)
+        self.lights = torch.zeros(count, given_lights, dtype=torch.int32, device=device)
+        self.events = torch.zeros(count, dtype=torch.int32, device=device)
+        self.terms = torch.zeros(count, len(kernels.REWARD_NAMES), device=device)
+        self.reward_weights = torch.tensor([1.0, -driving.reward.terminal_penalty], device=device)
+        self.flags = torch.zeros(3, count, dtype=torch.bool, device=device)
+        self._seen, self._final = Sight(count, device), Sight(count, device)
+        self.seen, self.final = self._seen.channels, self._final.channels
+
+        self.sim = self._tables(car, scoring, own_traffic)
+        outputs = {"terms": self.terms, "flags": self.flags, "events": self.events}
+        arrays = {name: wp.from_torch(tensor) for name, tensor in outputs.items()}
+        sights = {"seen": self._seen.struct, "final": self._final.struct}
+        results = filled(kernels.Results, arrays | sights)
+        routes = torch.arange(count) if scoring else torch.full((count,), NONE)
+        self._step = self.kernel(kernels.step_worlds, results)
+        self._restart = self.kernel(kernels.restart_worlds, results, routes.int().to(device))
+        self._painters = self._make_painters()
+
+    def actor(self, member: str) -> torch.Tensor:
+        """(worlds, slots, ...)"""
+        return self._actors[member].unflatten(0, (self.count, self.slots))
+
+    def kernel(self, kernel: Any, *arguments: Any) -> WorldKernel:
+        """Binds one whose first two parameters are the first world's number and the `Sim`."""
+        bound = (FIRST_WORLD, self.sim, *arguments)
+        return WorldKernel(kernel, self.count, self.device, bound, WORLDS_PER_THREAD)
+
+    def reset(self) -> Tensors:
+        self.world["finished"][:] = 1
+        self._restart()
+        if self._painters:
+            self.seen["birds_eye"].zero_()
+            self._painters[1]()
+        return self.seen
+
+    def step(self, restart: bool) -> Step:
+        """Without `restart`, a finished world stands still, and repeats its last step."""
+        self._step()
+        if self._painters:
+            self.final["birds_eye"].zero_()
+            self._painters[0]()
+            kept = ~self.flags.any(dim=0) | (not restart)
+            torch.mul(self.final["birds_eye"], kept.view(-1, 1, 1, 1), out=self.seen["birds_eye"])
+        if restart:
+            self._restart()
+            if self._painters:
+                self._painters[1]()
+        terminated, truncated, invalid = self.flags
+        reward = self.terms @ self.reward_weights
+        return Step(self.seen, reward, self.terms, terminated, truncated, invalid, self.final)
+
+    def showing(self, world: int) -> Array:
+        """What each signal of that world's map shows now."""
+        route = int(self.world["route"][world])
+        shown = wp.zeros(len(self.trips[route].road_map.signals), int, device=self._warp)
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+        inputs = [self.sim, world, int(self.atlas.first_signals[route]), shown]
+        wp.launch(kernels.read_lights, len(shown), inputs, device=self._warp)
+        return shown.numpy().copy()
+
+    def memory(self) -> dict[str, torch.Tensor]:
+        """All that later steps depend on, as live views."""
+        records = {"worlds": self.world, "actors": self._actors}
+        return {name: part.words.view(torch.int32) for name, part in records.items()}
+
+    def _tables(self, car: CarSettings, scoring: bool, own_traffic: bool) -> Any:
+        driving, rules = self.driving, RULES[self.driving.rules]
+        options = {
+            "dt": 1 / driving.rate_hz,
+            "scoring": int(scoring),
+            "own_traffic": int(own_traffic),
+            "vehicles": driving.vehicles,
+            "slots": self.slots,
+            "traffic_radius": driving.traffic_radius,
+            "hazard_spacing": tuple(getattr(driving.hazards, h) or 0.0 for h in state.HAZARDS),
+            "episode_steps": math.ceil(driving.episode_seconds * driving.rate_hz),
+            "lane_tolerance": rules.lane_tolerance,
+            "earns_time": int(rules.earns_time),
+            **driving.reward.model_dump(),
+            **{f"noise_{name}": size for name, size in driving.noise},
+        }
+        shared = {
+            name: wp.array(table, dtype=state.Sim.vars[name].type.dtype, device=self._warp)
+            for name, table in self.atlas.tables.items()
+        }
+        buckets = 2 << self.slots.bit_length()
+        own = {
+            "options": filled(state.Options, options),
+            "car": filled(state.Car, car.model_dump()),
+            "worlds": self.world.rows(0, self.count),
+            "actors": self._actors.rows(0, self.count * self.slots).reshape((self.count, -1)),
+            "cells": wp.zeros((self.count, buckets), int, device=self._warp),
+            "queues": wp.zeros((self.count, buckets), int, device=self._warp),
+            "lights": wp.from_torch(self.lights),
+            "commands": wp.from_torch(self.commands, dtype=wp.vec2),
+        }
+        wp.synchronize_device(self._warp)  # the kernels run on torch's stream, not on Warp's
+        return filled(state.Sim, shared | own)
+
+    def _make_painters(self) -> list[WorldKernel]:
+        """One for the last picture of every world, and one for the first of a new episode."""
+        view = self.driving.raster
+        if view is None:
+            return []
+        painters = []
+        for only_new, channels in enumerate((self.final, self.seen)):
+            shape = (self.count, *raster.birds_eye(view).shape)
+            channels["birds_eye"] = torch.zeros(shape, dtype=torch.uint8, device=self.device)
+            canvas = {
+                "pixels": wp.from_torch(channels["birds_eye"]),
+                "scale": view.pixels_per_metre,
+                "car_pixel": (view.pixels * (1 - view.behind), view.pixels / 2),
+            }
+            painters.append(
+                self.kernel(raster.paint_worlds, filled(raster.Canvas, canvas), only_new)
+            )
+        return painters
