@@ -126,7 +126,8 @@ class Training:
                 figures = self.learner.iterate(self.env_steps / total)
                 figures |= self.interaction.statistics()
                 resets = self.interaction.nan_resets - resets_before
-                self._guard_worlds(folder, resets, self.env_steps - steps_before)
+                if self.env.invalid_means_nan:
+                    self._guard_worlds(folder, resets, self.env_steps - steps_before)
                 self._guard_weights(folder, figures)
                 self._extend_curve(figures)
                 log.record(self.env_steps, figures | {"nan_resets": self.interaction.nan_resets})

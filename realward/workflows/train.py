@@ -15,7 +15,7 @@ from realward.training import Training, deferred_signals
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import user_path
 from realward_policies.sequence import controller_for
-from realward_sim.interfaces import Plot, Series, Settings
+from realward_sim.interfaces import Plot, Series, Settings, offer_folder
 
 CONFIG = "config.yaml"
 MAX_CONFIG_BYTES = 2**20
@@ -142,6 +142,7 @@ def _complete(
                     (folder / name).unlink(missing_ok=True)
             print(f"Training {experiment.name} on {training.device} in {folder}", flush=True)
             training.run(folder, signals)
+        offer_folder(training.task, folder)
         evaluation = training.task.evaluate(
             controller_for(training.policy, training.device),
             experiment.eval_episodes,

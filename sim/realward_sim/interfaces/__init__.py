@@ -3,7 +3,14 @@
 from realward_sim.interfaces.env import Env, EnvSpec, Mirror, StateTree, Step, Tensors
 from realward_sim.interfaces.results import Animation, Evaluation, Plot, Series
 from realward_sim.interfaces.settings import Component, Range, Settings
-from realward_sim.interfaces.task import Controller, SimSettings, Task, TaskSettings, scoring_env
+from realward_sim.interfaces.task import (
+    Controller,
+    SimSettings,
+    Task,
+    TaskSettings,
+    offer_folder,
+    scoring_env,
+)
 from realward_sim.interfaces.twin import Twin, TwinSettings, WiredTwin
 
 __all__ = [
@@ -27,5 +34,6 @@ __all__ = [
     "Twin",
     "TwinSettings",
     "WiredTwin",
+    "offer_folder",
     "scoring_env",
 ]
