@@ -1,0 +1,155 @@
+"""Routes on a road map: through given keypoints, or at random."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from realward_hardware.channels import Array
+from realward_hardware.errors import InputError
+from realward_hardware.roads.lane_changes import CLEARANCE, SHORTEST_RAMP, Hop, LaneChanges
+from realward_hardware.roads.road_map import NONE, Lanes, RoadMap
+from realward_hardware.roads.route import Route
+from realward_hardware.roads.route_line import route_along
+from realward_hardware.roads.route_search import Search
+
+MAX_KEYPOINTS = 20_000
+SHORTEST_ROAD = 20.0  # m
+RUN_UP = 10  # points at the start of a random route that have no junction or stop line
+BETWEEN_CHANGES = (60.0, 350.0)  # m
+ANOTHER_CHANGE = 0.25  # the chance that a lane change is followed at once by one more
+SPARE = 5.0  # m walked past the end of a random route, as ramps and smoothing alter its length
+
+
+class Planner:
+    def __init__(self, road_map: RoadMap) -> None:
+        self.map, self._changes = road_map, LaneChanges(road_map)
+
+    def plan(self, keypoints: Array, what: str) -> Route:
+        """`keypoints` is (n, 3) in the map's frame, where z is only a hint and may be NaN.
+        `what` names the route in errors."""
+        keypoints = np.asarray(keypoints, dtype=np.float64)
+        if not 2 <= len(keypoints) <= MAX_KEYPOINTS:
+            raise InputError(
+                f"{what} needs 2 to {MAX_KEYPOINTS} keypoints, and has {len(keypoints)}."
+            )
+        if (bad := np.flatnonzero(~np.isfinite(keypoints[:, :2]).all(axis=1))).size:
+            raise InputError(f"{what}: keypoint {bad[0] + 1} needs a finite x and y.")
+        path, hops = self._search.through(keypoints, what)
+        route = route_along(self.map, self._changes, path, hops, math.inf)
+        if route is None:
+            raise InputError(f"{what} is under 1 m long. Move its keypoints further apart.")
+        return route
+
+    def random_route(self, rng: np.random.Generator, length: float) -> Route:
+        """It is `length` m long, rounded down, unless the map runs out first."""
+        lanes, changes, road = self.map.lanes, self._changes, self._road_ahead
+        starts, ahead = self._starts
+        # Any start with road enough, or else those that have nearly the most.
+        needed = length + SPARE if ahead[-1] >= length + SPARE else ahead[-1] * 0.8
+        point = int(starts[rng.integers(np.searchsorted(ahead, needed), len(starts))])
+        path: list[int] = []
+        hops: list[Hop] = []
+        left = max(length, 1.0) + SPARE  # m still to walk, from `point`
+        due = left - rng.uniform(RUN_UP, BETWEEN_CHANGES[1])  # `left` at the next lane change
+        while left > 0:
+            lane = self.map.points.lane.item(point)
+            last = lanes.first.item(lane + 1) - 1
+            spacing = lanes.length.item(lane) / (last - lanes.first.item(lane))
+            first = point + max(math.ceil((left - due) / spacing), 0)
+            if first < last and (change := self._change(rng, first, last, min(left, due), spacing)):
+                start, side = change
+                *passed, landing = changes.across(start, side)
+                path += [*range(point, start + 1), *passed]
+                hops.append((len(path) - 1, side))
+                left -= (start - point) * spacing + SHORTEST_RAMP
+                point, due = landing, left - rng.uniform(*BETWEEN_CHANGES)
+                if changes.ahead[side, point] > SHORTEST_RAMP and rng.random() < ANOTHER_CHANGE:
+                    due = left
+                continue
+            end = min(last, point + math.ceil(left / spacing))
+            path += range(point, end + 1)
+            left -= (end - point) * spacing
+            onward = [lanes.first.item(to) for to in lanes.successors[lane]]
+            if end < last or not onward:
+                break
+            enough = min(left, max(road.item(to) for to in onward))
+            onward = [to for to in onward if road.item(to) >= enough]
+            point = onward[int(rng.random() * len(onward))]
+        route = route_along(self.map, changes, np.array(path), hops, max(length, 1.0))
+        assert route is not None  # every start has road ahead of it
+        return route
+
+    def _change(
+        self, rng: np.random.Generator, first: int, last: int, left: float, spacing: float
+    ) -> tuple[int, int] | None:
+        """The first of these points from which to change lane, and the side."""
+        changes = self._changes
+        room = changes.ahead[:, first:last]
+        wanted = changes.wanted.item(first) + CLEARANCE
+        # Some changes are made with less room than is comfortable, as real routes have those.
+        fits = room >= rng.uniform(max(1.6 * SHORTEST_RAMP, wanted / 2), wanted)
+        if not fits.any():
+            return None
+        index = int(fits.any(axis=0).argmax())
+        left -= index * spacing
+        sides = [
+            side
+            for side in np.flatnonzero(fits[:, index]).tolist()
+            if self._road_ahead[changes.beside[side, first + index]]
+            >= min(left, self._road_ahead[first + index] - SPARE)
+        ]
+        if not sides or left < wanted:
+            return None
+        return first + index, sides[int(rng.random() * len(sides))]
+
+    @cached_property
+    def _search(self) -> Search:
+        return Search(self.map, self._changes)
+
+    @cached_property
+    def _road_ahead(self) -> Array:
+        """The furthest that one can drive from each point without changing lane."""
+        lanes, lane = self.map.lanes, self.map.points.lane
+        done = (np.arange(len(lane)) - lanes.first[lane]) / (np.diff(lanes.first)[lane] - 1)
+        return _longest_ways(lanes)[lane] - done * lanes.length[lane]
+
+    @cached_property
+    def _starts(self) -> tuple[Array, Array]:
+        """Where a random route may start, and the road ahead of each, by which they are sorted."""
+        points, road = self.map.points, self._road_ahead
+        usable = road >= SHORTEST_ROAD
+        if not usable.any():
+            raise InputError(
+                f"The map {self.map.name} has no {SHORTEST_ROAD:g} m of driving lane in a row, "
+                "so there is no route to drive on it."
+            )
+        outside = self.map.lanes.junction[points.lane] == NONE
+        clear, point = usable.copy(), np.arange(len(road))
+        for _ in range(RUN_UP):
+            clear &= (point != NONE) & outside[point] & (points.signal[point] == NONE)
+            point = self._changes.next[point]
+        # Some small maps are little more than a junction.
+        starts = np.flatnonzero(next(m for m in (clear, usable & outside, usable) if m.any()))
+        starts = starts[np.argsort(road[starts], kind="stable")]
+        return starts, road[starts]
+
+
+def _longest_ways(lanes: Lanes) -> Array:
+    """From the start of each lane; infinite for one that leads to a loop."""
+    before: list[list[int]] = [[] for _ in lanes.successors]
+    for lane, successors in enumerate(lanes.successors):
+        for successor in successors:
+            before[successor].append(lane)
+    longest = np.full(len(before), np.inf)
+    unknown = [len(successors) for successors in lanes.successors]
+    ready = [lane for lane, count in enumerate(unknown) if not count]
+    while ready:
+        lane = ready.pop()
+        onward = max((longest[to] for to in lanes.successors[lane]), default=0.0)
+        longest[lane] = lanes.length[lane] + onward
+        for earlier in before[lane]:
+            unknown[earlier] -= 1
+            if not unknown[earlier]:
+                ready.append(earlier)
+    return longest
