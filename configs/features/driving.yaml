@@ -3,6 +3,7 @@ actor:
   speed: {term: channel, channel: speed}
   yaw_rate: {term: channel, channel: yaw_rate}
   route_shape: {metres: [0, 2, 4, 6, 10, 16, 24, 40]}
+  lane_change: {}
   speed_margin: {cornering: 4.0, braking: 2.0}
   stop_lines: {nose: 2.45}
   in_the_way: {seconds: [0.0, 1.0, 2.5], length: '${robot.length}', width: '${robot.width}'}

@@ -10,7 +10,14 @@ from realward import composition, folders, frequency_score, results, sources
 from realward.experiment import Episodes, Seed, Threads, seed_for, typed, use_machine
 from realward_hardware.bundle import Bundle
 from realward_policies.sequence import MAX_STEPS
-from realward_sim.interfaces import Component, Controller, Settings, SimSettings, TaskSettings
+from realward_sim.interfaces import (
+    Component,
+    Controller,
+    Settings,
+    SimSettings,
+    TaskSettings,
+    offer_folder,
+)
 
 
 class EvalSettings(Settings):
@@ -55,6 +62,7 @@ def run(overrides: Sequence[str]) -> None:
     )
     with folders.new_folder(settings.out, f"eval-{source.experiment.name}") as folder:
         seed = seed_for("evaluation", settings.seed)
+        offer_folder(task, folder)
         evaluation = task.evaluate(controller, episodes, seed)
         if settings.fas:
             curve = frequency_score.evaluate(

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from realward_hardware.errors import InputError
-from realward_hardware.robots.car import ROUTE_POINTS, ROUTE_SPACING
+from realward_hardware.robots.car import LANE_STATIONS, ROUTE_POINTS, ROUTE_SPACING
 from realward_policies.features.term import Inputs, Term, feature_term
 from realward_sim.interfaces import EnvSpec
 
@@ -42,6 +42,29 @@ class RouteShape(Term):
         curvature = 2 * y / (x * x + y * y + 8)
         here = [route[:, 0, 1:2].clamp(-3, 3), route[:, 0, 3:4], route[:, 0, 5:6], route[:, 5, 5:6]]
         return torch.cat([*here, curvature, heading.sin()], dim=1), memory
+
+
+@feature_term("lane_change")
+class LaneChange(Term):
+    """How far left of its lane's centre the route is at each station, and what lies beside the
+    car's lane: 1 for one of the same direction, -1 for oncoming, 0 for none."""
+
+    stations: Tensor
+
+    def __init__(self, spec: EnvSpec) -> None:
+        super().__init__(spec)
+        for name in ("route", "lanes", "lanes_mask"):
+            self.read(name)
+        stations = torch.tensor([round(metres / ROUTE_SPACING) for metres in LANE_STATIONS])
+        self.register_buffer("stations", stations, persistent=False)
+
+    def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
+        lanes, present = inputs["lanes"], inputs["lanes_mask"].float()
+        own, route = lanes[:, 1::3], inputs["route"].index_select(1, self.stations)
+        apart, heading = route[..., :2] - own[..., :2], own[..., 2]
+        offset = apart[..., 1] * heading.cos() - apart[..., 0] * heading.sin()
+        beside = (lanes[:, 0:3:2, 2] - heading[:, :1]).cos() * present[:, 0:3:2]
+        return torch.cat([offset, offset[:, :1].abs(), beside], dim=1), memory
 
 
 @feature_term("speed_margin")

@@ -2,7 +2,8 @@
 
 Each takes the worst case over the actors, so their order and number do not matter. All are
 continuous, so that rounding cannot make an export choose differently from the trained policy.
-Headings only size the boxes, since one fitted to a point cloud may face either way.
+Headings only size the boxes, since one fitted to a point cloud may face either way. Tensors
+are (times, actors, batch): with the batch last, a CPU does this many small sums far faster.
 """
 
 from typing import Annotated
@@ -17,7 +18,7 @@ from realward_policies.features.term import Inputs, Term, feature_term
 from realward_sim.interfaces import EnvSpec
 
 Times = Annotated[list[NonNegativeFloat], Field(min_length=1, max_length=16)]
-SOFTNESS = 2.0  # m², of the weights that place an actor on the route
+SOFTNESS = 6.0  # m²: route points that are this much further from an actor than the nearest count
 STILL = 0.3  # m/s sideways that are taken for noise
 
 
@@ -35,26 +36,28 @@ class ActorTerm(Term):
         for name in ("actors", "actors_mask", "route", "speed"):
             self.read(name)
         self.half_length, self.half_width = length / 2, width / 2
-        self.register_buffer("times", torch.tensor(seconds)[:, None], persistent=False)
+        self.register_buffer("times", torch.tensor(seconds)[:, None, None], persistent=False)
         self.register_buffer("along", ROUTE_SPACING * torch.arange(ROUTE_POINTS), persistent=False)
 
     def reach(self, actors: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
         """Between centres at first touch, along and across a car that faces this way."""
-        own_cos, own_sin = actors[:, 2:3].cos(), actors[:, 2:3].sin()
-        aligned, turned = (
-            (own_cos * cos + own_sin * sin).abs(),
-            (own_sin * cos - own_cos * sin).abs(),
-        )
-        length, width = 0.5 * actors[:, 5:6], 0.5 * actors[:, 6:7]
+        own_cos, own_sin = actors[2].cos(), actors[2].sin()
+        aligned = (own_cos * cos + own_sin * sin).abs()
+        turned = (own_sin * cos - own_cos * sin).abs()
+        length, width = 0.5 * actors[5], 0.5 * actors[6]
         return (
             self.half_length + length * aligned + width * turned,
             self.half_width + length * turned + width * aligned,
         )
 
 
+def batch_last(values: Tensor) -> Tensor:
+    return values.permute(2, 1, 0).contiguous()
+
+
 @feature_term("in_the_way")
 class InTheWay(ActorTerm):
-    """Who is in the car's path along the route now, or will have entered it within `seconds`."""
+    """Who is in the car's path along the route: within each of `seconds`, and when it arrives."""
 
     def __init__(
         self, spec: EnvSpec, *, seconds: Times, length: PositiveFloat, width: PositiveFloat
@@ -62,52 +65,48 @@ class InTheWay(ActorTerm):
         super().__init__(spec, seconds, length, width)
 
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
-        # Every value below is (batch, 1 or times, actors).
-        actors, speed = inputs["actors"].transpose(1, 2).contiguous(), inputs["speed"][..., None]
-        cos, sin, s, d = self._on_route(inputs["route"], actors)
-        vx, vy, pedestrian = actors[:, 3:4], actors[:, 4:5], actors[:, 7:8]
+        actors, speed = batch_last(inputs["actors"]), inputs["speed"][:, 0].contiguous()
+        x, y, _, vx, vy, _, _, pedestrian = actors.unbind()
+        cos, sin, s, d = self._frames(inputs["route"], inputs["actors"][..., :2]).unbind()
+        s, d = s + x * cos + y * sin, d + y * cos - x * sin
         forward, sideways = vx * cos + vy * sin, vy * cos - vx * sin
         reach, clearance = self.reach(actors, cos, sin)
         gap = (s - reach).clamp(min=0)
-        present = inputs["actors_mask"][:, None].float() * ramp(s, 0.0, 2.5)
+        present = ramp(s, 0.0, 2.5) * inputs["actors_mask"].float().T
 
         drift = sideways - sideways.clamp(-STILL, STILL)
         later = d + drift * self.times
         swept = torch.maximum(torch.minimum(d, later), -torch.maximum(d, later))
         arrival = (gap / (speed - forward).clamp(min=3)).clamp(max=4)
-        beside = torch.cat([swept, (d + drift * arrival).abs()], dim=1) - clearance
-        inside = present * ramp(beside - 0.5 * pedestrian, 0.6, -0.1)
+        beside = torch.cat([swept, (d + drift * arrival).abs()[None]])
+        inside = present * ramp(beside - (clearance + 0.5 * pedestrian), 0.6, -0.1)
 
-        onward = forward.clamp(min=0)
-        near = 12 / (12 + gap)
-        measures = torch.cat(
-            [
-                near,
-                ramp(gap, 6.0, 0.0),
-                braking_needed(speed * speed - onward * onward, gap - 1).sqrt(),
-                ((speed - forward) / (gap + 1)).clamp(0, 2),
-                (speed / (gap + 1)).clamp(max=2.5),
-                near * pedestrian,
-            ],
-            dim=1,
+        onward, near = forward.clamp(min=0), 12 / (12 + gap)
+        measures = (
+            near,
+            ramp(gap, 6.0, 0.0),
+            braking_needed(speed * speed - onward * onward, gap - 1).sqrt(),
+            ((speed - forward) / (gap + 1)).clamp(0, 2),
+            (speed / (gap + 1)).clamp(max=2.5),
+            near * pedestrian,
         )
-        worst = (inside[:, :, None] * measures[:, None]).amax(dim=3).flatten(1)
+        worst = [(inside * measure).amax(dim=1) for measure in measures]
         # What the nearest of those at the last of the times is doing.
-        weight = (inside[:, -2:-1] * near) ** 4
-        doing = torch.cat([forward.clamp(-15, 25), sideways.abs(), d.abs().clamp(max=15)], dim=1)
-        nearest = (weight * doing).sum(dim=2) / (weight.sum(dim=2) + 1e-3)
-        return torch.cat([worst, nearest], dim=1), memory
+        weight = (inside[-2] * near).square().square()
+        doing = torch.stack([forward.clamp(-15, 25), sideways.abs(), d.abs().clamp(max=15)])
+        nearest = (weight * doing).sum(dim=1) / (weight.sum(dim=0) + 1e-3)
+        return torch.cat([*worst, nearest]).T, memory
 
-    def _on_route(self, route: Tensor, actors: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The route's direction beside each actor, and the metres along it and to its left."""
-        x, y, cos, sin = route[..., 0], route[..., 1], route[..., 2].cos(), route[..., 2].sin()
-        own = actors[:, :2]
-        closeness = own.transpose(1, 2) @ (torch.stack([x, y], dim=1) * (2 / SOFTNESS))
-        weights = (closeness - ((x * x + y * y) * (1 / SOFTNESS))[:, None]).softmax(dim=2)
-        frames = torch.stack([cos, sin, self.along - x * cos - y * sin, x * sin - y * cos], dim=1)
-        cos, sin, s, d = (frames @ weights.transpose(1, 2)).split(1, dim=1)
-        px, py = own.split(1, dim=1)
-        return cos, sin, s + px * cos + py * sin, d + py * cos - px * sin
+    def _frames(self, route: Tensor, places: Tensor) -> Tensor:
+        """The route's direction beside each place, and where the car is along and across that."""
+        x, y, heading = route.transpose(1, 2)[:, :3].contiguous().unbind(dim=1)
+        cos, sin, ones = heading.cos(), heading.sin(), torch.ones_like(x)
+        points = torch.stack([2 * x, 2 * y, -(x * x + y * y)], dim=1)
+        closeness = torch.cat([places, torch.ones_like(places[..., :1])], dim=2) @ points
+        weights = (closeness - (closeness.amax(dim=2, keepdim=True) - SOFTNESS)).relu()
+        frames = torch.stack([cos, sin, self.along - x * cos - y * sin, x * sin - y * cos, ones], 2)
+        sums = batch_last(weights @ frames)
+        return sums[:4] / sums[4]
 
 
 @feature_term("close_calls")
@@ -130,20 +129,18 @@ class CloseCalls(ActorTerm):
         self.least_speed = least_speed
 
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
-        actors, route = inputs["actors"].transpose(1, 2).contiguous(), inputs["route"]
-        speed = inputs["speed"][..., None].clamp(min=self.least_speed)
-        driven = (speed * self.times[1:]).clamp(max=ROUTE_SPACING * (ROUTE_POINTS - 1))
+        actors, speed = batch_last(inputs["actors"]), inputs["speed"].clamp(min=self.least_speed)
+        driven = (speed[..., None] * self.times[1:, 0]).clamp(max=self.along[-1])
         weights = ramp((driven - self.along).abs(), ROUTE_SPACING, 0.0)
-        poses = [route[..., 0], route[..., 1], route[..., 2].sin(), route[..., 2].cos() - 1]
-        later = weights @ torch.stack(poses, dim=2)
-        x, y, sin, cos = torch.cat([torch.zeros_like(later[:, :1]), later], dim=1).split(1, dim=2)
+        x, y, heading = inputs["route"].transpose(1, 2)[:, :3].contiguous().unbind(dim=1)
+        later = batch_last(weights @ torch.stack([x, y, heading.sin(), heading.cos() - 1], dim=2))
+        x, y, sin, cos = torch.cat([torch.zeros_like(later[:, :1]), later], dim=1)[:, :, None]
         cos = cos + 1
-        dx = actors[:, 0:1] + actors[:, 3:4] * self.times - x
-        dy = actors[:, 1:2] + actors[:, 4:5] * self.times - y
+        dx, dy = actors[0] + actors[3] * self.times - x, actors[1] + actors[4] * self.times - y
         along, across = dx * cos + dy * sin, dy * cos - dx * sin
         reach, clearance = self.reach(actors, cos, sin)
         apart = torch.maximum(0.5 * (along.abs() - reach), across.abs() - clearance)
-        risk = ramp(apart, 1.5, -0.5) * inputs["actors_mask"][:, None].float()
+        risk = ramp(apart, 1.5, -0.5) * inputs["actors_mask"].float().T.contiguous()
         front, left = risk * ramp(along, -1.0, 1.0), risk * ramp(across, -1.0, 1.0)
-        sides = torch.cat([front, risk - front, left, risk - left], dim=1)
-        return sides.amax(dim=2), memory
+        sides = (front, risk - front, left, risk - left)
+        return torch.cat([side.amax(dim=1) for side in sides]).T, memory

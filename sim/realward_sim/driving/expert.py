@@ -17,6 +17,7 @@ HEADWAY, REST_GAP = 1.2, 3.0  # s, m
 YELLOW_BRAKING, RED_BRAKING = 4.5, 8.0  # m/s², the most that it spends on stopping for each
 FORECAST = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 3.5)  # s
 MARGIN, PEDESTRIAN_MARGIN = 0.2, 0.7  # m beside the car
+SIDE_ROOM = 0.9  # m
 FREE = 1000.0  # m
 
 
@@ -43,6 +44,8 @@ class Expert:
             self._actors(speed, route, along, observation["actors"], observation["actors_mask"]),
         )
         acceleration = VIGOUR * (free - pressure)
+        giving_way = acceleration.clamp(max=-BRAKING)
+        acceleration = torch.where(self._is_hemmed_in(observation), giving_way, acceleration)
         # The model alone would creep for ever, which no stop sign accepts.
         halting = (speed < 1) & (line < 2.5) | (speed < 0.3) & (acceleration < 0.4)
         acceleration = torch.where(halting, acceleration.clamp(max=-1.5), acceleration)
@@ -76,6 +79,23 @@ class Expert:
         stops = (yellow > 0) & (needed < YELLOW_BRAKING) & (room > -1.5) | (stop > 0)
         stops |= (red > 0) & (last_chance < RED_BRAKING)
         return torch.where(stops, room, FREE).amin(dim=1, keepdim=True)
+
+    def _is_hemmed_in(self, observation: Tensors) -> Tensor:
+        """Whether it is changing lanes with someone close beside it, who will not stay behind."""
+        speed, here, lane = (
+            observation["speed"],
+            observation["route"][:, 0],
+            observation["lanes"][:, 1],
+        )
+        dx, dy = (here[:, :2] - lane[:, :2]).unbind(dim=1)
+        changing = (dy * lane[:, 2].cos() - dx * lane[:, 2].sin()).abs() > 0.15
+        x, y, heading, vx, vy, length, width, _ = observation["actors"].unbind(dim=2)
+        reach, gaining = self._half[0] + length / 2, (vx - speed).clamp(min=0)
+        room = y.abs() + (vy * y.sign()).clamp(max=0) - self._half[1] - width / 2
+        alongside = (x < reach + 1) & (x + 2 * gaining > -speed.clamp(max=0.7 * self._car.length))
+        parallel = (heading.cos().abs() > 0.8) & (vx > -1) & (y.abs() > 1.5)
+        hemming = alongside & parallel & (room < SIDE_ROOM) & observation["actors_mask"]
+        return (changing & hemming.any(dim=1))[:, None]
 
     def _actors(
         self, speed: Tensor, route: Tensor, along: Tensor, actors: Tensor, mask: Tensor

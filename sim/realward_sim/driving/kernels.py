@@ -37,6 +37,7 @@ wp.set_module_options(FAST_FORWARD_ONLY)
 
 REWARD_NAMES = ("completion", "infraction")
 PENALISED = HIT_VEHICLE | HIT_PEDESTRIAN | HIT_LAYOUT | RAN_RED
+DOZE = 3  # a driver who has been standing looks this many times less often
 FIRST_GAP, FIRST_TRIES = 8.0, 60  # for the traffic at the start: m from the car, and per actor
 
 
@@ -50,8 +51,8 @@ class Results:
 
 
 @wp.func
-def begin(sim: wp.ref[Sim], world: wp.ref[World], route: int) -> None:
-    """Start an episode on `route`, or for NONE on any."""
+def begin(sim: wp.ref[Sim], world: wp.ref[World], routes: wp.vec2i) -> None:
+    """Start an episode on one of this range of routes."""
     fresh = World()
     fresh.index = world.index
     fresh.stream = world.stream
@@ -59,7 +60,7 @@ def begin(sim: wp.ref[Sim], world: wp.ref[World], route: int) -> None:
     world = fresh
     world.episode_seed = draw(world)
     world.step_limit = sim.options.episode_steps
-    world.route = wp.where(route == NONE, draw(world) % sim.routes.shape[0], route)
+    world.route = routes[0] + draw(world) % (routes[1] - routes[0])
     world.town = sim.routes[world.route].town
     w = world.index
     put_car(sim, world, sim.actors[w, 0])
@@ -103,7 +104,9 @@ def move_traffic(sim: wp.ref[Sim], world: wp.ref[World]) -> None:
     file_all(sim, world)
     period = wp.max(int(DECISION_SECONDS / options.dt + 0.5), 1)
     for slot in range(options.vehicles + 1):
-        if sim.actors[w, slot].kind == VEHICLE and (world.step + slot) % period == 0:
+        waiting = slot != 0 and sim.actors[w, slot].standing > 1.0
+        due = (world.step + slot) % wp.where(waiting, DOZE * period, period) == 0
+        if due and sim.actors[w, slot].kind == VEHICLE:
             decide(sim, world, sim.actors[w, slot])
     spring_hazards(sim, world, sim.actors[w, 0])
     for slot in range(options.slots):
@@ -163,7 +166,7 @@ def step_worlds(first: int, given: Sim, results: Results) -> None:
 
 
 @wp.kernel
-def restart_worlds(first: int, given: Sim, results: Results, routes: wp.array[int]) -> None:
+def restart_worlds(first: int, given: Sim, results: Results, routes: wp.array[wp.vec2i]) -> None:
     """Those that have finished. A world's very first episode is cut short at random, so that
     worlds do not all end together."""
     sim = given

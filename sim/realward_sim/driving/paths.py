@@ -101,7 +101,7 @@ def follow_lane(sim: wp.ref[Sim], me: wp.ref[Actor], moved: float) -> None:
 
 @wp.func
 def follow_route(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) -> float:
-    """Find the car on its route, from 2 m behind to 8 m ahead of where it was. Gives how far off."""
+    """Find the car on its route, from 2 m behind to 8 m past where it was. Gives how far off."""
     first = sim.routes[world.route].first
     length = sim.routes[world.route].length
     was, best, least = int(world.progress), int(0), float(FAR)

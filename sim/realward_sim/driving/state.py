@@ -150,6 +150,7 @@ class Actor:
     next_in_junction: int
     leader: int  # the slot of whoever is in its path
     gap: float  # m to that one
+    hemmed_in: int  # someone is beside it, in the lane that it is changing to
     hazard: int  # the one that it is acting out; for a pedestrian, that it is crossing
     hazard_seconds: float
 

@@ -4,7 +4,7 @@ import warp as wp
 
 from realward_hardware.roads.road_map import NONE
 from realward_sim.driving.atlas import SLOWING
-from realward_sim.driving.geometry import in_frame, reach_of, same_level, touching, uniform
+from realward_sim.driving.geometry import in_frame, left_of, reach_of, same_level, touching, uniform
 from realward_sim.driving.grids import cell_of, first_in, is_clear
 from realward_sim.driving.paths import ahead, along_at, follow_lane, next_lane, on_lanes, point_at
 from realward_sim.driving.right_of_way import (
@@ -31,7 +31,7 @@ wp.set_module_options({"enable_backward": False})
 DECISION_SECONDS = 0.2  # between a driver's looks at the road
 SAMPLES = 12  # of the path, at most
 MARGIN = 0.25  # m beside a vehicle that it keeps free
-FORESIGHT = 1.2  # s for which it follows others' sideways motion
+FORESIGHT, MERGE_FORESIGHT = 1.2, 3.5  # s
 COMFORTABLE_BRAKING, HARD_BRAKING = 2.5, 7.0  # m/s²
 WHIM = 0.02  # lane changes per second, for no reason
 
@@ -58,6 +58,35 @@ def place_on(path: wp.ref[Samples], count: int, step: float, position: wp.vec2) 
 
 
 @wp.func
+def foresight_for(me: wp.ref[Actor], gap: float, motion: wp.vec2) -> float:
+    """Seconds for which another's sideways motion is taken to go on: if it merges, until passed."""
+    if me.hazard == RED_LIGHT_RUNNER:
+        return 0.0
+    if motion[0] < 3.0 * wp.abs(motion[1]) or me.speed < motion[0] + 1.0:
+        return FORESIGHT
+    return wp.clamp((gap + 10.0) / (me.speed - motion[0]), FORESIGHT, MERGE_FORESIGHT)
+
+
+@wp.func
+def is_hemming(me: wp.ref[Actor], other: wp.ref[Actor]) -> bool:
+    """Whether `other` is, or is about to be, alongside on the side that `me` is moving to."""
+    if wp.abs(me.offset) < 1.0 or other.kind != VEHICLE:
+        return False
+    place = in_frame(me.direction, other.position - me.position)
+    closing = wp.max(wp.dot(other.velocity, me.direction) - me.speed, 0.0)
+    length = me.half[0] + other.half[0]
+    # One who stands behind its middle is letting it in.
+    alongside = place[0] < length and place[0] + closing > -length * wp.min(other.speed, 1.0)
+    towards = -wp.sign(me.offset) * place[1]
+    return (
+        alongside
+        and towards > 1.5
+        and towards < 4.5
+        and wp.dot(other.direction, me.direction) > 0.7
+    )
+
+
+@wp.func
 def look_ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> float:
     """Find the leader, and give its speed along the path. Traffic that has crashed is removed."""
     reach = 12.0 + 1.2 * me.speed + me.speed * me.speed / 7.0
@@ -70,9 +99,10 @@ def look_ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> flo
         low, high = wp.min(low, spot.position), wp.max(high, spot.position)
     low, high = low - wp.vec2(7.0), high + wp.vec2(7.0)
     first, last = cell_of(low, ACTOR_CELL), cell_of(high, ACTOR_CELL)
-    foresight = wp.where(me.hazard == RED_LIGHT_RUNNER, 0.0, FORESIGHT)
+    me.leader = NONE
     me.leader = NONE
     me.gap = FAR
+    me.hemmed_in = 0
     leader_speed = float(0.0)
     for x in range(first[0], last[0] + 1):
         for y in range(first[1], last[1] + 1):
@@ -86,9 +116,9 @@ def look_ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> flo
                     extent = reach_of(other.half, other.direction, direction)
                     gap = place[0] - me.half[0] - extent[0]
                     velocity = other.velocity
-                    if place[0] > 0.5 * me.half[0] and place[0] < reach + 5.0 and gap < me.gap:
+                    if place[0] > 0.0 and place[0] < reach + 5.0 and gap < me.gap:
                         motion = in_frame(direction, velocity)
-                        later = place[1] + foresight * motion[1]
+                        later = place[1] + foresight_for(me, gap, motion) * motion[1]
                         # A vehicle beside its path is taken to get back onto it bit by bit.
                         mine = me.offset * wp.max(1.0 - gap / (8.0 + 1.5 * me.speed), 0.0)
                         width = me.half[1] + extent[1] + MARGIN
@@ -99,6 +129,8 @@ def look_ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> flo
                             me.leader = slot
                             me.gap = gap
                             leader_speed = motion[0]
+                    if is_hemming(me, other):
+                        me.hemmed_in = 1
                     if slot != 0 and me.slot != 0 and other.kind == VEHICLE and touching(me, other):
                         world.traffic_collisions = world.traffic_collisions + 1
                         me.kind = ABSENT
@@ -180,6 +212,8 @@ def decide(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
     acceleration = me.vigour * (wp.max(1.0 - ratio * ratio, -2.0) - pressure)
     if me.speed < 0.5 and (held < 2.0 or me.gap < 2.5):
         acceleration = wp.min(acceleration, -1.0)  # the model alone would creep for ever
+    if me.hemmed_in:
+        acceleration = wp.min(acceleration, -1.5)
     if me.hazard == HARD_BRAKE:
         acceleration = -HARD_BRAKING
     me.command[0] = wp.clamp(acceleration, sim.car.acceleration[0], sim.car.acceleration[1])
@@ -190,7 +224,8 @@ def decide(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
 @wp.func
 def steer(sim: wp.ref[Sim], me: wp.ref[Actor]) -> None:
     distance = 2.0 + 0.5 * me.speed + wp.min(wp.abs(me.offset), 2.0) * (1.0 + 0.4 * me.speed)
-    target = on_lanes(sim, me.lane, me.along + distance, me.serial).position
+    spot = on_lanes(sim, me.lane, me.along + distance, me.serial)
+    target = spot.position + float(me.hemmed_in) * me.offset * left_of(spot.direction)
     wheelbase = me.chassis.wheelbase
     aim = in_frame(me.direction, target - me.position) + wp.vec2(0.5 * wheelbase, 0.0)
     span = wheelbase + me.chassis.understeer * me.speed * me.speed

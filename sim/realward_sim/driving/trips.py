@@ -99,8 +99,8 @@ class Trips:
     def _random(self, maps: list[RoadMap], count: int, rng: np.random.Generator) -> list[Trip]:
         planners, length = [Planner(road_map) for road_map in maps], self._driving.route_length
         return [
-            Trip(str(i), maps[i % len(maps)], planners[i % len(maps)].random_route(rng, length))
-            for i in range(count)
+            Trip(str(i), maps[town], planners[town].random_route(rng, length))
+            for i, town in enumerate(np.arange(count) * len(maps) // count)
         ]
 
 

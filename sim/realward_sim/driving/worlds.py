@@ -9,7 +9,6 @@ import torch
 import warp as wp
 
 from realward_hardware.channels import Array, Channel
-from realward_hardware.roads.road_map import NONE
 from realward_sim.driving import kernels, raster, sensing, state
 from realward_sim.driving.atlas import Atlas
 from realward_sim.driving.records import Trip
@@ -83,7 +82,7 @@ class Worlds:
         arrays = {name: wp.from_torch(tensor) for name, tensor in outputs.items()}
         sights = {"seen": self._seen.struct, "final": self._final.struct}
         results = filled(kernels.Results, arrays | sights)
-        routes = torch.arange(count) if scoring else torch.full((count,), NONE)
+        routes = torch.tensor(self._route_ranges(scoring))
         self._step = self.kernel(kernels.step_worlds, results)
         self._restart = self.kernel(kernels.restart_worlds, results, routes.int().to(device))
         self._painters = self._make_painters()
@@ -135,6 +134,17 @@ class Worlds:
         """All that later steps depend on, as live views."""
         records = {"worlds": self.world, "actors": self._actors}
         return {name: part.words.view(torch.int32) for name, part in records.items()}
+
+    def _route_ranges(self, scoring: bool) -> list[tuple[int, int]]:
+        """What each world draws from. Neighbours share a town, which then stays in the cache."""
+        if scoring:
+            return [(w, w + 1) for w in range(self.count)]
+        towns, total = self.atlas.tables["routes"]["town"], len(self.trips)
+        edges = [0, *(np.flatnonzero(np.diff(towns)) + 1).tolist(), total]
+        if self.count * min(np.diff(edges)) < total:  # some town would get no world
+            return [(0, total)] * self.count
+        ends = np.searchsorted(edges, np.arange(self.count) * total // self.count, "right")
+        return [(edges[end - 1], edges[end]) for end in ends]
 
     def _tables(self, car: CarSettings, scoring: bool, own_traffic: bool) -> Any:
         driving, rules = self.driving, RULES[self.driving.rules]
