@@ -92,6 +92,18 @@ def _microcontroller() -> str:
     return "the Arm compiler and QEMU"
 
 
+def _carla() -> str:
+    """It contacts no server, and starts none."""
+    from realward_sim.carla.launcher import ROOT, installed_script
+
+    client = _library("carla", "carla")()
+    try:
+        script = installed_script()
+    except InputError as error:
+        raise UnavailableError(f"{client} can attach to a server, but {error}") from None
+    return f"{client}; " + (f"starts {script}" if script else f"set {ROOT}, or give sim.servers")
+
+
 CHECKS: dict[str, Callable[[], str]] = {
     "torch": _torch,
     "GPU": _gpu,
@@ -101,6 +113,7 @@ CHECKS: dict[str, Callable[[], str]] = {
     "C compiler": _c_compiler,
     "MCU check": _microcontroller,
     "ROS 2": _ros,
+    "CARLA": _carla,
     "Go2 driver": _library("cyclonedds", "go2"),
     "Crazyflie": _library("cflib", "crazyflie"),
 }
