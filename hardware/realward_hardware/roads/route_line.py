@@ -11,6 +11,7 @@ from realward_hardware.roads.route import Route
 
 SAME_STOP = 10.0  # m; a signal met again within this distance is the same stop line
 SEAM, SEAM_RAMP = 0.02, 12.0  # m; lanes that meet further off centre are joined over this length
+TIGHTEST = 4.4  # m; about the least radius that a car can steer, though maps have tighter lanes
 # Takes out kinks, and leaves any cubic as it is, so that corners are not cut.
 SMOOTHING = np.array([-2.0, 3.0, 6.0, 7.0, 6.0, 3.0, -2.0]) / 21
 
@@ -46,7 +47,7 @@ def route_along(
     if along[-1] < 0.999:
         return None
     even = np.linspace(0.0, along[-1], int(np.ceil(along[-1])) + 1)
-    smooth = _smoothed(np.interp(even, along, line[kept]))
+    smooth = _eased(_smoothed(np.interp(even, along, line[kept])))
     marks = _every_metre(smooth, even, limit)
     if len(marks) < 2:
         return None
@@ -84,6 +85,19 @@ def _smoothed(line: Array) -> Array:
     # Turned half round about each end, so that the ends stay where they are.
     before, after = 2 * line[0] - line[half:0:-1], 2 * line[-1] - line[-2 : -half - 2 : -1]
     return np.convolve(np.concatenate([before, line, after]), SMOOTHING, "valid")
+
+
+def _eased(line: Array) -> Array:
+    """Cuts the corners that are too tight to steer, and leaves the rest as it is."""
+    for _ in range(40):
+        step = np.diff(line)
+        turn = np.abs(np.angle(step[1:] * step[:-1].conjugate()))
+        tight = turn * TIGHTEST > (np.abs(step[1:]) + np.abs(step[:-1])) / 2
+        if not tight.any():
+            break
+        weight = np.minimum(np.convolve(tight, np.hanning(13))[6:-6], 1.0)
+        line[1:-1] += weight * np.diff(step) / 4
+    return line
 
 
 def _every_metre(line: Array, along: Array, limit: float) -> Array:

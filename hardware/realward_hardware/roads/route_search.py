@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class Search:
         self._links: dict[int, list[tuple[int, float, int]]] = {}
 
     def through(self, keypoints: Array, what: str) -> tuple[Array, list[Hop]]:
-        stages = []
+        stages: list[tuple[int, complex, dict[int, float]]] = []
         for i, keypoint in enumerate(keypoints):
             near = self.finder.within(keypoint[:2], REACH)
             if not len(near):
@@ -50,7 +51,7 @@ class Search:
         # What was dropped as too dear may be the only way on, so look again before refusing.
         for slack in (SLACK, math.inf):
             costs, trails = stages[0][2], []
-            for (_, start, _), (_, goal, misses) in zip(stages, stages[1:], strict=False):
+            for (_, start, _), (_, goal, misses) in pairwise(stages):
                 costs, trail = self._leg(costs, goal, misses, slack + abs(goal - start))
                 if not costs:
                     break
