@@ -22,6 +22,7 @@ MISS_COST = 12.0
 HEIGHT_COST, HEIGHT_RANGE = 4.0, (1.5, 5.0)  # per metre, between these: files often have z = 0
 SLACK = 160.0  # ways that cost this much more than the best, plus the leg's length, are dropped
 
+Stage = tuple[int, complex, dict[int, float]]  # a keypoint's index, place and candidates' costs
 Trail = dict[int, tuple[int, int]]  # the point before each one, and the side changed to or NONE
 
 
@@ -37,7 +38,7 @@ class Search:
         self._links: dict[int, list[tuple[int, float, int]]] = {}
 
     def through(self, keypoints: Array, what: str) -> tuple[Array, list[Hop]]:
-        stages: list[tuple[int, complex, dict[int, float]]] = []
+        stages: list[Stage] = []
         for i, keypoint in enumerate(keypoints):
             near = self.finder.within(keypoint[:2], REACH)
             if not len(near):
@@ -48,16 +49,11 @@ class Search:
             place = complex(*keypoint[:2])
             if not stages or i == len(keypoints) - 1 or abs(place - stages[-1][1]) >= SPACING:
                 stages.append((i, place, self._misses(keypoint, near)))
-        # What was dropped as too dear may be the only way on, so look again before refusing.
-        for slack in (SLACK, math.inf):
-            costs, trails = stages[0][2], []
-            for (_, start, _), (_, goal, misses) in pairwise(stages):
-                costs, trail = self._leg(costs, goal, misses, slack + abs(goal - start))
-                if not costs:
-                    break
-                trails.append(trail)
-            else:
-                return self._unwound(min(costs, key=costs.__getitem__), trails)
+        costs, trails, detour = self._legs(stages, SLACK)
+        if detour > SLACK:  # a way that was dropped as too dear may have saved that detour
+            costs, trails, _ = self._legs(stages, detour)
+        if costs:
+            return self._unwound(min(costs, key=costs.__getitem__), trails)
         before, after = (_named(keypoints, stages[len(trails) + k][0]) for k in (0, 1))
         raise InputError(
             f"{what}: the lanes of {self.map.name} have no path from {before} to {after}. "
@@ -69,6 +65,21 @@ class Search:
         height = np.clip(np.nan_to_num(np.abs(gap[:, 2])), *HEIGHT_RANGE) - HEIGHT_RANGE[0]
         cost = MISS_COST * np.hypot(gap[:, 0], gap[:, 1]) + HEIGHT_COST * height
         return dict(zip(np.asarray(near).tolist(), cost.tolist(), strict=True))
+
+    def _legs(
+        self, stages: Sequence[Stage], slack: float
+    ) -> tuple[dict[int, float], list[Trail], float]:
+        """The costs at the end, the trails, and the most that a leg cost beyond its length."""
+        costs, detour = stages[0][2], 0.0
+        trails: list[Trail] = []
+        for (_, start, _), (_, goal, misses) in pairwise(stages):
+            direct = min(costs.values()) + abs(goal - start)
+            costs, trail = self._leg(costs, goal, misses, slack + abs(goal - start))
+            if not costs:
+                return costs, trails, math.inf
+            trails.append(trail)
+            detour = max(detour, min(costs.values()) - direct)
+        return costs, trails, detour
 
     def _leg(
         self, starts: dict[int, float], goal: complex, misses: dict[int, float], slack: float
