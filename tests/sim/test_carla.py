@@ -120,7 +120,7 @@ def test_the_expert_drives_a_generated_town_in_traffic(anywhere):
 
 
 def test_training_then_evaluation_by_the_command(anywhere, tmp_path, refused):
-    words = [*write_town(tmp_path, route_xml(0, 10)), *EMPTY, "task.episode_seconds=0.5"]
+    words = [*write_town(tmp_path, route_xml(0, 4)), *EMPTY, "task.episode_seconds=0.5"]
     learner = ["algo.num_envs=1", "algo.rollout_steps=8", "algo.minibatches=1", "steps=16"]
     assert (
         realward("train", *BASE, attached(anywhere), *words, *learner, "eval_episodes=1", "out=run")
@@ -302,6 +302,7 @@ def test_training_goes_on_without_a_dead_server_and_takes_it_back(stand_in, tmp_
         step = env.step(driver.act(observation))
         observation = step.observation
         flags.append(step.invalid.tolist())
+        assert len(flags) < 1000
         assert not (step.reward[step.invalid].any() or (step.truncated & step.invalid).any())
         if len(flags) >= 10:
             doomed.is_up = True
@@ -345,10 +346,9 @@ def test_started_servers_get_ports_and_gpus_and_restart_alone(installation, tmp_
     monkeypatch.setenv("DOOMED_PORT", str(port + 3))
     words = [*write_town(tmp_path, route_xml(0, 200)), *EMPTY, "sim.start_timeout=20"]
     env = task_of(*BASE, *words, "sim.start=2", f"sim.port={port}", "sim.gpus=[4,5]").make_env(2, 0)
-    commands, was_down = Steady(0.1).act(env.reset()), False
-    while (is_down := bool(env.step(commands).invalid[1])) or not was_down:
-        was_down |= is_down
-        time.sleep(0.05 * is_down)
+    commands = Steady(0.1).act(env.reset())
+    until(lambda: env.step(commands).invalid[1])
+    until(lambda: not env.step(commands).invalid[1])
     env.close()
     found = sorted((int(s["-carla-rpc-port"]) - port, s["-graphicsadapter"]) for s in starts())
     assert found == [(0, "4"), (3, "5"), (3, "5")]
