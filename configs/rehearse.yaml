@@ -8,7 +8,8 @@ out: null                     # default: a new folder under runs/
 seed: 0                       # of the twin's sensor noise, and of random commands
 plugins: []                   # modules to import, that register your own kinds
 ros: false                    # true: through the launch file's ROS 2 nodes, in real time
-fault: null                   # with ros: stale_sensor, nan_sensor, policy_killed, link_lost, estop, all
-max_reaction: 0.1             # s, from a fault to the safe action
+fault: null                   # with ros: stale_sensor, nan_sensor, policy_killed, link_lost, estop,
+                              # obstacles_lost (a car), all
+max_reaction: null            # s, from a fault to the safe action; default: 0.1, or for a car 0.5
 record: false                 # true: write an MCAP file into the output folder
 log: null                     # an MCAP file to replay through the bundle, instead of using a twin

@@ -1,12 +1,15 @@
 defaults:                     # adjust with robot.KEY=VALUE and twin.KEY=VALUE
   - _self_
-  - robot: null               # go2 or crazyflie
+  - robot: null               # car, go2 or crazyflie
   - twin: null                # mujoco (the default), or pybullet for the Go2
+  - mission: null             # a car's town and route: adjust with mission.KEY=VALUE
 
 domain: 1                     # Go2: the DDS domain, on loopback
-namespace: null               # Go2: a ROS 2 namespace, such as /, in which to publish points
-policy: null                  # Crazyflie: the bundle whose firmware it flies
+namespace: null               # a ROS 2 namespace, such as /: for a car, or for a Go2's points
+policy: null                  # the bundle whose firmware a Crazyflie flies, or whose car it is
 port: 19850                   # Crazyflie: the UDP port, on loopback
-seed: 0                       # of the sensor noise
+episode: 0                    # car: which of the mission's routes
+centre_ahead: 1.425           # car: m from its odometry's frame to the centre of its outline
+seed: 0                       # of the sensor noise, and a car's town
 control: null                 # a folder through which a rehearsal injects faults and reads the log
 keys: null                    # more of these keys in one word, as a launch file passes them

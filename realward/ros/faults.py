@@ -1,6 +1,7 @@
 """Injects one fault into a moving robot, and judges how fast it went safe and if it stayed."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,11 +60,15 @@ def _keep_asking(session: Session) -> None:
         session.operator.wait(1 / COMMAND_HZ)
 
 
-def suffer(session: Session, fault: str) -> Trial:
+def follow_cmd_vel(session: Session) -> None:
+    session.drive(MOVING_SECONDS, lambda _: MOVING)
+
+
+def suffer(session: Session, fault: str, get_moving: Callable[[Session], None]) -> Trial:
     operator = session.operator
     session.arm()
     real_time.inject(session.scratch, real_time.WATCH)
-    session.drive(MOVING_SECONDS, lambda _: MOVING)
+    get_moving(session)
     if operator.mode != Mode.ACTIVE.value:
         operator.wait(0.5)
         raise CheckError(f"It stopped before {fault} was injected: {operator.says()}")

@@ -58,16 +58,19 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
             words = re.findall(r"(?:\$\([^)]*\)|\S)+", attributes["cmd"])
             found[name] = [sys.executable, "-m", *map(text, words)]
         elif element.tag == "node":
-            files = [text(p.attrib["from"]) for p in element if "from" in p.attrib]
+            parameters, remaps = element.findall("param"), element.findall("remap")
+            files = [text(p.attrib["from"]) for p in parameters if "from" in p.attrib]
+            rules = [f"{remap.attrib['from']}:={text(remap.attrib['to'])}" for remap in remaps]
             values = {
                 p.attrib["name"]: _TYPES[p.get("type", "str")](text(p.attrib["value"]))  # type: ignore[operator]
-                for p in element
+                for p in parameters
                 if "from" not in p.attrib
             }
             files.append(str(write_parameters(scratch / f"{name}.yaml", "/**", values)))
             found[name] = [
                 *(sys.executable, "-m", f"{attributes['pkg']}.{attributes['exec']}", "--ros-args"),
                 *("-r", f"__node:={name}", "-r", f"__ns:={text(attributes['namespace'])}"),
+                *(word for rule in rules for word in ("-r", rule)),
                 *(word for file in files for word in ("--params-file", file)),
             ]
         else:

@@ -1,12 +1,12 @@
 """`rehearse ros=true`: the launch file's own processes, in real time, with or without a fault."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from realward.ros import faults
 from realward.ros.scenarios import Scenario
-from realward.ros.session import Launch, launched
+from realward.ros.session import Launch, Session, launched
 from realward_hardware.errors import CheckError
 from realward_sim.interfaces import Evaluation, Plot, Series
 
@@ -42,28 +42,42 @@ def drive(launch: Launch, scenario: Scenario, seed: int) -> Evaluation:
         )
     if stopped:
         evaluation.failures.insert(0, f"The supervisor stopped it: {report['faults']}.")
-    if pace < MIN_PACE:
-        evaluation.failures.append(f"The twin ran at {pace:.0%} of real time: the machine is busy.")
+    evaluation.failures.extend(too_slow(pace))
     evaluation.notes.append(_TWIN_NOTE)
     return evaluation
 
 
-def injure(launches: Sequence[tuple[str, Launch]], limit: float) -> Evaluation:
+def too_slow(pace: float) -> list[str]:
+    return [f"The twin ran at {pace:.0%} of real time: the machine is busy."] * (pace < MIN_PACE)
+
+
+def injure(
+    launches: Sequence[tuple[str, Launch]],
+    limit: float,
+    get_moving: Callable[[Session], None] = faults.follow_cmd_vel,
+    judge_further: Callable[[faults.Trial], Evaluation] = lambda _: Evaluation({}),
+) -> Evaluation:
     """Each fault gets a launch of its own."""
-    reactions, failures, notes, heights = {}, [], [], []
+    reactions, figures, failures, notes, series = {}, {}, [], [], []
+    title, unit = "Height", "m"
     for fault, launch in launches:
         with launched(launch) as session:
             try:
-                trial = faults.suffer(session, fault)
+                trial = faults.suffer(session, fault, get_moving)
             except CheckError as error:
                 failures.append(f"{fault}: {error}")
                 continue
         reactions[f"{fault}_seconds"], missed = trial.verdict(limit)
-        failures += missed
+        further = judge_further(trial)
+        failures += missed + further.failures
+        figures |= further.metrics
         notes.append(f"{fault}: the driver said '{trial.said}'.")
         since = trial.log["time"] - trial.injected_at
-        height = trial.log.get("base_position", trial.log.get("position"))[:, 2]  # type: ignore[index]
-        heights.append(Series(fault, since[since > -1], height[since > -1]))
+        shown = trial.log.get("base_position", trial.log.get("position"))[:, 2]  # type: ignore[index]
+        if "speed" in trial.log:
+            title, unit, shown = "Speed", "m/s", trial.log["speed"]
+        series.append(Series(fault, since[since > -1], shown[since > -1]))
     metrics = {"reaction_seconds": max(reactions.values()), **reactions} if reactions else {}
-    plots = [Plot("Height around each fault", "time since the fault (s)", "m", heights)]
-    return Evaluation(metrics, plots if heights else [], None, failures, [*notes, _TWIN_NOTE])
+    plots = [Plot(f"{title} around each fault", "time since the fault (s)", unit, series)]
+    notes.append(_TWIN_NOTE)
+    return Evaluation(metrics | figures, plots if series else [], None, failures, notes)

@@ -121,9 +121,8 @@ def launched(launch: Launch) -> Iterator[Session]:
         session = Session(scratch, stack.enter_context(contextlib.closing(Operator(namespace))))
         stack.callback(session.kill)
         keys = shlex.join([*launch.twin_keys, f"control={scratch}"])
-        place = (
-            {"twin_domain": twin_domain} if launch.robot == "go2" else {"twin_port": _free_port()}
-        )
+        places = {"go2": {"twin_domain": twin_domain}, "crazyflie": {"twin_port": _free_port()}}
+        place = places.get(launch.robot, {})
         arguments = {"namespace": namespace, "twin": keys, **place, **launch.arguments}
         if launch.limits:
             file = launch_file.write_parameters(

@@ -2,9 +2,9 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import torch
 from pydantic import PositiveFloat, SerializeAsAny
@@ -22,10 +22,16 @@ from realward_hardware.recording.reader import Recording
 from realward_hardware.user_files import user_path
 from realward_sim.interfaces import Evaluation, Settings, Twin, TwinSettings
 
+if TYPE_CHECKING:
+    from realward.ros.session import Launch
+
 DEFAULT_TWIN = "mujoco"
 CPU = torch.device("cpu")
 RECORDING = "recording.mcap"
-FaultName = Literal["stale_sensor", "nan_sensor", "policy_killed", "link_lost", "estop", "all"]
+MAX_REACTION = 0.1  # s; a car has its own
+FaultName = Literal[
+    "stale_sensor", "nan_sensor", "policy_killed", "link_lost", "estop", "obstacles_lost", "all"
+]
 
 
 class RehearseSettings(Settings):
@@ -37,7 +43,7 @@ class RehearseSettings(Settings):
     mission: SerializeAsAny[Mission]
     ros: bool = False
     fault: FaultName | None = None
-    max_reaction: PositiveFloat = 0.1
+    max_reaction: PositiveFloat | None = None
     record: bool = False
     log: str | None = None
 
@@ -66,6 +72,8 @@ def run(overrides: Sequence[str]) -> None:
             task = source.experiment.make_task(CPU)
             controller, seed = source.controller(task.spec, CPU), seed_for("ranges", settings.seed)
             evaluation = replay(recording, bundle, task, controller, seed)
+        elif settings.ros and family == "car":
+            evaluation = _car_through_ros(source, bundle, settings, overrides, folder)
         elif settings.ros:
             evaluation = _through_ros(source, bundle, settings, overrides, folder)
         else:
@@ -128,25 +136,73 @@ def _through_ros(
 ) -> Evaluation:
     require_ros()
     from realward.ros import rehearsal, scenarios
-    from realward.ros.session import Launch
 
     robot = str(bundle.manifest.robot)
     twin = settings.twin.build(source.experiment.robot, settings.seed)
     scenario = scenarios.scenario_for(robot, settings.mission, twin)
-    keys = [word for word in overrides if word.lstrip("+~").startswith(("twin=", "twin."))]
-    keys.append(f"seed={settings.seed}")
-
-    def launch(name: str) -> Launch:
-        arguments = {"bundle": str(bundle.folder.resolve()), **scenario.arguments}
-        arguments |= {"record": str(folder.resolve() / name)} if settings.record else {}
-        return Launch(robot, arguments, keys, scenario.limits)
-
+    launch = _launcher(
+        robot, bundle, settings, overrides, folder, scenario.arguments, scenario.limits
+    )
     if settings.fault is None:
         return rehearsal.drive(launch(RECORDING), scenario, seed_for("mission", settings.seed))
     if settings.fault not in ("all", *scenario.faults):
+        cause = ", whose policy runs on board" * (settings.fault == "policy_killed")
         raise InputError(
-            f"fault={settings.fault} does not apply to a {robot}, whose policy runs on board. "
+            f"fault={settings.fault} does not apply to a {robot}{cause}. "
             f"It has: {', '.join(scenario.faults)}."
         )
     chosen = scenario.faults if settings.fault == "all" else [settings.fault]
-    return rehearsal.injure([(f, launch(f"{f}.mcap")) for f in chosen], settings.max_reaction)
+    launches = [(fault, launch(f"{fault}.mcap")) for fault in chosen]
+    return rehearsal.injure(launches, settings.max_reaction or MAX_REACTION)
+
+
+def _car_through_ros(
+    source: sources.Source,
+    bundle: Bundle,
+    settings: RehearseSettings,
+    overrides: Sequence[str],
+    folder: Path,
+) -> Evaluation:
+    require_ros()
+    from realward.missions.drive import DriveMission
+    from realward.ros import car_rehearsal
+    from realward_sim.twins.car import CarTwin
+
+    mission, twin = settings.mission, settings.twin.build(source.experiment.robot, settings.seed)
+    if not isinstance(mission, DriveMission) or not isinstance(twin, CarTwin):
+        raise InputError("With ros=true, a car needs the built-in kinds of mission and twin.")
+    arguments = {"obstacles": mission.obstacles, "twin_takes": twin.settings.takes}
+    limits = mission.limits.model_dump() | {"wheelbase": twin.settings.wheelbase}
+    launch = _launcher("car", bundle, settings, overrides, folder, arguments, limits)
+    seed = seed_for("mission", settings.seed)
+    if settings.fault is None:
+        return car_rehearsal.drive(launch, mission, bundle, twin.car, seed)
+    mission.trips(seed)  # a bad map is bad input, and not a twin that failed
+    chosen = car_rehearsal.FAULTS if settings.fault == "all" else [settings.fault]
+    launches = [(fault, launch(f"{fault}.mcap")) for fault in chosen]
+    return car_rehearsal.injure(launches, settings.max_reaction or car_rehearsal.MAX_REACTION)
+
+
+def _launcher(
+    robot: str,
+    bundle: Bundle,
+    settings: RehearseSettings,
+    overrides: Sequence[str],
+    folder: Path,
+    arguments: Mapping[str, str],
+    limits: Mapping[str, float],
+) -> "Callable[[str], Launch]":
+    """It takes the name of the launch's recording."""
+    from realward.ros.session import Launch
+
+    passed_on = ("twin=", "twin.", *["mission."] * (robot == "car"))  # its twin holds the town
+    keys = [word for word in overrides if word.lstrip("+~").startswith(passed_on)]
+    keys.append(f"seed={settings.seed}")
+
+    def launch(name: str) -> Launch:
+        record = {"record": str(folder.resolve() / name)} if settings.record else {}
+        return Launch(
+            robot, {"bundle": str(bundle.folder.resolve()), **arguments, **record}, keys, limits
+        )
+
+    return launch

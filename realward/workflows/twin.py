@@ -7,14 +7,15 @@ from typing import Annotated
 from pydantic import Field, SerializeAsAny
 
 from realward import composition, sources
-from realward.experiment import Seed, typed
-from realward.ros import real_time
+from realward.experiment import Seed, seed_for, typed
+from realward.missions import Mission
+from realward.ros import real_time, require_ros
 from realward.workflows import rehearse
 from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.user_files import user_path
 from realward_sim.interfaces import Component, Settings, TwinSettings, WiredTwin
 
-FAMILIES = {"go2": "legged", "crazyflie": "quadrotor"}
+FAMILIES = {"car": "car", "go2": "legged", "crazyflie": "quadrotor"}
 
 
 class WiredSettings(Settings):
@@ -27,16 +28,26 @@ class WiredSettings(Settings):
     seed: Seed
     control: str | None
     keys: None
+    episode: Annotated[int, Field(ge=0)]
+    centre_ahead: Annotated[float, Field(gt=-20, lt=20)]
+
+
+class CarWiredSettings(WiredSettings):
+    mission: SerializeAsAny[Mission]
 
 
 def run(overrides: Sequence[str]) -> None:
     words = _unpacked(overrides)
     robot = composition.value_of("robot", words)
     if robot not in FAMILIES:
-        raise InputError(f"robot= must be one with a driver: {' or '.join(FAMILIES)}.")
+        raise InputError("robot= must be one with a driver: car, go2 or crazyflie.")
     choice = rehearse.twin_choice(FAMILIES[robot], words)
-    settings = typed(WiredSettings, composition.compose("twin", [*words, choice]))
-    twin, chores = _go2(settings) if robot == "go2" else (_crazyflie(settings, words), [])
+    chores: list[real_time.Chore] = []
+    if robot == "car":
+        settings, twin = _car([*words, choice])
+    else:
+        settings = typed(WiredSettings, composition.compose("twin", [*words, choice]))
+        twin, chores = _go2(settings) if robot == "go2" else (_crazyflie(settings, words), [])
     print(f"The {robot} twin is running. Ctrl-C ends it, once the robot is down.", flush=True)
     real_time.serve(twin, user_path(settings.control) if settings.control else None, chores)
 
@@ -49,6 +60,31 @@ def _unpacked(overrides: Sequence[str]) -> list[str]:
         except ValueError as error:
             raise InputError(f"Cannot read {word!r}: {error}.") from None
     return words
+
+
+def _car(words: Sequence[str]) -> tuple[WiredSettings, WiredTwin]:
+    """The car, and the traffic around it, are those that the policy was trained with."""
+    require_ros()
+    from realward.missions.drive import DriveMission
+    from realward.ros.car_twin import CarRosTwin
+
+    source = sources.open_policy(words)
+    if source.manifest.robot_family != "car":
+        raise InputError(f"policy={source.name} does not drive a car.")
+    groups = ["mission=car", *words, f"robot={composition.STORED}"]
+    settings = typed(CarWiredSettings, composition.compose("twin", groups))
+    mission, episode, seed = settings.mission, settings.episode, seed_for("mission", settings.seed)
+    assert isinstance(mission, DriveMission)
+    if episode >= len(trips := mission.trips(seed)):
+        raise InputError(f"episode={episode} counts from 0, and there are {len(trips)} routes.")
+    physics = settings.twin.build(settings.robot, seed_for(f"twin {episode}", settings.seed))
+    return settings, CarRosTwin(
+        mission.streets(physics, trips, episode, seed),
+        settings.namespace or "/",
+        settings.centre_ahead,
+        lidar=mission.obstacles == "points",
+        folder=user_path(settings.control) if settings.control else None,
+    )
 
 
 def _go2(settings: WiredSettings) -> tuple[WiredTwin, list[real_time.Chore]]:

@@ -121,7 +121,8 @@ def test_colcon_builds_the_package():
         [sys.executable, "-m", "colcon", "build"], cwd="ros2_ws", check=True, capture_output=True
     )
     installed = Path("ros2_ws/install/realward_ros")
-    assert sorted(os.listdir(installed / "lib/realward_ros")) == ["driver_node", "policy_node"]  # noqa: PTH208
+    nodes = {path.name for path in (installed / "lib/realward_ros").iterdir()}
+    assert nodes == {"driver_node", "obstacles_node", "policy_node"}
     for file in (ROOT / "launch").iterdir():
         assert (
             installed / "share/realward_ros/launch" / file.name

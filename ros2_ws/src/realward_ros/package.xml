@@ -6,6 +6,7 @@
   <maintainer email="realward@example.invalid">The Realward project</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>ackermann_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch_ros</exec_depend>
@@ -17,6 +18,7 @@
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>trajectory_msgs</exec_depend>
+  <exec_depend>visualization_msgs</exec_depend>
 
   <export>
     <build_type>ament_python</build_type>

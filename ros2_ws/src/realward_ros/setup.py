@@ -17,7 +17,8 @@ setup(
     ],
     entry_points={
         "console_scripts": [
-            f"{node} = {NAME}.{node}:main" for node in ("driver_node", "policy_node")
+            f"{node} = {NAME}.{node}:main"
+            for node in ("driver_node", "obstacles_node", "policy_node")
         ]
     },
 )

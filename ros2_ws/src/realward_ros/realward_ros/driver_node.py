@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
-from sensor_msgs.msg import JointState
+from sensor_msgs.msg import JointState, Joy
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import MultiDOFJointTrajectoryPoint
@@ -22,6 +22,7 @@ from realward_ros.outlets import outlets
 from realward_ros.robots import DRIVERS
 
 MAX_ANSWER_SECONDS = 0.07  # from a sensor message to the command that answers it
+MAX_CAR_ANSWER_SECONDS = 0.15
 PARTING_SECONDS, MAX_ENDING_SECONDS = 0.3, 15.0  # passive before it exits; to lie down or land
 
 
@@ -29,7 +30,8 @@ class DriverNode(node.Program):
     def __init__(self) -> None:
         super().__init__("driver_node")
         bundle = self.bundle()
-        robot = self.parameter("robot", "") or str(bundle.manifest.robot)
+        own = "car" if bundle.manifest.robot_family == "car" else str(bundle.manifest.robot)
+        robot = self.parameter("robot", "") or own
         if robot not in DRIVERS:
             raise InputError(f"There is no driver for {robot!r}. {suggest(robot, DRIVERS)}")
         record, velocity_type = self.parameter("record", ""), twist_type(self)
@@ -46,6 +48,7 @@ class DriverNode(node.Program):
         kind = "DRY RUN, sending nothing" if self._dry_run else "LIVE once armed"
         self.node.get_logger().info(f"{kind}, with {self.settings()}")
         self._id, self._wanted = node.bundle_id(bundle), {c.name: c for c in driver.wants}
+        self._commands = bundle.manifest.commands
         self._times, self._latencies = LoopTimes(driver.rate_hz), Latencies()
         self._sent_at: dict[tuple[int, int], float] = {}  # by stamp, on the monotonic clock
         self._refusal, self._policy_problem, self._cause = ("", 0.0), "", ""
@@ -55,6 +58,7 @@ class DriverNode(node.Program):
         self._outlets = outlets(self, driver.sensors, bundle.manifest.rate_hz)
         self._modes = self.publisher(String, "mode", node.LATCHED)
         self._subscribe("joint_target", "joint_command", JointState, self._read_command)
+        self._subscribe("steering_angle", "car_command", Joy, self._read_car_command)
         self._subscribe("flight_velocity", "cmd_vel", velocity_type, messages.read_twist)
         target = MultiDOFJointTrajectoryPoint
         self._subscribe("target_position", "target", target, messages.read_target)
@@ -86,7 +90,7 @@ class DriverNode(node.Program):
                 self._refusal = f"{topic} is ignored: {error}", time.monotonic()
                 return
             self._driver.receive(values)
-            if kind is JointState:
+            if kind in (JointState, Joy):
                 self._latencies.note(self._age_of(message))
             if self._recorder:
                 self._recorder.write(time.monotonic(), values)
@@ -98,12 +102,19 @@ class DriverNode(node.Program):
         stamp = message.header.stamp
         return time.monotonic() - self._sent_at.get((stamp.sec, stamp.nanosec), -np.inf)
 
-    def _read_command(self, message: Any) -> Values:
+    def _require_answer(self, message: Any, topic: str, max_age: float) -> None:
         if message.header.frame_id != self._id:
             raise InputError(f"it comes from the bundle {message.header.frame_id}, not {self._id}")
-        if (age := self._age_of(message)) > MAX_ANSWER_SECONDS:
+        if (age := self._age_of(message)) > max_age:
             self._latencies.note(min(age, 1.0))
-            raise InputError("its stamp is not that of a recent joint_states")
+            raise InputError(f"its stamp is not that of a recent {topic}")
+
+    def _read_car_command(self, message: Any) -> Values:
+        self._require_answer(message, "scene", MAX_CAR_ANSWER_SECONDS)
+        return messages.read_packed(message, self._commands)
+
+    def _read_command(self, message: Any) -> Values:
+        self._require_answer(message, "joint_states", MAX_ANSWER_SECONDS)
         return messages.read_joints(message, ["joint_target"], self._wanted["joint_target"].labels)
 
     def _on_problem(self, message: Any) -> None:
@@ -193,7 +204,7 @@ class DriverNode(node.Program):
             level, message = DiagnosticStatus.WARN, f"{message}: {'; '.join(warnings)}"
         values = {"mode": status.mode.value, "phase": status.phase, "faults": faults}
         values |= {"bundle": self._id, **node.loop_figures(self._times, now), **status.details}
-        if "joint_target" in self._wanted:
+        if self._wanted.keys() & {"joint_target", "steering_angle"}:
             for percent in (50, 99):
                 values[f"latency p{percent} (ms)"] = (
                     f"{1e3 * self._latencies.percentile(percent):.2f}"

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from geometry_msgs.msg import Twist, TwistStamped
 from nav_msgs.msg import Odometry
-from sensor_msgs.msg import Imu, JointState, PointCloud2
+from sensor_msgs.msg import Imu, JointState, Joy, PointCloud2
 from std_msgs.msg import Float32MultiArray
 from trajectory_msgs.msg import MultiDOFJointTrajectoryPoint
 
 from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.errors import InputError
 from realward_hardware.height_scan import height_scan
+from realward_hardware.robots import car
 from realward_hardware.rotations import rotation_matrix
 from realward_hardware.safety.freshness import Latest
 from realward_ros import messages
@@ -113,6 +114,8 @@ class Inputs:
             if wanted := [left.pop(name) for name in names if name in left]:
                 to.append(Input(program, topic, kind, wanted, *rest))
 
+        if left and all(channel in car.INPUTS for channel in channels):
+            add(self.sensors, "scene", Joy, list(left), _read_scene, max_age)
         turning = ("orientation", "angular_velocity")
         if left.keys() & {"position", "linear_velocity"}:
             names = ("position", "linear_velocity", *turning)
@@ -123,7 +126,7 @@ class Inputs:
             read = lambda message: messages.read_joints(message, joints, labels)  # noqa: E731
             add(self.sensors, "joint_states", JointState, joints, read, max_age)
 
-        self._mount = _Mount(program)
+        self._mount = Mount(program)
         add(self._others, "points", PointCloud2, ["height_scan"], self._scan, POINTS_SECONDS, True)
         target = MultiDOFJointTrajectoryPoint
         add(self._others, "target", target, TARGETS, messages.read_target, COMMAND_SECONDS)
@@ -170,7 +173,7 @@ class Inputs:
         raise InputError("there is no orientation to level its points with")
 
 
-class _Mount:
+class Mount:
     """Where the frame of `points` sits on the base."""
 
     def __init__(self, program: Program) -> None:
@@ -189,6 +192,10 @@ class _Mount:
             )
         with np.errstate(invalid="ignore", over="ignore"):
             return messages.read_points(message) @ self._rotation.T + self._position
+
+
+def _read_scene(message: Any) -> Values:
+    return messages.read_packed(message, car.INPUTS)
 
 
 def _array_reader(channel: Channel) -> Callable[[Any], Values]:

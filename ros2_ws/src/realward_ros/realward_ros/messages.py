@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
-from sensor_msgs.msg import Imu, JointState, PointCloud2, PointField
+from sensor_msgs.msg import Imu, JointState, Joy, PointCloud2, PointField
 from std_msgs.msg import Float32MultiArray
 
-from realward_hardware.channels import Array, Values
+from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.errors import InputError
 from realward_hardware.height_scan import MAX_POINTS
 from realward_hardware.rotations import rotation_matrix
@@ -135,6 +135,22 @@ def read_array(message: Any, shape: tuple[int, ...]) -> Array:
 
 def array(values: Array) -> Any:
     return Float32MultiArray(data=values.astype(float).ravel().tolist())
+
+
+def read_packed(message: Any, channels: Sequence[Channel]) -> Values:
+    """From a Joy, the one standard array of floats with a stamp: each channel in turn, flat."""
+    ends = np.cumsum([channel.size for channel in channels])
+    if len(message.axes) != ends[-1]:
+        raise InputError(f"it has {len(message.axes)} values, not {ends[-1]}")
+    parts = np.split(np.array(message.axes), ends[:-1])
+    return {c.name: part.reshape(c.shape) for c, part in zip(channels, parts, strict=True)}
+
+
+def packed(values: Values, channels: Sequence[Channel]) -> Any:
+    message = Joy()
+    for channel in channels:
+        message.axes.frombytes(values[channel.name].astype(np.float32).tobytes())
+    return message
 
 
 def read_points(message: Any) -> Array:

@@ -1,4 +1,4 @@
-"""What both nodes share: parameters, diagnostics, and a life that ends gently on a signal."""
+"""What the nodes share: parameters, diagnostics, and a life that ends gently on a signal."""
 
 import dataclasses
 import gc

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
-from sensor_msgs.msg import Imu, JointState
+from sensor_msgs.msg import Imu, JointState, Joy
 
 from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.pacing import Pacer
+from realward_hardware.robots import car
 from realward_ros import messages
 from realward_ros.node import Program
 
@@ -50,6 +51,7 @@ def outlets(program: Program, sensors: Sequence[Channel], policy_hz: float) -> l
             ["joint_position", "joint_velocity", "joint_torque"],
             lambda values: messages.joint_state(values, offered["joint_position"].labels),
         ),
+        ("scene", Joy, [c.name for c in car.INPUTS], lambda v: messages.packed(v, car.INPUTS)),
     ]
     return [
         Outlet(program.publisher(kind, topic), names, write, 2 * policy_hz)

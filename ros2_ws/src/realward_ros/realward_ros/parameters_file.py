@@ -9,11 +9,11 @@ import yaml
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import decode
 
-SECTIONS = ("/**", "/**/driver_node", "/**/policy_node")
+SECTIONS = ("/**", "/**/driver_node", "/**/policy_node", "/**/obstacles_node")
 # The launch files set these after the file, and so overrule it.
 LAUNCH_ARGUMENTS = {
     *("bundle", "robot", "interface", "uri", "dry_run", "record", "provider", "policy", "height"),
-    *("twin_domain", "twin_port", "parameters_file"),
+    *("twin_domain", "twin_port", "parameters_file", "base", "map", "twin_takes", "centre_ahead"),
 }
 
 

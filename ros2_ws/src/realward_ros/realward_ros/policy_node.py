@@ -1,14 +1,16 @@
 """`policy_node`: runs any bundle. Its channels decide the topics. It never touches a motor."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
-from sensor_msgs.msg import JointState
+from sensor_msgs.msg import JointState, Joy
 from std_msgs.msg import Float32MultiArray, String
 
-from realward_hardware.channels import Array, Values
+from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.chunks import PolicyPlayer
 from realward_hardware.pacing import LoopTimes, Pacer
 from realward_hardware.recording import open_recorder
@@ -41,12 +43,7 @@ class PolicyNode(node.Program):
         channels = (*manifest.inputs, *manifest.outputs)
         self._recorder = open_recorder(record, manifest, channels, "policy")
 
-        self._outputs = {
-            channel: self.publisher(JointState, "joint_command")
-            if channel.name == "joint_target"
-            else self.publisher(Float32MultiArray, channel.name)
-            for channel in manifest.commands
-        }
+        self._outputs = self._make_outputs()
         self._problems = self.publisher(String, "policy_problem", node.LATCHED)
         self.subscribe(String, "mode", self._on_mode, node.LATCHED)
         self._mode, self._failure = Mode.ACTIVE.value, ""  # without a driver, it simply runs
@@ -74,6 +71,19 @@ class PolicyNode(node.Program):
     def close(self) -> None:
         if self._recorder:
             self._recorder.close()
+
+    def _make_outputs(self) -> list[tuple[Any, Callable[[Values], Any]]]:
+        """Each publisher, and how to write its message."""
+        commands = self._manifest.commands
+        if self._manifest.robot_family == "car":
+            write = partial(messages.packed, channels=commands)
+            return [(self.publisher(Joy, "car_command"), write)]
+        return [
+            (self.publisher(JointState, "joint_command"), partial(_joint_command, channel))
+            if channel.name == "joint_target"
+            else (self.publisher(Float32MultiArray, channel.name), partial(_array, channel))
+            for channel in commands
+        ]
 
     def _on_mode(self, message: Any) -> None:
         self._mode, self._has_driver = message.data, True
@@ -120,14 +130,12 @@ class PolicyNode(node.Program):
         except Exception as error:  # silence is what makes the driver go safe
             self._failure = f"the policy failed: {error}"
             return False
-        for channel, publisher in self._outputs.items():
-            if channel.name != "joint_target":
-                publisher.publish(messages.array(commands[channel.name]))
-                continue
-            message = messages.joint_state(commands, channel.labels)
-            message.header.frame_id = self._id
-            if sensors and sensors[-1].stamp is not None:
-                message.header.stamp = sensors[-1].stamp
+        for publisher, write in self._outputs:
+            message = write(commands)
+            if hasattr(message, "header"):
+                message.header.frame_id = self._id
+                if sensors and sensors[-1].stamp is not None:
+                    message.header.stamp = sensors[-1].stamp
             publisher.publish(message)
         self._failure, self._answered_at = "", now
         self._times.note(now)
@@ -154,6 +162,14 @@ class PolicyNode(node.Program):
             problem or warning or "running",
             values | node.loop_figures(self._times, now),
         )
+
+
+def _joint_command(channel: Channel, commands: Values) -> Any:
+    return messages.joint_state(commands, channel.labels)
+
+
+def _array(channel: Channel, commands: Values) -> Any:
+    return messages.array(commands[channel.name])
 
 
 def main() -> None:

@@ -50,7 +50,14 @@ def _crazyflie(program: Program, bundle: Bundle, dry_run: bool) -> Driver:
     )
 
 
+def _car(program: Program, bundle: Bundle, dry_run: bool) -> Driver:
+    from realward_ros.car_link import CarLink
+
+    return CarLink(program, bundle.manifest, dry_run).driver
+
+
 DRIVERS: dict[str, Callable[[Program, Bundle, bool], Driver]] = {
+    "car": _car,
     "crazyflie": _crazyflie,
     "go2": _go2,
 }

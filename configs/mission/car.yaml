@@ -1,0 +1,18 @@
+# Drive routes in traffic, and score them beside the same ones in the training simulator.
+kind: drive
+episodes: 3
+route_length: 150             # m, of a random route
+map: ${trained:task.map}      # an OpenDRIVE file; default: generated towns that training never saw
+routes: null                  # a leaderboard route file; default: random routes
+rules: ${trained:task.rules}
+vehicles: ${trained:task.vehicles}
+pedestrians: ${trained:task.pedestrians}
+hazards: true                 # those of training
+task: ${trained:task}         # for the rest
+obstacles: points             # found with the lidar; or boxes, the true ones
+limits:                       # of the supervisor
+  max_speed: 14.0             # m/s
+  max_steering_rate: 1.5      # rad/s
+  max_route_error: 5.0        # m
+  braking: 5.0                # m/s², on a fault
+max_score_loss: 10.0          # points of driving_score below the training simulator's

@@ -1,0 +1,1 @@
+"""A car behind any drive-by-wire base."""

@@ -1,0 +1,208 @@
+"""A car's driver: from what the car senses, to a policy's inputs and the base's orders."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from realward_hardware.channels import Array, Values, require_channels
+from realward_hardware.drivers import Driver, Status
+from realward_hardware.drivers.car.navigator import Plan
+from realward_hardware.drivers.car.surroundings import Lights, Obstacles, is_sound
+from realward_hardware.errors import InputError
+from realward_hardware.manifest import Manifest
+from realward_hardware.pacing import Pacer
+from realward_hardware.perception import Obstacle
+from realward_hardware.roads.scene import Scene
+from realward_hardware.robots.car import INPUTS, SIGNAL_AHEAD, Body
+from realward_hardware.safety.car import ODOMETRY, STANDING, CarLimits, CarSafeguards, Chassis
+from realward_hardware.safety.freshness import Latest
+from realward_hardware.safety.supervisor import Fault, Mode, Supervisor, Timing
+
+RAMP_SECONDS = 0.05  # its steering rate is limited anyway, and its policy starts from rest
+COMMANDS = ("acceleration", "steering_angle")
+
+
+@dataclass(frozen=True)
+class Order:
+    acceleration: float  # m/s²; negative brakes
+    steering_angle: float  # rad, to the left
+    speed: float  # m/s: what to ask of a base that takes only speeds, to get that acceleration
+    stopping: bool  # the supervisor is braking it to rest, or holding it there
+
+
+class CarDriver(Driver):
+    """It has no I/O: `send` reaches the base, and is never called in a dry run."""
+
+    rate_hz = 50.0
+    sensors = INPUTS
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        send: Callable[[Order], None],
+        limits: CarLimits,
+        chassis: Chassis,
+        *,
+        dry_run: bool = False,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        commands = {channel.name: channel for channel in manifest.commands}
+        if manifest.robot_family != "car" or commands.keys() != {*COMMANDS}:
+            raise InputError(f"The bundle is for the robot {manifest.robot!r}, which is no car.")
+        require_channels(manifest.inputs, INPUTS, "a car")
+        self.wants = pedal, wheel = tuple(commands[name] for name in COMMANDS)
+        if limits.braking > -pedal.low[0]:
+            raise InputError(f"braking is {limits.braking:g}; this car has {-pedal.low[0]:g} m/s².")
+        self._send, self._limits, self._chassis = send, limits, chassis
+        self._dry_run, self._clock, self._pacer = dry_run, clock, Pacer(manifest.rate_hz)
+        self._safeguards = CarSafeguards(limits, chassis.wheelbase, wheel.high[0], clock)
+        timing = Timing(limits.max_odometry_age, limits.max_command_age, RAMP_SECONDS)
+        self._supervisor = Supervisor((), self.wants, self._safeguards, timing, clock)
+        self._answers = Latest(self.wants, limits.max_command_age)  # proof of a live policy
+        self._obstacles = Obstacles(limits.max_obstacles_age)
+        self._plan: tuple[Plan, Scene] | None = None
+        self._lights: tuple[object, Lights] | None = None  # with the map that they are of
+        self._problems = {"route": "there is no map and no route"}
+        self._ego: Body | None = None  # until it has been shown to the policy
+        self._stamp: float | None = None
+        self._wants_passive = False
+        self._ramp = (0.0, clock())  # the speed last asked for, and when
+
+    def follow(self, plan: Plan | str) -> None:
+        """Take a new route, or the reason why there is none."""
+        if isinstance(plan, str):
+            self._plan = None
+        else:
+            self._plan = plan, Scene(plan.road_map, plan.route)
+            if not self._lights or self._lights[0] is not plan.road_map:
+                self._lights = plan.road_map, Lights(plan.road_map, self._limits.max_light_age)
+        self._safeguards.follow(None if isinstance(plan, str) else plan.route)
+        self.complain("route", plan if isinstance(plan, str) else "")
+
+    def complain(self, kind: str, problem: str) -> None:
+        """Stop, and refuse to arm, until the same kind is given with no problem."""
+        self._problems[kind] = problem
+        if problem:
+            self._supervisor.report(Fault(kind, problem))
+
+    def see_odometry(self, ego: Body, stamp: float) -> None:
+        """Of the centre of the outline. A repeated stamp is no news: its source is stuck."""
+        sound = is_sound(ego)
+        if sound and stamp == self._stamp:
+            return
+        values = [getattr(ego, label) if sound else math.nan for label in ODOMETRY.labels]
+        self._supervisor.observe({ODOMETRY.name: np.array(values)})
+        if sound:
+            self._ego, self._stamp = ego, stamp
+            self._safeguards.locate(ego)
+            for fault in self._supervisor.blockers():
+                self._supervisor.report(fault)
+
+    def see_obstacles(self, obstacles: Sequence[Obstacle], stamp: float) -> None:
+        self._report_faults()  # a gap counts even though it has just ended
+        self._obstacles.receive(obstacles, stamp, self._clock())
+        self._report_faults()
+
+    def see_lights(self, colours: Mapping[str, str], stamp: float) -> None:
+        """green, yellow or red, by the map's id for each light."""
+        if self._lights:
+            self._lights[1].receive(colours, stamp, self._clock())
+
+    def step(self) -> dict[str, Array]:
+        self._act()
+        ego, self._ego, now = self._ego, None, self._clock()
+        if ego is None or self._stamp is None or not self._plan or not self._lights:
+            return {}
+        if self._obstacles.faults(self._stamp, now) or not self._pacer.take(now, on_message=True):
+            return {}
+        plan, scene = self._plan
+        others = self._obstacles.around(ego, self._stamp, plan.road_map, plan.finder)
+        return dict(scene.channels(ego, others, self._lights[1].shown(now)))
+
+    def receive(self, values: Values) -> None:
+        self._answers.receive(values, self._clock())
+        self._supervisor.command(values)
+        self._act()  # on to the base now, rather than at the next step
+
+    def arm(self) -> list[Fault]:
+        refusals = self.status().blockers or self._supervisor.arm()
+        if not refusals and self._plan:
+            plan = self._plan[0]
+            self._plan = plan, Scene(plan.road_map, plan.route)  # it may have been moved meanwhile
+        return refusals
+
+    def disarm(self) -> None:
+        if self._supervisor.armed and abs(self._safeguards.speed) >= STANDING:
+            self._supervisor.report(Fault("disarm", "it was disarmed while moving"))
+        self._wants_passive = True
+        self._go_passive_at_rest()
+
+    def estop(self) -> None:
+        self._wants_passive = False
+        self._supervisor.estop()
+
+    def status(self) -> Status:
+        supervisor, speed, now = self._supervisor, self._safeguards.speed, self._clock()
+        mode, place, blockers = supervisor.mode, self._safeguards.place, []
+        if mode is Mode.PASSIVE:
+            blockers = [Fault("dry run", "this is a dry run")] * self._dry_run
+            blockers += [*supervisor.blockers(), *self._faults()]
+            if abs(speed) >= STANDING:
+                blockers.append(Fault("speed", f"it is moving, at {speed:.1f} m/s"))
+            if self._safeguards.arrived:
+                blockers.append(Fault("route", "it has arrived, and needs a new route"))
+            if self._answers.judge(now)[1]:
+                blockers.append(Fault("policy", "the policy is not answering"))
+        details = {"speed (m/s)": f"{speed:.2f}", "unknown lights ahead": self._unknown_lights(now)}
+        if place:
+            details["route left (m)"] = f"{place.route.length - place.distance:.1f}"
+        braking = mode is Mode.SAFE_STOP and abs(speed) >= STANDING
+        heard = ODOMETRY.name in supervisor.readings() and not self._problems.get("link")
+        phase = "braking" if braking else mode.value
+        return Status(mode, phase, supervisor.faults, blockers, details, heard)
+
+    def close(self) -> None:
+        self._supervisor.disarm()
+        self._act()
+
+    def _faults(self) -> list[Fault]:
+        found = [Fault(kind, problem) for kind, problem in self._problems.items() if problem]
+        return [*found, *self._obstacles.faults(self._stamp, self._clock())]
+
+    def _report_faults(self) -> None:
+        for fault in self._faults():
+            self._supervisor.report(fault)
+
+    def _go_passive_at_rest(self) -> None:
+        if self._wants_passive and abs(self._safeguards.speed) < STANDING:
+            self._wants_passive = False
+            self._supervisor.disarm()
+
+    def _act(self) -> None:
+        supervisor, now = self._supervisor, self._clock()
+        self._report_faults()
+        command = supervisor.tick()
+        if supervisor.armed and self._safeguards.arrived:
+            supervisor.disarm()
+            command = supervisor.tick()
+        self._go_passive_at_rest()
+        acceleration, steering = (float(command[name][0]) for name in COMMANDS)
+        speed = max(self._safeguards.speed + acceleration * self._chassis.speed_lag, 0.0)
+        if stopping := not supervisor.armed:
+            # It reaches zero on time even if the odometry says that the car is not slowing.
+            speed = max(min(speed, self._ramp[0] + acceleration * (now - self._ramp[1])), 0.0)
+        self._ramp = (speed, now)
+        if not self._dry_run:
+            self._send(Order(acceleration, steering, min(speed, self._limits.max_speed), stopping))
+
+    def _unknown_lights(self, now: float) -> str:
+        place = self._safeguards.place
+        if not (place and self._plan and self._lights):
+            return ""
+        ahead = place.route.stop_distance - place.distance
+        near = place.route.stop_signal[(ahead > 0) & (ahead < SIGNAL_AHEAD)]
+        signals = self._plan[0].road_map.signals
+        return " ".join(signals[i].name for i in near if self._lights[1].is_unknown(i, now))

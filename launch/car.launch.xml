@@ -1,0 +1,69 @@
+<launch>
+  <arg name="bundle" description="The folder of an exported driving policy."/>
+  <arg name="base" default="twin" description="What the real car takes: twist, ackermann or carla. With twin, one is started."/>
+  <arg name="map" default="" description="An OpenDRIVE file. Without one, its text is awaited on the topic map."/>
+  <arg name="obstacles" default="points" description="points: find them with a lidar. boxes: take them from the topic obstacles."/>
+  <arg name="dry_run" default="false" description="Read the sensors and run the policy, but send nothing."/>
+  <arg name="provider" default="cpu" description="Where the policy runs: cpu, cuda or tensorrt."/>
+  <arg name="record" default="" description="A new MCAP file for what the policy saw and gave."/>
+  <arg name="record_driver" default="" description="A new MCAP file for what the driver gave the policy and got back."/>
+  <arg name="parameters" default="$(dirname)/parameters.yaml" description="A file of further parameters, such as limits."/>
+  <arg name="namespace" default="/" description="Of the nodes, topics and services."/>
+  <arg name="twin" default="" description="Keys for the twin, such as mission.route_length=1000."/>
+  <arg name="twin_takes" default="twist" description="The twin's kind of base: twist or ackermann."/>
+  <arg name="odom_topic" default="odom" description="nav_msgs/Odometry, in the map's frame."/>
+  <arg name="route_topic" default="route" description="nav_msgs/Path, of places to pass."/>
+  <arg name="map_topic" default="map" description="A latched std_msgs/String of OpenDRIVE."/>
+  <arg name="points_topic" default="points" description="sensor_msgs/PointCloud2."/>
+  <arg name="obstacles_topic" default="obstacles" description="visualization_msgs/MarkerArray, of boxes."/>
+  <arg name="lights_topic" default="lights" description="diagnostic_msgs/DiagnosticArray, of colours by the light's id."/>
+  <arg name="drive_topic" default="drive" description="Where the real base listens."/>
+  <!-- Time to brake after Ctrl-C, before launch sends harder signals. -->
+  <let name="sigterm_timeout" value="20"/>
+
+  <!-- Tests for a value without running the argument as Python, in a way that Humble also reads. -->
+  <let name="base_is_$(var base)" value="true"/>
+  <let name="obstacles_are_$(var obstacles)" value="true"/>
+  <let name="usual_centre" value="1.425"/>
+  <let name="usual_centre" value="0.0" if="$(var base_is_carla false)"/>
+  <arg name="centre_ahead" default="$(var usual_centre)" description="Metres from the odometry's child frame forwards to the centre of the car's outline."/>
+
+  <executable name="twin" output="screen" if="$(var base_is_twin false)"
+    cmd="realward twin robot=car policy=$(var bundle) namespace=$(var namespace) twin.takes=$(var twin_takes) centre_ahead=$(var centre_ahead) mission.obstacles=$(var obstacles) keys=$(var twin)"/>
+
+  <node pkg="realward_ros" exec="obstacles_node" name="obstacles_node" namespace="$(var namespace)" output="screen" if="$(var obstacles_are_points false)">
+    <param from="$(var parameters)"/>
+    <param name="parameters_file" value="$(var parameters)" type="str"/>
+    <param name="centre_ahead" value="$(var centre_ahead)" type="float"/>
+    <remap from="odom" to="$(var odom_topic)"/>
+    <remap from="points" to="$(var points_topic)"/>
+    <remap from="obstacles" to="$(var obstacles_topic)"/>
+  </node>
+
+  <node pkg="realward_ros" exec="driver_node" name="driver_node" namespace="$(var namespace)" output="screen">
+    <param from="$(var parameters)"/>
+    <param name="parameters_file" value="$(var parameters)" type="str"/>
+    <param name="robot" value="car"/>
+    <param name="bundle" value="$(var bundle)" type="str"/>
+    <param name="base" value="$(var base)" type="str"/>
+    <param name="twin_takes" value="$(var twin_takes)" type="str"/>
+    <param name="map" value="$(var map)" type="str"/>
+    <param name="centre_ahead" value="$(var centre_ahead)" type="float"/>
+    <param name="dry_run" value="$(var dry_run)" type="bool"/>
+    <param name="record" value="$(var record_driver)" type="str"/>
+    <remap from="odom" to="$(var odom_topic)"/>
+    <remap from="route" to="$(var route_topic)"/>
+    <remap from="map" to="$(var map_topic)"/>
+    <remap from="obstacles" to="$(var obstacles_topic)"/>
+    <remap from="lights" to="$(var lights_topic)"/>
+    <remap from="drive" to="$(var drive_topic)"/>
+  </node>
+
+  <node pkg="realward_ros" exec="policy_node" name="policy_node" namespace="$(var namespace)" output="screen">
+    <param from="$(var parameters)"/>
+    <param name="parameters_file" value="$(var parameters)" type="str"/>
+    <param name="bundle" value="$(var bundle)" type="str"/>
+    <param name="provider" value="$(var provider)" type="str"/>
+    <param name="record" value="$(var record)" type="str"/>
+  </node>
+</launch>

@@ -1,0 +1,249 @@
+"""The car's driver on an injected clock: against any events, and on the MuJoCo car."""
+
+import dataclasses
+import functools
+import math
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from car_helpers import MANIFEST, bend_map, expert, orders, twin
+from realward_hardware.drivers.car.driver import CarDriver
+from realward_hardware.drivers.car.navigator import Navigator, Plan
+from realward_hardware.drivers.car.odometry import centre_of
+from realward_hardware.errors import InputError
+from realward_hardware.perception import Obstacle
+from realward_hardware.roads.nearest import PointFinder
+from realward_hardware.roads.opendrive import parse_map
+from realward_hardware.roads.planner import Planner
+from realward_hardware.roads.road_map import Signal
+from realward_hardware.roads.signals import with_signals
+from realward_hardware.robots.car import Body
+from realward_hardware.safety.car import CarLimits, Chassis
+from realward_hardware.safety.supervisor import Mode
+
+TICK, LIMITS = 0.02, CarLimits()
+ENDS = np.array([[1.0, 0, 0], [110, 80, 0]])
+PARKED = Body(1, 0, 0, 0, 0, 0, 4.9, 2)
+
+
+@functools.cache
+def plan(light=False):
+    road_map = parse_map(bend_map(), "bend")
+    if light:
+        road_map = with_signals(road_map, [Signal("7", True, 0, 30, 0, 10, 13)], [[40]])
+    return Plan(road_map, PointFinder(road_map), Planner(road_map).plan(ENDS, "It"))
+
+
+class Bench:
+    def __init__(self, light=False, **options):
+        self.now, self.sent = 1.0, []
+        self.driver = CarDriver(
+            MANIFEST, self.sent.append, LIMITS, Chassis(), clock=lambda: self.now, **options
+        )
+        self.driver.follow(plan(light))
+
+    def tick(self, ego=PARKED, obstacles=(), command=None, without=""):
+        self.now += TICK
+        if without != "odometry":
+            self.driver.see_odometry(ego, self.now)
+        if without != "obstacles":
+            self.driver.see_obstacles(obstacles, self.now)
+        scene = self.driver.step()
+        if without != "commands":
+            self.driver.receive(command or orders(1.0))
+        return scene
+
+    def scene(self, **inputs):
+        return next(filter(None, (self.tick(**inputs) for _ in range(10))))
+
+    def arm(self):
+        self.tick()
+        assert self.driver.arm() == []
+
+
+def off_centre(x, y):
+    return abs(y) if x < 80 else abs(x - 110) if y > 30 else abs(math.hypot(x - 80, y - 30) - 30)
+
+
+def drive(seconds, spoil=lambda bench, ego: {}, pedal=3.0):
+    """The expert steers the twin, with its foot down. Gives its true states and the bench."""
+    car, bench, command, states = twin(), Bench(), orders(pedal), []
+    car.place(1, 0, 0)
+    bench.arm()
+    for _ in range(round(seconds / TICK)):
+        states.append(centre_of(car.truth(), 0))
+        inputs = {"ego": centre_of(car.sense(), 0), "command": command}
+        if scene := bench.tick(**inputs | spoil(bench, states[-1])):
+            command = orders(pedal, expert(scene)["steering_angle"][0])
+        car.advance(orders(bench.sent[-1].acceleration, bench.sent[-1].steering_angle), TICK)
+    return states, bench
+
+
+def test_a_foot_that_stays_down_meets_the_speed_limit_and_then_the_end_of_the_route():
+    states, bench = drive(23)
+    assert 13 < max(math.hypot(s.vx, s.vy) for s in states) < LIMITS.max_speed + 0.3
+    assert (states[-1].x, states[-1].y, states[-1].vy) == pytest.approx((110, 80, 0), abs=0.5)
+    status = bench.driver.status()
+    assert (status.mode, status.faults) == (Mode.PASSIVE, [])
+    assert "arrived" in bench.driver.arm()[0].message
+
+
+FAULTS = {
+    "odometry": (lambda bench, ego: {"without": "odometry"}, LIMITS.max_odometry_age),
+    "obstacles": (lambda bench, ego: {"without": "obstacles"}, LIMITS.max_obstacles_age),
+    "acceleration": (lambda bench, ego: {"without": "commands"}, LIMITS.max_command_age),
+    "odometry is NaN": (lambda bench, ego: {"ego": dataclasses.replace(ego, vx=math.nan)}, 0),
+    "emergency": (lambda bench, ego: bench.driver.estop() or {}, 0),
+    "no route": (lambda bench, ego: bench.driver.follow("there is no route") or {}, 0),
+    "disarmed": (lambda bench, ego: bench.driver.disarm() or {}, 0),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_after_a_fault_at_the_start_of_a_bend_it_brakes_to_rest_in_its_lane(name):
+    """Held wheels would take it 4 m out of the lane."""
+    (fault, allowed), began = FAULTS[name], []
+
+    def spoil(bench, ego):
+        if ego.x < 76:
+            return {}
+        began.append((len(bench.sent), bench.now, ego))
+        if bench.now - began[0][1] > allowed + 1.5 * TICK:
+            assert (bench.sent[-1].stopping, bench.sent[-1].acceleration) == (True, -5)
+        return fault(bench, ego)
+
+    states, bench = drive(13, spoil)
+    assert began[0][2].vx > 13
+    assert math.hypot(states[-1].vx, states[-1].vy) < 0.01
+    assert states[-1].x > 95
+    assert max(off_centre(s.x, s.y) for s in states) < 0.75
+    assert name in " ".join(f.message for f in bench.driver.status().faults)
+    assert bench.sent[-1].speed == 0
+
+
+def test_arming_needs_everything_and_a_dry_run_sends_nothing():
+    bench = Bench(dry_run=True)
+    bench.driver.follow("there is no route")
+    said = " ".join(fault.message for fault in bench.driver.arm())
+    assert all(word in said for word in ("dry run", "odometry", "no route", "obstacles", "policy"))
+    bench.tick()
+    bench.driver.close()
+    assert bench.sent == []
+    for change, word in [({"vx": 2}, "moving"), ({"y": 6}, "6.0 m"), ({"heading": 3}, "172")]:
+        bench = Bench()
+        bench.tick(dataclasses.replace(PARKED, **change))
+        (refusal,) = bench.driver.arm()
+        assert word in refusal.message
+    with pytest.raises(InputError, match="no car"):
+        CarDriver(dataclasses.replace(MANIFEST, robot_family="legged"), print, LIMITS, Chassis())
+
+
+@pytest.mark.parametrize("source", ["odometry", "obstacles"])
+def test_a_source_that_repeats_its_stamp_goes_stale(source):
+    bench = Bench()
+    bench.arm()
+    for _ in range(25):
+        getattr(bench.driver, f"see_{source}")(PARKED if source == "odometry" else [], 1.02)
+        bench.tick(without=source)
+    assert bench.driver.status().faults[0].message.startswith(source)
+
+
+def test_a_light_is_green_only_while_it_is_freshly_said_to_be():
+    bench = Bench(light=True)
+
+    def colour():
+        return ("green", "yellow", "red")[bench.scene()["signals"][0, 1:4].argmax()]
+
+    assert (colour(), bench.driver.status().details["unknown lights ahead"]) == ("red", "7")
+    for said, taken in [("green", "green"), ("grün", "red"), ("yellow", "yellow")]:
+        bench.driver.see_lights({"7": said, "8": "green"}, bench.now)
+        assert colour() == taken
+    seen = []
+    for _ in range(13):
+        bench.driver.see_lights({"7": "green"}, 0.5)  # stuck
+        seen.append(colour())
+    assert (seen[0], seen[-1]) == ("green", "red")
+
+
+def test_boxes_are_brought_up_to_date_and_sorted_out_with_the_map():
+    bench = Bench()
+    moving = Obstacle(1, Body(20, 0, 0, 0, 10, 0, 4, 2))
+    backwards = Obstacle(2, Body(30, 0, 0, math.pi, 0, 0, 4, 2), directed=False)
+    wall = Obstacle(3, Body(20, 15, 0, 0, 0, 0, 8, 2), directed=False)
+    bench.driver.see_obstacles([moving, backwards, wall, Obstacle(4, PARKED)], bench.now - 0.18)
+    scene = bench.tick(without="obstacles")
+    expected = np.array([[21, 0, 0], [29, 0, 0]])
+    assert scene["actors"][scene["actors_mask"], :3] == pytest.approx(expected, abs=1e-4)
+
+
+NUMBERS = st.floats(-20, 20) | st.sampled_from([math.nan, math.inf, 1e30])
+EVENTS = st.one_of(
+    st.tuples(st.just("command"), NUMBERS, NUMBERS),
+    st.tuples(st.just("odometry"), st.sampled_from(["x", "y", "heading", "vx"]), NUMBERS),
+    st.tuples(st.just("obstacle"), NUMBERS),
+    st.tuples(st.just("silence"), st.sampled_from(["odometry", "obstacles", "commands"])),
+    st.tuples(st.just("stall"), st.floats(0, 1)),
+    st.tuples(st.sampled_from(["arm", "arm", "disarm", "estop", "nothing"])),
+)
+
+
+@given(st.lists(EVENTS, max_size=30))
+def test_whatever_happens_it_drives_only_when_armed_and_within_its_limits(events):
+    bench, allowed = Bench(), True
+    bench.arm()
+    for kind, *values in events:
+        began, first, inputs = bench.now, len(bench.sent), {}
+        spoilt = not all(abs(v) < 1e31 for v in values if isinstance(v, float))
+        if kind == "command":
+            inputs = {"command": orders(*values)}
+        elif kind == "odometry":
+            inputs = {"ego": dataclasses.replace(PARKED, **{values[0]: values[1]})}
+            spoilt |= values[0] == "y" and abs(values[1]) > 5.1
+        elif kind == "obstacle":
+            inputs = {"obstacles": [Obstacle(1, dataclasses.replace(PARKED, y=values[0]))]}
+        elif kind == "silence":
+            spoilt = [bench.tick(without=values[0]) for _ in range(22)]
+        elif kind == "stall":
+            bench.now, spoilt = bench.now + values[0], values[0] > 0.25
+        elif kind == "arm":
+            allowed |= bench.driver.arm() == []
+        elif kind != "nothing":
+            spoilt = getattr(bench.driver, kind)() is None
+        scene = bench.tick(**inputs)
+        allowed &= not spoilt
+        assert all(np.isfinite(value).all() for value in scene.values())
+        last = bench.sent[-1]
+        assert allowed or (last.stopping and last.acceleration <= -LIMITS.braking)
+        turned = abs(last.steering_angle - bench.sent[first - 1].steering_angle)
+        assert turned <= LIMITS.max_steering_rate * (bench.now - began) + 1e-6
+        for order in bench.sent[first:]:
+            assert -8 <= order.acceleration <= 3
+            assert abs(order.steering_angle) <= 0.7 + 1e-6
+            assert 0 <= order.speed <= LIMITS.max_speed
+
+
+def test_the_navigator_never_waits_and_says_why_there_is_no_route():
+    navigator, release = Navigator(), threading.Event()
+
+    def outcome():
+        for _ in range(3000):
+            if (found := navigator.poll()) is not None:
+                return found
+            threading.Event().wait(0.005)
+
+    navigator.go_through(ENDS)
+    assert outcome() == "there is no map"
+    navigator.use_map(lambda: release.wait(60) and plan().road_map)
+    assert [navigator.poll(), navigator.poll()] == [None, None]
+    release.set()
+    assert outcome().route.length == pytest.approx(79 + 15 * math.pi + 50, abs=1.5)
+    navigator.go_through(ENDS + np.array([0, 500, 0]))
+    assert "The route" in outcome()
+    navigator.go_through(ENDS[:0])
+    assert outcome() == "there is no route"
+    navigator.use_map(lambda: parse_map("<OpenDRIVE", "the topic"))
+    assert "the topic" in outcome()
