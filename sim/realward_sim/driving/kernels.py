@@ -121,8 +121,10 @@ def move_traffic(sim: wp.ref[Sim], world: wp.ref[World]) -> None:
 
 @wp.func
 def is_sound(sim: wp.ref[Sim], car: wp.ref[Actor], w: int) -> bool:
-    if car.driver == POLICY:
-        return wp.isfinite(sim.commands[w, 0])
+    for slot in range(sim.options.vehicles * sim.options.own_traffic + 1):
+        driven = sim.actors[w, slot].driver == POLICY and sim.actors[w, slot].kind == VEHICLE
+        if driven and not wp.isfinite(sim.commands[w, slot]):
+            return False
     return wp.isfinite(car.position) and wp.isfinite(car.direction) and wp.isfinite(car.speed)
 
 

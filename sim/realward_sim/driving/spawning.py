@@ -3,10 +3,11 @@
 import warp as wp
 
 from realward_hardware.roads.road_map import NONE
+from realward_hardware.robots.car import SIGNAL_BEHIND
 from realward_sim.driving.bicycle import draw_chassis
 from realward_sim.driving.geometry import draw, left_of, uniform
 from realward_sim.driving.grids import cell_of, is_clear, points_in
-from realward_sim.driving.paths import along_at, follow_route, on_route
+from realward_sim.driving.paths import along_at, follow_route, on_route, stop_line
 from realward_sim.driving.pedestrians import CORNER, HALF_SIZE, kerb_offset
 from realward_sim.driving.settings import SIGHT
 from realward_sim.driving.state import (
@@ -69,13 +70,11 @@ def put_car(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) -> None:
         car.direction = sim.waypoints[route.first].direction
     else:
         world.progress = uniform(world, 0.0, 0.7 * route.length)
-        spot, free = on_route(sim, world.route, world.progress), float(FAR)
-        following = sim.waypoints[route.first + int(world.progress)].stop
-        if following < route.stops[1]:
-            free = sim.stops[following].distance - world.progress
+        # A line that the car is astride counts too: its tail would cross on red.
+        _, free = stop_line(sim, world, car, -SIGNAL_BEHIND, FAR)
         if free < 8.0:
             world.progress = wp.max(world.progress - 8.0, 0.0)
-            spot = on_route(sim, world.route, world.progress)
+        spot = on_route(sim, world.route, world.progress)
         top = wp.min(sim.points[spot.point].safe_speed, wp.sqrt(3.0 * wp.max(free - 8.0, 0.0)))
         side = left_of(spot.direction)
         car.position = spot.position + uniform(world, -0.6, 0.6) * side

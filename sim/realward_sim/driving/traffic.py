@@ -100,7 +100,6 @@ def look_ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> flo
     low, high = low - wp.vec2(7.0), high + wp.vec2(7.0)
     first, last = cell_of(low, ACTOR_CELL), cell_of(high, ACTOR_CELL)
     me.leader = NONE
-    me.leader = NONE
     me.gap = FAR
     me.hemmed_in = 0
     leader_speed = float(0.0)
