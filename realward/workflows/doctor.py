@@ -114,6 +114,7 @@ CHECKS: dict[str, Callable[[], str]] = {
     "MCU check": _microcontroller,
     "ROS 2": _ros,
     "CARLA": _carla,
+    "CommonRoad": _library("commonroad-io", "commonroad"),
     "Go2 driver": _library("cyclonedds", "go2"),
     "Crazyflie": _library("cflib", "crazyflie"),
 }
