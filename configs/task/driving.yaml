@@ -8,7 +8,7 @@ towns: 48                     # how many are generated; scoring draws its own
 routes_per_town: 16           # random routes to train on
 route_length: 800             # m, of a random route
 
-vehicles: 30                  # besides the car
+vehicles: 32                  # besides the car; at any moment one or two are being brought back
 pedestrians: 6                # besides those of the hazard
 traffic_radius: 110           # m; whoever gets further from the car is brought back, out of sight
 hazards:                      # m driven between two of a kind, on average; null for none.
