@@ -16,6 +16,8 @@ STEP_SECONDS = (0.01, 1.0)  # the least and the most
 
 def read_recordings(text: str) -> Samples:
     """`text` names a CommonRoad XML file, or a folder with such files at any depth."""
+    if not text.strip():  # it would name the working folder
+        raise InputError("No recordings are named. Give a CommonRoad file, or a folder of them.")
     return Samples.joined([_read(path) for path in _files(user_path(text))])
 
 
