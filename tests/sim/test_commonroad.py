@@ -228,11 +228,12 @@ def test_a_lane_change_is_in_the_future_and_not_in_the_route(read):
 def test_each_turn_sees_its_own_light_at_the_stop_line(read):
     line = f"{point(-4 + 2j)}{point(-4 - 2j)}<lineMarking>solid</lineMarking>"
     line = f'<stopLine>{line}<trafficLightRef ref="20"/><trafficLightRef ref="21"/></stopLine>'
-    lights = light(20, "straightRight", 2, green=4, yellow=2, red=2, redYellow=2)
-    roads = fork(line) + lights + light(21, "left", red=4, green=100)
+    lights = light(20, "all", 2, green=4, yellow=2, red=2, redYellow=2)
+    arrow = light(21, "left", inactive=4, green=100)
+    roads = fork(line) + lights + arrow
     for path, expected in (
         (lambda t: 10 * t - 20 + 0j, [RED, GREEN, GREEN, YELLOW, RED, RED, GREEN]),
-        (turning, [RED, RED, GREEN, GREEN, GREEN, GREEN, GREEN]),
+        (turning, [RED, GREEN, GREEN, GREEN, GREEN, GREEN, GREEN]),
     ):
         signals = read(scenario(roads, obstacle(7, path, range(51)))).channels["signals"][:7, 0]
         close(signals[:, 0], 16 - 2 * np.arange(7), 0.05)

@@ -7,14 +7,14 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from realward_hardware.errors import InputError
-from realward_hardware.roads.road_map import GREEN, RED, YELLOW
+from realward_hardware.roads.road_map import GREEN, NONE, RED, YELLOW
 from realward_sim.traffic.commonroad_elements import factories, finite, identity, reading
 
 TURNS = ("left", "straight", "right")
 # In Germany (whose numbers are the format's default), the USA, Spain and France.
 SPEED_SIGNS = frozenset({"274", "274.1", "R2-1", "r301", "B14"})
 STOP_SIGNS = frozenset({"206", "R1-1", "r2", "AB4"})
-_COLOURS = {"green": GREEN, "inactive": GREEN, "yellow": YELLOW, "red": RED, "redYellow": RED}
+_COLOURS = {"green": GREEN, "inactive": NONE, "yellow": YELLOW, "red": RED, "redYellow": RED}
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Light:
     turns: tuple[str, ...]  # that it governs
     offset: int  # the time step at which its cycle starts
     ends: tuple[int, ...]  # time steps into the cycle, of each phase
-    colours: tuple[int, ...]
+    colours: tuple[int, ...]  # NONE while it is dark
 
     def shows(self, step: int) -> int:
         moment = (step - self.offset) % self.ends[-1]

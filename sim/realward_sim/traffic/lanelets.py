@@ -32,7 +32,7 @@ class Network:
     def shows(self, signal: int, turn: str, step: int) -> int:
         """The most permissive of its lights for that turn, as with a green arrow beside a red."""
         colours = (light.shows(step) for light in self.lights[signal] if turn in light.turns)
-        return min(colours, default=GREEN)
+        return min((colour for colour in colours if colour != NONE), default=GREEN)
 
 
 @dataclass(frozen=True, eq=False)

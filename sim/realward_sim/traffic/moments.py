@@ -44,7 +44,7 @@ def moments(network: Network, tracks: list[Track], step_seconds: float) -> Sampl
                 for earlier in driven[track].since_standing(now):  # so that it notes the stop
                     scene.channels(track.body(track.first + earlier), (), lights)
             values = scene.channels(ego, [*bodies[:index], *bodies[index + 1 :], *fixed], lights)
-            values |= _future(track, now, step_seconds)
+            values = {**values, **_future(track, now, step_seconds)}
             rows.append((track.obstacle, step, track.acceleration[now], values))
     if not rows:
         return None

@@ -58,7 +58,7 @@ def read_tracks(root: Element, name: str, step_seconds: float) -> list[Track]:
 def _tracks(element: Element, index: int, step_seconds: float) -> list[Track]:
     role = element.findtext("role", element.tag.removesuffix("Obstacle"))
     if role not in ("static", "dynamic"):
-        raise InputError("its <role> must be static or dynamic.")
+        raise InputError(f"its <role> is {role[:40]!r}. Give static or dynamic.")
     if (known := factories.ObstacleFactory.read_type(element)) is None:
         raise InputError("it has no <type>. Add one, such as car.")
     if known.value in SCENERY:
@@ -141,7 +141,7 @@ def _motion(states: list[Any], steps: Array, step_seconds: float) -> tuple[Array
 
     def recorded(field: str) -> Array | None:
         values = [getattr(state, field, None) for state in states]
-        return None if None in values else finite(values, f"a <{field}>")
+        return None if None in values else finite(values, f"its <{field}>")
 
     angles, speeds = recorded("orientation"), recorded("velocity")
     if angles is not None:
