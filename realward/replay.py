@@ -90,15 +90,17 @@ def _in_order_of(channel: Channel, tracks: dict[str, Track]) -> Array:
         {*channel.labels},
     ):
         raise InputError(f"The recording's {channel.name} has another shape, unit or other names.")
-    values = track.values.reshape(-1, *channel.shape)
+    values = track.values.reshape(-1, *channel.shape).astype(channel.dtype)
     return (
         values[..., [theirs.labels.index(x) for x in channel.labels]] if channel.labels else values
     )
 
 
 def _comparable(values: dict[str, Array]) -> dict[str, Array]:
-    """Leaves out what has no range: the heading, a quaternion's sign, and the place."""
-    found = {name: rows.reshape(len(rows), -1) for name, rows in values.items()}
+    """Leaves out what has no range: masks, the heading, a quaternion's sign, and the place."""
+    found = {
+        name: rows.reshape(len(rows), -1) for name, rows in values.items() if rows.dtype != bool
+    }
     if "orientation" in found:
         w, x, y, z = found["orientation"].T
         found["orientation"] = 2 * np.arctan2(np.hypot(x, y), np.hypot(w, z))[:, None]
@@ -123,6 +125,10 @@ def _training_ranges(
         controller.forget(step.terminated | step.truncated | step.invalid)
     kept = ~failed.numpy() | bool(failed.all())
     seen = _comparable({n: np.concatenate([row[n][kept] for row in rows]) for n in rows[0]})
+    for channel in manifest.inputs:
+        if f"{channel.name}_mask" in rows[0]:  # a member of a set may be in any of its rows
+            members = seen[channel.name].reshape(-1, channel.shape[-1])
+            seen[channel.name] = np.tile([members.min(0), members.max(0)], channel.shape[0])
     margins = {name: MARGIN * np.ptp(v, axis=0) + 1e-3 for name, v in seen.items()}
     return {n: (v.min(axis=0) - margins[n], v.max(axis=0) + margins[n]) for n, v in seen.items()}
 

@@ -58,7 +58,8 @@ def injure(
     judge_further: Callable[[faults.Trial], Evaluation] = lambda _: Evaluation({}),
 ) -> Evaluation:
     """Each fault gets a launch of its own."""
-    reactions, figures, failures, notes, series = {}, {}, [], [], []
+    reactions, failures, notes, series = {}, [], [], []
+    figures: dict[str, float] = {}
     title, unit = "Height", "m"
     for fault, launch in launches:
         with launched(launch) as session:

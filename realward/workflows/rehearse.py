@@ -171,6 +171,7 @@ def _car_through_ros(
     mission, twin = settings.mission, settings.twin.build(source.experiment.robot, settings.seed)
     if not isinstance(mission, DriveMission) or not isinstance(twin, CarTwin):
         raise InputError("With ros=true, a car needs the built-in kinds of mission and twin.")
+    mission.require_extras()
     arguments = {"obstacles": mission.obstacles, "twin_takes": twin.settings.takes}
     limits = mission.limits.model_dump() | {"wheelbase": twin.settings.wheelbase}
     launch = _launcher("car", bundle, settings, overrides, folder, arguments, limits)

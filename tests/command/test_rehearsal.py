@@ -91,8 +91,11 @@ def test_text_from_users_and_bundles_stays_text(monkeypatch):
 
 @pytest.mark.parametrize("name", catalogue.pretrained())
 def test_every_pretrained_bundle_passes_its_rehearsal(name):
-    legged = Manifest.read(pretrained(name)).robot_family == "legged"
-    words = ["mission.episodes=2", "mission.seconds=10"] if legged else ["mission.laps=1"]
+    words = {
+        "car": ["mission.episodes=1", "mission.route_length=40", "mission.obstacles=boxes"],
+        "legged": ["mission.episodes=2", "mission.seconds=10"],
+        "quadrotor": ["mission.laps=1"],
+    }[Manifest.read(pretrained(name)).robot_family]
     assert realward("rehearse", f"policy={name}", *words, "out=rehearsal") == 0
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from car_helpers import MANIFEST, bend_map, expert, orders, twin
 from realward_hardware.drivers.car.driver import CarDriver
-from realward_hardware.drivers.car.navigator import Navigator, Plan
+from realward_hardware.drivers.car.navigator import BUSY, Navigator, Plan
 from realward_hardware.drivers.car.odometry import centre_of
 from realward_hardware.errors import InputError
 from realward_hardware.perception import Obstacle
@@ -152,6 +152,17 @@ def test_a_source_that_repeats_its_stamp_goes_stale(source):
     assert bench.driver.status().faults[0].message.startswith(source)
 
 
+def test_lost_odometry_is_named_even_if_the_policy_went_stale_first():
+    bench = Bench()
+    bench.arm()
+    bench.tick()
+    for _ in range(20):
+        bench.tick(without="commands") if bench.now < 1.1 else bench.driver.step()
+        bench.now += TICK
+    said = [fault.message.split()[0] for fault in bench.driver.status().faults]
+    assert said[:2] == ["acceleration", "odometry"]
+
+
 def test_a_light_is_green_only_while_it_is_freshly_said_to_be():
     bench = Bench(light=True)
 
@@ -231,19 +242,21 @@ def test_the_navigator_never_waits_and_says_why_there_is_no_route():
 
     def outcome():
         for _ in range(3000):
-            if (found := navigator.poll()) is not None:
+            if (found := navigator.poll()) not in (None, BUSY):
                 return found
             threading.Event().wait(0.005)
 
-    navigator.go_through(ENDS)
+    navigator.go_through(lambda: ENDS)
     assert outcome() == "there is no map"
     navigator.use_map(lambda: release.wait(60) and plan().road_map)
-    assert [navigator.poll(), navigator.poll()] == [None, None]
+    assert [navigator.poll(), navigator.poll()] == [BUSY, None]
     release.set()
     assert outcome().route.length == pytest.approx(79 + 15 * math.pi + 50, abs=1.5)
-    navigator.go_through(ENDS + np.array([0, 500, 0]))
+    navigator.go_through(ENDS.copy)
+    assert [navigator.poll(), threading.Event().wait(0.1) or navigator.poll()] == [None, None]
+    navigator.go_through(lambda: ENDS + np.array([0, 500, 0]))
     assert "The route" in outcome()
-    navigator.go_through(ENDS[:0])
+    navigator.go_through(lambda: ENDS[:0])
     assert outcome() == "there is no route"
     navigator.use_map(lambda: parse_map("<OpenDRIVE", "the topic"))
     assert "the topic" in outcome()

@@ -11,13 +11,13 @@ from realward_sim.driving.shadow import Shadow
 from realward_sim.driving.trips import Trips
 from realward_sim.twins.car_streets import Streets
 
-QUIET = driving(route_length=200, noise=dict.fromkeys(Noise.model_fields, 0))
+QUIET = driving(route_length=90, noise=dict.fromkeys(Noise.model_fields, 0))
 
 
 def trip_with(is_light):
     def first_is_such(trip):
         signals, distances = trip.route.stop_signal, trip.route.stop_distance
-        near = len(signals) and distances[0] < 100
+        near = len(signals) and distances[0] < 70
         return near and trip.road_map.signals[signals[0]].is_light == is_light
 
     return next(

@@ -176,6 +176,13 @@ class CarDriver(Driver):
         for fault in self._faults():
             self._supervisor.report(fault)
 
+    def _name_lost_odometry(self) -> None:
+        """The policy falls silent with it, and so may be the first to go stale."""
+        if not any(fault.message.startswith(ODOMETRY.name) for fault in self._supervisor.faults):
+            for fault in self._supervisor.blockers():
+                if fault.kind == "stale":
+                    self._supervisor.report(Fault(ODOMETRY.name, fault.message))
+
     def _go_passive_at_rest(self) -> None:
         if self._wants_passive and abs(self._safeguards.speed) < STANDING:
             self._wants_passive = False
@@ -188,6 +195,8 @@ class CarDriver(Driver):
         if supervisor.armed and self._safeguards.arrived:
             supervisor.disarm()
             command = supervisor.tick()
+        if supervisor.mode is Mode.SAFE_STOP:
+            self._name_lost_odometry()
         self._go_passive_at_rest()
         acceleration, steering = (float(command[name][0]) for name in COMMANDS)
         speed = max(self._safeguards.speed + acceleration * self._chassis.speed_lag, 0.0)

@@ -9,7 +9,6 @@ from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry, Path
 from std_msgs.msg import String
 
-from realward_hardware.channels import Array
 from realward_hardware.drivers.car.driver import CarDriver, Order
 from realward_hardware.drivers.car.navigator import Navigator
 from realward_hardware.drivers.car.odometry import centre_of
@@ -48,8 +47,7 @@ class CarLink:
         self._orders = None if dry_run else program.publisher(kind, topic)
 
         self._navigator, self._boxes = Navigator(), car_messages.BoxReader(self._frame)
-        self._map_text, self._stamp = "", 0.0
-        self._keypoints: Array | None = None
+        self._map_text, self._route, self._stamp = "", b"", 0.0
         if file := program.parameter("map", ""):
             road_map = self._signalled(read_map(user_path(file)))
             self._navigator.use_map(lambda: road_map)
@@ -57,7 +55,7 @@ class CarLink:
             program.subscribe(String, "map", self._on_map, node.LATCHED)
         # A latched reader hears only latched publishers, and any other misses what came before it.
         for qos in (node.LATCHED, node.OFFERED):
-            program.subscribe(Path, "route", self._checked("route", self._on_route), qos)
+            program.subscribe(Path, "route", self._on_route, qos, raw=True)
         program.subscribe(Odometry, "odom", self._checked("odom", self._on_odometry))
         boxes = car_messages.MarkerArray
         program.subscribe(boxes, "obstacles", self._checked("obstacles", self._on_obstacles))
@@ -86,11 +84,11 @@ class CarLink:
             self._map_text = text
             self._navigator.use_map(lambda: self._signalled(parse_map(text, "the topic map")))
 
-    def _on_route(self, message: Any) -> None:
-        keypoints = car_messages.read_path(message, self._frame)
-        if self._keypoints is None or not np.array_equal(keypoints, self._keypoints):
-            self._keypoints = keypoints
-            self._navigator.go_through(keypoints)
+    def _on_route(self, content: bytes) -> None:
+        """Even unpacking a long one would take several periods, so it is handed over as it is."""
+        if content != self._route:
+            self._route = content
+            self._navigator.go_through(lambda: car_messages.read_path(content, self._frame))
 
     def _on_odometry(self, message: Any) -> None:
         car_messages.require_frame(message.header, self._frame)

@@ -8,6 +8,7 @@ import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from geometry_msgs.msg import Point, PoseStamped, TwistStamped
 from nav_msgs.msg import Path
+from rclpy.serialization import deserialize_message
 
 from realward_hardware.channels import Array
 from realward_hardware.drivers.car.driver import Order
@@ -17,11 +18,12 @@ from realward_hardware.robots.car import Body
 from realward_ros.messages import BASE_FRAME
 
 try:
-    from visualization_msgs.msg import Marker, MarkerArray
+    from visualization_msgs.msg import Marker
+    from visualization_msgs.msg import MarkerArray as MarkerArray
 except ImportError as error:
     raise InputError(f"A car needs the ROS 2 package visualization_msgs ({error}).") from None
 
-MAX_BOXES, MAX_POSES = 500, 50_000
+MAX_BOXES, MAX_PATH_BYTES = 500, 2 * 2**20
 UNDIRECTED = "undirected"  # the namespace of boxes whose front is not known
 BOX_HEIGHT = 1.5  # m, as drawn
 _SOLID = (Marker.CUBE, Marker.CYLINDER, Marker.SPHERE)
@@ -118,16 +120,18 @@ def path(points: Array, header: Any) -> Any:
     return Path(header=header, poses=poses)
 
 
-def read_path(message: Any, frame: str) -> Array:
-    if len(message.poses) > MAX_POSES:
-        raise InputError(f"it has {len(message.poses)} poses; the limit is {MAX_POSES}")
-    if message.poses:
-        require_frame(message.header, frame)
+def read_path(content: bytes, frame: str) -> Array:
+    """From a serialised Path."""
+    try:
+        if len(content) > MAX_PATH_BYTES:
+            raise InputError(f"it is larger than the limit of {MAX_PATH_BYTES >> 20} MiB")
+        message = deserialize_message(content, Path)
+        if message.poses:
+            require_frame(message.header, frame)
+    except InputError as error:
+        raise InputError(f"route cannot be used: {error}") from None
     places = [pose.pose.position for pose in message.poses]
-    points = np.array([(place.x, place.y, place.z) for place in places]).reshape(-1, 3)
-    if not np.isfinite(points).all():
-        raise InputError("it holds NaN or infinity")
-    return points
+    return np.array([(place.x, place.y, place.z) for place in places]).reshape(-1, 3)
 
 
 def base_message(base: str, wheelbase: float) -> tuple[type, Callable[[Order], Any]]:

@@ -89,10 +89,17 @@ class Program:
         return self.node.create_publisher(kind, topic, qos, event_callbacks=events)
 
     def subscribe(
-        self, kind: type, topic: str, take: Callable[[Any], None], qos: Any = NEWEST
+        self,
+        kind: type,
+        topic: str,
+        take: Callable[[Any], None],
+        qos: Any = NEWEST,
+        raw: bool = False,
     ) -> Any:
         events = SubscriptionEventCallbacks(use_default_callbacks=False)
-        return self.node.create_subscription(kind, topic, take, qos, event_callbacks=events)
+        return self.node.create_subscription(
+            kind, topic, take, qos, event_callbacks=events, raw=raw
+        )
 
     def settings(self) -> str:
         values = {name: self.node.get_parameter(name).value for name in sorted(self._declared)}

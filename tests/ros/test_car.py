@@ -1,0 +1,149 @@
+"""The car's messages, and its launch file's own processes against the twin in real time."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+pytest.importorskip("rclpy")
+pytest.importorskip("visualization_msgs")
+from builtin_interfaces.msg import Time
+from diagnostic_msgs.msg import DiagnosticStatus
+from rclpy.serialization import deserialize_message, serialize_message
+from std_msgs.msg import Header
+from visualization_msgs.msg import Marker, MarkerArray
+
+from helpers import realward, result_of
+from realward.ros import launch_file
+from realward.ros.car_rehearsal import judge_stop
+from realward.ros.faults import Trial
+from realward_hardware.drivers.car.driver import Order
+from realward_hardware.errors import InputError
+from realward_hardware.perception import Obstacle
+from realward_hardware.recording.reader import Recording
+from realward_hardware.robots.car import Body
+from realward_ros import car_messages
+
+# On a shared machine a process may stall past an age limit, and the supervisor then rightly stops.
+real_time = pytest.mark.flaky(reruns=2, only_rerun=[r"s old \(limit", "machine is busy"])
+TURNING, STOPPING = Order(-2.0, 0.2, 9.4, False), Order(-5.0, -0.1, 8.5, True)
+
+
+def header(seconds=7.0, frame="map"):
+    return Header(stamp=Time(sec=int(seconds), nanosec=round(seconds % 1 * 1e9)), frame_id=frame)
+
+
+def wired(message):
+    return deserialize_message(serialize_message(message), type(message))
+
+
+def test_boxes_keep_their_velocity_and_an_empty_scene_its_stamp():
+    sent = [
+        Obstacle(3, Body(1.0, -2.0, 0.5, 2.5, -4.0, 3.0, 4.5, 1.8), directed=False),
+        Obstacle(9, Body(7.0, 8.0, 0.0, -1.0, 0.0, 1.0, 0.6, 0.6, is_pedestrian=True)),
+    ]
+    reader = car_messages.BoxReader("map")
+    got, stamp = reader.read(wired(car_messages.boxes(sent, header())))
+    for ours, theirs in zip(sent, got, strict=True):
+        assert vars(theirs.body) == pytest.approx(vars(ours.body))
+        assert (theirs.number, theirs.directed) == (ours.number, ours.directed)
+    assert reader.read(car_messages.boxes([], header(8.0))) == ([], 8.0)
+    assert stamp == 7.0
+
+
+def test_boxes_without_a_velocity_as_from_carlas_bridge_get_one_and_odd_ones_are_refused():
+    def scene(seconds, x, kind=Marker.CUBE, frame="map"):
+        marker = Marker(header=header(seconds, frame), id=41, type=kind)
+        marker.pose.position.x, marker.pose.position.z = x, 0.8
+        marker.scale.x, marker.scale.y, marker.scale.z = 4.0, 2.0, 1.6
+        return MarkerArray(markers=[marker, Marker(type=Marker.TEXT_VIEW_FACING)])
+
+    reader = car_messages.BoxReader("map")
+    reader.read(scene(7.0, 10.0))
+    (obstacle,), _ = reader.read(scene(7.05, 9.6))
+    assert (obstacle.body.vx, obstacle.body.z) == pytest.approx((-8, 0))
+    for odd, word in [({"kind": Marker.LINE_LIST}, "not a cube"), ({"frame": "lidar"}, "frame")]:
+        with pytest.raises(InputError, match=word):
+            reader.read(scene(7.1, 9.2, **odd))
+
+
+def test_a_route_in_another_frame_and_lights_from_a_failing_source_are_not_believed():
+    route = serialize_message(car_messages.path(np.array([[1.0, 2, 3]]), header()))
+    assert car_messages.read_path(route, "map").tolist() == [[1, 2, 3]]
+    with pytest.raises(InputError, match="its frame is 'map'"):
+        car_messages.read_path(route, "odom")
+    message = car_messages.lights({"12": "green"}, header())
+    assert car_messages.read_lights(wired(message)) == {"12": "green"}
+    message.status[0].level = DiagnosticStatus.STALE
+    assert car_messages.read_lights(message) == {"12": ""}
+
+
+def test_a_twist_turns_a_steering_controllers_wheels_by_the_angle_that_was_meant():
+    twist = wired(car_messages.base_message("twist", 2.5)[1](TURNING)).twist
+    assert math.atan(twist.angular.z * 2.5 / twist.linear.x) == pytest.approx(0.2)
+    assert twist.linear.x == 9.4
+    with pytest.raises(InputError, match="Did you mean 'ackermann'"):
+        car_messages.base_message("ackerman", 2.5)
+
+
+def test_an_ackermann_base_gets_a_magnitude_and_carlas_bridge_a_sign():
+    pytest.importorskip("ackermann_msgs")
+
+    def fields(base, order):
+        message = wired(car_messages.base_message(base, 2.5)[1](order))
+        drive = message.drive if base == "ackermann" else message
+        return drive.acceleration, drive.steering_angle, drive.speed
+
+    assert fields("carla", TURNING) == pytest.approx((-2, 0.2, 9.4))
+    assert fields("ackermann", TURNING) == pytest.approx((2, 0.2, 9.4))
+    assert fields("ackermann", STOPPING) == pytest.approx((5, -0.1, 0))
+    assert fields("ackermann", Order(0.0, 0.0, 3.0, False))[0] > 0
+
+
+def test_the_launch_arguments_choose_the_processes_and_topics(tmp_path):
+    def launch(**arguments):
+        found = launch_file.commands(launch_file.path_of("car"), arguments, tmp_path)
+        given = yaml.safe_load((tmp_path / "driver_node.yaml").read_text())
+        return found, given["/**"]["ros__parameters"]["centre_ahead"]
+
+    found, centre = launch(bundle="b")
+    assert ({*found}, centre) == ({"twin", "obstacles_node", "driver_node", "policy_node"}, 1.425)
+    found, centre = launch(bundle="b", base="carla", obstacles="boxes", drive_topic="/carla/cmd")
+    assert ({*found}, centre) == ({"driver_node", "policy_node"}, 0)
+    assert "drive:=/carla/cmd" in found["driver_node"]
+
+
+@pytest.mark.parametrize(
+    ("at_rest", "offset", "failure"),
+    [(True, 0.5, None), (False, 0.5, "rest"), (True, 1.5, "1.4 m")],
+)
+def test_the_verdict_on_a_stop_can_fail(at_rest, offset, failure):
+    log = {"time": [9, 10, 11], "position": [[0, 0], [1, 1], [4, 5]], "offset": [3, 0.1, offset]}
+    log = {name: np.array(rows) for name, rows in (log | {"on_floor": [0, 0, at_rest]}).items()}
+    verdict = judge_stop(Trial("estop", 10, log, [], False, ""))
+    assert verdict.metrics == {"estop_metres": 5}
+    assert [failure in text for text in verdict.failures] == [True] * bool(failure)
+
+
+def rehearse(*words):
+    status = realward(
+        "rehearse", "policy=carl", "ros=true", "mission.episodes=1", *words, "out=out"
+    )
+    assert status == 0, " ".join(result_of("out")["failures"])
+    return result_of("out")["metrics"]
+
+
+@real_time
+def test_it_drives_a_route_by_its_lidar_and_records_what_it_saw():
+    pytest.importorskip("open3d")
+    assert rehearse("mission.route_length=30", "record=true")["route_completion"] == 100
+    assert Recording.read(Path("out/recording.mcap")).tracks["actors_mask"].values.any()
+
+
+@real_time
+def test_it_brakes_when_its_policy_is_killed():
+    """The age limits themselves are tested on an injected clock."""
+    metrics = rehearse("fault=policy_killed", "mission.obstacles=boxes", "max_reaction=1")
+    assert 3 < metrics["policy_killed_metres"] < 20
