@@ -25,7 +25,16 @@ PATH_KEYS = {
     *("mission.map", "mission.routes"),
     *("out", "policy", "resume", "log", "control", "results"),
     "sim.resume",
-    *("robot.model", "twin.model", "task.terrain.scan", "task.map", "task.routes"),
+    *(
+        "robot.model",
+        "twin.model",
+        "task.terrain.scan",
+        "task.map",
+        "task.routes",
+        "task.traffic",
+        "task.recordings",
+        "init",
+    ),
 }
 STORED = "_as_trained"
 """In each group, the option that holds what the policy or run at hand was trained with."""

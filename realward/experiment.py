@@ -50,6 +50,7 @@ class Experiment(Settings):
     algo: SerializeAsAny[AlgoSettings]
     model: SerializeAsAny[ModelSettings]
     features: FeatureSettings
+    init: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

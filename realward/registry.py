@@ -16,6 +16,7 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
         "quadrotor": "realward_sim.quadrotor.task:QuadrotorTaskSettings",
         "legged": "realward_sim.legged.task:LeggedTaskSettings",
         "driving": "realward_sim.driving.task:DrivingTaskSettings",
+        "traffic": "realward_sim.traffic.task:TrafficTaskSettings",
         "gym": "realward_sim.gym.task:GymTaskSettings",
     },
     "robot": {
@@ -33,10 +34,13 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
         "td3": "realward_policies.algorithms.td3:TD3Settings",
         "sac": "realward_policies.algorithms.sac:SACSettings",
         "srl": "realward_policies.algorithms.srl:SRLSettings",
+        "imitation": "realward_policies.traffic.imitation:ImitationSettings",
+        "rift": "realward_policies.traffic.rift:RiftSettings",
     },
     "model": {
         "network": "realward_policies.networks:ModelSettings",
         "raster": "realward_policies.raster_network:RasterModelSettings",
+        "planner": "realward_policies.traffic.planner:PlannerSettings",
     },
     "twin": {
         "mujoco_car": "realward_sim.twins.car:CarTwinSettings",

@@ -77,19 +77,23 @@ def open_policy(overrides: Sequence[str]) -> Source:
             f"({', '.join(pretrained())})."
         )
     registry.load_plugins(plugins_in(overrides))
+    source = find_policy(name)
+    composition.offer_stored(source.experiment.to_json())
+    return source
+
+
+def find_policy(name: str, key: str = "policy") -> Source:
     path = user_path(name)
     if name in scripted.EXPERIMENTS and not _holds_policy(path):
-        raise InputError(f"policy={name} is a set of rules, with no network. Only eval takes it.")
+        raise InputError(f"{key}={name} is a set of rules, with no network. Only eval takes it.")
     if name in pretrained() and not _holds_policy(path):
         path = pretrained()[name]
     if not path.exists():
         advice = suggest(name, pretrained())
-        raise InputError(f"policy={name} is no folder, and no pretrained bundle. {advice}")
+        raise InputError(f"{key}={name} is no folder, and no pretrained bundle. {advice}")
     if path.name in (MANIFEST, "policy.onnx"):
-        raise InputError(f"policy={name} is part of a bundle. Name its folder: {path.parent}")
-    source = _from_checkpoint(name, path) if _is_run(path) else _from_bundle(name, path)
-    composition.offer_stored(source.experiment.to_json())
-    return source
+        raise InputError(f"{key}={name} is part of a bundle. Name its folder: {path.parent}")
+    return _from_checkpoint(name, path) if _is_run(path) else _from_bundle(name, path)
 
 
 def plugins_in(overrides: Sequence[str]) -> list[str]:
@@ -130,6 +134,7 @@ def _from_checkpoint(name: str, path: Path) -> Source:
         inputs=policy.inputs,
         outputs=policy.outputs,
         state_size=policy.state_size,
+        kind=policy.kind,
         chunk_steps=policy.chunk_steps,
         decision_steps=policy.decision_steps,
         blend_steps=policy.blend_steps,

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import torch
 
-from realward import __version__, checkpoints
+from realward import __version__, checkpoints, initial_weights
 from realward.experiment import Experiment, seed_for, use_machine
 from realward.training_log import TrainingLog
 from realward_hardware.errors import CheckError
@@ -50,7 +50,7 @@ def deferred_signals() -> Iterator[list[int]]:
 class Training:
     """Builds everything at once, so that bad input shows before anything is written."""
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, resuming: bool = False) -> None:
         self.experiment, seed = experiment, experiment.seed
         self.device = use_machine(experiment.device, experiment.threads)
         self.task = experiment.make_task(self.device)
@@ -58,6 +58,8 @@ class Training:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed_for("weights", seed))
             self.policy = experiment.make_policy(self.env.spec)
+            if experiment.init is not None and not resuming:
+                initial_weights.load_into(self.policy, experiment.init)
             self.interaction = Interaction(self.env, self.policy, experiment.features)
             self.learner = experiment.algo.build(self.interaction, seed_for("learner", seed))
         self.train_seconds = 0.0

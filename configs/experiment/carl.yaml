@@ -7,5 +7,8 @@ defaults:
   - override /model: mlp_driving
   - override /features: driving
 
-steps: 40000000
+task:
+  reward:
+    terminal_penalty: 8.0     # CaRL's 1 is worth under a second of driving on routes this short
+steps: 16000000
 eval_episodes: 64

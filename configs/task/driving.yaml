@@ -11,6 +11,9 @@ route_length: 800             # m, of a random route
 vehicles: 32                  # besides the car; at any moment one or two are being brought back
 pedestrians: 6                # besides those of the hazard
 traffic_radius: 110           # m; whoever gets further from the car is brought back, out of sight
+traffic: null                 # a traffic bundle or pretrained name, to drive the vehicles that matter
+                              # most; `rules` leaves them as they are, but gives the same figures
+recordings: null              # a CommonRoad file or folder, to compare that traffic with
 hazards:                      # m driven between two of a kind, on average; null for none.
   cut_in: 300                 # One that is due waits for its chance.
   hard_brake: 400

@@ -28,6 +28,8 @@ class Policy(nn.Module):
     """
 
     chunk_steps, decision_steps, blend_steps = 0, 1, 0  # as in a bundle's manifest
+    kind = "controller"  # likewise
+    ships_weights = False  # whether its bundle also holds what fine-tuning needs
 
     def __init__(
         self,

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import safetensors.torch
 import torch
 
 from realward import composition, firmware, folders, results, sources
 from realward.experiment import Seed, seed_for, typed
+from realward.initial_weights import WEIGHTS
 from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle, checksum
 from realward_hardware.channels import require_channels
 from realward_hardware.errors import InputError
@@ -88,10 +90,13 @@ def prepare(source: sources.Source, seed: int, c: bool | Literal["auto"]) -> Exp
     runners: dict[str, check.Runner] = {}
     if isinstance(source.content, Bundle):
         files = {name: source.content.files[name] for name in (NETWORK, TEST_VECTORS)}
+        files |= {name: held for name, held in source.content.files.items() if name == WEIGHTS}
         reference = checked_network(source.content)
     else:
         files, reference = {NETWORK: to_onnx(source.content)}, check.torch_graph(source.content)
         runners["onnx"] = check.GraphRunner(Network(files[NETWORK], manifest), manifest.state_size)
+        if source.content.ships_weights:
+            files[WEIGHTS] = safetensors.torch.save(source.content.state_dict())
 
     found = Evaluation({"tolerance": TOLERANCE})
     try:

@@ -80,7 +80,7 @@ def _resume(path: Path, overrides: Sequence[str], config_dir: str | None) -> Non
         words.insert(0, f"experiment={composition.STORED}")
         experiment, _ = settings_of(composition.compose("train", words, config_dir))
         _require_same_run(before, experiment)
-        training = Training(experiment)
+        training = Training(experiment, resuming=state is not None)
         if state:
             training.load_state_dict(state)
         if before.steps != experiment.steps < training.env_steps:

@@ -15,7 +15,7 @@ MOST_BRAKING = 10.0  # m/s², where features of the braking needed level off
 
 
 def braking_needed(speed_squared: Tensor, room: Tensor) -> Tensor:
-    return (speed_squared / (2 * room.clamp(min=0.3))).clamp(0, MOST_BRAKING)
+    return (speed_squared / (2 * room.clamp(min=0.3))).clamp(0.0, MOST_BRAKING)
 
 
 @feature_term("route_shape")

@@ -55,6 +55,18 @@ def batch_last(values: Tensor) -> Tensor:
     return values.permute(2, 1, 0).contiguous()
 
 
+def on_route(route: Tensor, places: Tensor, along: Tensor) -> Tensor:
+    """The route's direction beside each place, and where the car is along and across that."""
+    x, y, heading = route.transpose(1, 2)[:, :3].contiguous().unbind(dim=1)
+    cos, sin, ones = heading.cos(), heading.sin(), torch.ones_like(x)
+    points = torch.stack([2 * x, 2 * y, -(x * x + y * y)], dim=1)
+    closeness = torch.cat([places, torch.ones_like(places[..., :1])], dim=2) @ points
+    weights = (closeness - (closeness.amax(dim=2, keepdim=True) - SOFTNESS)).relu()
+    frames = torch.stack([cos, sin, along - x * cos - y * sin, x * sin - y * cos, ones], 2)
+    sums = batch_last(weights @ frames)
+    return sums[:4] / sums[4]
+
+
 @feature_term("in_the_way")
 class InTheWay(ActorTerm):
     """Who is in the car's path along the route: within each of `seconds`, and when it arrives."""
@@ -67,7 +79,7 @@ class InTheWay(ActorTerm):
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         actors, speed = batch_last(inputs["actors"]), inputs["speed"][:, 0].contiguous()
         x, y, _, vx, vy, _, _, pedestrian = actors.unbind()
-        cos, sin, s, d = self._frames(inputs["route"], inputs["actors"][..., :2]).unbind()
+        cos, sin, s, d = on_route(inputs["route"], inputs["actors"][..., :2], self.along).unbind()
         s, d = s + x * cos + y * sin, d + y * cos - x * sin
         forward, sideways = vx * cos + vy * sin, vy * cos - vx * sin
         reach, clearance = self.reach(actors, cos, sin)
@@ -96,17 +108,6 @@ class InTheWay(ActorTerm):
         doing = torch.stack([forward.clamp(-15, 25), sideways.abs(), d.abs().clamp(max=15)])
         nearest = (weight * doing).sum(dim=1) / (weight.sum(dim=0) + 1e-3)
         return torch.cat([*worst, nearest]).T, memory
-
-    def _frames(self, route: Tensor, places: Tensor) -> Tensor:
-        """The route's direction beside each place, and where the car is along and across that."""
-        x, y, heading = route.transpose(1, 2)[:, :3].contiguous().unbind(dim=1)
-        cos, sin, ones = heading.cos(), heading.sin(), torch.ones_like(x)
-        points = torch.stack([2 * x, 2 * y, -(x * x + y * y)], dim=1)
-        closeness = torch.cat([places, torch.ones_like(places[..., :1])], dim=2) @ points
-        weights = (closeness - (closeness.amax(dim=2, keepdim=True) - SOFTNESS)).relu()
-        frames = torch.stack([cos, sin, self.along - x * cos - y * sin, x * sin - y * cos, ones], 2)
-        sums = batch_last(weights @ frames)
-        return sums[:4] / sums[4]
 
 
 @feature_term("close_calls")

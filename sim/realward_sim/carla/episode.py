@@ -78,7 +78,7 @@ class Episode:
         self._shadow = Shadow(
             self.trip, car, driving, self.job.seed, own_traffic=False, scoring=scoring
         )
-        return self._shadow.begin(self.frame.ego, self.frame.others, self._lights())
+        return self._shadow.begin(self.frame.ego, self.frame.others_by_id, self._lights())
 
     def drive_on(self, command: Command, traffic: Mapping[int, Command] | None = None) -> None:
         """One control period. `traffic` takes vehicles, by their ids in `frame.bodies`, from the
@@ -93,9 +93,13 @@ class Episode:
         self.pedestrian_steps += sum(body.is_pedestrian for body in self.frame.others)
         self._follow_the_car()
 
+    def traffic_commands(self) -> Mapping[int, Command]:
+        """For the vehicles that `task.traffic` drives in the next control period."""
+        return self._shadow.traffic_commands()
+
     def judge(self) -> Step:
         frame = self.frame
-        return self._shadow.advance(frame.ego, frame.others, self._lights(), frame.collisions)
+        return self._shadow.advance(frame.ego, frame.others_by_id, self._lights(), frame.collisions)
 
     @property
     def finished(self) -> bool:

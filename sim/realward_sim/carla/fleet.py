@@ -88,7 +88,7 @@ class Fleet:
         episodes = {seat.row: seat.episode for seat in self.seats if seat.episode}
         wanted = commands_of(commands, list(episodes), self._conditions.car)
         calls = {
-            row: in_background(episode.drive_on, command)
+            row: in_background(episode.drive_on, command, episode.traffic_commands())
             for (row, episode), command in zip(episodes.items(), wanted, strict=True)
         }
         errors = {}

@@ -49,7 +49,11 @@ class Frame:
 
     @property
     def others(self) -> list[Body]:
-        return [body for actor, body in self.bodies.items() if actor != self.ego_id]
+        return list(self.others_by_id.values())
+
+    @property
+    def others_by_id(self) -> dict[int, Body]:
+        return {actor: body for actor, body in self.bodies.items() if actor != self.ego_id}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Frame":

@@ -125,7 +125,7 @@ class CarlaTask:
             raise CheckError("\n  ".join(["No route could be driven.", *failures]))
         scenarios = Counter(kind for job in chosen for kind in job.scenarios)
         notes = self._notes(scenarios, journal, tour)
-        summary = summarise(drives, self._conditions.driving, notes)
+        summary = summarise(drives, self._conditions.driving, notes, self._conditions.car)
         metrics = {k: v for k, v in summary.metrics.items() if not k.startswith("hazards_")} | {
             "routes_unscored": len(missing),
             "simulator_failures": len(journal.failures),

@@ -70,6 +70,8 @@ class Logbook:
         drive.vehicles_nearby = float(self._nearby[w] / len(drive.trace))
         drive.traffic_collisions = int(now["traffic_collisions"])
         drive.traffic_metres = float(now["traffic_metres"])
+        if self._worlds.traffic:
+            drive.traffic = self._worlds.traffic.tally(w)
 
 
 def outlines(worlds: Worlds, w: int) -> Array:

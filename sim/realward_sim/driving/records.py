@@ -53,3 +53,4 @@ class Drive:
     vehicles_nearby: float = 0.0  # the mean count within task.traffic_radius
     traffic_collisions: int = 0  # between two of them
     traffic_metres: float = 0.0  # that they drove, if their collisions were counted
+    traffic: dict[str, Array] = field(default_factory=dict)  # with task.traffic: its `Tally`

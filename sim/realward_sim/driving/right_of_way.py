@@ -69,8 +69,8 @@ def join_queue(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], held: 
     room = -me.way_along - me.half[0]
     if junction == NONE or (room > reach and me.ticket == FAR):
         return
-    unruly = me.driver != RULES or me.hazard == RED_LIGHT_RUNNER
-    if unruly and room < me.speed * me.speed / 8.0 - 1.0:
+    committed = me.driver != RULES and room < me.speed * me.speed / 8.0 - 1.0
+    if committed or me.hazard == RED_LIGHT_RUNNER:
         me.ticket = FORCED
         return
     if held < room + 3.0:

@@ -86,6 +86,8 @@ class Driving(Settings):
     raster: Raster | None
     episode_seconds: Annotated[float, Field(gt=0, le=100_000)]
     reward: Reward
+    traffic: str | None = None
+    recordings: str | None = None
 
     @model_validator(mode="after")
     def _routes_fit_in_memory(self) -> Self:

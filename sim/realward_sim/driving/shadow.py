@@ -1,13 +1,14 @@
 """One world of the simulator, around a car that another simulator moves."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
+from realward_hardware.roads.road_map import NONE
 from realward_hardware.robots.car import Body
 from realward_sim.driving import state
 from realward_sim.driving.atlas import directions
@@ -18,6 +19,8 @@ from realward_sim.driving.worlds import Worlds
 from realward_sim.interfaces import Step, Tensors
 
 MAX_OTHERS = 128  # the nearest are kept
+Others = Sequence[Body] | Mapping[int, Body]
+"""By id, each keeps its slot from step to step, which learned traffic needs."""
 COLLISIONS = state.HIT_VEHICLE | state.HIT_PEDESTRIAN | state.HIT_LAYOUT
 
 
@@ -55,6 +58,7 @@ class Shadow:
         self._actors["driver"][: 1 if own_traffic else None] = state.OUTSIDE
         self._origin = self.worlds.atlas.origins[0]
         self._logbook = Logbook(self.worlds)
+        self._slots: dict[int, int] = {}  # by the other simulator's id
 
     @property
     def finished(self) -> bool:
@@ -69,14 +73,14 @@ class Shadow:
         """It has just collided. There is no contact physics, so stopping it is up to the caller."""
         return self._own_traffic and bool(self.worlds.events[0] & COLLISIONS)
 
-    def begin(self, ego: Body, others: Sequence[Body] = (), lights: Array | None = None) -> Tensors:
+    def begin(self, ego: Body, others: Others = (), lights: Array | None = None) -> Tensors:
         self._place(ego, others, lights)
         return self.worlds.reset()
 
     def advance(
         self,
         ego: Body,
-        others: Sequence[Body] = (),
+        others: Others = (),
         lights: Array | None = None,
         collisions: Sequence[tuple[str, int]] = (),
     ) -> Step:
@@ -114,23 +118,45 @@ class Shadow:
     def lights(self) -> Array:
         return self.worlds.showing(0)
 
-    def _place(self, ego: Body, others: Sequence[Body], lights: Array | None) -> None:
-        bodies = [ego]
+    def traffic_commands(self) -> dict[int, tuple[float, float]]:
+        """By id, the next acceleration and steering angle of each that `task.traffic` drives."""
+        driven = self.worlds.traffic.driven(0) if self.worlds.traffic else []
+        commands = self.worlds.commands[0]
+        return {
+            actor: (float(commands[slot, 0]), float(commands[slot, 1]))
+            for actor, slot in self._slots.items()
+            if slot in driven
+        }
+
+    def _seat(self, ego: Body, others: Others) -> dict[int, Body]:
+        """The nearest of them, by slot."""
+        named = others if isinstance(others, Mapping) else dict(enumerate(others))
+        kept = sorted(named, key=lambda i: np.hypot(named[i].x - ego.x, named[i].y - ego.y))
+        kept = kept[:MAX_OTHERS]
+        self._slots = {actor: self._slots[actor] for actor in kept if actor in self._slots}
+        free = sorted(set(range(1, MAX_OTHERS + 1)) - set(self._slots.values()))
+        self._actors["kind"][free] = state.ABSENT
+        for actor, slot in zip([a for a in kept if a not in self._slots], free, strict=False):
+            self._slots[actor] = slot
+            self._actors["serial"][slot], self._actors["served"][slot] = actor % 2**31, NONE
+        return {slot: named[actor] for actor, slot in self._slots.items()}
+
+    def _place(self, ego: Body, others: Others, lights: Array | None) -> None:
+        bodies = {0: ego}
         if not self._own_traffic:
             signals = len(self.drive.trip.road_map.signals)
             if len(lights if lights is not None else ()) != signals:
                 raise ValueError(f"lights should say what each of {signals} signals shows")
             self.worlds.lights[0, :signals] = torch.as_tensor(lights if signals else [])
-            nearest = sorted(others, key=lambda body: np.hypot(body.x - ego.x, body.y - ego.y))
-            bodies += nearest[:MAX_OTHERS]
-            self._actors["kind"][len(bodies) :] = state.ABSENT
-        table = np.array([list(vars(body).values()) for body in bodies], float)
+            bodies |= self._seat(ego, others)
+        table = np.array([list(vars(body).values()) for body in bodies.values()], float)
         if not np.isfinite(table[1:]).all():
             raise CheckError("The other simulator gave an actor that is not finite.")
         x, y, z, heading, vx, vy, length, width, yaw_rate, is_pedestrian = table.T
-        rows = self._actors[: len(bodies)]
+        rows = self._actors[list(bodies)]
         rows["kind"] = np.where(is_pedestrian, state.PEDESTRIAN, state.VEHICLE)
         rows["position"], rows["z"] = np.c_[x, y] - self._origin, z
         rows["direction"], rows["velocity"] = directions(heading), np.c_[vx, vy]
         rows["speed"] = np.maximum(vx * np.cos(heading) + vy * np.sin(heading), 0)
         rows["half"], rows["yaw_rate"] = np.c_[length, width] / 2, yaw_rate
+        self._actors[list(bodies)] = rows

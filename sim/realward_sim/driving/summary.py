@@ -8,14 +8,20 @@ import numpy as np
 
 from realward_sim.driving import drawing, results_file, scoring
 from realward_sim.driving.records import Drive
-from realward_sim.driving.settings import Driving
+from realward_sim.driving.settings import CarSettings, Driving
 from realward_sim.interfaces import Evaluation, Plot, Series
 
 RESULTS = "results.json"
 MAPS_DRAWN = 6  # those with the most infractions
 
 
-def summarise(drives: Sequence[Drive], driving: Driving, notes: Sequence[str] = ()) -> Evaluation:
+def summarise(
+    drives: Sequence[Drive],
+    driving: Driving,
+    notes: Sequence[str] = (),
+    car: CarSettings | None = None,
+) -> Evaluation:
+    """With the `car`, it adds the figures of any learned traffic."""
     rules, records = scoring.RULES[driving.rules], [drive.record for drive in drives]
     metres = sum(record.length * record.completion / 100 for record in records)
     seconds = [max(record.game_seconds, 1e-9) for record in records]
@@ -29,7 +35,7 @@ def summarise(drives: Sequence[Drive], driving: Driving, notes: Sequence[str] = 
     }
     if traffic_metres := sum(drive.traffic_metres for drive in drives):
         collisions = sum(drive.traffic_collisions for drive in drives)
-        metrics["traffic_collisions_per_km"] = 1000 * collisions / traffic_metres
+        metrics["background_collisions_per_km"] = 1000 * collisions / traffic_metres
 
     scores = [scoring.scores(record, rules) for record in records]
     order = np.arange(len(records))
@@ -40,6 +46,11 @@ def summarise(drives: Sequence[Drive], driving: Driving, notes: Sequence[str] = 
     counted = [(drive, scoring.counted(drive.record, rules)) for drive in drives]
     plots = [Plot("Scores", "route, in order", "0 to 100", by_route)]
     plots += drawing.infraction_maps(counted, MAPS_DRAWN)
+    if car and all(drive.traffic for drive in drives):
+        from realward_sim.traffic.metrics import closed_loop
+
+        figures, curves = closed_loop(drives, car, driving)
+        metrics, plots = metrics | figures, plots + curves
     filmed = next((drive for drive in drives if drive.frames), None)
     results = json.dumps(results_file.to_json(records, rules), indent=2) + "\n"
     return Evaluation(

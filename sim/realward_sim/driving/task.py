@@ -27,15 +27,24 @@ from realward_sim.interfaces import (
 MAX_SCORED_METRES = 5e6
 
 
+def require_car(robot: Component, driving: Driving) -> CarSettings:
+    if not isinstance(robot, CarSettings):
+        raise InputError(f"The driving task cannot drive a {robot.kind}. Use robot=car.")
+    if robot.delay[1] * driving.rate_hz > 1 + 1e-9:
+        raise InputError(
+            f"robot.delay reaches {robot.delay[1]:g} s, which is more than one step at "
+            f"task.rate_hz={driving.rate_hz:g}. Move the rest into the lags."
+        )
+    return robot
+
+
 class DrivingTaskSettings(TaskSettings, Driving):
     def build(self, robot: Component, sim: SimSettings, device: torch.device) -> Task:
-        if not isinstance(robot, CarSettings):
-            raise InputError(f"The driving task cannot drive a {robot.kind}. Use robot=car.")
-        if robot.delay[1] * self.rate_hz > 1 + 1e-9:
-            raise InputError(
-                f"robot.delay reaches {robot.delay[1]:g} s, which is more than one step at "
-                f"task.rate_hz={self.rate_hz:g}. Move the rest into the lags."
-            )
+        robot = require_car(robot, self)
+        if self.traffic is not None:  # refuse before the slow part
+            from realward_sim.traffic.planner_file import open_planner
+
+            open_planner(self.traffic)
         if sim.kind == "carla":
             from realward_sim.carla.task import CarlaTask
 
@@ -65,28 +74,46 @@ class DrivingTask:
         trips = self.trips.for_training(seed, num_envs)
         return DrivingEnv(trips, self.car, self.driving, num_envs, seed, self.device)
 
-    def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
+    def trips_to_score(self, episodes: int, seed: int) -> list[Trip]:
         lengths = [trip.route.length for trip in self.trips.listed] or [self.driving.route_length]
         if episodes * sum(lengths) / len(lengths) > MAX_SCORED_METRES:
             raise InputError(
                 f"{episodes:,} such routes are more than the limit of "
                 f"{MAX_SCORED_METRES / 1000:,.0f} km for one evaluation. Lower episodes."
             )
-        drives = self.drive(self.trips.for_scoring(episodes, seed), controller, seed)
+        return self.trips.for_scoring(episodes, seed)
+
+    def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
+        drives = self.drive(self.trips_to_score(episodes, seed), controller, seed)
         notes = ["These scores are from Realward's simulator. They are not CARLA scores."]
         if self.trips.scenarios:
             notes.append(
                 f"The route file's {self.trips.scenarios} scenarios were skipped. The hazards "
                 "are those of task.hazards."
             )
-        evaluation = summarise(drives, self.driving, notes)
+        evaluation = summarise(drives, self.driving, notes, self.car)
         if self.driving.routes is not None:
             evaluation.metrics["routes_skipped"] = self.trips.skipped
         return evaluation
 
-    def drive(self, trips: Sequence[Trip], controller: Controller, seed: int) -> list[Drive]:
+    def drive(
+        self,
+        trips: Sequence[Trip],
+        controller: Controller,
+        seed: int,
+        planner: Controller | None = None,
+    ) -> list[Drive]:
         """Each trip once, in a world of its own."""
-        worlds = Worlds(trips, self.car, self.driving, len(trips), seed, self.device, scoring=True)
+        worlds = Worlds(
+            trips,
+            self.car,
+            self.driving,
+            len(trips),
+            seed,
+            self.device,
+            scoring=True,
+            planner=planner,
+        )
         logbook, observation = Logbook(worlds), worlds.reset()
         controller.start(len(trips))
         while logbook.running.any():

@@ -183,14 +183,17 @@ def consider_lane_change(
     sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], held_up: bool
 ) -> None:
     ending = next_lane(sim, me.lane, me.serial) == NONE
-    rate = wp.where(ending, 3.0, wp.where(held_up, 0.3, WHIM))
-    if me.speed < 2.0 or uniform(world, 0.0, 1.0) > rate * DECISION_SECONDS:
+    usual, chance = wp.where(held_up, 0.3, WHIM), uniform(world, 0.0, 1.0 / DECISION_SECONDS)
+    if me.speed < 2.0 or chance > wp.where(ending, 3.0, usual):
         return
     beside = lane_beside(sim, me, uniform(world, 0.0, 1.0) < 0.5)
     if beside != NONE:
         point = sim.points[beside]
+        longer = sim.lanes[point.lane].length - along_at(sim, beside) - sim.lanes[me.lane].length
+        way_out = next_lane(sim, point.lane, me.serial) != NONE or longer + me.along > 10.0
         half = wp.vec2(9.0 + 0.6 * me.speed, 2.9)
-        if is_clear(sim, world, me, point.position, point.direction, half, 3.0):
+        wanted = way_out or chance <= usual
+        if wanted and is_clear(sim, world, me, point.position, point.direction, half, 3.0):
             change_lane(sim, me, beside)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -14,8 +14,11 @@ from realward_sim.driving.atlas import Atlas
 from realward_sim.driving.records import Trip
 from realward_sim.driving.scoring import RULES
 from realward_sim.driving.settings import CarSettings, Driving
-from realward_sim.interfaces import Step, Tensors
+from realward_sim.interfaces import Controller, Step, Tensors
 from realward_sim.warp_engine import FIRST_WORLD, Records, WorldKernel, filled, warp_device
+
+if TYPE_CHECKING:
+    from realward_sim.traffic.director import LearnedTraffic
 
 WORLDS_PER_THREAD = 12  # fewer are not worth handing over
 
@@ -40,7 +43,8 @@ class Sight:
 class Worlds:
     """For `scoring`, world i drives trip i once, from rest. Otherwise each draws its trips.
 
-    `actor(member)` and `world[member]` are live views of the structs in `state`.
+    `actor(member)` and `world[member]` are live views of the structs in `state`. A `planner`
+    takes the place of the one that `task.traffic` names.
     """
 
     def __init__(
@@ -55,6 +59,7 @@ class Worlds:
         scoring: bool,
         own_traffic: bool = True,
         others: int | None = None,
+        planner: Controller | None = None,
     ) -> None:
         self._warp = warp_device(device)
         self.trips, self.count, self.device, self.driving = trips, count, device, driving
@@ -86,6 +91,7 @@ class Worlds:
         self._step = self.kernel(kernels.step_worlds, results)
         self._restart = self.kernel(kernels.restart_worlds, results, routes.int().to(device))
         self._painters = self._make_painters()
+        self.traffic = self._learned_traffic(planner, scoring)
 
     def actor(self, member: str) -> torch.Tensor:
         """(worlds, slots, ...)"""
@@ -102,11 +108,15 @@ class Worlds:
         if self._painters:
             self.seen["birds_eye"].zero_()
             self._painters[1]()
+        if self.traffic:
+            self.traffic.before_step()
         return self.seen
 
     def step(self, restart: bool) -> Step:
         """Without `restart`, a finished world stands still, and repeats its last step."""
         self._step()
+        if self.traffic:
+            self.traffic.after_step()
         if self._painters:
             self.final["birds_eye"].zero_()
             self._painters[0]()
@@ -116,6 +126,8 @@ class Worlds:
             self._restart()
             if self._painters:
                 self._painters[1]()
+        if self.traffic:
+            self.traffic.before_step()
         terminated, truncated, invalid = self.flags
         reward = self.terms @ self.reward_weights
         return Step(self.seen, reward, self.terms, terminated, truncated, invalid, self.final)
@@ -133,7 +145,20 @@ class Worlds:
     def memory(self) -> dict[str, torch.Tensor]:
         """All that later steps depend on, as live views."""
         records = {"worlds": self.world, "actors": self._actors}
-        return {name: part.words.view(torch.int32) for name, part in records.items()}
+        words = {name: part.words.view(torch.int32) for name, part in records.items()}
+        return (
+            words | self.traffic.memory() | {"commands": self.commands} if self.traffic else words
+        )
+
+    def _learned_traffic(
+        self, planner: Controller | None, scoring: bool
+    ) -> "LearnedTraffic | None":
+        if planner is None and self.driving.traffic is None:
+            return None
+        from realward_sim.traffic.director import LearnedTraffic
+        from realward_sim.traffic.planner_file import open_planner
+
+        return LearnedTraffic(self, planner or open_planner(str(self.driving.traffic)), scoring)
 
     def _route_ranges(self, scoring: bool) -> list[tuple[int, int]]:
         """What each world draws from. Neighbours share a town, which then stays in the cache."""

@@ -1,5 +1,6 @@
 """What learners, tasks and twins agree on. Importing this loads no engine."""
 
+from realward_sim.interfaces import candidates
 from realward_sim.interfaces.env import Env, EnvSpec, Mirror, StateTree, Step, Tensors
 from realward_sim.interfaces.results import Animation, Evaluation, Plot, Series
 from realward_sim.interfaces.settings import Component, Range, Settings
@@ -34,6 +35,7 @@ __all__ = [
     "Twin",
     "TwinSettings",
     "WiredTwin",
+    "candidates",
     "offer_folder",
     "scoring_env",
 ]

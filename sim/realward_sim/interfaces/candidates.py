@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from realward_hardware.channels import Channel
+from realward_sim.interfaces.env import Tensors
 
 if TYPE_CHECKING:
     import torch
 
+KIND = "traffic"  # of its bundle
 LINES, MODES = 3, 12  # reference lines (the vehicle's lane, left, right) by longitudinal modes
 POINTS, POINT_SECONDS = 10, 0.5  # of a trajectory; the first is one such step ahead
 NOT_OFFERED = -1000.0  # the score of a candidate on a line that does not exist
@@ -50,5 +52,5 @@ FUTURE, FUTURE_MASK = (
 class CandidateRollouts(Protocol):
     """An `Env` with a row per vehicle that can try out every candidate without taking a step."""
 
-    def returns_of(self, plan: dict[str, torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
+    def returns_of(self, plan: Tensors) -> tuple[torch.Tensor, torch.Tensor]:
         """Each candidate's return (rows, candidates), and which rows have a vehicle now."""

@@ -1,0 +1,11 @@
+# @package _global_
+# RIFT's first stage: a planner for background vehicles imitates recorded traffic.
+defaults:
+  - override /task: traffic
+  - override /robot: car
+  - override /algo: imitation
+  - override /model: planner
+  - override /features: traffic_imitation
+
+steps: 2500000
+eval_episodes: 24

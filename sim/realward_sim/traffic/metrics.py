@@ -1,0 +1,96 @@
+"""How realistic and how lively traffic is: in closed loop, and against recordings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from realward_hardware.channels import Array
+from realward_sim.driving.records import Drive
+from realward_sim.driving.settings import CarSettings, Driving
+from realward_sim.interfaces import Controller, Plot, Series
+from realward_sim.interfaces.candidates import POINT_SECONDS
+from realward_sim.traffic.critical import ACCELERATION_BIN, BINS, SPEED_BIN
+from realward_sim.traffic.logs import log_traffic
+from realward_sim.traffic.samples import Samples
+
+REFERENCE_MOMENTS, REFERENCE_SEED = 10_000, 0
+BEST_OF, HORIZON_POINTS = 6, 8  # 4 s
+BATCH = 1024
+
+
+def recorded_traffic(drives: Sequence[Drive], car: CarSettings, driving: Driving) -> Samples:
+    """`task.recordings`, or else the rule-based traffic along the same routes."""
+    if driving.recordings is not None:
+        from realward_sim.traffic.commonroad import read_recordings
+
+        return read_recordings(driving.recordings)
+    trips = [drive.trip for drive in drives]
+    return log_traffic(trips, car, driving, REFERENCE_MOMENTS, REFERENCE_SEED)
+
+
+def wasserstein(first: Array, second: Array, width: float) -> float:
+    """The earth mover's distance between two histograms with bins of this width."""
+    return float(np.abs(np.cumsum(first / first.sum() - second / second.sum())).sum() * width)
+
+
+def closed_loop(
+    drives: Sequence[Drive], car: CarSettings, driving: Driving
+) -> tuple[dict[str, float], list[Plot]]:
+    """Of the critical vehicles. A figure that nothing was counted for is left out."""
+    total = {name: sum(d.traffic[name] for d in drives) for name in drives[0].traffic}
+    endings = [{event.kind for event in drive.record.infractions} for drive in drives]
+    metrics = {
+        "traffic_vehicles": round(float(total["chosen"])),
+        "traffic_progress_m": float(total["metres"]) / len(drives),
+        "blocked_rate": float(np.mean(["vehicle_blocked" in kinds for kinds in endings])),
+    }
+    ratios = {
+        "traffic_collisions_per_km": (1000 * total["collisions"], total["metres"]),
+        "traffic_red_lights_per_km": (1000 * total["red_lights"], total["metres"]),
+        "traffic_speed": (total["metres"], total["seconds"]),
+        "traffic_offroad_rate": (total["off_road_seconds"], total["seconds"]),
+        "traffic_discomfort_rate": (total["uncomfortable_seconds"], total["seconds"]),
+        "time_to_collision": (total["ttc_sum"], total["ttc_count"]),
+    }
+    metrics |= {name: float(part / whole) for name, (part, whole) in ratios.items() if whole}
+    if not total["seconds"]:
+        return metrics, []
+    recorded, plots = recorded_traffic(drives, car, driving), []
+    for name, unit, values, width, first in (
+        ("speed", "m/s", recorded.channels["speed"][:, 0], SPEED_BIN, 0.5),
+        ("acceleration", "m/s²", recorded.acceleration, ACCELERATION_BIN, -BINS // 2),
+    ):
+        bins = np.clip(np.floor(values / width - first + 0.5), 0, BINS - 1).astype(int)
+        counts = {"critical vehicles": total[f"{name}s"], "recorded": np.bincount(bins, None, BINS)}
+        metrics[f"traffic_{name}_wasserstein"] = wasserstein(*counts.values(), width)  # type: ignore[call-arg]
+        centres = width * (np.arange(BINS) + first)
+        curves = [Series(key, centres, np.cumsum(n) / n.sum()) for key, n in counts.items()]
+        plots.append(Plot(f"Traffic's {name}", unit, "share of time below", curves))
+    return metrics, plots
+
+
+def open_loop(planner: Controller, samples: Samples, device: torch.device) -> dict[str, float]:
+    """Mean displacement errors in metres, over the moments whose next 4 s are known."""
+    samples = samples[
+        np.flatnonzero(samples.channels["future_mask"][:, :HORIZON_POINTS].all(axis=1))
+    ]
+    times, errors = POINT_SECONDS * torch.arange(1, HORIZON_POINTS + 1, device=device), []
+    for start in range(0, len(samples), BATCH):
+        batch = {
+            name: torch.from_numpy(values[start : start + BATCH]).to(device)
+            for name, values in samples.channels.items()
+        }
+        planner.start(len(batch["speed"]))
+        plan, future = planner.act(batch), batch["future"][:, :HORIZON_POINTS]
+        apart = (
+            (plan["candidates"][:, :, :HORIZON_POINTS] - future[:, None]).norm(dim=3).mean(dim=2)
+        )
+        likeliest = apart.gather(1, plan["scores"].topk(BEST_OF).indices)
+        straight = torch.hypot(batch["speed"] * times - future[..., 0], future[..., 1]).mean(dim=1)
+        errors.append(torch.stack([likeliest.amin(dim=1), likeliest[:, 0], straight], dim=1))
+    if not errors:
+        return {"displacement_samples": 0}
+    names = ("displacement_best_of_6", "displacement_best_scored", "displacement_constant_velocity")
+    means = torch.cat(errors).mean(dim=0).tolist()
+    return dict(zip(names, means, strict=True)) | {"displacement_samples": len(samples)}

@@ -1,0 +1,55 @@
+"""What can be set for learning traffic. The values are explained in `configs/task/traffic.yaml`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from realward_hardware.errors import suggest
+from realward_sim.driving.settings import Driving
+from realward_sim.interfaces import Settings
+
+Share = Annotated[float, Field(gt=0, le=1)]
+Factor = Annotated[float, Field(ge=1, le=3)]
+
+
+class Style(Settings):
+    collision: NonNegativeFloat
+    off_road: NonNegativeFloat
+    comfort: NonNegativeFloat
+    alignment: NonNegativeFloat
+    centring: NonNegativeFloat
+    velocity: NonNegativeFloat
+    time: NonNegativeFloat
+    signal: NonNegativeFloat
+    speeding: NonNegativeFloat
+    pressure: NonNegativeFloat
+
+
+class Horizon(Settings):
+    seconds: Annotated[float, Field(ge=0.5, le=4)]
+    discount: Share
+    margin: Factor
+    stretch: Factor
+    widening: Factor
+
+
+class Traffic(Driving):
+    stage: Literal["imitation", "closed_loop"]
+    moments: Annotated[int, Field(ge=100, le=2_000_000)]
+    standing_share: Share
+    held_out: Share
+    style: str
+    styles: dict[str, Style]
+    horizon: Horizon
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.style not in self.styles:
+            raise ValueError(
+                f"there is no style {self.style!r}. {suggest(self.style, self.styles)}"[:-1]
+            )
+        if self.traffic is not None:
+            raise ValueError("the policy is the traffic here, so task.traffic must stay null")
+        if self.rate_hz % 5:
+            raise ValueError("rate_hz must be a multiple of 5, the planner's rate")
+        return self
