@@ -16,6 +16,10 @@ CPU = torch.device("cpu")
 BRIEF = ["eval_episodes=4", "task.episode_seconds=0.3", "threads=1"]
 QUICK = [*BRIEF, "task.figure_eight_period=1"]
 TINY_PPO = ["algo.num_envs=16", "algo.rollout_steps=8", "algo.minibatches=2"]
+TINY_DRIVING = [
+    *("task.towns=1", "task.routes_per_town=2", "task.route_length=20", "task.vehicles=3"),
+    *("algo.rollout_steps=8", "algo.minibatches=2"),
+]
 TINY_TD3 = [
     *("algo=td3", "algo.num_envs=50", "algo.batch_size=16", "algo.replay_size=1200"),
     *("algo.critic_warmup_steps=100", "algo.actor_warmup_steps=200", "algo.normalise=true"),

@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import BRIEF, QUICK, TINY_PPO, realward, result_of
+from helpers import BRIEF, QUICK, TINY_DRIVING, TINY_PPO, realward, result_of
 from realward import catalogue, cli, composition, folders
 
 
@@ -186,6 +186,8 @@ def test_every_experiment_trains(name):
     in_gymnasium = name == "gym" or name.endswith(("pendulum", "hopper"))
     words = ["eval_episodes=4", "threads=1", "task.episode_steps=10"] if in_gymnasium else [*BRIEF]
     words += ["task.figure_eight_period=1"] * ("quadrotor" in name)
+    words += TINY_DRIVING * name.startswith("carl")
+    words += ["task.raster.pixels=224", "algo.rollout_steps=2"] * (name == "carl_raster")
     words += {"gym": ["task.id=Pendulum-v1"], "quadruped": ["robot.model=go2"]}.get(name, [])
     assert (
         realward("train", f"experiment={name}", *words, "steps=1", "algo.num_envs=16", "out=run")
