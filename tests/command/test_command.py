@@ -195,5 +195,7 @@ def test_every_experiment_trains(name):
     )
     metrics = result_of("run")["metrics"]
     assert metrics["env_steps"] > 0
+    if metrics.get("route_completion") == 0:  # a car that has not moved has no rates per km
+        metrics = {key: value for key, value in metrics.items() if not key.endswith("_per_km")}
     assert None not in metrics.values()
     assert f"data:image/{'png' if in_gymnasium else 'gif'}" in Path("run/report.html").read_text()

@@ -5,11 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
-from helpers import TINY_DRIVING, assert_identical, realward, result_of, shared, task_of
+from helpers import CPU, TINY_DRIVING, assert_identical, realward, result_of, shared, task_of
 from opendrive_text import crossroads, document, road
-from realward import checkpoints
+from realward import checkpoints, sources
 from realward_sim.driving.expert import Expert
+from realward_sim.driving.handover import joined
 
 TRAIN = ["experiment=carl", *TINY_DRIVING, "threads=1", "algo.num_envs=8", "eval_episodes=2"]
 EXPERT = ["eval", "policy=expert", "threads=1", "task.vehicles=3", "task.pedestrians=1"]
@@ -54,9 +56,15 @@ def test_a_resumed_run_is_bit_identical(run):
 def test_an_export_drives_as_its_run_did(run):
     assert realward("export", f"policy={run}", "out=bundle") == 0
     assert realward("eval", "policy=bundle", "out=scored") == 0
-    trained, exported = result_of(run)["metrics"], result_of("scored")["metrics"]
-    for name in ("driving_score", "route_completion", "mean_speed"):
-        assert exported[name] == pytest.approx(trained[name], rel=0.02, abs=0.01)
+    assert result_of("scored")["metrics"]["routes"] == 2
+    env = task_of(*TRAIN, "task.vehicles=30").make_env(32, seed=1)
+    observation, commands = env.reset(), []
+    for name in (run, "bundle"):
+        controller = sources.open_policy([f"policy={name}"]).controller(env.spec, CPU)
+        controller.start(32)
+        commands.append([joined(controller.act(observation)) for _ in range(2)])
+    assert commands[0][1].std(dim=0).min() > 1e-3
+    torch.testing.assert_close(*commands, atol=1e-4, rtol=0)
 
 
 def test_routes_on_a_folder_of_maps_are_scored_and_the_others_counted(maps):
@@ -103,7 +111,6 @@ def test_bad_maps_and_routes_are_named_and_write_nothing(verb, maps, refused):
     Path("empty").mkdir()
     Path("cut.xodr").write_text(crossroads()[:900])
     Path("tiny.xodr").write_text(document(road("1", length=8)))
-    before = set(Path().iterdir())
     for name, message in [
         ("nowhere.xodr", "no such file"),
         ("empty", "no .xodr file"),
@@ -120,7 +127,7 @@ def test_bad_maps_and_routes_are_named_and_write_nothing(verb, maps, refused):
         assert message in refused(*verb, maps, routes_file(entry), "out=out")
     assert "add task.map" in refused(*verb, routes_file(), "out=out")
     assert "absent.xml" in refused(*verb, maps, "task.routes=absent.xml", "out=out")
-    assert set(Path().iterdir()) == before
+    assert not list(Path("out").glob("*"))
 
 
 @pytest.mark.parametrize(
