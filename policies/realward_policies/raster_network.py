@@ -68,7 +68,7 @@ class Encoder(nn.Module):
                 )
             rows, columns = ((side - kernel) // stride + 1 for side in (rows, columns))
             self.convolutions.append(nn.Conv2d(depth, width, kernel, stride))
-            self.convolutions.append(nn.LayerNorm((width, rows, columns)))
+            self.convolutions.append(nn.LayerNorm([width, rows, columns]))
             self.convolutions.append(ACTIVATIONS[settings.activation]())
             depth = width
         self.size = settings.vector_hidden[-1] + depth * rows * columns

@@ -65,7 +65,8 @@ class Beta:
     @staticmethod
     def _of(proposal: Tensor) -> torch.distributions.Beta:
         # In float32 the log-gamma terms of a narrow distribution cancel to noise.
-        return torch.distributions.Beta(*proposal.double().chunk(2, dim=-1), validate_args=False)
+        alpha, beta = proposal.double().chunk(2, dim=-1)
+        return torch.distributions.Beta(alpha, beta, validate_args=False)
 
 
 def exploration_for(network: nn.Module, log_std: nn.Parameter) -> Exploration:

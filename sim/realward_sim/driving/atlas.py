@@ -17,8 +17,13 @@ CORNERING, SLOWING = 2.5, 2.0  # m/s² that traffic accepts in a bend, and befor
 CELL_X, CELL_Y, CELL_TOWN = 7919, 104_729, 15_485_863  # primes that spread cells over buckets
 
 
+def layout(struct: Any) -> Any:
+    """The NumPy type of a Warp struct."""
+    return struct.numpy_dtype()
+
+
 def rows(struct: Any, count: int, **columns: Any) -> Array:
-    table = np.zeros(count, struct.numpy_dtype())
+    table = np.zeros(count, layout(struct))
     for name, column in columns.items():
         table[name] = column
     return table
@@ -90,8 +95,8 @@ def town_of(road_map: RoadMap) -> Town:
             clear=clear,
         ),
         "successors": np.array([lane for after in lanes.successors for lane in after], np.int32),
-        "conflicts": np.array([c for found in own for c in found], state.Conflict.numpy_dtype()),
-        "signals": np.array(signals, state.Signal.numpy_dtype()),
+        "conflicts": np.array([c for found in own for c in found], layout(state.Conflict)),
+        "signals": np.array(signals, layout(state.Signal)),
     }
     return Town(origin, tables)
 

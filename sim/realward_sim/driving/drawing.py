@@ -35,11 +35,14 @@ def infraction_maps(counted: Sequence[tuple[Drive, list[Infraction]]], most: int
         road_map = by_map[name][0][0].trip.road_map
         lanes = (road_map.points.position[a:b] for a, b in pairwise(road_map.lanes.first))
         traces = (np.reshape(drive.trace, (-1, 3))[::5] for drive, _ in by_map[name])
-        series = [Series("", *_broken(lanes), faint=True), Series("driven", *_broken(traces))]
+        x, y = _broken(lanes)
+        series = [Series("", x, y, faint=True), Series("driven", *_broken(traces))]
         places = defaultdict(list)
         for event in (event for _, found in by_map[name] for event in found):
             places[event.kind].append(event.position[:2])
-        series += [Series(kind, *np.array(xy).T, marker="X") for kind, xy in places.items()]
+        for kind, xy in places.items():
+            x, y = np.array(xy).T
+            series.append(Series(kind, x, y, marker="X"))
         plots.append(Plot(f"Infractions in {name}", "x (m)", "y (m)", series, equal_axes=True))
     return plots
 

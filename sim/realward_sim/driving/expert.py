@@ -57,7 +57,8 @@ class Expert:
     def _steering(self, speed: Tensor, route: Tensor) -> Tensor:
         index = ((2.0 + 0.5 * speed) / ROUTE_SPACING).clamp(max=ROUTE_POINTS - 2)
         pair = (index.long() + torch.arange(2, device=speed.device))[..., None].expand(-1, -1, 2)
-        x, y = torch.lerp(*route.gather(1, pair).unbind(1), index.frac()).split(1, dim=1)
+        before, after = route.gather(1, pair).unbind(1)
+        x, y = torch.lerp(before, after, index.frac()).split(1, dim=1)
         curvature = 2 * y / ((x + self._wheelbase / 2) ** 2 + y**2).clamp(min=1)
         angle = (curvature * (self._wheelbase + self._understeer * speed**2)).atan()
         return angle.clamp(-self._car.steering_limit, self._car.steering_limit)

@@ -6,6 +6,7 @@ import numpy as np
 
 from realward_hardware.channels import Array
 from realward_sim.driving import state
+from realward_sim.driving.atlas import layout
 from realward_sim.driving.records import Drive, Infraction, RouteRecord
 from realward_sim.driving.worlds import Worlds
 
@@ -26,7 +27,7 @@ class Logbook:
 
     def note(self) -> None:
         worlds = self._worlds
-        now = worlds.world.words.cpu().numpy().view(state.World.numpy_dtype())[:, 0]
+        now = worlds.world.words.cpu().numpy().view(layout(state.World))[:, 0]
         places = worlds.actor("position")[:, 0].cpu().numpy() + worlds.atlas.origins
         active = np.flatnonzero(self.running)
         quarter = np.minimum(QUARTERS * now["completed"] / self._length, QUARTERS - 1).astype(int)
@@ -41,7 +42,7 @@ class Logbook:
             self._note_events(w, now[w], (*places[w].tolist(), float(worlds.actor("z")[w, 0])))
         # A drive that is cut off from outside should read right too.
         for w in active if worlds.count == 1 else active[now["finished"][active] != 0]:
-            self._bring_up_to_date(w, now[w])
+            self._bring_up_to_date(int(w), now[w])
         self.running &= now["finished"] == 0
 
     def _note_events(self, w: int, now: Array, place: tuple[float, ...]) -> None:

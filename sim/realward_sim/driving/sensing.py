@@ -24,8 +24,10 @@ from realward_sim.driving.state import ABSENT, FAR, PEDESTRIAN, Actor, Sim, Worl
 
 wp.set_module_options({"enable_backward": False})
 
-_STANDING = ("route_left", "route_length", "standing", "close_call", "discomfort")
-_STANDING += ("until_green", "until_red", "hazard", "acceleration", "steering")
+_STANDING = (
+    *("route_left", "route_length", "standing", "close_call", "discomfort"),
+    *("until_green", "until_red", "hazard", "acceleration", "steering"),
+)
 SIMULATOR_ONLY = (Channel("standing", (len(_STANDING),), "SI", labels=_STANDING),)
 VALUES = [channel for channel in INPUTS + SIMULATOR_ONLY if channel.dtype == "float32"]
 MASKS = [channel for channel in INPUTS if channel.dtype == "bool"]

@@ -11,7 +11,7 @@ from realward_hardware.errors import CheckError
 from realward_hardware.roads.road_map import NONE
 from realward_hardware.robots.car import Body
 from realward_sim.driving import state
-from realward_sim.driving.atlas import directions
+from realward_sim.driving.atlas import directions, layout
 from realward_sim.driving.logbook import Logbook
 from realward_sim.driving.records import Drive, Trip
 from realward_sim.driving.settings import CarSettings, Driving
@@ -54,7 +54,7 @@ class Shadow:
             others=None if own_traffic else MAX_OTHERS,
         )
         words = self.worlds.memory()["actors"].numpy()
-        self._actors = words.view(state.Actor.numpy_dtype())[:, 0]
+        self._actors = words.view(layout(state.Actor))[:, 0]
         self._actors["driver"][: 1 if own_traffic else None] = state.OUTSIDE
         self._origin = self.worlds.atlas.origins[0]
         self._logbook = Logbook(self.worlds)

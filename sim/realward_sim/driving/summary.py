@@ -56,7 +56,7 @@ def summarise(
     return Evaluation(
         metrics,
         plots,
-        filmed and drawing.drive_animation(filmed, 1 / driving.rate_hz),
+        drawing.drive_animation(filmed, 1 / driving.rate_hz) if filmed else None,
         notes=[f"Scored by the rules of {driving.rules}; {RESULTS} has every route.", *notes],
         files={RESULTS: results.encode()},
     )

@@ -187,8 +187,9 @@ class Worlds:
             **driving.reward.model_dump(),
             **{f"noise_{name}": size for name, size in driving.noise},
         }
+        members = state.Sim.vars  # type: ignore[attr-defined]
         shared = {
-            name: wp.array(table, dtype=state.Sim.vars[name].type.dtype, device=self._warp)
+            name: wp.array(table, dtype=members[name].type.dtype, device=self._warp)
             for name, table in self.atlas.tables.items()
         }
         buckets = 2 << self.slots.bit_length()
