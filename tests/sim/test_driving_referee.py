@@ -183,6 +183,14 @@ def test_a_collision_is_counted_once_at_first_touch(members, expected):
     assert all((e.actor, e.speed) == (1000, 10) for e in shadow.drive.record.infractions)
 
 
+def test_the_others_are_given_back_in_the_maps_frame():
+    shadow = begun(own_traffic=True, vehicles=1)
+    put(shadow.worlds, 1, 40, 2, speed=3.0, direction=(0, 1))
+    (other,) = shadow.bodies()
+    expected = (40, 2, 0, math.pi / 2, -3, 0, 4, 2, 0, 0)
+    np.testing.assert_allclose(list(vars(other).values()), expected, atol=1e-5)
+
+
 def test_collisions_from_outside_keep_their_actors():
     shadow = begun()
     hits = [("collisions_vehicle", 7), ("collisions_vehicle", 9), ("collisions_layout", 3)]

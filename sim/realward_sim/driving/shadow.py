@@ -103,14 +103,17 @@ class Shadow:
         """All but the car."""
         return [
             Body(
-                *(actor["position"] + self._origin).tolist(),
-                float(actor["z"]),
-                float(np.arctan2(*actor["direction"][::-1])),
-                *actor["velocity"].tolist(),
-                *(2 * actor["half"]).tolist(),
+                x=float(actor["position"][0] + self._origin[0]),
+                y=float(actor["position"][1] + self._origin[1]),
+                z=float(actor["z"]),
+                heading=float(np.arctan2(*actor["direction"][::-1])),
+                vx=float(actor["velocity"][0]),
+                vy=float(actor["velocity"][1]),
+                length=2 * float(actor["half"][0]),
+                width=2 * float(actor["half"][1]),
                 yaw_rate=float(actor["yaw_rate"]),
                 is_pedestrian=bool(actor["kind"] == state.PEDESTRIAN),
-            )  # type: ignore[misc]
+            )
             for actor in self._actors[1:]
             if actor["kind"] != state.ABSENT
         ]
