@@ -1,7 +1,7 @@
 # Drive routes in traffic, and score them beside the same ones in the training simulator.
 kind: drive
 episodes: 3
-route_length: 150             # m, of a random route
+route_length: 100             # m, of a random route
 map: ${trained:task.map}      # an OpenDRIVE file; default: generated towns that training never saw
 routes: null                  # a leaderboard route file; default: random routes
 rules: ${trained:task.rules}
