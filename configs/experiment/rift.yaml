@@ -10,5 +10,5 @@ defaults:
 init: traffic_imitation
 task:
   stage: closed_loop
-steps: 400000
+steps: 200000
 eval_episodes: 24
