@@ -25,7 +25,8 @@ demo: install
 	$(BIN)/realward rehearse policy=$(DEMO)/bundle out=$(DEMO)/rehearsal
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not alone'
+	$(BIN)/pytest -m alone
 
 check: install
 	$(BIN)/ruff check .

@@ -22,19 +22,11 @@ from realward_hardware.user_files import BYTE_ORDER_MARKS, decode, user_path
 
 CONFIG_MODULE = "realward.configs"
 PATH_KEYS = {
-    *("mission.map", "mission.routes"),
+    *("mission.map", "mission.routes", "mission.traffic"),
     *("out", "policy", "resume", "log", "control", "results"),
     "sim.resume",
-    *(
-        "robot.model",
-        "twin.model",
-        "task.terrain.scan",
-        "task.map",
-        "task.routes",
-        "task.traffic",
-        "task.recordings",
-        "init",
-    ),
+    *("init", "robot.model", "twin.model", "task.terrain.scan"),
+    *("task.map", "task.routes", "task.traffic", "task.recordings"),
 }
 STORED = "_as_trained"
 """In each group, the option that holds what the policy or run at hand was trained with."""

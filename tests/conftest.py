@@ -9,6 +9,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )  # fmt: skip
 settings.load_profile("seeded")
+ALONE = ("test_carla", "test_crazyflie_driver", "test_go2_driver", "test_go2_messages")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "ros" or item.path.stem in ALONE:
+            item.add_marker("alone")
 
 
 def pytest_runtest_setup(item):

@@ -7,6 +7,7 @@ routes: null                  # a leaderboard route file; default: random routes
 rules: ${trained:task.rules}
 vehicles: ${trained:task.vehicles}
 pedestrians: ${trained:task.pedestrians}
+traffic: ${trained:task.traffic}
 hazards: true                 # those of training
 task: ${trained:task}         # for the rest
 obstacles: points             # found with the lidar; or boxes, the true ones

@@ -24,9 +24,10 @@ styles:
     time: 0.1
     signal: 20.0              # for running a red light or a stop sign; above 0, it ends a rollout
     speeding: 0.1             # per m/s over the limit
-    pressure: 0.0             # for closing in on the car
+    pressure: 0.0             # for being within 3 s of meeting the car
+    caution: 1.0              # the share of horizon.stretch and widening that counts as a collision
   aggressive:
-    collision: 10.0
+    collision: 15.0
     off_road: 5.0
     comfort: 0.2
     alignment: 0.5
@@ -35,7 +36,8 @@ styles:
     time: 0.1
     signal: 20.0
     speeding: 0.1
-    pressure: 2.0
+    pressure: 5.0
+    caution: 0.0
 horizon:                      # of the rollouts
   seconds: 4.0
   discount: 0.98

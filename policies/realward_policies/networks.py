@@ -101,11 +101,11 @@ class Network(nn.Module):
 
     def forward(self, features: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """One step from unnormalised features: the action, and the next recurrent state."""
-        return self.propose(features, hidden)
+        return self._step(self.normaliser(features), hidden)
 
     def propose(self, features: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """Like `forward`, but it gives what a learner draws an action from, as `unroll` does."""
-        return self._step(self.normaliser(features), hidden)
+        return self(features, hidden)
 
     def _step(self, normalised: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         code = self.layers(normalised)
@@ -188,6 +188,9 @@ class BetaNetwork(Network):
         proposal, hidden = self.propose(features, hidden)
         alpha, beta = proposal.chunk(2, dim=-1)
         return (alpha - beta) / (alpha + beta), hidden
+
+    def propose(self, features: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        return super().forward(features, hidden)
 
     def _finish(self, code: Tensor) -> Tensor:
         mode, sharpness = super()._finish(code).chunk(2, dim=-1)

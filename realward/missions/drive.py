@@ -32,7 +32,7 @@ from realward_sim.twins.car import CarTwin
 from realward_sim.twins.car_streets import Streets
 
 CPU = torch.device("cpu")
-_OF_THE_TASK = {"route_length", "map", "routes", "rules", "vehicles", "pedestrians"}
+_OF_THE_TASK = {"route_length", "map", "routes", "rules", "vehicles", "pedestrians", "traffic"}
 _NOTE = (
     "training_score is the same bundle's on the same routes and seeds in the training simulator, "
     "where it sees through other vehicles. The traffic reacts to each car, so the two drives soon "
@@ -60,10 +60,11 @@ class DriveMission(Mission):
     obstacles: Literal["points", "boxes"]
     limits: Limits
     max_score_loss: NonNegativeFloat
+    traffic: str | None = None
 
     def driving(self) -> Driving:
         values = {key: value for key, value in self.task.items() if key in Driving.model_fields}
-        values |= self.model_dump(include=_OF_THE_TASK) | {"routes_per_town": 1}
+        values |= self.model_dump(include=_OF_THE_TASK) | {"routes_per_town": 1, "recordings": None}
         values |= {} if self.hazards else {"hazards": dict.fromkeys(Hazards.model_fields)}
         return typed(Driving, values, "mission")
 

@@ -64,7 +64,9 @@ def follow_cmd_vel(session: Session) -> None:
     session.drive(MOVING_SECONDS, lambda _: MOVING)
 
 
-def suffer(session: Session, fault: str, get_moving: Callable[[Session], None]) -> Trial:
+def suffer(
+    session: Session, fault: str, get_moving: Callable[[Session], None] = follow_cmd_vel
+) -> Trial:
     operator = session.operator
     session.arm()
     real_time.inject(session.scratch, real_time.WATCH)

@@ -89,7 +89,10 @@ def test_text_from_users_and_bundles_stays_text(monkeypatch):
     assert result_of("scored")["config"]["robot"]["name"] == "${oc.env:SECRET}"
 
 
-@pytest.mark.parametrize("name", catalogue.pretrained())
+CONTROLLERS = [n for n, path in catalogue.pretrained().items() if Manifest.read(path).robot]
+
+
+@pytest.mark.parametrize("name", CONTROLLERS)
 def test_every_pretrained_bundle_passes_its_rehearsal(name):
     words = {
         "car": ["mission.episodes=1", "mission.route_length=40", "mission.obstacles=boxes"],

@@ -17,7 +17,7 @@ from helpers import (
     shared,
     task_of,
 )
-from realward import checkpoints, sources
+from realward import catalogue, checkpoints, sources
 from realward.training import Training
 from realward_hardware.bundle import Bundle
 from realward_hardware.runtime import checked_network
@@ -32,8 +32,9 @@ def state_of(run):
     return checkpoints.load(checkpoints.in_run(Path(run))[-1])
 
 
-def test_stage_2_moves_only_the_scores_of_the_shipped_stage_1():
-    bundles = [Bundle.load(pretrained(name)) for name in ("traffic_imitation", "traffic_rift")]
+@pytest.mark.parametrize("tuned", [name for name in catalogue.pretrained() if "rift" in name])
+def test_stage_2_moves_only_the_scores_of_the_shipped_stage_1(tuned):
+    bundles = [Bundle.load(pretrained(name)) for name in ("traffic_imitation", tuned)]
     seen = bundles[1].test_vectors()
     before, after = (checked_network(bundle)(seen) for bundle in bundles)
     assert seen["actors_mask"].any()
@@ -80,6 +81,16 @@ def test_a_run_resumes_exactly_exports_and_then_drives_the_traffic():
     assert_identical(*futures)
 
 
+def test_vehicles_that_were_handed_over_are_never_chosen():
+    task = task_of("experiment=carl", *SHORT, "task.traffic=rules")
+    env, expert = task.make_env(2, seed=0), Expert(task.car)
+    env.hand_over(range(20), Expert(task.car))
+    seen = env.reset()
+    for _ in range(60):
+        seen = env.step(expert.act(seen)).observation
+    assert not any(env.worlds.traffic.tally(w)["chosen"] for w in range(2))
+
+
 def test_watching_the_rule_based_traffic_does_not_change_it():
     found = []
     for words in ([], ["task.traffic=rules"], ["task.traffic=traffic_rift"]):
@@ -114,6 +125,8 @@ def test_imitation_learns_from_recordings_and_is_scored_on_other_vehicles():
         (["eval", "policy=expert", "task.traffic=go2"], "needs a traffic bundle"),
         (["eval", "policy=expert", "task.traffic=."], "use realward export"),
         (["eval", "policy=traffic_rift", "task.traffic=rules"], "must stay null"),
+        (["eval", "policy=expert", "task.recordings=x.xml"], "Add task.traffic"),
+        (["train", *RIFT, "task.recordings=x.xml"], "x.xml"),
         (["rehearse", "policy=traffic_rift"], "controls no robot"),
         (["train", *RIFT, "task.style=agressive"], "Did you mean 'aggressive'"),
         (["train", *RIFT, "init=go2"], "no weights"),

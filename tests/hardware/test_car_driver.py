@@ -163,6 +163,21 @@ def test_lost_odometry_is_named_even_if_the_policy_went_stale_first():
     assert said[:2] == ["acceleration", "odometry"]
 
 
+def test_odometry_that_keeps_coming_but_late_is_a_fault():
+    bench = Bench()
+    bench.arm()
+    bench.now += TICK
+    bench.driver.see_odometry(PARKED, bench.now)
+    bench.driver.see_obstacles((), bench.now + 0.6)
+    bench.driver.step()
+    assert "0.6 s from the odometry" in bench.driver.status().faults[0].message
+
+
+def test_a_wide_barrier_just_ahead_is_not_taken_for_the_car_itself():
+    barrier = Obstacle(1, Body(4.5, 0, 0, 0, 0, 0, 0.5, 12))
+    assert Bench().scene(obstacles=[barrier])["actors_mask"].sum() == 1
+
+
 def test_a_light_is_green_only_while_it_is_freshly_said_to_be():
     bench = Bench(light=True)
 

@@ -173,6 +173,22 @@ def test_a_background_vehicle_takes_commands_and_is_given_back(anywhere, tmp_pat
     assert len(people) == 2 and all(math.hypot(a.x - b.x, a.y - b.y) > 2 for a, b in people)
 
 
+def test_learned_traffic_takes_over_the_servers_vehicles(anywhere, tmp_path, monkeypatch):
+    commanded, drive_on = [], Episode.drive_on
+    monkeypatch.setattr(
+        Episode, "drive_on", lambda *given: commanded.append(given[2]) or drive_on(*given)
+    )
+    words = [*write_town(tmp_path, route_xml(0, 130)), "task.vehicles=20", "task.pedestrians=0"]
+    words += ["task.traffic=traffic_imitation", attached(anywhere)]
+    found = evaluate(words, Expert(task_of(*BASE, *words)._conditions.car)).metrics
+    assert not any(commanded[:25])  # while the traffic settles
+    assert max(map(len, commanded)) in (1, 2)
+    assert found["traffic_progress_m"] > 30  # round a bend, which they would leave without steering
+    assert found["traffic_offroad_rate"] == found["traffic_collisions_per_km"] == 0
+    driver = Expert(task_of(*BASE, *words)._conditions.car)
+    assert evaluate([*words, "sim.resume=out"], driver, out="again").metrics == found
+
+
 def test_signals_sensors_weather_and_clean_up(stand_in, tmp_path):
     weathers = (
         '<weathers><weather route_percentage="0" precipitation="0"/>'
@@ -297,6 +313,7 @@ def test_training_goes_on_without_a_dead_server_and_takes_it_back(stand_in, tmp_
     sound, doomed = stand_in(), stand_in(faults={("tick", DRIVING): "die"})
     words = [*write_town(tmp_path, route_xml(0, 200)), *EMPTY, attached(sound, doomed)]
     env = task_of(*BASE, *words, "sim.start_timeout=20").make_env(2, seed=0)
+    assert dict(zip(env.reward_names, env.reward_weights, strict=True))["infraction"] == -8
     driver, observation, flags = Steady(0.5), env.reset(), []
     while len(flags) < 10 or flags[-1][1]:
         step = env.step(driver.act(observation))

@@ -51,7 +51,7 @@ def reward_of(weights: rollouts.Weights, now: rollouts.Moment, out: wp.array[flo
         ({"heading_error": math.pi, "offset": 2.0}, 0.5 * (-1 - 0.5 - 0.25) - 0.1),
         ({"ran_signal": True}, CRUISING - 20),
         ({"speed_limit": 8.0}, CRUISING - 0.2),
-        ({"to_car": 1.0, "pressure": 2.0}, CRUISING + 1.6),
+        ({"to_car": 0.6, "pressure": 2.0}, CRUISING + 1.6),
     ],
 )
 def test_the_reward_of_a_state(changes, expected):

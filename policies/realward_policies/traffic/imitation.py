@@ -38,7 +38,7 @@ class ImitationSettings(PlannerAlgoSettings):
 def target_of(
     planner: Planner, proposal: Proposal, route: Tensor, future: Tensor, known: Tensor
 ) -> Tensor:
-    """The candidate whose line is nearest the future's end, and whose anchor keeps nearest to it."""
+    """The candidate whose line is nearest the future's end, and whose anchor follows it best."""
     cos, sin, s, d = on_route(route, future, planner.along).permute(0, 2, 1)
     x, y = future.unbind(dim=2)
     s, d = s + x * cos + y * sin, d + y * cos - x * sin

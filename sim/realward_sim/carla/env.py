@@ -12,6 +12,7 @@ from realward_sim.carla.fleet import Fleet, Seat
 from realward_sim.carla.jobs import Job, UnplannableError, for_training
 from realward_sim.carla.messages import SimulatorError
 from realward_sim.driving.kernels import REWARD_NAMES
+from realward_sim.driving.worlds import reward_weights
 from realward_sim.interfaces import Env, EnvSpec, StateTree, Step, Tensors
 
 _FORGIVEN_AFTER = 100  # good steps, which clear a server's strikes
@@ -30,7 +31,7 @@ class CarlaEnv(Env):
     ) -> None:
         self.spec, self.num_envs, self.device = spec, conditions.sim.count, device
         self.reward_names = REWARD_NAMES
-        self.reward_weights = torch.ones(len(REWARD_NAMES), device=device)
+        self.reward_weights = reward_weights(conditions.driving, device)
         self._conditions, self._seed = conditions, seed
         self.fleet = Fleet(conditions)
         self.close = weakref.finalize(self, self.fleet.close)

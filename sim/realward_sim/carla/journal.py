@@ -25,6 +25,7 @@ from realward_sim.driving.records import Drive, RouteRecord
 from realward_sim.driving.scoring import RULES
 from realward_sim.driving.summary import RESULTS
 from realward_sim.interfaces import Controller, EnvSpec
+from realward_sim.traffic.planner_file import open_planner
 
 FOLDER, IDENTITY, FAILURES = "carla", "evaluation.json", "simulator_failures.json"
 MAX_BYTES = 64 * 2**20  # of any one of its JSON files
@@ -48,6 +49,8 @@ class Identity:
             "sim": conditions.sim.model_dump(mode="json", include=_SIM_KEYS),
         }
         settings = {f"{g}.{key}": v for g, values in groups.items() for key, v in values.items()}
+        if (traffic := conditions.driving.traffic) and (planner := open_planner(traffic)):
+            settings["task.traffic"] = f"{traffic} ({planner.checksum[:12]})"
         rows = [(job.name, job.town, job.seed, job.keypoints.round(1).tolist()) for job in jobs]
         return cls(settings, _digest(json.dumps(rows)), answers)
 
@@ -79,6 +82,7 @@ class _Entry:
     trace: list[tuple[float, float, float]]
     vehicles_nearby: float
     map: Annotated[str, Field(pattern=r"^map-[0-9a-f]{16}\.xodr$")]
+    traffic: dict[str, float | list[float]]
 
 
 class Journal:
@@ -101,8 +105,11 @@ class Journal:
             if (path := folder / f"route-{index}.json").is_file():
                 entry = _read(path, _Entry)
                 trip = job.trip_on(dataclasses.replace(map_in(folder / entry.map), name=job.town))
-                nearby = entry.vehicles_nearby
-                self._keep(index, Drive(trip, entry.record, entry.trace, vehicles_nearby=nearby))
+                drive = Drive(
+                    trip, entry.record, entry.trace, vehicles_nearby=entry.vehicles_nearby
+                )
+                drive.traffic = {name: np.array(value) for name, value in entry.traffic.items()}
+                self._keep(index, drive)
                 film, copy = path.with_suffix(".avi"), self.video(index)
                 if copy and film.is_file():
                     shutil.copyfile(film, copy)
@@ -133,7 +140,8 @@ class Journal:
         name = f"map-{_digest(opendrive)}.xodr"  # for the report's maps, after a resume
         if self._output and not (self._output / FOLDER / name).exists():
             self._write(name, opendrive)
-        entry = _Entry(drive.record, drive.trace, drive.vehicles_nearby, name)
+        tally = {key: value.tolist() for key, value in drive.traffic.items()}
+        entry = _Entry(drive.record, drive.trace, drive.vehicles_nearby, name, tally)
         self._write(f"route-{index}.json", dataclasses.asdict(entry))
 
     def _write(self, name: str, content: Any) -> None:

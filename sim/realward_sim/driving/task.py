@@ -43,8 +43,15 @@ class DrivingTaskSettings(TaskSettings, Driving):
         robot = require_car(robot, self)
         if self.traffic is not None:  # refuse before the slow part
             from realward_sim.traffic.planner_file import open_planner
+            from realward_sim.traffic.recordings import open_recordings
 
             open_planner(self.traffic)
+            if self.recordings is not None:
+                open_recordings(self.recordings)
+        elif self.recordings is not None:
+            raise InputError(
+                "task.recordings is only compared with traffic. Add task.traffic=rules."
+            )
         if sim.kind == "carla":
             from realward_sim.carla.task import CarlaTask
 

@@ -23,6 +23,10 @@ if TYPE_CHECKING:
 WORLDS_PER_THREAD = 12  # fewer are not worth handing over
 
 
+def reward_weights(driving: Driving, device: torch.device) -> torch.Tensor:
+    return torch.tensor([1.0, -driving.reward.terminal_penalty], device=device)
+
+
 class Sight:
     """Rows of channels, for the kernels to fill."""
 
@@ -77,7 +81,7 @@ class Worlds:
         self.lights = torch.zeros(count, given_lights, dtype=torch.int32, device=device)
         self.events = torch.zeros(count, dtype=torch.int32, device=device)
         self.terms = torch.zeros(count, len(kernels.REWARD_NAMES), device=device)
-        self.reward_weights = torch.tensor([1.0, -driving.reward.terminal_penalty], device=device)
+        self.reward_weights = reward_weights(driving, device)
         self.flags = torch.zeros(3, count, dtype=torch.bool, device=device)
         self._seen, self._final = Sight(count, device), Sight(count, device)
         self.seen, self.final = self._seen.channels, self._final.channels

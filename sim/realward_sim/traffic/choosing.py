@@ -7,7 +7,7 @@ from realward_hardware.robots.car import LEVEL_HEIGHT
 from realward_sim.driving.geometry import in_frame, same_level, scramble
 from realward_sim.driving.grids import cell_of, points_in
 from realward_sim.driving.paths import along_at, follow_lane, on_lanes, on_route
-from realward_sim.driving.state import FAR, MAP_CELL, OUTSIDE, VEHICLE, Actor, Sim, World
+from realward_sim.driving.state import FAR, MAP_CELL, OUTSIDE, POLICY, VEHICLE, Actor, Sim, World
 
 wp.set_module_options({"enable_backward": False})
 
@@ -101,7 +101,7 @@ def choose(
         if other.driver == OUTSIDE:
             if not locate(sim, world, sim.actors[w, slot]):
                 continue
-        elif other.hazard != NONE:
+        elif other.hazard != NONE or other.driver == POLICY:
             continue
         if keeps_to_lane(sim, sim.actors[w, slot]):
             least = float(criteria.max_gap)

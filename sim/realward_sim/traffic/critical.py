@@ -253,7 +253,10 @@ def review(
     tally_step(sim, world, sim.actors[w, slot], mine, tally)
     collided = has_collided(sim, world, sim.actors[w, slot])
     tally.collisions = tally.collisions + float(collided)
-    if collided or mine.travelled > GOAL or wp.abs(sim.actors[w, slot].offset) > LOST:
+    apart = wp.length(sim.actors[w, slot].position - sim.actors[w, 0].position)
+    left_behind = sim.actors[w, slot].driver == OUTSIDE and apart > sim.options.traffic_radius
+    lost = left_behind or wp.abs(sim.actors[w, slot].offset) > LOST
+    if collided or lost or mine.travelled > GOAL:
         release(sim, w, mine)
     return time_to_collision(sim.actors[w, 0], sim.actors[w, slot])
 

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 import warp as wp
 
@@ -117,7 +116,7 @@ class LearnedTraffic:
 
     def tally(self, w: int) -> dict[str, Array]:
         tallies = self._director.tallies
-        return {name: np.array(tallies[name][w].cpu(), float) for name in critical.Tally.vars}
+        return {name: tallies[name][w].cpu().double().numpy() for name in critical.Tally.vars}
 
     def memory(self) -> dict[str, torch.Tensor]:
         return self._director.memory() | {"clock": self._clock}

@@ -80,9 +80,16 @@ class ClosedLoopEnv(Env):
         self._never = torch.zeros(num_envs, dtype=torch.bool, device=self.device)
         self._lines = torch.zeros(num_envs, LINE_OFFSETS.size, device=self.device)
         self._scores, self._returns = torch.zeros(2, num_envs, SCORES.size, device=self.device)
+        margins = {
+            name: 1 + style.caution * (getattr(horizon, name) - 1)
+            for name in ("stretch", "widening")
+        }
         arguments = (
             *(FIRST_WORLD, worlds.sim, filled(rollouts.Weights, style.model_dump())),
-            *(filled(rollouts.Horizon, horizon.model_dump()), wp.from_torch(director.slots)),
+            *(
+                filled(rollouts.Horizon, horizon.model_dump() | margins),
+                wp.from_torch(director.slots),
+            ),
             wp.from_torch(director.candidates, dtype=wp.vec2),
             *map(wp.from_torch, (self._lines, self._scores, self._returns)),
         )

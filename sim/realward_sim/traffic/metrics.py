@@ -12,6 +12,7 @@ from realward_sim.interfaces import Controller, Plot, Series
 from realward_sim.interfaces.candidates import POINT_SECONDS
 from realward_sim.traffic.critical import ACCELERATION_BIN, BINS, SPEED_BIN
 from realward_sim.traffic.logs import log_traffic
+from realward_sim.traffic.recordings import open_recordings
 from realward_sim.traffic.samples import Samples
 
 REFERENCE_MOMENTS, REFERENCE_SEED = 10_000, 0
@@ -22,9 +23,7 @@ BATCH = 1024
 def recorded_traffic(drives: Sequence[Drive], car: CarSettings, driving: Driving) -> Samples:
     """`task.recordings`, or else the rule-based traffic along the same routes."""
     if driving.recordings is not None:
-        from realward_sim.traffic.commonroad import read_recordings
-
-        return read_recordings(driving.recordings)
+        return open_recordings(driving.recordings)
     trips = [drive.trip for drive in drives]
     return log_traffic(trips, car, driving, REFERENCE_MOMENTS, REFERENCE_SEED)
 
@@ -38,7 +37,7 @@ def closed_loop(
     drives: Sequence[Drive], car: CarSettings, driving: Driving
 ) -> tuple[dict[str, float], list[Plot]]:
     """Of the critical vehicles. A figure that nothing was counted for is left out."""
-    total = {name: sum(d.traffic[name] for d in drives) for name in drives[0].traffic}
+    total = {name: np.sum([d.traffic[name] for d in drives], axis=0) for name in drives[0].traffic}
     endings = [{event.kind for event in drive.record.infractions} for drive in drives]
     metrics = {
         "traffic_vehicles": round(float(total["chosen"])),
@@ -62,8 +61,9 @@ def closed_loop(
         ("acceleration", "m/s²", recorded.acceleration, ACCELERATION_BIN, -BINS // 2),
     ):
         bins = np.clip(np.floor(values / width - first + 0.5), 0, BINS - 1).astype(int)
-        counts = {"critical vehicles": total[f"{name}s"], "recorded": np.bincount(bins, None, BINS)}
-        metrics[f"traffic_{name}_wasserstein"] = wasserstein(*counts.values(), width)  # type: ignore[call-arg]
+        own, other = total[f"{name}s"], np.bincount(bins, None, BINS)
+        counts = {"critical vehicles": own, "recorded": other}
+        metrics[f"traffic_{name}_wasserstein"] = wasserstein(own, other, width)
         centres = width * (np.arange(BINS) + first)
         curves = [Series(key, centres, np.cumsum(n) / n.sum()) for key, n in counts.items()]
         plots.append(Plot(f"Traffic's {name}", unit, "share of time below", curves))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from realward_hardware.bundle import Bundle
+from realward_hardware.bundle import NETWORK, Bundle
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.manifest import MANIFEST
 from realward_hardware.runtime import checked_network
@@ -23,6 +23,7 @@ class BundlePlanner:
 
     def __init__(self, bundle: Bundle) -> None:
         self._network, self._inputs = checked_network(bundle), bundle.manifest.inputs
+        self.checksum = bundle.manifest.checksums[NETWORK]
 
     def start(self, num_envs: int) -> None:
         """It has no memory."""

@@ -16,7 +16,8 @@ wp.set_module_options(FAST_FORWARD_ONLY)
 
 NEIGHBOURS = 24
 JUNCTION_VERGE = 2.0  # m of asphalt that are taken to lie beside a way through a junction
-YELLOW_SECONDS = 2.0  # for which a yellow light is taken to last
+YELLOW_SECONDS = 1.2  # for which a yellow light is taken to last
+PRESSURE_SECONDS = 3.0
 
 Neighbours = wp.types.vector(NEIGHBOURS, int)
 
@@ -74,7 +75,7 @@ def state_reward(weights: Weights, now: Moment) -> float:
     reward += weights.velocity * wp.max(cosine, 0.0) * v * float(v > 3.0 and v < 20.0)
     reward -= weights.time * float(v != 0.0 or now.acceleration != 0.0)
     reward -= weights.speeding * wp.max(v - now.speed_limit, 0.0)
-    return reward + weights.pressure * wp.clamp(1.0 - now.to_car / 5.0, 0.0, 1.0)
+    return reward + weights.pressure * wp.clamp(1.0 - now.to_car / PRESSURE_SECONDS, 0.0, 1.0)
 
 
 @wp.func

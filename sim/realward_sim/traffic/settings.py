@@ -23,6 +23,7 @@ class Style(Settings):
     signal: NonNegativeFloat
     speeding: NonNegativeFloat
     pressure: NonNegativeFloat
+    caution: Annotated[float, Field(ge=0, le=2)] = 1.0
 
 
 class Horizon(Settings):

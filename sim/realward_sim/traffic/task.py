@@ -23,6 +23,7 @@ from realward_sim.interfaces import (
 from realward_sim.traffic import envs, metrics
 from realward_sim.traffic.director import TRAINING
 from realward_sim.traffic.logs import log_traffic
+from realward_sim.traffic.recordings import open_recordings
 from realward_sim.traffic.samples import Samples
 from realward_sim.traffic.settings import Traffic
 
@@ -54,6 +55,7 @@ class TrafficTask:
         return self._driving.default_episodes
 
     def make_env(self, num_envs: int, seed: int) -> Env:
+        self._check_recordings()
         traffic, trips = self.traffic, self._driving.trips
         if traffic.stage == "closed_loop":
             count = -(-num_envs // TRAINING[0])
@@ -73,6 +75,7 @@ class TrafficTask:
 
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         """Around the expert's car, and then against recordings that training did not use."""
+        self._check_recordings()
         trips = self._driving.trips_to_score(episodes, seed)
         drives = self._driving.drive(trips, Expert(self.car), seed, planner=controller)
         note = "The driving scores are the expert's, among vehicles that this policy drives."
@@ -86,11 +89,14 @@ class TrafficTask:
         errors = metrics.open_loop(controller, samples, self.device)
         return dataclasses.replace(evaluation, metrics=evaluation.metrics | errors)
 
+    def _check_recordings(self) -> None:
+        """Refuse before the slow part."""
+        if self.traffic.recordings is not None:
+            open_recordings(self.traffic.recordings)
+
     def _recordings(self, held_out: bool) -> Samples:
         """Whole vehicles are held out, and always the same ones."""
-        from realward_sim.traffic.commonroad import read_recordings
-
-        samples = read_recordings(str(self.traffic.recordings))
+        samples = open_recordings(str(self.traffic.recordings))
         tracks = np.random.default_rng(0).permutation(np.unique(samples.track))
         kept_back = np.isin(
             samples.track, tracks[: int(np.ceil(self.traffic.held_out * len(tracks)))]

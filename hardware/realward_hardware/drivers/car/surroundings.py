@@ -43,7 +43,8 @@ class Obstacles:
         if self._stamp is None:
             return [Fault("silent", "obstacles have not arrived")]
         lag = 0.0 if odometry_stamp is None else odometry_stamp - self._stamp
-        if (age := now - self._arrived) <= self._max_age and abs(lag) > 10 * self._max_age:
+        in_step = -self._max_age <= lag <= 10 * self._max_age  # if ahead, the odometry is late
+        if (age := now - self._arrived) <= self._max_age and not in_step:
             return [Fault("stale", f"obstacles are stamped {abs(lag):.1f} s from the odometry")]
         if not (age := max(age, lag)) <= self._max_age:
             return [Fault("stale", f"obstacles are {age:.3f} s old (limit {self._max_age:g} s)")]
@@ -55,7 +56,10 @@ class Obstacles:
         for obstacle in self._seen:
             body = obstacle.body
             x, y, heading = body.x + body.vx * seconds, body.y + body.vy * seconds, body.heading
-            if math.hypot(x - ego.x, y - ego.y) < body.width / 2 and not body.is_pedestrian:
+            around_car = (
+                math.hypot(x - ego.x, y - ego.y) < min(body.length, body.width, ego.width) / 2
+            )
+            if around_car and not body.is_pedestrian:
                 continue
             if not obstacle.directed and not body.is_pedestrian:
                 near = finder.within(np.array([x, y]), VERGE + body.length / 2)
