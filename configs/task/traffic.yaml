@@ -36,7 +36,7 @@ styles:
     time: 0.1
     signal: 20.0
     speeding: 0.1
-    pressure: 5.0
+    pressure: 8.0
     caution: 0.0
 horizon:                      # of the rollouts
   seconds: 4.0

@@ -22,7 +22,5 @@ def run(overrides: Sequence[str]) -> None:
 def _origin(manifest: Manifest) -> str:
     config = manifest.provenance["config"]
     words = [f"experiment={config['name']}", f"seed={config['seed']}"]
-    style = config["task"].get("style", "normal")
-    words += [f"task.style={style}"] if style != "normal" else []
     words += [f"threads={config['threads']}"] if config["threads"] else []
     return f"Pretrained by: realward train {' '.join(words)}"

@@ -187,7 +187,7 @@ def test_every_experiment_trains(name):
     words = ["eval_episodes=4", "threads=1", "task.episode_steps=10"] if in_gymnasium else [*BRIEF]
     words += ["task.figure_eight_period=1"] * ("quadrotor" in name)
     words += TINY_DRIVING * name.startswith("carl")
-    if name in ("rift", "traffic_imitation"):
+    if name.startswith(("rift", "traffic")):
         words += [word for word in TINY_DRIVING if word.startswith("task.")]
     words += ["task.moments=100", "algo.updates=2"] * (name == "traffic_imitation")
     words += ["task.raster.pixels=224", "algo.rollout_steps=2"] * (name == "carl_raster")

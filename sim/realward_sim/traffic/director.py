@@ -79,6 +79,8 @@ class Director:
     def memory(self) -> dict[str, torch.Tensor]:
         records = {"critical": self.critical, "tallies": self.tallies}
         words = {name: part.words.view(torch.int32) for name, part in records.items()}
+        # An empty row goes on showing what its last vehicle saw.
+        words |= {f"last_{name}": value for name, value in self._sight.channels.items()}
         return words | {"had_turn": self._had_turn, "slots": self.slots}
 
 
@@ -115,8 +117,8 @@ class LearnedTraffic:
         return [slot for slot in slots if slot and self._planner]
 
     def tally(self, w: int) -> dict[str, Array]:
-        tallies = self._director.tallies
-        return {name: tallies[name][w].cpu().double().numpy() for name in critical.Tally.vars}
+        tallies, members = self._director.tallies, critical.Tally.vars  # type: ignore[attr-defined]
+        return {name: tallies[name][w].cpu().double().numpy() for name in members}
 
     def memory(self) -> dict[str, torch.Tensor]:
         return self._director.memory() | {"clock": self._clock}
