@@ -2,6 +2,7 @@
 
 import gc
 import math
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -112,9 +113,10 @@ class CarRosTwin:
         rclpy.shutdown()
 
     def _save(self) -> None:
+        """Off the loop, where a slow disk would silence the odometry and stop the car."""
         if self._folder and not self._saved:
-            self._saved = True
-            drive_file.write(self._folder, self._streets.shadow.drive)
+            self._saved, drive = True, self._streets.shadow.drive
+            threading.Thread(target=drive_file.write, args=(self._folder, drive)).start()
 
     def _on_mode(self, message: Any) -> None:
         self._started |= message.data in (Mode.RAMP.value, Mode.ACTIVE.value)
