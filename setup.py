@@ -25,7 +25,10 @@ setup(
         "realward_hardware.firmware": ["**/*"],
         "realward.launch": ["*.yaml"],
         "realward.configs": ["**/*.yaml"],
-        "realward.pretrained": ["*/*.json", "*/*.onnx", "*/*.npz", "*/c/*", "*/firmware/**/*"],
+        "realward.pretrained": [
+            *("*/*.json", "*/*.onnx", "*/*.npz", "*/*.safetensors"),
+            *("*/c/*", "*/firmware/**/*"),
+        ],
     },
     include_package_data=False,
 )

@@ -9,7 +9,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )  # fmt: skip
 settings.load_profile("seeded")
-ALONE = ("test_carla", "test_crazyflie_driver", "test_go2_driver", "test_go2_messages")
+ALONE = ("test_carla", "test_recording")
+ALONE += ("test_crazyflie_driver", "test_go2_driver", "test_go2_messages")
 
 
 @pytest.hookimpl(tryfirst=True)

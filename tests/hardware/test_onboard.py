@@ -69,7 +69,8 @@ def test_the_pacer_keeps_its_rate_whatever_the_sensors(sensor_hz, seed):
     pacer = Pacer(50)
     steps = [event for event in events if pacer.take(*event)]
     assert len(steps) == pytest.approx(500, abs=2)
-    assert all(b[0] - a[0] < 0.036 for a, b in itertools.pairwise(steps))
+    # At worst a step comes 5 ms early, and the next at the first 10 ms tick that is 6 ms late.
+    assert all(b[0] - a[0] < 0.005 + 0.02 + 0.006 + 0.01 for a, b in itertools.pairwise(steps))
     if sensor_hz > 112:
         assert all(on_message for _, on_message in steps)
 
