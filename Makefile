@@ -5,7 +5,7 @@ EXTRAS ?=
 comma := ,
 # Wheels of ROS 2, on x86-64 Linux, unless your own ROS 2 is sourced. Without them: make ROS=
 ROS ?= $(if $(ROS_DISTRO),,$(if $(findstring Linux x86_64,$(shell uname -sm)),ros))
-WANTED := dev,crazyflie$(if $(ROS),$(comma)ros)$(if $(EXTRAS),$(comma)$(EXTRAS))
+WANTED := dev,arm,crazyflie,vlm$(if $(ROS),$(comma)ros)$(if $(EXTRAS),$(comma)$(EXTRAS))
 INSTALLED := .venv/.installed-$(subst $(comma),-,$(WANTED))
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 

@@ -12,6 +12,7 @@ defaults:                     # choose with GROUP=NAME (see `realward list`); ad
 out: null                     # the run folder; default: a new one under runs/
 resume: null                  # a run folder or a checkpoint to continue from
 init: null                    # a run, or a traffic bundle, whose policy's weights to start from
+dataset: null                 # for vla_sft: a LeRobot dataset to learn from
 name: null                    # default: the experiment's
 seed: 0
 steps: 1000000                # environment steps, rounded up to a whole iteration

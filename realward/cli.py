@@ -19,6 +19,8 @@ VERBS = {
     "export": ("export", "write a bundle, and check each format against the trained policy"),
     "rehearse": ("rehearse", "run a bundle through the robot runtime against a twin"),
     "twin": ("twin", "run a simulated robot in real time, for a driver to talk to"),
+    "tune": ("tune", "fine-tune a VLM or a CLIP model on the expert's driving, as a teacher"),
+    "demonstrate": ("demonstrate", "record the arm's scripted demonstrator as a LeRobot dataset"),
     "score": ("score", "recompute the scores in a CARLA leaderboard results file"),
     "list": ("listing", "show the experiments, config options and pretrained bundles"),
     "doctor": ("doctor", "show what this machine can run, and how to get the rest"),

@@ -24,7 +24,7 @@ CONFIG_MODULE = "realward.configs"
 PATH_KEYS = {
     *("mission.map", "mission.routes", "mission.traffic"),
     *("out", "policy", "resume", "log", "control", "results"),
-    "sim.resume",
+    *("sim.resume", "dataset", "calibration", "teacher.model", "teacher.adapter", "clip.model"),
     *("init", "robot.model", "twin.model", "task.terrain.scan"),
     *("task.map", "task.routes", "task.traffic", "task.recordings"),
 }

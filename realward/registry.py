@@ -18,11 +18,13 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
         "driving": "realward_sim.driving.task:DrivingTaskSettings",
         "traffic": "realward_sim.traffic.task:TrafficTaskSettings",
         "gym": "realward_sim.gym.task:GymTaskSettings",
+        "arm": "realward_sim.arm.task:ArmTaskSettings",
     },
     "robot": {
         "quadrotor": "realward_sim.quadrotor.settings:QuadrotorSettings",
         "legged": "realward_sim.legged.robot:LeggedSettings",
         "car": "realward_sim.driving.settings:CarSettings",
+        "arm": "realward_sim.arm.settings:ArmSettings",
         "none": "realward_sim.interfaces:Component",
     },
     "sim": {
@@ -36,13 +38,19 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
         "srl": "realward_policies.algorithms.srl:SRLSettings",
         "imitation": "realward_policies.traffic.imitation:ImitationSettings",
         "rift": "realward_policies.traffic.rift:RiftSettings",
+        "vla_sft": "realward_policies.vla.sft:SFTSettings",
+        "vla_grpo": "realward_policies.vla.grpo:GRPOSettings",
+        "vla_ppo": "realward_policies.vla.ppo:TokenPPOSettings",
     },
     "model": {
         "network": "realward_policies.networks:ModelSettings",
         "raster": "realward_policies.raster_network:RasterModelSettings",
         "planner": "realward_policies.traffic.planner:PlannerSettings",
+        "vla_small": "realward_policies.vla.small:SmallSettings",
+        "vla_smolvlm": "realward_policies.vla.smolvlm:SmolVLMSettings",
     },
     "twin": {
+        "mujoco_arm": "realward_sim.twins.arm:ArmTwinSettings",
         "mujoco_car": "realward_sim.twins.car:CarTwinSettings",
         "mujoco_crazyflie": "realward_sim.twins.crazyflie:CrazyflieTwinSettings",
         "mujoco_legged": "realward_sim.twins.legged_mujoco:MujocoLeggedSettings",
@@ -51,6 +59,7 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
     "mission": {
         "drive": "realward.missions.drive:DriveMission",
         "flight": "realward.missions.flight:FlightMission",
+        "manipulate": "realward.missions.manipulate:ManipulateMission",
         "walk": "realward.missions.walk:WalkMission",
     },
 }

@@ -32,6 +32,7 @@ class Launch(Settings):
     out: str | None
     resume: str | None
     plugins: list[str]
+    dataset: str | None  # stored as algo.dataset, by the algorithms that read one
 
 
 def run(overrides: Sequence[str], multirun: bool = False, config_dir: str | None = None) -> None:
@@ -55,7 +56,13 @@ def settings_of(values: Mapping[str, Any]) -> tuple[Experiment, str | None]:
     rest = dict(values)
     launch = typed(Launch, {key: rest.pop(key, None) for key in Launch.model_fields})
     registry.load_plugins(launch.plugins)
-    return typed(Experiment, rest), launch.out
+    experiment = typed(Experiment, rest)
+    if launch.dataset != getattr(experiment.algo, "dataset", None) and launch.dataset:
+        raise InputError(
+            f"This run cannot take dataset={launch.dataset}. Only a new run of "
+            "experiment=vla_sft reads one."
+        )
+    return experiment, launch.out
 
 
 def start(experiment: Experiment, out: str | None) -> dict[str, float]:

@@ -1,0 +1,51 @@
+"""The SO-101 arm. Angles are the maker's model's: zero is the middle of each joint's range."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from realward_hardware.channels import Array, Channel
+from realward_hardware.errors import InputError
+from realward_hardware.robots import Robot
+
+JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
+LOW = (-1.91986, -1.74533, -1.69, -1.65806, -2.74385, -0.17453)  # rad
+HIGH = (1.91986, 1.74533, 1.69, 1.65806, 2.84121, 1.74533)
+HOME = (0.0, -0.55, 0.35, 1.5, 0.0, 0.6)  # where an episode starts: above the table, jaw open
+PARK = (0.0, -1.7, 1.55, 1.1, 0.0, 0.0)  # folded, so that it barely drops without torque
+SPEED_LIMIT = 3.0  # rad/s, of a joint's target; an unloaded servo reaches 5.2
+RATE_HZ = 30.0
+
+JOINT_POSITION = Channel("joint_position", (len(JOINTS),), "rad", labels=JOINTS)
+JOINT_TARGET = Channel(
+    *("joint_target", (len(JOINTS),), "rad", "float32", JOINTS, LOW, HIGH, HOME),
+    stiffness=(8.9,) * len(JOINTS),  # an STS3215 at 7.4 V with P = 16
+    damping=(0.55,) * len(JOINTS),  # its back-EMF
+)
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+INSTRUCTION = Channel("instruction", (384,), "1")  # the sentence as ENCODER embeds it
+INSTRUCTION_TEXT = Channel("instruction_text", (256,), "UTF-8", "uint8")  # padded with zeros
+IMAGE_PREFIX = "image_"
+
+
+def image_channel(camera: str, pixels: int) -> Channel:
+    """The central square of a camera's picture: rows from the top, columns, then R, G, B."""
+    return Channel(f"{IMAGE_PREFIX}{camera}", (pixels, pixels, 3), "RGB", "uint8")
+
+
+def text_as_channel(text: str) -> Array:
+    encoded, size = text.encode(), INSTRUCTION_TEXT.size
+    if len(encoded) > size:
+        raise InputError(f"The instruction has {len(encoded)} bytes, over the limit of {size}.")
+    return np.frombuffer(encoded.ljust(size, b"\0"), np.uint8).copy()
+
+
+def text_of(channel: Array) -> str:
+    return channel.tobytes().rstrip(b"\0").decode()
+
+
+def so101(cameras: Mapping[str, int]) -> Robot:
+    """`cameras` gives each one's name, and the side of its square in pixels."""
+    images = tuple(image_channel(name, pixels) for name, pixels in cameras.items())
+    inputs = (*images, INSTRUCTION, INSTRUCTION_TEXT, JOINT_POSITION)
+    return Robot("so101", "arm", inputs, (JOINT_TARGET,))
