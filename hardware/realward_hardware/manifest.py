@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,21 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 MAX_MANIFEST_BYTES = 4 * 2**20
 _FILE_NAME = re.compile(r"(\w[\w-]*/)*\w[\w.-]*")  # relative, and never out of the folder
+
+
+@dataclass(frozen=True)
+class EncoderRecord:
+    """The sentence encoder of training, and one of its answers, by which to know it again."""
+
+    name: str
+    probe: str
+    embedding: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "embedding", tuple(self.embedding))  # JSON gives a list
+        texts = isinstance(self.name, str) and isinstance(self.probe, str)
+        if not (texts and self.embedding and all(map(math.isfinite, self.embedding))):
+            raise ValueError("encoder needs a name, a probe sentence and its finite embedding")
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,7 @@ class Manifest:
     chunk_steps: int = 0  # if not 0, every output is a chunk: its first axis has this many steps
     decision_steps: int = 1  # how many of them `next_state` takes to have been played
     blend_steps: int = 0  # over how many a player fades from one chunk to the next
+    encoder: EncoderRecord | None = None  # what turns text into the `instruction` channel
 
     @property
     def commands(self) -> tuple[Channel, ...]:
@@ -56,6 +72,8 @@ class Manifest:
         if self.chunk_steps:
             data |= {"chunk_steps": self.chunk_steps, "decision_steps": self.decision_steps}
             data["blend_steps"] = self.blend_steps
+        if self.encoder:
+            data["encoder"] = asdict(self.encoder)
         data["manifest_checksum"] = _checksum_of_values(data)
         (folder / MANIFEST).write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
 
@@ -80,6 +98,8 @@ class Manifest:
         try:
             for side in ("inputs", "outputs"):
                 data[side] = tuple(map(Channel.from_json, data[side]))
+            if "encoder" in data:
+                data["encoder"] = EncoderRecord(**data["encoder"])
             manifest = cls(**data)
             manifest._check()
         except (AttributeError, KeyError, TypeError, ValueError, InputError) as error:
