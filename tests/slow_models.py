@@ -18,8 +18,6 @@ def obedient(needs=None):
                 os._exit(3)
             case "hang":
                 time.sleep(600)
-            case "dawdle":
-                time.sleep(0.3)
             case "raise":
                 raise InputError("No.")
             case "refuse":

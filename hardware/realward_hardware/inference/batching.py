@@ -79,7 +79,6 @@ class BatchQueue:
         """`skipped` older ones came with these, and would only have been pushed out by them."""
         counts = self.counts
         if requests and not self._waiting:
-            # Kept when that request is dropped, so that a steady stream cannot hold a batch open.
             self._opened_at = requests[0].queued_at
         self._waiting.extend(requests)
         offered = len(requests) + skipped

@@ -52,8 +52,8 @@ def decode(read: Callable[[int], bytearray]) -> list[Entry]:
             for name, (dtype, shape) in described["arrays"].items():
                 payload[name], rest = _take(rest, dtype, shape)
             entries.append(payload)
-    except (AttributeError, LookupError, RecursionError, SyntaxError, TypeError, ValueError) as e:
-        raise WireError(f"a message is malformed ({e})") from None
+    except Exception as error:  # JSON and NumPy have many kinds between them
+        raise WireError(f"a message is malformed ({error})") from None
     return entries
 
 
