@@ -1,0 +1,103 @@
+"""The lists of a dataset's episodes and tasks, in one form for every version of the format."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from realward_hardware.errors import InputError
+from realward_hardware.lerobot.files import read_lines, read_table, reading
+from realward_hardware.lerobot.info import MAX_EPISODE_FRAMES, TASKS, Info, require_size, whole
+
+EPISODES = "meta/episodes"
+PANDAS_INDEX = "__index_level_0__"
+
+
+@dataclass(frozen=True)
+class Clip:
+    path: Path
+    start: float  # s into the file
+
+
+@dataclass(frozen=True)
+class Episode:
+    index: int
+    length: int  # frames
+    table: Path
+    clips: dict[str, Clip]  # by feature key
+
+
+def read_episodes(info: Info) -> list[Episode]:
+    """In order. A crash may leave one more than `info` counts, but never one that is not whole."""
+    if info.version == "v3.0":
+        source = info.folder / EPISODES
+        with reading(source):
+            episodes = [_packed_episode(info, row) for row in read_episode_rows(info)]
+    else:
+        source = info.folder / f"{EPISODES}.jsonl"
+        with reading(source):
+            episodes = [_single_episode(info, row) for row in read_lines(source)]
+    episodes.sort(key=lambda episode: episode.index)
+    require_size(info.folder, len(episodes), sum(episode.length for episode in episodes))
+    if len({episode.index for episode in episodes}) < len(episodes):
+        raise InputError(f"{source} lists an episode twice.")
+    for episode in episodes:
+        if not 1 <= episode.length <= MAX_EPISODE_FRAMES:
+            raise InputError(
+                f"Episode {episode.index} of {info.folder} has {episode.length} frames. "
+                f"It should have 1 to {MAX_EPISODE_FRAMES}."
+            )
+    frames = sum(episode.length for episode in episodes)
+    if len(episodes) < info.episodes or frames < info.frames:
+        raise InputError(
+            f"{info.folder} is missing frames: its info.json counts {info.frames} in "
+            f"{info.episodes} episodes, but {source.name} lists {frames} in {len(episodes)}."
+        )
+    return episodes
+
+
+def episode_tables(info: Info) -> list[Path]:
+    return sorted((info.folder / EPISODES).glob("chunk-*/file-*.parquet"))
+
+
+def read_episode_rows(info: Info) -> list[dict[str, Any]]:
+    """Of v3.0, without their statistics."""
+    places = [EPISODES, "data", *(f"videos/{key}" for key in info.keys("video"))]
+    fields = ("chunk_index", "file_index", "from_timestamp")
+    columns = {"episode_index", "length", *(f"{p}/{field}" for p in places for field in fields)}
+    return [row for path in episode_tables(info) for row in read_table(path, columns).to_pylist()]
+
+
+def read_tasks(info: Info) -> dict[int, str]:
+    packed = info.version == "v3.0"
+    path = info.folder / (TASKS if packed else "meta/tasks.jsonl")
+    rows = read_table(path).to_pylist() if packed else read_lines(path)
+    with reading(path):
+        tasks = {
+            whole(r["task_index"]): r[PANDAS_INDEX if PANDAS_INDEX in r else "task"] for r in rows
+        }
+        if len(tasks) < len(rows) or not all(isinstance(text, str) for text in tasks.values()):
+            raise ValueError("every task needs its own task_index, and a text")
+    return tasks
+
+
+def _packed_episode(info: Info, row: dict[str, Any]) -> Episode:
+    def place(prefix: str) -> dict[str, int]:
+        return {field: whole(row[f"{prefix}/{field}"]) for field in ("chunk_index", "file_index")}
+
+    clips = {}
+    for key in info.keys("video"):
+        if not 0 <= (start := float(row[f"videos/{key}/from_timestamp"])) < 1e9:
+            raise ValueError(f"a from_timestamp is {start}")
+        clips[key] = Clip(info.path("video_path", video_key=key, **place(f"videos/{key}")), start)
+    table = info.path("data_path", **place("data"))
+    return Episode(whole(row["episode_index"]), whole(row["length"]), table, clips)
+
+
+def _single_episode(info: Info, row: dict[str, Any]) -> Episode:
+    index = whole(row["episode_index"])
+    place = {"episode_index": index, "episode_chunk": index // info.chunk_size}
+    clips = {
+        key: Clip(info.path("video_path", video_key=key, **place), 0.0)
+        for key in info.keys("video")
+    }
+    return Episode(index, whole(row["length"]), info.path("data_path", **place), clips)

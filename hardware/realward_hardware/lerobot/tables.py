@@ -1,0 +1,71 @@
+"""The files of format v3.0, in the form that LeRobot's own loader expects."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from realward_hardware.channels import Array
+from realward_hardware.lerobot.contents import PANDAS_INDEX
+from realward_hardware.lerobot.info import Feature
+from realward_hardware.lerobot.pictures import PIXEL_FORMAT
+
+BOOKKEEPING = {"timestamp": Feature("float32", (1,))} | dict.fromkeys(
+    ("frame_index", "episode_index", "index", "task_index"), Feature("int64", (1,))
+)
+_IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+
+
+def empty_info(
+    features: Mapping[str, Feature], fps: int, robot_type: str | None, codec: str
+) -> dict[str, Any]:
+    described: dict[str, dict[str, Any]] = {}
+    for key, feature in {**features, **BOOKKEEPING}.items():
+        names = ["height", "width", "channels"] if feature.is_camera else list(feature.names)
+        described[key] = {"dtype": feature.dtype, "shape": feature.shape, "names": names or None}
+        if feature.dtype == "video":
+            video: dict[str, Any] = dict(zip(names, feature.shape, strict=True))
+            video |= {"codec": codec, "pix_fmt": PIXEL_FORMAT, "is_depth_map": False, "fps": fps}
+            described[key]["info"] = {f"video.{k}": v for k, v in video.items()}
+            described[key]["info"]["has_audio"] = False
+    filmed = any(feature.dtype == "video" for feature in features.values())
+    place = "chunk-{chunk_index:03d}/file-{file_index:03d}"
+    return {
+        "codebase_version": "v3.0",
+        "robot_type": robot_type,
+        **dict.fromkeys(("total_episodes", "total_frames", "total_tasks"), 0),
+        "chunks_size": 1000,
+        "data_files_size_in_mb": 100,
+        "video_files_size_in_mb": 200,
+        "fps": fps,
+        "splits": {},
+        "data_path": f"data/{place}.parquet",
+        "video_path": f"videos/{{video_key}}/{place}.mp4" if filmed else None,
+        "features": described,
+    }
+
+
+def number_column(values: Array) -> pa.Array:
+    flat = pa.array(values.ravel())
+    return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+
+
+def image_column(files: Sequence[bytes]) -> pa.Array:
+    cells = [{"bytes": file, "path": f"frame-{row:06d}.png"} for row, file in enumerate(files)]
+    return pa.array(cells, _IMAGE)
+
+
+def task_table(tasks: Sequence[str]) -> pa.Table:
+    """LeRobot reads it with pandas, and takes the text from the index."""
+    columns = [
+        {"name": name, "field_name": field, "pandas_type": kind, "numpy_type": dtype}
+        | {"metadata": None}
+        for name, field, kind, dtype in (
+            ("task_index", "task_index", "int64", "int64"),
+            (None, PANDAS_INDEX, "unicode", "object"),
+        )
+    ]
+    pandas = {"index_columns": [PANDAS_INDEX], "column_indexes": [], "columns": columns}
+    table = {"task_index": list(range(len(tasks))), PANDAS_INDEX: list(tasks)}
+    return pa.table(table, metadata={"pandas": json.dumps(pandas)})
