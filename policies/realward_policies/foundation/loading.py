@@ -1,0 +1,108 @@
+"""Loads models with `transformers`: safetensors only, and never a model's own code."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from torch import nn
+
+from realward_hardware.errors import InputError, missing_extra
+from realward_hardware.user_files import user_path
+
+
+def usable_device(name: str | torch.device) -> torch.device:
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    usable = ["cpu", *(["cuda"] if gpus else []), *gpus]
+    if str(name) not in usable:
+        raise InputError(f"A model cannot run on {name} here. Choose from: {', '.join(usable)}.")
+    return torch.device(name)
+
+
+def fastest_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware has it. Emulated, it is many times slower than float32."""
+    if device.type == "cuda":
+        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        is_native = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if is_native else torch.float32
+
+
+@contextlib.contextmanager
+def _reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        reason = ImportError(" ".join(str(error).split()).partition(". ")[0])
+        raise missing_extra(f"Loading {what}", "vlm", reason) from None
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+        raise InputError(f"Cannot load {what}: {' '.join(str(error).split())[:300]}") from None
+
+
+def load(auto_class: str, name: str, device: torch.device) -> tuple[Any, Any]:
+    """A frozen model and its processor, by hub name or from a folder."""
+    path = user_path(name)
+    if not path.is_dir() and (path.is_absolute() or name.startswith(".") or path.exists()):
+        raise InputError(f"The model {name} is neither a folder nor a name on the hub.")
+    source = str(path) if path.is_dir() else name
+    with _reading(f"the model {name}"):
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        model, found = getattr(transformers, auto_class).from_pretrained(
+            source,
+            dtype=fastest_dtype(device),
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+        if missing := found["missing_keys"]:  # they would be left random
+            raise ValueError(f"it lacks {len(missing)} weights, such as {min(missing)}.")
+        processor = transformers.AutoProcessor.from_pretrained(source, trust_remote_code=False)
+    return model.to(device).eval().requires_grad_(False), processor
+
+
+def merge_adapter(model: Any, folder: Path) -> None:
+    """Folds a LoRA adapter into the weights, so that it costs nothing to run."""
+    with _reading(f"the adapter in {folder}"), warnings.catch_warnings():
+        from peft import PeftModel
+
+        warnings.filterwarnings("error", message=".*missing adapter keys")
+        try:
+            PeftModel.from_pretrained(model, str(folder)).merge_and_unload(safe_merge=True)
+        except UserWarning:
+            raise ValueError("it was made for another model.") from None
+
+
+def add_lora(model: Any, parts: list[nn.Module], rank: int) -> Any:
+    """Adapts, in place, each linear layer inside `parts`. The result can `save_pretrained`."""
+    with _reading("LoRA"):
+        from peft import LoraConfig, get_peft_model
+
+    inside = {module for part in parts for module in part.modules() if type(module) is nn.Linear}
+    names = [name for name, module in model.named_modules() if module in inside]
+    return get_peft_model(model, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=names))
+
+
+def shrink_images(model: Any, processor: Any, size: int) -> None:
+    """Makes SmolVLM and its kin take one image of `size` px, which they would enlarge and split.
+
+    Other processors keep their own rules.
+    """
+    images = processor.image_processor
+    if not hasattr(images, "max_image_size") or not hasattr(model.config, "scale_factor"):
+        return
+    vision = model.config.vision_config
+    per_token = vision.patch_size * model.config.scale_factor
+    if size % per_token or size > vision.image_size:
+        raise InputError(
+            f"This model takes pictures of a multiple of {per_token} px, up to "
+            f"{vision.image_size}, and not of {size}."
+        )
+    images.do_image_splitting = False
+    images.size, images.max_image_size = {"longest_edge": size}, {"longest_edge": size}
+    processor.image_seq_len = (size // per_token) ** 2
