@@ -24,13 +24,14 @@ CONFIG_MODULE = "realward.configs"
 PATH_KEYS = {
     *("mission.map", "mission.routes", "mission.traffic"),
     *("out", "policy", "resume", "log", "control", "results"),
-    *("sim.resume", "dataset", "calibration", "teacher.model", "teacher.adapter", "clip.model"),
+    *("sim.resume", "dataset", "algo.recording.calibration", "task.encoder"),
+    *("base", "teacher.model", "teacher.adapter", "teacher.clip.model"),
     *("init", "robot.model", "twin.model", "task.terrain.scan"),
     *("task.map", "task.routes", "task.traffic", "task.recordings"),
 }
 STORED = "_as_trained"
 """In each group, the option that holds what the policy or run at hand was trained with."""
-EXPERIMENT_GROUPS = ("task", "robot", "sim", "algo", "model", "features")
+EXPERIMENT_GROUPS = ("task", "robot", "sim", "algo", "model", "features", "teacher")
 
 
 def literal(value: Any) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from realward import checkpoints, composition, registry, scripted
@@ -14,7 +15,9 @@ from realward_hardware.bundle import Bundle
 from realward_hardware.channels import NEXT_STATE, STATE, require_channels
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.manifest import MANIFEST, Manifest
+from realward_hardware.robots.arm import INSTRUCTION
 from realward_hardware.runtime import checked_network
+from realward_hardware.sentences import PROBE_TOLERANCE
 from realward_hardware.user_files import user_path
 from realward_policies.policy import Policy
 from realward_policies.sequence import OpenLoopController, controller_for, one_step_chunks
@@ -42,6 +45,13 @@ class Source:
     def require_fit(self, spec: EnvSpec) -> None:
         require_channels(self.manifest.inputs, spec.observations, "this task")
         require_channels(self.manifest.commands, spec.actions, "this task")
+        trained, offered = self.manifest.encoder, spec.encoder
+        embeddings = [record.embedding for record in (trained, offered) if record]
+        if trained and offered and np.ptp(embeddings, axis=0).max() > PROBE_TOLERANCE:
+            raise InputError(
+                f"task.encoder={offered.name} is not the sentence encoder that the policy was "
+                f"trained with, {trained.name}."
+            )
         if self.manifest.rate_hz != spec.rate_hz:
             raise InputError(
                 f"The policy runs at {self.manifest.rate_hz:g} Hz, but task.rate_hz is "
@@ -138,6 +148,7 @@ def _from_checkpoint(name: str, path: Path) -> Source:
         chunk_steps=policy.chunk_steps,
         decision_steps=policy.decision_steps,
         blend_steps=policy.blend_steps,
+        encoder=spec.encoder if INSTRUCTION in policy.inputs else None,
         provenance={
             "version": state["realward_version"],
             "seed": experiment.seed,

@@ -20,6 +20,11 @@ TINY_DRIVING = [
     *("task.towns=1", "task.routes_per_town=2", "task.route_length=20", "task.vehicles=3"),
     *("algo.rollout_steps=8", "algo.minibatches=2"),
 ]
+TINY_VLA = [
+    *("algo.demonstrations=1", "algo.batch_size=8", "algo.updates=2", "algo.grounding.scenes=16"),
+    *("algo.grounding.pointing_batch=8", "algo.grounding.locating_batch=8"),
+    "algo.grounding.locating=0.3",
+]
 TINY_TD3 = [
     *("algo=td3", "algo.num_envs=50", "algo.batch_size=16", "algo.replay_size=1200"),
     *("algo.critic_warmup_steps=100", "algo.actor_warmup_steps=200", "algo.normalise=true"),

@@ -30,6 +30,7 @@ class Policy(nn.Module):
     chunk_steps, decision_steps, blend_steps = 0, 1, 0  # as in a bundle's manifest
     kind = "controller"  # likewise
     ships_weights = False  # whether its bundle also holds what fine-tuning needs
+    exportable = True  # else a model server runs it from its checkpoint
 
     def __init__(
         self,

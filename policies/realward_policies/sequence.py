@@ -120,6 +120,8 @@ def controller_for(policy: Policy, device: torch.device, length: int | None = No
             steps,
             device,
         )
+    if policy.chunk_steps:
+        return OpenLoopController(policy.to(device), policy.state_size, steps, device)
     if steps == 1:
         return PolicyController(policy, device)
     return OpenLoopController(one_step_chunks(policy.to(device)), policy.state_size, steps, device)

@@ -81,6 +81,11 @@ def run(overrides: Sequence[str]) -> None:
 def prepare(source: sources.Source, seed: int, c: bool | Literal["auto"]) -> Export:
     """Make each format and check it. From a bundle, the reference is its own verified graph."""
     manifest = source.manifest
+    if not (isinstance(source.content, Bundle) or source.content.exportable):
+        raise InputError(
+            f"model={source.experiment.model.kind} is too large to export. inference_node serves "
+            "it from its run folder: see docs/vla.md."
+        )
     task = source.experiment.make_task(torch.device("cpu"))
     source.require_fit(task.spec)
     if robot := task.spec.robot:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from realward_hardware.channels import Channel
+from realward_hardware.manifest import EncoderRecord
 from realward_hardware.robots import Robot
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class EnvSpec:
     actions: tuple[Channel, ...]
     # By channel, flattened; empty unless the task is the same in a mirror.
     mirrors: Mapping[str, Mirror] = field(default_factory=dict)
+    encoder: EncoderRecord | None = None  # what embeds the channel `instruction`
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -60,6 +62,7 @@ class EnvSpec:
             "observations": [channel.to_json() for channel in self.observations],
             "actions": [channel.to_json() for channel in self.actions],
             "mirrors": {name: [m.index, m.sign] for name, m in self.mirrors.items()},
+            **({"encoder": asdict(self.encoder)} if self.encoder else {}),
         }
 
     @classmethod
@@ -70,6 +73,7 @@ class EnvSpec:
             observations=tuple(map(Channel.from_json, data["observations"])),
             actions=tuple(map(Channel.from_json, data["actions"])),
             mirrors={name: Mirror(tuple(i), tuple(s)) for name, (i, s) in data["mirrors"].items()},
+            encoder=EncoderRecord(**data["encoder"]) if "encoder" in data else None,
         )
 
 

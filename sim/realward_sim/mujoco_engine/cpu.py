@@ -1,7 +1,7 @@
 """The CPU back end: `mujoco.batch`, on as many threads as torch uses."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import mujoco
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
-from realward_sim.mujoco_engine.engine import Engine
+from realward_sim.mujoco_engine.engine import VIEWS, Engine
 
 try:
     from mujoco import batch
@@ -30,10 +30,8 @@ class CpuEngine(Engine):
         self._batch = batch.Batch(model, worlds, min(worlds, torch.get_num_threads()))
         with warnings.catch_warnings():  # torch has no read-only tensors, and says so
             warnings.simplefilter("ignore", UserWarning)
-            self.qpos, self.qvel, self.qacc_warmstart, self.ctrl, self.sensordata = (
-                torch.from_numpy(self._batch.bind(name))
-                for name in ("qpos", "qvel", "qacc_warmstart", "ctrl", "sensordata")
-            )
+            for name in VIEWS:
+                setattr(self, name, torch.from_numpy(self._batch.bind(name)))
 
     def set_model_fields(self, fields: Mapping[str, Array]) -> None:
         for name, values in fields.items():
@@ -42,8 +40,11 @@ class CpuEngine(Engine):
         self._batch.set_const()
         self.load_state_dict(kept)
 
-    def _advance(self) -> None:
+    def live_model_fields(self, names: Sequence[str]) -> dict[str, torch.Tensor]:
+        return {name: torch.from_numpy(self._batch.expand(name)) for name in names}
+
+    def _advance(self, steps: int, wanted: torch.Tensor | None) -> None:
         try:
-            self._batch.step()
+            self._batch.step(None if wanted is None else np.flatnonzero(wanted.numpy()), steps)
         except batch.SimulationError as error:
             self.qpos[torch.from_numpy(error.ids).long()] = np.nan

@@ -1,7 +1,7 @@
 """What a task sees of batched MuJoCo."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import mujoco
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from realward_hardware.channels import Array
 
 STATE_FIELDS = ("qpos", "qvel", "qacc_warmstart")
+VIEWS = (*STATE_FIELDS, "ctrl", "sensordata", "mocap_pos", "mocap_quat")
 DIVERGED = 1e6  # no position or speed is this large
 
 
@@ -26,6 +27,8 @@ class Engine(ABC):
     qacc_warmstart: Tensor
     ctrl: Tensor
     sensordata: Tensor
+    mocap_pos: Tensor  # the task's to set, and to save
+    mocap_quat: Tensor
 
     def __init__(self, model: mujoco.MjModel, device: torch.device) -> None:
         self.model = model
@@ -36,15 +39,19 @@ class Engine(ABC):
         """Give each world its own values, (worlds, ...), of some model fields. This is slow."""
 
     @abstractmethod
-    def _advance(self) -> None: ...
+    def live_model_fields(self, names: Sequence[str]) -> dict[str, Tensor]:
+        """Views, with a row per world, of model fields from which no constants are derived."""
 
-    def step(self) -> None:
-        """One physics step of every world."""
+    @abstractmethod
+    def _advance(self, steps: int, wanted: Tensor | None) -> None: ...
+
+    def step(self, steps: int = 1, wanted: Tensor | None = None) -> None:
+        """Physics steps. Worlds outside the mask `wanted` are skipped where that saves time."""
         # A NaN position crashes MuJoCo's height-field collisions, so such a world sits out.
         size = torch.maximum(self.qpos.abs().amax(dim=1), self.qvel.abs().amax(dim=1))
         diverged = ~(size < DIVERGED)
         self.place(diverged, self._rest_pose, 0.0)
-        self._advance()
+        self._advance(steps, wanted)
         self.qpos.masked_fill_(diverged[:, None], torch.nan)
 
     def place(self, worlds: Tensor, qpos: Tensor, qvel: Tensor | float) -> None:

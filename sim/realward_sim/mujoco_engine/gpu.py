@@ -4,7 +4,7 @@ It also runs on a CPU, slowly, which is how tests compare it with the other back
 """
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -13,7 +13,7 @@ import torch
 import warp as wp
 
 from realward_hardware.channels import Array
-from realward_sim.mujoco_engine.engine import Engine
+from realward_sim.mujoco_engine.engine import VIEWS, Engine
 from realward_sim.warp_engine import warp_device
 
 CONTACTS_PER_GEOM = 8  # a sphere on a height field touches several of its prisms
@@ -33,10 +33,8 @@ class WarpEngine(Engine):
             self._data = mujoco_warp.make_data(
                 model, worlds, nconmax=contacts, njmax=ROWS_PER_CONTACT * contacts + 2 * model.nv
             )
-        self.qpos, self.qvel, self.qacc_warmstart, self.ctrl, self.sensordata = (
-            wp.to_torch(getattr(self._data, name))
-            for name in ("qpos", "qvel", "qacc_warmstart", "ctrl", "sensordata")
-        )
+        for name in VIEWS:
+            setattr(self, name, wp.to_torch(getattr(self._data, name)))
         self._worlds = worlds
 
     def set_model_fields(self, fields: Mapping[str, Array]) -> None:
@@ -55,21 +53,28 @@ class WarpEngine(Engine):
         self.load_state_dict(kept)
         self._graph = None
 
+    def live_model_fields(self, names: Sequence[str]) -> dict[str, torch.Tensor]:
+        shared = {name: getattr(self.model, name)[None] for name in names}
+        self.set_model_fields({name: row.repeat(self._worlds, 0) for name, row in shared.items()})
+        return {name: wp.to_torch(getattr(self._model, name)) for name in names}
+
     def _hush_iteration_warnings(self) -> None:
         """Models cap the solver's iterations on purpose. Full buffers still get their warning."""
         capped = mujoco_warp.OverflowType.ITERATIONS | mujoco_warp.OverflowType.LS_ITERATIONS
         self._model.opt.warn_overflow &= ~int(capped)
 
-    def _advance(self) -> None:
+    def _advance(self, steps: int, wanted: torch.Tensor | None) -> None:
         with self._in_turn():
             if self._stream is None:
-                mujoco_warp.step(self._model, self._data)
+                for _ in range(steps):
+                    mujoco_warp.step(self._model, self._data)
                 return
             if self._graph is None:
                 with wp.ScopedCapture() as capture:
                     mujoco_warp.step(self._model, self._data)
                 self._graph = capture.graph
-            wp.capture_launch(self._graph)
+            for _ in range(steps):
+                wp.capture_launch(self._graph)
 
     @contextlib.contextmanager
     def _in_turn(self) -> Iterator[None]:

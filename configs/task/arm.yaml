@@ -1,0 +1,18 @@
+# Do as told with one of three objects. The reward is 1 on success, and nothing else.
+kind: arm
+rate_hz: 30.0
+episode_seconds: 6.0
+skills: [lift, push, place]
+instructions: trained         # or paraphrased: wordings that training never sees
+name_another: false           # a control: the same layouts, with the next object named
+blind: false                  # a control: black images
+encoder: sentence-transformers/all-MiniLM-L6-v2   # or a folder that holds it
+randomise:                    # for each episode; the cameras' own are in robot.cameras
+  friction: [0.3, 0.8]        # objects on the table
+  grip: [0.8, 1.3]            # fingers on objects
+  gain: 0.12                  # share of each servo's stiffness
+  start: 0.05                 # rad around the home pose
+  colour: 0.1                 # of each object's R, G and B
+  light: [0.3, 0.7]
+  ambient: [0.25, 0.5]
+  zoom: 0.03

@@ -1,0 +1,1 @@
+"""Vision-language-action policies: two backbones behind one head of action tokens."""

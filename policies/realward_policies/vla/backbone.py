@@ -1,0 +1,53 @@
+"""What turns pictures and words into features, and the settings that all such models share."""
+
+from abc import ABC, abstractmethod
+from itertools import pairwise
+from typing import Annotated, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from realward_hardware.channels import Channel
+from realward_hardware.robots.arm import IMAGE_PREFIX
+from realward_policies.networks import ModelSettings
+from realward_sim.interfaces import EnvSpec, Tensors
+
+
+class Backbone(nn.Module, ABC):
+    """Learners train those of its parameters that require gradients, if they train it at all."""
+
+    channels: tuple[Channel, ...]  # that it reads
+    size: int
+    exportable = True
+    rows_at_once = 256  # the most that one forward pass is given
+
+    @abstractmethod
+    def forward(self, channels: Tensors) -> Tensor:
+        """(batch, size), of about unit scale."""
+
+
+class VLASettings(ModelSettings):
+    """`hidden` and `activation` are the head's. The lists have an entry per joint."""
+
+    knots: Annotated[list[NonNegativeInt], Field(min_length=2, max_length=100)]
+    decision_steps: PositiveInt
+    bins: Annotated[int, Field(ge=8, le=4096)]
+    span: PositiveFloat
+    spread: list[PositiveFloat]
+
+    @model_validator(mode="after")
+    def _playable(self) -> Self:
+        if self.knots[0] or any(a >= b for a, b in pairwise(self.knots)) or self.knots[-1] > 999:
+            raise ValueError("knots must rise from 0, to 999 at most")
+        if 2 * self.decision_steps > self.knots[-1] + 1:
+            raise ValueError("a chunk must last twice decision_steps, for the next to be on time")
+        if self.recurrent_size:
+            raise ValueError("a vision-language-action policy has no recurrence")
+        return self
+
+    @abstractmethod
+    def backbone(self, spec: EnvSpec) -> Backbone: ...
+
+
+def cameras_of(spec: EnvSpec) -> tuple[Channel, ...]:
+    return tuple(c for c in spec.observations if c.name.startswith(IMAGE_PREFIX))

@@ -1,0 +1,51 @@
+"""Demonstrations from a LeRobot dataset."""
+
+import sys
+from typing import Literal
+
+from realward_hardware.errors import InputError
+from realward_hardware.robots import arm
+from realward_hardware.user_files import user_path
+from realward_policies.vla.backbone import cameras_of
+from realward_sim.interfaces import EnvSpec, Settings
+from realward_sim.interfaces.trials import Demonstration
+
+MAX_IMAGE_BYTES = 2 * 2**30  # all frames are kept in memory, at the policy's size
+
+
+class RecordingSettings(Settings):
+    unit: Literal["degrees", "range", "radians"] | None
+    calibration: str | None
+    cameras: dict[str, str]
+
+
+def read(folder: str, settings: RecordingSettings, spec: EnvSpec) -> list[Demonstration]:
+    from realward_hardware.lerobot.so101 import So101Dataset
+
+    if spec.rate_hz != arm.RATE_HZ:
+        raise InputError(f"Datasets are read at {arm.RATE_HZ:g} Hz, so task.rate_hz must be that.")
+    cameras = {c.name.removeprefix(arm.IMAGE_PREFIX): c for c in cameras_of(spec)}
+    dataset = So101Dataset(
+        user_path(folder),
+        {name: channel.shape[0] for name, channel in cameras.items()},
+        unit=settings.unit,
+        calibration=settings.calibration,
+        aliases=settings.cameras,
+    )
+    size = sum(dataset.lengths) * sum(channel.size for channel in cameras.values())
+    if size > MAX_IMAGE_BYTES:
+        raise InputError(
+            f"The frames of dataset={folder} would take {size / 2**30:.1f} GiB, over the limit of "
+            f"{MAX_IMAGE_BYTES >> 30}. Use fewer episodes, or fewer pixels in robot.cameras."
+        )
+    for note in dataset.notes:
+        print(f"Note: {note}", file=sys.stderr)
+    return [
+        Demonstration(
+            episode.task,
+            episode.joint_position,
+            arm.JOINT_TARGET.clip(episode.joint_target),
+            {cameras[name].name: frames for name, frames in episode.frames.items()},
+        )
+        for episode in dataset
+    ]

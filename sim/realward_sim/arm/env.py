@@ -1,0 +1,181 @@
+"""Batched arms at their tables."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from realward_hardware.errors import CheckError
+from realward_hardware.robots import arm
+from realward_sim.arm import stills
+from realward_sim.arm.channels import arm_spec
+from realward_sim.arm.demonstrator import Demonstrator
+from realward_sim.arm.judge import Judge
+from realward_sim.arm.model import physics_steps
+from realward_sim.arm.settings import Skill
+from realward_sim.arm.stage import Stage
+from realward_sim.interfaces import Env, StateTree, Step, Tensors
+from realward_sim.interfaces.trials import Demonstration, Progress
+from realward_sim.mujoco_engine import make_engine
+
+PHYSICS = ("geom_friction", "actuator_gainprm", "actuator_biasprm")
+ATTEMPTS = 10  # layouts that the demonstrator may try for each demonstration
+
+
+class ArmEnv(Env):
+    """Both an `Env` and `Trials`. Targets are held to the limits that the driver applies."""
+
+    reward_names = ("success",)
+
+    def __init__(self, stage: Stage, back_end: str, num_envs: int, seed: int) -> None:
+        settings, device = stage.settings, stage.device
+        self.stage, self.num_envs, self.device, self._back_end = stage, num_envs, device, back_end
+        self.spec = arm_spec(stage.robot, settings.rate_hz, stage.encoder.record())
+        self.skills, self.reward_weights = tuple(settings.skills), stage.tensor([1.0])
+        self._random = torch.Generator().manual_seed(seed)
+        self._engine = engine = make_engine(back_end, copy.copy(stage.model), num_envs, device)
+        self._fields = engine.live_model_fields(PHYSICS)
+        self._fields |= {"mocap_pos": engine.mocap_pos, "mocap_quat": engine.mocap_quat}
+        self._judge = Judge(num_envs, settings.rate_hz, device)
+        flags = torch.zeros(3, num_envs, dtype=torch.bool, device=device)
+        self.progress = Progress(*flags.unbind(), torch.zeros_like(self._judge.held))  # type: ignore[call-arg]
+        self._limits = stage.tensor([arm.LOW, arm.HIGH]).to(engine.ctrl.dtype)
+        self._all = torch.arange(num_envs, device=device)
+        self._rows: dict[str, Tensor] = {}
+        self._last_invalid: dict[str, Any] = {}
+
+    def reset(self) -> Tensors:
+        self.begin(self._new_layouts(self.num_envs))
+        return self.observe(self._all)
+
+    def step(self, commands: Tensors) -> Step:
+        self.play(commands[arm.JOINT_TARGET.name][:, None])
+        progress, final = self.progress, self.observe(self._all)
+        success, invalid = progress.success.clone(), progress.invalid.clone()
+        truncated = ~(progress.running | success | invalid)
+        ended = (~progress.running).nonzero()[:, 0]
+        if len(ended):
+            self._start(ended, self._new_layouts(len(ended)), None)
+        observation, reward = self.observe(self._all) if len(ended) else final, success.float()
+        return Step(observation, reward, reward[:, None], success, truncated, invalid, final)
+
+    def begin(self, layouts: Sequence[int], skills: Sequence[str] | None = None) -> None:
+        self._start(self._all, layouts, cast("Sequence[Skill] | None", skills))
+
+    def observe(self, worlds: Tensor) -> Tensors:
+        rows = {name: value[worlds] for name, value in self._rows.items()}
+        left = 1 - self.progress.steps[worlds, None] / self.stage.settings.episode_steps
+        return self.stage.channels(rows, time_left=left)
+
+    def play(self, targets: Tensor) -> None:
+        engine, progress, rows, rate = self._engine, self.progress, self._rows, self.spec.rate_hz
+        stride, running = arm.SPEED_LIMIT / rate, progress.running
+        for target in targets.to(engine.ctrl.dtype).clamp(*self._limits).unbind(dim=1):
+            moved = engine.ctrl + (target - engine.ctrl).clamp(-stride, stride)
+            engine.ctrl.copy_(torch.where(running[:, None], moved, engine.ctrl))
+            engine.step(physics_steps(rate), running)
+            broken = running & ~torch.cat([engine.qpos, engine.ctrl], dim=1).isfinite().all(dim=1)
+            progress.invalid.logical_or_(broken)
+            running &= ~broken
+            rows["qpos"] = torch.where(running[:, None], engine.qpos.float(), rows["qpos"])
+            verdict = self._judge.step(
+                *(rows[name] for name in ("qpos", "mocap_pos", "mocap_quat", "skill", "named"))
+            )
+            progress.success.logical_or_(running & verdict)
+            progress.steps.add_(running)
+            running &= ~verdict & (progress.steps < self.stage.settings.episode_steps)
+        for world in progress.invalid.nonzero()[:1, 0]:
+            self._last_invalid = {"qpos": rows["qpos"][world].tolist()}
+
+    @property
+    def rows(self) -> Tensors:
+        """As `Stage.rows` gives them, with the latest `qpos`."""
+        return self._rows
+
+    @property
+    def goal(self) -> Tensor:
+        """The targets that the servos have now."""
+        return self._engine.ctrl.float()
+
+    def embed(self, instruction: str) -> Tensors:
+        return {name: rows[0] for name, rows in self.stage.embed([instruction]).items()}
+
+    def scenes(self, count: int, seed: int) -> Tensors:
+        return stills.scenes(self.stage, count, seed)
+
+    def demonstrations(self, count: int, seed: int) -> list[Demonstration]:
+        env = ArmEnv(self.stage, self._back_end, max(count, 1), seed)
+        skills = [self.skills[index % len(self.skills)] for index in range(env.num_envs)]
+        found: dict[int, Demonstration] = {}
+        for _ in range(ATTEMPTS):
+            if len(found) >= count:
+                return [found[index] for index in range(count)]
+            env.begin(env._new_layouts(count), skills)
+            env.progress.running[list(found)] = False
+            found |= env._demonstrate()
+        raise CheckError(
+            f"The demonstrator failed {ATTEMPTS} times in a row. Give it a longer "
+            "task.episode_seconds, or less in task.randomise."
+        )
+
+    def state_dict(self) -> StateTree:
+        saved = {name: value.clone() for name, value in self._own_state().items()}
+        return saved | {"rows": dict(self._rows), "random": self._random.get_state()}
+
+    def load_state_dict(self, state: StateTree) -> None:
+        for name, value in self._own_state().items():
+            value.copy_(state[name])
+        self._rows = {name: row.to(self.device, copy=True) for name, row in state["rows"].items()}
+        self._random.set_state(state["random"])
+
+    def last_invalid_world(self) -> dict[str, Any]:
+        return self._last_invalid
+
+    def _own_state(self) -> dict[str, Tensor]:
+        engine = {n: getattr(self._engine, n) for n in ("qpos", "qvel", "qacc_warmstart", "ctrl")}
+        judge = {"held": self._judge.held, "raised": self._judge.raised}
+        return engine | judge | self._fields | vars(self.progress)
+
+    def _new_layouts(self, count: int) -> list[int]:
+        return torch.randint(2**62, (count,), generator=self._random).tolist()
+
+    def _start(
+        self, worlds: Tensor, layouts: Sequence[int], skills: Sequence[Skill] | None
+    ) -> None:
+        keys = list(zip(layouts, skills or [None] * len(layouts), strict=True))
+        drawn = {key: self.stage.layouts.draw(*key) for key in set(keys)}
+        rows, engine = self.stage.rows([drawn[key] for key in keys]), self._engine
+        if len(worlds) == self.num_envs:
+            self._rows = rows
+        else:
+            self._rows = {k: v.index_copy(0, worlds, rows[k]) for k, v in self._rows.items()}
+        for name, field in {"qpos": engine.qpos, **self._fields}.items():
+            field[worlds] = rows[name].to(field.dtype)
+        engine.qvel[worlds] = engine.qacc_warmstart[worlds] = 0
+        engine.ctrl[worlds] = engine.qpos[worlds, :6]
+        self._judge.forget(worlds)
+        for value in vars(self.progress).values():
+            value[worlds] = 0
+        self.progress.running[worlds] = True
+
+    def _demonstrate(self) -> dict[int, Demonstration]:
+        poses, goals = [], []
+        while self.progress.running.any():
+            poses.append(self._rows["qpos"])
+            self.play(Demonstrator().act(self.observe(self._all))[arm.JOINT_TARGET.name][:, None])
+            goals.append(self.goal.clone())
+        found = {}
+        for world in self.progress.success.nonzero()[:, 0].tolist():
+            steps = int(self.progress.steps[world])
+            rows = {k: v[world].expand(steps, *v.shape[1:]) for k, v in self._rows.items()}
+            rows["qpos"] = torch.stack([pose[world] for pose in poses[:steps]])
+            seen = self.stage.channels(rows)
+            found[world] = Demonstration(
+                arm.text_of(rows[arm.INSTRUCTION_TEXT.name][0].cpu().numpy()),
+                seen[arm.JOINT_POSITION.name].cpu().numpy(),
+                torch.stack([goal[world] for goal in goals[:steps]]).cpu().numpy(),
+                {k: seen[k].cpu().numpy() for k in seen if k.startswith(arm.IMAGE_PREFIX)},
+            )
+        return found

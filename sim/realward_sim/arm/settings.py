@@ -1,0 +1,80 @@
+"""The numbers of the arm's tasks, and where its cameras are."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from realward_hardware.robots import Robot, arm
+from realward_sim.interfaces import Component, Settings
+from realward_sim.interfaces.settings import Range
+
+Skill = Literal["lift", "push", "place"]
+SKILLS: tuple[Skill, ...] = ("lift", "push", "place")
+Point = tuple[float, float, float]
+Share = Annotated[float, Field(ge=0, lt=1)]
+CameraName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
+
+
+class Camera(Settings):
+    """Points are in metres, in the frame of the body that the camera is mounted on."""
+
+    mount: Literal["base", "gripper"]
+    position: Point
+    look_at: Point
+    up: Point
+    field_of_view: Annotated[float, Field(ge=5, le=150)]  # degrees across the square
+    pixels: Annotated[int, Field(ge=16, le=512, multiple_of=4)]
+    shift: NonNegativeFloat  # m: how far each episode moves it, on each axis
+    tilt: Annotated[float, Field(ge=0, le=30)]  # degrees: likewise
+
+    @model_validator(mode="after")
+    def _has_a_direction(self) -> "Camera":
+        sight = [to - at for to, at in zip(self.look_at, self.position, strict=True)]
+        along = sum(a * b for a, b in zip(sight, self.up, strict=True))
+        if abs(along) >= 0.999 * math.hypot(*sight) * math.hypot(*self.up):
+            raise ValueError("look_at must differ from position, and not lie along `up` from it")
+        return self
+
+
+class ArmSettings(Component):
+    cameras: dict[CameraName, Camera | None]  # null leaves one out
+
+    @model_validator(mode="after")
+    def _sees(self) -> "ArmSettings":
+        if not self.mounted:
+            raise ValueError("the arm needs at least one camera")
+        return self
+
+    @property
+    def mounted(self) -> dict[str, Camera]:
+        return {name: camera for name, camera in self.cameras.items() if camera}
+
+    def robot(self) -> Robot:
+        return arm.so101({name: camera.pixels for name, camera in self.mounted.items()})
+
+
+class Randomisation(Settings):
+    friction: Range[PositiveFloat]  # of the objects on the table
+    grip: Range[PositiveFloat]  # friction of the fingers
+    gain: Share  # by which each servo's stiffness may differ
+    start: Annotated[float, Field(ge=0, le=0.2)]  # rad around the home pose
+    colour: Share  # added to or taken from each of an object's R, G and B
+    light: Range[NonNegativeFloat]  # strength of the lamp
+    ambient: Range[NonNegativeFloat]
+    zoom: Share  # by which a field of view may differ
+
+
+class Tabletop(Settings):
+    rate_hz: Annotated[float, Field(ge=5, le=200)]
+    episode_seconds: Annotated[float, Field(gt=0, le=600)]
+    skills: Annotated[list[Skill], Field(min_length=1)]
+    instructions: Literal["trained", "paraphrased"]
+    name_another: bool  # the same layouts, with the next object named
+    blind: bool  # black images
+    encoder: str
+    randomise: Randomisation
+
+    @property
+    def episode_steps(self) -> int:
+        return math.ceil(self.episode_seconds * self.rate_hz)

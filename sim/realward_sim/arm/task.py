@@ -1,0 +1,155 @@
+"""The tabletop task, and how a policy is scored on it."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from realward_hardware.errors import InputError
+from realward_hardware.robots import arm
+from realward_sim.arm.channels import OnDemand, arm_spec
+from realward_sim.arm.drawing import Attempt, animation
+from realward_sim.arm.env import ArmEnv
+from realward_sim.arm.judge import objects_in
+from realward_sim.arm.model import SHAPES
+from realward_sim.arm.settings import SKILLS, ArmSettings, Tabletop
+from realward_sim.arm.stage import Stage
+from realward_sim.interfaces import (
+    Component,
+    Controller,
+    EnvSpec,
+    Evaluation,
+    Plot,
+    Series,
+    SimSettings,
+    TaskSettings,
+    Tensors,
+)
+from realward_sim.mujoco_engine import back_end_for
+
+BATCH = 256  # episodes side by side
+SHOWN = 3  # of them, in the report
+MOVED = 0.02  # m
+
+
+class ArmTaskSettings(TaskSettings, Tabletop):
+    def build(self, robot: Component, sim: SimSettings, device: torch.device) -> "ArmTask":
+        if not isinstance(robot, ArmSettings):
+            raise InputError(f"The arm's task cannot use a {robot.kind}. Try experiment=vla_sft.")
+        return ArmTask(back_end_for(sim.kind, device), Stage(robot, self, device))
+
+
+@dataclass(frozen=True)
+class ArmTask:
+    back_end: str
+    stage: Stage
+    return_range = (0.0, 1.0)
+
+    @property
+    def spec(self) -> EnvSpec:
+        stage = self.stage
+        return arm_spec(stage.robot, stage.settings.rate_hz, stage.encoder.record())
+
+    def make_env(self, num_envs: int, seed: int) -> ArmEnv:
+        return ArmEnv(self.stage, self.back_end, num_envs, seed)
+
+    def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
+        """The skills take turns, so each has an equal share."""
+        skills, rate, parts = self.stage.settings.skills, self.stage.settings.rate_hz, []
+        for first in range(0, episodes, BATCH):
+            numbers = range(first, min(first + BATCH, episodes))
+            env = self.make_env(len(numbers), seed)
+            env.begin([seed + n for n in numbers], [skills[n % len(skills)] for n in numbers])
+            if not first:
+                files = {"cameras.png": _contact_sheet(env)}
+            poses = _attempt(env, controller)
+            parts.append(_outcomes(env, poses))
+            if not first:
+                film = animation([_recorded(env, poses, w) for w in numbers[:SHOWN]], rate)
+
+        found = {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in parts[0]}
+        success, seconds = found["success"], found["steps"] / rate
+        metrics = {"success_rate": float(success.mean()), "episodes": episodes}
+        for key, names in (("skill", SKILLS), ("named", SHAPES)):
+            for index in np.unique(found[key]):
+                metrics[f"{names[index]}_success_rate"] = float(success[found[key] == index].mean())
+        metrics |= {f"{k}_rate": float(found[k].mean()) for k in ("named_moved", "other_moved")}
+        metrics["mean_episode_seconds"] = float(seconds.mean())
+        times = np.linspace(0, self.stage.settings.episode_seconds, 60)
+        done = success[:, None] & (seconds[:, None] <= times)
+        curves = [
+            Series(SKILLS[index], times, done[found["skill"] == index].mean(axis=0))
+            for index in np.unique(found["skill"])
+        ]
+        note = (
+            f"An object has moved if it was ever {100 * MOVED:g} cm from its start. cameras.png "
+            "shows what the policy saw first."
+        )
+        plot = Plot("Done by then", "time (s)", "share of episodes", curves)
+        return Evaluation(metrics, [plot], film, notes=[note], files=files)
+
+
+def _attempt(env: ArmEnv, controller: Controller) -> Tensor:
+    """Runs every trial to its end. Returns `qpos` as (steps, worlds, n)."""
+    controller.start(env.num_envs)
+    poses = [env.rows["qpos"]]
+    while env.progress.running.any():
+        env.play(controller.act(_seen(env))[arm.JOINT_TARGET.name][:, None])
+        poses.append(env.rows["qpos"])
+    return torch.stack(poses)
+
+
+def _seen(env: ArmEnv) -> Tensors:
+    """Every world's channels, but with black pictures in those that have ended."""
+    running = env.progress.running.nonzero()[:, 0]
+    whole = env.observe(torch.arange(env.num_envs, device=env.device))
+    images = [name for name in whole if name.startswith(arm.IMAGE_PREFIX)]
+
+    def pictures() -> Tensors:
+        live = env.observe(running)
+        black = {k: live[k].new_zeros(env.num_envs, *live[k].shape[1:]) for k in images}
+        return {k: black[k].index_copy_(0, running, live[k]) for k in images}
+
+    rest = {name: lambda name=name: {name: whole[name]} for name in whole}
+    return OnDemand({}, rest | dict.fromkeys(images, pictures))
+
+
+def _outcomes(env: ArmEnv, poses: Tensor) -> Tensors:
+    paths = objects_in(poses.flatten(0, 1)).unflatten(0, poses.shape[:2])
+    moved = (paths - paths[0]).norm(dim=3).amax(dim=0) > MOVED
+    named = moved.gather(1, env.rows["named"][:, None])[:, 0]
+    return {
+        **{name: env.rows[name] for name in ("skill", "named")},
+        "success": env.progress.success,
+        "steps": env.progress.steps,
+        "named_moved": named,
+        "other_moved": moved.sum(dim=1) > named,
+    }
+
+
+def _recorded(env: ArmEnv, poses: Tensor, world: int) -> Attempt:
+    row = {name: value[world].cpu().numpy() for name, value in env.rows.items()}
+    return Attempt(
+        arm.text_of(row[arm.INSTRUCTION_TEXT.name]),
+        int(row["named"]),
+        bool(env.progress.success[world]),
+        poses[: int(env.progress.steps[world]) + 1, world].cpu().numpy(),
+        row["mocap_pos"],
+        row["mocap_quat"],
+    )
+
+
+def _contact_sheet(env: ArmEnv, worlds: int = 6, side: int = 192) -> bytes:
+    """A row per camera and a column per world, as PNG."""
+    seen = env.observe(torch.arange(min(worlds, env.num_envs), device=env.device))
+    rows = [seen[name].cpu().numpy() for name in seen if name.startswith(arm.IMAGE_PREFIX)]
+    sheet, file = Image.new("RGB", (side * len(rows[0]), side * len(rows))), io.BytesIO()
+    for down, row in enumerate(rows):
+        for across, picture in enumerate(row):
+            tile = Image.fromarray(picture).resize((side, side), Image.Resampling.NEAREST)
+            sheet.paste(tile, (side * across, side * down))
+    sheet.save(file, "PNG")
+    return file.getvalue()

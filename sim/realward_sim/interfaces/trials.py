@@ -1,0 +1,69 @@
+"""What vision-language-action learners need of an `Env`, beyond stepping it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
+
+from realward_hardware.channels import Array, Channel
+from realward_sim.interfaces.env import Tensors
+
+if TYPE_CHECKING:
+    import torch
+
+TOOL = Channel("tool_position", (3,), "m")
+SKILL = Channel("skill", (3,), "1", labels=("lift", "push", "place"))  # one-hot
+
+LANDMARKS = ("named_object", "destination", "tool")
+KEYPOINTS = "keypoints"
+"""(cameras, landmarks, 2): right and down, from -1 to 1 across a picture. Beyond: not in view."""
+OFFSETS = "offsets"
+"""(landmarks, 3), in metres outward, leftward and up: the named object and the destination from
+the tool, and then the tool's own radius, 0 and height. An absent destination is at 0."""
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    """One episode, with a row per control step."""
+
+    instruction: str
+    joint_position: Array
+    joint_target: Array
+    images: dict[str, Array]  # by channel
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Of each world's trial, as live views."""
+
+    running: torch.Tensor
+    success: torch.Tensor
+    invalid: torch.Tensor  # went NaN
+    steps: torch.Tensor
+
+
+@runtime_checkable
+class Trials(Protocol):
+    """Whole episodes side by side, from chosen starts. An ended one waits, and costs nothing."""
+
+    skills: Sequence[str]
+    progress: Progress
+
+    def begin(self, layouts: Sequence[int], skills: Sequence[str] | None = None) -> None:
+        """One number per world. Equal numbers give equal scenes, physics and instructions."""
+
+    def observe(self, worlds: torch.Tensor) -> Tensors:
+        """The channels of the worlds with these indices. Read them before the next `play`."""
+
+    def play(self, targets: torch.Tensor) -> None:
+        """(worlds, steps, joints), in those that are still running."""
+
+    def embed(self, instruction: str) -> Tensors:
+        """The channels that carry an instruction, with no batch axis."""
+
+    def demonstrations(self, count: int, seed: int) -> list[Demonstration]:
+        """Successes of the scripted demonstrator, with the skills in turn."""
+
+    def scenes(self, count: int, seed: int) -> Tensors:
+        """Stills with no actions: the robot's channels, with SKILL, KEYPOINTS and OFFSETS."""
