@@ -9,7 +9,13 @@ seed: 0                       # of the twin's sensor noise, and of random comman
 plugins: []                   # modules to import, that register your own kinds
 ros: false                    # true: through the launch file's ROS 2 nodes, in real time
 fault: null                   # with ros: stale_sensor, nan_sensor, policy_killed, link_lost, estop,
-                              # obstacles_lost (a car), all
-max_reaction: null            # s, from a fault to the safe action; default: 0.1, or for a car 0.5
+                              # all, or a [list]. A car or an arm: also model_hung, model_killed.
+                              # A car: slow_model, obstacles_lost. An arm: frozen_camera,
+                              # bad_checksum, silent_servo, unplugged
+max_reaction: null            # s, from a fault to the safe action; default: 0.1, or the robot's own
+adviser: null                 # with ros, for a car: vlm, remote or MODULE:FACTORY
+adviser_model: null           # its name or folder; with remote, its name at the endpoint
+adviser_url: null             # with remote: an OpenAI-compatible endpoint
+fault_seconds: 2.0            # for which each fault of a car's adviser lasts, at least
 record: false                 # true: write an MCAP file into the output folder
 log: null                     # an MCAP file to replay through the bundle, instead of using a twin

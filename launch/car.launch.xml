@@ -11,12 +11,18 @@
   <arg name="namespace" default="/" description="Of the nodes, topics and services."/>
   <arg name="twin" default="" description="Keys for the twin, such as mission.route_length=1000."/>
   <arg name="twin_takes" default="twist" description="The twin's kind of base: twist or ackermann."/>
+  <arg name="adviser" default="none" description="A slow model that may advise a lower speed: vlm, remote, MODULE:FACTORY or none."/>
+  <arg name="model" default="" description="The adviser's model: a name or folder, or with remote its name at the endpoint."/>
+  <arg name="url" default="" description="With adviser:=remote, an OpenAI-compatible endpoint. Its key is in REALWARD_API_KEY."/>
+  <arg name="device" default="cpu" description="Where the adviser runs, such as cuda."/>
+  <arg name="compressed" default="false" description="Read IMAGE_TOPIC/compressed instead."/>
   <arg name="odom_topic" default="odom" description="nav_msgs/Odometry, in the map's frame."/>
   <arg name="route_topic" default="route" description="nav_msgs/Path, of places to pass."/>
   <arg name="map_topic" default="map" description="A latched std_msgs/String of OpenDRIVE."/>
   <arg name="points_topic" default="points" description="sensor_msgs/PointCloud2."/>
   <arg name="obstacles_topic" default="obstacles" description="visualization_msgs/MarkerArray, of boxes."/>
   <arg name="lights_topic" default="lights" description="diagnostic_msgs/DiagnosticArray, of colours by the light's id."/>
+  <arg name="image_topic" default="image" description="sensor_msgs/Image, for the adviser."/>
   <arg name="drive_topic" default="drive" description="Where the real base listens."/>
   <!-- Time to brake after Ctrl-C, before launch sends harder signals. -->
   <let name="sigterm_timeout" value="20"/>
@@ -24,6 +30,7 @@
   <!-- Tests for a value without running the argument as Python, in a way that Humble also reads. -->
   <let name="base_is_$(var base)" value="true"/>
   <let name="obstacles_are_$(var obstacles)" value="true"/>
+  <let name="adviser_is_$(var adviser)" value="true"/>
   <let name="usual_centre" value="1.425"/>
   <let name="usual_centre" value="0.0" if="$(var base_is_carla false)"/>
   <arg name="centre_ahead" default="$(var usual_centre)" description="Metres from the odometry's child frame forwards to the centre of the car's outline."/>
@@ -65,5 +72,16 @@
     <param name="bundle" value="$(var bundle)" type="str"/>
     <param name="provider" value="$(var provider)" type="str"/>
     <param name="record" value="$(var record)" type="str"/>
+  </node>
+
+  <node pkg="realward_ros" exec="inference_node" name="inference_node" namespace="$(var namespace)" output="screen" unless="$(var adviser_is_none false)">
+    <param from="$(var parameters)"/>
+    <param name="parameters_file" value="$(var parameters)" type="str"/>
+    <param name="adviser" value="$(var adviser)" type="str"/>
+    <param name="model" value="$(var model)" type="str"/>
+    <param name="url" value="$(var url)" type="str"/>
+    <param name="device" value="$(var device)" type="str"/>
+    <param name="compressed" value="$(var compressed)" type="bool"/>
+    <remap from="image" to="$(var image_topic)"/>
   </node>
 </launch>

@@ -4,6 +4,8 @@ import importlib
 
 from realward_hardware.errors import InputError
 
+RECORDING = "recording.mcap"
+
 
 def require_ros() -> None:
     try:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from realward.missions.drive import DriveMission
-from realward.ros import drive_file, rehearsal
+from realward.ros import drive_file, model_faults, rehearsal
 from realward.ros.faults import Trial
 from realward.ros.scenarios import Scenario
 from realward.ros.session import Launch, Session, launched
@@ -56,6 +56,12 @@ def drive(
 
 def _drive_once(session: Session) -> tuple[str, dict[str, float]]:
     operator, record = session.operator, session.scratch / drive_file.NAME
+    if advised := "inference_node" in session.processes:
+        session.expect(
+            "the adviser answered",
+            model_faults.LOAD_SECONDS,
+            lambda: int(operator.diagnostics["inference_node"].get("answers", 0)),
+        )
     session.arm()
     session.expect(
         "the route ended",
@@ -64,6 +70,7 @@ def _drive_once(session: Session) -> tuple[str, dict[str, float]]:
     )
     operator.wait(2 * DIAGNOSTICS_SECONDS)
     report = operator.diagnostics["driver_node"]
+    advice = model_faults.advice_figures(operator.diagnostics["inference_node"]) if advised else {}
     stop = report["faults"] and f"the supervisor stopped it: {report['faults']}"
     began, log = (
         next(t for t, mode in operator.modes if mode == Mode.ACTIVE.value),
@@ -76,12 +83,17 @@ def _drive_once(session: Session) -> tuple[str, dict[str, float]]:
         "real_time_factor": float(np.ptp(log["simulated"][during]) / np.ptp(log["time"][during])),
         "latency_median_ms": float(report["latency p50 (ms)"]),
         "latency_p99_ms": float(report["latency p99 (ms)"]),
+        **advice,
     }
 
 
 def injure(launches: Sequence[tuple[str, Launch]], limit: float) -> Evaluation:
-    quiet = [(fault, _with_keys(launch, EMPTY_STREETS)) for fault, launch in launches]
+    quiet = [(fault, in_empty_streets(launch)) for fault, launch in launches]
     return rehearsal.injure(quiet, limit, _get_moving, judge_stop)
+
+
+def in_empty_streets(launch: Launch) -> Launch:
+    return _with_keys(launch, EMPTY_STREETS)
 
 
 def _get_moving(session: Session) -> None:

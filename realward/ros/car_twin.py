@@ -15,15 +15,16 @@ from nav_msgs.msg import Path as PathMessage
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 from rclpy.time import Time
-from sensor_msgs.msg import PointCloud2
+from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Header, String
 
 from realward.ros import drive_file
 from realward_hardware.channels import Array
+from realward_hardware.foundation import picture
 from realward_hardware.rotations import rotation_matrix
 from realward_hardware.safety.car import Chassis
 from realward_hardware.safety.supervisor import Mode
-from realward_ros import car_messages, messages
+from realward_ros import car_messages, messages, pictures
 from realward_ros.car_link import MAP_FRAME, TWIN_TOPIC
 from realward_ros.node import LATCHED, NEWEST
 from realward_sim.driving.records import Trip
@@ -34,6 +35,7 @@ ODOMETRY_STEPS = 2
 WATCHDOG_SECONDS, WATCHDOG_BRAKING = 0.5, 5.0  # of silence, after which the base brakes by itself
 HOLDING, FIRM = 2.0, 3.0  # m/s²: its braking when asked for no speed; what counts as `safe`
 RUN_OUT = 3  # m
+PIXELS = 128
 
 
 class CarRosTwin:
@@ -55,12 +57,13 @@ class CarRosTwin:
         kind, _ = car_messages.base_message(settings.takes, settings.wheelbase)
         self._fault, self._started, self._saved, self._steps = "", False, False, 0
         self._speed, self._limit, self._steering, self._heard_at = 0.0, math.inf, 0.0, -math.inf
+        self._grain = np.random.default_rng(0).integers(0, 2, (2 * PIXELS, PIXELS, 3), np.uint8)
         self._acceleration, self._odometry = -WATCHDOG_BRAKING, Odometry()
 
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         node = rclpy.create_node("twin", namespace=namespace, start_parameter_services=False)
         self._node, self._epoch = node, node.get_clock().now().nanoseconds
-        topics = {"odom": Odometry, "lights": DiagnosticArray}
+        topics = {"odom": Odometry, "lights": DiagnosticArray, "image": Image}
         topics |= {"points": PointCloud2} if lidar else {"obstacles": car_messages.MarkerArray}
         self._out = {
             topic: node.create_publisher(type_, topic, 1) for topic, type_ in topics.items()
@@ -82,7 +85,10 @@ class CarRosTwin:
         self._steps += 1
         if self._steps % ODOMETRY_STEPS == 0:
             self._send_odometry()
-        if self._steps % round(self._streets.period / self.period) == 0:
+        in_period = round(self._streets.period / self.period)
+        if self._steps % in_period == in_period // 2:  # not in the step that has most to do
+            self._send_image()
+        if self._steps % in_period == 0:
             if self._started:
                 self._streets.advance()
             self._send_surroundings()
@@ -160,6 +166,16 @@ class CarRosTwin:
             self._odometry.header = self._header()
         if self._fault != "link_lost":
             self._out["odom"].publish(self._odometry)
+
+    def _send_image(self) -> None:
+        """The view from above that models are tuned on, with a sensor's noise in its last bit."""
+        if self._fault == "link_lost" or not self._out["image"].get_subscription_count():
+            return
+        seen = {name: rows[0].numpy() for name, rows in self._streets.shadow.worlds.seen.items()}
+        grain = self._grain[self._steps % PIXELS :][:PIXELS]
+        message = pictures.image(picture.draw(seen, PIXELS) ^ grain)
+        message.header = self._header(messages.BASE_FRAME)
+        self._out["image"].publish(message)
 
     def _send_surroundings(self) -> None:
         if self._fault == "link_lost":

@@ -47,7 +47,8 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
     found = {}
     for element in root:
         attributes = element.attrib
-        if text(attributes.get("if", "true")) != "true":
+        wanted, barred = text(attributes.get("if", "true")), text(attributes.get("unless", "false"))
+        if wanted != "true" or barred == "true":
             continue
         name = text(attributes["name"])
         if element.tag == "arg":
@@ -79,5 +80,10 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
 
 
 def write_parameters(path: Path, node: str, values: Mapping[str, object]) -> Path:
-    path.write_text(yaml.safe_dump({node: {"ros__parameters": dict(values)}}), encoding="utf-8")
+    return write_sections(path, {node: values})
+
+
+def write_sections(path: Path, nodes: Mapping[str, Mapping[str, object]]) -> Path:
+    sections = {node: {"ros__parameters": dict(values)} for node, values in nodes.items() if values}
+    path.write_text(yaml.safe_dump(sections), encoding="utf-8")
     return path

@@ -21,6 +21,7 @@ from realward_ros import messages
 from realward_ros.node import LATCHED, NEWEST
 
 SERVICE_SECONDS = 5.0
+NODES = ("driver_node", "policy_node", "inference_node")
 
 
 class Operator:
@@ -32,11 +33,11 @@ class Operator:
         self._executor.add_node(self.node)
         self._prefix = namespace.rstrip("/") + "/"
         self.modes: list[tuple[float, str]] = []  # each change, and when it was heard
-        self.diagnostics: dict[str, dict[str, str]] = {"driver_node": {}, "policy_node": {}}
+        self.diagnostics: dict[str, dict[str, str]] = {name: {} for name in NODES}
         self.node.create_subscription(String, "mode", self._on_mode, LATCHED)
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
         self._velocities = self.node.create_publisher(Twist, "cmd_vel", 1)
-        names = ("arm", "disarm", "estop")
+        names = ("arm", "disarm", "estop", "home")
         self._clients = {name: self.node.create_client(Trigger, name) for name in names}
         self._heading: float | None = None
 

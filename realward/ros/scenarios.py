@@ -187,4 +187,6 @@ def scenario_for(robot: str, mission: Mission, twin: Twin) -> Scenario:
                 "With ros=true the policy is on board, so leave mission.observation_hz out."
             )
         return Flight(mission)
-    raise InputError(f"ros=true needs a robot with a driver, car, go2 or crazyflie, not {robot!r}.")
+    raise InputError(
+        f"ros=true needs a robot with a driver, car, so101, go2 or crazyflie, not {robot!r}."
+    )

@@ -31,6 +31,7 @@ class Launch:
     arguments: Mapping[str, str]
     twin_keys: Sequence[str] = ()
     limits: Mapping[str, object] = field(default_factory=dict)  # the driver's parameters
+    inference: Mapping[str, object] = field(default_factory=dict)  # those of inference_node
 
 
 class Session:
@@ -57,6 +58,8 @@ class Session:
             raise CheckError(f"{name} ended before {what}:\n{self.output_of(name)[-1500:]}")
         if not condition():
             said = self.operator.says() or "nothing"
+            if model := self.operator.says("inference_node"):
+                said += f". inference_node says: {model}"
             raise CheckError(
                 f"It was more than {seconds:g} s before {what}. The driver says: {said}"
             )
@@ -121,14 +124,16 @@ def launched(launch: Launch) -> Iterator[Session]:
         session = Session(scratch, stack.enter_context(contextlib.closing(Operator(namespace))))
         stack.callback(session.kill)
         keys = shlex.join([*launch.twin_keys, f"control={scratch}"])
-        places = {"go2": {"twin_domain": twin_domain}, "crazyflie": {"twin_port": _free_port()}}
+        places: dict[str, dict[str, object]] = {
+            "go2": {"twin_domain": twin_domain},
+            "crazyflie": {"twin_port": _free_port()},
+            "so101": {"twin_port": scratch / "port"},
+        }
         place = places.get(launch.robot, {})
         arguments = {"namespace": namespace, "twin": keys, **place, **launch.arguments}
-        if launch.limits:
-            file = launch_file.write_parameters(
-                scratch / "limits.yaml", "/**/driver_node", launch.limits
-            )
-            arguments["parameters"] = file
+        if launch.limits or launch.inference:
+            sections = {"/**/driver_node": launch.limits, "/**/inference_node": launch.inference}
+            arguments["parameters"] = launch_file.write_sections(scratch / "limits.yaml", sections)
         texts = {name: str(value) for name, value in arguments.items()}
         for name, command in launch_file.commands(
             launch_file.path_of(launch.robot), texts, scratch

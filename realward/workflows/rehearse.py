@@ -2,18 +2,18 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Annotated, Literal
 
 import torch
-from pydantic import PositiveFloat, SerializeAsAny
+from pydantic import Field, PositiveFloat, SerializeAsAny
 
 from realward import catalogue, composition, folders, results, sources
 from realward.experiment import Seed, seed_for, typed
 from realward.missions import Mission
 from realward.replay import replay
-from realward.ros import require_ros
+from realward.ros import RECORDING, require_ros
 from realward.workflows import export
 from realward_hardware.bundle import Bundle
 from realward_hardware.errors import CheckError, InputError, suggest
@@ -22,16 +22,13 @@ from realward_hardware.recording.reader import Recording
 from realward_hardware.user_files import user_path
 from realward_sim.interfaces import Evaluation, Settings, Twin, TwinSettings
 
-if TYPE_CHECKING:
-    from realward.ros.session import Launch
-
 DEFAULT_TWIN = "mujoco"
 CPU = torch.device("cpu")
-RECORDING = "recording.mcap"
-MAX_REACTION = 0.1  # s; a car has its own
 FaultName = Literal[
-    "stale_sensor", "nan_sensor", "policy_killed", "link_lost", "estop", "obstacles_lost", "all"
-]
+    "stale_sensor", "nan_sensor", "policy_killed", "link_lost", "estop", "obstacles_lost",
+    "slow_model", "model_hung", "model_killed",
+    "frozen_camera", "bad_checksum", "silent_servo", "unplugged", "all",
+]  # fmt: skip
 
 
 class RehearseSettings(Settings):
@@ -42,10 +39,14 @@ class RehearseSettings(Settings):
     twin: SerializeAsAny[TwinSettings]
     mission: SerializeAsAny[Mission]
     ros: bool = False
-    fault: FaultName | None = None
+    fault: FaultName | Annotated[list[FaultName], Field(min_length=1)] | None = None
     max_reaction: PositiveFloat | None = None
     record: bool = False
     log: str | None = None
+    adviser: str | None = None
+    adviser_model: str | None = None
+    adviser_url: str | None = None
+    fault_seconds: Annotated[float, Field(gt=0, le=60)] = 2.0
 
 
 def run(overrides: Sequence[str]) -> None:
@@ -57,6 +58,10 @@ def run(overrides: Sequence[str]) -> None:
     settings = typed(RehearseSettings, composition.compose("rehearse", words))
     if settings.fault and not settings.ros:
         raise InputError(f"fault={settings.fault} is injected into the real nodes. Add ros=true.")
+    if settings.adviser and not (settings.ros and family == "car"):
+        raise InputError("adviser= is for a car, with ros=true.")
+    if not settings.adviser and (settings.adviser_model or settings.adviser_url):
+        raise InputError("adviser_model= and adviser_url= need adviser=vlm or adviser=remote.")
     if settings.log and (settings.ros or settings.record):
         raise InputError(
             "log= replays a recording, so it does not go with ros=true or record=true."
@@ -72,10 +77,11 @@ def run(overrides: Sequence[str]) -> None:
             task = source.experiment.make_task(CPU)
             controller, seed = source.controller(task.spec, CPU), seed_for("ranges", settings.seed)
             evaluation = replay(recording, bundle, task, controller, seed)
-        elif settings.ros and family == "car":
-            evaluation = _car_through_ros(source, bundle, settings, overrides, folder)
         elif settings.ros:
-            evaluation = _through_ros(source, bundle, settings, overrides, folder)
+            require_ros()
+            from realward.ros.robots import RosRehearsal
+
+            evaluation = RosRehearsal(source, settings, overrides, folder).run(bundle)
         else:
             evaluation = _in_lockstep(source, bundle, settings, folder)
         verdict = "failed" if evaluation.failures else "passed"
@@ -125,85 +131,3 @@ def _in_lockstep(
     if recorder and recorder.problem:
         evaluation.failures.append(f"The {recorder.problem}.")
     return evaluation
-
-
-def _through_ros(
-    source: sources.Source,
-    bundle: Bundle,
-    settings: RehearseSettings,
-    overrides: Sequence[str],
-    folder: Path,
-) -> Evaluation:
-    require_ros()
-    from realward.ros import rehearsal, scenarios
-
-    robot = str(bundle.manifest.robot)
-    twin = settings.twin.build(source.experiment.robot, settings.seed)
-    scenario = scenarios.scenario_for(robot, settings.mission, twin)
-    launch = _launcher(
-        robot, bundle, settings, overrides, folder, scenario.arguments, scenario.limits
-    )
-    if settings.fault is None:
-        return rehearsal.drive(launch(RECORDING), scenario, seed_for("mission", settings.seed))
-    if settings.fault not in ("all", *scenario.faults):
-        cause = ", whose policy runs on board" * (settings.fault == "policy_killed")
-        raise InputError(
-            f"fault={settings.fault} does not apply to a {robot}{cause}. "
-            f"It has: {', '.join(scenario.faults)}."
-        )
-    chosen = scenario.faults if settings.fault == "all" else [settings.fault]
-    launches = [(fault, launch(f"{fault}.mcap")) for fault in chosen]
-    return rehearsal.injure(launches, settings.max_reaction or MAX_REACTION)
-
-
-def _car_through_ros(
-    source: sources.Source,
-    bundle: Bundle,
-    settings: RehearseSettings,
-    overrides: Sequence[str],
-    folder: Path,
-) -> Evaluation:
-    require_ros()
-    from realward.missions.drive import DriveMission
-    from realward.ros import car_rehearsal
-    from realward_sim.twins.car import CarTwin
-
-    mission, twin = settings.mission, settings.twin.build(source.experiment.robot, settings.seed)
-    if not isinstance(mission, DriveMission) or not isinstance(twin, CarTwin):
-        raise InputError("With ros=true, a car needs the built-in kinds of mission and twin.")
-    mission.require_extras()
-    arguments = {"obstacles": mission.obstacles, "twin_takes": twin.settings.takes}
-    limits = mission.limits.model_dump() | {"wheelbase": twin.settings.wheelbase}
-    launch = _launcher("car", bundle, settings, overrides, folder, arguments, limits)
-    seed = seed_for("mission", settings.seed)
-    if settings.fault is None:
-        return car_rehearsal.drive(launch, mission, bundle, twin.car, seed)
-    mission.trips(seed)  # a bad map is bad input, and not a twin that failed
-    chosen = car_rehearsal.FAULTS if settings.fault == "all" else [settings.fault]
-    launches = [(fault, launch(f"{fault}.mcap")) for fault in chosen]
-    return car_rehearsal.injure(launches, settings.max_reaction or car_rehearsal.MAX_REACTION)
-
-
-def _launcher(
-    robot: str,
-    bundle: Bundle,
-    settings: RehearseSettings,
-    overrides: Sequence[str],
-    folder: Path,
-    arguments: Mapping[str, str],
-    limits: Mapping[str, float],
-) -> "Callable[[str], Launch]":
-    """It takes the name of the launch's recording."""
-    from realward.ros.session import Launch
-
-    passed_on = ("twin=", "twin.", *["mission."] * (robot == "car"))  # its twin holds the town
-    keys = [word for word in overrides if word.lstrip("+~").startswith(passed_on)]
-    keys.append(f"seed={settings.seed}")
-
-    def launch(name: str) -> Launch:
-        record = {"record": str(folder.resolve() / name)} if settings.record else {}
-        return Launch(
-            robot, {"bundle": str(bundle.folder.resolve()), **arguments, **record}, keys, limits
-        )
-
-    return launch

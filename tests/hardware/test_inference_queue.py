@@ -55,7 +55,8 @@ def test_whatever_happens_no_reply_goes_astray_and_every_request_is_counted(size
             made, waiting = made + number, (waiting + new)[-room:]
         elif event == "take":
             due = len(waiting) >= min(size, room) or (waiting and now >= waiting[0].queued_at + 3)
-            assert (batch := queue.take(now)) == (waiting[:size] if due else [])
+            batch = queue.take(now)
+            assert batch == (waiting[:size] if due else [])
             waiting, out = waiting[len(batch) :], out + [batch] * bool(batch)
         elif event == "wait":
             now += number

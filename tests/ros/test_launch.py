@@ -122,7 +122,7 @@ def test_colcon_builds_the_package():
     )
     installed = Path("ros2_ws/install/realward_ros")
     nodes = {path.name for path in (installed / "lib/realward_ros").iterdir()}
-    assert nodes == {"driver_node", "obstacles_node", "policy_node"}
+    assert nodes == {path.stem for path in Path(PACKAGE, "realward_ros").glob("*_node.py")}
     for file in (ROOT / "launch").iterdir():
         assert (
             installed / "share/realward_ros/launch" / file.name

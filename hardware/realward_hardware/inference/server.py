@@ -40,15 +40,16 @@ def model_command(
 
 
 def serve_factory(factory: str, options: str, latency: str) -> None:
-    def load() -> Model:
-        module, _, name = factory.partition(":")
-        try:
-            make = getattr(importlib.import_module(module), name)
-        except (AttributeError, ImportError, ValueError) as error:
-            raise InputError(f"The model {factory} cannot be imported ({error}).") from None
-        return make(**json.loads(options))
+    serve(lambda: make_model(factory, json.loads(options)), float(latency))
 
-    serve(load, float(latency))
+
+def make_model(factory: str, options: Mapping[str, Any]) -> Model:
+    module, _, name = factory.partition(":")
+    try:
+        make = getattr(importlib.import_module(module), name)
+    except (AttributeError, ImportError, ValueError) as error:
+        raise InputError(f"The model {factory} cannot be imported ({error}).") from None
+    return make(**options)
 
 
 def serve(load: Callable[[], Model], latency: float = 0.0) -> None:

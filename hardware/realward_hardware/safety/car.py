@@ -36,6 +36,8 @@ class CarLimits:
     max_command_age: float = 0.25
     max_obstacles_age: float = 0.4  # from the scan, so with the time to find them
     max_light_age: float = 1.0
+    max_advice_age: float = 5.0  # from its image: two answers of a model that takes 2 s
+    advice_braking: float = 3.0  # m/s²: a model may be wrong, and there may be a car behind
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class CarSafeguards:
         self._steering_limit = steering_limit
         self._pose: tuple[float, float, float] | None = None
         self.speed = 0.0  # m/s, forwards
+        self.advised_speed = math.inf  # it can only lower the acceleration
         self.place: RoutePlace | None = None
         self._route: Route | None = None
         self._guide: RoutePlace | None = None  # the last route that it was on
@@ -106,7 +109,7 @@ class CarSafeguards:
     def drive(self, share: float, at_arming: Values, command: Values) -> Values:
         self._reckon()
         self._stop_offset = None
-        most = (self._limits.max_speed - self.speed) / SETTLING
+        most = min((self._limits.max_speed - self.speed) / SETTLING, self._advised_acceleration())
         if self.place:
             room = max(self._remaining() - PEDAL_DELAY * self.speed, 1e-3)
             allowed = math.sqrt(2 * ARRIVAL_BRAKING * room)
@@ -114,6 +117,12 @@ class CarSafeguards:
             most = min(most, (allowed - self.speed) / SETTLING - slowing)
         acceleration = min(float(command["acceleration"][0]), max(most, -self._limits.braking))
         return self._order(acceleration, float(command["steering_angle"][0]))
+
+    def _advised_acceleration(self) -> float:
+        hardest = -self._limits.advice_braking
+        if self.advised_speed < STANDING:  # closing in on it would let the car creep
+            return hardest
+        return max((self.advised_speed - self.speed) / SETTLING, hardest)
 
     def _remaining(self) -> float:
         return self.place.route.length - self.place.distance if self.place else 0.0

@@ -18,7 +18,7 @@ setup(
     entry_points={
         "console_scripts": [
             f"{node} = {NAME}.{node}:main"
-            for node in ("driver_node", "obstacles_node", "policy_node")
+            for node in ("driver_node", "inference_node", "obstacles_node", "policy_node", "teleop_node")
         ]
     },
 )

@@ -9,6 +9,7 @@ import numpy as np
 
 from realward_hardware.channels import Array, Values, require_channels
 from realward_hardware.drivers import Driver, Status
+from realward_hardware.drivers.car.advice import Advice
 from realward_hardware.drivers.car.navigator import Plan
 from realward_hardware.drivers.car.surroundings import Lights, Obstacles, is_sound
 from realward_hardware.errors import InputError
@@ -63,6 +64,7 @@ class CarDriver(Driver):
         self._supervisor = Supervisor((), self.wants, self._safeguards, timing, clock)
         self._answers = Latest(self.wants, limits.max_command_age)  # proof of a live policy
         self._obstacles = Obstacles(limits.max_obstacles_age)
+        self._advice = Advice(limits.max_advice_age)
         self._plan: tuple[Plan, Scene] | None = None
         self._lights: tuple[object, Lights] | None = None  # with the map that they are of
         self._problems = {"route": "there is no map and no route"}
@@ -111,6 +113,10 @@ class CarDriver(Driver):
         if self._lights:
             self._lights[1].receive(colours, stamp, self._clock())
 
+    def advise(self, speed_cap: float, observed_at: float) -> None:
+        """`observed_at` is on this driver's clock. Raises InputError for advice of no use."""
+        self._advice.receive(speed_cap, observed_at, self._clock())
+
     def step(self) -> dict[str, Array]:
         self._act()
         ego, self._ego, now = self._ego, None, self._clock()
@@ -157,6 +163,7 @@ class CarDriver(Driver):
             if self._answers.judge(now)[1]:
                 blockers.append(Fault("policy", "the policy is not answering"))
         details = {"speed (m/s)": f"{speed:.2f}", "unknown lights ahead": self._unknown_lights(now)}
+        details |= self._advice.details(now)
         if place:
             details["route left (m)"] = f"{place.route.length - place.distance:.1f}"
         braking = mode is Mode.SAFE_STOP and abs(speed) >= STANDING
@@ -191,6 +198,7 @@ class CarDriver(Driver):
     def _act(self) -> None:
         supervisor, now = self._supervisor, self._clock()
         self._report_faults()
+        self._safeguards.advised_speed = self._advice.cap(now)
         command = supervisor.tick()
         if supervisor.armed and self._safeguards.arrived:
             supervisor.disarm()

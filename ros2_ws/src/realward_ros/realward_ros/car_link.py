@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import TwistStamped
 from nav_msgs.msg import Odometry, Path
 from std_msgs.msg import String
 
@@ -34,7 +35,7 @@ def centre_ahead(program: node.Program) -> float:
 
 class CarLink:
     def __init__(self, program: node.Program, manifest: Manifest, dry_run: bool) -> None:
-        self._node, self._ahead = program.node, centre_ahead(program)
+        self._program, self._node, self._ahead = program, program.node, centre_ahead(program)
         self._frame = program.parameter("map_frame", MAP_FRAME)
         self._made_up_signals = program.parameter("synthesised_signals", True)
         base, takes = program.parameter("base", "twin"), program.parameter("twin_takes", "twist")
@@ -60,6 +61,8 @@ class CarLink:
         boxes = car_messages.MarkerArray
         program.subscribe(boxes, "obstacles", self._checked("obstacles", self._on_obstacles))
         program.subscribe(DiagnosticArray, "lights", self._on_lights)
+        program.subscribe(TwistStamped, "advice", self._on_advice)
+        program.stamps.keep_for(limits.max_advice_age)
         program.every(POLL_SECONDS, self._poll)
         self._poll()
         sys.setswitchinterval(0.0005)  # the planner's thread must give way quickly
@@ -106,6 +109,13 @@ class CarLink:
     def _on_lights(self, message: Any) -> None:
         stamp = car_messages.seconds_of(message.header)
         self.driver.see_lights(car_messages.read_lights(message), stamp)
+
+    def _on_advice(self, message: Any) -> None:
+        observed_at = self._program.stamps.read_at(message.header.stamp)
+        try:
+            self.driver.advise(message.twist.linear.x, observed_at)
+        except InputError as error:
+            self._program.ignore("advice", error)
 
     def _poll(self) -> None:
         if (plan := self._navigator.poll()) is not None:

@@ -15,7 +15,7 @@ from realward_hardware.drivers.car.driver import Order
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.perception import PEDESTRIAN_SIZE, Obstacle
 from realward_hardware.robots.car import Body
-from realward_ros.messages import BASE_FRAME
+from realward_ros.messages import BASE_FRAME, seconds
 
 try:
     from visualization_msgs.msg import Marker
@@ -31,7 +31,7 @@ _LABELS = (Marker.ARROW, Marker.TEXT_VIEW_FACING)
 
 
 def seconds_of(header: Any) -> float:
-    return header.stamp.sec + 1e-9 * header.stamp.nanosec
+    return seconds(header.stamp)
 
 
 def require_frame(header: Any, frame: str) -> None:

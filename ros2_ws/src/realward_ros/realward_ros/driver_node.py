@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from sensor_msgs.msg import JointState, Joy
 from std_msgs.msg import String
@@ -19,7 +18,7 @@ from realward_hardware.safety.supervisor import HALTING, Fault, Mode
 from realward_ros import messages, node
 from realward_ros.inputs import twist_type
 from realward_ros.outlets import outlets
-from realward_ros.robots import DRIVERS
+from realward_ros.robots import DRIVERS, policy_of
 
 MAX_ANSWER_SECONDS = 0.07  # from a sensor message to the command that answers it
 MAX_CAR_ANSWER_SECONDS = 0.15
@@ -29,7 +28,7 @@ PARTING_SECONDS, MAX_ENDING_SECONDS = 0.3, 15.0  # passive before it exits; to l
 class DriverNode(node.Program):
     def __init__(self) -> None:
         super().__init__("driver_node")
-        bundle = self.bundle()
+        bundle = policy_of(self)
         own = "car" if bundle.manifest.robot_family == "car" else str(bundle.manifest.robot)
         robot = self.parameter("robot", "") or own
         if robot not in DRIVERS:
@@ -50,8 +49,7 @@ class DriverNode(node.Program):
         self._id, self._wanted = node.bundle_id(bundle), {c.name: c for c in driver.wants}
         self._commands = bundle.manifest.commands
         self._times, self._latencies = LoopTimes(driver.rate_hz), Latencies()
-        self._sent_at: dict[tuple[int, int], float] = {}  # by stamp, on the monotonic clock
-        self._refusal, self._policy_problem, self._cause = ("", 0.0), "", ""
+        self._policy_problem, self._cause = "", ""
         self._mode = ""
         self._ending_since: float | None = None
         self._busy_at = 0.0
@@ -65,6 +63,8 @@ class DriverNode(node.Program):
         self.subscribe(String, "policy_problem", self._on_problem, node.LATCHED)
         for action in (self._arm, self._disarm, self._estop):
             self.node.create_service(Trigger, action.__name__[1:], self._service(action))
+        if hasattr(driver, "home"):
+            self.node.create_service(Trigger, "home", self._service(driver.home))
         self.every(1 / driver.rate_hz, self._tick)
         self.every(node.DIAGNOSTICS_SECONDS, self._report)
 
@@ -87,7 +87,7 @@ class DriverNode(node.Program):
             try:
                 values = {k: v for k, v in read(message).items() if k in self._wanted}
             except InputError as error:
-                self._refusal = f"{topic} is ignored: {error}", time.monotonic()
+                self.ignore(topic, error)
                 return
             self._driver.receive(values)
             if kind in (JointState, Joy):
@@ -99,12 +99,10 @@ class DriverNode(node.Program):
             self.subscribe(kind, topic, receive)
 
     def _age_of(self, message: Any) -> float:
-        stamp = message.header.stamp
-        return time.monotonic() - self._sent_at.get((stamp.sec, stamp.nanosec), -np.inf)
+        return time.monotonic() - self.stamps.read_at(message.header.stamp)
 
     def _require_answer(self, message: Any, topic: str, max_age: float) -> None:
-        if message.header.frame_id != self._id:
-            raise InputError(f"it comes from the bundle {message.header.frame_id}, not {self._id}")
+        node.require_sender(message, self._id)
         if (age := self._age_of(message)) > max_age:
             self._latencies.note(min(age, 1.0))
             raise InputError(f"its stamp is not that of a recent {topic}")
@@ -143,9 +141,7 @@ class DriverNode(node.Program):
 
     def _publish(self, readings: Values, read_at: float) -> None:
         stamp = self.node.get_clock().now().to_msg()
-        self._sent_at[stamp.sec, stamp.nanosec] = read_at
-        if len(self._sent_at) > self._driver.rate_hz:
-            del self._sent_at[next(iter(self._sent_at))]
+        self.stamps.note(stamp, read_at)
         for outlet in self._outlets:
             outlet.offer(readings, read_at, stamp)
 
@@ -180,13 +176,13 @@ class DriverNode(node.Program):
 
     def _upstream(self) -> list[str]:
         """Why commands may not be reaching the driver."""
-        refusal, when = self._refusal
+        refusal, when = self.ignored
         return [*filter(None, [self._policy_problem, refusal * (time.monotonic() - when < 1)])]
 
     def _report(self) -> None:
         status, now = self._driver.status(), time.monotonic()
         faults = "; ".join(fault.message for fault in status.faults)
-        faults = f"{faults} ({self._cause})" if faults and self._cause else faults
+        faults = f"{faults} ({self._cause})" if faults and self._cause not in faults else faults
         warnings = self._upstream()
         if self._recorder and self._recorder.problem:
             warnings.append(self._recorder.problem)

@@ -1,6 +1,5 @@
 """Subscribes to the topics that supply some channels, and says what is wrong with each."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,86 +15,15 @@ from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.errors import InputError
 from realward_hardware.height_scan import height_scan
 from realward_hardware.robots import car
+from realward_hardware.robots.arm import IMAGE_PREFIX
 from realward_hardware.rotations import rotation_matrix
-from realward_hardware.safety.freshness import Latest
-from realward_ros import messages
+from realward_ros import camera, instruction, messages
 from realward_ros.node import Program
+from realward_ros.topic_input import Input
 
 COMMAND_SECONDS = 0.5  # after which a silent velocity or target no longer counts
 POINTS_SECONDS = 0.25
 TARGETS = ("target_position", "target_velocity", "target_acceleration")
-
-
-class Input:
-    """One topic. `read` raises InputError for a message that cannot be used.
-
-    Such a message spoils the input until the next. If `forgiving`, it only counts as none.
-    """
-
-    def __init__(
-        self,
-        program: Program,
-        topic: str,
-        kind: type,
-        channels: Sequence[Channel],
-        read: Callable[[Any], Values],
-        max_age: float,
-        forgiving: bool = False,
-    ) -> None:
-        self._node, self._read, self._max_age = program.node, read, max_age
-        self._latest, self._problem = Latest(channels, max_age), ""
-        self._forgiving, self._kind, self._dropped = forgiving, kind.__name__, ("", -math.inf)
-        self.names = [channel.name for channel in channels]
-        self.topic = program.subscribe(kind, topic, self._receive).topic_name
-        self.arrived, self.stamp = -math.inf, None
-        self.on_message: Callable[[], None] = lambda: None
-
-    def silent(self, now: float) -> bool:
-        return now - self.arrived > self._max_age
-
-    def values(self, now: float) -> dict[str, Array] | None:
-        values, faults = self._latest.judge(now)
-        return None if faults or self._problem else values
-
-    def problem(self, now: float) -> str:
-        if self.silent(now):
-            if warning := self.warning(now):
-                return warning
-            if not self._node.count_publishers(self.topic):
-                reason = "nothing publishes it"
-            elif self.arrived == -math.inf:
-                reason = "its publisher is quiet"
-            else:
-                reason = f"its last message is {now - self.arrived:.2f} s old"
-            return f"{self.topic} is silent: {reason}"
-        reason = self._problem or "; ".join(fault.message for fault in self._latest.judge(now)[1])
-        return reason and f"{self.topic} cannot be used: {reason}"
-
-    def warning(self, now: float) -> str:
-        reason, when = self._dropped
-        if now - when < 1:
-            return f"a message on {self.topic} was dropped: {reason}"
-        if self.silent(now):
-            for publisher in self._node.get_publishers_info_by_topic(self.topic):
-                if not publisher.topic_type.endswith(f"/{self._kind}"):
-                    return f"{self.topic} is published as {publisher.topic_type}, not {self._kind}"
-        return ""
-
-    def _receive(self, message: Any) -> None:
-        now = time.monotonic()
-        try:
-            values, problem = self._read(message), ""
-        except InputError as error:
-            values, problem = {}, str(error)
-        if self._forgiving and (
-            problem or not all(np.isfinite(values[n]).all() for n in self.names)
-        ):
-            self._dropped = problem or "it holds NaN or infinity", now
-            return
-        self.arrived, self._problem = now, problem
-        self.stamp = message.header.stamp if hasattr(message, "header") else None
-        self._latest.receive(values, now)
-        self.on_message()
 
 
 def twist_type(program: Program) -> type:
@@ -103,9 +31,18 @@ def twist_type(program: Program) -> type:
 
 
 class Inputs:
-    """A policy's channels. The robot's own sensors come first, the one that sets the pace last."""
+    """A policy's channels. The robot's own sensors come first, the one that sets the pace last.
 
-    def __init__(self, program: Program, channels: Sequence[Channel], max_age: float) -> None:
+    `encode` embeds sentences, for an `instruction` channel.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        channels: Sequence[Channel],
+        max_age: float,
+        encode: Callable[[list[str]], Array] | None = None,
+    ) -> None:
         left = {channel.name: channel for channel in channels}
         self.sensors: list[Input] = []
         self._others: list[Input] = []
@@ -115,7 +52,7 @@ class Inputs:
                 to.append(Input(program, topic, kind, wanted, *rest))
 
         if left and all(channel in car.INPUTS for channel in channels):
-            add(self.sensors, "scene", Joy, list(left), _read_scene, max_age)
+            add(self.sensors, "scene", Joy, list(left), messages.read_scene, max_age)
         turning = ("orientation", "angular_velocity")
         if left.keys() & {"position", "linear_velocity"}:
             names = ("position", "linear_velocity", *turning)
@@ -125,6 +62,12 @@ class Inputs:
             labels = left[joints[0]].labels
             read = lambda message: messages.read_joints(message, joints, labels)  # noqa: E731
             add(self.sensors, "joint_states", JointState, joints, read, max_age)
+
+        for name in [name for name in left if name.startswith(IMAGE_PREFIX)]:
+            pixels, beside = left.pop(name).shape[0], next(reversed(self.sensors), None)
+            self._others.append(camera.Camera(program, name, pixels, beside))
+        if told := [left.pop(name) for name in instruction.NAMES if name in left]:
+            self._others.append(instruction.Instruction(program, told, encode))
 
         self._mount = Mount(program)
         add(self._others, "points", PointCloud2, ["height_scan"], self._scan, POINTS_SECONDS, True)
@@ -142,6 +85,13 @@ class Inputs:
         for name, channel in list(left.items()):
             add(self.sensors, name, Float32MultiArray, [name], _array_reader(channel), max_age)
 
+    @staticmethod
+    def declare(program: Program) -> None:
+        """Reads the parameters that an arm's inputs have, before its channels are known."""
+        twist_type(program)
+        camera.options_of(program)
+        program.parameter("instruction", "")
+
     def values(self, now: float) -> dict[str, Array] | None:
         """None unless every channel is fresh and valid. A silent `cmd_vel` is zero."""
         found: dict[str, Array] = {"velocity_command": np.zeros(3)} if self._velocities else {}
@@ -153,6 +103,9 @@ class Inputs:
 
     def arrivals(self, now: float) -> dict[str, float]:
         return {name: source.arrived for source in self._in_use(now) for name in source.names}
+
+    def any_silent(self, now: float) -> bool:
+        return any(source.silent(now) for source in self._in_use(now))
 
     def problems(self, now: float) -> list[str]:
         return [problem for source in self._in_use(now) if (problem := source.problem(now))]
@@ -192,10 +145,6 @@ class Mount:
             )
         with np.errstate(invalid="ignore", over="ignore"):
             return messages.read_points(message) @ self._rotation.T + self._position
-
-
-def _read_scene(message: Any) -> Values:
-    return messages.read_packed(message, car.INPUTS)
 
 
 def _array_reader(channel: Channel) -> Callable[[Any], Values]:

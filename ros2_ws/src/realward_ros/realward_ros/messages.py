@@ -8,10 +8,12 @@ from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Imu, JointState, Joy, PointCloud2, PointField
 from std_msgs.msg import Float32MultiArray
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.errors import InputError
 from realward_hardware.height_scan import MAX_POINTS
+from realward_hardware.robots import car
 from realward_hardware.rotations import rotation_matrix
 
 BASE_FRAME, WORLD_FRAME = "base_link", "odom"
@@ -21,6 +23,7 @@ JOINT_FIELDS = {
     "joint_torque": "effort",
     "joint_target": "position",
 }
+MAX_CHUNK_STEPS = 300
 _FLOATS = {PointField.FLOAT32: "f4", PointField.FLOAT64: "f8"}
 
 
@@ -33,19 +36,27 @@ def _set(part: Any, values: Array, axes: str = "xyz") -> None:
         setattr(part, axis, float(value))
 
 
-def read_joints(message: Any, channels: Sequence[str], joints: Sequence[str]) -> Values:
-    """By name, so the message may hold its joints in any order, and others too."""
-    places = {name: index for index, name in enumerate(message.name)}
-    if len(places) < len(message.name):
+def seconds(time_or_duration: Any) -> float:
+    return time_or_duration.sec + 1e-9 * time_or_duration.nanosec
+
+
+def _order(names: Sequence[str], joints: Sequence[str]) -> list[int]:
+    places = {name: index for index, name in enumerate(names)}
+    if len(places) < len(names):
         raise InputError("it names a joint twice")
     if missing := [name for name in joints if name not in places]:
         raise InputError(f"it lacks the joint {', '.join(missing)}")
-    values, order = {}, [places[name] for name in joints]
+    return [places[name] for name in joints]
+
+
+def read_joints(message: Any, channels: Sequence[str], joints: Sequence[str]) -> Values:
+    """By name, so the message may hold its joints in any order, and others too."""
+    values, order, count = {}, _order(message.name, joints), len(message.name)
     for channel in channels:
         numbers = getattr(message, JOINT_FIELDS[channel])
-        if len(numbers) != len(places):
+        if len(numbers) != count:
             field = JOINT_FIELDS[channel]
-            raise InputError(f"it has {len(numbers)} values of {field} for {len(places)} joints")
+            raise InputError(f"it has {len(numbers)} values of {field} for {count} joints")
         values[channel] = np.array(numbers)[order]
     return values
 
@@ -55,6 +66,27 @@ def joint_state(values: Values, joints: Sequence[str]) -> Any:
     for channel in JOINT_FIELDS.keys() & values.keys():
         setattr(message, JOINT_FIELDS[channel], values[channel].astype(float).tolist())
     return message
+
+
+def read_trajectory(message: Any, joints: Sequence[str], rate_hz: float) -> Array:
+    """(steps, joints), from a JointTrajectory whose points are one period apart."""
+    order, points = _order(message.joint_names, joints), message.points
+    if not 1 <= len(points) <= MAX_CHUNK_STEPS:
+        raise InputError(f"it has {len(points)} points, not 1 to {MAX_CHUNK_STEPS}")
+    for step, point in enumerate(points):
+        if len(point.positions) != len(message.joint_names):
+            raise InputError(f"its point {step} does not have a position for each joint")
+        if abs(seconds(point.time_from_start) - step / rate_hz) > 1e-3:
+            raise InputError(f"its points do not start at 0 and follow at {rate_hz:g} Hz")
+    return np.array([point.positions for point in points])[:, order]
+
+
+def trajectory(chunk: Array, joints: Sequence[str], rate_hz: float) -> Any:
+    points = [JointTrajectoryPoint(positions=row) for row in chunk.astype(float).tolist()]
+    for step, point in enumerate(points):
+        offset = point.time_from_start
+        offset.sec, offset.nanosec = divmod(round(1e9 * step / rate_hz), 10**9)
+    return JointTrajectory(joint_names=list(joints), points=points)
 
 
 def read_imu(message: Any) -> Values:
@@ -144,6 +176,10 @@ def read_packed(message: Any, channels: Sequence[Channel]) -> Values:
         raise InputError(f"it has {len(message.axes)} values, not {ends[-1]}")
     parts = np.split(np.array(message.axes), ends[:-1])
     return {c.name: part.reshape(c.shape) for c, part in zip(channels, parts, strict=True)}
+
+
+def read_scene(message: Any) -> Values:
+    return read_packed(message, car.INPUTS)
 
 
 def packed(values: Values, channels: Sequence[Channel]) -> Any:

@@ -4,6 +4,7 @@ import dataclasses
 import gc
 import signal
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from realward_hardware.errors import InputError, RealwardError, suggest
 from realward_hardware.pacing import LoopTimes
 from realward_hardware.user_files import user_path
 from realward_ros.parameters_file import check_parameters_file
+from realward_ros.stamps import Stamps
 
 try:
     from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks
@@ -33,6 +35,7 @@ OFFERED = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 DIAGNOSTICS_SECONDS = 0.25
 _OWNED_BY_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides")
+_signals: list[int] = []
 
 
 class Program:
@@ -41,15 +44,19 @@ class Program:
     def __init__(self, name: str) -> None:
         self.node = rclpy.create_node(name, start_parameter_services=False)
         self.asked_to_end = False
+        self.stamps = Stamps()  # of the readings that it has published
+        self.ignored = ("", 0.0)  # why a message was last ignored, and when
         self._declared: set[str] = set()
         self._diagnostics = self.publisher(DiagnosticArray, "/diagnostics", QoSProfile(depth=10))
         self._said = ""
 
     def parameter(self, name: str, default: Any) -> Any:
         """Of the default's type; a whole number will do for a float."""
-        self._declared.add(name)
-        free = ParameterDescriptor(dynamic_typing=True, read_only=True)
-        value = self.node.declare_parameter(name, default, free).value
+        if name not in self._declared:
+            self._declared.add(name)
+            free = ParameterDescriptor(dynamic_typing=True, read_only=True)
+            self.node.declare_parameter(name, default, free)
+        value = self.node.get_parameter(name).value
         if isinstance(default, tuple | list):
             numbers = isinstance(value, Sequence) and all(type(x) in (int, float) for x in value)
             if numbers and len(value) == len(default):
@@ -74,6 +81,13 @@ class Program:
         if not (folder := self.parameter("bundle", "")):
             raise InputError("The parameter bundle is needed: the folder of an exported policy.")
         return Bundle.load(user_path(folder))
+
+    def checkpoint(self) -> str:
+        """The run that is served in place of a bundle, if any."""
+        run, bundle = self.parameter("checkpoint", ""), self.parameter("bundle", "")
+        if run and bundle:
+            raise InputError("Give the parameter bundle or checkpoint, not both.")
+        return str(run)
 
     def refuse_unknown_parameters(self) -> None:
         """ROS ignores a misspelt parameter, which might be a safety limit."""
@@ -100,6 +114,9 @@ class Program:
         return self.node.create_subscription(
             kind, topic, take, qos, event_callbacks=events, raw=raw
         )
+
+    def ignore(self, topic: str, reason: Exception) -> None:
+        self.ignored = f"{topic} is ignored: {reason}", time.monotonic()
 
     def settings(self) -> str:
         values = {name: self.node.get_parameter(name).value for name in sorted(self._declared)}
@@ -133,6 +150,18 @@ def bundle_id(bundle: Bundle) -> str:
     return f"{bundle.manifest.robot}:{bundle.manifest.checksums[NETWORK][:12]}"
 
 
+def require_sender(message: Any, bundle: str) -> None:
+    if message.header.frame_id != bundle:
+        raise InputError(f"it comes from the bundle {message.header.frame_id}, not {bundle}")
+
+
+def pause() -> None:
+    """For a program that waits before it has begun, which Ctrl-C may simply end."""
+    time.sleep(0.05)
+    if _signals:
+        sys.exit(0)
+
+
 def loop_figures(times: LoopTimes, now: float) -> dict[str, str]:
     return {"loop rate (Hz)": f"{times.rate(now):.1f}", "overruns": str(times.overruns)}
 
@@ -140,14 +169,16 @@ def loop_figures(times: LoopTimes, now: float) -> dict[str, str]:
 def run(name: str, make: Callable[[], Program]) -> None:
     # rclpy's own handlers would shut its context down, while the robot has still to come down.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda number, _: signals.append(number))
+        signal.signal(number, lambda number, _: _signals.append(number))
     try:
-        program = make()
+        _spin(make())
     except RealwardError as error:
         print(f"{name}: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
+
+
+def _spin(program: Program) -> None:
     executor = SingleThreadedExecutor()
     executor.add_node(program.node)
     gc.collect()
@@ -155,7 +186,7 @@ def run(name: str, make: Callable[[], Program]) -> None:
     try:
         while not program.finished():
             executor.spin_once()
-            program.asked_to_end = bool(signals)
+            program.asked_to_end = bool(_signals)
     finally:
         program.close()
         program.node.destroy_node()

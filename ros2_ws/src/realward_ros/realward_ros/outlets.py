@@ -41,6 +41,7 @@ def outlets(program: Program, sensors: Sequence[Channel], policy_hz: float) -> l
     """At up to twice the policy's rate. The last sets a policy's pace, so the rest come first."""
     offered = {channel.name: channel for channel in sensors}
     turning = ("orientation", "angular_velocity")
+    joints = ["joint_position", *({"joint_velocity", "joint_torque"} & offered.keys())]
     topics: list[tuple[str, type, Sequence[str], Callable[[Values], Any]]] = [
         ("cmd_vel_override", Twist, ["remote_command"], _remote_twist),
         ("imu", Imu, [*turning, "linear_acceleration"], messages.imu),
@@ -48,7 +49,7 @@ def outlets(program: Program, sensors: Sequence[Channel], policy_hz: float) -> l
         (
             "joint_states",
             JointState,
-            ["joint_position", "joint_velocity", "joint_torque"],
+            joints,
             lambda values: messages.joint_state(values, offered["joint_position"].labels),
         ),
         ("scene", Joy, [c.name for c in car.INPUTS], lambda v: messages.packed(v, car.INPUTS)),

@@ -9,11 +9,13 @@ import yaml
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import decode
 
-SECTIONS = ("/**", "/**/driver_node", "/**/policy_node", "/**/obstacles_node")
+SECTIONS = ("/**", "/**/driver_node", "/**/policy_node", "/**/obstacles_node", "/**/inference_node")
 # The launch files set these after the file, and so overrule it.
 LAUNCH_ARGUMENTS = {
     *("bundle", "robot", "interface", "uri", "dry_run", "record", "provider", "policy", "height"),
     *("twin_domain", "twin_port", "parameters_file", "base", "map", "twin_takes", "centre_ahead"),
+    *("adviser", "model", "url", "device", "compressed", "added_latency", "checkpoint", "port"),
+    *("calibration", "instruction", "encoder"),
 }
 
 

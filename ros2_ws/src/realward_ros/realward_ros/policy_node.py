@@ -17,6 +17,7 @@ from realward_hardware.recording import open_recorder
 from realward_hardware.robots.legged import toward, within_training
 from realward_hardware.runtime import PolicyRunner
 from realward_hardware.safety.supervisor import HALTING, Mode
+from realward_hardware.sentences import open_encoder
 from realward_ros import messages, node
 from realward_ros.inputs import Inputs
 
@@ -35,7 +36,10 @@ class PolicyNode(node.Program):
         self._policy = PolicyRunner(bundle, self._provider)
         self._player = PolicyPlayer(manifest, self._think)
         usual_age = max(MAX_INPUT_AGE, (manifest.chunk_steps or 2) / manifest.rate_hz)
-        self._inputs = Inputs(self, manifest.inputs, self.positive("max_input_age", usual_age))
+        max_age, encode = self.positive("max_input_age", usual_age), None
+        if manifest.encoder:
+            encode = open_encoder(manifest, self.parameter("encoder", "")).encode
+        self._inputs = Inputs(self, manifest.inputs, max_age, encode)
         self._velocity = np.zeros(3)
         self._acceleration = self.positive("max_acceleration", MAX_ACCELERATION)
         record = self.parameter("record", "")

@@ -56,8 +56,23 @@ def _car(program: Program, bundle: Bundle, dry_run: bool) -> Driver:
     return CarLink(program, bundle.manifest, dry_run).driver
 
 
+def _so101(program: Program, bundle: Bundle, dry_run: bool) -> Driver:
+    from realward_ros.arm_link import ArmLink
+
+    return ArmLink(program, bundle, dry_run).driver
+
+
+def policy_of(program: Program) -> Bundle:
+    if not program.checkpoint():
+        return program.bundle()
+    from realward_ros.arm_link import CHECKPOINT
+
+    return CHECKPOINT
+
+
 DRIVERS: dict[str, Callable[[Program, Bundle, bool], Driver]] = {
     "car": _car,
     "crazyflie": _crazyflie,
     "go2": _go2,
+    "so101": _so101,
 }

@@ -1,0 +1,120 @@
+"""Plays a slow policy's chunks to an arm's driver, on the robot's own clock. It never waits."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from realward_hardware.channels import Array, Values
+from realward_hardware.chunks import ChunkPlayer
+from realward_hardware.drivers import Driver, Status
+from realward_hardware.drivers.so101.driver import So101Driver
+from realward_hardware.errors import InputError
+from realward_hardware.robots.arm import JOINT_TARGET
+from realward_hardware.safety.supervisor import Fault, Mode
+
+TARGET = JOINT_TARGET.name
+DRY = Fault("dry", "the action chunk ran out before the next came")
+
+
+class ChunkedArm(Driver):
+    """After homing it holds still until a chunk comes that was observed since.
+
+    That one plays from its first step, as the arm has not moved meanwhile. Later ones skip the
+    steps that passed while they were computed.
+    """
+
+    def __init__(
+        self, arm: So101Driver, rate_hz: float, blend_steps: int, clock: Callable[[], float]
+    ) -> None:
+        self.rate_hz, self.sensors, self.wants = arm.rate_hz, arm.sensors, arm.wants
+        self._arm, self._step_hz, self._clock = arm, rate_hz, clock
+        self._player = ChunkPlayer(arm.wants, rate_hz, blend_steps)
+        self._blend_steps = blend_steps
+        self._mode = Mode.PASSIVE
+        self._chunk_seconds = 0.0  # of the last one; 0 while commands come some other way
+        self._still_since: float | None = None
+        self._target: Array | None = None
+        self._joining_until = -math.inf
+        self._dry, self._joins, self._join_step, self._age = 0, 0, 0.0, math.nan
+
+    def add(self, chunk: Values, observed_at: float) -> None:
+        """Raises InputError for one that cannot be played."""
+        now, seconds = self._clock(), len(chunk[TARGET]) / self._step_hz
+        if not (age := now - observed_at) < seconds:
+            when = f"came {age:.2f} s after its observation" if age < math.inf else "is too old"
+            raise InputError(f"it {when}, and lasts only {seconds:.2f} s")
+        if self._still_since is not None:
+            if observed_at < self._still_since:
+                return
+            observed_at = now
+        if self._player.add(chunk, observed_at, now):
+            self._chunk_seconds, self._age, self._still_since = seconds, age, None
+            if self._mode is Mode.ACTIVE:
+                self._joins += 1
+                self._joining_until = self._clock() + (self._blend_steps + 1) / self._step_hz
+
+    def step(self) -> dict[str, Array]:
+        if self._chunk_seconds:
+            self._play(self._clock())
+        readings = self._arm.step()
+        before, self._mode = self._mode, self._arm.status().mode
+        if self._mode is not Mode.ACTIVE:
+            self._still_since = None
+        elif before is not Mode.ACTIVE and self._chunk_seconds:
+            self._player.clear()
+            self._still_since = self._clock()
+        return readings
+
+    def receive(self, values: Values) -> None:
+        self._arm.receive(values)
+
+    def arm(self) -> list[Fault]:
+        return self._arm.arm()
+
+    def home(self) -> list[Fault]:
+        if (status := self._arm.status()).mode is not Mode.ACTIVE:
+            return [Fault("mode", f"the arm is in the phase '{status.phase}', not active")]
+        self._arm.home()
+        return []
+
+    def disarm(self) -> None:
+        self._arm.disarm()
+
+    def estop(self) -> None:
+        self._arm.estop()
+
+    def report(self, fault: Fault) -> None:
+        if self._mode in (Mode.RAMP, Mode.ACTIVE):  # parking needs no policy
+            self._arm.report(fault)
+
+    def status(self) -> Status:
+        status = self._arm.status()
+        status.details.update(
+            {
+                "steps queued": str(self._player.remaining(self._clock())),
+                "chunk age (ms)": f"{1e3 * self._age:.0f}",
+                "ran dry": str(self._dry),
+                "joins": str(self._joins),
+                "largest step asked at a join (rad)": f"{self._join_step:.4f}",
+            }
+        )
+        return status
+
+    def close(self) -> None:
+        self._arm.close()
+
+    def _play(self, now: float) -> None:
+        if self._still_since is not None and now - self._still_since < self._chunk_seconds:
+            target = self._arm.goal
+        else:
+            target = (self._player.command(now) or {}).get(TARGET)
+        if target is None:
+            self._dry += self._mode in (Mode.RAMP, Mode.ACTIVE)
+            self._chunk_seconds = 0.0
+            self.report(DRY)
+        else:
+            if now < self._joining_until and self._target is not None:
+                self._join_step = max(self._join_step, float(np.abs(target - self._target).max()))
+            self._arm.receive({TARGET: target})
+        self._target = target

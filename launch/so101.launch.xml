@@ -1,0 +1,58 @@
+<launch>
+  <arg name="bundle" default="" description="The folder of an exported arm policy."/>
+  <arg name="checkpoint" default="" description="In place of a bundle: the run folder of a policy that is too large to export."/>
+  <arg name="port" default="twin" description="The real arm's serial port, such as /dev/ttyACM0. With twin, one is started."/>
+  <arg name="calibration" default="" description="The real arm's LeRobot calibration file."/>
+  <arg name="instruction" default="" description="What to do, until another comes on the topic instruction."/>
+  <arg name="front_topic" default="image_front" description="sensor_msgs/Image, from the front camera."/>
+  <arg name="wrist_topic" default="image_wrist" description="sensor_msgs/Image, from the wrist camera."/>
+  <arg name="compressed" default="false" description="Read each camera's TOPIC/compressed instead."/>
+  <arg name="inference" default="true" description="With false, start inference_node yourself, such as on another host."/>
+  <arg name="encoder" default="" description="A folder with the sentence encoder. Without one, it is downloaded once."/>
+  <arg name="provider" default="cpu" description="Where a bundle runs: cpu, cuda or tensorrt."/>
+  <arg name="device" default="cpu" description="Where a checkpoint runs, such as cuda."/>
+  <arg name="added_latency" default="0.0" description="Seconds to add to each inference, to try out a slower computer."/>
+  <arg name="dry_run" default="false" description="Read the sensors and run the policy, but send nothing."/>
+  <arg name="record" default="" description="A new MCAP file for what the policy saw and gave."/>
+  <arg name="record_driver" default="" description="A new MCAP file for what the driver read."/>
+  <arg name="parameters" default="$(dirname)/parameters.yaml" description="A file of further parameters, such as limits."/>
+  <arg name="namespace" default="/" description="Of the nodes, topics and services."/>
+  <arg name="twin" default="" description="Keys for the twin, such as seed=3."/>
+  <arg name="twin_port" default="" description="Where a twin makes its port. The default is in the temporary folder."/>
+  <!-- Time to park after Ctrl-C, before launch sends harder signals. -->
+  <let name="sigterm_timeout" value="20"/>
+
+  <!-- Tests for twin without running the argument as Python, in a way that Humble also reads. -->
+  <let name="port_is_$(var port)" value="true"/>
+  <executable name="twin" output="screen" if="$(var port_is_twin false)"
+    cmd="realward twin robot=so101 policy=$(var bundle)$(var checkpoint) serial_port=$(var twin_port) namespace=$(var namespace) keys=$(var twin)"/>
+
+  <node pkg="realward_ros" exec="driver_node" name="driver_node" namespace="$(var namespace)" output="screen">
+    <param from="$(var parameters)"/>
+    <param name="parameters_file" value="$(var parameters)" type="str"/>
+    <param name="robot" value="so101"/>
+    <param name="bundle" value="$(var bundle)" type="str"/>
+    <param name="checkpoint" value="$(var checkpoint)" type="str"/>
+    <param name="port" value="$(var port)" type="str"/>
+    <param name="calibration" value="$(var calibration)" type="str"/>
+    <param name="twin_port" value="$(var twin_port)" type="str"/>
+    <param name="dry_run" value="$(var dry_run)" type="bool"/>
+    <param name="record" value="$(var record_driver)" type="str"/>
+  </node>
+
+  <node pkg="realward_ros" exec="inference_node" name="inference_node" namespace="$(var namespace)" output="screen" if="$(var inference)">
+    <param from="$(var parameters)"/>
+    <param name="parameters_file" value="$(var parameters)" type="str"/>
+    <param name="bundle" value="$(var bundle)" type="str"/>
+    <param name="checkpoint" value="$(var checkpoint)" type="str"/>
+    <param name="instruction" value="$(var instruction)" type="str"/>
+    <param name="compressed" value="$(var compressed)" type="bool"/>
+    <param name="encoder" value="$(var encoder)" type="str"/>
+    <param name="provider" value="$(var provider)" type="str"/>
+    <param name="device" value="$(var device)" type="str"/>
+    <param name="added_latency" value="$(var added_latency)" type="float"/>
+    <param name="record" value="$(var record)" type="str"/>
+    <remap from="image_front" to="$(var front_topic)"/>
+    <remap from="image_wrist" to="$(var wrist_topic)"/>
+  </node>
+</launch>

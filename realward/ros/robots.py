@@ -1,0 +1,127 @@
+"""`rehearse ros=true`: from its settings to each robot's launches. It needs ROS 2."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from realward.experiment import seed_for
+from realward.ros import RECORDING, rehearsal, scenarios
+from realward.ros.session import Launch
+from realward.sources import Source
+from realward_hardware.bundle import Bundle
+from realward_hardware.errors import InputError
+from realward_sim.interfaces import Evaluation
+
+if TYPE_CHECKING:
+    from realward.workflows.rehearse import RehearseSettings
+
+MAX_REACTION = 0.1  # s; a car and an arm have their own
+
+
+@dataclass(frozen=True)
+class RosRehearsal:
+    source: Source
+    settings: "RehearseSettings"
+    overrides: Sequence[str]
+    folder: Path
+
+    def run(self, bundle: Bundle | None) -> Evaluation:
+        """Without a bundle, the run's checkpoint is served."""
+        family = self.source.manifest.robot_family
+        if bundle is None or family == "arm":
+            return self._arm(bundle)
+        return self._car(bundle) if family == "car" else self._by_cmd_vel(bundle)
+
+    def _by_cmd_vel(self, bundle: Bundle) -> Evaluation:
+        settings, robot = self.settings, str(bundle.manifest.robot)
+        twin = settings.twin.build(self.source.experiment.robot, settings.seed)
+        scenario = scenarios.scenario_for(robot, settings.mission, twin)
+        launch = self._launcher(robot, _of(bundle) | scenario.arguments, scenario.limits)
+        if settings.fault is None:
+            return rehearsal.drive(launch(RECORDING), scenario, seed_for("mission", settings.seed))
+        launches = _one_each(launch, self._chosen(scenario.faults, robot))
+        return rehearsal.injure(launches, settings.max_reaction or MAX_REACTION)
+
+    def _car(self, bundle: Bundle) -> Evaluation:
+        from realward.missions.drive import DriveMission
+        from realward.ros import car_rehearsal, model_faults
+        from realward_ros.advising import model_of
+        from realward_sim.twins.car import CarTwin
+
+        settings, mission = self.settings, self.settings.mission
+        twin = settings.twin.build(self.source.experiment.robot, settings.seed)
+        if not isinstance(mission, DriveMission) or not isinstance(twin, CarTwin):
+            raise InputError("With ros=true, a car needs the built-in kinds of mission and twin.")
+        mission.require_extras()
+        name, url = settings.adviser_model or "", settings.adviser_url or ""
+        model = model_of(settings.adviser, name, url) if settings.adviser else None
+        arguments = {"obstacles": mission.obstacles, "twin_takes": twin.settings.takes}
+        limits = mission.limits.model_dump() | {"wheelbase": twin.settings.wheelbase}
+        alone = self._launcher("car", _of(bundle) | arguments, limits)
+
+        def advised(recording: str) -> Launch:
+            launch = alone(recording)
+            adviser = {"adviser": settings.adviser or "none", "model": name, "url": url}
+            return replace(launch, arguments={**launch.arguments, **adviser})
+
+        seed = seed_for("mission", settings.seed)
+        if settings.fault is None:
+            return car_rehearsal.drive(advised, mission, bundle, twin.car, seed)
+        mission.trips(seed)  # a bad map is bad input, and not a twin that failed
+        chosen, parts = self._chosen((*car_rehearsal.FAULTS, *model_faults.FAULTS), "car"), []
+        if stopping := [fault for fault in chosen if fault in car_rehearsal.FAULTS]:
+            limit = settings.max_reaction or car_rehearsal.MAX_REACTION
+            parts.append(car_rehearsal.injure(_one_each(alone, stopping), limit))
+        if others := [fault for fault in chosen if fault not in stopping]:
+            launch = car_rehearsal.in_empty_streets(alone(f"{others[0]}.mcap"))
+            parts.append(model_faults.injure(launch, others, model, settings.fault_seconds))
+        return _joined(parts)
+
+    def _arm(self, bundle: Bundle | None) -> Evaluation:
+        raise NotImplementedError
+
+    def _chosen(self, faults: Sequence[str], robot: str) -> Sequence[str]:
+        if (fault := self.settings.fault) == "all":
+            return faults
+        chosen = [fault] if isinstance(fault, str) else list(dict.fromkeys(fault or ()))
+        for fault in chosen:
+            if fault not in faults:
+                cause = ", whose policy runs on board" * (fault == "policy_killed")
+                raise InputError(
+                    f"fault={fault} does not apply to a {robot}{cause}. "
+                    f"It has: {', '.join(faults)}."
+                )
+        return chosen
+
+    def _launcher(
+        self, robot: str, arguments: Mapping[str, str], limits: Mapping[str, float]
+    ) -> Callable[[str], Launch]:
+        """It takes the name of the launch's recording."""
+        passed_on = ("twin=", "twin.", *["mission."] * (robot == "car"))  # its twin holds the town
+        keys = [word for word in self.overrides if word.lstrip("+~").startswith(passed_on)]
+        keys.append(f"seed={self.settings.seed}")
+
+        def launch(name: str) -> Launch:
+            record = {"record": str(self.folder.resolve() / name)} if self.settings.record else {}
+            return Launch(robot, {**arguments, **record}, keys, limits)
+
+        return launch
+
+
+def _of(bundle: Bundle) -> dict[str, str]:
+    return {"bundle": str(bundle.folder.resolve())}
+
+
+def _one_each(launch: Callable[[str], Launch], faults: Sequence[str]) -> list[tuple[str, Launch]]:
+    return [(fault, launch(f"{fault}.mcap")) for fault in faults]
+
+
+def _joined(parts: Sequence[Evaluation]) -> Evaluation:
+    return Evaluation(
+        {name: value for part in parts for name, value in part.metrics.items()},
+        [plot for part in parts for plot in part.plots],
+        None,
+        [failure for part in parts for failure in part.failures],
+        [note for part in parts for note in part.notes],
+    )

@@ -1,0 +1,133 @@
+"""An arm's slow work: its policy turns cameras and an instruction into chunks of joint targets."""
+
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from std_msgs.msg import String
+from trajectory_msgs.msg import JointTrajectory
+
+from realward_hardware.bundle import NETWORK
+from realward_hardware.errors import InputError
+from realward_hardware.inference import Answer, InferenceService
+from realward_hardware.manifest import MANIFEST, Manifest
+from realward_hardware.recording import open_recorder
+from realward_hardware.robots.arm import INSTRUCTION_TEXT, JOINT_POSITION, JOINT_TARGET, text_of
+from realward_hardware.user_files import user_path
+from realward_ros import arm_link, instruction, messages, node
+from realward_ros.inputs import Inputs
+from realward_ros.slow_work import Work, start_service
+
+EXPORTED = "realward_hardware.inference.bundle_model:load"
+TRAINED = "realward.checkpoint_server:load"
+MAX_INPUT_AGE = 0.3  # s
+TARGET, TEXT = JOINT_TARGET.name, INSTRUCTION_TEXT.name
+
+
+class Chunking(Work):
+    """A chunk repeats the stamp of the `joint_states` that it answers, by which it is played."""
+
+    problem_topic = "policy_problem"
+
+    def __init__(self, program: node.Program) -> None:
+        record, max_age = (
+            program.parameter("record", ""),
+            program.positive("max_input_age", MAX_INPUT_AGE),
+        )
+        decision_steps = program.parameter("decision_steps", 0)
+        device, provider = program.parameter("device", "cpu"), program.parameter("provider", "cpu")
+        encoder = program.parameter("encoder", "")
+        Inputs.declare(program)
+        if run := program.checkpoint():
+            options = {"run": str(user_path(run)), "device": device}
+            self.service, bundle = start_service(program, TRAINED, options), arm_link.CHECKPOINT
+            manifest = _described(self.service)
+        else:
+            bundle = program.bundle()
+            manifest = bundle.manifest
+            options = {"folder": str(bundle.folder), "checksum": manifest.checksums[NETWORK]}
+            options |= {"provider": provider, "encoder": encoder}
+            self.service = start_service(program, EXPORTED, options)
+        _require_chunks(manifest, decision_steps)
+        self._manifest, self._id = manifest, node.bundle_id(bundle)
+        self._period = (decision_steps or manifest.decision_steps) / manifest.rate_hz
+
+        # The model's process has the encoder, and so it is sent the sentence itself.
+        channels = [c for c in manifest.inputs if c.name not in instruction.NAMES]
+        channels += [INSTRUCTION_TEXT] * (len(channels) < len(manifest.inputs))
+        self._inputs = Inputs(program, [*channels, JOINT_POSITION], max_age)
+        self._chunks = program.publisher(JointTrajectory, arm_link.CHUNK_TOPIC)
+        self._due, self._unfit, self._mode, self._told = -math.inf, False, "", ""
+        program.subscribe(String, "mode", self._on_mode, node.LATCHED)
+        everything = (*manifest.inputs, *manifest.outputs)
+        self._recorder = open_recorder(record, manifest, everything, "policy")
+
+    def ask(self, now: float) -> None:
+        if now < self._due:
+            return
+        values: dict[str, Any] | None = self._inputs.values(now)
+        self._unfit = values is None
+        if values is None:
+            return
+        on_schedule = now - self._due < self._period / 2
+        self._due = (self._due if on_schedule else now) + self._period
+        self._told = text_of(values[TEXT]) if TEXT in values else ""
+        joints, arrivals = self._inputs.sensors[-1], self._inputs.arrivals(now)
+        asked = (joints.stamp, now, self._mode, values, arrivals)
+        self.service.submit(asked, values | {TEXT: self._told}, joints.arrived)
+
+    def use(self, answer: Answer) -> None:
+        (stamp, asked_at, mode, values, arrivals), reply = answer.id, dict(answer.reply or {})
+        if self._recorder:
+            self._recorder.note_mode(asked_at, mode)
+            arrivals = {name: at for name, at in arrivals.items() if name != TEXT}
+            self._recorder.write_step(asked_at, values, np.zeros(0), reply, arrivals)
+        if not np.isfinite(reply[TARGET]).all():
+            raise InputError("it gave NaN or infinity")
+        (channel,) = self._manifest.commands
+        message = messages.trajectory(reply[TARGET], channel.labels, self._manifest.rate_hz)
+        message.header.stamp, message.header.frame_id = stamp, self._id
+        self._chunks.publish(message)
+
+    def starved(self, now: float) -> bool:
+        return self._unfit or self._inputs.any_silent(now)
+
+    def problems(self, now: float) -> list[str]:
+        return self._inputs.problems(now)
+
+    def details(self) -> dict[str, str]:
+        recording = {"recording": self._recorder.problem or "on"} if self._recorder else {}
+        return {"bundle": self._id, "instruction": self._told, **recording}
+
+    def close(self) -> None:
+        super().close()
+        if self._recorder:
+            self._recorder.close()
+
+    def _on_mode(self, message: Any) -> None:
+        self._mode, self._due = message.data, -math.inf  # after homing, the arm waits for a chunk
+
+
+def _described(service: InferenceService) -> Manifest:
+    """Only the model's process can open a checkpoint, which takes torch."""
+    while not service.wait_ready(0):
+        node.pause()
+    service.submit(None, {"describe": True})
+    if not (answers := service.wait()) or not (about := answers[0].reply):
+        raise InputError(f"The model did not describe itself: {service.last_problem or answers}")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, MANIFEST).write_text(about["manifest"], "utf-8")
+        return Manifest.read(Path(folder))
+
+
+def _require_chunks(manifest: Manifest, decision_steps: int) -> None:
+    if not manifest.chunk_steps or [channel.name for channel in manifest.outputs] != [TARGET]:
+        raise InputError(f"The policy gives no chunks of {TARGET}. Run it with policy_node.")
+    if manifest.state_size:
+        raise InputError("The policy has a memory, which a lost answer would spoil.")
+    if not 0 <= decision_steps <= manifest.chunk_steps:
+        raise InputError(
+            f"The parameter decision_steps is {decision_steps}; a chunk has {manifest.chunk_steps}."
+        )
