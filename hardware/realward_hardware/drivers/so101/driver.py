@@ -1,0 +1,211 @@
+"""The follower's driver: the servos' positions in, the supervisor's goals out."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from realward_hardware.channels import Array, Values, require_channels
+from realward_hardware.drivers import Driver, Status
+from realward_hardware.drivers.so101 import protocol, torque
+from realward_hardware.drivers.so101.bus import Bus
+from realward_hardware.drivers.so101.calibration import UNCHECKED, Calibration
+from realward_hardware.drivers.so101.servos import Servos
+from realward_hardware.errors import CheckError, InputError
+from realward_hardware.manifest import Manifest
+from realward_hardware.robots.arm import JOINT_POSITION, JOINT_TARGET, JOINTS
+from realward_hardware.safety.arm import GOAL, REQUEST, ArmLimits, ArmSafeguards, can_park
+from realward_hardware.safety.freshness import Latest
+from realward_hardware.safety.supervisor import Fault, Mode, Supervisor
+
+ENGAGING, HOMING, PARKING = "engaging", "homing", "parking"
+# A holding goal is sent for this long, in s. Later, it could jerk a servo that has been cut off.
+HOLD_SECONDS = 0.2
+
+
+def require_bundle(manifest: Manifest) -> None:
+    if manifest.robot != "so101":
+        raise InputError(f"The bundle is for the robot {manifest.robot!r}, not 'so101'.")
+    joints = [channel for channel in manifest.inputs if channel.name == JOINT_POSITION.name]
+    require_channels([*joints, *manifest.commands], [JOINT_POSITION, JOINT_TARGET], "the SO-101")
+
+
+class So101Driver(Driver):
+    """While passive, and in a dry run, it only reads. It cuts the torque only of a parked arm."""
+
+    rate_hz = 90.0
+    sensors = (JOINT_POSITION,)
+    wants = (JOINT_TARGET,)
+
+    def __init__(
+        self,
+        bus: Bus,
+        calibration: Calibration,
+        limits: ArmLimits | None = None,
+        *,
+        manifest: Manifest | None = None,
+        dry_run: bool = False,
+    ) -> None:
+        self._standing_blockers = [Fault("unchecked", UNCHECKED)] * (not calibration.checked)
+        self._standing_blockers += [Fault("dry run", "this is a dry run")] * dry_run
+        try:
+            if manifest:
+                require_bundle(manifest)
+        except InputError as error:
+            self._standing_blockers.insert(0, Fault("bundle", str(error).rstrip(".")))
+        limits = self._limits = limits or ArmLimits()
+        self._calibration, self._clock = calibration, bus.clock
+        self._servos = Servos(bus, calibration, limits)
+        names = [calibration.name(joint) for joint in range(len(JOINTS))]
+        self._safeguards = ArmSafeguards(limits, calibration.reach, names, bus.clock)
+        self._supervisor = Supervisor((), self.wants, self._safeguards, limits.timing, bus.clock)
+        self._answers = Latest(self.wants, limits.max_command_age)  # proof of a live policy
+        self._engaging: Iterator[bytes] | None = None
+        self._releasing: Iterator[bytes] | None = None
+        self._wants_passive, self._moved_at = False, -math.inf
+        self._gave_up: list[Fault] = []
+        self._heat: deque[Array] = deque([np.zeros(6)], maxlen=3)  # so that one spike is no fault
+
+    @property
+    def goal(self) -> Array | None:
+        """The angles that the servos are being sent, in rad."""
+        return self._safeguards.goal
+
+    def step(self) -> dict[str, Array]:
+        readings, supervisor = self._read(), self._supervisor
+        if supervisor.mode is not Mode.PASSIVE:
+            for fault in (*self._servos.faults(), *self._unwell()):
+                supervisor.report(fault)
+        supervisor.observe(readings)
+        goal = supervisor.tick().get(GOAL)
+        if supervisor.armed or self._safeguards.parking:
+            self._moved_at = self._clock()
+        if self._safeguards.parked:
+            self._safeguards.end()
+            self._releasing = torque.release(self._servos)
+        steering = goal is not None and self._clock() - self._moved_at <= HOLD_SECONDS
+        if self._servos.idle:
+            writes = self._go_on_switching()
+            if steering and not self._releasing and self.goal is not None:
+                # A goal may switch a limp servo on, which would then leap to it.
+                live = np.flatnonzero(self._servos.value(protocol.TORQUE_ENABLE))
+                writes += self._servos.write(
+                    protocol.GOAL, self._calibration.counts(self.goal), live
+                )
+            self._servos.ask(writes, stored=self._engaging is not None)
+        if self._wants_passive and not (steering or self._releasing):
+            self._go_passive()
+        return readings
+
+    def receive(self, values: Values) -> None:
+        self._answers.receive(values, self._clock())
+        self._supervisor.command(values)
+
+    def arm(self) -> list[Fault]:
+        status = self.status()
+        if status.mode is not Mode.PASSIVE:
+            return [Fault("mode", f"the arm is in the phase '{status.phase}'; disarm it first")]
+        if not status.blockers:
+            self._engaging, self._gave_up = self._engage(), []
+        return status.blockers
+
+    def home(self) -> None:
+        """If armed, go gently to HOME again, and follow the commands from there."""
+        if self._supervisor.armed:
+            self._safeguards.home()
+
+    def disarm(self) -> None:
+        """Park and cut the torque. If it is not safe to move, go passive with the torque on."""
+        self._engaging, supervisor = None, self._supervisor
+        if supervisor.mode is Mode.PASSIVE or self._wants_passive:
+            return
+        supervisor.report(REQUEST)
+        self._wants_passive = True
+        if self.goal is None:
+            self._go_passive()
+        elif can_park(supervisor.faults):
+            self._safeguards.park()
+
+    def estop(self) -> None:
+        """Hold still. The torque stays on, since without it the arm would fall."""
+        self._engaging, self._wants_passive, self._gave_up = None, False, []
+        self._supervisor.estop()
+
+    def report(self, fault: Fault) -> None:
+        """Stop for a fault that was found elsewhere, such as a frozen camera."""
+        if self._engaging:
+            self._engaging, self._gave_up = None, [fault]
+        self._supervisor.report(fault)
+
+    def status(self) -> Status:
+        mode, servos = self._supervisor.mode, self._servos
+        phase = mode.value
+        if self._engaging:
+            mode, phase = Mode.RAMP, ENGAGING
+        elif self._supervisor.armed and self._safeguards.homing:
+            mode, phase = Mode.RAMP, HOMING
+        elif self._safeguards.parking or self._releasing:
+            phase = PARKING
+        details = {"bad checksums": str(servos.bad_checksums)}
+        if heard := servos.known:
+            details["torque"] = "on" if servos.value(protocol.TORQUE_ENABLE).any() else "off"
+            details["hottest servo"] = f"{self._heat[-1].max():.0f} °C"
+            details["supply"] = f"{servos.value(protocol.VOLTAGE).min() / 10:.1f} V"
+            details["gripper protection"] = "acting" if servos.gripper_protected else "idle"
+        blockers = self._blockers() if mode is Mode.PASSIVE else []
+        faults = [f for f in self._supervisor.faults if f != REQUEST and not self._engaging]
+        return Status(mode, phase, self._gave_up or faults, blockers, details, heard)
+
+    def close(self) -> None:
+        """The servos go on holding their last goal, if their torque is on."""
+        self._engaging = self._releasing = None
+        self._servos.bus.close()
+
+    def _read(self) -> dict[str, Array]:
+        if (counts := self._servos.listen()) is None:
+            return {}
+        self._heat.append(self._servos.value(protocol.TEMPERATURE))
+        return {JOINT_POSITION.name: self._calibration.radians(counts).astype(np.float32)}
+
+    def _unwell(self) -> Iterator[Fault]:
+        heat, limit = np.min(self._heat, axis=0), self._limits.max_temperature
+        if heat.max() > limit:
+            name = self._calibration.name(heat.argmax())
+            yield Fault("temperature", f"{name} is at {heat.max():.0f} °C (limit {limit:g})")
+        if self.goal is not None and not (on := self._servos.value(protocol.TORQUE_ENABLE)).all():
+            name = self._calibration.name(int(on.argmin()))
+            yield Fault("torque", f"{name} has lost its torque, as after a dip in its supply")
+
+    def _blockers(self) -> list[Fault]:
+        arm = self._servos.objections() or [*self._unwell(), *self._supervisor.blockers()]
+        answers = [
+            Fault("policy", f"the policy's {fault.message}")
+            for fault in self._answers.judge(self._clock())[1]
+        ]
+        return [*self._standing_blockers, *arm, *answers]
+
+    def _engage(self) -> Iterator[bytes]:
+        goal = yield from torque.engage(self._servos)
+        self._gave_up = self._supervisor.arm()
+        if not self._gave_up:
+            self._safeguards.begin(goal)
+
+    def _go_on_switching(self) -> bytes:
+        if not (procedure := self._engaging or self._releasing):
+            return b""
+        try:
+            if not (faults := self._blockers() if self._engaging else []):
+                return next(procedure)
+            self._gave_up = faults
+        except CheckError as error:
+            self._gave_up = [Fault("servo", str(error))]
+        except StopIteration:
+            pass
+        self._engaging = self._releasing = None
+        return b""
+
+    def _go_passive(self) -> None:
+        self._wants_passive = False
+        self._supervisor.disarm()
+        self._safeguards.end()

@@ -1,0 +1,142 @@
+"""Polls an arm's six servos, keeps a copy of their registers, and names any that fails."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from realward_hardware.channels import Array
+from realward_hardware.drivers.so101 import protocol
+from realward_hardware.drivers.so101.bus import Bus
+from realward_hardware.drivers.so101.calibration import GRIPPER, Calibration
+from realward_hardware.drivers.so101.protocol import Packet, Register
+from realward_hardware.safety.arm import ArmLimits
+from realward_hardware.safety.freshness import Fault
+
+STORED = range(protocol.MODEL.address, protocol.OVERLOAD_TORQUE.end)
+LIVE = range(protocol.TORQUE_ENABLE.address, protocol.TEMPERATURE.end)
+REPLY_SECONDS = 0.03  # for which the wire is left to the servos. A USB adapter may add 16 ms
+CHECKSUM_SECONDS = 1.0  # over which bad checksums are counted
+_CALIBRATED = {
+    "homing_offset": protocol.HOMING_OFFSET,
+    "range_min": protocol.MIN_POSITION,
+    "range_max": protocol.MAX_POSITION,
+}
+
+
+class Servos:
+    """The wire is half duplex: call `listen`, and then `ask` only if it is `idle`."""
+
+    def __init__(self, bus: Bus, calibration: Calibration, limits: ArmLimits) -> None:
+        self.bus, self.calibration, self._limits = bus, calibration, limits
+        self._joint_of = {servo: joint for joint, servo in enumerate(calibration.ids)}
+        self._registers = [bytearray(LIVE.stop) for _ in self._joint_of]
+        self._errors = [0] * len(self._joint_of)
+        self._heard_at = [-math.inf] * len(self._joint_of)
+        self._stored: set[int] = set()  # joints whose stored registers were read since a silence
+        self._moved: set[int] = set()  # joints with a position that `listen` has not yet given
+        self._awaited: list[int] = []
+        self._asked_at, self._asked_for = -math.inf, LIVE
+        self._damaged: deque[tuple[float, int]] = deque(maxlen=math.ceil(limits.max_bad_checksums))
+        self.bad_checksums = 0
+
+    @property
+    def idle(self) -> bool:
+        return not self._awaited or self.bus.clock() - self._asked_at >= REPLY_SECONDS
+
+    @property
+    def known(self) -> bool:
+        """Whether every servo is answering, and has told its stored registers."""
+        return len(self._stored) == len(self._joint_of) and not self._silent()
+
+    @property
+    def gripper_protected(self) -> bool:
+        return bool(self._errors[GRIPPER] & protocol.OVERLOAD_ERROR)
+
+    def value(self, register: Register) -> Array:
+        return np.array([register.decode(block) for block in self._registers])
+
+    def listen(self) -> Array | None:
+        """The counts, each time that every servo has given a new one."""
+        for packet in self.bus.receive():
+            self._take(packet)
+        self._stored.difference_update(self._silent())  # it may come back as another arm
+        if len(self._moved) < len(self._joint_of):
+            return None
+        self._moved.clear()
+        return self.value(protocol.POSITION)
+
+    def ask(self, writes: bytes = b"", stored: bool = False) -> None:
+        """Send `writes`, and ask for the live registers, or in turn for the `stored` ones too."""
+        wanted = stored or len(self._stored) < len(self._joint_of)
+        block = self._asked_for = STORED if wanted and self._asked_for is LIVE else LIVE
+        self._awaited, self._asked_at = list(self._joint_of.values()), self.bus.clock()
+        self.bus.send(writes + protocol.sync_read(block.start, len(block), self._joint_of))
+
+    def write(self, register: Register, values: Array, joints: Iterable[int] = range(6)) -> bytes:
+        """A packet for `ask`."""
+        chosen = {self.calibration.ids[joint]: int(values[joint]) for joint in joints}
+        return protocol.sync_write(register, chosen) if chosen else b""
+
+    def faults(self) -> Iterator[Fault]:
+        name, limits, silent = self.calibration.name, self._limits, self._silent()
+        if self.bus.problem:
+            yield Fault("port", f"{self.bus.problem}, so {name(0)} and all after it are cut off")
+            return
+        if len(self._damaged) == self._damaged.maxlen:
+            (first_at, _), (_, joint) = self._damaged[0], self._damaged[-1]
+            if self.bus.clock() - first_at <= CHECKSUM_SECONDS:
+                yield Fault("checksum", f"a reply from {name(joint)} had a bad checksum")
+        if silent:
+            hint = "; check its power and cable" if len(silent) == len(self._joint_of) else ""
+            who = ", ".join(map(name, silent))
+            message = f"no answer on {self.bus.port} from {who} in {limits.max_silence:g} s{hint}"
+            yield Fault("silent servo", message)
+        for joint, bits in enumerate(self._errors):
+            # The gripper's overload bit is its torque protection at work, as in any long grasp.
+            bits &= ~protocol.OVERLOAD_ERROR if joint == GRIPPER else 0xFF
+            if bits and joint not in silent:
+                yield Fault("servo", f"{name(joint)} reports {protocol.describe_errors(bits)}")
+
+    def mismatches(self) -> Iterator[Fault]:
+        """Where the servos are not those that the calibration describes."""
+        for joint in sorted(self._stored):
+            block, name = self._registers[joint], self.calibration.name(joint)
+            if (model := protocol.MODEL.decode(block)) != protocol.STS3215:
+                yield Fault("model", f"{name} is of model {model}, and no STS3215")
+            elif mode := protocol.MODE.decode(block):
+                yield Fault("model", f"{name} is in mode {mode}, and not in position mode")
+            for key, register in _CALIBRATED.items():
+                held, filed = register.decode(block), getattr(self.calibration.servos[joint], key)
+                if held != filed:
+                    message = f"{name} holds the {key} {held}, but the calibration has {filed}"
+                    yield Fault("calibration", f"{message}: is the file another arm's?")
+                    return
+
+    def objections(self) -> list[Fault]:
+        """Why the counts cannot be trusted now, whatever the zeros and signs."""
+        found = [*self.faults(), *self.mismatches()]
+        return found or [Fault("link", "the servos' registers are not yet read")] * (not self.known)
+
+    def _silent(self) -> list[int]:
+        oldest = self.bus.clock() - self._limits.max_silence
+        return [joint for joint, heard_at in enumerate(self._heard_at) if heard_at < oldest]
+
+    def _take(self, packet: Packet) -> None:
+        joint = self._joint_of.get(packet.id)
+        if not packet.intact:
+            joint = next(iter(self._awaited), 0) if joint is None else joint  # they answer in order
+            self._damaged.append((self.bus.clock(), joint))
+            self.bad_checksums += 1
+        elif joint is None:  # such as an adapter's echo of our own packet
+            return
+        elif len(packet.parameters) == len(LIVE):
+            self._registers[joint][LIVE.start : LIVE.stop] = packet.parameters
+            self._heard_at[joint], self._errors[joint] = self.bus.clock(), packet.code
+            self._moved.add(joint)
+        elif len(packet.parameters) == len(STORED):
+            self._registers[joint][STORED.start : STORED.stop] = packet.parameters
+            self._stored.add(joint)
+        if joint in self._awaited:
+            self._awaited.remove(joint)

@@ -1,0 +1,191 @@
+"""An arm's limits, how it homes and parks, and its safe action: hold still, with the torque on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from realward_hardware.channels import Array, Values
+from realward_hardware.errors import InputError
+from realward_hardware.robots.arm import HOME, JOINT_POSITION, JOINT_TARGET, PARK, SPEED_LIMIT
+from realward_hardware.safety.supervisor import Fault, Timing
+
+GOAL = "joint_goal"  # what the servos get. It starts where the arm is, even outside the limits
+LINKS = slice(0, 5)  # all but the gripper, which is meant to press on things
+GENTLE_SPEED, SETTLE_SECONDS = 1.0, 0.3  # rad/s, and the rest at the end of a route
+LONGEST_TICK = 0.025  # s: after a longer gap the goal falls behind, instead of leaping
+MET = 0.1  # rad between goal and target, at which the full speed is allowed
+HOLD_SLACK = 0.1  # rad: the sag of an outstretched arm. A held goal leads its joint by no more
+PARKED = 0.15  # rad from PARK, within which the torque may be cut
+BLOCKED_SECONDS, PROGRESS = 0.3, 0.05  # a lagging joint must gain this many rad in this time
+RANGE_MARGIN = 0.2  # rad
+REQUEST = Fault("request", "it was asked to park", urgent=False)
+IMMOBILISING = {"estop", "port", "checksum", "silent servo", "servo", "torque", "blocked", "range"}
+"""The kinds of fault after which it is not safe even to park."""
+
+_LOOSEST = {
+    "max_speed": SPEED_LIMIT,
+    "max_tracking_error": 1,
+    "max_temperature": 80,
+    "max_silence": 0.5,
+    "max_command_age": 0.5,
+    "max_bad_checksums": 50,
+}
+
+
+@dataclass(frozen=True)
+class ArmLimits:
+    max_speed: float = SPEED_LIMIT  # rad/s, of a goal
+    max_tracking_error: float = 0.25  # rad, of a joint that is not gaining on its goal
+    max_temperature: float = 65.0  # °C
+    max_silence: float = 0.1  # s, of a servo
+    max_command_age: float = 0.15  # s
+    max_bad_checksums: float = 1.0  # this many within a second stop the arm
+
+    def __post_init__(self) -> None:
+        """Degrees or milliseconds in place of these units would switch a check off."""
+        for name, most in _LOOSEST.items():
+            if not 0 < (value := getattr(self, name)) <= most:
+                raise InputError(f"{name} is {value:g}, but must be above 0 and at most {most:g}.")
+
+    @property
+    def timing(self) -> Timing:
+        """The bus notices a silence first, and can name the servo. Homing takes the ramp's place."""
+        return Timing(2 * self.max_silence, self.max_command_age, ramp=SETTLE_SECONDS)
+
+
+class _Route:
+    """Eases from each pose to the next, at `speed` at the most."""
+
+    def __init__(self, poses: Sequence[Array], speed: float) -> None:
+        self._poses, self._seconds = np.array(poses), 0.0
+        legs = 1.5 * np.abs(np.diff(self._poses, axis=0)).max(axis=1) / speed
+        self._times = np.cumsum([0, *np.maximum(legs, 0.01)])
+
+    @property
+    def done(self) -> bool:
+        return bool(self._seconds >= self._times[-1] + SETTLE_SECONDS)
+
+    def advance(self, seconds: float) -> Array:
+        self._seconds += seconds
+        place = float(np.interp(self._seconds, self._times, np.arange(len(self._times))))
+        leg = min(int(place), len(self._poses) - 2)
+        start, end, share = self._poses[leg], self._poses[leg + 1], place - leg
+        return start + (end - start) * (share * share * (3 - 2 * share))
+
+
+class ArmSafeguards:
+    """`reach` is the least and greatest angle that was recorded for each joint, in rad."""
+
+    needs = (JOINT_POSITION,)
+
+    def __init__(
+        self, limits: ArmLimits, reach: Array, names: Sequence[str], clock: Callable[[], float]
+    ) -> None:
+        self._limits, self._reach, self._names, self._clock = limits, reach, names, clock
+        self._low, self._high = np.clip(reach, JOINT_TARGET.low, JOINT_TARGET.high)
+        self._gentle = min(GENTLE_SPEED, limits.max_speed)
+        self.goal: Array | None = None  # None unless this driver is steering the servos
+        self._route: _Route | None = None
+        self._parking = self._held = self._met = False
+        self._position, self._ticked_at = np.zeros(6), clock()
+        self._gained_at, self._gained_to = np.zeros(6), np.zeros(6)
+
+    @property
+    def homing(self) -> bool:
+        return self._route is not None and not self._parking
+
+    @property
+    def parking(self) -> bool:
+        return self._parking
+
+    @property
+    def parked(self) -> bool:
+        return self._parking and self._route is not None and self._route.done
+
+    def begin(self, goal: Array) -> None:
+        """The servos now hold `goal`."""
+        self.goal, self._ticked_at = goal, self._clock()
+        self._gained_at[:] = self._ticked_at
+        self.home()
+
+    def end(self) -> None:
+        self.goal, self._route, self._parking = None, None, False
+
+    def home(self) -> None:
+        self._follow([np.array(HOME)], parking=False)
+
+    def park(self) -> None:
+        """By way of HOME, which lifts it off the table. The jaw drops nothing there."""
+        assert self.goal is not None
+        self._follow([np.array([*HOME[LINKS], self.goal[-1]]), np.array(PARK)], parking=True)
+
+    def breaches(self, readings: Values) -> Iterator[Fault]:
+        if (position := readings.get(JOINT_POSITION.name)) is None:
+            return
+        self._position = position
+        excess = np.abs(position - np.clip(position, *self._reach))
+        if excess.max() > RANGE_MARGIN:
+            message = f"{self._names[excess.argmax()]} is {excess.max():.2f} rad outside"
+            yield Fault("range", f"{message} the range of its calibration")
+        if self.goal is not None:
+            yield from self._blocked(self.goal - position)
+
+    def passive(self, readings: Values) -> Values:
+        return {} if self.goal is None else {GOAL: self.goal}
+
+    def drive(self, share: float, at_arming: Values, command: Values) -> Values:
+        assert self.goal is not None
+        seconds = self._elapsed()
+        if self._route:
+            self.goal = self._route.advance(seconds)
+            self._route = None if self._route.done else self._route
+        else:
+            gap = np.clip(command[JOINT_TARGET.name], self._low, self._high) - self.goal
+            self._met = self._met or bool(np.abs(gap).max() <= MET)
+            most = seconds * (self._limits.max_speed if self._met else self._gentle)
+            self.goal = self.goal + np.clip(gap, -most, most)
+        return {GOAL: self.goal}
+
+    def stop(self, faults: list[Fault], readings: Values, seconds: float) -> Values:
+        if self.goal is None:
+            return {}
+        if self._parking and self._route and can_park(faults):
+            self.goal = self._route.advance(self._elapsed())
+        elif not self._held:
+            self._route, self._parking, self._held = None, False, True
+            self.goal = holding(self.goal, self._position)
+        return {GOAL: self.goal}
+
+    def _follow(self, poses: list[Array], parking: bool) -> None:
+        assert self.goal is not None
+        allowed = np.clip(poses, self._low, self._high)
+        self._route, self._parking = _Route([self.goal, *allowed], self._gentle), parking
+        self._held = self._met = False
+
+    def _elapsed(self) -> float:
+        before, self._ticked_at = self._ticked_at, self._clock()
+        return min(max(self._ticked_at - before, 0.0), LONGEST_TICK)
+
+    def _blocked(self, lag: Array) -> Iterator[Fault]:
+        now, position = self._clock(), self._position
+        gained = np.sign(lag) * (position - self._gained_to) >= PROGRESS
+        well = gained | (np.abs(lag) <= self._limits.max_tracking_error)
+        self._gained_at[well], self._gained_to[well] = now, position[well]
+        stuck = now - self._gained_at > BLOCKED_SECONDS
+        if self.parked:
+            stuck |= np.abs(lag) > PARKED
+        for joint in np.flatnonzero(stuck[LINKS]):
+            message = f"{self._names[joint]} is stuck {abs(lag[joint]):.2f} rad from its goal"
+            yield Fault("blocked", message)
+
+
+def can_park(faults: list[Fault]) -> bool:
+    return not any(fault.kind in IMMOBILISING for fault in faults)
+
+
+def holding(goal: Array, position: Array) -> Array:
+    """A goal that stops pushing, but keeps the grip, and the lead that carries the arm's weight."""
+    held = goal.copy()
+    held[LINKS] = np.clip(goal, position - HOLD_SLACK, position + HOLD_SLACK)[LINKS]
+    return held
