@@ -50,7 +50,7 @@ class ArmLimits:
 
     @property
     def timing(self) -> Timing:
-        """The bus notices a silence first, and can name the servo. Homing takes the ramp's place."""
+        """The bus notices a silence first, and can name the servo. Homing does the ramping."""
         return Timing(2 * self.max_silence, self.max_command_age, ramp=SETTLE_SECONDS)
 
 

@@ -1,0 +1,50 @@
+"""Six STS3215 servos: a proportional loop on whole counts, which sets a DC motor's duty cycle.
+
+The constants are those that Rhoban's BAM project identified for the 7.4 V type.
+"""
+
+import math
+
+import numpy as np
+
+from realward_hardware.channels import Array
+
+COUNT = math.tau / 4096  # rad
+DUTY_PER_RAD, MAX_DUTY = 0.166, 0.97  # the first is for each unit of the P register
+TORQUE_CONSTANT, RESISTANCE = 1.212, 2.676  # N m/A and ohms, at the output shaft
+VISCOUS = 0.06  # N m s/rad
+MAX_SPEED = 3400 * COUNT  # rad/s, at which the firmware moves its own set-point
+OVERLOAD_SECONDS, PROTECTED_DUTY = 2.0, 0.2
+
+
+class Motors:
+    """It starts limp, but otherwise as the driver sets it up."""
+
+    def __init__(self, voltage: float, dead_band: int, angles: Array) -> None:
+        self.voltage, self._dead_band = voltage, dead_band
+        self.on, self.goal = np.zeros(6, bool), angles.copy()
+        self.p_gain = np.full(6, 16.0)
+        self.max_duty = np.array([1, 1, 1, 1, 1, 0.5])
+        self.overload_duty = np.array([0.8, 0.8, 0.8, 0.8, 0.8, 0.25])
+        self.duty, self._set_point, self._strained = np.zeros(6), angles.copy(), np.zeros(6)
+
+    @property
+    def overloaded(self) -> Array:
+        return self._strained > OVERLOAD_SECONDS
+
+    @property
+    def damping(self) -> Array:
+        """N m s/rad. A limp motor is taken to coast, with no back-EMF to slow a fall."""
+        return VISCOUS + self.on * TORQUE_CONSTANT**2 / RESISTANCE
+
+    def step(self, angles: Array, seconds: float) -> Array:
+        """The torques at standstill, in N m. `damping` takes the rest."""
+        most = MAX_SPEED * seconds
+        moved = self._set_point + (self.goal - self._set_point).clip(-most, most)
+        self._set_point = np.where(self.on, moved, angles)
+        error = np.rint(self._set_point / COUNT) - np.rint(angles / COUNT)
+        wanted = (np.abs(error) > self._dead_band) * error * self.p_gain * (DUTY_PER_RAD * COUNT)
+        self._strained = (self._strained + seconds) * (np.abs(wanted) > self.overload_duty)
+        limit = np.minimum(self.max_duty, np.where(self.overloaded, PROTECTED_DUTY, MAX_DUTY))
+        self.duty = wanted.clip(-limit, limit)
+        return self.duty * (self.voltage * TORQUE_CONSTANT / RESISTANCE)

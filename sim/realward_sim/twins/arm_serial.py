@@ -1,0 +1,129 @@
+"""An SO-101 twin that speaks Feetech's protocol on a pseudo-terminal."""
+
+import contextlib
+import math
+import os
+import tty
+from pathlib import Path
+
+import numpy as np
+
+from realward_hardware.channels import Array
+from realward_hardware.drivers.so101.calibration import TWIN, Calibration
+from realward_hardware.drivers.so101.protocol import Packet, Parser
+from realward_hardware.errors import InputError, suggest
+from realward_hardware.robots.arm import JOINTS
+from realward_sim.twins.arm import PERIOD, ArmTwin
+from realward_sim.twins.arm_firmware import Firmware
+
+ERROR_BITS = {"nan_sensor": 2, "overheated": 4}  # a count cannot be NaN, but its sensor can fail
+FAULTS = (
+    *("bad_checksum", "silent_servo", "brownout", *ERROR_BITS),  # of one servo
+    *("unplugged", "link_lost", "stale_sensor", "frozen_camera"),
+)
+VICTIM = "elbow_flex"
+STILL_SECONDS = 0.05  # for which no goal has moved, in an arm that counts as holding
+
+
+class ArmSerialTwin:
+    """`port` becomes a link to the pseudo-terminal, and vanishes when that is unplugged."""
+
+    period = PERIOD
+
+    def __init__(self, physics: ArmTwin, port: Path, calibration: Calibration = TWIN) -> None:
+        self.physics, self.port = physics, port
+        self.firmware = Firmware(physics.motors, calibration)
+        self._faults: dict[str, int] = {}  # each with the joint that it strikes
+        self._frames: dict[str, Array] = {}
+        self._ends: tuple[int, ...] = ()
+        self._steered_at = -math.inf
+        self._plug_in()
+
+    @property
+    def instruction(self) -> str:
+        return self.physics.layout.instruction
+
+    def new_layout(self, seed: int) -> str:
+        return self.physics.new_layout(seed)
+
+    def move_by_hand(self, angles: Array | None) -> None:
+        self.physics.move_by_hand(angles)
+
+    def frames(self) -> dict[str, Array]:
+        if not (self._frames and self._faults.keys() & {"stale_sensor", "frozen_camera"}):
+            self._frames = self.physics.frames()
+        return self._frames
+
+    def inject(self, fault: str) -> None:
+        """A fault of one servo strikes the elbow, unless it names one: `silent_servo:gripper`."""
+        kind, _, name = fault.partition(":")
+        for word, known in ((kind, FAULTS), (name or VICTIM, JOINTS)):
+            if word not in known:
+                raise InputError(f"The arm's twin knows no {word!r}. {suggest(word, known)}")
+        joint = self._faults[kind] = JOINTS.index(name or VICTIM)
+        self.firmware.errors[joint] |= ERROR_BITS.get(kind, 0)
+        if kind == "brownout":
+            self.firmware.memory[joint][40] = 0
+            self.firmware.apply(joint)
+        elif kind == "unplugged":
+            self.close()
+
+    def recover(self) -> None:
+        self._faults.clear()
+        self.firmware.errors[:] = [0] * len(JOINTS)
+        if not self._ends:
+            self._plug_in()
+
+    def step(self) -> None:
+        physics, goal = self.physics, self.physics.motors.goal.copy()
+        if packets := self._arrivals():
+            if "stale_sensor" not in self._faults:
+                self.firmware.sense(physics.shafts, physics.shaft_speeds)
+            with contextlib.suppress(BlockingIOError):  # nobody is reading
+                os.write(self._ends[0], b"".join(map(self._answer, packets)))
+            if (goal != physics.motors.goal).any():
+                self._steered_at = physics.time
+        physics.step()
+
+    def truth(self) -> dict[str, Array]:
+        still = self.physics.time - self._steered_at >= STILL_SECONDS
+        alone = bool(self._faults.keys() & {"link_lost", "unplugged"})
+        return self.physics.truth() | {"safe": np.array(still), "unattended": np.array(alone)}
+
+    def close(self) -> None:
+        if self._ends:
+            self.port.unlink(missing_ok=True)
+        for end in self._ends:
+            os.close(end)
+        self._ends = ()
+
+    def _plug_in(self) -> None:
+        if self.port.is_symlink() and not self.port.exists():  # left by a twin that was killed
+            self.port.unlink()
+        ours, theirs = ends = os.openpty()  # theirs stays open, or reading fails between clients
+        tty.setraw(theirs)
+        os.set_blocking(ours, False)
+        try:
+            self.port.symlink_to(os.ttyname(theirs))
+        except OSError as error:
+            for end in ends:
+                os.close(end)
+            raise InputError(
+                f"Cannot make the twin's port {self.port}: {error.strerror}."
+            ) from None
+        self._ends, self._parser = ends, Parser()
+
+    def _arrivals(self) -> list[Packet]:
+        try:
+            return self._parser.feed(os.read(self._ends[0], 4096)) if self._ends else []
+        except BlockingIOError:
+            return []
+
+    def _answer(self, packet: Packet) -> bytes:
+        faults, wire = self._faults, bytearray()
+        deaf = {faults["silent_servo"]} if "silent_servo" in faults else set()
+        for joint, reply in [] if "link_lost" in faults else self.firmware.answer(packet, deaf):
+            wire += reply.encode()
+            if joint == faults.get("bad_checksum"):
+                wire[-2] ^= 0x08  # a flipped bit, in the last byte before the checksum
+        return bytes(wire)
