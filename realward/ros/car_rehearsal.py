@@ -9,7 +9,7 @@ from realward.missions.drive import DriveMission
 from realward.ros import drive_file, model_faults, rehearsal
 from realward.ros.faults import Trial
 from realward.ros.scenarios import Scenario
-from realward.ros.session import Launch, Session, launched
+from realward.ros.session import LOAD_SECONDS, Launch, Session, launched
 from realward_hardware.bundle import Bundle
 from realward_hardware.errors import CheckError
 from realward_hardware.safety.supervisor import Mode
@@ -59,7 +59,7 @@ def _drive_once(session: Session) -> tuple[str, dict[str, float]]:
     if advised := "inference_node" in session.processes:
         session.expect(
             "the adviser answered",
-            model_faults.LOAD_SECONDS,
+            LOAD_SECONDS,
             lambda: int(operator.diagnostics["inference_node"].get("answers", 0)),
         )
     session.arm()
@@ -80,7 +80,7 @@ def _drive_once(session: Session) -> tuple[str, dict[str, float]]:
     if not (log["safe"][-1] and log["on_floor"][-1]):
         raise CheckError("After Ctrl-C it did not end at rest, with its brakes on.")
     return stop, {
-        "real_time_factor": float(np.ptp(log["simulated"][during]) / np.ptp(log["time"][during])),
+        "real_time_factor": rehearsal.pace_of(log, during),
         "latency_median_ms": float(report["latency p50 (ms)"]),
         "latency_p99_ms": float(report["latency p99 (ms)"]),
         **advice,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from realward.ros import real_time
+from realward.ros.operator import Operator
 from realward.ros.session import COMMAND_HZ, START_SECONDS, Session
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
@@ -64,6 +65,12 @@ def follow_cmd_vel(session: Session) -> None:
     session.drive(MOVING_SECONDS, lambda _: MOVING)
 
 
+def require_active(operator: Operator, fault: str) -> None:
+    if operator.mode != Mode.ACTIVE.value:
+        operator.wait(0.5)
+        raise CheckError(f"It stopped before {fault} was injected: {operator.says()}")
+
+
 def suffer(
     session: Session, fault: str, get_moving: Callable[[Session], None] = follow_cmd_vel
 ) -> Trial:
@@ -71,9 +78,7 @@ def suffer(
     session.arm()
     real_time.inject(session.scratch, real_time.WATCH)
     get_moving(session)
-    if operator.mode != Mode.ACTIVE.value:
-        operator.wait(0.5)
-        raise CheckError(f"It stopped before {fault} was injected: {operator.says()}")
+    require_active(operator, fault)
     injected_at = time.monotonic()
     if fault == "estop":
         operator.call("estop")
@@ -85,9 +90,7 @@ def suffer(
     # Only once the cause is gone can it show that nothing starts again by itself.
     real_time.inject(session.scratch, real_time.RECOVER)
     if fault == "policy_killed":
-        session.processes["policy_node"].wait()
-        operator.diagnostics["policy_node"] = {}
-        session.start("policy_node", session.processes["policy_node"].args)  # type: ignore[arg-type]
+        session.restart("policy_node")
         session.expect(
             "the policy ran again", START_SECONDS, lambda: operator.says("policy_node") == "running"
         )

@@ -15,8 +15,8 @@ import numpy as np
 from sensor_msgs.msg import Joy
 
 from realward.ros import troubled_model
-from realward.ros.session import START_SECONDS, Launch, Session, launched
-from realward.ros.troubled_model import CAP, HUNG, SLOW
+from realward.ros.session import LOAD_SECONDS, START_SECONDS, Launch, Session, launched
+from realward.ros.troubled_model import CAP, HUNG, KILLED, SLOW
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
 from realward_hardware.safety.car import CarLimits
@@ -26,9 +26,7 @@ from realward_ros.car_link import TWIN_TOPIC
 from realward_ros.node import DIAGNOSTICS_SECONDS
 from realward_sim.interfaces import Evaluation, Plot, Series
 
-KILLED = "model_killed"
 FAULTS = (SLOW, HUNG, KILLED)
-LOAD_SECONDS = 600.0  # with a download
 STAND_IN = f"{troubled_model.__name__}:stand_in"
 STAND_IN_AGE = 0.75  # s for which its advice holds
 CAP_SLACK, BRAKING_SECONDS = 0.5, 5.0  # m/s over the cap; to come down to it from max_speed

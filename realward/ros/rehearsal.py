@@ -7,11 +7,12 @@ import numpy as np
 from realward.ros import faults
 from realward.ros.scenarios import Scenario
 from realward.ros.session import Launch, Session, launched
+from realward_hardware.channels import Array, Values
 from realward_hardware.errors import CheckError
 from realward_sim.interfaces import Evaluation, Plot, Series
 
 MIN_PACE = 0.95  # simulated seconds per second
-_TWIN_NOTE = "The nodes and the wire protocol are real. The robot is a simulation."
+TWIN_NOTE = "The nodes and the wire protocol are real. The robot is a simulation."
 
 
 def drive(launch: Launch, scenario: Scenario, seed: int) -> Evaluation:
@@ -26,7 +27,7 @@ def drive(launch: Launch, scenario: Scenario, seed: int) -> Evaluation:
             return Evaluation({}, failures=[str(error)])
     evaluation = scenario.judge(log, session.sent)
     during = (log["time"] >= scenario.began) & (log["time"] <= scenario.ended)
-    pace = float(np.ptp(log["simulated"][during]) / np.ptp(log["time"][during]))
+    pace = pace_of(log, during)
     stopped = report["mode"] != "active"
     evaluation.metrics.update(
         seconds=scenario.silent_at - scenario.began,
@@ -43,8 +44,12 @@ def drive(launch: Launch, scenario: Scenario, seed: int) -> Evaluation:
     if stopped:
         evaluation.failures.insert(0, f"The supervisor stopped it: {report['faults']}.")
     evaluation.failures.extend(too_slow(pace))
-    evaluation.notes.append(_TWIN_NOTE)
+    evaluation.notes.append(TWIN_NOTE)
     return evaluation
+
+
+def pace_of(log: Values, during: Array) -> float:
+    return float(np.ptp(log["simulated"][during]) / np.ptp(log["time"][during]))
 
 
 def too_slow(pace: float) -> list[str]:
@@ -80,5 +85,5 @@ def injure(
         series.append(Series(fault, since[since > -1], shown[since > -1]))
     metrics = {"reaction_seconds": max(reactions.values()), **reactions} if reactions else {}
     plots = [Plot(f"{title} around each fault", "time since the fault (s)", unit, series)]
-    notes.append(_TWIN_NOTE)
+    notes.append(TWIN_NOTE)
     return Evaluation(metrics | figures, plots if series else [], None, failures, notes)

@@ -11,6 +11,7 @@ from realward.ros.session import Launch
 from realward.sources import Source
 from realward_hardware.bundle import Bundle
 from realward_hardware.errors import InputError
+from realward_hardware.user_files import user_path
 from realward_sim.interfaces import Evaluation
 
 if TYPE_CHECKING:
@@ -79,7 +80,36 @@ class RosRehearsal:
         return _joined(parts)
 
     def _arm(self, bundle: Bundle | None) -> Evaluation:
-        raise NotImplementedError
+        from realward.missions.manipulate import ManipulateMission
+        from realward.ros import arm_faults, arm_rehearsal
+        from realward_sim.twins.arm import CPU, ArmTwin
+
+        source, settings, mission = self.source, self.settings, self.settings.mission
+        twin = settings.twin.build(source.experiment.robot, settings.seed)
+        if not isinstance(mission, ManipulateMission) or not isinstance(twin, ArmTwin):
+            raise InputError("With ros=true, an arm needs the built-in kinds of mission and twin.")
+        chunk_seconds = source.manifest.chunk_steps / source.manifest.rate_hz
+        if mission.latency >= chunk_seconds:
+            raise InputError(
+                f"mission.latency={mission.latency:g} outlasts a chunk of {chunk_seconds:g} s."
+            )
+        policy = _of(bundle) if bundle else {"checkpoint": str(user_path(source.name).resolve())}
+        arguments = policy | {"added_latency": str(mission.latency)}
+        launch = self._launcher("so101", arguments, mission.limits.model_dump())(RECORDING)
+        if settings.fault:
+            chosen = self._chosen(arm_faults.FAULTS, "so101")
+            return arm_faults.injure(launch, chosen, chunk_seconds, settings.max_reaction)
+        seed = seed_for("mission", settings.seed)
+
+        def reference() -> float:
+            if bundle:
+                return mission.training_success_rate(bundle, twin, seed)
+            table = twin.settings.tabletop.model_copy(update={"episode_seconds": mission.seconds})
+            task = table.build(twin.arm, source.experiment.sim, CPU)
+            controller, first = source.controller(task.spec, CPU), mission.layout_seed(seed, 0)
+            return task.evaluate(controller, mission.episodes, first).metrics["success_rate"]
+
+        return arm_rehearsal.attempt(launch, mission, twin, seed, reference)
 
     def _chosen(self, faults: Sequence[str], robot: str) -> Sequence[str]:
         if (fault := self.settings.fault) == "all":

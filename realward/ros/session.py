@@ -22,6 +22,7 @@ from realward_hardware.errors import CheckError
 from realward_hardware.safety.supervisor import Mode
 
 START_SECONDS, ARM_SECONDS, END_SECONDS = 90.0, 30.0, 20.0
+LOAD_SECONDS = 600.0  # of a model, with a download
 COMMAND_HZ = 20
 
 
@@ -45,6 +46,12 @@ class Session:
             self.processes[name] = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
+
+    def restart(self, name: str) -> None:
+        """A node that has been killed."""
+        self.processes[name].wait()
+        self.operator.diagnostics[name] = {}
+        self.start(name, self.processes[name].args)  # type: ignore[arg-type]
 
     def output_of(self, name: str) -> str:
         return (self.scratch / f"{name}.log").read_text(errors="replace")
@@ -72,13 +79,16 @@ class Session:
         if not accepted:
             raise CheckError(f"Arming was refused: {reason}.")
 
-        def settled() -> bool:
-            return operator.mode == Mode.ACTIVE.value or bool(
-                operator.diagnostics["driver_node"]["faults"]
-            )
+        before = operator.diagnostics["driver_node"]  # which may name the last stop's faults
 
-        self.expect("it was active", ARM_SECONDS, settled)
-        if operator.diagnostics["driver_node"]["faults"]:
+        def failed() -> bool:
+            report = operator.diagnostics["driver_node"]
+            return bool(report["faults"]) and not (before["faults"] and report["mode"] == "passive")
+
+        self.expect(
+            "it was active", ARM_SECONDS, lambda: operator.mode == Mode.ACTIVE.value or failed()
+        )
+        if failed():
             raise CheckError(f"It did not get going. The driver says: {operator.says()}")
 
     def drive(self, seconds: float, command_at: Callable[[float], Array]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from realward_hardware.inference import Model, Payload
 from realward_hardware.inference.server import make_model
 
-SLOW, HUNG = "slow_model", "model_hung"
+SLOW, HUNG, KILLED = "slow_model", "model_hung", "model_killed"
 CAP = 3.0  # m/s
 
 

@@ -68,20 +68,22 @@ def run(overrides: Sequence[str]) -> None:
         )
     folders.choose_folder(settings.out, "")  # refuse before the slow part
     recording = Recording.read(user_path(settings.log)) if settings.log else None
+    served = settings.ros and not (isinstance(source.content, Bundle) or source.content.exportable)
+    exported = bundle_of(source, settings.seed, c=settings.ros and family == "quadrotor")
 
     with (
-        bundle_of(source, settings.seed, c=settings.ros and family == "quadrotor") as bundle,
+        contextlib.nullcontext() if served else exported as bundle,
         folders.new_folder(settings.out, f"rehearse-{source.experiment.name}") as folder,
     ):
-        if recording:
-            task = source.experiment.make_task(CPU)
-            controller, seed = source.controller(task.spec, CPU), seed_for("ranges", settings.seed)
-            evaluation = replay(recording, bundle, task, controller, seed)
-        elif settings.ros:
+        if settings.ros or bundle is None:
             require_ros()
             from realward.ros.robots import RosRehearsal
 
             evaluation = RosRehearsal(source, settings, overrides, folder).run(bundle)
+        elif recording:
+            task = source.experiment.make_task(CPU)
+            controller, seed = source.controller(task.spec, CPU), seed_for("ranges", settings.seed)
+            evaluation = replay(recording, bundle, task, controller, seed)
         else:
             evaluation = _in_lockstep(source, bundle, settings, folder)
         verdict = "failed" if evaluation.failures else "passed"

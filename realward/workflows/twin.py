@@ -15,7 +15,7 @@ from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.user_files import user_path
 from realward_sim.interfaces import Component, Settings, TwinSettings, WiredTwin
 
-FAMILIES = {"car": "car", "go2": "legged", "crazyflie": "quadrotor"}
+FAMILIES = {"car": "car", "go2": "legged", "crazyflie": "quadrotor", "so101": "arm"}
 
 
 class WiredSettings(Settings):
@@ -25,6 +25,7 @@ class WiredSettings(Settings):
     namespace: str | None
     policy: str | None
     port: Annotated[int, Field(ge=1, le=65535)]
+    serial_port: str | None = None
     seed: Seed
     control: str | None
     keys: None
@@ -40,11 +41,13 @@ def run(overrides: Sequence[str]) -> None:
     words = _unpacked(overrides)
     robot = composition.value_of("robot", words)
     if robot not in FAMILIES:
-        raise InputError("robot= must be one with a driver: car, go2 or crazyflie.")
+        raise InputError("robot= must be one with a driver: car, so101, go2 or crazyflie.")
     choice = rehearse.twin_choice(FAMILIES[robot], words)
     chores: list[real_time.Chore] = []
     if robot == "car":
         settings, twin = _car([*words, choice])
+    elif robot == "so101":
+        settings, twin = _so101([*words, choice])
     else:
         settings = typed(WiredSettings, composition.compose("twin", [*words, choice]))
         twin, chores = _go2(settings) if robot == "go2" else (_crazyflie(settings, words), [])
@@ -85,6 +88,27 @@ def _car(words: Sequence[str]) -> tuple[WiredSettings, WiredTwin]:
         lidar=mission.obstacles == "points",
         folder=user_path(settings.control) if settings.control else None,
     )
+
+
+def _so101(words: Sequence[str]) -> tuple[WiredSettings, WiredTwin]:
+    """The cameras, and the table's layouts, are those that the policy was trained with."""
+    require_ros()
+    from realward.ros.arm_twin import ArmRosTwin
+    from realward_ros.arm_link import twin_port
+    from realward_sim.twins.arm import ArmTwin
+
+    source = sources.open_policy(["policy=so101", *words])
+    if source.manifest.robot != "so101":
+        raise InputError(f"policy={source.name} is not for an SO-101.")
+    given = [word for word in words if word != "serial_port="]  # as a launch file passes none
+    groups = [*given, f"robot={composition.STORED}"]
+    settings = typed(WiredSettings, composition.compose("twin", groups))
+    physics = settings.twin.build(settings.robot, settings.seed)
+    if not isinstance(physics, ArmTwin):
+        raise InputError("An SO-101 needs the built-in kind of twin.")
+    port = twin_port(settings.serial_port)
+    print(f"Its serial port is {port}.")
+    return settings, ArmRosTwin(physics, port, settings.namespace or "/", settings.seed)
 
 
 def _go2(settings: WiredSettings) -> tuple[WiredTwin, list[real_time.Chore]]:

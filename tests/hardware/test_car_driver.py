@@ -92,6 +92,20 @@ def test_a_foot_that_stays_down_meets_the_speed_limit_and_then_the_end_of_the_ro
     assert "arrived" in bench.driver.arm()[0].message
 
 
+def test_advice_caps_the_speed_then_stops_the_car_and_lapses_without_a_fault():
+    def advise(bench, ego):
+        if bench.now < 8:  # the bench starts at 1 s
+            bench.driver.advise(4.0 if bench.now < 5 else 0.0, observed_at=bench.now - 4)
+        return {}
+
+    states, bench = drive(10, advise)
+    speeds = np.array([math.hypot(s.vx, s.vy) for s in states])
+    assert speeds[: round(4 / TICK)].max() == pytest.approx(4, abs=0.3)
+    assert speeds[round(6.5 / TICK) : round(7.9 / TICK)].max() < 0.05
+    assert speeds[-1] > 4.5
+    assert bench.driver.status().mode is Mode.ACTIVE
+
+
 FAULTS = {
     "odometry": (lambda bench, ego: {"without": "odometry"}, LIMITS.max_odometry_age),
     "obstacles": (lambda bench, ego: {"without": "obstacles"}, LIMITS.max_obstacles_age),

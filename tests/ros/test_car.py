@@ -16,7 +16,7 @@ from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from helpers import realward, result_of
-from realward.ros import launch_file
+from realward.ros import launch_file, model_faults
 from realward.ros.car_rehearsal import judge_stop
 from realward.ros.faults import Trial
 from realward_hardware.drivers.car.driver import Order
@@ -113,6 +113,8 @@ def test_the_launch_arguments_choose_the_processes_and_topics(tmp_path):
     found, centre = launch(bundle="b", base="carla", obstacles="boxes", drive_topic="/carla/cmd")
     assert ({*found}, centre) == ({"driver_node", "policy_node"}, 0)
     assert "drive:=/carla/cmd" in found["driver_node"]
+    found, _ = launch(bundle="b", adviser="vlm", image_topic="/front/image_raw")
+    assert "image:=/front/image_raw" in found["inference_node"]
 
 
 @pytest.mark.parametrize(
@@ -125,6 +127,30 @@ def test_the_verdict_on_a_stop_can_fail(at_rest, offset, failure):
     verdict = judge_stop(Trial("estop", 10, log, [], False, ""))
     assert verdict.metrics == {"estop_metres": 5}
     assert [failure in text for text in verdict.failures] == [True] * bool(failure)
+
+
+@pytest.mark.parametrize(
+    ("caps", "speed", "failure"),
+    [
+        ([3, 3, 3, np.nan], 3.1, None),
+        ([3, 3, 3, 3], 3.1, "stayed in force"),
+        ([3, np.nan, 3, np.nan], 3.1, "nothing was shown"),
+        ([3, 3, 3, np.nan], 4.0, "drove at 4.0"),
+    ],
+)
+def test_the_verdict_on_advice_can_fail(caps, speed, failure):
+    times, log = np.array([0, 9, 10.5, 12.5]), {"time": [0, 13], "speed": [speed, speed]}
+    found = model_faults.judge(times, np.array(caps), {"slow_model": (10, 13)}, 1, log, True)
+    assert [failure in text for text in found] == [True] * bool(failure)
+
+
+def test_a_bad_adviser_is_refused_and_a_key_in_its_address_is_not_repeated(refused):
+    words = ("rehearse", "policy=carl", "mission.obstacles=boxes")
+    assert "with ros=true" in refused(*words, "adviser=vlm")
+    assert "none of vlm, remote" in refused(*words, "ros=true", "adviser=smol")
+    remote = ("adviser=remote", "adviser_model=m", "adviser_url=http://me:hunter22@127.0.0.1/v1")
+    assert "hunter22" not in refused(*words, "ros=true", *remote, "out=out")
+    assert not list(Path().glob("out/*"))
 
 
 def rehearse(*words):
@@ -147,3 +173,9 @@ def test_it_brakes_when_its_policy_is_killed():
     """The age limits themselves are tested on an injected clock."""
     metrics = rehearse("fault=policy_killed", "mission.obstacles=boxes", "max_reaction=1")
     assert 3 < metrics["policy_killed_metres"] < 20
+
+
+@real_time
+def test_it_drives_on_while_its_adviser_is_slow_hung_and_killed():
+    metrics = rehearse("fault=[slow_model,model_hung,model_killed]", "mission.obstacles=boxes")
+    assert metrics["model_restarts"] >= 2

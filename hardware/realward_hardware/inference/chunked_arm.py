@@ -1,6 +1,7 @@
 """Plays a slow policy's chunks to an arm's driver, on the robot's own clock. It never waits."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -15,6 +16,7 @@ from realward_hardware.safety.supervisor import Fault, Mode
 
 TARGET = JOINT_TARGET.name
 DRY = Fault("dry", "the action chunk ran out before the next came")
+ASKED_STEP, SENT_STEP = "largest join asked (rad)", "largest join sent (rad)"  # in one period
 
 
 class ChunkedArm(Driver):
@@ -36,7 +38,9 @@ class ChunkedArm(Driver):
         self._still_since: float | None = None
         self._target: Array | None = None
         self._joining_until = -math.inf
-        self._dry, self._joins, self._join_step, self._age = 0, 0, 0.0, math.nan
+        self._goals: deque[tuple[float, Array]] = deque(maxlen=round(arm.rate_hz / rate_hz))
+        self._dry, self._joins, self._age = 0, 0, math.nan
+        self._largest = {ASKED_STEP: 0.0, SENT_STEP: 0.0}
 
     def add(self, chunk: Values, observed_at: float) -> None:
         """Raises InputError for one that cannot be played."""
@@ -55,8 +59,9 @@ class ChunkedArm(Driver):
                 self._joining_until = self._clock() + (self._blend_steps + 1) / self._step_hz
 
     def step(self) -> dict[str, Array]:
+        now = self._clock()
         if self._chunk_seconds:
-            self._play(self._clock())
+            self._play(now)
         readings = self._arm.step()
         before, self._mode = self._mode, self._arm.status().mode
         if self._mode is not Mode.ACTIVE:
@@ -64,6 +69,7 @@ class ChunkedArm(Driver):
         elif before is not Mode.ACTIVE and self._chunk_seconds:
             self._player.clear()
             self._still_since = self._clock()
+        self._watch_goal(now)
         return readings
 
     def receive(self, values: Values) -> None:
@@ -96,7 +102,7 @@ class ChunkedArm(Driver):
                 "chunk age (ms)": f"{1e3 * self._age:.0f}",
                 "ran dry": str(self._dry),
                 "joins": str(self._joins),
-                "largest step asked at a join (rad)": f"{self._join_step:.4f}",
+                **{name: f"{step:.4f}" for name, step in self._largest.items()},
             }
         )
         return status
@@ -115,6 +121,20 @@ class ChunkedArm(Driver):
             self.report(DRY)
         else:
             if now < self._joining_until and self._target is not None:
-                self._join_step = max(self._join_step, float(np.abs(target - self._target).max()))
+                self._note(ASKED_STEP, target - self._target)
             self._arm.receive({TARGET: target})
         self._target = target
+
+    def _watch_goal(self, began: float) -> None:
+        """How far it has moved over about one period of the policy, scaled to exactly one."""
+        if self._mode is not Mode.ACTIVE or (goal := self._arm.goal) is None:
+            self._goals.clear()
+            return
+        # One period more than the join, since a step of the targets takes that long to follow.
+        if self._goals and began < self._joining_until + 1 / self._step_hz:
+            then, before = self._goals[0]
+            self._note(SENT_STEP, (goal - before) / max((self._clock() - then) * self._step_hz, 1))
+        self._goals.append((began, goal))
+
+    def _note(self, name: str, step: Array) -> None:
+        self._largest[name] = max(self._largest[name], float(np.abs(step).max()))
