@@ -73,7 +73,7 @@ def read_tasks(info: Info) -> dict[int, str]:
     rows = read_table(path).to_pylist() if packed else read_lines(path)
     with reading(path):
         tasks = {
-            whole(r["task_index"]): r[PANDAS_INDEX if PANDAS_INDEX in r else "task"] for r in rows
+            whole(r, "task_index"): r[PANDAS_INDEX if PANDAS_INDEX in r else "task"] for r in rows
         }
         if len(tasks) < len(rows) or not all(isinstance(text, str) for text in tasks.values()):
             raise ValueError("every task needs its own task_index, and a text")
@@ -82,7 +82,7 @@ def read_tasks(info: Info) -> dict[int, str]:
 
 def _packed_episode(info: Info, row: dict[str, Any]) -> Episode:
     def place(prefix: str) -> dict[str, int]:
-        return {field: whole(row[f"{prefix}/{field}"]) for field in ("chunk_index", "file_index")}
+        return {field: whole(row, f"{prefix}/{field}") for field in ("chunk_index", "file_index")}
 
     clips = {}
     for key in info.keys("video"):
@@ -90,14 +90,14 @@ def _packed_episode(info: Info, row: dict[str, Any]) -> Episode:
             raise ValueError(f"a from_timestamp is {start}")
         clips[key] = Clip(info.path("video_path", video_key=key, **place(f"videos/{key}")), start)
     table = info.path("data_path", **place("data"))
-    return Episode(whole(row["episode_index"]), whole(row["length"]), table, clips)
+    return Episode(whole(row, "episode_index"), whole(row, "length"), table, clips)
 
 
 def _single_episode(info: Info, row: dict[str, Any]) -> Episode:
-    index = whole(row["episode_index"])
+    index = whole(row, "episode_index")
     place = {"episode_index": index, "episode_chunk": index // info.chunk_size}
     clips = {
         key: Clip(info.path("video_path", video_key=key, **place), 0.0)
         for key in info.keys("video")
     }
-    return Episode(index, whole(row["length"]), info.path("data_path", **place), clips)
+    return Episode(index, whole(row, "length"), info.path("data_path", **place), clips)

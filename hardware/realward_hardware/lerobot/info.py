@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import numpy as np
-
 from realward_hardware.errors import InputError
 from realward_hardware.lerobot.files import read_object, reading
 
@@ -35,7 +33,7 @@ class Feature:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Feature":
-        dtype, shape, names = data["dtype"], tuple(map(whole, data["shape"])), data.get("names")
+        dtype, shape, names = data["dtype"], tuple(map(int, data["shape"])), data.get("names")
         if isinstance(names, dict) and len(names) == 1:  # older sets: {"motors": [...]}
             (names,) = names.values()
         named = isinstance(names, list) and shape == (len(names),)
@@ -67,10 +65,10 @@ class Info:
                     f"{folder} has LeRobot's format {version!r}. "
                     f"Realward reads {', '.join(VERSIONS)}."
                 )
-            fps, chunk_size = float(values["fps"]), whole(values.get("chunks_size", 1000))
+            fps, chunk_size = float(values["fps"]), whole(values, "chunks_size")
             if not (1 <= fps <= 1000 and chunk_size):
                 raise ValueError(f"fps is {fps:g} and chunks_size is {chunk_size}")
-            episodes, frames = whole(values["total_episodes"]), whole(values["total_frames"])
+            episodes, frames = whole(values, "total_episodes"), whole(values, "total_frames")
             features = {key: Feature.from_json(data) for key, data in values["features"].items()}
         require_size(folder, episodes, frames)
         return cls(folder, version, fps, episodes, frames, chunk_size, features, values)
@@ -99,10 +97,8 @@ def require_size(folder: Path, episodes: int, frames: int) -> None:
         )
 
 
-def whole(value: Any) -> int:
+def whole(values: Mapping[str, Any], key: str) -> int:
     """A count or an index. Tools that merge datasets leave some as floats."""
-    if isinstance(value, bool) or not isinstance(value, int | float | np.integer):
-        raise ValueError(f"{value!r} should be a whole number")
-    if value < 0 or value != int(value):
-        raise ValueError(f"{value!r} should be a whole number, 0 or more")
+    if type(value := values[key]) not in (int, float) or value < 0 or value % 1:
+        raise ValueError(f"{key} is {value!r}, and should be a whole number, 0 or more")
     return int(value)

@@ -66,6 +66,8 @@ class So101Dataset:
                     f"Episode {episode.index} of {dataset.folder} changes its task, from "
                     f"{texts[0]!r} to {texts[1]!r}. A demonstration has one."
                 )
+            if not texts[0].strip():
+                raise InputError(f"Episode {episode.index} of {dataset.folder} has an empty task.")
             self.tasks.append(texts[0])
 
     def __len__(self) -> int:

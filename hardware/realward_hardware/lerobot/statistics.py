@@ -86,7 +86,7 @@ def read_stats(info: Info, episodes: Sequence[Episode]) -> dict[str, Stats]:
         with reading(info.folder / STATS):
             return _checked(info, read_object(info.folder / STATS), str(info.folder / STATS))
     with reading(path):
-        rows = {whole(row["episode_index"]): row["stats"] for row in read_lines(path)}
+        rows = {whole(row, "episode_index"): row["stats"] for row in read_lines(path)}
         parts = [
             _checked(info, rows.get(episode.index, {}), f"Episode {episode.index} in {path}")
             for episode in episodes

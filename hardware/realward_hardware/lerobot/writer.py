@@ -1,7 +1,7 @@
 """Writes a LeRobot dataset in format v3.0, a frame at a time."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,10 +60,11 @@ class DatasetWriter:
         self._latest: dict[str, Any] = {}  # the last episode's row
         self._schema: pa.Schema | None = None  # of those rows
         self._begin()
-        with self._writing():
+        self._closed = False
+        with self._writing(InputError):
             self._staging = Staging(self.folder)
         try:
-            with self._writing():
+            with self._writing(InputError):
                 self._open(append)
         except BaseException:
             self._staging.close()
@@ -121,10 +122,10 @@ class DatasetWriter:
             self._staging.settle()
 
     def close(self) -> None:
-        try:
-            self.discard()
-        finally:
-            self._staging.close()
+        if not self._closed:
+            with closing(self._staging):
+                self.discard()
+        self._closed = True
 
     def _begin(self) -> None:
         self.length = self._image_bytes = 0
@@ -134,11 +135,13 @@ class DatasetWriter:
         self._colours = {key: statistics.ColourCounts() for key in cameras}
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _writing(self, failure: type[RealwardError] = RealwardError) -> Iterator[None]:
+        if self._closed:
+            raise ValueError("the writer is closed")
         try:
             yield
         except (OSError, av.FFmpegError) as error:
-            raise RealwardError(
+            raise failure(
                 f"The dataset {self.folder} cannot be written: {error}. Kept episodes are safe."
             ) from None
 
@@ -201,7 +204,7 @@ class DatasetWriter:
         if not self._latest:
             return {"chunk_index": 0, "file_index": 0}
         with reading(self.folder / EPISODES):
-            chunk, file = (whole(self._latest[f"{kind}/{n}_index"]) for n in ("chunk", "file"))
+            chunk, file = (whole(self._latest, f"{kind}/{n}_index") for n in ("chunk", "file"))
         full = file + 1 >= self._info.chunk_size
         return {"chunk_index": chunk + full, "file_index": 0 if full else file + 1}
 

@@ -1,0 +1,83 @@
+"""Cameras as teleoperation sees them: the newest picture of each, and whether it is alive."""
+
+import math
+import threading
+from collections.abc import Mapping
+
+import numpy as np
+
+from realward_hardware.channels import Array
+from realward_hardware.errors import InputError, missing_extra
+from realward_hardware.safety.freshness import Fault
+
+
+class Camera:
+    """Its source puts each picture here in a new array, and never changes that again."""
+
+    picture: Array | None = None  # (height, width, 3) RGB
+    problem: str = ""  # why none are coming, if the source knows
+
+    def close(self) -> None:
+        """Ends the source."""
+
+
+class DeviceCamera(Camera):
+    """Read on a thread of its own, so that no pictures queue up and grow old."""
+
+    def __init__(self, device: str, options: Mapping[str, str], interface: str = "v4l2") -> None:
+        try:
+            import av
+        except ImportError as error:
+            raise missing_extra("A camera", "arm", error) from None
+        try:
+            self._device = av.open(device, format=interface, options=dict(options))
+        except (av.FFmpegError, ValueError) as error:
+            asked = ", ".join(f"{key} {value}" for key, value in options.items())
+            raise InputError(f"Cannot open the camera {device} ({asked}): {error}.") from None
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._read, name=device, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join(1.0)  # a camera that hangs keeps its thread
+
+    def _read(self) -> None:
+        import av
+
+        try:
+            with self._device:
+                for packet in self._device.demux(video=0):
+                    if self._closing.is_set():
+                        return
+                    try:
+                        for frame in packet.decode():
+                            self.picture = frame.to_ndarray(format="rgb24")
+                    except av.InvalidDataError:  # webcams send a broken JPEG now and then
+                        continue
+            self.problem = "its stream has ended"
+        except (av.FFmpegError, OSError) as error:
+            self.problem = str(error)
+
+
+class CameraWatch:
+    """A live sensor has noise. So a picture that repeats exactly is as bad as none."""
+
+    def __init__(self, cameras: Mapping[str, Camera], max_age: float) -> None:
+        self._cameras, self._max_age = cameras, max_age
+        self.pictures: dict[str, Array] = {}
+        self._changed_at = dict.fromkeys(cameras, -math.inf)
+
+    def step(self, now: float) -> list[Fault]:
+        faults = []
+        for name, camera in self._cameras.items():
+            picture, before = camera.picture, self.pictures.get(name)
+            if picture is not None and picture is not before:
+                self.pictures[name] = picture
+                if before is None or not np.array_equal(picture, before):
+                    self._changed_at[name] = now
+            if now - self._changed_at[name] > self._max_age:
+                state = "has sent no picture" if picture is None else "is frozen"
+                cause = f" ({camera.problem})" if camera.problem else ""
+                faults.append(Fault("camera", f"the camera {name} {state}{cause}"))
+        return faults

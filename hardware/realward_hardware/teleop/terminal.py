@@ -1,0 +1,54 @@
+"""Single keys from standard input, and lines to standard output. Neither holds up the caller."""
+
+import contextlib
+import os
+import queue
+import select
+import termios
+import threading
+import tty
+from collections.abc import Callable, Iterator
+
+STDIN = 0
+
+
+@contextlib.contextmanager
+def keyboard() -> Iterator[Callable[[], str | None]]:
+    """Gives a function that returns the keys pressed since, or None once the input has ended."""
+
+    def read() -> str | None:
+        if not select.select([STDIN], [], [], 0)[0]:
+            return ""
+        try:
+            return os.read(STDIN, 64).decode("ascii", "replace") or None
+        except OSError:
+            return None
+
+    saved = termios.tcgetattr(STDIN) if os.isatty(STDIN) else None
+    if saved:
+        tty.setcbreak(STDIN)  # which also forgets what was typed before
+    try:
+        yield read
+    finally:
+        if saved:
+            with contextlib.suppress(termios.error):  # the terminal may be gone
+                termios.tcsetattr(STDIN, termios.TCSANOW, saved)
+
+
+@contextlib.contextmanager
+def printer() -> Iterator[Callable[[str], None]]:
+    """Prints from a thread, since Ctrl-S or a slow SSH link makes `print` wait."""
+    lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+
+    def work() -> None:
+        with contextlib.suppress(OSError):
+            for line in iter(lines.get, None):
+                print(line, flush=True)
+
+    thread = threading.Thread(target=work, name="printer")
+    thread.start()
+    try:
+        yield lines.put
+    finally:
+        lines.put(None)
+        thread.join()
