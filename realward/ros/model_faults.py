@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import math
 import os
 import signal
 import tempfile
@@ -30,6 +31,7 @@ FAULTS = (SLOW, HUNG, KILLED)
 STAND_IN = f"{troubled_model.__name__}:stand_in"
 STAND_IN_AGE = 0.75  # s for which its advice holds
 CAP_SLACK, BRAKING_SECONDS = 0.5, 5.0  # m/s over the cap; to come down to it from max_speed
+LONGEST_TURN = 4.0  # s, so that a machine's changing load treats all turns alike
 LONG_ROUTE = "mission.route_length=1000"
 Span = tuple[float, float]
 
@@ -57,16 +59,11 @@ class _Watch:
 
 
 class _Trials:
-    def __init__(self, session: Session, folder: Path, max_age: float, seconds: float) -> None:
-        self._session, self._folder, self._max_age, self._seconds = (
-            session,
-            folder,
-            max_age,
-            seconds,
-        )
+    def __init__(self, session: Session, folder: Path, seconds: float) -> None:
+        self._session, self._folder, self._seconds = session, folder, seconds
         self._reports = session.operator.diagnostics
         self.normal: list[Span] = []
-        self.troubled: dict[str, Span] = {}
+        self.troubled: list[tuple[str, Span]] = []
         self.advice: list[tuple[float, float]] = []  # when, and the cap in force; NaN for none
 
     def count(self, name: str) -> int:
@@ -82,7 +79,7 @@ class _Trials:
         self.normal.append(self._drive(lambda: None))
         restarts = self.count("restarts")
         (self._folder / fault).touch()
-        self.troubled[fault] = self._drive(self._kill if fault == KILLED else lambda: None)
+        self.troubled.append((fault, self._drive(self._kill if fault == KILLED else lambda: None)))
         (self._folder / fault).unlink()
         self.await_answers()
         if fault != SLOW and self.count("restarts") == restarts:
@@ -118,12 +115,13 @@ def injure(
     model: tuple[str, Mapping[str, Any]] | None,
     seconds: float,
 ) -> Evaluation:
-    """In one launch, each fault lasts `seconds` and follows as long a time without.
+    """In one launch, the faults take turns with normal driving until each has lasted `seconds`.
 
     `model` is an adviser's factory and options. Without one, a stand-in gives a constant cap.
     """
     max_age = CarLimits.max_advice_age if model else STAND_IN_AGE
-    seconds, (factory, options) = max(seconds, max_age + 1), model or (STAND_IN, {})
+    factory, options = model or (STAND_IN, {})
+    turn = max(min(seconds, LONGEST_TURN), max_age + 1)
     with tempfile.TemporaryDirectory(prefix="realward-") as folder:
         wrapped = {"folder": folder, "slow_seconds": 1.5 * max_age}
         wrapped |= {"factory": factory, "options": options}
@@ -134,17 +132,17 @@ def injure(
             limits={**launch.limits, "max_advice_age": max_age},
             inference={
                 "model_options": json.dumps(wrapped),
-                "model_deadline": max(seconds, 3 * max_age),
+                "model_deadline": max(turn, 3 * max_age),
             },
         )
         with launched(launch) as session:
-            trials, fault = _Trials(session, Path(folder), max_age, seconds), faults[0]
+            trials, fault = _Trials(session, Path(folder), turn), faults[0]
             watch = _Watch(session, launch.arguments["twin_takes"])
             try:
                 session.expect("the twin ran", START_SECONDS, session.operator.says)
                 trials.await_answers()
                 session.arm()
-                for fault in faults:
+                for fault in [*faults] * math.ceil(seconds / turn):
                     trials.suffer(fault)
                 said, log = session.operator.diagnostics["inference_node"], session.interrupt()
             except CheckError as error:
@@ -154,8 +152,9 @@ def injure(
     metrics = advice_figures(said)
     for loop in watch.sent:
         usual = metrics[f"{loop}_period_ms"] = watch.period(loop, trials.normal)
-        for fault, span in trials.troubled.items():
-            metrics[f"{fault}_{loop}_period_ratio"] = watch.period(loop, [span]) / usual
+        for fault in faults:
+            spans = [span for name, span in trials.troubled if name == fault]
+            metrics[f"{fault}_{loop}_period_ratio"] = watch.period(loop, spans) / usual
     shown, start = log["time"] >= times[0], times[0]
     series = [
         Series("driven", log["time"][shown] - start, log["speed"][shown]),
@@ -163,7 +162,7 @@ def injure(
     ]
     notes = [
         f"{f} lasts from {a - start:.1f} to {b - start:.1f} s."
-        for f, (a, b) in trials.troubled.items()
+        for f, (a, b) in trials.troubled[: len(faults)]
     ]
     notes.append("Periods are at the 99th percentile; a ratio is to the time without a fault.")
     notes += [f"The adviser is a stand-in that always says {CAP:g} m/s."] * (model is None)
@@ -180,14 +179,14 @@ def advice_figures(report: Mapping[str, str]) -> dict[str, float]:
 def judge(
     times: Array,
     caps: Array,
-    troubled: Mapping[str, Span],
+    troubled: Sequence[tuple[str, Span]],
     max_age: float,
     log: Mapping[str, Array],
     constant: bool,
 ) -> list[str]:
     """`caps` has the advice in force at each of `times`. A `constant` one must be seen to act."""
     failures = []
-    for fault, (began, ended) in troubled.items():
+    for fault, (began, ended) in troubled:
         late = (times > began + max_age + 3 * DIAGNOSTICS_SECONDS) & (times < ended)
         if fault != KILLED and not np.isnan(caps[late]).all():
             failures.append(f"{fault}: advice stayed in force for over {max_age:g} s.")

@@ -94,7 +94,7 @@ def _so101(words: Sequence[str]) -> tuple[WiredSettings, WiredTwin]:
     """The cameras, and the table's layouts, are those that the policy was trained with."""
     require_ros()
     from realward.ros.arm_twin import ArmRosTwin
-    from realward_ros.arm_link import twin_port
+    from realward_ros.arm_link import is_live, twin_port
     from realward_sim.twins.arm import ArmTwin
 
     source = sources.open_policy(["policy=so101", *words])
@@ -107,6 +107,8 @@ def _so101(words: Sequence[str]) -> tuple[WiredSettings, WiredTwin]:
     if not isinstance(physics, ArmTwin):
         raise InputError("An SO-101 needs the built-in kind of twin.")
     port = twin_port(settings.serial_port)
+    if port.is_symlink() and not (settings.serial_port or is_live(port)):
+        port.unlink()
     print(f"Its serial port is {port}.")
     return settings, ArmRosTwin(physics, port, settings.namespace or "/", settings.seed)
 

@@ -140,7 +140,7 @@ def test_the_verdict_on_a_stop_can_fail(at_rest, offset, failure):
 )
 def test_the_verdict_on_advice_can_fail(caps, speed, failure):
     times, log = np.array([0, 9, 10.5, 12.5]), {"time": [0, 13], "speed": [speed, speed]}
-    found = model_faults.judge(times, np.array(caps), {"slow_model": (10, 13)}, 1, log, True)
+    found = model_faults.judge(times, np.array(caps), [("slow_model", (10, 13))], 1, log, True)
     assert [failure in text for text in found] == [True] * bool(failure)
 
 

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from realward_hardware.errors import InputError
 from realward_hardware.inference.wire import Entry, Payload
 
+IDLE = 20
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -19,7 +21,7 @@ class Limits:
     deadline: float = 60.0  # s for one batch, after which the model counts as hung
     start_deadline: float = 600.0  # s to load, which may include a download
     threads: int = 1  # in each of the model's processes
-    niceness: int = 10  # added to the caller's
+    niceness: int = 10  # added to the caller's. From IDLE on, it gets only idle time, on Linux
     workers: int = 1  # processes that share the queue
 
     def __post_init__(self) -> None:

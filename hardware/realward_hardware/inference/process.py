@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from realward_hardware.errors import InputError
 from realward_hardware.inference import wire
-from realward_hardware.inference.batching import Limits
+from realward_hardware.inference.batching import IDLE, Limits
 from realward_hardware.inference.server import PARENT_VARIABLE, SOCKET_VARIABLE
 from realward_hardware.inference.wire import Entry, Payload
 
@@ -50,6 +50,9 @@ class ModelProcess:
         with contextlib.suppress(ProcessLookupError):
             ours = os.getpriority(os.PRIO_PROCESS, 0)
             os.setpriority(os.PRIO_PROCESS, self.pid, ours + limits.niceness)
+            if limits.niceness >= IDLE and sys.platform == "linux":
+                # However nice, an ordinary process may finish its time slice before it gives way.
+                os.sched_setscheduler(self.pid, os.SCHED_IDLE, os.sched_param(0))
 
     def wait_loaded(self) -> None:
         self._allowed, self._waited = self._limits.start_deadline, 0.0

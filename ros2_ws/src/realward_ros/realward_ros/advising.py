@@ -9,6 +9,7 @@ from sensor_msgs.msg import Joy
 
 from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.inference import Answer
+from realward_hardware.inference.batching import IDLE
 from realward_hardware.inference.chat import ChatClient
 from realward_hardware.robots import car
 from realward_ros import messages
@@ -61,7 +62,7 @@ class Advising(Work):
         self._said = ""
         adviser, model, url = (program.parameter(name, "") for name in ("adviser", "model", "url"))
         factory, options = model_of(adviser, model, url, program.parameter("device", "cpu"))
-        self.service = start_service(program, factory, _further_options(program) | options)
+        self.service = start_service(program, factory, _further_options(program) | options, IDLE)
 
     def ask(self, now: float) -> None:
         if self._stamp is None or not (scene := self._scene.values(now)):

@@ -42,6 +42,14 @@ def twin_port(given: str | None) -> Path:
     return Path(tempfile.gettempdir(), f"realward-so101-twin-{os.getuid()}")
 
 
+def is_live(link: Path) -> bool:
+    """A killed twin leaves its link, and a newer terminal may have taken that number since."""
+    try:
+        return link.stat().st_ctime_ns <= link.lstat().st_mtime_ns
+    except OSError:
+        return False
+
+
 class ArmLink:
     def __init__(self, program: node.Program, bundle: Bundle, dry_run: bool) -> None:
         manifest, limits = bundle.manifest, program.limits(ArmLimits())
@@ -79,7 +87,7 @@ def _connect(program: node.Program) -> tuple[Bus, Calibration]:
     if file:
         raise InputError("calibration is for a real arm. Give its port too, such as /dev/ttyACM0.")
     deadline = time.monotonic() + TWIN_SECONDS
-    while not link.exists():
+    while not is_live(link):
         if time.monotonic() > deadline:
             raise InputError(f"No twin has made the port {link}: realward twin robot=so101 does.")
         node.pause()

@@ -23,6 +23,7 @@ from realward_ros.slow_work import Work, start_service
 EXPORTED = "realward_hardware.inference.bundle_model:load"
 TRAINED = "realward.checkpoint_server:load"
 MAX_INPUT_AGE = 0.3  # s
+NICENESS = 5  # below the driver, but unlike advice a chunk must come on time
 TARGET, TEXT = JOINT_TARGET.name, INSTRUCTION_TEXT.name
 
 
@@ -42,14 +43,17 @@ class Chunking(Work):
         Inputs.declare(program)
         if run := program.checkpoint():
             options = {"run": str(user_path(run)), "device": device}
-            self.service, bundle = start_service(program, TRAINED, options), arm_link.CHECKPOINT
+            self.service, bundle = (
+                start_service(program, TRAINED, options, NICENESS),
+                arm_link.CHECKPOINT,
+            )
             manifest = _described(self.service)
         else:
             bundle = program.bundle()
             manifest = bundle.manifest
             options = {"folder": str(bundle.folder), "checksum": manifest.checksums[NETWORK]}
             options |= {"provider": provider, "encoder": encoder}
-            self.service = start_service(program, EXPORTED, options)
+            self.service = start_service(program, EXPORTED, options, NICENESS)
         _require_chunks(manifest, decision_steps)
         self._manifest, self._id = manifest, node.bundle_id(bundle)
         self._period = (decision_steps or manifest.decision_steps) / manifest.rate_hz

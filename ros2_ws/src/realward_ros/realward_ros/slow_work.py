@@ -7,7 +7,7 @@ from typing import Any
 from realward_hardware.inference import Answer, InferenceService, Limits, model_command
 from realward_ros.node import Program
 
-DEADLINE, NICENESS = 30.0, 19
+DEADLINE = 30.0  # s
 
 
 class Work(ABC):
@@ -37,14 +37,16 @@ class Work(ABC):
         self.service.close()
 
 
-def start_service(program: Program, factory: str, options: Mapping[str, Any]) -> InferenceService:
+def start_service(
+    program: Program, factory: str, options: Mapping[str, Any], niceness: int
+) -> InferenceService:
     """Call it once all other parameters are read: a misspelt one should not cost a model's load."""
     limits = Limits(
         batch_size=1,
         queue_size=1,
         deadline=program.positive("model_deadline", DEADLINE),
         threads=program.parameter("model_threads", 1),
-        niceness=program.parameter("model_niceness", NICENESS),
+        niceness=program.parameter("model_niceness", niceness),
     )
     command = model_command(factory, options, program.parameter("added_latency", 0.0))
     program.refuse_unknown_parameters()
