@@ -89,16 +89,19 @@ class ArmRig:
         rate, began, rows = manifest.rate_hz, self.time, []
         player = ChunkPlayer(manifest.commands, rate, manifest.blend_steps)
         coming: Values | None = None
+        late = math.ceil(latency * rate - 1e-9)  # ticks
         asked_at, target = -math.inf, np.array(HOME)
         for tick in range(math.ceil(seconds * rate)):
+            now, join = tick / rate, False
+            if coming is not None and tick - asked_at >= late:
+                join, coming = player.add(coming, asked_at / rate, now), None
             if coming is None and tick - asked_at >= manifest.decision_steps:
                 frames = {IMAGE_PREFIX + name: image for name, image in self.twin.frames().items()}
                 joints = {JOINT_POSITION.name: self.readings[JOINT_POSITION.name]}
                 coming, asked_at = think(frames | joints), tick
-            now, join = tick / rate, False
-            if coming is not None and (tick - asked_at) / rate >= latency - 1e-9:
-                join, coming = player.add(coming, asked_at / rate, now), None
-            command, waiting = player.command(now), asked_at == 0 and coming is not None
+                if not late:
+                    join, coming = player.add(coming, now, now), None
+            command, waiting = player.command(now), tick < late
             if command or waiting:
                 target = command[JOINT_TARGET.name] if command else target
                 self.driver.receive({JOINT_TARGET.name: target})

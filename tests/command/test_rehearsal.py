@@ -95,6 +95,7 @@ CONTROLLERS = [n for n, path in catalogue.pretrained().items() if Manifest.read(
 @pytest.mark.parametrize("name", CONTROLLERS)
 def test_every_pretrained_bundle_passes_its_rehearsal(name):
     words = {
+        "arm": ["mission.episodes=3", "mission.pass_marks.success_loss=0.7"],
         "car": ["mission.episodes=1", "mission.route_length=40", "mission.obstacles=boxes"],
         "legged": ["mission.episodes=2", "mission.seconds=10"],
         "quadrotor": ["mission.laps=1"],

@@ -75,12 +75,20 @@ class _Route:
 
 
 class ArmSafeguards:
-    """`reach` is the least and greatest angle that was recorded for each joint, in rad."""
+    """`reach` is the least and greatest angle that was recorded for each joint, in rad.
+
+    `locate` gives each joint's latest angle, even when one is silent and there are no readings.
+    """
 
     needs = (JOINT_POSITION,)
 
     def __init__(
-        self, limits: ArmLimits, reach: Array, names: Sequence[str], clock: Callable[[], float]
+        self,
+        limits: ArmLimits,
+        reach: Array,
+        names: Sequence[str],
+        locate: Callable[[], Array],
+        clock: Callable[[], float],
     ) -> None:
         self._limits, self._reach, self._names, self._clock = limits, reach, names, clock
         self._low, self._high = np.clip(reach, JOINT_TARGET.low, JOINT_TARGET.high)
@@ -88,7 +96,7 @@ class ArmSafeguards:
         self.goal: Array | None = None  # None unless this driver is steering the servos
         self._route: _Route | None = None
         self._parking = self._held = self._met = False
-        self._position, self._ticked_at = np.zeros(6), clock()
+        self._locate, self._ticked_at = locate, clock()
         self._gained_at, self._gained_to = np.zeros(6), np.zeros(6)
 
     @property
@@ -101,6 +109,11 @@ class ArmSafeguards:
 
     @property
     def parked(self) -> bool:
+        return self._folded and not self._unparked().any()
+
+    @property
+    def _folded(self) -> bool:
+        """Whether the goal has reached PARK."""
         return self._parking and self._route is not None and self._route.done
 
     def begin(self, goal: Array) -> None:
@@ -123,13 +136,12 @@ class ArmSafeguards:
     def breaches(self, readings: Values) -> Iterator[Fault]:
         if (position := readings.get(JOINT_POSITION.name)) is None:
             return
-        self._position = position
         excess = np.abs(position - np.clip(position, *self._reach))
         if excess.max() > RANGE_MARGIN:
             message = f"{self._names[excess.argmax()]} is {excess.max():.2f} rad outside"
             yield Fault("range", f"{message} the range of its calibration")
         if self.goal is not None:
-            yield from self._blocked(self.goal - position)
+            yield from self._blocked(self.goal - position, position)
 
     def passive(self, readings: Values) -> Values:
         return {} if self.goal is None else {GOAL: self.goal}
@@ -154,7 +166,7 @@ class ArmSafeguards:
             self.goal = self._route.advance(self._elapsed())
         elif not self._held:
             self._route, self._parking, self._held = None, False, True
-            self.goal = holding(self.goal, self._position)
+            self.goal = holding(self.goal, self._locate())
         return {GOAL: self.goal}
 
     def _follow(self, poses: list[Array], parking: bool) -> None:
@@ -167,15 +179,16 @@ class ArmSafeguards:
         before, self._ticked_at = self._ticked_at, self._clock()
         return min(max(self._ticked_at - before, 0.0), LONGEST_TICK)
 
-    def _blocked(self, lag: Array) -> Iterator[Fault]:
-        now, position = self._clock(), self._position
+    def _unparked(self) -> Array:
+        return np.abs(self._locate() - self.goal)[LINKS] > PARKED
+
+    def _blocked(self, lag: Array, position: Array) -> Iterator[Fault]:
+        now = self._clock()
         gained = np.sign(lag) * (position - self._gained_to) >= PROGRESS
         well = gained | (np.abs(lag) <= self._limits.max_tracking_error)
         self._gained_at[well], self._gained_to[well] = now, position[well]
-        stuck = now - self._gained_at > BLOCKED_SECONDS
-        if self.parked:
-            stuck |= np.abs(lag) > PARKED
-        for joint in np.flatnonzero(stuck[LINKS]):
+        stuck = now - self._gained_at[LINKS] > BLOCKED_SECONDS
+        for joint in np.flatnonzero(stuck | (self._folded and self._unparked())):
             message = f"{self._names[joint]} is stuck {abs(lag[joint]):.2f} rad from its goal"
             yield Fault("blocked", message)
 

@@ -38,19 +38,25 @@ class Firmware:
         self._motors, self._signs = motors, np.array(calibration.signs)
         offsets = [servo.homing_offset for servo in calibration.servos]
         self._raw_zeros = np.add(calibration.zeros, offsets)  # before any homing offset
+        self._calibration = calibration
         self.memory = [bytearray(MEMORY) for _ in calibration.servos]
         self.errors = [0] * len(self.memory)
         self.goal_engages = True
         self.writes = 0  # packets that wrote to any servo
         self._deferred: dict[int, bytes] = {}
-        for joint, servo in enumerate(calibration.servos):
-            memory, words = self.memory[joint], {9: servo.range_min, 11: servo.range_max}
-            for address, value in (FACTORY_BYTES | {5: servo.id}).items():
-                memory[address] = value
-            words[31] = _signed(servo.homing_offset, 11)
-            for address, value in (FACTORY_WORDS | words).items():
-                struct.pack_into("<H", memory, address, value)
-            self.apply(joint)
+        for joint in range(len(self.memory)):
+            self.restart(joint)
+
+    def restart(self, joint: int) -> None:
+        """As at power-on: limp, with the factory's settings and the calibration."""
+        servo = self._calibration.servos[joint]
+        memory = self.memory[joint] = bytearray(MEMORY)
+        for address, value in (FACTORY_BYTES | {5: servo.id}).items():
+            memory[address] = value
+        words = {9: servo.range_min, 11: servo.range_max, 31: _signed(servo.homing_offset, 11)}
+        for address, value in (FACTORY_WORDS | words).items():
+            struct.pack_into("<H", memory, address, value)
+        self.apply(joint)
 
     def sense(self, angles: Array, speeds: Array) -> None:
         signs, motors = self._signs, self._motors

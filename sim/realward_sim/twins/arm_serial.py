@@ -63,8 +63,7 @@ class ArmSerialTwin:
         joint = self._faults[kind] = JOINTS.index(name or VICTIM)
         self.firmware.errors[joint] |= ERROR_BITS.get(kind, 0)
         if kind == "brownout":
-            self.firmware.memory[joint][40] = 0
-            self.firmware.apply(joint)
+            self.firmware.restart(joint)
         elif kind == "unplugged":
             self.close()
 

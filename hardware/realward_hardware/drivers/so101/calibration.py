@@ -19,6 +19,7 @@ from realward_hardware.user_files import decode
 TURN = 4096  # counts
 RADIANS_PER_COUNT = 2 * math.pi / TURN
 DEGREES_PER_COUNT = 360 / (TURN - 1)  # LeRobot's figure
+SEAM = 64  # counts kept clear of 0 and 4095: past those, a servo would turn the long way back
 UNITS = ("degrees", "range")
 GRIPPER = JOINTS.index("gripper")
 # Each joint mid-range, and the jaw shut. The wrist is then upright, at the model's 0.049 rad.
@@ -108,7 +109,8 @@ class Calibration:
     @property
     def reach(self) -> Array:
         """The recorded ranges in rad: a row of the least angles, and one of the greatest."""
-        return np.sort(self.radians(np.array(self.ranges)), axis=0)
+        counts = np.clip(self.ranges, SEAM, TURN - SEAM)
+        return np.sort(self.radians(counts), axis=0)
 
     def name(self, joint: int) -> str:
         return f"{JOINTS[joint]} (servo {self.servos[joint].id})"

@@ -15,7 +15,7 @@ from realward_hardware.drivers.so101.servos import Servos
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.robots.arm import JOINT_POSITION, JOINT_TARGET, JOINTS
-from realward_hardware.safety.arm import GOAL, REQUEST, ArmLimits, ArmSafeguards, can_park
+from realward_hardware.safety.arm import REQUEST, ArmLimits, ArmSafeguards, can_park
 from realward_hardware.safety.freshness import Latest
 from realward_hardware.safety.supervisor import Fault, Mode, Supervisor
 
@@ -58,7 +58,9 @@ class So101Driver(Driver):
         self._calibration, self._clock = calibration, bus.clock
         self._servos = Servos(bus, calibration, limits)
         names = [calibration.name(joint) for joint in range(len(JOINTS))]
-        self._safeguards = ArmSafeguards(limits, calibration.reach, names, bus.clock)
+        self._safeguards = ArmSafeguards(
+            limits, calibration.reach, names, self._servos.angles, bus.clock
+        )
         self._supervisor = Supervisor((), self.wants, self._safeguards, limits.timing, bus.clock)
         self._answers = Latest(self.wants, limits.max_command_age)  # proof of a live policy
         self._engaging: Iterator[bytes] | None = None
@@ -78,21 +80,15 @@ class So101Driver(Driver):
             for fault in (*self._servos.faults(), *self._unwell()):
                 supervisor.report(fault)
         supervisor.observe(readings)
-        goal = supervisor.tick().get(GOAL)
+        supervisor.tick()  # which moves the goal
         if supervisor.armed or self._safeguards.parking:
             self._moved_at = self._clock()
         if self._safeguards.parked:
             self._safeguards.end()
             self._releasing = torque.release(self._servos)
-        steering = goal is not None and self._clock() - self._moved_at <= HOLD_SECONDS
+        steering = self.goal is not None and self._clock() - self._moved_at <= HOLD_SECONDS
         if self._servos.idle:
-            writes = self._go_on_switching()
-            if steering and not self._releasing and self.goal is not None:
-                # A goal may switch a limp servo on, which would then leap to it.
-                live = np.flatnonzero(self._servos.value(protocol.TORQUE_ENABLE))
-                writes += self._servos.write(
-                    protocol.GOAL, self._calibration.counts(self.goal), live
-                )
+            writes = self._go_on_switching() + (self._goals() if steering else b"")
             self._servos.ask(writes, stored=self._engaging is not None)
         if self._wants_passive and not (steering or self._releasing):
             self._go_passive()
@@ -168,14 +164,21 @@ class So101Driver(Driver):
         self._heat.append(self._servos.value(protocol.TEMPERATURE))
         return {JOINT_POSITION.name: self._calibration.radians(counts).astype(np.float32)}
 
+    def _goals(self) -> bytes:
+        """Only for servos whose place is known: any other might leap to its goal."""
+        assert self.goal is not None
+        servos = self._servos
+        steered = sorted(set(np.flatnonzero(~torque.lapsed(servos))) - set(servos.silent()))
+        return servos.write(protocol.GOAL, self._calibration.counts(self.goal), steered)
+
     def _unwell(self) -> Iterator[Fault]:
         heat, limit = np.min(self._heat, axis=0), self._limits.max_temperature
         if heat.max() > limit:
             name = self._calibration.name(heat.argmax())
             yield Fault("temperature", f"{name} is at {heat.max():.0f} °C (limit {limit:g})")
-        if self.goal is not None and not (on := self._servos.value(protocol.TORQUE_ENABLE)).all():
-            name = self._calibration.name(int(on.argmin()))
-            yield Fault("torque", f"{name} has lost its torque, as after a dip in its supply")
+        if self.goal is not None and (lapsed := torque.lapsed(self._servos)).any():
+            name = self._calibration.name(int(lapsed.argmax()))
+            yield Fault("torque", f"{name} has restarted or gone limp; check its supply")
 
     def _blockers(self) -> list[Fault]:
         arm = self._servos.objections() or [*self._unwell(), *self._supervisor.blockers()]

@@ -48,7 +48,7 @@ class Servos:
     @property
     def known(self) -> bool:
         """Whether every servo is answering, and has told its stored registers."""
-        return len(self._stored) == len(self._joint_of) and not self._silent()
+        return len(self._stored) == len(self._joint_of) and not self.silent()
 
     @property
     def gripper_protected(self) -> bool:
@@ -57,11 +57,15 @@ class Servos:
     def value(self, register: Register) -> Array:
         return np.array([register.decode(block) for block in self._registers])
 
+    def angles(self) -> Array:
+        """The latest that each servo gave, in rad."""
+        return self.calibration.radians(self.value(protocol.POSITION))
+
     def listen(self) -> Array | None:
         """The counts, each time that every servo has given a new one."""
         for packet in self.bus.receive():
             self._take(packet)
-        self._stored.difference_update(self._silent())  # it may come back as another arm
+        self._stored.difference_update(self.silent())  # it may come back as another arm
         if len(self._moved) < len(self._joint_of):
             return None
         self._moved.clear()
@@ -80,7 +84,7 @@ class Servos:
         return protocol.sync_write(register, chosen) if chosen else b""
 
     def faults(self) -> Iterator[Fault]:
-        name, limits, silent = self.calibration.name, self._limits, self._silent()
+        name, limits, silent = self.calibration.name, self._limits, self.silent()
         if self.bus.problem:
             yield Fault("port", f"{self.bus.problem}, so {name(0)} and all after it are cut off")
             return
@@ -119,7 +123,7 @@ class Servos:
         found = [*self.faults(), *self.mismatches()]
         return found or [Fault("link", "the servos' registers are not yet read")] * (not self.known)
 
-    def _silent(self) -> list[int]:
+    def silent(self) -> list[int]:
         oldest = self.bus.clock() - self._limits.max_silence
         return [joint for joint, heard_at in enumerate(self._heard_at) if heard_at < oldest]
 

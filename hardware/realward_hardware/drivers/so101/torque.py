@@ -49,13 +49,19 @@ def engage(servos: Servos) -> Generator[bytes, None, Array]:
     yield servos.write(protocol.MAX_ACCELERATION, np.full(6, 254))  # outside what is read back
     yield from _set(servos, settings)
 
-    calibration = servos.calibration
-    position = calibration.radians(servos.value(protocol.POSITION))
+    calibration, position = servos.calibration, servos.angles()
     held = holding(calibration.radians(servos.value(protocol.GOAL)), position)
     goal = calibration.counts(np.where(servos.value(protocol.TORQUE_ENABLE), held, position))
     yield from _set(servos, {protocol.GOAL: goal})
     yield from _set(servos, {protocol.TORQUE_ENABLE: np.ones(6)})
     return calibration.radians(goal)
+
+
+def lapsed(servos: Servos) -> Array:
+    """Which are no longer as `engage` left them. A goal can switch a restarted servo on again, but
+    it has then lost its gains, its protection and this mark of them."""
+    marked = servos.value(protocol.ACCELERATION) == EVERY_SERVO[protocol.ACCELERATION]
+    return ~marked | (servos.value(protocol.TORQUE_ENABLE) == 0)
 
 
 def release(servos: Servos) -> Iterator[bytes]:
