@@ -6,6 +6,7 @@ defaults:                     # choose with GROUP=NAME (see `realward list`); ad
   - algo: ppo
   - model: mlp
   - features: quadrotor
+  - teacher: none
   - experiment: quadrotor     # sets the groups above, and any key below
   - override hydra/job_logging: none
 

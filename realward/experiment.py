@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from realward import registry
+from realward.teachers.settings import TeacherSettings
 from realward_hardware.errors import InputError
 from realward_policies.algorithms.learner import AlgoSettings
 from realward_policies.networks import ModelSettings
@@ -51,6 +52,7 @@ class Experiment(Settings):
     model: SerializeAsAny[ModelSettings]
     features: FeatureSettings
     init: str | None = None
+    teacher: SerializeAsAny[TeacherSettings] = TeacherSettings(kind="none")
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
@@ -66,7 +68,8 @@ def typed(schema: type[Typed], values: Mapping[str, Any], where: str = "") -> Ty
     """Check `values`, giving each config group the settings class of its kind."""
     checked = dict(values)
     for group in registry.GROUPS:
-        if not where and group in schema.model_fields:
+        field = None if where else schema.model_fields.get(group)
+        if field and (group in values or field.is_required()):
             node = values.get(group)
             if not isinstance(node, Mapping) or not isinstance(node.get("kind"), str):
                 raise InputError(f"{group} is missing, or has no `kind`. See: realward list")

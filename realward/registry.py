@@ -36,6 +36,8 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
         "td3": "realward_policies.algorithms.td3:TD3Settings",
         "sac": "realward_policies.algorithms.sac:SACSettings",
         "srl": "realward_policies.algorithms.srl:SRLSettings",
+        "guided_sac": "realward_policies.algorithms.guided_sac:GuidedSACSettings",
+        "drq": "realward_policies.algorithms.drq:DrQSettings",
         "imitation": "realward_policies.traffic.imitation:ImitationSettings",
         "rift": "realward_policies.traffic.rift:RiftSettings",
         "vla_sft": "realward_policies.vla.sft:SFTSettings",
@@ -48,6 +50,12 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
         "planner": "realward_policies.traffic.planner:PlannerSettings",
         "vla_small": "realward_policies.vla.small:SmallSettings",
         "vla_smolvlm": "realward_policies.vla.smolvlm:SmolVLMSettings",
+    },
+    "teacher": {
+        "none": "realward.teachers.settings:TeacherSettings",
+        "expert": "realward.teachers.settings:ExpertSettings",
+        "vlm": "realward.teachers.settings:VLMSettings",
+        "remote": "realward.teachers.settings:RemoteSettings",
     },
     "twin": {
         "mujoco_arm": "realward_sim.twins.arm:ArmTwinSettings",

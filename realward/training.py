@@ -16,8 +16,10 @@ import torch
 
 from realward import __version__, checkpoints, initial_weights
 from realward.experiment import Experiment, seed_for, use_machine
+from realward.teachers.staff import CLIP, Staff, models_for
 from realward.training_log import TrainingLog
 from realward_hardware.errors import CheckError
+from realward_hardware.inference import ModelError
 from realward_policies.algorithms.interaction import Interaction
 from realward_sim.interfaces import StateTree
 
@@ -53,6 +55,7 @@ class Training:
     def __init__(self, experiment: Experiment, resuming: bool = False) -> None:
         self.experiment, seed = experiment, experiment.seed
         self.device = use_machine(experiment.device, experiment.threads)
+        models = models_for(experiment)
         self.task = experiment.make_task(self.device)
         self.env = self.task.make_env(experiment.algo.num_envs, seed_for("worlds", seed))
         with torch.random.fork_rng(devices=[]):
@@ -62,6 +65,7 @@ class Training:
                 initial_weights.load_into(self.policy, experiment.init)
             self.interaction = Interaction(self.env, self.policy, experiment.features)
             self.learner = experiment.algo.build(self.interaction, seed_for("learner", seed))
+        self.teachers = Staff(models, getattr(self.learner, "guide", None))
         self.train_seconds = 0.0
         self.curve: list[list[float]] = []  # environment steps and mean episode return
         self._nan_level = 0.0
@@ -72,6 +76,8 @@ class Training:
             if self.env.spec.mirrors:
                 cause = f"algo={experiment.algo.kind} has no symmetric network here"
             _note(f"{cause}, so features.symmetric has no effect.")
+        if experiment.teacher.clip and experiment.teacher.clip.model and CLIP not in models:
+            _note("teacher.clip.model is not used without algo.clip_bonus.enabled=true.")
         if not self.env.has_final_observation:
             _note("This engine gives no last observation, so time limits use the one before it.")
 
@@ -89,6 +95,7 @@ class Training:
             "train_seconds": self.train_seconds,
             "curve": self.curve,
             "nan_level": self._nan_level,
+            "teachers": self.teachers.state_dict(),
         }
 
     def load_state_dict(self, state: StateTree) -> None:
@@ -96,6 +103,7 @@ class Training:
         self.train_seconds, self.curve = state["train_seconds"], state["curve"]
         self._nan_level = state["nan_level"]
         self._stored_config = state["experiment"]
+        self.teachers.load_state_dict(state.get("teachers", {}))
         if not self.env.can_save_state:
             _note(
                 "This engine cannot restore its worlds, so new episodes start from here, and the "
@@ -105,6 +113,7 @@ class Training:
             _note(f"The run had threads={state['threads']}; with another count, rounding differs.")
 
     def run(self, folder: Path, signals: list[int]) -> None:
+        """Call it with `teachers` entered."""
         try:
             self._loop(folder, signals)
         except OSError as error:
@@ -125,8 +134,7 @@ class Training:
             began = time.perf_counter() - self.train_seconds
             while self.env_steps < total and not signals:
                 steps_before, resets_before = self.env_steps, self.interaction.nan_resets
-                figures = self.learner.iterate(self.env_steps / total)
-                figures |= self.interaction.statistics()
+                figures = self._iterate(folder)
                 resets = self.interaction.nan_resets - resets_before
                 if self.env.invalid_means_nan:
                     self._guard_worlds(folder, resets, self.env_steps - steps_before)
@@ -139,6 +147,18 @@ class Training:
         self._save(folder)
         if signals:
             raise Stopped(f"Stopped and saved. {_way_back(folder)}", signals[0])
+
+    def _iterate(self, folder: Path) -> dict[str, float]:
+        try:
+            figures = self.learner.iterate(self.env_steps / self.experiment.steps)
+        except ModelError as error:  # raised between two steps, so the state is whole
+            self._save(folder)
+            raise CheckError(
+                f"Training stopped because a teacher's process could not be restarted. {error} "
+                f"{_way_back(folder)}"
+            ) from None
+        teachers = {name.replace("_", "/", 1): v for name, v in self.teachers.metrics().items()}
+        return figures | self.interaction.statistics() | teachers
 
     def _save(self, folder: Path) -> None:
         if self._saved_steps == self.env_steps:

@@ -71,7 +71,8 @@ class Encoder(nn.Module):
             self.convolutions.append(nn.LayerNorm([width, rows, columns]))
             self.convolutions.append(ACTIVATIONS[settings.activation]())
             depth = width
-        self.size = settings.vector_hidden[-1] + depth * rows * columns
+        self.code_size = depth * rows * columns
+        self.size = settings.vector_hidden[-1] + self.code_size
 
     def forward(self, features: Tensor) -> Tensor:
         pictures = features[..., self.vector_size :].reshape(-1, *self.picture)

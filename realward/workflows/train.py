@@ -22,7 +22,7 @@ MAX_CONFIG_BYTES = 2**20
 # These do not change what has been learned so far, so a resumed run may set them anew.
 RESUME_MAY_CHANGE = (
     *("steps", "threads", "checkpoint_every", "keep_checkpoints", "eval_episodes"),
-    *("nan_guard.burst", "nan_guard.rate"),
+    *("nan_guard.burst", "nan_guard.rate", "teacher.latency", "teacher.url"),
 )
 
 
@@ -140,7 +140,12 @@ def _complete(
 ) -> dict[str, float]:
     experiment, config = training.experiment, training.experiment.to_json()
     with contextlib.ExitStack() as stack:
-        with deferred_signals() as signals:
+        # Teachers come first, so that one that cannot load is refused before the folder is made.
+        finished = training.env_steps >= experiment.steps
+        with (
+            contextlib.nullcontext() if finished else training.teachers,
+            deferred_signals() as signals,
+        ):
             folder = stack.enter_context(output)
             text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
             folders.write_atomically(folder / CONFIG, text.encode())
@@ -163,10 +168,16 @@ def _complete(
             "env_steps": training.env_steps,
             "train_seconds": training.train_seconds,
             "nan_resets": training.interaction.nan_resets,
+            **training.teachers.metrics(),
             **evaluation.metrics,
         }
+        for note in (notes := training.teachers.notes()):
+            print(note)
         evaluation = dataclasses.replace(
-            evaluation, metrics=metrics, plots=[curve, *evaluation.plots]
+            evaluation,
+            metrics=metrics,
+            plots=[curve, *evaluation.plots],
+            notes=[*evaluation.notes, *notes],
         )
         results.conclude(folder, "train", f"Training of {experiment.name}", evaluation, config)
     return metrics

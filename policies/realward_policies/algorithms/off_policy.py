@@ -1,4 +1,4 @@
-"""What TD3, SAC and SRL share: the settings of replay, and how a step gets into it."""
+"""What off-policy learners share: the settings of replay, and how a step gets into it."""
 
 from typing import Annotated, ClassVar, Self
 
@@ -10,6 +10,7 @@ from realward_policies.algorithms.interaction import Interaction, Outcome
 from realward_policies.algorithms.learner import AlgoSettings, Fraction, Learner, LearningRate
 from realward_policies.algorithms.replay import Replay
 from realward_policies.networks import Activation, Normaliser, Widths
+from realward_sim.interfaces import Step
 
 STEPS_PER_ITERATION = 500  # environment steps between two chances to log, save or stop
 BatchSize = Annotated[int, Field(ge=1, le=1_048_576)]
@@ -37,6 +38,11 @@ class OffPolicySettings(AlgoSettings):
         return self
 
 
+def learnable(step: Step) -> Tensor:
+    """Which worlds' transitions go into replay. A time limit may have lost the next state."""
+    return ~step.invalid if step.final_observation is not None else ~(step.invalid | step.truncated)
+
+
 class OffPolicyLearner(Learner):
     """Replay keeps unweighted reward terms, so a curriculum changes every stored reward too."""
 
@@ -54,11 +60,21 @@ class OffPolicyLearner(Learner):
             "next_actor_input": features,
             "next_critic_input": interaction.critic_size,
         }
-        self.replay = Replay(settings.replay_size, widths | extra_widths, self.device)
+        self.replay = self.make_replay(settings.replay_size, widths | extra_widths)
         self.normaliser = Normaliser(interaction.critic_size).to(self.device)  # the critics'
         self._normalise, self._discount = settings.normalise, settings.discount
-        self._updates_per_step = settings.updates_per_step
+        self._updates_per_step, self._kind = settings.updates_per_step, settings.kind
         self.steps_per_iteration = max(1, STEPS_PER_ITERATION // settings.num_envs)
+
+    def make_replay(self, capacity: int, widths: dict[str, int]) -> Replay:
+        return Replay(capacity, widths, self.device)
+
+    def mean_figures(self, updates: list[dict[str, Tensor]]) -> dict[str, float]:
+        """Of what each update gave to be logged."""
+        return {
+            f"{self._kind}/{name}": torch.stack([row[name] for row in updates]).mean().item()
+            for name in (updates[0] if updates else ())
+        }
 
     def updates_due(self) -> range:
         """The numbers, counted over the run, of the updates that follow the latest step."""
@@ -71,11 +87,9 @@ class OffPolicyLearner(Learner):
         interaction = self.interaction
         actor_input, critic_input = interaction.actor_input, interaction.critic_input
         outcome = interaction.advance(action, sees_next)
-        step, keep = outcome.step, ~outcome.step.invalid
+        step, keep = outcome.step, learnable(outcome.step)
         following = interaction.actor_input, interaction.critic_input
-        if step.final_observation is None:
-            keep &= ~step.truncated  # its next state is lost
-        else:
+        if step.final_observation is not None:
             following = interaction.inputs_for(step.final_observation, outcome.memory)
         transition = {
             "actor_input": actor_input,

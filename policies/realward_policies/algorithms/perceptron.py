@@ -76,19 +76,19 @@ class Critics(nn.Module):
 
     def __init__(self, inputs: int, widths: list[int], activation: Activation) -> None:
         super().__init__()
-        self._pair = [Perceptron.of_widths([inputs, *widths, 1], activation) for _ in range(2)]
-        self.pair = nn.ModuleList(self._pair)
+        self.both = [Perceptron.of_widths([inputs, *widths, 1], activation) for _ in range(2)]
+        self.pair = nn.ModuleList(self.both)  # registers them; the list is quicker to reach
 
     def lower(self, features: Tensor, action: Tensor) -> Tensor:
         rows = torch.cat([features, action], dim=1)
-        return torch.minimum(*(critic.run(rows)[0] for critic in self._pair))
+        return torch.minimum(*(critic.run(rows)[0] for critic in self.both))
 
     def slope_of_lower(self, features: Tensor, action: Tensor) -> Tensor:
         """Its gradient along the action. Each row goes back through its lower critic alone."""
         rows, slope = torch.cat([features, action], dim=1), torch.empty_like(action)
-        values, traces = zip(*(critic.run(rows) for critic in self._pair), strict=True)
+        values, traces = zip(*(critic.run(rows) for critic in self.both), strict=True)
         first = (values[0] <= values[1])[:, 0]
-        for critic, trace, mask in zip(self._pair, traces, (first, ~first), strict=True):
+        for critic, trace, mask in zip(self.both, traces, (first, ~first), strict=True):
             chosen = mask.nonzero()[:, 0]
             slope.index_copy_(0, chosen, critic.slope(trace, chosen, action.shape[1]))
         return slope
@@ -96,7 +96,7 @@ class Critics(nn.Module):
     def set_gradients(self, features: Tensor, action: Tensor, target: Tensor) -> Tensor:
         """Of the mean squared error over both critics, which is returned."""
         rows, errors = torch.cat([features, action], dim=1), []
-        for critic in self._pair:
+        for critic in self.both:
             value, trace = critic.run(rows)
             errors.append(value - target)
             critic.set_gradients(trace, errors[-1] / len(rows))

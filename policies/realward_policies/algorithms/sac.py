@@ -34,12 +34,15 @@ class Sample:
     log_probability: Tensor
     offset: Tensor  # from the mean, before the tanh
     unclamped: Tensor  # where log_std was within its range, and so has a gradient
+    output: Tensor  # the network's: the mean, then log_std
     trace: Trace
 
 
 class SAC(SoftLearner):
-    def __init__(self, settings: SACSettings, interaction: Interaction, seed: int) -> None:
-        super().__init__(settings, interaction, seed)
+    def __init__(
+        self, settings: SACSettings, interaction: Interaction, seed: int, **extra_widths: int
+    ) -> None:
+        super().__init__(settings, interaction, seed, **extra_widths)
         self.settings, network = settings, self.policy.network
         assert isinstance(network, GaussianNetwork)
         layers = [layer for layer in network.layers if isinstance(layer, nn.Linear)]
@@ -53,12 +56,15 @@ class SAC(SoftLearner):
         offset = log_std.exp() * noise
         action = (mean + offset).tanh()
         likelihood = log_probability(noise, log_std, action)
-        return Sample(action, likelihood, offset, log_std == wanted, trace)
+        return Sample(action, likelihood, offset, log_std == wanted, output, trace)
 
     @torch.no_grad()
-    def collect(self) -> None:
+    def explore(self) -> Tensor:
         action = self.random_action()
-        self.take(self.sample(self.interaction.actor_input).action if action is None else action)
+        return self.sample(self.interaction.actor_input).action if action is None else action
+
+    def collect(self) -> None:
+        self.take(self.explore())
 
     @torch.no_grad()
     def update(self, number: int) -> dict[str, Tensor]:
@@ -68,16 +74,20 @@ class SAC(SoftLearner):
         features = self.normaliser(batch["critic_input"])
         loss = self.update_critics(features, batch["action"], target)
         if number % self.settings.actor_every == 0:
-            self.update_actor(batch["actor_input"], features)
+            sample = self.sample(batch["actor_input"])
+            self.step_actor(sample, self.actor_gradient(sample, features))
         return {"critic_loss": loss}
 
-    def update_actor(self, actor_input: Tensor, features: Tensor) -> None:
-        """Descend the mean of temperature * log probability - the lower critic's value."""
-        sample, temperature = self.sample(actor_input), self.temperature.value()
+    def actor_gradient(self, sample: Sample, features: Tensor) -> Tensor:
+        """At its output, of the mean of temperature * log probability - the lower value."""
+        temperature = self.temperature.value()
         action, squash_slope = sample.action, 1 - sample.action.square()
         by_action = 2 * temperature * action / (squash_slope + SQUASH_FLOOR)
         by_mean = (by_action - self.critics.slope_of_lower(features, action)) * squash_slope
         by_log_std = (by_mean * sample.offset - temperature) * sample.unclamped
-        self.actor.set_gradients(sample.trace, torch.cat([by_mean, by_log_std], 1) / len(action))
+        return torch.cat([by_mean, by_log_std], 1) / len(action)
+
+    def step_actor(self, sample: Sample, gradient: Tensor) -> None:
+        self.actor.set_gradients(sample.trace, gradient)
         self.temperature.set_gradient(sample.log_probability)
         self.actor_optimiser.step()

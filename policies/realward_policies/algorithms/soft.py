@@ -104,9 +104,8 @@ class SoftLearner(OffPolicyLearner):
                 losses += [self.update(number) for number in self.updates_due()]
         if not losses:
             return {}
-        means = {name: torch.stack([row[name] for row in losses]).mean() for name in losses[0]}
-        means["temperature"] = self.temperature.value()
-        return {f"{settings.kind}/{name}": value.item() for name, value in means.items()}
+        temperature = self.temperature.value().item()
+        return self.mean_figures(losses) | {f"{settings.kind}/temperature": temperature}
 
     def random_action(self) -> Tensor | None:
         """Uniform, while the run is within its first `random_steps`."""
@@ -122,6 +121,9 @@ class SoftLearner(OffPolicyLearner):
 
     def update_critics(self, features: Tensor, action: Tensor, target: Tensor) -> Tensor:
         loss = self.critics.set_gradients(features, action, target)
+        self.step_critics()
+        return loss
+
+    def step_critics(self) -> None:
         self.critic_optimiser.step()
         torch._foreach_lerp_(self._targets, self._online, self._soft.target_rate)
-        return loss

@@ -12,10 +12,12 @@ from realward_sim.interfaces.task import (
     offer_folder,
     scoring_env,
 )
+from realward_sim.interfaces.teacher import Answers, Teacher
 from realward_sim.interfaces.twin import Twin, TwinSettings, WiredTwin
 
 __all__ = [
     "Animation",
+    "Answers",
     "Component",
     "Controller",
     "Env",
@@ -31,6 +33,7 @@ __all__ = [
     "Step",
     "Task",
     "TaskSettings",
+    "Teacher",
     "Tensors",
     "Twin",
     "TwinSettings",

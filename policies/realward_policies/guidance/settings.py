@@ -1,0 +1,51 @@
+"""The three kinds of guidance, each a switch. The values are explained in `configs/algo/`."""
+
+import math
+from typing import Self
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from realward_policies.algorithms.learner import Fraction
+from realward_sim.interfaces import Settings
+
+
+class ValueMargin(Settings):
+    enabled: bool
+    margin: PositiveFloat
+    weight: PositiveFloat
+    hold_steps: NonNegativeInt
+    end_steps: PositiveInt
+
+    @model_validator(mode="after")
+    def _ends_after_holding(self) -> Self:
+        if self.end_steps <= self.hold_steps:
+            raise ValueError("end_steps must be more than hold_steps")
+        return self
+
+    def weight_at(self, env_steps: int) -> float:
+        left = (self.end_steps - env_steps) / (self.end_steps - self.hold_steps)
+        return self.enabled * self.weight * min(max(left, 0.0), 1.0)
+
+
+class ActionGuidance(Settings):
+    enabled: bool
+    temperature: PositiveFloat
+    max_weight: PositiveFloat
+    weight: PositiveFloat
+    end_steps: PositiveInt | None
+
+    def weight_at(self, env_steps: int) -> float:
+        done = min(env_steps / self.end_steps, 1.0) if self.end_steps else 0.0
+        return self.enabled * self.weight * (1 + math.cos(math.pi * done**0.7)) / 2
+
+
+class ClipBonus(Settings):
+    enabled: bool
+    weight: PositiveFloat
+
+
+class GuidanceSettings(Settings):
+    vmr: ValueMargin
+    awag: ActionGuidance
+    clip_bonus: ClipBonus
+    answered_share: Fraction

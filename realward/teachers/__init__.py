@@ -1,0 +1,1 @@
+"""The `teacher` config group: slow models behind the inference service, plugged into a learner."""

@@ -1,0 +1,109 @@
+"""What can be set for each kind of teacher. The values are explained in `configs/teacher/`."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from realward_hardware.errors import InputError
+from realward_hardware.inference import Limits, model_command
+from realward_sim.interfaces import Component, Settings
+
+Count = Annotated[int, Field(ge=1, le=65_536)]
+
+
+class Service(Settings):
+    batch_size: Count
+    batch_timeout: NonNegativeFloat
+    queue_size: Count
+    deadline: PositiveFloat
+    threads: Annotated[int, Field(ge=1, le=1024)]
+    niceness: Annotated[int, Field(ge=0, le=19)]
+    workers: Annotated[int, Field(ge=1, le=64)]
+
+    def limits(self) -> Limits:
+        return Limits(**self.model_dump())
+
+
+class Clip(Settings):
+    model: str | None
+    device: str
+    picture_size: int | None
+    service: Service
+
+    def command(self) -> list[str]:
+        options = self.model_dump(exclude={"service"})
+        return model_command("realward_policies.foundation.clip:load", options)
+
+
+class TeacherSettings(Component):
+    """The kind `none`: nobody suggests actions, though a CLIP model may still judge them."""
+
+    clip: Clip | None = None
+
+
+class ServedSettings(TeacherSettings):
+    """`factory` is called in the model's process, with `options`."""
+
+    factory: ClassVar[str]
+    packed: ClassVar[bool] = False  # whether a scene travels as one row, which costs less
+
+    latency: Annotated[float, Field(ge=0, le=3600)]
+    service: Service
+
+    def options(self, robot: Component) -> dict[str, Any]:
+        return self.model_dump(exclude=set(ServedSettings.model_fields))
+
+    def command(self, robot: Component) -> list[str]:
+        if self.latency >= self.service.deadline:
+            raise InputError(
+                f"With teacher.latency={self.latency:g}, no batch could be answered within "
+                f"teacher.service.deadline={self.service.deadline:g}. Raise that."
+            )
+        return model_command(self.factory, self.options(robot), self.latency)
+
+
+class ExpertSettings(ServedSettings):
+    factory: ClassVar[str] = "realward.teachers.expert:load"
+    packed: ClassVar[bool] = True
+
+    def options(self, robot: Component) -> dict[str, Any]:
+        return {"car": robot.model_dump(mode="json")}
+
+
+class VLMSettings(ServedSettings):
+    factory: ClassVar[str] = "realward_policies.foundation.vlm:load"
+
+    model: str
+    adapter: str | None
+    device: str
+    picture_size: int | None
+
+
+class RemoteSettings(ServedSettings):
+    factory: ClassVar[str] = "realward_hardware.foundation.remote:load"
+
+    url: str | None
+    model: str | None
+    key_variable: str
+    timeout: PositiveFloat
+    attempts: Annotated[int, Field(ge=1, le=100)]
+    image_format: str
+    picture_size: int | None
+    prompt: str | None
+
+    def options(self, robot: Component) -> dict[str, Any]:
+        """Refuses a key in a setting, without repeating it, before any setting is stored."""
+        from realward_hardware.inference.chat import ChatClient
+
+        if not (self.url and self.model):
+            raise InputError(
+                "teacher=remote needs teacher.url, such as http://127.0.0.1:8000/v1, and "
+                "teacher.model, the name under which that serves the model."
+            )
+        if not (self.key_variable.isidentifier() and self.key_variable.isupper()):
+            raise InputError(
+                "teacher.key_variable is not the key, but the name of the environment variable "
+                "that holds it, in capitals."
+            )
+        ChatClient(self.url, self.model, self.key_variable, image_format=self.image_format)
+        return super().options(robot)
