@@ -19,6 +19,7 @@ from realward_hardware.user_files import user_path
 
 MAX_PICTURE_BYTES = 2**31  # of one camera's episode, at the wanted size
 _BOOKKEEPING = ("episode_index", "frame_index", "timestamp", "task_index")
+_LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 
 
 class Dataset:
@@ -140,7 +141,7 @@ def _as_array(rows: pa.Table, key: str, feature: Feature) -> Array:
     if isinstance(column, pa.ExtensionArray):  # while Hugging Face's `datasets` is imported
         column = column.storage
     sizes = iter(feature.shape)
-    while pa.types.is_nested(column.type) and not column.null_count:
+    while isinstance(column, _LISTS) and not column.null_count:
         if pc.unique(pc.list_value_length(column)).to_pylist() != [next(sizes, None)]:
             raise ValueError(f"not every row of {key} has the shape {feature.shape}")
         column = column.flatten()

@@ -80,7 +80,7 @@ class So101Dataset:
         episode = self._dataset.episodes[place]
         rows, recorded = self._rows(episode.length), np.arange(episode.length)
         position, target = (
-            np.stack([np.interp(rows, recorded, joint) for joint in values.T], 1, dtype=np.float32)
+            np.array([np.interp(rows, recorded, joint) for joint in values.T], np.float32).T.copy()
             for values in (self._joints.positions[place], self._joints.targets[place])
         )
         latest = np.floor(rows + 1e-6).astype(int)  # a camera cannot show what is yet to come

@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 
 from realward_hardware.channels import Array, Values
 from realward_hardware.errors import InputError, RealwardError
-from realward_hardware.images import MAX_SIDE
 from realward_hardware.lerobot import statistics, tables
 from realward_hardware.lerobot.contents import EPISODES, episode_tables, read_episode_rows
 from realward_hardware.lerobot.files import reading, write_object
@@ -26,13 +25,19 @@ from realward_hardware.lerobot.info import (
     require_size,
     whole,
 )
-from realward_hardware.lerobot.pictures import ENCODERS, VideoFile, encode_png
+from realward_hardware.lerobot.pictures import VideoFile, encode_png
 from realward_hardware.lerobot.reader import Dataset
 from realward_hardware.lerobot.staging import Staging
+from realward_hardware.lerobot.writable import (
+    checked_value,
+    codec_of,
+    require_same_layout,
+    require_task,
+    require_writable,
+)
 from realward_hardware.user_files import user_path
 
 MAX_IMAGE_BYTES = 2**30  # of one episode's PNG files, which wait in memory
-MIN_VIDEO_SIDE = 16
 
 
 class DatasetWriter:
@@ -52,7 +57,7 @@ class DatasetWriter:
     ) -> None:
         self.folder, self._features = user_path(str(folder)), dict(features)
         for key, feature in features.items():
-            _require_writable(key, feature)
+            require_writable(key, feature)
         self._info = Info.of(self.folder, tables.empty_info(features, fps, robot_type, "h264"))
         self._tasks: list[str] = []
         self._numbers: dict[str, list[Array]] = {}  # of all episodes, for exact quantiles
@@ -84,7 +89,7 @@ class DatasetWriter:
         """One value for every feature. A frame that is refused leaves the episode as it was."""
         if frame.keys() != self._features.keys():
             raise InputError(f"A frame has {sorted(frame)}, not {sorted(self._features)}.")
-        values = {key: _checked(key, self._features[key], frame[key]) for key in frame}
+        values = {key: checked_value(key, self._features[key], frame[key]) for key in frame}
         if self.length >= MAX_EPISODE_FRAMES or self._image_bytes > MAX_IMAGE_BYTES:
             raise InputError(
                 f"An episode is limited to {MAX_EPISODE_FRAMES} frames, and to "
@@ -164,7 +169,7 @@ class DatasetWriter:
         if not append:
             raise InputError(f"{self.folder} is not empty. Choose another folder, or append to it.")
         wanted, self._info = self._info, Info.read(self.folder)
-        _require_same_layout(self._info, wanted)
+        require_same_layout(self._info, wanted)
         if not episode_tables(self._info) and not self.episodes:
             return
         dataset = Dataset(self.folder)
@@ -195,7 +200,7 @@ class DatasetWriter:
         if key not in self._videos:
             path = self._info.path("video_path", video_key=key, **self._next(f"videos/{key}"))
             height, width, _ = picture.shape
-            codec, fps = _codec(self._info, key), round(self._info.fps)
+            codec, fps = codec_of(self._info, key), round(self._info.fps)
             self._videos[key] = VideoFile(self._new(path), codec, fps, height, width)
         self._videos[key].add(picture)
 
@@ -271,59 +276,5 @@ class DatasetWriter:
         return row
 
 
-def require_task(task: str) -> None:
-    if not task.strip() or any("\ud800" <= character <= "\udfff" for character in task):
-        raise InputError(f"An episode needs a task in words, not {task!r}.")
-
-
 def _in_use(folder: Path) -> bool:
     return any(not path.name.startswith(".") for path in folder.iterdir())
-
-
-def _codec(info: Info, key: str) -> str:
-    with reading(info.folder / INFO):
-        codec = info.values["features"][key].get("info", {}).get("video.codec", "h264")
-        if codec not in ENCODERS:
-            raise InputError(f"{key} in {info.folder} is {codec}. Realward writes h264 and av1.")
-    return codec
-
-
-def _require_writable(key: str, feature: Feature) -> None:
-    shape = feature.shape
-    if key in tables.BOOKKEEPING or "/" in key:
-        raise InputError(f"{key!r} cannot be a feature's key in a LeRobot dataset.")
-    if not feature.is_camera and not (feature.is_numeric and len(shape) == 1):
-        raise InputError(f"{key} is {feature.dtype} {shape}: neither a camera nor a vector.")
-    if feature.is_camera and not (shape[2:] == (3,) and 1 <= min(shape) <= max(shape) <= MAX_SIDE):
-        raise InputError(f"{key} has the shape {shape}, not (height, width, 3) up to {MAX_SIDE}.")
-    if feature.dtype == "video" and any(side % 2 or side < MIN_VIDEO_SIDE for side in shape[:2]):
-        raise InputError(f"{key} is {shape}. Video needs even sides, of {MIN_VIDEO_SIDE} or more.")
-
-
-def _require_same_layout(found: Info, wanted: Info) -> None:
-    pairs: dict[str, tuple[object, object]] = {
-        "format": (found.version, wanted.version),
-        "rate": (found.fps, wanted.fps),
-    }
-    for key in {**found.features, **wanted.features}:
-        pairs[key] = found.features.get(key, "absent"), wanted.features.get(key, "absent")
-    for what, (theirs, ours) in pairs.items():
-        if theirs != ours:
-            raise InputError(
-                f"Cannot append to {found.folder}: its {what} is {theirs}, and that of the new "
-                f"episodes is {ours}."
-            )
-    for key in found.keys("video"):
-        _codec(found, key)
-
-
-def _checked(key: str, feature: Feature, given: Array) -> Array:
-    value = np.asarray(given)
-    if feature.is_camera:
-        if value.dtype != np.uint8 or value.shape != feature.shape:
-            raise InputError(f"{key} is {value.dtype} {value.shape}, not uint8 {feature.shape}.")
-        return np.ascontiguousarray(value)
-    value = np.array(value, feature.dtype, ndmin=1)
-    if value.shape != feature.shape or not np.isfinite(value).all():
-        raise InputError(f"{key} should be {feature.shape[0]} finite numbers, not {given}.")
-    return value[0] if feature.shape == (1,) else value

@@ -125,7 +125,7 @@ def _open_recorder(
     say: Callable[[str], None],
 ) -> EpisodeRecorder:
     from realward_hardware.lerobot.so101 import So101Writer
-    from realward_hardware.lerobot.writer import require_task
+    from realward_hardware.lerobot.writable import require_task
 
     def finish() -> None:
         recorder.close()
