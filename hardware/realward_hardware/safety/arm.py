@@ -136,7 +136,7 @@ class ArmSafeguards:
     def breaches(self, readings: Values) -> Iterator[Fault]:
         if (position := readings.get(JOINT_POSITION.name)) is None:
             return
-        excess = np.abs(position - np.clip(position, *self._reach))
+        excess = np.abs(position - np.clip(position, self._reach[0], self._reach[1]))
         if excess.max() > RANGE_MARGIN:
             message = f"{self._names[excess.argmax()]} is {excess.max():.2f} rad outside"
             yield Fault("range", f"{message} the range of its calibration")
@@ -188,7 +188,7 @@ class ArmSafeguards:
         well = gained | (np.abs(lag) <= self._limits.max_tracking_error)
         self._gained_at[well], self._gained_to[well] = now, position[well]
         stuck = now - self._gained_at[LINKS] > BLOCKED_SECONDS
-        for joint in np.flatnonzero(stuck | (self._folded and self._unparked())):
+        for joint in np.flatnonzero(stuck | (self._folded and self._unparked())).tolist():
             message = f"{self._names[joint]} is stuck {abs(lag[joint]):.2f} rad from its goal"
             yield Fault("blocked", message)
 

@@ -168,7 +168,8 @@ class So101Driver(Driver):
         """Only for servos whose place is known: any other might leap to its goal."""
         assert self.goal is not None
         servos = self._servos
-        steered = sorted(set(np.flatnonzero(~torque.lapsed(servos))) - set(servos.silent()))
+        lapsed, silent = torque.lapsed(servos), servos.silent()
+        steered = [joint for joint in range(len(JOINTS)) if not (lapsed[joint] or joint in silent)]
         return servos.write(protocol.GOAL, self._calibration.counts(self.goal), steered)
 
     def _unwell(self) -> Iterator[Fault]:

@@ -93,7 +93,8 @@ class Parser:
         self._pending, self._longest = bytearray(), longest
 
     def feed(self, data: bytes) -> list[Packet]:
-        pending, packets = self._pending, []
+        packets: list[Packet] = []
+        pending = self._pending
         pending += data
         while (start := pending.find(HEADER)) >= 0:
             del pending[:start]
