@@ -131,7 +131,7 @@ class ArmSafeguards:
     def park(self) -> None:
         """By way of HOME, which lifts it off the table. The jaw drops nothing there."""
         assert self.goal is not None
-        self._follow([np.array([*HOME[LINKS], self.goal[-1]]), np.array(PARK)], parking=True)
+        self._follow([np.append(HOME[:-1], self.goal[-1]), np.array(PARK)], parking=True)
 
     def breaches(self, readings: Values) -> Iterator[Fault]:
         if (position := readings.get(JOINT_POSITION.name)) is None:
