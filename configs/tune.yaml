@@ -12,9 +12,9 @@ threads: null                 # CPU threads; default: every core, or OMP_NUM_THR
 
 picture_size: 128             # px a side; for SmolVLM a multiple of 64, and 128 is 4 tokens
 prompt: "{speed} m/s, {command}"  # the VLM's; once tuned, it needs no explanation
-scenes: 3000                  # to tune on
+scenes: 4000                  # to tune on
 held_out_scenes: 300          # to score on, from other towns and seeds
-untuned_scenes: 100           # how many of those the model also gets before tuning
+untuned_scenes: 48            # how many of those the model also gets before tuning
 drive_seconds: 60             # scenes are drawn at random from drives of this length
 action_noise:                 # disturbs the car, so that scenes show recovery; labels have none
   acceleration: 1.0           # m/s², standard deviation
@@ -22,13 +22,16 @@ action_noise:                 # disturbs the car, so that scenes show recovery; 
   seconds: 1.0                # for which it stays alike
 
 vlm:
+  vision_layers: 3            # how many the vision tower keeps; null keeps all, which at 128 px
+                              # lose track of where things are
   layers: 4                   # the top layers to adapt; those below run once for each scene.
                               # null adapts the whole model, which wants a GPU
   rank: 32                    # of the LoRA adapter
-  epochs: 4
-  batch_size: 16
-  learning_rate: 1.5e-3       # at its peak
+  epochs: 2
+  batch_size: 8
+  learning_rate: 1.0e-3       # at its peak
 clip:                         # likewise, for the image tower
+  vision_layers: 3
   layers: 1
   rank: 32
   epochs: 3

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
@@ -12,7 +11,7 @@ from realward.tuning.scenes import Scenes
 from realward.tuning.settings import Recipe
 from realward_hardware.foundation import anchors
 from realward_policies.foundation.clip import ActionAlignment
-from realward_policies.foundation.loading import add_lora
+from realward_policies.foundation.loading import add_lora, cut_vision_tower, write_tensor
 from realward_policies.foundation.tuned import ANCHORS
 
 
@@ -80,6 +79,8 @@ class _Top(_Whole):
 def tune(clip: ActionAlignment, scenes: Scenes, recipe: Recipe, folder: Path) -> list[float]:
     """Writes the adapter and the anchors into `folder`, and gives the losses."""
     tower = clip.model.vision_model
+    if recipe.vision_layers:
+        cut_vision_tower(clip.model, recipe.vision_layers)
     if recipe.layers is None:
         course, parts = _Whole(clip, scenes), [tower]
     else:
@@ -99,5 +100,5 @@ def tune(clip: ActionAlignment, scenes: Scenes, recipe: Recipe, folder: Path) ->
     weights = [weight for weight in adapted.parameters() if weight.requires_grad]
     losses = fit(loss_of, [*weights, *table.parameters()], len(scenes), recipe)
     adapted.save_pretrained(str(folder), save_embedding_layers=False)
-    save_file({"anchors": table().detach().cpu()}, folder / ANCHORS)
+    write_tensor(folder / ANCHORS, table())
     return losses

@@ -27,8 +27,8 @@ class Scenes:
     def __len__(self) -> int:
         return len(self.situations)
 
-    def first(self, count: int) -> "Scenes":
-        return Scenes(self.situations[:count], self.actions[:count])
+    def __getitem__(self, part: slice) -> "Scenes":
+        return Scenes(self.situations[part], self.actions[part])
 
     @property
     def anchors(self) -> Array:

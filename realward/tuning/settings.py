@@ -18,6 +18,7 @@ class ActionNoise(Settings):
 
 
 class Recipe(Settings):
+    vision_layers: Annotated[int, Field(ge=1)] | None
     layers: Annotated[int, Field(ge=1)] | None
     rank: Annotated[int, Field(ge=1, le=512)]
     epochs: Annotated[int, Field(ge=1, le=1000)]
@@ -34,7 +35,7 @@ class TuneSettings(Settings):
     threads: Threads
     picture_size: PictureSize
     prompt: Annotated[str, Field(min_length=1, max_length=10_000)]
-    scenes: Annotated[int, Field(ge=1, le=MAX_SCENES)]
+    scenes: Annotated[int, Field(ge=4, le=MAX_SCENES)]
     held_out_scenes: Annotated[int, Field(ge=2, le=MAX_SCENES)]
     untuned_scenes: Annotated[int, Field(ge=0, le=MAX_SCENES)]
     drive_seconds: Annotated[float, Field(ge=1, le=3600)]

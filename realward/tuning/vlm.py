@@ -7,13 +7,16 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
+from realward.tuning import connector
 from realward.tuning.fitting import TopLayers, fit, in_passes
 from realward.tuning.scenes import Scenes
 from realward.tuning.settings import Recipe
 from realward_hardware.foundation.replies import spelt
-from realward_policies.foundation.loading import add_lora
+from realward_policies.foundation.loading import add_lora, cut_vision_tower, write_tensor
+from realward_policies.foundation.tuned import CONNECTOR
 from realward_policies.foundation.vlm import VisionLanguageModel
 
+CONNECTOR_SHARE = 0.6  # of the scenes, if it is refitted
 IGNORED = -100  # a position whose next token is not part of the reply
 
 
@@ -73,6 +76,12 @@ class _Top(_Whole):
 
 def tune(vlm: VisionLanguageModel, scenes: Scenes, recipe: Recipe, folder: Path) -> list[float]:
     """Writes the adapter into `folder`, and gives the losses."""
+    if recipe.vision_layers:
+        cut_vision_tower(vlm.model, recipe.vision_layers)
+        # On its own scenes the regression is never wrong, and the language model would believe it.
+        count = min(int(CONNECTOR_SHARE * len(scenes)), connector.MAX_SCENES)
+        write_tensor(folder / CONNECTOR, connector.refit(vlm, scenes[:count]))
+        scenes = scenes[count:]
     if recipe.layers is None:
         course, parts = _Whole(vlm, scenes), [vlm.model.base_model]
     else:

@@ -96,14 +96,20 @@ def _tune(
     folder: Path,
 ) -> list[float]:
     torch.manual_seed(seed_for("tuning", settings.seed))
-    prompt = None
+    prompt, recipe = None, getattr(settings, settings.kind)
     if isinstance(model, VisionLanguageModel):
         prompt = model.template = settings.prompt
-        losses = vlm.tune(model, scenes, settings.vlm, folder)
+        losses = vlm.tune(model, scenes, recipe, folder)
     else:
-        losses = clip.tune(model, scenes, settings.clip, folder)
+        losses = clip.tune(model, scenes, recipe, folder)
     (folder / "README.md").unlink(missing_ok=True)  # peft's empty model card
-    record = tuned.Record(kind=settings.kind, base=base, picture_size=model.size, prompt=prompt)
+    record = tuned.Record(
+        kind=settings.kind,
+        base=base,
+        picture_size=model.size,
+        prompt=prompt,
+        vision_layers=recipe.vision_layers,
+    )
     folders.write_atomically(folder / tuned.RECORD, record.model_dump_json(indent=2).encode())
     return losses
 
@@ -132,7 +138,7 @@ def _metrics(
     metrics |= (scores.reply_baselines if is_vlm else scores.anchor_baselines)(training, held_out)
     for name, given in answers.items():
         if name != "tuned" and given:
-            figures = score(given, held_out.first(len(given)))
+            figures = score(given, held_out[: len(given)])
             metrics |= {f"{name}_{key}": figures[key] for key in HEADLINES if key in figures}
     return metrics
 

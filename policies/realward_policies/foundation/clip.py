@@ -1,13 +1,10 @@
 """A CLIP-style model that says how well each action's text anchor fits a driving scene."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -43,8 +40,13 @@ class ActionAlignment:
             )
         self._anchors: dict[int, Tensor] = {}
         if folder is not None:
+            if record.vision_layers:
+                loading.cut_vision_tower(self.model, record.vision_layers)
             loading.merge_adapter(self.model, folder)
-            self._anchors = dict(enumerate(_read_anchors(folder / tuned.ANCHORS).to(self.device)))
+            width = getattr(self.model.config, "projection_dim", vision.hidden_size)
+            shape = (anchors.CONTEXTS, anchors.COUNT, width)
+            table = loading.read_tensor(folder / tuned.ANCHORS, shape)
+            self._anchors = dict(enumerate(table.to(self.device, torch.float32)))
             del self.model.text_model  # half of the memory
 
     def __call__(self, questions: Sequence[Values]) -> list[Array]:
@@ -89,16 +91,6 @@ class ActionAlignment:
 def _unit(features: Any) -> Tensor:
     pooled = getattr(features, "pooler_output", features)  # a bare tensor before transformers 5
     return normalize(pooled.float(), dim=-1)
-
-
-def _read_anchors(path: Path) -> Tensor:
-    try:
-        table = load_file(path)["anchors"].float()
-    except (OSError, KeyError, SafetensorError) as error:
-        raise InputError(f"Cannot read the anchors in {path}: {error}") from None
-    if table.shape[:-1] != (anchors.CONTEXTS, anchors.COUNT) or not table.isfinite().all():
-        raise InputError(f"{path} should hold {anchors.CONTEXTS * anchors.COUNT} finite anchors.")
-    return table
 
 
 def load(**options: Any) -> Model:

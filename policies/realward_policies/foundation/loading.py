@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from torch import nn
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
 
 from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.user_files import user_path
@@ -42,7 +43,9 @@ def _reading(what: str) -> Iterator[None]:
         raise InputError(f"Cannot load {what}: {' '.join(str(error).split())[:300]}") from None
 
 
-def load(auto_class: str, name: str, device: torch.device) -> tuple[Any, Any]:
+def load(
+    auto_class: str, name: str, device: torch.device, dtype: torch.dtype | None = None
+) -> tuple[Any, Any]:
     """A frozen model and its processor, by hub name or from a folder."""
     path = user_path(name)
     if not path.is_dir() and (path.is_absolute() or name.startswith(".") or path.exists()):
@@ -55,7 +58,7 @@ def load(auto_class: str, name: str, device: torch.device) -> tuple[Any, Any]:
         transformers.logging.disable_progress_bar()
         model, found = getattr(transformers, auto_class).from_pretrained(
             source,
-            dtype=fastest_dtype(device),
+            dtype=dtype or fastest_dtype(device),
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,
@@ -88,14 +91,46 @@ def add_lora(model: Any, parts: list[nn.Module], rank: int) -> Any:
     return get_peft_model(model, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=names))
 
 
-def shrink_images(model: Any, processor: Any, size: int) -> None:
+def cut_vision_tower(model: Any, layers: int) -> None:
+    """Keeps its first `layers`. They still know where things are, which the later ones forget."""
+    encoder = getattr(getattr(model.base_model, "vision_model", None), "encoder", None)
+    if encoder is None:
+        raise InputError("This model's vision tower cannot be cut short. Set vision_layers=null.")
+    if layers > len(encoder.layers):
+        raise InputError(f"vision_layers={layers} is more than the tower's {len(encoder.layers)}.")
+    encoder.layers = encoder.layers[:layers]
+
+
+def connector_of(model: Any) -> nn.Linear:
+    """The one linear map from a VLM's vision tower to its tokens."""
+    parts = getattr(model.base_model, "connector", nn.Identity()).modules()
+    found = [part for part in parts if isinstance(part, nn.Linear)]
+    if len(found) != 1:
+        raise InputError("This model's connector is not one linear map. Set vision_layers=null.")
+    return found[0]
+
+
+def read_tensor(path: Path, shape: tuple[int, ...]) -> Tensor:
+    """The one that is named after its file."""
+    with _reading(str(path)):
+        tensor = load_file(path)[path.stem]
+        if tensor.shape != shape or not tensor.isfinite().all():
+            raise ValueError(f"it should hold finite numbers, of shape {tuple(shape)}.")
+    return tensor
+
+
+def write_tensor(path: Path, tensor: Tensor) -> None:
+    save_file({path.stem: tensor.detach().cpu().contiguous()}, path)
+
+
+def shrink_images(model: Any, processor: Any, size: int) -> bool:
     """Makes SmolVLM and its kin take one image of `size` px, which they would enlarge and split.
 
-    Other processors keep their own rules.
+    Other processors keep their own rules, and for them this gives False.
     """
     images = processor.image_processor
     if not hasattr(images, "max_image_size") or not hasattr(model.config, "scale_factor"):
-        return
+        return False
     vision = model.config.vision_config
     per_token = vision.patch_size * model.config.scale_factor
     if size % per_token or size > vision.image_size:
@@ -106,3 +141,4 @@ def shrink_images(model: Any, processor: Any, size: int) -> None:
     images.do_image_splitting = False
     images.size, images.max_image_size = {"longest_edge": size}, {"longest_edge": size}
     processor.image_seq_len = (size // per_token) ** 2
+    return True

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field, PositiveInt, ValidationError
 
 from realward_hardware.errors import InputError
 from realward_hardware.foundation import picture
@@ -12,7 +12,8 @@ from realward_hardware.foundation.question import PICTURE_SIZES, check_size
 from realward_hardware.user_files import decode, user_path
 from realward_sim.interfaces import Settings
 
-RECORD, ADAPTER, ANCHORS = "teacher.json", "adapter_model.safetensors", "anchors.safetensors"
+RECORD, ADAPTER = "teacher.json", "adapter_model.safetensors"
+ANCHORS, CONNECTOR = "anchors.safetensors", "connector.safetensors"
 MAX_RECORD_BYTES = 100_000
 
 Kind = Literal["vlm", "clip"]
@@ -25,6 +26,7 @@ class Record(Settings):
     picture_size: PictureSize | None = None  # None: the model's own
     picture_version: int = picture.VERSION
     prompt: str | None = None
+    vision_layers: PositiveInt | None = None  # how many the tower keeps; a VLM then has a CONNECTOR
 
 
 def resolve(

@@ -33,6 +33,10 @@ class VisionLanguageModel:
         if not getattr(self.processor, "chat_template", None):
             raise InputError(f"{record.base} has no chat template. Choose an instruction model.")
         if folder is not None:
+            if record.vision_layers:
+                loading.cut_vision_tower(self.model, record.vision_layers)
+                weight = loading.connector_of(self.model).weight
+                weight.copy_(loading.read_tensor(folder / tuned.CONNECTOR, weight.shape))
             loading.merge_adapter(self.model, folder)
         loading.shrink_images(self.model, self.processor, self.size)
 
