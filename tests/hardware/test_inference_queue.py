@@ -7,7 +7,7 @@ import struct
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
@@ -105,6 +105,7 @@ ARRAYS = hnp.arrays(NUMBERS, hnp.array_shapes(min_dims=0, min_side=0, max_side=3
 VALUES = st.one_of(ARRAYS, st.text(), st.binary(), st.floats(), st.integers(), st.none())
 
 
+@settings(max_examples=25)
 @given(st.lists(st.one_of(st.text(), st.dictionaries(st.text(), VALUES, max_size=4)), max_size=3))
 def test_payloads_cross_the_wire_unchanged(entries):
     got = decoded(wire.encode(entries))

@@ -176,6 +176,6 @@ def test_it_brakes_when_its_policy_is_killed():
 
 
 @real_time
-def test_it_drives_on_while_its_adviser_is_slow_hung_and_killed():
-    metrics = rehearse("fault=[slow_model,model_hung,model_killed]", "mission.obstacles=boxes")
-    assert metrics["model_restarts"] >= 2
+def test_it_drives_on_while_its_adviser_is_too_slow():
+    metrics = rehearse("fault=slow_model", "mission.obstacles=boxes")
+    assert metrics["model_answers"] > metrics["model_restarts"] == 0

@@ -12,9 +12,9 @@ pytest.importorskip("rclpy")
 from geometry_msgs.msg import Transform, Twist
 from nav_msgs.msg import Odometry
 from rclpy.qos import qos_profile_sensor_data as best_effort
-from sensor_msgs.msg import Imu, JointState
-from std_msgs.msg import Float32MultiArray
-from trajectory_msgs.msg import MultiDOFJointTrajectoryPoint
+from sensor_msgs.msg import Image, Imu, JointState
+from std_msgs.msg import Float32MultiArray, String
+from trajectory_msgs.msg import JointTrajectory, MultiDOFJointTrajectoryPoint
 
 from helpers import pretrained
 from realward.ros import launch_file, loopback
@@ -22,9 +22,12 @@ from realward.ros.operator import Operator
 from realward.ros.session import Session
 from realward_hardware.bundle import Bundle
 from realward_hardware.errors import InputError
+from realward_hardware.images import central_square
 from realward_hardware.recording.reader import Recording
+from realward_hardware.robots.arm import HOME, JOINTS
 from realward_hardware.runtime import PolicyRunner
-from realward_ros import messages
+from realward_hardware.sentences import open_encoder
+from realward_ros import messages, pictures
 from realward_ros.outlets import Outlet
 from realward_ros.parameters_file import check_parameters_file
 
@@ -142,6 +145,80 @@ def test_the_same_node_runs_a_quadrotors_bundle(lab):
     assert sum(answers[0].data) > 0.03 * 9.81  # it climbs
 
 
+def test_the_inference_node_answers_as_the_bundle_does_and_names_a_bad_camera(lab):
+    node, says, chunks = lab.operator.node, lambda: lab.operator.says("inference_node"), []
+    bundle, joints = (
+        Bundle.load(pretrained("so101")),
+        node.create_publisher(JointState, "joint_states", 1),
+    )
+    lab.start("model", command("inference_node", bundle=str(bundle.folder), record="run.mcap"))
+    node.create_subscription(JointTrajectory, "joint_trajectory", chunks.append, 100)
+    state = messages.joint_state({"joint_position": np.array(HOME[::-1])}, JOINTS[::-1])
+    scene = (
+        np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+    )
+    sides = {c.name: c.shape[0] for c in bundle.manifest.inputs if c.name.startswith("image_")}
+    frame = pictures.image(scene[..., ::-1])
+    frame.encoding, state.header.stamp.sec = "bgr8", 70
+    sent = [
+        (joints, state),
+        *((node.create_publisher(Image, n, best_effort), frame) for n in sides),
+    ]
+
+    def live(until):
+        def flicker():  # in the margin, which is cropped away
+            frame.data[0] = (frame.data[0] + 1) % 256
+            return until()
+
+        feed(lab, sent, flicker)
+
+    live(lambda: says() == "/lab/instruction is silent: nothing publishes it")
+    told, encoder = node.create_publisher(String, "instruction", 1), open_encoder(bundle.manifest)
+    live(told.get_subscription_count)
+    for text in ("lift the red cube", "push the blue ball to the zone"):
+        told.publish(String(data=text))
+        live(lambda: lab.operator.diagnostics["inference_node"]["instruction"] == text)  # noqa: B023
+        count = len(chunks) + 1
+        live(lambda: len(chunks) > count)  # noqa: B023
+        seen = {name: central_square(scene, side) for name, side in sides.items()}
+        seen |= {"instruction": encoder.encode([text])[0], "joint_position": HOME}
+        expected = PolicyRunner(bundle).step(seen)["joint_target"]
+        assert messages.read_trajectory(chunks[-1], JOINTS, 30) == pytest.approx(expected, abs=1e-5)
+    assert chunks[-1].header.stamp.sec == 70
+
+    feed(lab, sent, lambda: "/lab/image_front is frozen" in says())
+    frame.header.stamp.sec = 69
+    live(lambda: "/lab/image_front is stale: its stamps are 1.00 s behind" in says())
+    frame.header.stamp.sec, frame.encoding = 70, "bayer_rggb8"
+    live(lambda: "its encoding is 'bayer_rggb8'" in says())
+    frame.encoding = "bgr8"
+    live(lambda: says() == "running")
+    told.publish(String(data="x" * 300))
+    live(lambda: "over the limit of 256" in says())
+    lab.processes["model"].terminate()
+    assert lab.processes["model"].wait() == 0
+    recorded = Recording.read(Path("run.mcap")).tracks
+    assert (recorded["image_front"].values[0] == seen["image_front"].ravel()).all()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "reason"),
+    [
+        ({"bundle": str(pretrained("go2"))}, "Run it with policy_node"),
+        ({"adviser": "no_such_package:load"}, "No module named 'no_such_package'"),
+    ],
+)
+def test_a_model_that_cannot_serve_ends_the_inference_node_with_its_reason(lab, parameters, reason):
+    ends_with(command("inference_node", **parameters), reason)
+
+
+def ends_with(argv, reason):
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2
+    assert reason in done.stderr
+    assert "Traceback" not in done.stderr
+
+
 @pytest.mark.parametrize(
     ("parameters", "reason"),
     [
@@ -155,12 +232,7 @@ def test_the_same_node_runs_a_quadrotors_bundle(lab):
 )
 def test_a_bad_parameter_ends_the_driver_with_its_reason(lab, parameters, reason):
     usual = {"bundle": str(pretrained("go2")), "twin_domain": loopback.spare_domains()[0]}
-    done = subprocess.run(
-        command("driver_node", **usual | parameters), capture_output=True, text=True, timeout=60
-    )
-    assert done.returncode == 2
-    assert reason in done.stderr
-    assert "Traceback" not in done.stderr
+    ends_with(command("driver_node", **usual | parameters), reason)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,74 @@
+"""The arm's launch file against its twin in real time, and the verdict on a fault."""
+
+import os
+import time
+
+import numpy as np
+import pytest
+import yaml
+
+pytest.importorskip("rclpy")
+from helpers import pretrained, realward, result_of
+from realward.ros import launch_file
+from realward.ros.arm_faults import Trial
+from realward_ros.arm_link import is_live
+
+# On a shared machine a process may stall past an age limit, and the supervisor then rightly stops.
+STALLS = [r"s old", "no answer on", "machine is busy", "ran out"]
+real_time = pytest.mark.flaky(reruns=2, only_rerun=STALLS)
+
+
+def test_the_twin_is_the_default_and_only_a_port_replaces_it(tmp_path):
+    def launch(**arguments):
+        found = launch_file.commands(launch_file.path_of("so101"), arguments, tmp_path)
+        given = yaml.safe_load((tmp_path / "driver_node.yaml").read_text())
+        return found, given["/**"]["ros__parameters"]["port"]
+
+    found, port = launch(checkpoint="my run")
+    assert ({*found}, port) == ({"twin", "driver_node", "inference_node"}, "twin")
+    assert "policy=my run" in found["twin"]
+    found, port = launch(bundle="b", port="/dev/ttyACM0", inference="false")
+    assert ({*found}, port) == ({"driver_node"}, "/dev/ttyACM0")
+
+
+def test_a_link_that_is_older_than_its_terminal_is_not_a_twins(tmp_path):
+    ours, theirs = os.openpty()
+    (link := tmp_path / "port").symlink_to(os.ttyname(theirs))
+    assert is_live(link)
+    os.utime(link, ns=(0, time.time_ns() - 10**10), follow_symlinks=False)
+    assert not is_live(link)
+    os.close(ours)
+    os.close(theirs)
+
+
+@pytest.mark.parametrize(
+    ("goal", "changes", "failure"),
+    [
+        ([0, 1, 2, 2, 2], {}, None),
+        ([0, 1, 2, 2, 3], {}, "took 0.900 s"),
+        ([1, 1, 1, 1, 1], {}, "not moving"),
+        ([0, 1, 2, 2, 2], {"torque_on": np.zeros((5, 6), bool)}, "lost its torque"),
+        ([0, 1, 2, 2, 2], {"joint_position": np.zeros((5, 6))}, "did not hold"),
+    ],
+)
+def test_the_verdict_on_a_hold_can_fail(goal, changes, failure):
+    goals = np.outer(goal, np.ones(6))
+    log = {"time": np.array([9.5, 9.9, 10.1, 10.5, 10.9]), "torque_on": np.ones((5, 6), bool)}
+    log |= {"joint_goal": goals, "joint_position": goals} | changes
+    _, failures = Trial("estop", 10, 10.05, 11, False, "").verdict(log, 0.25)
+    assert [failure in text for text in failures] == [True] * bool(failure)
+
+
+def rehearse(*words):
+    status = realward("rehearse", f"policy={pretrained('so101')}", "ros=true", *words, "out=out")
+    assert status == 0, " ".join(result_of("out")["failures"])
+    return result_of("out")["metrics"]
+
+
+@real_time
+def test_it_carries_out_one_instruction_after_another_while_chunks_come_late():
+    """Two episodes cannot give a rate, so one success will do."""
+    marks = ("mission.pass_marks.success_rate=0.5", "mission.pass_marks.success_loss=0.5")
+    metrics = rehearse("mission.episodes=2", "mission.latency=0.2", *marks)
+    assert metrics["answer_age_ms"] >= 200
+    assert metrics["joins"] > 5
