@@ -2,7 +2,7 @@
 kind: vla_grpo
 num_envs: 128                 # episodes in a round
 group_size: 8
-groups: 16                    # rounds go on until this many are kept,
+groups: 10                    # rounds go on until this many are kept,
 max_rounds: 4                 # or this often
 keep: [0.1, 0.9]              # the success rates of the groups that are kept
 temperature: 1.6

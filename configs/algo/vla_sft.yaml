@@ -1,7 +1,7 @@
 # Supervised fine-tuning. A step is one sample learned from.
 kind: vla_sft
 num_envs: 1                   # none is stepped
-demonstrations: 30            # by the script, with the skills in turn
+demonstrations: 18            # by the script, with the skills in turn
 dataset: ${dataset}
 dataset_share: 0.5            # of each batch, if there are both kinds
 recording:                    # about dataset=

@@ -117,6 +117,8 @@ CHECKS: dict[str, Callable[[], str]] = {
     "CommonRoad": _library("commonroad-io", "commonroad"),
     "Go2 driver": _library("cyclonedds", "go2"),
     "Crazyflie": _library("cflib", "crazyflie"),
+    "Arm": _library("av", "arm"),
+    "VLM and CLIP": _library("peft", "vlm"),
 }
 
 

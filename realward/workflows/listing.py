@@ -5,7 +5,18 @@ from collections.abc import Sequence
 from realward.catalogue import options, pretrained
 from realward_hardware.manifest import Manifest
 
-GROUPS = ("experiment", "task", "robot", "sim", "algo", "model", "features", "twin", "mission")
+GROUPS = (
+    "experiment",
+    "task",
+    "robot",
+    "sim",
+    "algo",
+    "model",
+    "features",
+    "teacher",
+    "twin",
+    "mission",
+)
 
 
 def run(overrides: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import BRIEF, QUICK, TINY_DRIVING, TINY_PPO, realward, result_of
+from helpers import BRIEF, QUICK, TINY_DRIVING, TINY_PPO, TINY_VLA, realward, result_of
 from realward import catalogue, cli, composition, folders
 
 
@@ -189,6 +189,10 @@ def test_every_experiment_trains(name):
     words += TINY_DRIVING * name.startswith("carl")
     if name.startswith(("rift", "traffic")):
         words += [word for word in TINY_DRIVING if word.startswith("task.")]
+    if name.startswith("found_rl"):
+        words += [word for word in TINY_DRIVING if word.startswith("task.")]
+        words += ["algo.replay_size=2000"]
+    words += [*TINY_VLA, "task.episode_seconds=3", "task.skills=[lift]"] * (name == "vla_sft")
     words += ["task.moments=100", "algo.updates=2"] * (name == "traffic_imitation")
     words += ["task.raster.pixels=224", "algo.rollout_steps=2"] * (name == "carl_raster")
     words += {"gym": ["task.id=Pendulum-v1"], "quadruped": ["robot.model=go2"]}.get(name, [])

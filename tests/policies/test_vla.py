@@ -40,7 +40,9 @@ def test_no_token_passes_a_joint_limit(tokens):
 
 
 def test_temperature_multiplies_a_tokens_variance(tokens):
-    shares = tokens.log_probabilities(torch.full((1, 5, 6), 0.1), temperature=1.6).exp()[0, 0, 0]
+    every = torch.arange(256)[:, None, None].expand(-1, 5, 6)
+    shares = tokens.log_probability(torch.full((256, 5, 6), 0.1), every, 1.6).exp()[:, 0, 0]
+    assert shares.sum().item() == pytest.approx(1, abs=1e-5)
     assert (shares @ tokens.values).item() == pytest.approx(0.1, abs=1e-5)
     variance = (shares @ (1.2 * (tokens.values - 0.1)).square()).item()
     assert variance == pytest.approx(1.6 * 0.02**2, rel=1e-3)
@@ -95,14 +97,16 @@ def test_a_late_chunk_takes_over_at_its_own_step_and_only_played_knots_count():
 
 def rigged(learner, judge):
     """Makes success a function of an episode's first tokens."""
-    collect = learner.collect
+    collect, rates = learner.collect, []
 
     def judged(*arguments):
         found = collect(*arguments)
         success = judge(found.rows["tokens"][found.rows["turn"] == 0])
+        rates.append(success.float().mean().item())
         return Episodes(success, found.valid, found.seen, found.rows)
 
     learner.collect = judged
+    return rates
 
 
 def test_dynamic_sampling_replaces_groups_that_teach_nothing():
@@ -110,8 +114,7 @@ def test_dynamic_sampling_replaces_groups_that_teach_nothing():
     learner = Training(experiment("experiment=vla_grpo", *words)).learner
     rounds = iter([[1, 1, 0, 0], [1, 0, 0, 0], [1, 1, 0, 1], [1, 0, 1, 0]])
     rigged(learner, lambda _: torch.tensor(next(rounds)).bool())
-    figures = learner.iterate(0.0)
-    assert (figures["grpo/groups"], figures["episode/return"]) == (2, 0.5)
+    assert learner.iterate(0.0)["grpo/groups"] == 2
     assert next(rounds) == [1, 0, 1, 0]
 
 
@@ -121,10 +124,11 @@ def test_learners_move_towards_what_succeeds(name):
     words += ["algo.max_rounds=1"] if name == "grpo" else ["algo.warm_up=1"]
     learner = Training(experiment(f"experiment=vla_{name}", *words, "task.blind=true")).learner
     before = [weight.clone() for weight in learner.policy.network.parameters()]
-    rigged(learner, lambda drawn: drawn[:, 1, 0] > 128)
-    rates = [learner.iterate(0.0)["episode/return"]]
+    rates = rigged(learner, lambda drawn: drawn[:, 1, 0] > 128)
+    learner.iterate(0.0)
     still = all(map(torch.equal, before, learner.policy.network.parameters()))
     assert still == (name == "ppo")  # its critic warms up first
-    rates += [learner.iterate(0.0)["episode/return"] for _ in range(7)]
+    for _ in range(7):
+        learner.iterate(0.0)
     assert rates[0] < 0.7
     assert math.fsum(rates[-2:]) / 2 > 0.8

@@ -4,7 +4,9 @@ It learns where the words point, from the simulator's labels. It sees no action.
 """
 
 import math
-from typing import Annotated, Any, Self, cast
+import sys
+from collections.abc import Callable
+from typing import Annotated, Self, cast
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
@@ -102,10 +104,12 @@ class Grounding:
     def _clues(self, scenes: Tensors) -> Tensors:
         return {CLUES: self.backbone.clues(self._noisy(scenes)), OFFSETS: scenes[OFFSETS]}
 
-    def _fill(self, seed: int, keep: Any) -> None:
+    def _fill(self, seed: int, keep: Callable[[Tensors], Tensors]) -> None:
         count, before = self.settings.scenes, self._learner.random.get_state()
         self._learner.random.manual_seed(seed)  # the same pool, whenever it is made
         self._pool = {}
+        if count > AT_ONCE:
+            print(f"\nRendering {count:,} stills for the backbone to learn from.", file=sys.stderr)
         for part in slices(count, AT_ONCE):
             scenes = self._learner.trials.scenes(
                 min(AT_ONCE, count - part.start), seed + part.start

@@ -49,18 +49,18 @@ class GRPO(OnPolicy):
 
     def iterate(self, progress: float) -> dict[str, float]:
         settings = self.settings
-        episodes, success_rate = self._informative_groups()
-        figures = {"episode/return": success_rate}
+        episodes, figures = self._informative_groups(), self.statistics()
         figures["grpo/groups"] = len(episodes.success) // settings.group_size
         if len(episodes.success):
             self.anneal(progress)
             figures |= self._learn(episodes)
         return figures
 
-    def _informative_groups(self) -> tuple[Episodes, float]:
+    def _informative_groups(self) -> Episodes:
         """Dynamic sampling: groups that nearly all succeed or all fail are replaced by others."""
         settings, size = self.settings, self.settings.group_size
-        kept, rates, count = [], [], settings.num_envs // size
+        kept: list[Episodes] = []
+        count = settings.num_envs // size
         while len(kept) < settings.max_rounds:
             starts = (self.draw(2**62, count), self.draw(settings.max_delay + 1, count))
             episodes = self.collect(*(values.repeat_interleave(size) for values in starts))
@@ -68,10 +68,9 @@ class GRPO(OnPolicy):
             useful = (rate >= settings.keep[0]) & (rate <= settings.keep[1])
             useful &= episodes.valid.view(count, size).all(dim=1)
             kept.append(episodes.only(useful.repeat_interleave(size)))
-            rates.append(float(rate.mean()))
             if sum(len(part.success) for part in kept) >= settings.groups * size:
                 break
-        return Episodes.joined(kept), sum(rates) / len(rates)
+        return Episodes.joined(kept)
 
     def _learn(self, episodes: Episodes) -> dict[str, float]:
         """A ratio per token. The loss is a mean over an episode's tokens, then over episodes."""

@@ -107,9 +107,9 @@ class TokenPPO(OnPolicy):
         settings, episodes = self.settings, self._practise()
         warming = bool(self.schedule.iterations < settings.warm_up)
         self.schedule.iterations += 1
+        figures, rows = self.statistics(), episodes.rows
         if not len(episodes.success):
-            return {}
-        figures, rows = {"episode/return": float(episodes.success.float().mean())}, episodes.rows
+            return figures
         actions = self.policy.tokens.values[rows["tokens"]] / PEAK_SCALE
         if warming and settings.process_reward.weight:
             figures["ppo/process_loss"] = self._fit_process_reward(episodes, actions)

@@ -64,7 +64,12 @@ class OnPolicy(VLALearner):
                 f"algo.max_delay={settings.max_delay} is more than model.decision_steps, "
                 f"{self.policy.decision_steps}."
             )
-        self._settings = settings
+        self._settings, self._totals = settings, torch.zeros(3)
+
+    def statistics(self) -> dict[str, float]:
+        """Of the trials since the last call."""
+        (count, successes, steps), self._totals = self._totals.tolist(), torch.zeros(3)
+        return {"episode/return": successes / count, "episode/length": steps / count}
 
     def anneal(self, progress: float) -> None:
         self.scale_rates(1 - progress * (1 - self._settings.final_rate_share))
@@ -103,15 +108,16 @@ class OnPolicy(VLALearner):
                 0, worlds, policy.tokens.chunk(policy.tokens.values[tokens], joints)
             )
             self.trials.play(torch.where(late[:, :period, None], before, chunks[:, :period]))
-        self.interaction.env_steps += int(progress.steps.sum())
+        steps_taken = int(progress.steps.sum())
+        self._totals += torch.tensor([len(layouts), int(progress.success.sum()), steps_taken])
+        self.interaction.env_steps += steps_taken
         self.interaction.nan_resets += int(progress.invalid.sum())
         return Episodes(progress.success.clone(), ~progress.invalid, _stacked(seen), _stacked(rows))
 
     def _sample(self, features: Tensor) -> tuple[Tensor, Tensor]:
         peaks = self.policy.peaks({FEATURES: features})
-        logs = self.policy.tokens.log_probabilities(peaks, self._settings.temperature)
+        head, temperature = self.policy.tokens, self._settings.temperature
         drawn = torch.rand((*peaks.shape, 1), generator=self.random, device=self.device)
-        sums = logs.exp().cumsum(dim=-1)
-        tokens = (sums <= drawn * sums[..., -1:]).sum(dim=-1, keepdim=True)
-        tokens = tokens.clamp(max=logs.shape[-1] - 1)
-        return tokens[..., 0], logs.gather(-1, tokens)[..., 0]
+        sums = head.weights(peaks, temperature).cumsum(dim=-1)
+        tokens = (sums[..., :-1] <= drawn * sums[..., -1:]).sum(dim=-1)
+        return tokens, head.log_probability(peaks, tokens, temperature)

@@ -14,6 +14,7 @@ from realward_hardware.errors import InputError
 from realward_policies.vla.backbone import VLASettings
 
 ABSOLUTE = ("gripper",)
+FAR = 30.0  # in logits
 
 
 class ActionTokens(nn.Module):
@@ -63,13 +64,23 @@ class ActionTokens(nn.Module):
         knots = self._origin(joints) + self.span * values.clamp(-1.0, 1.0)
         return (self.between @ knots).clamp(self.low, self.high)
 
-    def log_probabilities(self, peaks: Tensor, temperature: float = 1.0) -> Tensor:
-        """(batch, knots, joints, bins)"""
-        distance = (self.values - peaks[..., None]) * (-self.log_spread).exp()[:, None]
-        return (distance.square() * (-0.5 / temperature)).log_softmax(dim=-1)
+    def weights(self, peaks: Tensor, temperature: float = 1.0) -> Tensor:
+        """(batch, knots, joints, bins): each token's probability, times a constant."""
+        within, sharpness = self._shape(peaks, temperature)
+        distance = (self.values - within[..., None]) * sharpness[:, None]
+        # Smaller ones would be denormal numbers, on which a CPU is many times slower.
+        return (-distance.square()).clamp(min=-FAR).exp()
 
     def log_probability(self, peaks: Tensor, tokens: Tensor, temperature: float = 1.0) -> Tensor:
-        return self.log_probabilities(peaks, temperature).gather(-1, tokens[..., None])[..., 0]
+        within, sharpness = self._shape(peaks, temperature)
+        own = ((self.values[tokens] - within) * sharpness).square()
+        return -own - self.weights(peaks, temperature).sum(dim=-1).log()
+
+    def _shape(self, peaks: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+        """A peak beyond the last bin counts as on it, but can still be drawn back."""
+        within = peaks + (peaks.clamp(-1.0, 1.0) - peaks).detach()
+        spread = self.log_spread.exp().clamp(min=1 / len(self.values))
+        return within, (0.5 / temperature) ** 0.5 / spread
 
     def _origin(self, joints: Tensor) -> Tensor:
         return (self.centre + self.relative * joints)[:, None]

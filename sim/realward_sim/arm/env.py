@@ -144,7 +144,7 @@ class ArmEnv(Env):
     def _start(
         self, worlds: Tensor, layouts: Sequence[int], skills: Sequence[Skill] | None
     ) -> None:
-        keys = list(zip(layouts, skills or [None] * len(layouts), strict=True))
+        keys = [(layout, skills[i] if skills else None) for i, layout in enumerate(layouts)]
         drawn = {key: self.stage.layouts.draw(*key) for key in set(keys)}
         rows, engine = self.stage.rows([drawn[key] for key in keys]), self._engine
         if len(worlds) == self.num_envs:

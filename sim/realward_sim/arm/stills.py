@@ -42,7 +42,8 @@ def _posed(layouts: list[Layout], random: np.random.Generator) -> Array:
     columns = np.arange(count)[:, None], 6 + 7 * named[:, None] + np.arange(3)
     kind = np.searchsorted(np.cumsum([AT_THE_START, NEAR, HOLDING]), random.random(count))
 
-    tool = random.uniform(*np.transpose(ANYWHERE), (count, 3))
+    low, high = np.transpose(ANYWHERE)
+    tool = random.uniform(low, high, (count, 3))
     goals = [x.mocap_pos[BOWL if x.skill == "place" else ZONE] for x in layouts]
     goal, thing = cylindrical(np.stack(goals)), cylindrical(qpos[columns])
     way = (random.random(count) < STRAYED) * (kind != 0) * random.uniform(0, 1.25, count).clip(0, 1)
