@@ -4,7 +4,7 @@ import contextlib
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import torch
 from pydantic import Field, PositiveFloat, SerializeAsAny
@@ -24,11 +24,11 @@ from realward_sim.interfaces import Evaluation, Settings, Twin, TwinSettings
 
 DEFAULT_TWIN = "mujoco"
 CPU = torch.device("cpu")
-FaultName = Literal[
+FAULTS = (
     "stale_sensor", "nan_sensor", "policy_killed", "link_lost", "estop", "obstacles_lost",
     "slow_model", "model_hung", "model_killed",
     "frozen_camera", "bad_checksum", "silent_servo", "unplugged", "all",
-]  # fmt: skip
+)  # fmt: skip
 
 
 class RehearseSettings(Settings):
@@ -39,7 +39,7 @@ class RehearseSettings(Settings):
     twin: SerializeAsAny[TwinSettings]
     mission: SerializeAsAny[Mission]
     ros: bool = False
-    fault: FaultName | Annotated[list[FaultName], Field(min_length=1)] | None = None
+    fault: str | list[str] | None = None
     max_reaction: PositiveFloat | None = None
     record: bool = False
     log: str | None = None
@@ -56,6 +56,10 @@ def run(overrides: Sequence[str]) -> None:
         raise InputError(f"{source.name} controls no robot, so it has no twin. Use realward eval.")
     words = [f"mission={family}", *overrides, twin_choice(family, overrides)]
     settings = typed(RehearseSettings, composition.compose("rehearse", words))
+    if settings.fault is not None:
+        for name in [settings.fault] if isinstance(settings.fault, str) else settings.fault or [""]:
+            if name not in FAULTS:
+                raise InputError(f"fault={name!r} is not possible. {suggest(name, FAULTS)}")
     if settings.fault and not settings.ros:
         raise InputError(f"fault={settings.fault} is injected into the real nodes. Add ros=true.")
     if settings.adviser and not (settings.ros and family == "car"):

@@ -148,7 +148,7 @@ def test_the_same_node_runs_a_quadrotors_bundle(lab):
 def test_the_inference_node_answers_as_the_bundle_does_and_names_a_bad_camera(lab):
     node, says, chunks = lab.operator.node, lambda: lab.operator.says("inference_node"), []
     bundle, joints = (
-        Bundle.load(pretrained("so101")),
+        Bundle.load(pretrained("so101_sft")),
         node.create_publisher(JointState, "joint_states", 1),
     )
     lab.start("model", command("inference_node", bundle=str(bundle.folder), record="run.mcap"))
