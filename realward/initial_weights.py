@@ -5,14 +5,22 @@ from safetensors import SafetensorError
 
 from realward import sources
 from realward_hardware.errors import InputError
+from realward_policies.networks import ModelSettings
 from realward_policies.policy import Policy
 
 WEIGHTS = "weights.safetensors"
 """In the bundle of a policy that is meant to be fine-tuned."""
 
 
-def load_into(policy: Policy, name: str) -> None:
-    content = sources.find_policy(name, "init").content
+def load_into(policy: Policy, name: str, model: ModelSettings | None = None) -> None:
+    source = sources.find_policy(name, "init")
+    content = source.content
+    for key in model.fixed_by_weights if model else ():
+        if (trained := getattr(source.experiment.model, key, None)) not in (
+            None,
+            getattr(model, key),
+        ):
+            raise InputError(f"init={name} was trained with model.{key}={trained}. Keep it so.")
     if isinstance(content, Policy):
         weights = content.state_dict()
     elif WEIGHTS not in content.files:

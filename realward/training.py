@@ -62,7 +62,7 @@ class Training:
             torch.default_generator.manual_seed(seed_for("weights", seed))
             self.policy = experiment.make_policy(self.env.spec)
             if experiment.init is not None and not resuming:
-                initial_weights.load_into(self.policy, experiment.init)
+                initial_weights.load_into(self.policy, experiment.init, experiment.model)
             self.interaction = Interaction(self.env, self.policy, experiment.features)
             self.learner = experiment.algo.build(self.interaction, seed_for("learner", seed))
         self.teachers = Staff(models, getattr(self.learner, "guide", None))

@@ -12,7 +12,7 @@ from realward_hardware.channels import Array
 from realward_hardware.drivers.so101 import torque
 from realward_hardware.drivers.so101.bus import Bus
 from realward_hardware.drivers.so101.calibration import NOMINAL, Calibration
-from realward_hardware.drivers.so101.driver import So101Driver
+from realward_hardware.drivers.so101.driver import ENGAGING, So101Driver
 from realward_hardware.drivers.so101.guided_check import GuidedCheck
 from realward_hardware.drivers.so101.leader import Leader
 from realward_hardware.drivers.so101.servos import Servos
@@ -59,9 +59,9 @@ def park(options: argparse.Namespace) -> int:
             raise _failure("Cannot park", driver.status().blockers)
         print("The arm is going to its home pose, and will fold from there. Ctrl-C holds it.")
         for _ in _rounds(ROUTE_SECONDS):
-            if (mode := step()) is Mode.PASSIVE:
+            if step() is Mode.PASSIVE:
                 break
-            if mode is not Mode.RAMP:
+            if driver.status().phase != ENGAGING:  # at once, since homing would open the jaw
                 driver.disarm()
         status = driver.status()
     if status.faults or status.details.get("torque") != "off":

@@ -1,7 +1,7 @@
 """The second stage of a policy: the trainable network, with its input normaliser inside."""
 
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -222,6 +222,7 @@ class ModelSettings(Component):
     hidden: Widths
     activation: Activation
     recurrent_size: Annotated[int, Field(ge=0, le=8192)] = 0
+    fixed_by_weights: ClassVar[tuple[str, ...]] = ()  # keys that give the outputs their meaning
 
     def layers(self, inputs: int) -> nn.Sequential:
         return hidden_layers(inputs, self.hidden, self.activation)

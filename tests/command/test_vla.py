@@ -31,6 +31,7 @@ def test_recorded_demonstrations_mix_with_scripted_ones_and_tune_the_backbone(re
     ("words", "steps"),
     [
         (["experiment=vla_sft", *TINY_VLA, "algo.grounding.pointing=0.2"], 160),
+        (["experiment=vla_grpo", "algo.num_envs=4", "algo.group_size=4", "algo.max_rounds=1"], 400),
         (["experiment=vla_ppo", "algo.num_envs=2", "algo.warm_up=1"], 300),
     ],
 )
@@ -68,6 +69,7 @@ def test_bad_input_is_named(refused):
     assert "model=vla_small" in refused(*sft, "model=mlp")
     assert "knots" in refused(*sft, "model.knots=[0,9,5]")
     assert "look_at" in refused(*sft, "robot.cameras.front.look_at=[0.5,0,0.45]")
+    assert "model.span=1.2" in refused(*sft, "init=so101_sft", "model.span=2.4")
     assert "group_size" in refused("train", "experiment=vla_grpo", "algo.num_envs=12")
-    assert "image_wrist" in refused("eval", "policy=so101", "robot.cameras.wrist=null")
+    assert "image_wrist" in refused("eval", "policy=so101_sft", "robot.cameras.wrist=null")
     assert "task=arm" in refused("demonstrate", "task=quadrotor", "robot=crazyflie")

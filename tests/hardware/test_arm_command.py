@@ -130,10 +130,13 @@ def test_calibrate_and_then_park(twin, monkeypatch, capsys):
     assert arm_command.run(["calibrate", *WORDS]) == 0
     assert (Path("arm.json").read_bytes(), twin.firmware.writes) == (before, 0)
     assert Calibration.read(Path("arm.json")).zeros == pytest.approx(TWIN.zeros, abs=1)
-    twin.move_by_hand(HOME)
+    twin.move_by_hand([*HOME[:5], 0.1])
     arm_command.time.sleep(0.3)
     twin.move_by_hand(None)
+    jaw, sleep = [], arm_command.time.sleep
+    arm_command.time.sleep = lambda s: (sleep(s), jaw.append(twin.truth()["joint_position"][5]))
     assert arm_command.run(["park", *WORDS]) == 0
+    assert max(jaw) < 0.15  # it drops nothing
     assert twin.truth()["joint_position"][:5] == pytest.approx(PARK[:5], abs=0.1)
     assert not twin.truth()["torque_on"].any()
 

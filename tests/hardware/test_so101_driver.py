@@ -326,3 +326,23 @@ def test_a_port_that_cannot_be_used_and_one_that_nobody_reads(rig):
     bus.close()
     for end in ends:
         os.close(end)
+
+
+@pytest.mark.parametrize("zero_at", [-1.5, 1.5])
+def test_a_roll_whose_counts_wrap_around_is_neither_followed_nor_armed(rig, zero_at):
+    """The zero lies far from the middle count, so a reading can be of 4 rad."""
+    zeros = list(TWIN.zeros)
+    zeros[4] += TWIN.signs[4] * zero_at * 4096 / (2 * np.pi)
+    lopsided = dataclasses.replace(TWIN, zeros=tuple(zeros))
+    place(rig, [*HOME[:4], -np.sign(zero_at) * 2.5, HOME[5]])
+    rig.run(0.6)
+    rig.driver = So101Driver(rig.bus, lopsided)
+    rig.run(0.3)
+    assert "wrist_roll (servo 5) is" in said(rig.driver.arm())
+    leader = Leader(rig.bus, lopsided)
+    for _ in range(15):
+        pose = leader.step()
+        for _ in range(6):
+            rig.twin.step()
+    assert pose is None
+    assert "rolled too far" in said(leader.problems())

@@ -1,5 +1,6 @@
 """Two twins on pseudo-terminals, stepped together with the session."""
 
+import os
 import threading
 import time
 from contextlib import ExitStack, closing
@@ -17,7 +18,7 @@ from realward_hardware.errors import InputError
 from realward_hardware.lerobot.so101 import So101Dataset, So101Writer
 from realward_hardware.robots.arm import HOME
 from realward_hardware.safety.supervisor import Mode
-from realward_hardware.teleop import recorder
+from realward_hardware.teleop import recorder, terminal
 from realward_hardware.teleop.cameras import Camera, CameraWatch, DeviceCamera
 from realward_hardware.teleop.session import Session
 from realward_sim.twins.arm_serial import ArmSerialTwin
@@ -199,3 +200,21 @@ def test_bad_options_are_refused(words, cause, capsys):
     ):
         assert arm_command.run(["teleop", *ports, *files, *words]) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_special_keys_press_no_letter(monkeypatch):
+    reading, writing = os.pipe()
+    monkeypatch.setattr(terminal, "STDIN", reading)
+    os.write(
+        writing, b"\x1b[F\x1b[D\x1bOQ\x1b[15~\x1bf\x1b[[As\x1b k"
+    )  # End, left, F2, F5, Alt-F, F1
+    os.close(writing)
+    with terminal.keyboard() as read:
+        assert (read(), read()) == ("s k", None)
+    os.close(reading)
+
+
+def test_a_start_that_failed_does_not_block_the_next():
+    So101Writer("set", {"front": (16, 16)}).close()
+    with So101Writer("set", {"wrist": (32, 32)}) as writer:
+        assert writer.episodes == 0

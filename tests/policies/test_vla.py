@@ -1,3 +1,4 @@
+import dataclasses
 import math
 
 import numpy as np
@@ -132,3 +133,30 @@ def test_learners_move_towards_what_succeeds(name):
         learner.iterate(0.0)
     assert rates[0] < 0.7
     assert math.fsum(rates[-2:]) / 2 > 0.8
+
+
+def test_the_process_reward_learns_its_labels_and_alone_moves_the_policy():
+    words = ["init=null", "task.episode_seconds=0.2", "algo.num_envs=32", "task.blind=true"]
+    words += ["algo.warm_up=1", "algo.learning_rate=2e-3", "algo.process_reward.weight=1"]
+    learner = Training(experiment("experiment=vla_ppo", *words)).learner
+    rigged(learner, lambda drawn: drawn[:, 1, 0] > 128)  # an episode is one decision, so a keyframe
+    for _ in range(3):
+        learner.schedule.iterations.zero_()
+        loss = learner.iterate(0.0)["ppo/process_loss"]
+    assert loss < 0.3
+    del learner.collect
+    shares = rigged(learner, lambda drawn: drawn[:, 1, 0] > 128)
+    judged = learner.collect
+    learner.collect = lambda *a: dataclasses.replace(judged(*a), success=torch.zeros(32).bool())
+    for _ in range(8):
+        learner.iterate(0.0)
+    assert math.fsum(shares[-2:]) / 2 > 0.75
+
+
+def test_the_curriculum_chooses_the_skills_that_are_practised():
+    words = ["init=null", "task.episode_seconds=0.1", "algo.num_envs=24", "task.blind=true"]
+    learner = Training(experiment("experiment=vla_ppo", *words, "algo.curriculum=0.2")).learner
+    learner.schedule.success_rates.copy_(torch.tensor([1.0, 0.2, 1.0]))
+    learner.iterate(0.0)
+    assert learner.trials.rows["skill"].tolist() == [1] * 24
+    assert learner.schedule.success_rates.tolist() == pytest.approx([1.0, 0.14, 1.0])

@@ -1,5 +1,6 @@
 """Writes a LeRobot dataset in format v3.0, a frame at a time."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -162,7 +163,7 @@ class DatasetWriter:
     def _open(self, append: bool) -> None:
         if (self.folder / INFO).exists() or not _in_use(self.folder):
             self._staging.settle()
-        if not _in_use(self.folder):
+        if not _in_use(self.folder) or _never_written(self.folder):
             write_object(self._staging.place(self.folder / INFO), self._info.values)
             self._staging.keep()
             return
@@ -274,6 +275,12 @@ class DatasetWriter:
         path = self._new(self.folder / EPISODES / name)
         pq.write_table(table, path, write_statistics=False, use_dictionary=False)
         return row
+
+
+def _never_written(folder: Path) -> bool:
+    """As a start that failed leaves it."""
+    files = (p for p in folder.rglob("*") if p.is_file() and not p.name.startswith("."))
+    return list(itertools.islice(files, 2)) == [folder / INFO] and not Info.read(folder).episodes
 
 
 def _in_use(folder: Path) -> bool:

@@ -19,6 +19,7 @@ HOLD_SLACK = 0.1  # rad: the sag of an outstretched arm. A held goal leads its j
 PARKED = 0.15  # rad from PARK, within which the torque may be cut
 BLOCKED_SECONDS, PROGRESS = 0.3, 0.05  # a lagging joint must gain this many rad in this time
 RANGE_MARGIN = 0.2  # rad
+OVERRUN = 0.35  # rad by which a real joint's stops may lie beyond the model's limits
 REQUEST = Fault("request", "it was asked to park", urgent=False)
 IMMOBILISING = {"estop", "port", "checksum", "silent servo", "servo", "torque", "blocked", "range"}
 """The kinds of fault after which it is not safe even to park."""
@@ -90,7 +91,10 @@ class ArmSafeguards:
         locate: Callable[[], Array],
         clock: Callable[[], float],
     ) -> None:
-        self._limits, self._reach, self._names, self._clock = limits, reach, names, clock
+        self._limits, self._names, self._clock = limits, names, clock
+        # A range of a whole turn would let through a reading that has wrapped from 4095 to 0.
+        widest = np.subtract(JOINT_TARGET.low, OVERRUN), np.add(JOINT_TARGET.high, OVERRUN)
+        self._reach = np.clip(reach, *widest)
         self._low, self._high = np.clip(reach, JOINT_TARGET.low, JOINT_TARGET.high)
         self._gentle = min(GENTLE_SPEED, limits.max_speed)
         self.goal: Array | None = None  # None unless this driver is steering the servos

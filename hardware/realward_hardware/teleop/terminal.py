@@ -3,6 +3,7 @@
 import contextlib
 import os
 import queue
+import re
 import select
 import termios
 import threading
@@ -10,6 +11,8 @@ import tty
 from collections.abc import Callable, Iterator
 
 STDIN = 0
+# What arrows, End and function keys send. Its letters must not count as keys.
+ESCAPE = re.compile(r"\x1b(\[\[?[0-9;]*[@-~]|O[@-~]|[!-~])?")
 
 
 @contextlib.contextmanager
@@ -20,9 +23,10 @@ def keyboard() -> Iterator[Callable[[], str | None]]:
         if not select.select([STDIN], [], [], 0)[0]:
             return ""
         try:
-            return os.read(STDIN, 64).decode("ascii", "replace") or None
+            typed = os.read(STDIN, 4096).decode("ascii", "replace")
         except OSError:
             return None
+        return ESCAPE.sub("", typed) if typed else None
 
     saved = termios.tcgetattr(STDIN) if os.isatty(STDIN) else None
     if saved:

@@ -34,6 +34,7 @@ class VLASettings(ModelSettings):
     bins: Annotated[int, Field(ge=8, le=4096)]
     span: PositiveFloat
     spread: list[PositiveFloat]
+    fixed_by_weights = ("knots", "span")
 
     @model_validator(mode="after")
     def _playable(self) -> Self:

@@ -18,6 +18,7 @@ from realward_hardware.drivers.so101.calibration import (
 )
 from realward_hardware.errors import CheckError
 from realward_hardware.robots.arm import HIGH, JOINTS, LOW
+from realward_hardware.safety.arm import OVERRUN
 
 POSE = (
     "Hold the arm in the shape of an L: facing straight ahead, the upper arm upright, the forearm "
@@ -37,7 +38,6 @@ TOLERANCE = (
     0.12  # rad: a pose set by eye is this good. Within it, the middle of the range is better
 )
 REPEATS_WITHIN = 0.07  # rad
-OVERRUN = 0.35  # rad by which a real joint's stops may lie beyond the model's limits
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,6 +109,12 @@ class GuidedCheck:
             raise CheckError(
                 f"{found} No SO-101 can be so: either the pose was wrong, or lerobot-calibrate "
                 "must be run again. Nothing was saved."
+            )
+        if not swept and (low > LOW[joint] or high < HIGH[joint]):
+            self.say(
+                f"Warning: {name} can use only {np.degrees(low):.0f}° to {np.degrees(high):.0f}°, "
+                "where its counts wrap around. For all of its travel, hold it in the L when "
+                "lerobot-calibrate asks for the middle of each range."
             )
         if abs(error) > TOLERANCE and not self._agreed(f"{found} Take its zero from the pose?"):
             raise CheckError(f"The zero of {name} is unconfirmed. Nothing was saved.")

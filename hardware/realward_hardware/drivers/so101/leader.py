@@ -9,8 +9,13 @@ from realward_hardware.drivers.so101 import protocol
 from realward_hardware.drivers.so101.bus import Bus
 from realward_hardware.drivers.so101.calibration import UNCHECKED, Calibration
 from realward_hardware.drivers.so101.servos import Servos
+from realward_hardware.robots.arm import HIGH, JOINTS, LOW
 from realward_hardware.safety.arm import ArmLimits
 from realward_hardware.safety.freshness import Fault
+
+# The roll's counts can wrap around, which would send a follower the long way round. With this
+# margin, in rad, its span is still under a turn, so a wrapped reading always lies outside it.
+ROLL, ROLL_MARGIN = JOINTS.index("wrist_roll"), 0.25
 
 
 class Leader:
@@ -22,8 +27,9 @@ class Leader:
     def step(self) -> Array | None:
         """The pose in the model's radians, or None if there are `problems`. It never waits."""
         counts = self.counts()
-        calibration = self._servos.calibration
-        return calibration.radians(counts) if counts is not None and calibration.checked else None
+        if counts is None or self._pose_problems():
+            return None
+        return self._servos.calibration.radians(counts)
 
     def counts(self) -> Array | None:
         """As `step`, but needing no zeros and signs: this is how they are found."""
@@ -35,8 +41,17 @@ class Leader:
         return None if self.reading_problems() else self._counts
 
     def problems(self) -> list[Fault]:
-        unchecked = [Fault("unchecked", UNCHECKED)] * (not self._servos.calibration.checked)
-        return self.reading_problems() + unchecked
+        unread = self.reading_problems()
+        return unread + self._pose_problems(read=not unread)
+
+    def _pose_problems(self, read: bool = True) -> list[Fault]:
+        calibration = self._servos.calibration
+        if not calibration.checked:
+            return [Fault("unchecked", UNCHECKED)]
+        roll = calibration.radians(self._counts)[ROLL]
+        if read and not LOW[ROLL] - ROLL_MARGIN <= roll <= HIGH[ROLL] + ROLL_MARGIN:
+            return [Fault("range", f"{calibration.name(ROLL)} is rolled too far; turn it back")]
+        return []
 
     def reading_problems(self) -> list[Fault]:
         servos = self._servos
