@@ -26,7 +26,7 @@ PATH_KEYS = {
     *("out", "policy", "resume", "log", "control", "results"),
     *("sim.resume", "dataset", "algo.recording.calibration", "task.encoder"),
     *("adviser_model", "adviser_url", "serial_port"),
-    *("base", "teacher.model", "teacher.adapter", "teacher.clip.model"),
+    *("base", "model.base", "teacher.model", "teacher.adapter", "teacher.clip.model"),
     *("init", "robot.model", "twin.model", "task.terrain.scan"),
     *("task.map", "task.routes", "task.traffic", "task.recordings"),
 }
