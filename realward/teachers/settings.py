@@ -1,14 +1,25 @@
 """What can be set for each kind of teacher. The values are explained in `configs/teacher/`."""
 
+import os
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
 
 from realward_hardware.errors import InputError
 from realward_hardware.inference import Limits, model_command
+from realward_hardware.user_files import user_path
 from realward_sim.interfaces import Component, Settings
 
 Count = Annotated[int, Field(ge=1, le=65_536)]
+
+
+def _from_anywhere(name: str) -> str:
+    """A folder is stored whole, so that its run resumes from any directory. A hub name stays."""
+    path = user_path(name)
+    return str(path.absolute()) if os.path.isdir(path) else name  # noqa: PTH112, never raises
+
+
+NameOrFolder = Annotated[str, Field(min_length=1), AfterValidator(_from_anywhere)]
 
 
 class Service(Settings):
@@ -25,7 +36,7 @@ class Service(Settings):
 
 
 class Clip(Settings):
-    model: str | None
+    model: NameOrFolder | None
     device: str
     picture_size: int | None
     service: Service
@@ -73,8 +84,8 @@ class ExpertSettings(ServedSettings):
 class VLMSettings(ServedSettings):
     factory: ClassVar[str] = "realward_policies.foundation.vlm:load"
 
-    model: str
-    adapter: str | None
+    model: NameOrFolder
+    adapter: NameOrFolder | None
     device: str
     picture_size: int | None
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,10 @@ MAX_CONFIG_BYTES = 2**20
 # These do not change what has been learned so far, so a resumed run may set them anew.
 RESUME_MAY_CHANGE = (
     *("steps", "threads", "checkpoint_every", "keep_checkpoints", "eval_episodes"),
-    *("nan_guard.burst", "nan_guard.rate", "teacher.latency", "teacher.url"),
+    *("nan_guard.burst", "nan_guard.rate"),
+    *("teacher.latency", "teacher.device", "teacher.service.*"),
+    *("teacher.url", "teacher.key_variable", "teacher.timeout", "teacher.attempts"),
+    *("teacher.clip.device", "teacher.clip.service.*"),
 )
 
 
@@ -127,7 +131,8 @@ def _require_same_run(before: Experiment, after: Experiment) -> None:
     for key in old | new:
         if key == "device" and old[key].startswith("cuda") and new[key].startswith("cuda"):
             continue  # random streams carry over between GPUs, but not to a CPU
-        if key not in RESUME_MAY_CHANGE and old.get(key) != new.get(key):
+        may_change = any(fnmatchcase(key, pattern) for pattern in RESUME_MAY_CHANGE)
+        if not may_change and old.get(key) != new.get(key):
             raise InputError(
                 f"A resumed run cannot change {'experiment' if key == 'name' else key} from "
                 f"{old.get(key)!r} to {new.get(key)!r}. It may change: "

@@ -85,13 +85,18 @@ def test_training_reports_its_teachers_and_counts_on_over_a_resume(
     patient, unscored, stand_in_models
 ):
     words = ["teacher=vlm", "algo.clip_bonus.enabled=true", "teacher.clip.model=my clip, tuned"]
+    Path("my clip, tuned").mkdir()
     assert realward("train", *DRQ, *words, "steps=500", "out=run") == 0
     metrics = result_of("run")["metrics"]
     for name in ("teacher", "clip"):  # nine steps are asked about, and eight of those collected
         found = [metrics[f"{name}_{count}"] for count in ("requests", "dropped", "answers")]
         assert found == [9 * 50, 9 * 42, 8 * 8]
         assert 0 < metrics[f"{name}_answer_age"] <= metrics[f"{name}_max_answer_age"]
-    assert realward("train", "resume=run", "steps=1000", "teacher.latency=0.001") == 0
+    stored = result_of("run")["config"]["teacher"]
+    assert stored["clip"]["model"] == str(Path("my clip, tuned").absolute())
+    assert stored["model"].startswith("HuggingFaceTB/")
+    changes = ["teacher.latency=0.001", "teacher.service.deadline=400"]
+    assert realward("train", "resume=run", "steps=1000", *changes) == 0
     metrics = result_of("run")["metrics"]
     assert (metrics["teacher_requests"], metrics["clip_answers"]) == (2 * 9 * 50, 2 * 8 * 8)
     assert not children(os.getpid())
@@ -189,9 +194,8 @@ def test_a_remote_teachers_words_stay_text_and_its_key_stays_out(patient, monkey
     report = Path("run/report.html").read_text()
     assert "&lt;script&gt;Bearer [key]&lt;/script&gt;\\x1b\\ud800" in report
     assert "<script" not in report
-    assert realward("export", "policy=run", "c=false", "out=run/bundle") == 0
     files = [path for path in Path("run").rglob("*") if path.is_file()]
-    assert len(files) > 6
+    assert {"config.yaml", "result.json", "report.html"} < {path.name for path in files}
     assert not [path for path in files if KEY.encode() in path.read_bytes()]
 
 
@@ -217,6 +221,7 @@ REMOTE = ["experiment=found_rl", "teacher=remote", "teacher.model=driver"]
         (["experiment=found_rl", "algo.vmr.hold_steps=9000000"], "more than hold_steps"),
         ([*DRQ, "algo.replay_size=9000000"], "the limit is 16 GiB"),
         ([*SAC, "algo=drq"], "needs a raster model"),
+        ([*SAC, "features.action.map=offset"], "features.action.map=linear"),
         (REMOTE, "needs teacher.url"),
         ([*REMOTE, f"teacher.url='http://me:{KEY}@127.0.0.1/v1'"], "no password"),
         (

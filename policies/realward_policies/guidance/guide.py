@@ -29,8 +29,9 @@ class Guide:
     def __init__(self, settings: GuidanceSettings, learner: OffPolicyLearner) -> None:
         self.settings, self._learner, self._replay = settings, learner, learner.replay
         self._interaction, self._action_map = learner.interaction, learner.policy.action_map
-        if self._action_map.squared:
-            raise InputError("A teacher's commands need features.action.map=linear or offset.")
+        bounds = torch.cat([-self._action_map.action_low, self._action_map.action_high])
+        if self._action_map.squared or (bounds != 1).any():
+            raise InputError("A teacher's commands need features.action.map=linear.")
         self.teacher: Teacher | None = None
         self.judge: Teacher | None = None
         self.taught, self.judged = Ledger(self._replay, "taught"), Ledger(self._replay, "judged")
