@@ -165,6 +165,8 @@ def injure(
         for f, (a, b) in trials.troubled[: len(faults)]
     ]
     notes.append("Periods are at the 99th percentile; a ratio is to the time without a fault.")
+    if np.isnan(caps).all():
+        notes.append("No advice was ever in force, so this shows only that the car drove on.")
     notes += [f"The adviser is a stand-in that always says {CAP:g} m/s."] * (model is None)
     return Evaluation(metrics, [Plot("Speed", "time (s)", "m/s", series)], None, failures, notes)
 

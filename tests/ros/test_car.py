@@ -21,10 +21,11 @@ from realward.ros.car_rehearsal import judge_stop
 from realward.ros.faults import Trial
 from realward_hardware.drivers.car.driver import Order
 from realward_hardware.errors import InputError
+from realward_hardware.inference import chat
 from realward_hardware.perception import Obstacle
 from realward_hardware.recording.reader import Recording
 from realward_hardware.robots.car import Body
-from realward_ros import car_messages
+from realward_ros import advising, car_messages, slow_work
 
 # On a shared machine a process may stall past an age limit, and the supervisor then rightly stops.
 real_time = pytest.mark.flaky(reruns=2, only_rerun=[r"s old \(limit", "machine is busy"])
@@ -151,6 +152,12 @@ def test_a_bad_adviser_is_refused_and_a_key_in_its_address_is_not_repeated(refus
     remote = ("adviser=remote", "adviser_model=m", "adviser_url=http://me:hunter22@127.0.0.1/v1")
     assert "hunter22" not in refused(*words, "ros=true", *remote, "out=out")
     assert not list(Path().glob("out/*"))
+
+
+def test_a_remote_adviser_gives_up_on_a_request_before_it_would_count_as_hung():
+    _, options = advising.model_of("remote", "m", "http://127.0.0.1/v1")
+    attempts, timeout = options["attempts"], options["timeout"]
+    assert attempts * timeout + (attempts - 1) * chat.LONGEST_RETRY < slow_work.DEADLINE
 
 
 def rehearse(*words):

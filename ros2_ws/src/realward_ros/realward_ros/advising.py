@@ -24,6 +24,9 @@ except ImportError as error:
     raise missing_extra("A car's adviser", "vlm", error) from None
 
 LOCAL, REMOTE = "realward_policies.foundation.vlm:load", "realward_hardware.foundation.remote:load"
+# A later reply would be too old. The client gives up before the model's deadline, since a restart
+# during an outage could not load, and would end the node.
+PATIENCE = {"timeout": 4.0, "attempts": 2}
 MAX_SCENE_AGE = 0.5  # s
 MAX_SHOWN = 200  # characters of a reply
 
@@ -37,7 +40,7 @@ def model_of(adviser: str, model: str, url: str, device: str = "cpu") -> tuple[s
         return LOCAL, {**named, "device": device}
     if adviser == "remote":
         ChatClient(url, model)  # a key in the address must not reach a log, or a command line
-        return REMOTE, {"url": url, "model": model}
+        return REMOTE, {"url": url, "model": model, **PATIENCE}
     if ":" not in adviser:
         raise InputError(f"The adviser {adviser!r} is none of vlm, remote and MODULE:FACTORY.")
     return adviser, named
@@ -46,6 +49,8 @@ def model_of(adviser: str, model: str, url: str, device: str = "cpu") -> tuple[s
 def _further_options(program: Program) -> dict[str, Any]:
     with contextlib.suppress(ValueError):
         if isinstance(options := json.loads(program.parameter("model_options", "{}")), dict):
+            if taken := options.keys() & {"model", "url", "device"}:
+                raise InputError(f"{min(taken)} is a parameter of its own, and not a model_option.")
             return options
     raise InputError("The parameter model_options should be the text of a JSON object.")
 
@@ -62,7 +67,7 @@ class Advising(Work):
         self._said = ""
         adviser, model, url = (program.parameter(name, "") for name in ("adviser", "model", "url"))
         factory, options = model_of(adviser, model, url, program.parameter("device", "cpu"))
-        self.service = start_service(program, factory, _further_options(program) | options, IDLE)
+        self.service = start_service(program, factory, options | _further_options(program), IDLE)
 
     def ask(self, now: float) -> None:
         if self._stamp is None or not (scene := self._scene.values(now)):
