@@ -34,6 +34,6 @@ clip:                         # likewise, for the image tower
   vision_layers: 3
   layers: 1
   rank: 32
-  epochs: 3
+  epochs: 2
   batch_size: 16
   learning_rate: 1.0e-3

@@ -163,7 +163,7 @@ def test_a_reply_is_escaped_in_the_report():
         (["vlm.layers=3"], "vlm.layers=3"),
         (["vlm.vision_layers=3"], "vision_layers=3"),
         (["scenes=200000", "picture_size=512"], "limit is 8"),
-        (["base=./nowhere"], "neither a folder"),
+        (["base=./nowhere"], "no such folder"),
         (["kind=clip"], "not a CLIP-style model"),
         (["robot=go2"], "robot=car"),
     ],
@@ -201,6 +201,12 @@ def test_a_model_is_not_run_with_the_wrong_size_or_adapter(bases, folders, tmp_p
     shutil.copy(folders["clip"] / tuned.ADAPTER, other)
     with pytest.raises(InputError, match="another model"):
         driver.VisionLanguageModel(bases["vlm"], str(other))
+
+
+def test_a_mistyped_folder_is_not_looked_for_on_the_hub(tmp_path):
+    (tmp_path / "runs").mkdir()
+    with pytest.raises(InputError, match="no such folder"):
+        driver.VisionLanguageModel("runs/vlm")
 
 
 def test_pickled_weights_and_a_models_own_code_are_never_loaded(bases, tmp_path):

@@ -4,8 +4,6 @@ An action has a longitudinal and a lateral label, and its anchor is 5 * longitud
 The paper steers to the right with positive numbers; here, as everywhere, positive is left.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -38,18 +36,8 @@ COMMANDS = (
 SPEEDS = ("stopped", "slow", "at moderate speed", "at high speed")
 SPEED_EDGES = (0.1, 2.0, 4.5)  # m/s
 COUNT, CONTEXTS = len(LONGITUDINAL) * len(LATERAL), len(COMMANDS) * len(SPEEDS)
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The commands that count as full brake, throttle and steering. By default, `robot=car`'s."""
-
-    braking: float = 8.0  # m/s², positive
-    acceleration: float = 3.0
-    steering: float = 0.7  # rad
-
-
-LIMITS = Limits()
+# What counts as full brake, throttle and steering: the limits of `robot=car`.
+FULL_BRAKE, FULL_THROTTLE, FULL_STEERING = 8.0, 3.0, 0.7  # m/s², m/s², rad
 
 
 def _near(count: int, neighbours: list[tuple[int, int]]) -> Array:
@@ -63,11 +51,11 @@ NEGATIVES = ~np.kron(_near(6, [(0, 1), (3, 4), (4, 5)]), _near(5, [(0, 1), (3, 4
 """(COUNT, COUNT): by anchor taken, those with a label that is neither its own nor a neighbour."""
 
 
-def of_action(acceleration: ArrayLike, steering_angle: ArrayLike, limits: Limits = LIMITS) -> Array:
+def of_action(acceleration: ArrayLike, steering_angle: ArrayLike) -> Array:
     """The anchors of commands in m/s² and rad."""
-    brake = -np.asarray(acceleration) / limits.braking
-    throttle = np.asarray(acceleration) / limits.acceleration
-    steer = np.asarray(steering_angle) / limits.steering
+    brake = -np.asarray(acceleration) / FULL_BRAKE
+    throttle = np.asarray(acceleration) / FULL_THROTTLE
+    steer = np.asarray(steering_angle) / FULL_STEERING
     along = 2 - (brake > 0.05).astype(int) - (brake > 0.5)
     along = along + (throttle > 0.05) + (throttle > 0.3) + (throttle > 0.8)
     turning = (np.abs(steer) >= 0.05).astype(int) + (np.abs(steer) > 0.3)

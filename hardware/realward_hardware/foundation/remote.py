@@ -18,7 +18,7 @@ MAX_AT_ONCE = 16  # requests
 
 
 class RemoteDriver:
-    """For an endpoint that serves a tuned model, give the `prompt` and size of its teacher.json."""
+    """`prompt` replaces the usual one, with {speed} and {command} filled in."""
 
     def __init__(
         self, client: ChatClient, picture_size: int | None = None, prompt: str | None = None

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from realward_hardware.foundation import picture
-from realward_hardware.foundation.anchors import LIMITS, Limits, of_action
+from realward_hardware.foundation.anchors import FULL_BRAKE, FULL_STEERING, FULL_THROTTLE, of_action
 from realward_hardware.foundation.question import COMMANDS, Situation
 
 _TASK = (
@@ -44,8 +44,8 @@ def prompt(seen: Situation, template: str | None = None) -> str:
 
 def spelt(action: Action) -> str:
     """The nearest reply, in steps of 0.5 m/s² and a degree, that has the anchor of `action`."""
-    widest = int(math.degrees(LIMITS.steering))
-    halves = min(max(2 * action[0], -2 * LIMITS.braking), 2 * LIMITS.acceleration)
+    widest = int(math.degrees(FULL_STEERING))
+    halves = min(max(2 * action[0], -2 * FULL_BRAKE), 2 * FULL_THROTTLE)
     degrees = min(max(math.degrees(action[1]), -widest), widest)
     options = [(along / 2, across) for along in _around(halves) for across in _around(degrees)]
     anchor = of_action(*action)
@@ -57,7 +57,7 @@ def _around(value: float) -> list[int]:
     return sorted((math.floor(value), math.ceil(value)), key=lambda whole: abs(whole - value))
 
 
-def parse(text: str, limits: Limits = LIMITS) -> Reply:
+def parse(text: str) -> Reply:
     """The whole reply must be the two numbers. Nothing is picked out of prose, or clipped."""
     found = _REPLY.fullmatch(text) if len(text) <= MAX_CHARACTERS else None
     if found is None:
@@ -65,10 +65,7 @@ def parse(text: str, limits: Limits = LIMITS) -> Reply:
     acceleration, steering = float(found[1]), math.radians(float(found[2]))
     if not (math.isfinite(acceleration) and math.isfinite(steering)):
         return Reply(text, problem=NOT_FINITE)
-    if (
-        not -limits.braking <= acceleration <= limits.acceleration
-        or abs(steering) > limits.steering
-    ):
+    if not -FULL_BRAKE <= acceleration <= FULL_THROTTLE or abs(steering) > FULL_STEERING:
         return Reply(text, problem=OUT_OF_RANGE)
     return Reply(text, (acceleration, steering))
 

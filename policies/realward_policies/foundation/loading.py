@@ -48,8 +48,10 @@ def load(
 ) -> tuple[Any, Any]:
     """A frozen model and its processor, by hub name or from a folder."""
     path = user_path(name)
-    if not path.is_dir() and (path.is_absolute() or name.startswith(".") or path.exists()):
-        raise InputError(f"The model {name} is neither a folder nor a name on the hub.")
+    # A mistyped runs/vlm must not fetch whatever the hub has under that name.
+    is_local = path.is_absolute() or name.startswith(".") or path.exists()
+    if not path.is_dir() and (is_local or (len(path.parts) > 1 and path.parent.is_dir())):
+        raise InputError(f"The model {name} is taken for a path, but there is no such folder.")
     source = str(path) if path.is_dir() else name
     with _reading(f"the model {name}"):
         import transformers

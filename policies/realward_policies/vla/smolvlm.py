@@ -20,6 +20,8 @@ _SLOT = "INSTRUCTION"
 
 
 class SmolVLMSettings(VLASettings):
+    fixed_by_weights = (*VLASettings.fixed_by_weights, "base", "pixels")
+
     base: str
     pixels: Annotated[int, Field(ge=32, le=2048)]
     lora_layers: Annotated[int, Field(ge=1)] | None
@@ -88,7 +90,7 @@ class SmolVLMBackbone(Backbone):
     def _picture(self, image: Tensor) -> Tensor:
         planes = image.permute(0, 3, 1, 2).float()
         resized = interpolate(planes, self.pixels, mode="bilinear", antialias=True)
-        return (resized - self.mean) / self.deviation
+        return ((resized - self.mean) / self.deviation).contiguous()
 
 
 class _Prompts:
