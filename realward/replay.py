@@ -11,6 +11,7 @@ from realward_hardware.channels import STATE, Array, Channel
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.recording.reader import Recording, Track
+from realward_hardware.robots.arm import IMAGE_PREFIX, INSTRUCTION
 from realward_hardware.runtime import TOLERANCE, checked_network
 from realward_sim.interfaces import Controller, Evaluation, Plot, Series, Task
 
@@ -96,10 +97,17 @@ def _in_order_of(channel: Channel, tracks: dict[str, Track]) -> Array:
     )
 
 
+def _has_range(name: str) -> bool:
+    """A single pixel, or one number of a sentence's embedding, says nothing of the whole."""
+    return not name.startswith((IMAGE_PREFIX, INSTRUCTION.name))
+
+
 def _comparable(values: dict[str, Array]) -> dict[str, Array]:
     """Leaves out what has no range: masks, the heading, a quaternion's sign, and the place."""
     found = {
-        name: rows.reshape(len(rows), -1) for name, rows in values.items() if rows.dtype != bool
+        name: rows.reshape(len(rows), -1)
+        for name, rows in values.items()
+        if rows.dtype != bool and _has_range(name)
     }
     if "orientation" in found:
         w, x, y, z = found["orientation"].T
@@ -118,10 +126,12 @@ def _training_ranges(
     env = task.make_env(WORLDS, seed)
     controller.start(WORLDS)
     observation, rows, failed = env.reset(), [], torch.zeros(WORLDS, dtype=torch.bool)
+    names = [channel.name for channel in manifest.inputs if _has_range(channel.name)]
+    can_fall = manifest.robot_family != "arm"  # whose episodes terminate on success
     for _ in range(min(round(SECONDS * manifest.rate_hz), 1200)):
-        rows.append({c.name: observation[c.name].numpy().copy() for c in manifest.inputs})
+        rows.append({name: observation[name].numpy().copy() for name in names})
         step = env.step(controller.act(observation))
-        observation, failed = step.observation, failed | step.terminated | step.invalid
+        observation, failed = step.observation, failed | (step.terminated & can_fall) | step.invalid
         controller.forget(step.terminated | step.truncated | step.invalid)
     kept = ~failed.numpy() | bool(failed.all())
     seen = _comparable({n: np.concatenate([row[n][kept] for row in rows]) for n in rows[0]})

@@ -92,3 +92,11 @@ def test_a_recording_of_format_version_1_opens_whole():
     assert [track.values.shape[0] for track in recording.tracks.values()] == [150] * 7
     assert [mode for _, mode in recording.modes] == ["ramp", "active"]
     assert recording.tracks["joint_position"].channel.labels[0] == "FL_hip_joint"
+
+
+def test_an_arms_pictures_and_words_are_replayed_but_have_no_range(monkeypatch):
+    monkeypatch.setattr(replay, "WORLDS", 9)
+    words = ["policy=so101", "mission.episodes=1", "mission.pass_marks.success_loss=1"]
+    realward("rehearse", *words, "record=true", "out=live")
+    assert realward("rehearse", "policy=so101", "log=live/recording.mcap", "out=replay") == 0
+    assert result_of("replay")["metrics"]["steps"] > 3
