@@ -16,7 +16,7 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Realward needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt setuptools --editable '.[$(WANTED)]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt setuptools --editable '.[$(WANTED)]'
 	touch $@
 
 demo: install
