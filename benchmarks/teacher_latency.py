@@ -13,7 +13,7 @@ from realward import composition
 from realward.training import Training
 from realward.workflows.train import settings_of
 
-ROUNDS, SECONDS = 3, 6.0  # of each turn
+ROUNDS, SECONDS = 3, 5.0  # of each turn
 QUICK = "expert, latency=0"
 # One learning rate and one weight of each loss throughout, and few towns to generate.
 BASE = ["experiment=found_rl", "threads=1", "task.towns=8", "algo.vmr.end_steps=10000000"]

@@ -10,8 +10,8 @@ key_variable: REALWARD_API_KEY  # the environment variable that holds the key, w
 timeout: 30.0                 # s for one attempt
 attempts: 3
 image_format: jpeg            # or png
-picture_size: null            # px; for a tuned model, this and the prompt are in its teacher.json
-prompt: null
+picture_size: null            # px; default: 384
+prompt: null                  # replaces the usual one; {speed} and {command} are filled in
 service:
   batch_size: 16              # these are sent at once
   queue_size: 16
