@@ -7,9 +7,10 @@ comma := ,
 ROS ?= $(if $(ROS_DISTRO),,$(if $(findstring Linux x86_64,$(shell uname -sm)),ros))
 WANTED := dev,arm,crazyflie,vlm$(if $(ROS),$(comma)ros)$(if $(EXTRAS),$(comma)$(EXTRAS))
 INSTALLED := .venv/.installed-$(subst $(comma),-,$(WANTED))
+ISAACLAB := .venv-isaaclab
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install demo test check
+.PHONY: install demo test test-isaaclab check
 
 install: $(INSTALLED)
 
@@ -27,6 +28,24 @@ demo: install
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not alone'
 	$(BIN)/pytest -m alone
+
+# Isaac Lab 3.0 on a CPU, without Isaac Sim. It needs x86-64 Linux and micromamba.
+$(ISAACLAB)/.isaaclab: tests/isaac/requirements.txt
+	@command -v micromamba >/dev/null || { echo "This needs micromamba: see docs/isaaclab.md."; exit 2; }
+	test -x $(ISAACLAB)/bin/pip || micromamba create --yes --quiet --prefix $(abspath $(ISAACLAB)) \
+		--override-channels --channel conda-forge python=3.12 pytorch-cpu=2.10 pip
+	$(ISAACLAB)/bin/pip install --quiet --no-compile --requirement $<
+	$(ISAACLAB)/bin/pip install --quiet --no-compile --no-deps isaaclab==3.0.0 rsl-rl-lib==5.5.1
+	$(ISAACLAB)/bin/pip list --format=freeze --exclude realward > $(ISAACLAB)/pins.txt
+	touch $@
+
+$(ISAACLAB)/.realward: $(ISAACLAB)/.isaaclab pyproject.toml setup.py
+	$(ISAACLAB)/bin/pip install --quiet --no-compile --no-warn-conflicts --constraint $(ISAACLAB)/pins.txt --editable .
+	touch $@
+
+test-isaaclab: $(ISAACLAB)/.realward
+	$(ISAACLAB)/bin/python -c "import isaaclab"  # without it the tests would skip
+	$(ISAACLAB)/bin/pytest tests/isaac
 
 check: install
 	$(BIN)/ruff check .

@@ -19,6 +19,8 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
         "traffic": "realward_sim.traffic.task:TrafficTaskSettings",
         "gym": "realward_sim.gym.task:GymTaskSettings",
         "arm": "realward_sim.arm.task:ArmTaskSettings",
+        "isaaclab": "realward_sim.isaac.lab:IsaacLabTaskSettings",
+        "legged_gym": "realward_sim.isaac.legged_gym:LeggedGymTaskSettings",
     },
     "robot": {
         "quadrotor": "realward_sim.quadrotor.settings:QuadrotorSettings",
@@ -30,6 +32,7 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
     "sim": {
         **{"auto": _SIM, "warp": _SIM, "mujoco": _SIM, "mujoco_warp": _SIM},
         "carla": "realward_sim.carla.settings:CarlaSettings",
+        "isaaclab": "realward_sim.isaac.lab:IsaacLabSettings",
     },
     "algo": {
         "ppo": "realward_policies.algorithms.ppo:PPOSettings",
@@ -97,9 +100,16 @@ def settings_class(group: str, kind: str) -> type[Component]:
 
 
 def load_plugins(modules: Iterable[str]) -> None:
-    for module in modules:
+    """`isaaclab:MODULE` is imported later, once Isaac Lab has started."""
+    for plugin in modules:
+        module = plugin.removeprefix("isaaclab:")
         if not all(part.isidentifier() for part in module.split(".")):
             raise InputError(f"plugins: {module!r} is not a module name, such as my_lab.tasks.")
+        if module != plugin:
+            from realward_sim.isaac.launch import import_once_started
+
+            import_once_started(module)
+            continue
         try:
             importlib.import_module(module)
         except ModuleNotFoundError as error:

@@ -54,6 +54,8 @@ class EnvSpec:
     # By channel, flattened; empty unless the task is the same in a mirror.
     mirrors: Mapping[str, Mirror] = field(default_factory=dict)
     encoder: EncoderRecord | None = None  # what embeds the channel `instruction`
+    # For a task of Isaac Lab: what its opaque observation and action are made of, as JSON.
+    terms: Mapping[str, Any] | None = None
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -63,6 +65,7 @@ class EnvSpec:
             "actions": [channel.to_json() for channel in self.actions],
             "mirrors": {name: [m.index, m.sign] for name, m in self.mirrors.items()},
             **({"encoder": asdict(self.encoder)} if self.encoder else {}),
+            **({"terms": self.terms} if self.terms else {}),
         }
 
     @classmethod
@@ -74,6 +77,7 @@ class EnvSpec:
             actions=tuple(map(Channel.from_json, data["actions"])),
             mirrors={name: Mirror(tuple(i), tuple(s)) for name, (i, s) in data["mirrors"].items()},
             encoder=EncoderRecord(**data["encoder"]) if "encoder" in data else None,
+            terms=data.get("terms"),
         )
 
 
@@ -126,6 +130,9 @@ class Env(ABC):
     @abstractmethod
     def load_state_dict(self, state: StateTree) -> None:
         """Continue exactly from `state`."""
+
+    def share_run(self, shards: int, env_steps: int) -> None:  # noqa: B027
+        """For schedules in environment steps: this is one of `shards`, with `env_steps` done."""
 
     def last_invalid_world(self) -> dict[str, Any]:
         """The state and command that last led to NaN, as JSON, if the engine keeps them."""

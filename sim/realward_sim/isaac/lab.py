@@ -1,0 +1,104 @@
+"""`sim=isaaclab`: any manager-based or direct task of Isaac Lab 2.3 or 3.0."""
+
+from typing import Annotated, Any
+
+import torch
+from gymnasium import spaces
+from pydantic import Field, field_validator
+from torch import Tensor
+
+from realward_hardware.errors import InputError
+from realward_sim.interfaces import Component, SimSettings
+from realward_sim.isaac import launch, options, terms
+from realward_sim.isaac.env import GroupWiring, Wiring
+from realward_sim.isaac.robot_wiring import RobotWiring, robot_of
+from realward_sim.isaac.simulation import Groups, Simulation, Transition
+from realward_sim.isaac.task import IsaacTask, IsaacTaskSettings
+
+Preset = Annotated[str, Field(pattern=r"^\w+$")]
+
+
+class IsaacLabSettings(SimSettings):
+    physics: Preset | None
+    presets: list[Preset]
+    final_observation: bool
+    cameras: bool
+    verbose: bool
+
+    @property
+    def overrides(self) -> list[str]:
+        physics = [f"physics={self.physics}"] if self.physics else []
+        return physics + [f"presets={name}" for name in self.presets]
+
+
+class IsaacLabTaskSettings(IsaacTaskSettings):
+    actor_group: str
+    critic_group: str | None
+    options: dict[str, Any]
+
+    @field_validator("options")
+    @classmethod
+    def _runs_no_code(cls, given: dict[str, Any]) -> dict[str, Any]:
+        options.require_no_text(given)
+        return given
+
+    def build(self, robot: Component, sim: SimSettings, device: torch.device) -> IsaacTask:
+        if not isinstance(sim, IsaacLabSettings):
+            raise InputError(f"task=isaaclab runs in sim=isaaclab only, not in sim={sim.kind}.")
+        described = robot_of(robot)
+
+        def open_simulation(num_envs: int, seed: int) -> tuple[Simulation, Wiring]:
+            simulation = IsaacLab(self._open(sim, device, num_envs, seed), self.id)
+            wiring = GroupWiring(simulation, self.actor_group, self.critic_group, self.action_limit)
+            return simulation, RobotWiring(simulation, wiring, described) if described else wiring
+
+        return IsaacTask(open_simulation, self.eval_envs)
+
+    def _open(self, sim: IsaacLabSettings, device: torch.device, num_envs: int, seed: int) -> Any:
+        def adjust(config: Any) -> None:
+            options.apply(config, self.options)
+            for key, kept, ours in (
+                ("scene.num_envs", config.scene.num_envs == num_envs, "algo.num_envs"),
+                ("seed", "seed" not in self.options, "seed"),
+                (
+                    "compute_final_obs",
+                    "compute_final_obs" not in self.options,
+                    "sim.final_observation",
+                ),
+            ):
+                if not kept:
+                    raise InputError(f"task.options.{key} is Realward's to set. Use {ours}=.")
+            config.seed = seed
+            if hasattr(config, "compute_final_obs"):  # from 3.0
+                config.compute_final_obs = sim.final_observation
+
+        return launch.open_env(
+            self.id, str(device), num_envs, sim.overrides, adjust, sim.cameras, sim.verbose
+        )
+
+
+class IsaacLab(Simulation):
+    def __init__(self, wrapped: Any, name: str) -> None:
+        self._wrapped, self.env = wrapped, wrapped.unwrapped
+        if hasattr(self.env, "possible_agents"):
+            raise InputError(f"{name} has several agents, and Realward's learners train one.")
+        space = self.env.single_action_space
+        if not isinstance(space, spaces.Box):
+            raise InputError(f"{name} has the action space {space}. Realward needs one Box.")
+        self._action_shape = space.shape
+        self.action_bounds = space.low.flatten(), space.high.flatten()
+        self.rate_hz = round(1 / self.env.step_dt, 9)
+        self.has_final_observation = getattr(self.env.cfg, "compute_final_obs", False)
+        self.finite_horizon = bool(self.env.cfg.is_finite_horizon)
+
+    def terms(self, group: str) -> dict[str, Any] | None:
+        return terms.describe(self.env, group) if hasattr(self.env, "action_manager") else None
+
+    def reset(self, seed: int) -> Groups:
+        return self._wrapped.reset(seed=seed)[0]
+
+    def step(self, action: Tensor) -> Transition:
+        shaped = action.reshape(-1, *self._action_shape)
+        groups, reward, terminated, timed_out, extras = self._wrapped.step(shaped)
+        final, log = extras.get("final_obs"), extras.get("log", {})
+        return Transition(groups, reward, terminated.bool(), timed_out.bool(), final, log)
