@@ -23,7 +23,7 @@ from realward_hardware.user_files import BYTE_ORDER_MARKS, decode, user_path
 CONFIG_MODULE = "realward.configs"
 PATH_KEYS = {
     *("mission.map", "mission.routes", "mission.traffic"),
-    *("out", "policy", "resume", "log", "control", "results"),
+    *("out", "policy", "resume", "log", "control", "results", "network", "config"),
     *("sim.resume", "dataset", "algo.recording.calibration", "task.encoder"),
     *("adviser_model", "adviser_url", "serial_port"),
     *("base", "model.base", "teacher.model", "teacher.adapter", "teacher.clip.model"),

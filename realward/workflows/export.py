@@ -13,6 +13,7 @@ import torch
 
 from realward import composition, firmware, folders, results, sources
 from realward.experiment import Seed, seed_for, typed
+from realward.importing import isaac_run, placement
 from realward.initial_weights import WEIGHTS
 from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle, checksum
 from realward_hardware.channels import require_channels
@@ -25,6 +26,7 @@ from realward_policies.export.c_compiler import UnsupportedGraphError
 from realward_policies.export.c_runner import CRunner, find_compiler
 from realward_policies.export.c_source import SOURCE, to_c
 from realward_policies.export.onnx_graph import to_onnx
+from realward_policies.policy import Policy
 from realward_sim.interfaces import Evaluation, Settings
 
 VECTOR_EVERY = 20  # steps of the check; takes in both of its resets
@@ -38,6 +40,7 @@ class ExportSettings(Settings):
     propellers: str | None = None
     mass: float | None = None
     mcu: bool = False
+    robot: str | None = None
     seed: Seed
     plugins: list[str]
 
@@ -56,30 +59,45 @@ class Export:
         checksums = {name: checksum(name, content) for name, content in self.files.items()}
         dataclasses.replace(self.manifest, checksums=checksums).write(folder)
 
+    def deliver(self, folder: Path) -> None:
+        """Write it, unless a check failed, and print the notes."""
+        if not self.evaluation.failures:
+            self.write(folder)
+        for note in self.evaluation.notes:
+            print(note)
+
 
 def run(overrides: Sequence[str]) -> None:
     source = sources.open_policy(overrides)
-    settings = typed(ExportSettings, composition.compose("export", overrides))
+    terms = isaac_run.terms_to_translate(source, overrides)
+    words = placement.placement_words(overrides) if terms else []
+    own = [word for word in overrides if word not in words]
+    settings = typed(ExportSettings, composition.compose("export", own))
+    if settings.robot not in (None, "none"):
+        raise InputError("robot= is for a run of a manager-based task with sim=isaaclab.")
     folders.choose_folder(settings.out, "")  # refuse before the slow part
+    label, notes = f"bundle-{source.experiment.name}", []
+    if terms:
+        source, notes = isaac_run.translated(source, terms, words)
     build, note = _firmware_build(source, settings)
     if settings.mcu:
         microcontroller.require_tools()
     export = prepare(source, settings.seed, True if _insists(settings) else settings.c)
     if build and SOURCE not in export.files:
         build, note = None, "The bundle has no firmware, because it has no C."
-    export.evaluation.notes.extend(filter(None, [note]))
+    export.evaluation.notes.extend(filter(None, [*notes, note]))
     if build and not export.evaluation.failures:
         _add_firmware(export, build, settings.mcu)
-    with folders.new_folder(settings.out, f"bundle-{source.experiment.name}") as folder:
-        if not export.evaluation.failures:
-            export.write(folder)
-        for note in export.evaluation.notes:
-            print(note)
+    with folders.new_folder(settings.out, label) as folder:
+        export.deliver(folder)
         results.conclude(folder, "export", "Export", export.evaluation, settings.model_dump())
 
 
-def prepare(source: sources.Source, seed: int, c: bool | Literal["auto"]) -> Export:
-    """Make each format and check it. From a bundle, the reference is its own verified graph."""
+def prepare(
+    source: sources.Source, seed: int, c: bool | Literal["auto"], original: Policy | None = None
+) -> Export:
+    """Make each format and check it. From a bundle, the reference is its own verified graph; for
+    a policy that is a translation, it is the `original`."""
     manifest = source.manifest
     if not (isinstance(source.content, Bundle) or source.content.exportable):
         raise InputError(
@@ -98,7 +116,8 @@ def prepare(source: sources.Source, seed: int, c: bool | Literal["auto"]) -> Exp
         files |= {name: held for name, held in source.content.files.items() if name == WEIGHTS}
         reference = checked_network(source.content)
     else:
-        files, reference = {NETWORK: to_onnx(source.content)}, check.torch_graph(source.content)
+        files = {NETWORK: to_onnx(source.content)}
+        reference = check.torch_graph(original or source.content)
         runners["onnx"] = check.GraphRunner(Network(files[NETWORK], manifest), manifest.state_size)
         if source.content.ships_weights:
             files[WEIGHTS] = safetensors.torch.save(source.content.state_dict())

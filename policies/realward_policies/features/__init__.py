@@ -4,6 +4,7 @@ from realward_policies.features import (  # noqa: F401 (they register their term
     common,
     driving,
     flight,
+    imported,
     legged,
     traffic,
 )

@@ -1,0 +1,1 @@
+"""Policies whose observation and action terms were defined by another trainer."""

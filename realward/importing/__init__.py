@@ -1,0 +1,1 @@
+"""Reads the networks and configs of other trainers."""

@@ -1,0 +1,184 @@
+"""Tells the kinds of config apart by their keys, and finds the files that complete each one."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, PositiveFloat
+
+from realward.importing import isaac_descriptors, isaac_env, rl_sar, unitree_deploy
+from realward.importing.config_file import Foreign, parsed, read_yaml
+from realward.importing.isaac_terms import short_name
+from realward_hardware.errors import InputError
+from realward_hardware.robots import go2
+from realward_policies.imported.description import Description, HistoryOrder
+from realward_sim.interfaces import Settings
+from realward_sim.legged.robot import BUILT_IN, LeggedSettings
+
+
+class Hints(Settings):
+    """What a config may not tell."""
+
+    joint_order: Literal["physx", "newton"] | list[str] | None = None
+    history_order: HistoryOrder | None = None
+    base_body: str | None = None
+
+
+class _Agent(Foreign):
+    """rsl_rl's settings, which Isaac Lab writes to `params/agent.yaml`."""
+
+    clip_actions: PositiveFloat | None = None
+    obs_groups: Any = Field(default_factory=dict)
+
+    def group(self) -> str:
+        sets = self.obs_groups if isinstance(self.obs_groups, Mapping) else {}
+        groups = next((sets[k] for k in ("student", "actor", "policy") if k in sets), ["policy"])
+        if not (isinstance(groups, list) and len(groups) == 1 and isinstance(groups[0], str)):
+            raise InputError("agent.yaml does not give the actor exactly one observation group.")
+        return groups[0]
+
+
+@dataclass
+class ConfigReader:
+    path: Path
+    robot: LeggedSettings
+    hints: Hints
+    kind: str = ""
+    files: list[Path] = field(default_factory=list)  # all that were read
+    notes: list[str] = field(default_factory=list)
+
+    def describe(self) -> Description:
+        config = self._read(self.path)
+        inner = next(iter(config.values())) if len(config) == 1 else None
+        if "joint_ids_map" in config:
+            self.kind, read, takes = "unitree_rl_lab", self._deploy, {"joint_order"}
+        elif "articulations" in config:
+            self.kind, read, takes = "isaac_lab_descriptors", self._descriptors, {"history_order"}
+        elif {"scene", "observations"} <= config.keys():
+            self.kind, read, takes = "isaac_lab_env", self._env, {"joint_order", "base_body"}
+        elif isinstance(inner, Mapping) and "observations" in inner:
+            self.kind, read, takes = "rl_sar", self._rl_sar, set()
+        else:
+            raise InputError(
+                f"{self.path} is none of the configs that can be imported: a manager-based Isaac "
+                "Lab task's IO_descriptors.yaml or env.yaml, unitree_rl_lab's deploy.yaml, or the "
+                "config.yaml beside an rl_sar policy."
+            )
+        for key, value in self.hints:
+            if value is not None and key not in takes:
+                raise InputError(f"{key}= does not apply to {self.path}. Leave it out.")
+        with _about(self.path):
+            return read(config)
+
+    def _read(self, path: Path) -> dict[str, Any]:
+        self.files.append(path)
+        return read_yaml(path)
+
+    def _in_run(self, relative: str) -> dict[str, Any] | None:
+        """Another file of the same Isaac Lab run, in the run's layout or in the same folder."""
+        folder = self.path.absolute().parent
+        places = [folder / Path(relative).name]
+        if folder.name in ("params", "io_descriptors"):
+            places.append(folder.parent / relative)
+        return next((self._read(path) for path in places if path.is_file()), None)
+
+    def _agent(self) -> _Agent:
+        values = self._in_run("params/agent.yaml")
+        if values is None:
+            self.notes.append("There is no params/agent.yaml, so raw actions are not clipped.")
+        return parsed(_Agent, values or {}, "agent.yaml")
+
+    def _joints(self, order: str) -> list[str]:
+        """The robot's joints: leg by leg from the front left, or level by level for PhysX."""
+        names = [joint.name for joint in self.robot.load().skeleton.joints]
+        if order == "any":
+            return names
+        if self.robot.model not in BUILT_IN:
+            raise InputError(
+                f"The order of {self.robot.robot_name}'s joints is not known. List their names in "
+                "joint_order=[NAME,...]."
+            )
+        if order == "motors":
+            return list(go2.JOINTS) if self.robot.model == "go2" else names
+        per_leg = len(names) // self.robot.legs
+        legs = sorted(names[start : start + per_leg] for start in range(0, len(names), per_leg))
+        rows = zip(*legs, strict=True) if order == "physx" else legs
+        return [name for row in rows for name in row]
+
+    def _deploy(self, config: dict[str, Any]) -> Description:
+        order = self.hints.joint_order
+        if isinstance(order, str):
+            raise InputError(f"joint_order={order} does not apply: joint_ids_map gives the order.")
+        return unitree_deploy.describe(config, order or self._joints("motors"))
+
+    def _rl_sar(self, config: dict[str, Any]) -> Description:
+        ((key, own),) = config.items()
+        path, robot = self.path.parent.resolve().parent / "base.yaml", str(key).partition("/")[0]
+        if not path.is_file():
+            raise InputError(
+                f"It needs its robot's rate and joint names from {path}: no such file."
+            )
+        base = self._read(path).get(robot)
+        if not isinstance(base, Mapping):
+            raise InputError(f"It is for the robot {robot}, which {path} does not describe.")
+        if robot != self.robot.robot_name:
+            self.notes.append(f"Warning: the config is for {robot}, not {self.robot.robot_name}.")
+        return rl_sar.describe({**base, **own})
+
+    def _env(self, config: dict[str, Any]) -> Description:
+        order: Any = self.hints.joint_order
+        if descriptors := not order and self._in_run("io_descriptors/IO_descriptors.yaml"):
+            file = parsed(isaac_descriptors.Descriptors, descriptors, "IO_descriptors.yaml")
+            order = file.articulation().joint_names
+        order = order or parsed(isaac_env.EnvConfig, config).asset().joint_ordering
+        if isinstance(order, str):
+            known = {"physx": "physx", "newton": "newton", "mjwarp": "newton"}
+            order = self._joints(known[order]) if order in known else None
+        agent = self._agent()
+        return isaac_env.describe(
+            config,
+            order or self._joints("any"),
+            ordered=bool(order),
+            group=agent.group(),
+            clip_actions=agent.clip_actions,
+            base_body=self.hints.base_body,
+        )
+
+    def _descriptors(self, config: dict[str, Any]) -> Description:
+        """The run's env.yaml, if it is there, supplies what descriptors lack."""
+        agent, values, order = self._agent(), self._in_run("params/env.yaml"), None
+        if agent.group() != "policy":
+            raise InputError(f"It lacks the actor's group, {agent.group()}. Use params/env.yaml.")
+        if values:
+            env = parsed(isaac_env.EnvConfig, values, "env.yaml")
+            terms, order = env.group("policy")
+            listed = [
+                short_name(t.full_path) for t in parsed(isaac_descriptors.Descriptors, config).terms
+            ]
+            if lacking := [
+                key for key, term in terms.items() if short_name(term.func) not in listed
+            ]:
+                raise InputError(f"It leaves out the term {lacking[0]}. Use params/env.yaml.")
+        description = isaac_descriptors.describe(
+            config, history_order=self.hints.history_order or order, clip_actions=agent.clip_actions
+        )
+        if not values:
+            return description
+        # For an explicit actuator, version 3 lists the simulator's gains, which are zero.
+        gains, command = env.asset().gains(description.joint_names), env.command(terms)
+        joints = tuple(
+            joint if joint.stiffness else joint.with_gains(*gains[joint.name])
+            for joint in description.joints
+        )
+        commands = command.widest() if command else None
+        return description.model_copy(update={"joints": joints, "commands": commands})
+
+
+@contextlib.contextmanager
+def _about(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

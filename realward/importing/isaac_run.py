@@ -1,0 +1,74 @@
+"""Turns a run of `sim=isaaclab` into a legged robot's policy, by translating Isaac Lab's terms."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from realward import composition, sources
+from realward.importing import isaac_descriptors, placement
+from realward_hardware.errors import InputError
+from realward_policies.policy import Policy
+from realward_sim.legged.robot import BUILT_IN
+
+
+class _Opaque(nn.Module):
+    """A policy from `observation` to `action`, as the network stage of another."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy, self.hidden_size = policy, policy.state_size
+
+    def forward(self, features: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        commands, hidden = self.policy({"observation": features}, hidden)
+        return commands["action"], hidden
+
+
+def terms_to_translate(
+    source: sources.Source, overrides: Sequence[str]
+) -> Mapping[str, Any] | None:
+    """Those of a velocity task, or of any task once a robot is named. Others stay opaque."""
+    terms = (
+        getattr(source.content.spec, "terms", None) if isinstance(source.content, Policy) else None
+    )
+    if not terms or composition.value_of("robot", overrides) == "none":
+        return None
+    commands = [term.get("command") or {} for term in terms["observations"]["policy"]]
+    walks = any("lin_vel_x" in (command.get("ranges") or {}) for command in commands)
+    return terms if walks or composition.value_of("robot", overrides) else None
+
+
+def translated(
+    source: sources.Source, terms: Mapping[str, Any], words: Sequence[str]
+) -> tuple[sources.Source, list[str]]:
+    """The policy on the robot that `words` choose, and notes for the user."""
+    policy = source.content
+    assert isinstance(policy, Policy)
+    if others := [channel.name for channel in policy.inputs if channel.name != "observation"]:
+        raise InputError(f"The actor reads {others[0]}, which only the simulator has.")
+    if policy.chunk_steps:
+        raise InputError("A policy that gives sequences cannot be translated. Use robot=none.")
+    description = isaac_descriptors.describe(terms)
+    if (size := policy.inputs[0].size) != description.observation.size:
+        raise InputError(
+            f"The policy takes {size} values, but its terms add up to "
+            f"{description.observation.size}: {description.observation.itemised()}."
+        )
+    if not composition.value_of("robot", words):
+        words = [f"robot={_robot_with(description.joint_names)}", *words]
+    placed = placement.place(description, words)
+    trained = dict(source.manifest.provenance)
+    provenance = {key: trained[key] for key in ("seed", "env_steps")}
+    provenance["imported"] = {"config_format": "isaac_lab_run", "trained": trained["config"]}
+    return placed.source(source.name, _Opaque(policy), provenance), placed.notes
+
+
+def _robot_with(joints: Sequence[str]) -> str:
+    for name in BUILT_IN:
+        skeleton = placement.chosen_robot([f"robot={name}"]).load().skeleton
+        if {joint.name for joint in skeleton.joints} == set(joints):
+            return name
+    raise InputError(
+        f"No built-in robot has the joints {', '.join(joints)}. Give robot=quadruped with "
+        "robot.model=FILE, or robot=none for a bundle that takes Isaac Lab's own observation."
+    )

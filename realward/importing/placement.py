@@ -1,0 +1,107 @@
+"""Puts a described policy on one of our legged robots, in our walking task.
+
+Its bundle then stores an experiment as a trained one does, so every other verb takes it.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import nn
+
+from realward import __version__, composition, sources
+from realward.experiment import Experiment, typed
+from realward_hardware.errors import InputError
+from realward_hardware.robots import Robot
+from realward_policies.imported.description import Description
+from realward_policies.imported.policy import ImportedPolicy, feature_settings, joints_of
+from realward_sim.legged.robot import LeggedSettings
+
+LONGEST_PHYSICS_STEP = 0.01  # s
+_AXES = ("forward", "sideways", "yaw_rate")
+_FROM_CONFIG = ("robot.pose", "task.rate_hz")
+
+
+def placement_words(overrides: Sequence[str]) -> list[str]:
+    """The overrides that choose and adjust the robot and the task."""
+    keys = [word.partition("=")[0].lstrip("+~") for word in overrides]
+    for key in keys:
+        if key.startswith(_FROM_CONFIG):
+            raise InputError(f"{key} cannot be set: the policy is right only at its own.")
+    chosen = zip(overrides, keys, strict=True)
+    return [word for word, key in chosen if key == "robot" or key.startswith(("robot.", "task."))]
+
+
+def _composed(words: Sequence[str]) -> dict[str, Any]:
+    values = composition.compose("train", ["experiment=go2", "name=imported", *words])
+    if values["robot"]["kind"] != "legged":
+        name = composition.value_of("robot", words)
+        raise InputError(f"robot={name} has no legs. Choose from: go2, g1, quadruped.")
+    return {key: value for key, value in values.items() if key in Experiment.model_fields}
+
+
+def chosen_robot(words: Sequence[str]) -> LeggedSettings:
+    return typed(LeggedSettings, _composed(words)["robot"], "robot")
+
+
+@dataclass(frozen=True)
+class Placement:
+    description: Description  # with the gains that the bundle will have
+    robot: Robot
+    experiment: Experiment
+    notes: list[str]
+
+    def policy(self, network: nn.Module) -> ImportedPolicy:
+        return ImportedPolicy(self.description, network, self.robot)
+
+    def source(
+        self, name: str, network: nn.Module, provenance: Mapping[str, Any]
+    ) -> sources.Source:
+        policy = self.policy(network)
+        stored = {"version": __version__, "config": self.experiment.to_json(), **provenance}
+        return sources.Source(name, self.experiment, policy.manifest(stored), policy)
+
+
+def place(description: Description, words: Sequence[str]) -> Placement:
+    """`words` may replace the config's gains and command ranges."""
+    body, notes = chosen_robot(words).load(), list(description.notes)
+    joints = joints_of(description, body.describe())
+    gains = {}
+    for key in ("stiffness", "damping"):
+        gains[key] = [getattr(joint, key) for joint in joints]
+        if any(word.lstrip("+").startswith(f"robot.{key}") for word in words):
+            gains[key] = getattr(body, key).tolist()
+            notes.append(f"robot.{key} replaces the config's {key}.")
+        elif lacking := [j.name for j in joints if not (j.stiffness or getattr(j, key))]:
+            raise InputError(
+                f"The config has no {key} for {lacking[0]}. Give the gains of training, as "
+                "robot.stiffness= and robot.damping=."
+            )
+    for joint, *pair in zip(joints, gains["stiffness"], gains["damping"], strict=True):
+        joints[joints.index(joint)] = joint.with_gains(*pair)
+    by_name = {joint.name: joint for joint in joints}
+    description = description.model_copy(
+        update={"joints": tuple(by_name[name] for name in description.joint_names)}
+    )
+    values = _composed([*_task_words(description), *words])
+    values["robot"] |= gains | {"pose": [joint.pose for joint in joints]}
+    values["features"] = feature_settings(description).model_dump()
+    if not description.commands and not any("task.commands" in word for word in words):
+        notes.append(
+            "The config has no command ranges, so the bundle takes up to 1 m/s and 1 rad/s. To "
+            "change that, set task.commands.forward=, sideways=, yaw_rate= and max_speed=."
+        )
+    return Placement(description, body.describe(), typed(Experiment, values), notes)
+
+
+def _task_words(description: Description) -> list[str]:
+    period = 1 / description.rate_hz
+    physics = period / math.ceil(period / LONGEST_PHYSICS_STEP - 1e-6)
+    words = [f"task.rate_hz={description.rate_hz}", f"task.physics_seconds={physics}"]
+    if description.commands:
+        for axis, (low, high) in zip(_AXES, description.commands, strict=True):
+            words.append(f"task.commands.{axis}=[{low},{high}]")
+        fastest = math.hypot(*(max(map(abs, bounds)) for bounds in description.commands[:2]))
+        words.append(f"task.commands.max_speed={fastest}")
+    return words
