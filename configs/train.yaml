@@ -26,6 +26,11 @@ nan_guard:                    # stop once NaN resets exceed `rate` per step by `
   burst: 100
   rate: 1.0e-4
 plugins: []                   # modules to import, that register your own kinds
+wandb:                        # also log to Weights & Biases; needs the wandb extra
+  project: null               # naming one turns it on
+  entity: null
+  group: null
+  mode: online                # or offline, to upload later with `wandb sync`
 
 # Hydra's own settings: Realward keeps the run folders itself.
 hydra:

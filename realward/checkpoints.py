@@ -31,6 +31,12 @@ def in_run(run: Path) -> list[Path]:
 
 
 def save(path: Path, state: StateTree) -> None:
+    content = to_bytes(state)
+    path.parent.mkdir(exist_ok=True)
+    write_atomically(path, content)
+
+
+def to_bytes(state: StateTree) -> bytes:
     tensors: dict[str, torch.Tensor] = {}
     tree = json.dumps(_flatten(state, "", tensors))
     metadata = {
@@ -38,8 +44,13 @@ def save(path: Path, state: StateTree) -> None:
         "tree": tree,
         "sha256": _checksum(tree, tensors),
     }
-    path.parent.mkdir(exist_ok=True)
-    write_atomically(path, safetensors.torch.save(tensors, metadata))
+    return safetensors.torch.save(tensors, metadata)
+
+
+def from_bytes(content: bytes) -> StateTree:
+    """For what another worker of this run has sent. A file goes through `load`."""
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    return _rebuild(json.loads(header["__metadata__"]["tree"]), safetensors.torch.load(content))
 
 
 def load(path: Path) -> StateTree:

@@ -9,22 +9,24 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
 
-from realward import __version__, checkpoints, initial_weights
-from realward.experiment import Experiment, seed_for, use_machine
+from realward import __version__, checkpoints, distributed, initial_weights
+from realward.experiment import Experiment, seed_for
 from realward.teachers.staff import CLIP, Staff, models_for
 from realward.training_log import TrainingLog
 from realward_hardware.errors import CheckError
 from realward_hardware.inference import ModelError
 from realward_policies.algorithms.interaction import Interaction
+from realward_policies.ranks import ALONE, LostRankError, Ranks
 from realward_sim.interfaces import StateTree
 
 NAN_REPORT = "nan_world.json"
 CURVE_POINTS = 2000  # the most that the learning curve keeps
+Follower = Callable[[int, dict[str, float]], None]  # takes environment steps, and figures
 
 
 class Stopped(KeyboardInterrupt):
@@ -33,6 +35,10 @@ class Stopped(KeyboardInterrupt):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.exit_status = 128 + signal_number
+
+    def __reduce__(self) -> tuple[type["Stopped"], tuple[str, int]]:
+        """A sweep's launcher carries it between processes."""
+        return Stopped, (str(self), self.exit_status - 128)
 
 
 @contextlib.contextmanager
@@ -50,21 +56,32 @@ def deferred_signals() -> Iterator[list[int]]:
 
 
 class Training:
-    """Builds everything at once, so that bad input shows before anything is written."""
+    """Builds everything at once, so that bad input shows before anything is written.
 
-    def __init__(self, experiment: Experiment, resuming: bool = False) -> None:
+    With several `ranks`, each makes the same calls, and only the first reads or `writes` files.
+    """
+
+    def __init__(
+        self, experiment: Experiment, resuming: bool = False, ranks: Ranks = ALONE
+    ) -> None:
         self.experiment, seed = experiment, experiment.seed
-        self.device = use_machine(experiment.device, experiment.threads)
+        self.ranks, self.writes = ranks, ranks.index == 0
+        worlds = distributed.worlds_for(experiment, ranks)
+        self.device = distributed.device_for(experiment, ranks)
+        own = f" of rank {ranks.index}" if ranks.index else ""
         models = models_for(experiment)
         self.task = experiment.make_task(self.device)
-        self.env = self.task.make_env(experiment.algo.num_envs, seed_for("worlds", seed))
+        self.env = self.task.make_env(worlds, seed_for(f"worlds{own}", seed))
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed_for("weights", seed))
             self.policy = experiment.make_policy(self.env.spec)
-            if experiment.init is not None and not resuming:
+            if experiment.init is not None and not resuming and self.writes:
                 initial_weights.load_into(self.policy, experiment.init, experiment.model)
-            self.interaction = Interaction(self.env, self.policy, experiment.features)
-            self.learner = experiment.algo.build(self.interaction, seed_for("learner", seed))
+            self.interaction = Interaction(self.env, self.policy, experiment.features, ranks)
+            self.learner = experiment.algo.build(self.interaction, seed_for(f"learner{own}", seed))
+        if ranks.count > 1:
+            self.env.share_run(ranks.count, 0)
+            self._load_learner(distributed.of_first(ranks, self.learner.state_dict()), None)
         self.teachers = Staff(models, getattr(self.learner, "guide", None))
         self.train_seconds = 0.0
         self.curve: list[list[float]] = []  # environment steps and mean episode return
@@ -86,7 +103,10 @@ class Training:
         return self.interaction.env_steps
 
     def state_dict(self) -> StateTree:
+        own = {} if self.writes else self.learner.own_state()
+        others = distributed.of_each(self.ranks, own)[1:]
         return {
+            **({"workers": others} if others else {}),
             "realward_version": __version__,
             "experiment": self.experiment.to_json(),
             "spec": self.env.spec.to_json(),
@@ -99,7 +119,16 @@ class Training:
         }
 
     def load_state_dict(self, state: StateTree) -> None:
-        self.learner.load_state_dict(state["learner"])
+        shared, others = state["learner"], state.get("workers", [])
+        if self.ranks.count == 1 + len(others):
+            self._load_learner(shared, [{}, *others][self.ranks.index])
+        else:
+            self._load_learner(shared, None)
+            self.env.share_run(self.ranks.count, self.env_steps)
+            _note(
+                f"The number of workers was {1 + len(others)}, and is now {self.ranks.count}. So "
+                "the worlds are made anew, and the run will differ from an unbroken one."
+            )
         self.train_seconds, self.curve = state["train_seconds"], state["curve"]
         self._nan_level = state["nan_level"]
         self._stored_config = state["experiment"]
@@ -112,27 +141,40 @@ class Training:
         if state["threads"] != torch.get_num_threads():
             _note(f"The run had threads={state['threads']}; with another count, rounding differs.")
 
-    def run(self, folder: Path, signals: list[int]) -> None:
+    def _load_learner(self, shared: StateTree, own: StateTree | None) -> None:
+        """`own` is where this worker's state differs from the first's; None keeps its worlds."""
+        if own is None:
+            own = self.learner.own_state()
+            own["interaction"] = shared["interaction"] | {"env": None}
+        self.learner.load_state_dict(self.learner.with_own_state(shared, own) if own else shared)
+
+    def run(self, folder: Path, signals: list[int], follower: Follower | None = None) -> None:
         """Call it with `teachers` entered."""
         try:
-            self._loop(folder, signals)
+            self._loop(folder, signals, follower)
+        except LostRankError as error:
+            advice = "The same command goes on from the last checkpoint."
+            raise CheckError(f"{error} {advice}") from None
         except OSError as error:
             full = error.errno in (errno.ENOSPC, errno.EDQUOT)
             cause = "The disk is full" if full else f"Writing failed ({error.strerror})"
             raise CheckError(f"{cause}, so training stopped. {_way_back(folder)}") from None
 
-    def _loop(self, folder: Path, signals: list[int]) -> None:
+    def _loop(self, folder: Path, signals: list[int], follower: Follower | None) -> None:
         total, every = self.experiment.steps, self.experiment.checkpoint_every
         if self._stored_config is not None:
             same = self._stored_config == self.experiment.to_json()
-            if same and checkpoints.path_for(folder, self.env_steps).exists():
+            there = self.writes and checkpoints.path_for(folder, self.env_steps).exists()
+            if self.ranks.total(int(same and there)):
                 self._saved_steps = self.env_steps
-            self._save(
-                folder
-            )  # so that a kill loses neither a new `steps` nor a new folder's start
-        with contextlib.closing(TrainingLog(folder, self.env_steps, total)) as log:
+            self._save(folder)  # a kill then loses neither a new `steps` nor a new folder's start
+        with contextlib.ExitStack() as stack:
+            followers = [follower] if follower else []
+            if self.writes:
+                log = TrainingLog(folder, self.env_steps, total)
+                followers.append(stack.enter_context(contextlib.closing(log)).record)
             began = time.perf_counter() - self.train_seconds
-            while self.env_steps < total and not signals:
+            while self.env_steps < total and not self._first_of(signals):
                 steps_before, resets_before = self.env_steps, self.interaction.nan_resets
                 figures = self._iterate(folder)
                 resets = self.interaction.nan_resets - resets_before
@@ -140,13 +182,18 @@ class Training:
                     self._guard_worlds(folder, resets, self.env_steps - steps_before)
                 self._guard_weights(folder, figures)
                 self._extend_curve(figures)
-                log.record(self.env_steps, figures | {"nan_resets": self.interaction.nan_resets})
+                for record in followers:
+                    record(self.env_steps, figures | {"nan_resets": self.interaction.nan_resets})
                 self.train_seconds = time.perf_counter() - began
                 if self.env_steps // every > steps_before // every:
                     self._save(folder)
         self._save(folder)
-        if signals:
-            raise Stopped(f"Stopped and saved. {_way_back(folder)}", signals[0])
+        if number := self._first_of(signals):
+            raise Stopped("Stopped and saved." + f" {_way_back(folder)}" * self.writes, number)
+
+    def _first_of(self, signals: list[int]) -> int:
+        """Or 0. A signal to any worker stops them all at the same step."""
+        return int(self.ranks.max(torch.tensor(signals[0] if signals else 0)))
 
     def _iterate(self, folder: Path) -> dict[str, float]:
         try:
@@ -163,8 +210,10 @@ class Training:
     def _save(self, folder: Path) -> None:
         if self._saved_steps == self.env_steps:
             return
-        checkpoints.save(checkpoints.path_for(folder, self.env_steps), self.state_dict())
-        self._saved_steps = self.env_steps
+        state, self._saved_steps = self.state_dict(), self.env_steps
+        if not self.writes:
+            return
+        checkpoints.save(checkpoints.path_for(folder, self.env_steps), state)
         for old in checkpoints.in_run(folder)[: -self.experiment.keep_checkpoints]:
             old.unlink()
 
@@ -179,8 +228,10 @@ class Training:
         guard = self.experiment.nan_guard
         self._nan_level = max(0.0, self._nan_level + resets - guard.rate * steps)
         if resets:
-            details = json.dumps(self.env.last_invalid_world(), indent=2)
-            (folder / NAN_REPORT).write_text(details, encoding="utf-8")
+            cases = distributed.of_each(self.ranks, self.env.last_invalid_world())
+            if self.writes:
+                details = json.dumps(next(filter(None, cases), {}), indent=2)
+                (folder / NAN_REPORT).write_text(details, encoding="utf-8")
         if self._nan_level > guard.burst:
             raise CheckError(
                 f"Training stopped because worlds keep going NaN: {self.interaction.nan_resets:,} "

@@ -5,10 +5,14 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 from tqdm import tqdm
+
+from realward_hardware.channels import Array
 
 FOLDER = "tensorboard"
 
@@ -49,6 +53,13 @@ class TrainingLog:
 
     def _write(self, **fields: object) -> None:
         self._records.write(Event(wall_time=_now(), **fields).SerializeToString())
+
+
+def read(run: Path, tag: str) -> Array:
+    """(points, 2): environment steps, and the figure."""
+    events = EventAccumulator(str(run / FOLDER), size_guidance={"scalars": 0}).Reload()
+    points = events.Scalars(tag) if tag in events.Tags()["scalars"] else []
+    return np.array([(point.step, point.value) for point in points]).reshape(-1, 2)
 
 
 def _now() -> float:

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from realward_policies.ranks import ALONE, Ranks
 from realward_sim.interfaces import Component, Mirror
 
 Activation = Literal["elu", "relu", "silu", "tanh"]
@@ -61,16 +62,16 @@ class Normaliser(nn.Module):
         return scaled / self.scale + self.mean
 
     @torch.no_grad()
-    def update(self, rows: Tensor, least_share: float = 0.0) -> None:
+    def update(self, rows: Tensor, least_share: float = 0.0, ranks: Ranks = ALONE) -> None:
         """With `least_share`, the new rows weigh at least that much, and so old ones fade."""
-        if not len(rows):
+        if not (added := ranks.total(len(rows))):
             return
-        self.count += len(rows)
-        share = (len(rows) / self.count).clamp(min=least_share)
-        mean = rows.mean(dim=0)
+        self.count += added
+        share = (added / self.count).clamp(min=least_share)
+        mean = ranks.mean(rows)
         if self.reflect:
             mean = (mean + self.reflect(mean)) / 2
-        variance, shift = (rows - mean).square().mean(dim=0), mean - self.mean
+        variance, shift = ranks.mean((rows - mean).square()), mean - self.mean
         if self.reflect:
             variance = (variance + self.reflect(variance).abs()) / 2
         self.variance += share * (variance - self.variance + (1 - share) * shift.square())

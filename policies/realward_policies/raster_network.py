@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from realward_hardware.errors import InputError
 from realward_policies.networks import ACTIVATIONS, ModelSettings, Normaliser, Widths, hidden_layers
+from realward_policies.ranks import ALONE, Ranks
 
 
 class RasterModelSettings(ModelSettings):
@@ -47,8 +48,8 @@ class VectorNormaliser(Normaliser):
         size = len(self.mean)
         return torch.cat([super().forward(value[..., :size]), value[..., size:]], dim=-1)
 
-    def update(self, rows: Tensor, least_share: float = 0.0) -> None:
-        super().update(rows[:, : len(self.mean)], least_share)
+    def update(self, rows: Tensor, least_share: float = 0.0, ranks: Ranks = ALONE) -> None:
+        super().update(rows[:, : len(self.mean)], least_share, ranks)
 
 
 class Encoder(nn.Module):

@@ -41,13 +41,19 @@ def _to_png(plot: Plot) -> bytes:
     for series in plot.series:
         style = series.marker or ("--" if series.dashed else "-")
         colour = "#c4c9cf" if series.faint else None
-        axes.plot(series.x, series.y, style, label=series.label, linewidth=1.2, color=colour)
+        label = series.label.replace("$", r"\$")  # else Matplotlib reads it as a formula
+        (line,) = axes.plot(series.x, series.y, style, label=label, linewidth=1.2, color=colour)
+        if series.spread is not None:
+            low, high = series.y - series.spread, series.y + series.spread
+            axes.fill_between(series.x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     axes.set(xlabel=plot.x_label, ylabel=plot.y_label)
     axes.grid(alpha=0.3)
     if plot.equal_axes:
         axes.set_aspect("equal", adjustable="datalim")
     if len(plot.series) > 1 and any(series.label for series in plot.series):
-        figure.legend(loc="outside upper center", ncols=min(4, len(plot.series)), frameon=False)
+        longest = max(len(series.label) for series in plot.series)
+        columns = min(4 if longest < 18 else 2 if longest < 30 else 1, len(plot.series))
+        figure.legend(loc="outside upper center", ncols=columns, frameon=False)
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=130)
     return image.getvalue()

@@ -1,11 +1,9 @@
-"""`realward train --multirun`: Hydra's sweeper and launcher, with a run folder per job."""
+"""`realward train --multirun`: Hydra's sweeper and launchers, with a run folder per job."""
 
-import json
+import importlib
 import os
-import statistics
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from unittest import mock
 
 import hydra
@@ -14,27 +12,39 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
-from realward import composition, folders, results
+from realward import composition, distributed, folders, results, sweep_summary
 from realward.workflows import train
-from realward_hardware.errors import InputError
-from realward_sim.interfaces import Evaluation
+from realward_hardware.errors import CheckError, InputError, missing_extra
+
+LAUNCHERS = {
+    "joblib": "hydra_joblib_launcher",
+    "submitit_local": "hydra_submitit_launcher",
+    "submitit_slurm": "hydra_submitit_launcher",
+}
 
 
 @hydra.main(f"pkg://{composition.CONFIG_MODULE}", "train", version_base="1.3")
 def _job(config: DictConfig) -> dict[str, float]:
     runtime = HydraConfig.get().runtime
-    experiment, _ = train.settings_of(composition.resolved(config, runtime.choices))
-    return train.start(experiment, runtime.output_dir)
+    values = composition.resolved(config, runtime.choices) | {"out": runtime.output_dir}
+    try:
+        return train.launch(train.job_of(values, restarts=True))  # Slurm requeues
+    except CheckError as error:  # one diverged run must not cost the others their report
+        sweep_summary.note_failure(runtime.output_dir, error)
+        return {}
 
 
 def run(overrides: Sequence[str], config_dir: str | None) -> None:
     if composition.value_of("resume", overrides):
         raise InputError("resume= continues one run, so it does not go with --multirun.")
+    if distributed.under_torchrun():
+        raise InputError("torchrun shares out one run. For a sweep, use hydra/launcher=joblib.")
+    _require_launcher(composition.value_of("hydra/launcher", overrides))
     words = composition.prepared(overrides, config_dir)
     with composition.plain_errors("train", words):
         jobs = BasicSweeper.split_arguments(OverridesParser.create().parse_overrides(words), None)
     for job in jobs[0]:  # one bad value refuses the sweep before anything is written
-        train.settings_of(composition.compose_prepared("train", job))
+        train.job_of(composition.compose_prepared("train", job))
     with folders.new_folder(composition.value_of("out", overrides), "sweep") as folder:
         sweep_dir = f"hydra.sweep.dir={composition.quoted(str(folder.resolve()))}"
         # Hydra's launchers are reached only through its own command line.
@@ -43,16 +53,25 @@ def run(overrides: Sequence[str], config_dir: str | None) -> None:
             mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
             composition.plain_errors("train", words),
         ):
-            _job()
-        results.conclude(folder, "train", "Sweep", _summary(folder), {"overrides": list(overrides)})
+            lost = _launch_jobs()
+        summary = sweep_summary.summarise(folder, jobs[0], lost)
+        results.conclude(folder, "train", "Sweep", summary, {"overrides": list(overrides)})
 
 
-def _summary(folder: Path) -> Evaluation:
-    runs = [json.loads(path.read_bytes())["metrics"] for path in folder.glob(f"*/{results.RESULT}")]
-    metrics: dict[str, float] = {"runs": len(runs)}
-    for name in runs[0] if runs else ():
-        values = [run.get(name) for run in runs]
-        if None not in values:
-            metrics[name] = statistics.fmean(values)
-            metrics[f"{name}_std"] = statistics.pstdev(values)
-    return Evaluation(metrics, notes=["Means and standard deviations over the runs."])
+def _launch_jobs() -> list[str]:
+    """What a launcher has to say of a process that it lost, as to the memory or time limit."""
+    try:
+        _job()
+    except RuntimeError as error:
+        if not type(error).__module__.startswith(("joblib", "submitit")):
+            raise
+        return [f"The launcher gave up: {str(error).strip().splitlines()[0]}"]
+    return []
+
+
+def _require_launcher(name: str | None) -> None:
+    if name in LAUNCHERS:
+        try:
+            importlib.import_module(f"hydra_plugins.{LAUNCHERS[name]}")
+        except ImportError as error:
+            raise missing_extra(f"hydra/launcher={name}", "sweep", error) from None

@@ -2,32 +2,42 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 
-from realward import checkpoints, composition, folders, registry, results, sources
+from realward import (
+    composition,
+    distributed,
+    folders,
+    registry,
+    results,
+    resuming,
+    sources,
+    wandb_log,
+)
 from realward.experiment import Experiment, seed_for, typed
+from realward.resuming import CONFIG, MAX_CONFIG_BYTES, RESUME_MAY_CHANGE
 from realward.training import Training, deferred_signals
+from realward.wandb_log import WandbSettings
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import user_path
+from realward_policies.ranks import ALONE, Ranks
 from realward_policies.sequence import controller_for
-from realward_sim.interfaces import Plot, Series, Settings, offer_folder
+from realward_sim.interfaces import Evaluation, Plot, Series, Settings, StateTree, offer_folder
 
-CONFIG = "config.yaml"
-MAX_CONFIG_BYTES = 2**20
-# These do not change what has been learned so far, so a resumed run may set them anew.
-RESUME_MAY_CHANGE = (
-    *("steps", "threads", "checkpoint_every", "keep_checkpoints", "eval_episodes"),
-    *("nan_guard.burst", "nan_guard.rate"),
-    *("teacher.latency", "teacher.device", "teacher.service.*"),
-    *("teacher.url", "teacher.key_variable", "teacher.timeout", "teacher.attempts"),
-    *("teacher.clip.device", "teacher.clip.service.*"),
-)
+__all__ = ["CONFIG", "MAX_CONFIG_BYTES", "RESUME_MAY_CHANGE", "run", "settings_of", "start"]
+
+# The default experiment is a quadrotor's, so these choose their own.
+EXPERIMENT_FOR = {
+    ("task", "gym"): "gym",
+    ("task", "legged_gym"): "legged_gym",
+    ("task", "isaaclab"): "isaaclab",
+    ("sim", "isaaclab"): "isaaclab",
+}
 
 
 class Launch(Settings):
@@ -37,111 +47,131 @@ class Launch(Settings):
     resume: str | None
     plugins: list[str]
     dataset: str | None  # stored as algo.dataset, by the algorithms that read one
+    wandb: WandbSettings | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    experiment: Experiment
+    out: str | None
+    wandb: WandbSettings
+    ranks: Ranks = ALONE
+    restarts: bool = False  # whether a launcher gives the same command again after a failure
 
 
 def run(overrides: Sequence[str], multirun: bool = False, config_dir: str | None = None) -> None:
-    task, experiment, resume = (
-        composition.value_of(key, overrides) for key in ("task", "experiment", "resume")
-    )
-    if task == "gym" and not (experiment or resume):  # the default experiment is a quadrotor's
-        overrides = ["experiment=gym", *overrides]
+    experiment, resume = (composition.value_of(key, overrides) for key in ("experiment", "resume"))
+    for (key, value), name in EXPERIMENT_FOR.items():
+        if composition.value_of(key, overrides) == value and not (experiment or resume):
+            overrides, experiment = [f"experiment={name}", *overrides], name
     if multirun:
         from realward.workflows import sweep
 
         sweep.run(overrides, config_dir)
-    elif resume:
-        _resume(user_path(resume), overrides, config_dir)
-    else:
-        start(*settings_of(composition.compose("train", overrides, config_dir)))
+        return
+    with distributed.joined() as ranks:
+        if resume:
+            _resume(user_path(resume), overrides, config_dir, ranks)
+        else:
+            values = composition.compose("train", overrides, config_dir)
+            launch(job_of(values, ranks, distributed.under_torchrun()))
+
+
+def job_of(values: Mapping[str, Any], ranks: Ranks = ALONE, restarts: bool = False) -> Job:
+    rest = dict(values)
+    own = typed(Launch, {key: rest.pop(key, None) for key in Launch.model_fields})
+    registry.load_plugins(own.plugins)
+    experiment = typed(Experiment, rest)
+    if own.dataset != getattr(experiment.algo, "dataset", None) and own.dataset:
+        raise InputError(
+            f"This run cannot take dataset={own.dataset}. Only a new run of "
+            "experiment=vla_sft reads one."
+        )
+    distributed.require_same_config(ranks, experiment)
+    wandb = own.wandb if own.wandb and ranks.index == 0 else WandbSettings()
+    wandb.require_usable()
+    return Job(experiment, own.out, wandb, ranks, restarts)
 
 
 def settings_of(values: Mapping[str, Any]) -> tuple[Experiment, str | None]:
     """The experiment and the output folder in a composed config."""
-    rest = dict(values)
-    launch = typed(Launch, {key: rest.pop(key, None) for key in Launch.model_fields})
-    registry.load_plugins(launch.plugins)
-    experiment = typed(Experiment, rest)
-    if launch.dataset != getattr(experiment.algo, "dataset", None) and launch.dataset:
-        raise InputError(
-            f"This run cannot take dataset={launch.dataset}. Only a new run of "
-            "experiment=vla_sft reads one."
-        )
-    return experiment, launch.out
+    job = job_of(values)
+    return job.experiment, job.out
 
 
 def start(experiment: Experiment, out: str | None) -> dict[str, float]:
-    folders.choose_folder(out, experiment.name)  # refuse before the slow part
-    return _complete(Training(experiment), folders.new_folder(out, f"train-{experiment.name}"))
+    return launch(Job(experiment, out, WandbSettings()))
 
 
-def _resume(path: Path, overrides: Sequence[str], config_dir: str | None) -> None:
-    if not path.exists():
-        raise InputError(f"resume={path}: there is no such run.")
-    out = composition.value_of("out", overrides)
+def launch(job: Job, state: StateTree | None = None) -> dict[str, float]:
+    """Train in a new folder, from `state` if there is one. Only the first worker gets figures."""
+    ranks, writes = job.ranks, job.ranks.index == 0
+    if job.restarts and (folder := _interrupted_run(job)):
+        with folders.held(folder) if writes else contextlib.nullcontext():
+            training = _training(job, _last_state(folder, ranks))
+            return _complete(job, training, contextlib.nullcontext(folder))
+    name = job.experiment.name
+    if not writes:
+        return _complete(job, _training(job, state), contextlib.nullcontext(Path(job.out or "")))
+    folders.choose_folder(job.out, name)  # refuse before the slow part
+    return _complete(job, _training(job, state), folders.new_folder(job.out, f"train-{name}"))
+
+
+def _interrupted_run(job: Job) -> Path | None:
+    if job.out is None:
+        raise InputError("Under torchrun, give out=DIR, so that a restart finds its run.")
+    folder = user_path(job.out)
+    own = {"found": resuming.was_interrupted(folder, job.experiment)}
+    found = [seen["found"] for seen in distributed.of_each(job.ranks, own)]
+    if any(found) and not found[0]:
+        raise InputError(
+            f"The unfinished run {folder} is on the host of rank {found.index(True)}, but rank 0 "
+            "does the writing. Give that host --node-rank=0, or use a shared folder."
+        )
+    return folder if found[0] else None
+
+
+def _last_state(path: Path, ranks: Ranks) -> StateTree:
+    return distributed.of_first(ranks, resuming.last_state(path) if ranks.index == 0 else {})
+
+
+def _training(job: Job, state: StateTree | None) -> Training:
+    experiment, saved = job.experiment, state if state and "learner" in state else None
+    training = Training(experiment, saved is not None, job.ranks)
+    if saved:
+        training.load_state_dict(saved)
+        if saved["experiment"]["steps"] != experiment.steps < training.env_steps:
+            raise InputError(
+                f"steps={experiment.steps} is fewer than the {training.env_steps:,} done."
+            )
+    if state and training.writes:
+        print(f"Resuming from step {training.env_steps:,} of {experiment.steps:,}.")
+    return training
+
+
+def _resume(path: Path, overrides: Sequence[str], config_dir: str | None, ranks: Ranks) -> None:
+    out, writes = composition.value_of("out", overrides), ranks.index == 0
     in_place = path.is_dir() and (out is None or user_path(out).resolve() == path.resolve())
-    with folders.held(path) if in_place else contextlib.nullcontext():
+    in_place = distributed.of_first(ranks, {"in_place": in_place})["in_place"]
+    with folders.held(path) if in_place and writes else contextlib.nullcontext():
         registry.load_plugins(sources.plugins_in(overrides))
-        unsaved = path.is_dir() and not checkpoints.in_run(path)
-        state = None if unsaved else checkpoints.load(sources.latest_checkpoint(path))
-        stored = state["experiment"] if state else _config_of_unsaved_run(path)
-        before = sources.stored_experiment(stored, path)
+        state = _last_state(path, ranks)
+        before = sources.stored_experiment(state["experiment"], path)
         composition.offer_stored(before.to_json())
         # The stored experiment stands in for the one of its name, whose file may have changed.
         words = [word for word in overrides if word != f"experiment={before.name}"]
         words.insert(0, f"experiment={composition.STORED}")
-        experiment, _ = settings_of(composition.compose("train", words, config_dir))
-        _require_same_run(before, experiment)
-        training = Training(experiment, resuming=state is not None)
-        if state:
-            training.load_state_dict(state)
-        if before.steps != experiment.steps < training.env_steps:
-            raise InputError(
-                f"steps={experiment.steps} is fewer than the {training.env_steps:,} done."
-            )
-        print(f"Resuming from step {training.env_steps:,} of {experiment.steps:,}.")
-        label = f"train-{experiment.name}"
-        _complete(
-            training, contextlib.nullcontext(path) if in_place else folders.new_folder(out, label)
-        )
-
-
-def _config_of_unsaved_run(run: Path) -> Any:
-    """A run that was killed before its first checkpoint starts again from its config."""
-    path = run / CONFIG
-    if not path.is_file() or (run / results.RESULT).exists():
-        raise InputError(f"resume={run} has no checkpoint in {checkpoints.FOLDER}/.")
-    if path.stat().st_size > MAX_CONFIG_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_CONFIG_BYTES >> 20} MiB.")
-    try:
-        return yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
-
-
-def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping) and value:
-            yield from _leaves(value, f"{prefix}{key}.")
+        values = composition.compose("train", words, config_dir)
+        job = job_of(values, ranks, distributed.under_torchrun())
+        resuming.require_same_run(before, job.experiment)
+        if in_place:
+            _complete(job, _training(job, state), contextlib.nullcontext(path))
         else:
-            yield f"{prefix}{key}", value
-
-
-def _require_same_run(before: Experiment, after: Experiment) -> None:
-    old, new = (dict(_leaves(experiment.to_json())) for experiment in (before, after))
-    for key in old | new:
-        if key == "device" and old[key].startswith("cuda") and new[key].startswith("cuda"):
-            continue  # random streams carry over between GPUs, but not to a CPU
-        may_change = any(fnmatchcase(key, pattern) for pattern in RESUME_MAY_CHANGE)
-        if not may_change and old.get(key) != new.get(key):
-            raise InputError(
-                f"A resumed run cannot change {'experiment' if key == 'name' else key} from "
-                f"{old.get(key)!r} to {new.get(key)!r}. It may change: "
-                f"{', '.join(RESUME_MAY_CHANGE)}."
-            )
+            launch(job, state)
 
 
 def _complete(
-    training: Training, output: contextlib.AbstractContextManager[Path]
+    job: Job, training: Training, output: contextlib.AbstractContextManager[Path]
 ) -> dict[str, float]:
     experiment, config = training.experiment, training.experiment.to_json()
     with contextlib.ExitStack() as stack:
@@ -152,37 +182,47 @@ def _complete(
             deferred_signals() as signals,
         ):
             folder = stack.enter_context(output)
+            if not training.writes:
+                training.run(folder, signals)
+                return {}
             text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
             folders.write_atomically(folder / CONFIG, text.encode())
-            for name in (results.RESULT, results.REPORT):  # they describe a shorter run
-                if training.env_steps < experiment.steps:
-                    (folder / name).unlink(missing_ok=True)
-            print(f"Training {experiment.name} on {training.device} in {folder}", flush=True)
-            training.run(folder, signals)
+            for name in () if finished else (results.RESULT, results.REPORT):  # of a shorter run
+                (folder / name).unlink(missing_ok=True)
+            wandb = stack.enter_context(wandb_log.opened(job.wandb, folder, config))
+            workers = f" with {job.ranks.count} workers" * (job.ranks.count > 1)
+            print(
+                f"Training {experiment.name} on {training.device}{workers} in {folder}", flush=True
+            )
+            training.run(folder, signals, wandb.record)
         offer_folder(training.task, folder)
-        evaluation = training.task.evaluate(
-            controller_for(training.policy, training.device),
-            experiment.eval_episodes,
-            seed_for("evaluation", experiment.seed),
-        )
-        steps, returns = np.array(training.curve).reshape(-1, 2).T
-        curve = Plot(
-            "Training", "environment steps", "episode return", [Series("", steps, returns)]
-        )
-        metrics = {
-            "env_steps": training.env_steps,
-            "train_seconds": training.train_seconds,
-            "nan_resets": training.interaction.nan_resets,
-            **training.teachers.metrics(),
-            **evaluation.metrics,
-        }
-        for note in (notes := training.teachers.notes()):
-            print(note)
-        evaluation = dataclasses.replace(
-            evaluation,
-            metrics=metrics,
-            plots=[curve, *evaluation.plots],
-            notes=[*evaluation.notes, *notes],
-        )
+        evaluation = _final_evaluation(training)
+        wandb.conclude(evaluation.metrics)
         results.conclude(folder, "train", f"Training of {experiment.name}", evaluation, config)
-    return metrics
+    return evaluation.metrics
+
+
+def _final_evaluation(training: Training) -> Evaluation:
+    experiment = training.experiment
+    evaluation = training.task.evaluate(
+        controller_for(training.policy, training.device),
+        experiment.eval_episodes,
+        seed_for("evaluation", experiment.seed),
+    )
+    steps, returns = np.array(training.curve).reshape(-1, 2).T
+    curve = Plot("Training", "environment steps", "episode return", [Series("", steps, returns)])
+    metrics = {
+        "env_steps": training.env_steps,
+        "train_seconds": training.train_seconds,
+        "nan_resets": training.interaction.nan_resets,
+        **training.teachers.metrics(),
+        **evaluation.metrics,
+    }
+    for note in (notes := training.teachers.notes()):
+        print(note)
+    return dataclasses.replace(
+        evaluation,
+        metrics=metrics,
+        plots=[curve, *evaluation.plots],
+        notes=[*evaluation.notes, *notes],
+    )

@@ -181,7 +181,13 @@ def test_an_experiment_and_an_algorithm_from_outside_the_checkout(tmp_path, monk
     assert "plugins=" in fresh.stderr
 
 
-@pytest.mark.parametrize("name", catalogue.options("experiment"))
+OUTSIDE = {
+    "isaaclab",
+    "legged_gym",
+}  # these need a simulator of their own, and have their own tests
+
+
+@pytest.mark.parametrize("name", sorted({*catalogue.options("experiment")} - OUTSIDE))
 def test_every_experiment_trains(name):
     in_gymnasium = name == "gym" or name.endswith(("pendulum", "hopper"))
     words = ["eval_episodes=4", "threads=1", "task.episode_steps=10"] if in_gymnasium else [*BRIEF]

@@ -10,6 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from realward_policies.ranks import ALONE, Ranks
 from realward_sim.interfaces import Range, Settings, StateTree
 
 
@@ -20,13 +21,15 @@ class ConstraintSettings(Settings):
 
 
 class ConstraintTerminations:
-    def __init__(self, settings: ConstraintSettings, device: torch.device) -> None:
-        self._settings, self._device = settings, device
+    def __init__(
+        self, settings: ConstraintSettings, device: torch.device, ranks: Ranks = ALONE
+    ) -> None:
+        self._settings, self._device, self._ranks = settings, device, ranks
         self._worst: Tensor | None = None  # per constraint, a moving average of the largest excess
 
     def chance(self, constraints: Tensor, progress: float) -> Tensor:
         """(worlds,) from (worlds, constraints), which are positive where violated."""
-        worst = constraints.amax(dim=0).clamp(min=1e-6)
+        worst = self._ranks.max(constraints.amax(dim=0)).clamp(min=1e-6)
         if self._worst is not None:
             worst = torch.lerp(worst, self._worst, self._settings.smoothing)
         self._worst = worst

@@ -1,8 +1,10 @@
 """Steps an environment through a policy's first and last stage, for any learner."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +12,7 @@ from realward_hardware.channels import STATE
 from realward_hardware.errors import InputError
 from realward_policies.features import Features
 from realward_policies.policy import FeatureSettings, Policy
+from realward_policies.ranks import ALONE, Ranks
 from realward_sim.interfaces import Env, StateTree, Step, Tensors
 
 
@@ -22,10 +25,15 @@ class Outcome:
 
 
 class Interaction:
-    """`actor_input` and `critic_input` are the current unnormalised features of every world."""
+    """`actor_input` and `critic_input` are the current unnormalised features of every world.
 
-    def __init__(self, env: Env, policy: Policy, features: FeatureSettings) -> None:
-        self.env, self.policy = env, policy.to(env.device)
+    Counts and statistics are those of all the `ranks` together.
+    """
+
+    def __init__(
+        self, env: Env, policy: Policy, features: FeatureSettings, ranks: Ranks = ALONE
+    ) -> None:
+        self.env, self.policy, self.ranks = env, policy.to(env.device), ranks
         self.critic_features = Features(env.spec, features.critic, "features.critic").to(env.device)
         self.critic_sees_actor = features.critic_sees_actor
         if self.critic_features.memory_size:
@@ -62,7 +70,7 @@ class Interaction:
         """
         commands, applied = self.policy.action_map(action)
         step = self.env.step(commands)
-        self.env_steps += self.env.num_envs
+        self.env_steps += self.env.num_envs * self.ranks.count
         ended = step.terminated | step.truncated | step.invalid
         memory = self.policy.features.remember(self._pending, applied)
         carried = memory.masked_fill(ended[:, None], 0.0)
@@ -89,6 +97,10 @@ class Interaction:
     def statistics(self) -> dict[str, float]:
         """Means since the last call, leaving out NaN steps and the episodes that they ended."""
         sums: dict[str, Any] = {name: value.tolist() for name, value in self._sums.items()}
+        if self.ranks.count > 1:  # an outside engine need not report the same figures everywhere
+            parts = [json.loads(part) for part in self.ranks.from_each(json.dumps(sums).encode())]
+            common = [name for name in sums if all(name in part for part in parts)]
+            sums = {name: np.sum([part[name] for part in parts], 0).tolist() for name in common}
         self._sums = {}
         if not sums:
             return {}

@@ -22,6 +22,10 @@ class AlgoSettings(Component):
     def make_policy(self, spec: EnvSpec, features: FeatureSettings, model: ModelSettings) -> Policy:
         return Policy(spec, features, model, self.squash)
 
+    def shard_multiple(self) -> int | None:
+        """A worker's share of the worlds is a multiple of this. None: it trains in one process."""
+        return None
+
     @abstractmethod
     def build(self, interaction: Interaction, seed: int) -> "Learner": ...
 
@@ -31,7 +35,7 @@ class Learner(ABC):
 
     def __init__(self, interaction: Interaction, seed: int) -> None:
         self.interaction = interaction
-        self.policy = interaction.policy
+        self.policy, self.ranks = interaction.policy, interaction.ranks
         self.device = interaction.env.device
         self.random = torch.Generator(self.device).manual_seed(seed)
 
@@ -54,6 +58,13 @@ class Learner(ABC):
         for name, part in self._all_parts().items():
             part.load_state_dict(state[name])
         self.random.set_state(state["random"])
+
+    def own_state(self) -> StateTree:
+        """The part of `state_dict` that differs between the workers of a distributed run."""
+        return {"interaction": self.interaction.state_dict(), "random": self.random.get_state()}
+
+    def with_own_state(self, state: StateTree, own: StateTree) -> StateTree:
+        return state | own
 
     def _all_parts(self) -> dict[str, Any]:
         return {"policy": self.policy, "interaction": self.interaction, **self.parts()}

@@ -23,7 +23,8 @@ from realward_policies.networks import (
     hidden_layers,
 )
 from realward_policies.policy import FeatureSettings, Policy
-from realward_sim.interfaces import EnvSpec
+from realward_policies.ranks import ALONE, Ranks
+from realward_sim.interfaces import EnvSpec, StateTree
 
 MAX_ROLLOUT_SAMPLES = 2**24
 VALUE_SCALE_RATE = 0.2  # per iteration
@@ -64,6 +65,9 @@ class PPOSettings(AlgoSettings):
         assert isinstance(policy.network, BetaNetwork)
         policy.network.start_at(policy.action_map.resting_action(), self.initial_std)
         return policy
+
+    def shard_multiple(self) -> int:
+        return 1
 
     def build(self, interaction: Interaction, seed: int) -> "PPO":
         return PPO(self, interaction, seed)
@@ -126,14 +130,15 @@ class Companion(nn.Module):
         self.critic.append(nn.Linear(widths[-1], 1))
         self.critic_normaliser = Normaliser(interaction.critic_size)
         self.value_normaliser = Normaliser(1, limit=None)
-        self.register_buffer("hidden", torch.zeros(settings.num_envs, policy.network.hidden_size))
+        worlds = settings.num_envs // interaction.ranks.count
+        self.register_buffer("hidden", torch.zeros(worlds, policy.network.hidden_size))
 
     def value(self, critic_input: Tensor) -> Tensor:
         scaled = self.critic(self.critic_normaliser(critic_input))
         return self.value_normaliser.restore(scaled)[..., 0]
 
     @torch.no_grad()
-    def rescale_values(self, targets: Tensor) -> None:
+    def rescale_values(self, targets: Tensor, ranks: Ranks = ALONE) -> None:
         """Follow the targets' mean and spread without changing any value (PopArt).
 
         Returns spread far less once a policy stops failing; the critic's precision must follow.
@@ -142,7 +147,7 @@ class Companion(nn.Module):
         assert isinstance(head, nn.Linear)
         scale, bias = normaliser.scale.clone(), normaliser.restore(head.bias)
         first = normaliser.count == 0
-        normaliser.update(targets[:, None], VALUE_SCALE_RATE)
+        normaliser.update(targets[:, None], VALUE_SCALE_RATE, ranks)
         head.weight *= torch.where(first, 1.0, normaliser.scale / scale)
         head.bias.copy_(torch.where(first, head.bias, normaliser(bias)))
 
@@ -155,14 +160,21 @@ class PPO(Learner):
     def __init__(self, settings: PPOSettings, interaction: Interaction, seed: int) -> None:
         super().__init__(interaction, seed)
         self.settings, self.network = settings, self.policy.network
-        if self.network.hidden_size and settings.num_envs < settings.minibatches:
+        worlds = settings.num_envs // self.ranks.count
+        each = f", {worlds} a worker" * (self.ranks.count > 1)
+        if self.network.hidden_size and worlds < settings.minibatches:
             raise InputError(
-                f"A recurrent model needs algo.num_envs ({settings.num_envs}) to be at least "
+                f"A recurrent model needs algo.num_envs ({settings.num_envs}{each}) to be at least "
                 f"algo.minibatches ({settings.minibatches}): each minibatch holds whole worlds."
+            )
+        if worlds * settings.rollout_steps < settings.minibatches:
+            raise InputError(
+                f"algo.num_envs ({settings.num_envs}{each}) gives each worker fewer samples than "
+                f"algo.minibatches ({settings.minibatches})."
             )
         if settings.cat.enabled and not interaction.env.has_constraints:
             raise InputError("algo.cat.enabled=true needs constraints, and task.limits has none.")
-        self.terminations = ConstraintTerminations(settings.cat, self.device)
+        self.terminations = ConstraintTerminations(settings.cat, self.device, self.ranks)
         self.companion = Companion(settings, interaction).to(self.device)
         self.exploration = exploration_for(self.network, self.companion.log_std)
         self._actor_weights = [*self.network.parameters(), self.companion.log_std]
@@ -174,6 +186,12 @@ class PPO(Learner):
     def parts(self) -> dict[str, Any]:
         return {"companion": self.companion, "optimiser": self.optimiser, "cat": self.terminations}
 
+    def own_state(self) -> StateTree:
+        return super().own_state() | {"companion": {"hidden": self.companion.hidden}}
+
+    def with_own_state(self, state: StateTree, own: StateTree) -> StateTree:
+        return state | own | {"companion": state["companion"] | own["companion"]}
+
     def iterate(self, progress: float) -> dict[str, float]:
         first, last = self.settings.learning_rate, self.settings.final_learning_rate
         (group,) = self.optimiser.param_groups
@@ -183,8 +201,10 @@ class PPO(Learner):
         # Back off while updates move the policy too far; otherwise return to the schedule.
         group["lr"] *= 1 / 1.5 if report.get("ppo/kl", 0) > self.settings.max_kl else 1.1
         # Updated last, so that the epochs saw the same scaling as the sampled actions did.
-        self.network.normaliser.update(rollout.actor_input[rollout.valid])
-        self.companion.critic_normaliser.update(rollout.critic_input[rollout.valid])
+        self.network.normaliser.update(rollout.actor_input[rollout.valid], ranks=self.ranks)
+        self.companion.critic_normaliser.update(
+            rollout.critic_input[rollout.valid], ranks=self.ranks
+        )
         return report
 
     @torch.no_grad()
@@ -242,11 +262,11 @@ class PPO(Learner):
         )
 
     def learn(self, rollout: Rollout) -> dict[str, float]:
-        settings, companion = self.settings, self.companion
-        if rollout.valid.sum() < 2:
+        settings, companion, ranks = self.settings, self.companion, self.ranks
+        if ranks.sum(rollout.valid.sum()) < 2:
             return {}
-        companion.rescale_values(rollout.value_target[rollout.valid])
-        deviation, mean = torch.std_mean(rollout.advantage[rollout.valid])
+        companion.rescale_values(rollout.value_target[rollout.valid], ranks)
+        deviation, mean = ranks.std_mean(rollout.advantage[rollout.valid])
         columns = (
             self.network.normaliser(rollout.actor_input),
             companion.critic_normaliser(rollout.critic_input),
@@ -260,7 +280,8 @@ class PPO(Learner):
         figures = []
         for hidden, batch in self._minibatches(columns, rollout.hidden):
             actor_input, critic_input, action, before, advantage, target, valid, ended = batch
-            weight = valid / valid.sum().clamp(min=1)
+            samples = valid.sum()
+            weight = valid / samples.clamp(min=1)
             proposal = self.network.unroll(actor_input, hidden, ended)
             log_ratio = (self.exploration.log_probability(action, proposal) - before) * valid
             gain = (weight * clipped_objective(log_ratio, advantage, settings.clip)).sum()
@@ -268,14 +289,15 @@ class PPO(Learner):
             entropy = self.exploration.entropy(proposal, weight)
             self.optimiser.zero_grad()
             (value_loss - gain - settings.entropy_weight * entropy).backward()
+            ranks.average_gradients(self._actor_weights + self._critic_weights, samples)
             for weights in (self._actor_weights, self._critic_weights):
                 nn.utils.clip_grad_norm_(weights, settings.max_gradient_norm, foreach=True)
             self.optimiser.step()
             with torch.no_grad():
                 divergence = (weight * (log_ratio.exp() - 1 - log_ratio)).sum()
                 figures.append(torch.stack([value_loss, divergence]))
-        value_error, kl = torch.stack(figures).mean(dim=0).tolist()
-        std = self.exploration.spread(proposal).item()
+        value_error, kl = ranks.mean(torch.stack(figures)).tolist()
+        std = ranks.mean(self.exploration.spread(proposal)[None]).item()
         return {"ppo/value_loss": value_error, "ppo/kl": kl, "ppo/action_std": std}
 
     def _minibatches(

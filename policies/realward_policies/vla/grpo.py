@@ -26,6 +26,9 @@ class GRPOSettings(OnPolicySettings):
             raise ValueError("num_envs must be a multiple of group_size")
         return self
 
+    def shard_multiple(self) -> int:
+        return self.group_size
+
     def build(self, interaction: Interaction, seed: int) -> "GRPO":
         return GRPO(self, interaction, seed)
 
@@ -50,17 +53,18 @@ class GRPO(OnPolicy):
     def iterate(self, progress: float) -> dict[str, float]:
         settings = self.settings
         episodes, figures = self._informative_groups(), self.statistics()
-        figures["grpo/groups"] = len(episodes.success) // settings.group_size
-        if len(episodes.success):
+        total = self.ranks.total(len(episodes.success))
+        figures["grpo/groups"] = total // settings.group_size
+        if total:
             self.anneal(progress)
-            figures |= self._learn(episodes)
+            figures |= self._learn(episodes, total)
         return figures
 
     def _informative_groups(self) -> Episodes:
         """Dynamic sampling: groups that nearly all succeed or all fail are replaced by others."""
         settings, size = self.settings, self.settings.group_size
         kept: list[Episodes] = []
-        count = settings.num_envs // size
+        count = settings.num_envs // size // self.ranks.count
         while len(kept) < settings.max_rounds:
             starts = (self.draw(2**62, count), self.draw(settings.max_delay + 1, count))
             episodes = self.collect(*(values.repeat_interleave(size) for values in starts))
@@ -68,22 +72,24 @@ class GRPO(OnPolicy):
             useful = (rate >= settings.keep[0]) & (rate <= settings.keep[1])
             useful &= episodes.valid.view(count, size).all(dim=1)
             kept.append(episodes.only(useful.repeat_interleave(size)))
-            if sum(len(part.success) for part in kept) >= settings.groups * size:
+            if self.ranks.total(sum(len(part.success) for part in kept)) >= settings.groups * size:
                 break
         return Episodes.joined(kept)
 
-    def _learn(self, episodes: Episodes) -> dict[str, float]:
+    def _learn(self, episodes: Episodes, total: int) -> dict[str, float]:
         """A ratio per token. The loss is a mean over an episode's tokens, then over episodes."""
         settings, rows, tokens = self.settings, episodes.rows, self.policy.tokens
-        advantages = group_advantages(episodes.success.view(-1, settings.group_size).float())
+        success = episodes.success.view(-1, settings.group_size).float()
+        advantages = group_advantages(success) if len(success) else success
         advantage = advantages.flatten()[rows["episode"], None, None]
         played = rows["played"][:, :, None].expand(-1, *tokens.shape).float()
         counts = torch.bincount(rows["episode"], played.sum(dim=(1, 2)))
         weight = played / counts[rows["episode"], None, None]
         for _ in range(settings.epochs):
             totals = torch.zeros(2, device=self.device)
-            for batch in self.shuffled(len(counts)).split(settings.minibatch_episodes):
-                for part, peaks in self.pieces(episodes.seen, episodes.rows_of(batch)):
+            for batch in self._minibatches(len(counts), total):
+                pieces = self.pieces(episodes.seen, episodes.rows_of(batch)) if len(batch) else ()
+                for part, peaks in pieces:
                     now = tokens.log_probability(peaks, rows["tokens"][part], settings.temperature)
                     change = now - rows["log_probability"][part]
                     ratio, limits = change.exp(), (settings.clip_low, settings.clip_high)
@@ -92,6 +98,11 @@ class GRPO(OnPolicy):
                     beyond = (ratio < 1 - limits[0]) | (ratio > 1 + limits[1])
                     measures = torch.stack([ratio - 1 - change, beyond]).detach()
                     totals += (measures * weight[part]).sum(dim=(1, 2, 3))
-                self.descend()
-        divergence, clipped = (totals / len(counts)).tolist()
+                self.descend(len(batch))
+        divergence, clipped = (self.ranks.sum(totals) / total).tolist()
         return {"grpo/token_kl": divergence, "grpo/clip_fraction": clipped}
+
+    def _minibatches(self, own: int, total: int) -> tuple[Tensor, ...]:
+        """Workers keep different numbers of episodes, and each gives its share to every batch."""
+        ends = range(self.settings.minibatch_episodes, total, self.settings.minibatch_episodes)
+        return self.shuffled(own).tensor_split([end * own // total for end in ends])

@@ -132,8 +132,10 @@ class VLALearner(Learner):
                 features = features + noise * self.noise_like(features)
             yield part, self.policy.peaks({FEATURES: features})
 
-    def descend(self) -> None:
+    def descend(self, samples: int = 1) -> None:
+        """This worker's gradients are a mean over `samples`."""
         weights = [weight for group in self.optimiser.param_groups for weight in group["params"]]
+        self.ranks.average_gradients(weights, samples)
         nn.utils.clip_grad_norm_(weights, self._max_norm)
         self.optimiser.step()
         self.optimiser.zero_grad()

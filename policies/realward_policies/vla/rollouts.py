@@ -108,10 +108,13 @@ class OnPolicy(VLALearner):
                 0, worlds, policy.tokens.chunk(policy.tokens.values[tokens], joints)
             )
             self.trials.play(torch.where(late[:, :period, None], before, chunks[:, :period]))
-        steps_taken = int(progress.steps.sum())
-        self._totals += torch.tensor([len(layouts), int(progress.success.sum()), steps_taken])
+        own = [int(kept.sum()) for kept in (progress.success, progress.steps, progress.invalid)]
+        trials, successes, steps_taken, invalid = self.ranks.sum(
+            torch.tensor([len(layouts), *own])
+        ).tolist()
+        self._totals += torch.tensor([trials, successes, steps_taken])
         self.interaction.env_steps += steps_taken
-        self.interaction.nan_resets += int(progress.invalid.sum())
+        self.interaction.nan_resets += invalid
         return Episodes(progress.success.clone(), ~progress.invalid, _stacked(seen), _stacked(rows))
 
     def _sample(self, features: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,6 +13,7 @@ class Series:
     dashed: bool = False
     marker: str = ""  # a Matplotlib marker, drawn at each point in place of a line
     faint: bool = False  # a backdrop, such as a map
+    spread: Array | None = None  # shaded on either side of y
 
 
 @dataclass(frozen=True)

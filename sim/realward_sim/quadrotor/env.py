@@ -55,7 +55,7 @@ class QuadrotorEnv(Env):
         self.reward_names = kernels.REWARD_NAMES
         self.reward_weights = torch.zeros(len(self.reward_names), device=device)
         self._flight, self.has_constraints = flight, bool(flight.limits)
-        self._env_steps = 0
+        self._shards, self._env_steps = 1, 0
         self._weights: list[float] = []
         self._follow_curriculum()
 
@@ -99,7 +99,7 @@ class QuadrotorEnv(Env):
         if self._flow_deck:
             self._flow_deck.step()
         self._follow_curriculum()
-        self._env_steps += self.num_envs
+        self._env_steps += self.num_envs * self._shards
         terminated, truncated, invalid = self._flags
         reward = self._terms @ self.reward_weights
         excess = [self._constrained(name) - limit for name, limit in self._flight.limits.items()]
@@ -121,6 +121,10 @@ class QuadrotorEnv(Env):
             leaning = self._final["true_orientation"][:, 1:3].square().sum(dim=1)
             return 2 * leaning.sqrt().clamp(max=1).asin()
         return self._final["true_angular_velocity"].square().sum(dim=1).sqrt()
+
+    def share_run(self, shards: int, env_steps: int) -> None:
+        self._shards, self._env_steps = shards, env_steps
+        self._follow_curriculum()
 
     def _follow_curriculum(self) -> None:
         weights = [self._flight.reward.get(name, 0.0) for name in kernels.REWARD_NAMES]
