@@ -24,26 +24,27 @@ class _Opaque(nn.Module):
         return commands["action"], hidden
 
 
-def terms_to_translate(
+def for_export(
     source: sources.Source, overrides: Sequence[str]
-) -> Mapping[str, Any] | None:
-    """Those of a velocity task, or of any task once a robot is named. Others stay opaque."""
-    terms = (
-        getattr(source.content.spec, "terms", None) if isinstance(source.content, Policy) else None
-    )
-    if not terms or composition.value_of("robot", overrides) == "none":
-        return None
-    commands = [term.get("command") or {} for term in terms["observations"]["policy"]]
+) -> tuple[sources.Source, list[str], list[str]]:
+    """What to export, the overrides that are left, and notes for the user.
+
+    A velocity task is translated, and so is any other once a robot is named. The rest stay opaque.
+    """
+    policy, robot = source.content, composition.value_of("robot", overrides)
+    assert isinstance(policy, Policy) and policy.spec.terms
+    commands = [term.get("command") or {} for term in policy.spec.terms["observations"]["policy"]]
     walks = any("lin_vel_x" in (command.get("ranges") or {}) for command in commands)
-    return terms if walks or composition.value_of("robot", overrides) else None
+    if robot == "none" or not (walks or robot):
+        return source, list(overrides), []
+    words = placement.placement_words(overrides)
+    translation, notes = _translated(source, policy, policy.spec.terms, words)
+    return translation, [word for word in overrides if word not in words], notes
 
 
-def translated(
-    source: sources.Source, terms: Mapping[str, Any], words: Sequence[str]
+def _translated(
+    source: sources.Source, policy: Policy, terms: Mapping[str, Any], words: Sequence[str]
 ) -> tuple[sources.Source, list[str]]:
-    """The policy on the robot that `words` choose, and notes for the user."""
-    policy = source.content
-    assert isinstance(policy, Policy)
     if others := [channel.name for channel in policy.inputs if channel.name != "observation"]:
         raise InputError(f"The actor reads {others[0]}, which only the simulator has.")
     if policy.chunk_steps:

@@ -13,7 +13,6 @@ import torch
 
 from realward import composition, firmware, folders, results, sources
 from realward.experiment import Seed, seed_for, typed
-from realward.importing import isaac_run, placement
 from realward.initial_weights import WEIGHTS
 from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle, checksum
 from realward_hardware.channels import require_channels
@@ -40,7 +39,6 @@ class ExportSettings(Settings):
     propellers: str | None = None
     mass: float | None = None
     mcu: bool = False
-    robot: str | None = None
     seed: Seed
     plugins: list[str]
 
@@ -69,16 +67,17 @@ class Export:
 
 def run(overrides: Sequence[str]) -> None:
     source = sources.open_policy(overrides)
-    terms = isaac_run.terms_to_translate(source, overrides)
-    words = placement.placement_words(overrides) if terms else []
-    own = [word for word in overrides if word not in words]
-    settings = typed(ExportSettings, composition.compose("export", own))
-    if settings.robot not in (None, "none"):
+    label = f"bundle-{source.experiment.name}"
+    notes: list[str] = []
+    if isinstance(source.content, Policy) and source.content.spec.terms:
+        from realward.importing import isaac_run  # it loads MuJoCo
+
+        source, overrides, notes = isaac_run.for_export(source, overrides)
+    values = composition.compose("export", overrides)
+    if values.pop("robot") not in (None, "none"):
         raise InputError("robot= is for a run of a manager-based task with sim=isaaclab.")
+    settings = typed(ExportSettings, values)
     folders.choose_folder(settings.out, "")  # refuse before the slow part
-    label, notes = f"bundle-{source.experiment.name}", []
-    if terms:
-        source, notes = isaac_run.translated(source, terms, words)
     build, note = _firmware_build(source, settings)
     if settings.mcu:
         microcontroller.require_tools()
