@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 from pxr import Gf, Usd, UsdGeom, UsdPhysics
 
-LEG_ORDER = ("RR", "FL", "RL", "FR")  # not Realward's
+LEGS = ("FL", "FR", "RL", "RR")
 FOOT_MASS = 0.04  # kg
 
 
@@ -54,7 +54,7 @@ def _go2(path):
     mujoco.mj_kinematics(model, data)
     stage = _stage(path, "go2")
     UsdPhysics.ArticulationRootAPI.Apply(_link(stage, model, data, "base"))
-    for leg in LEG_ORDER:
+    for leg in LEGS:
         for part in ("hip", "thigh", "calf"):
             _link(stage, model, data, f"{leg}_{part}")
             _hinge(stage, model, f"{leg}_{part}")

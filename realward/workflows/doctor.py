@@ -104,6 +104,15 @@ def _carla() -> str:
     return f"{client}; " + (f"starts {script}" if script else f"set {ROOT}, or give sim.servers")
 
 
+def _isaac_lab() -> str:
+    """It imports nothing of Isaac Lab, since 2.3 would start Isaac Sim."""
+    from realward_sim.isaac.launch import is_installed
+
+    if not is_installed():
+        raise UnavailableError("install Realward in Isaac Lab's environment: docs/isaaclab.md")
+    return "installed; sim=isaaclab starts it"
+
+
 CHECKS: dict[str, Callable[[], str]] = {
     "torch": _torch,
     "GPU": _gpu,
@@ -114,6 +123,7 @@ CHECKS: dict[str, Callable[[], str]] = {
     "MCU check": _microcontroller,
     "ROS 2": _ros,
     "CARLA": _carla,
+    "Isaac Lab": _isaac_lab,
     "CommonRoad": _library("commonroad-io", "commonroad"),
     "Go2 driver": _library("cyclonedds", "go2"),
     "Crazyflie": _library("cflib", "crazyflie"),

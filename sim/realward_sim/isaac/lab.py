@@ -1,5 +1,6 @@
 """`sim=isaaclab`: any manager-based or direct task of Isaac Lab 2.3 or 3.0."""
 
+import logging
 from typing import Annotated, Any
 
 import torch
@@ -16,6 +17,7 @@ from realward_sim.isaac.simulation import Groups, Simulation, Transition
 from realward_sim.isaac.task import IsaacTask, IsaacTaskSettings
 
 Preset = Annotated[str, Field(pattern=r"^\w+$")]
+_log = logging.getLogger(__name__)
 
 
 class IsaacLabSettings(SimSettings):
@@ -92,7 +94,18 @@ class IsaacLab(Simulation):
         self.finite_horizon = bool(self.env.cfg.is_finite_horizon)
 
     def terms(self, group: str) -> dict[str, Any] | None:
-        return terms.describe(self.env, group) if hasattr(self.env, "action_manager") else None
+        if not hasattr(self.env, "action_manager"):
+            return None  # a direct task
+        try:
+            return terms.describe(self.env, group)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            # Terms are anyone's code. One that cannot be described can still be trained on.
+            _log.warning(
+                "Warning: this task's terms cannot be described (%r), so its export will take "
+                "Isaac Lab's own observation, and cannot run on a robot.",
+                error,
+            )
+            return None
 
     def reset(self, seed: int) -> Groups:
         return self._wrapped.reset(seed=seed)[0]

@@ -1,4 +1,4 @@
-"""A velocity task of Isaac Lab as a legged robot's own channels, so that a bundle can walk in it."""
+"""A velocity task of Isaac Lab as a legged robot's own channels, in which a bundle can walk."""
 
 import logging
 from typing import Any

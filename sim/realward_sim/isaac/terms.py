@@ -55,6 +55,7 @@ def describe(env: Any, group: str) -> Description:
     return {
         "observations": {"policy": [_observation(env, *part, articulations) for part in parts]},
         "history_order": "time" if time_major else "term",
+        "w_last": launch.is_release_3(),  # of its quaternions
         "actions": [_action(env, name, articulations) for name in env.action_manager.active_terms],
         "articulations": articulations,
         "scene": {
@@ -122,18 +123,24 @@ def _observation(
             "clip": _finite(config.clip) if config.clip else None,
             "history_length": config.history_length,
             "flatten_history_dim": config.flatten_history_dim,
+            "delay_max_lag": getattr(config, "delay_max_lag", None),
         },
     }
-    if not path.startswith(STOCK_MODULE):
-        return entry | {"unsupported": f"{path} is not one of Isaac Lab's common terms"}
     if config.modifiers:
         return entry | {"unsupported": "it has modifiers"}
     if frames > 1 and not config.flatten_history_dim:
         return entry | {"unsupported": "its history is not flattened"}
-    if getattr(config, "delay_min_lag", 0):
-        return entry | {"unsupported": "it is always delayed, and a bundle's inputs are not"}
     defaults = {key: p.default for key, p in inspect.signature(config.func).parameters.items()}
     arguments = defaults | config.params
+    entry["params"] = {
+        key: _finite(value) if isinstance(value, float) else value
+        for key, value in arguments.items()
+        if isinstance(value, str | int | float)
+    }
+    if not path.startswith(STOCK_MODULE):
+        return entry  # its name says nothing of what it does, and export will refuse it
+    if name == "height_scan":
+        return entry | _scanner(env, env.scene[arguments["sensor_cfg"].name].cfg)
     if name == "generated_commands":
         return entry | _command(env, arguments["command_name"])
     if hasattr(arguments.get("asset_cfg"), "name"):
@@ -180,6 +187,21 @@ def _mount(env: Any, sensor: Any) -> Description:
         return {"unsupported": f"its sensor is at {sensor.prim_path}, not on the body {base}"}
     turn = sensor.offset.rot[:3] if launch.is_release_3() else sensor.offset.rot[1:]
     return {"unsupported": "its sensor is turned against the base"} if any(turn) else {}
+
+
+def _scanner(env: Any, sensor: Any) -> Description:
+    grid, keys = sensor.pattern_cfg, ("resolution", "size", "direction", "ordering")
+    if type(grid).__name__ != "GridPatternCfg":
+        return {"unsupported": "its rays are not a grid"}
+    return _mount(env, sensor) | {
+        "sensor": {
+            "prim_path": sensor.prim_path,
+            "offset": {"pos": _finite(sensor.offset.pos), "rot": _finite(sensor.offset.rot)},
+            "ray_alignment": sensor.ray_alignment,
+            "attach_yaw_only": getattr(sensor, "attach_yaw_only", None),
+            "pattern_cfg": {key: np.asarray(getattr(grid, key)).tolist() for key in keys},
+        }
+    }
 
 
 def _action(env: Any, term: str, robots: Mapping[str, Description]) -> Description:

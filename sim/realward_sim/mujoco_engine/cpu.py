@@ -1,5 +1,6 @@
 """The CPU back end: `mujoco.batch`, on as many threads as torch uses."""
 
+import logging
 import warnings
 from collections.abc import Mapping, Sequence
 
@@ -8,15 +9,14 @@ import numpy as np
 import torch
 
 from realward_hardware.channels import Array
-from realward_hardware.errors import InputError
 from realward_sim.mujoco_engine.engine import VIEWS, Engine
 
 try:
     from mujoco import batch
 except ImportError:
-    raise InputError(
-        f"sim=mujoco needs mujoco.batch, which MuJoCo {mujoco.__version__} lacks. Upgrade MuJoCo."
-    ) from None
+    from realward_sim.mujoco_engine import one_by_one as batch
+
+_log = logging.getLogger(__name__)
 
 
 class CpuEngine(Engine):
@@ -27,6 +27,11 @@ class CpuEngine(Engine):
         log.logto_file = log.logto_console = False
         log.set()
         super().__init__(model, torch.device("cpu"))
+        if worlds > 1 and not hasattr(mujoco, "batch"):
+            _log.warning(
+                "Note: MuJoCo %s lacks mujoco.batch, so worlds step one by one, which is slow.",
+                mujoco.__version__,
+            )
         self._batch = batch.Batch(model, worlds, min(worlds, torch.get_num_threads()))
         with warnings.catch_warnings():  # torch has no read-only tensors, and says so
             warnings.simplefilter("ignore", UserWarning)

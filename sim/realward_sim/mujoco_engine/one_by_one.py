@@ -1,0 +1,64 @@
+"""The part of `mujoco.batch` that the CPU back end uses, for releases of MuJoCo without it.
+
+Isaac Lab pins such a release, and an export there is still checked in our own task.
+"""
+
+import copy
+
+import mujoco
+import numpy as np
+
+from realward_hardware.channels import Array
+
+
+class SimulationError(RuntimeError):
+    def __init__(self, ids: Array) -> None:
+        super().__init__(f"MuJoCo raised in the simulations {ids}.")
+        self.ids = ids
+
+
+class Batch:
+    """The same numbers, on one thread, with a copy of the model for each simulation."""
+
+    def __init__(self, model: mujoco.MjModel, nsim: int, nthread: int) -> None:
+        self._models = [copy.copy(model) for _ in range(nsim)]
+        self._data = mujoco.MjData(model)
+        self._bound: dict[str, Array] = {}
+        self._expanded: dict[str, Array] = {}
+
+    def bind(self, name: str) -> Array:
+        """A live array of a field of MjData, with a row per simulation."""
+        if name not in self._bound:
+            self._bound[name] = np.stack([getattr(self._data, name)] * len(self._models))
+        return self._bound[name]
+
+    def expand(self, name: str) -> Array:
+        """Likewise, of a field of MjModel."""
+        if name not in self._expanded:
+            self._expanded[name] = np.stack([getattr(model, name) for model in self._models])
+        return self._expanded[name]
+
+    def set_const(self) -> None:
+        for index in range(len(self._models)):
+            mujoco.mj_setConst(self._model(index), self._data)
+
+    def step(self, ids: Array | None, steps: int) -> None:
+        failed = []
+        for index in range(len(self._models)) if ids is None else ids:
+            for name, rows in self._bound.items():
+                getattr(self._data, name)[:] = rows[index]
+            try:
+                mujoco.mj_step(self._model(index), self._data, steps)
+            except mujoco.FatalError:
+                mujoco.mj_resetData(self._models[index], self._data)
+                failed.append(index)
+                continue
+            for name, rows in self._bound.items():
+                rows[index] = getattr(self._data, name)
+        if failed:
+            raise SimulationError(np.array(failed))
+
+    def _model(self, index: int) -> mujoco.MjModel:
+        for name, rows in self._expanded.items():
+            getattr(self._models[index], name)[:] = rows[index]
+        return self._models[index]
