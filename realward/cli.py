@@ -113,4 +113,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    if isaac := sys.modules.get("realward_sim.isaac.launch"):
+        isaac.shut_down(status)  # closing Isaac Sim may end the process
+    sys.exit(status)

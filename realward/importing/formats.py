@@ -115,7 +115,10 @@ class ConfigReader:
 
     def _rl_sar(self, config: dict[str, Any]) -> Description:
         ((key, own),) = config.items()
-        path, robot = self.path.parent.resolve().parent / "base.yaml", str(key).partition("/")[0]
+        robot, *folders = str(key).split("/")  # the config's own path below rl_sar's policy folder
+        above = self.path.parent.resolve().parents[: max(len(folders), 1)]
+        places = [folder / "base.yaml" for folder in above or [self.path.parent]]
+        path = next((place for place in places if place.is_file()), places[-1])
         if not path.is_file():
             raise InputError(
                 f"It needs its robot's rate and joint names from {path}: no such file."

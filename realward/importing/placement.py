@@ -78,9 +78,10 @@ def place(description: Description, words: Sequence[str]) -> Placement:
                 f"The config has no {key} for {lacking[0]}. Give the gains of training, as "
                 "robot.stiffness= and robot.damping=."
             )
-    for joint, *pair in zip(joints, gains["stiffness"], gains["damping"], strict=True):
-        joints[joints.index(joint)] = joint.with_gains(*pair)
-    by_name = {joint.name: joint for joint in joints}
+    by_name = {
+        joint.name: joint.with_gains(stiffness, damping)
+        for joint, stiffness, damping in zip(joints, *gains.values(), strict=True)
+    }
     description = description.model_copy(
         update={"joints": tuple(by_name[name] for name in description.joint_names)}
     )

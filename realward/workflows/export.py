@@ -15,7 +15,7 @@ from realward import composition, firmware, folders, results, sources
 from realward.experiment import Seed, seed_for, typed
 from realward.initial_weights import WEIGHTS
 from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle, checksum
-from realward_hardware.channels import require_channels
+from realward_hardware.channels import Channel, require_channels
 from realward_hardware.errors import InputError
 from realward_hardware.firmware import app, microcontroller
 from realward_hardware.manifest import Manifest
@@ -137,12 +137,27 @@ def prepare(
         comparison = check.compare(candidate, reference, env, manifest)
         found.metrics.update({"check_steps": check.STEPS, f"{name}_error": comparison.error})
         files.setdefault(TEST_VECTORS, _packed(comparison))
+        if name == "onnx" and "imported" in manifest.provenance:
+            _note_limits(comparison, manifest.outputs[0], found)
         if comparison.error > TOLERANCE:
             found.failures.append(
                 f"The {name} export differs from the trained policy by {comparison.error:.2g} at "
                 f"step {comparison.step} (tolerance {TOLERANCE:g}), so no bundle was written."
             )
     return Export(manifest, files, found)
+
+
+def _note_limits(comparison: check.Comparison, target: Channel, found: Evaluation) -> None:
+    """Other trainers let a target pass its joint's limit, for more torque from a soft PD loop."""
+    values = comparison.vectors[target.name]
+    held = (values <= np.float32(target.low)) | (values >= np.float32(target.high))
+    share = found.metrics["steps_at_a_limit"] = float(held.any(axis=1).mean())
+    if share:
+        found.notes.append(
+            f"On {share:.1%} of the check's steps a target was held at its joint's limit, most "
+            f"often {target.labels[held.sum(axis=0).argmax()]}'s. The original may pass that "
+            "limit, and so push harder than the bundle. Rehearse before you run it."
+        )
 
 
 def _c_format(graph: bytes, manifest: Manifest) -> tuple[dict[str, bytes], CRunner]:
