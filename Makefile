@@ -45,7 +45,7 @@ $(ISAACLAB)/.realward: $(ISAACLAB)/.isaaclab pyproject.toml setup.py
 
 test-isaaclab: $(ISAACLAB)/.realward
 	$(ISAACLAB)/bin/python -c "import isaaclab"  # without it the tests would skip
-	$(ISAACLAB)/bin/pytest tests/isaac
+	$(ISAACLAB)/bin/pytest tests/isaac tests/command/test_rsl_rl.py
 
 check: install
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Realward's tasks as a `VecEnv` of rsl_rl, 3.0 or later. Needs that package.
+"""Realward's tasks as a `VecEnv` of rsl_rl. Needs that package.
 
 The group `policy` is the experiment's `features.actor`, `critic` is all that our own critic sees,
 and an action goes through `features.action`.

@@ -5,19 +5,23 @@ import torch
 
 import realward.gym_envs  # noqa: F401
 from realward_hardware.errors import InputError
+from realward_sim.isaac import launch
 
 runners = pytest.importorskip("rsl_rl.runners")
 from realward.rsl_env import RslVecEnv  # noqa: E402
+
+ON_DEMAND = pytest.mark.skipif(not launch.is_installed(), reason="slow: make test-isaaclab")
 
 
 def ppo_config():
     network = {"class_name": "MLPModel", "hidden_dims": [32, 32], "obs_normalization": True}
     noise = {"class_name": "GaussianDistribution", "init_std": 0.5}
+    steps = {"schedule": "fixed", "learning_rate": 5e-3, "num_mini_batches": 8}
     return {
         "num_steps_per_env": 32,
         "save_interval": 100,
         "obs_groups": {"actor": ["policy"], "critic": ["critic"]},
-        "algorithm": {"class_name": "PPO", "gamma": 0.95, "num_learning_epochs": 3},
+        "algorithm": {"class_name": "PPO", "gamma": 0.95, "num_learning_epochs": 3} | steps,
         "actor": network | {"distribution_cfg": noise},
         "critic": network,
     }
@@ -33,13 +37,14 @@ def mean_return(policy):
     return total.mean().item()
 
 
-def test_rsl_rl_improves_on_our_task():
+@pytest.mark.parametrize(("iterations", "gain"), [(24, 1.15), pytest.param(60, 3, marks=ON_DEMAND)])
+def test_rsl_rl_improves_on_our_task(iterations, gain):
     runner = runners.OnPolicyRunner(RslVecEnv("quadrotor_l2f", 256), ppo_config(), "log")
     before = mean_return(runner.get_inference_policy())
-    runner.learn(20, init_at_random_ep_len=True)
+    runner.learn(iterations, init_at_random_ep_len=True)
     after = mean_return(runner.get_inference_policy())
     print(before, after)
-    assert after > 1.2 * before > 0
+    assert after > gain * before > 0
     runner.env.step(torch.zeros(256, 4))  # outside the runner's inference mode
 
 

@@ -102,7 +102,7 @@ def test_the_translated_policy_gives_the_tasks_own_targets(events):
     assert realward("train", *GO2, *BRIEF, "algo.learning_rate=0.01", "out=run") == 0
     env = task_of(*GO2, "robot=go2").make_env(1, 1)
     source = sources.find_policy("run")
-    translated = isaac_run.translated(source, source.content.spec.terms, [])[0].content
+    translated = isaac_run.for_export(source, [])[0].content
     assert translated.outputs[0].stiffness == (25, 25, 40) * 4
     seen = env.reset()
     with torch.no_grad():

@@ -208,7 +208,8 @@ def _action(env: Any, term: str, robots: Mapping[str, Description]) -> Descripti
     action = env.action_manager.get_term(term)
     kind, path = _path(action)
     name, config = re.sub("(?<=[a-z])(?=[A-Z])", "_", kind).lower(), action.cfg
-    entry = {"name": name, "full_path": path, "term": term, "shape": [int(action.action_dim)]}
+    shape = [int(action.action_dim)]
+    entry: Description = {"name": name, "full_path": path, "term": term, "shape": shape}
     if name != POSITION_ACTION or not path.startswith(STOCK_MODULE):
         return entry | {"unsupported": "it is not Isaac Lab's JointPositionAction"}
     if config.asset_name not in robots:
