@@ -5,7 +5,7 @@ firmware: auto                # likewise, for a Crazyflie's controller app
 propellers: null              # 2.1+, legacy, thrust_upgrade or brushless; default: the bundle's, or 2.1+
 mass: null                    # kg, with battery and decks; default: the bundle's, or the variant's own
 mcu: false                    # also run the app on QEMU's STM32F405, and measure it
-robot: null                   # for a run of sim=isaaclab: the legged robot to translate its terms for;
-                              # default: the built-in one with its joints. none: do not translate
 seed: 0                       # of the world in which each format is checked
 plugins: []                   # modules to import, that register your own kinds
+# A run of sim=isaaclab on a velocity task is translated for the built-in robot that has its joints.
+# robot= chooses another, as for `realward import`; robot=none keeps Isaac Lab's own vectors.

@@ -1,8 +1,8 @@
 network: ???                  # an ONNX file; or TorchScript, which is code: only if you trust it
 config: ???                   # Isaac Lab's IO_descriptors.yaml or env.yaml, unitree_rl_lab's
                               # deploy.yaml, or rl_sar's config.yaml (with ../base.yaml)
-robot: null                   # needed: go2, g1, or quadruped with robot.model=FILE. The config's gains
-                              # and ranges yield to robot.stiffness=, robot.damping=, task.commands.*=
+robot: null                   # needed: go2, g1, or quadruped with robot.model=FILE. To replace the
+                              # config's values: robot.stiffness=, robot.damping=, task.commands.KEY=
 out: null                     # the bundle folder; default: a new one under runs/
 joint_order: null             # for env.yaml: physx, newton, or the simulator's [names].
                               # For deploy.yaml and your own robot: the motors' [names]

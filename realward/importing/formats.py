@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, field_validator
 
 from realward.importing import isaac_descriptors, isaac_env, rl_sar, unitree_deploy
 from realward.importing.config_file import Foreign, parsed, read_yaml
@@ -21,9 +21,17 @@ from realward_sim.legged.robot import BUILT_IN, LeggedSettings
 class Hints(Settings):
     """What a config may not tell."""
 
-    joint_order: Literal["physx", "newton"] | list[str] | None = None
+    joint_order: Any = None  # physx, newton, or names
     history_order: HistoryOrder | None = None
     base_body: str | None = None
+
+    @field_validator("joint_order")
+    @classmethod
+    def _an_order(cls, order: Any) -> Any:
+        names = isinstance(order, list) and order and all(isinstance(n, str) for n in order)
+        if not (len(set(order)) == len(order) if names else order in (None, "physx", "newton")):
+            raise ValueError("it should be physx, newton, or [NAME,...] with each joint once")
+        return order
 
 
 class _Agent(Foreign):
@@ -82,7 +90,8 @@ class ConfigReader:
         places = [folder / Path(relative).name]
         if folder.name in ("params", "io_descriptors"):
             places.append(folder.parent / relative)
-        return next((self._read(path) for path in places if path.is_file()), None)
+        # Isaac Lab leaves an empty file when it fails to write descriptors.
+        return next((self._read(p) for p in places if p.is_file() and p.stat().st_size), None)
 
     def _agent(self) -> _Agent:
         values = self._in_run("params/agent.yaml")

@@ -36,7 +36,7 @@ def for_export(
     commands = [term.get("command") or {} for term in policy.spec.terms["observations"]["policy"]]
     walks = any("lin_vel_x" in (command.get("ranges") or {}) for command in commands)
     if robot == "none" or not (walks or robot):
-        return source, list(overrides), []
+        return source, [word for word in overrides if not word.startswith("robot=")], []
     words = placement.placement_words(overrides)
     translation, notes = _translated(source, policy, policy.spec.terms, words)
     return translation, [word for word in overrides if word not in words], notes

@@ -73,10 +73,9 @@ def run(overrides: Sequence[str]) -> None:
         from realward.importing import isaac_run  # it loads MuJoCo
 
         source, overrides, notes = isaac_run.for_export(source, overrides)
-    values = composition.compose("export", overrides)
-    if values.pop("robot") not in (None, "none"):
+    elif any(word.startswith("robot=") for word in overrides):
         raise InputError("robot= is for a run of a manager-based task with sim=isaaclab.")
-    settings = typed(ExportSettings, values)
+    settings = typed(ExportSettings, composition.compose("export", overrides))
     folders.choose_folder(settings.out, "")  # refuse before the slow part
     build, note = _firmware_build(source, settings)
     if settings.mcu:
@@ -150,7 +149,8 @@ def prepare(
 def _note_limits(comparison: check.Comparison, target: Channel, found: Evaluation) -> None:
     """Other trainers let a target pass its joint's limit, for more torque from a soft PD loop."""
     values = comparison.vectors[target.name]
-    held = (values <= np.float32(target.low)) | (values >= np.float32(target.high))
+    low, high = np.array([target.low, target.high], np.float32)
+    held = (values <= low) | (values >= high)
     share = found.metrics["steps_at_a_limit"] = float(held.any(axis=1).mean())
     if share:
         found.notes.append(

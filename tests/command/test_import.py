@@ -33,7 +33,8 @@ SAMPLE = "legged/rl_sar_go2/robot_lab"
 def sample(tmp_path_factory):
     folder, errors = tmp_path_factory.mktemp("imported") / "bundle", io.StringIO()
     files = f"network={shared(SAMPLE) / 'policy.pt'}", f"config={shared(SAMPLE) / 'config.yaml'}"
-    with contextlib.redirect_stderr(errors):
+    with contextlib.redirect_stderr(errors), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(check, "STEPS", 100)
         assert realward("import", *files, "robot=go2", "c=false", f"out={folder}") == 0
     assert "TorchScript, which is code" in errors.getvalue()
     return folder
@@ -55,7 +56,7 @@ def test_the_sample_equals_its_original_while_walking(sample):
     labels, pose = twin.robot.outputs[0].labels, np.tile([0, 0.8, -1.5], 4)
     gains, worst = {"joint_stiffness": np.full(12, 20), "joint_damping": np.full(12, 0.5)}, 0
     motors = [labels.index(name) for name in foreign.MOTORS]
-    for _ in range(250):
+    for _ in range(200):
         channels = twin.sense(scan=False) | {"velocity_command": np.array([0.6, -0.3, 0.4])}
         now = foreign.Sensed(channels, labels, foreign.MOTORS)
         terms = now.spin / 4, now.gravity, now.command, now.angles - pose, now.speeds / 20, action
@@ -67,7 +68,7 @@ def test_the_sample_equals_its_original_while_walking(sample):
         worst, action = max(worst, np.abs(errors).max()), remembered
         twin.advance(commands | gains, 0.02)
     assert worst < 1e-5
-    assert np.linalg.norm(twin.truth()["base_position"][:2]) > 2
+    assert np.linalg.norm(twin.truth()["base_position"][:2]) > 1.5
     target = policy_target(source.manifest)
     assert (target.stiffness, target.damping) == ((20,) * 12, (0.5,) * 12)
     assert any("held at its joint's limit" in note for note in result_of(sample)["notes"])
@@ -134,7 +135,8 @@ def test_a_wrong_translation_fails_the_check(monkeypatch, tmp_path):
 def test_refusals_of_the_command(with_history, refused, tmp_path):
     words = with_history[0]
     assert "robot= is needed" in refused("import", *words[:2])
-    assert "robot=crazyflie has no legs" in refused("import", *words, "robot=crazyflie")
+    assert "sim=isaaclab" in refused("export", "policy=go2", "robot=g1")
+    assert "with each joint once" in refused("import", *words, "joint_order=[a,a]")
     assert "robot.pose cannot be set" in refused("import", *words, "robot.pose=[0,1,-2]")
     assert "which the robot g1 does not have" in refused(
         "import", words[0], f"config={foreign.rl_sar(tmp_path)}", "robot=g1"

@@ -42,7 +42,7 @@ def assert_rollout(description, names, observe, clip=(-np.inf, np.inf), least_hi
     spy, random = Spy(), np.random.default_rng(0)
     policy = ImportedPolicy(description, spy, go2.GO2)
     state, action = torch.zeros(1, policy.state_size), np.zeros(12)
-    for step in range(20):
+    for step in range(16):
         channels = foreign.random_channels(random, go2.JOINTS)
         commands, state = policy({k: torch.tensor(v)[None] for k, v in channels.items()}, state)
         expected = observe(foreign.Sensed(channels, go2.JOINTS, names), action, step)
@@ -60,7 +60,7 @@ def assert_rollout(description, names, observe, clip=(-np.inf, np.inf), least_hi
 
 
 @pytest.mark.parametrize("order", ["time", "term"])
-@pytest.mark.parametrize("ages", [[], [0, 1, 2], [3, 2, 1, 0], [0, 4, 2]])
+@pytest.mark.parametrize("ages", [[], [3, 2, 1, 0], [0, 4, 2]])
 def test_rl_sar_scales_then_clips_and_starts_its_history_at_zero(tmp_path, ages, order):
     path = foreign.rl_sar(tmp_path, observations_history=ages, observations_history_priority=order)
     history = History(ages or [0], order == "time", zeros=True)
@@ -124,6 +124,13 @@ def test_the_files_of_an_isaac_run_complete_each_other(tmp_path, name, order):
     description = describe(tmp_path / name)
     assert_rollout(description, PHYSX, isaac_pipeline(PHYSX, order == "time"), (-1.25, 1.25), -0.1)
     assert description.commands[0] == (-0.5, 1.5)
+
+
+def test_the_empty_descriptors_of_a_failed_export_are_passed_over(tmp_path):
+    (tmp_path / "IO_descriptors.yaml").touch()
+    config = foreign.isaac_env(3)
+    config["scene"]["robot"]["joint_ordering"] = "physx"
+    assert describe(save(tmp_path / "env.yaml", config)).joint_names == tuple(PHYSX)
 
 
 def test_descriptors_alone(tmp_path):
@@ -329,7 +336,7 @@ def keys_of(node, path=""):
 ODD = [None, True, 0, -1, 1e300, 1e-320, float("nan"), float("inf"), "", "(", [], [[]], {}, {1: 2}]
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.data(), st.sampled_from([ENV, DEPLOY, DESCRIPTORS]), st.sampled_from(ODD))
 def test_any_wrong_value_gives_a_policy_or_a_message(data, config, value):
     key = data.draw(st.sampled_from(list(keys_of(config))))

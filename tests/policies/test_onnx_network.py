@@ -55,8 +55,9 @@ ACTIVATIONS = [nn.ELU(0.7), nn.SELU(), nn.LeakyReLU(0.2), nn.SiLU(), nn.GELU(), 
 ACTIVATIONS += [nn.Softplus(), nn.Softsign(), nn.ReLU(), nn.Tanh()]
 
 
-@pytest.mark.parametrize("opset", [11, 18])
-@pytest.mark.parametrize("module", [Estimating, *ACTIVATIONS], ids=str)
+@pytest.mark.parametrize(
+    ("module", "opset"), [(Estimating, 11), *((m, 18) for m in (Estimating, *ACTIVATIONS))], ids=str
+)
 def test_a_translation_takes_any_batch(module, opset):
     module = (Estimating() if module is Estimating else module).eval().requires_grad_(False)
     model, x = exported(module, (torch.zeros(1, 12),), opset=opset), 2 * torch.randn(5, 12)

@@ -43,7 +43,7 @@ def _selu(x: torch.Tensor, alpha: float = 1.67326319, gamma: float = 1.05070102)
     return gamma * functional.elu(x, alpha)
 
 
-def _clip(graph: FlatGraph, x: Value, low: Any = None, high: Any = None, **older: float) -> Value:
+def _clip(graph: FlatGraph, x: Value, low: Any = None, high: Any = None, **older: Any) -> Value:
     for function, bound in (
         (torch.maximum, older.get("min", low)),
         (torch.minimum, older.get("max", high)),
@@ -142,8 +142,13 @@ def _gates(
     return shares[0], shares[1]
 
 
+def _padded(inputs: tuple[Any, ...], count: int) -> list[Any]:
+    """A node may leave out its last inputs."""
+    return [*inputs, *[None] * (count - len(inputs))]
+
+
 def _lstm(graph: FlatGraph, x: Value, *inputs: Any, **options: Any) -> tuple[Value, ...]:
-    w, r, bias, _, hidden, cell, peepholes = (*inputs, *[None] * 7)[:7]
+    w, r, bias, _, hidden, cell, peepholes = _padded(inputs, 7)
     shares = _gates(graph, x, hidden, (w, r, bias), options | {"P": peepholes is not None})
     i, o, f, c = (graph.elementwise(torch.add, *pair) for pair in zip(*shares, strict=True))
     cell = graph.elementwise(
@@ -154,7 +159,7 @@ def _lstm(graph: FlatGraph, x: Value, *inputs: Any, **options: Any) -> tuple[Val
 
 
 def _gru(graph: FlatGraph, x: Value, *inputs: Any, **options: Any) -> tuple[Value, ...]:
-    w, r, bias, _, hidden = (*inputs, *[None] * 5)[:5]
+    w, r, bias, _, hidden = _padded(inputs, 5)
     options["linear_before_reset"] = not options.get("linear_before_reset")  # torch sets it
     own, past = _gates(graph, x, hidden, (w, r, bias), options)
     keep, reset = (
