@@ -17,8 +17,8 @@ setup(
     ],
     entry_points={
         "console_scripts": [
-            f"{node} = {NAME}.{node}:main"
-            for node in ("driver_node", "inference_node", "obstacles_node", "policy_node", "teleop_node")
+            f"{node}_node = {NAME}.{node}_node:main"
+            for node in ("driver", "inference", "obstacles", "policy", "teleop")
         ]
     },
 )
