@@ -43,7 +43,8 @@ def refit(vlm: VisionLanguageModel, scenes: Scenes) -> Tensor:
 
 def _entering(vlm: VisionLanguageModel, scenes: Scenes) -> tuple[Tensor, Tensor]:
     """The map's input: averaged over each scene's tokens, and over the scenes for each token."""
-    by_scene, by_token = [], []
+    by_scene: list[Tensor] = []
+    by_token: list[Tensor] = []
 
     def note(_: torch.nn.Module, inputs: tuple[Tensor]) -> None:
         by_scene.append(inputs[0].float().mean(dim=1).cpu())

@@ -58,7 +58,7 @@ def collect(task: DrivingTask, settings: TuneSettings, *, held_out: bool) -> Sce
     situations, actions = {}, np.zeros((count, 2))
     for step in range(steps):
         wanted = expert.act(observation)
-        for index in np.flatnonzero(at_step == step):
+        for index in np.flatnonzero(at_step == step).tolist():
             world = in_world[index]
             scene = {name: observation[name][world].cpu().numpy() for name in SCENE_CHANNELS}
             situations[index] = situation(scene, settings.picture_size)

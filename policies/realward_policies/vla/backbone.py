@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
@@ -34,7 +34,7 @@ class VLASettings(ModelSettings):
     bins: Annotated[int, Field(ge=8, le=4096)]
     span: PositiveFloat
     spread: list[PositiveFloat]
-    fixed_by_weights = ("knots", "span")
+    fixed_by_weights: ClassVar[tuple[str, ...]] = ("knots", "span")
 
     @model_validator(mode="after")
     def _playable(self) -> Self:

@@ -62,8 +62,8 @@ class GRPO(OnPolicy):
         kept: list[Episodes] = []
         count = settings.num_envs // size
         while len(kept) < settings.max_rounds:
-            starts = (self.draw(2**62, count), self.draw(settings.max_delay + 1, count))
-            episodes = self.collect(*(values.repeat_interleave(size) for values in starts))
+            layouts, delays = self.draw(2**62, count), self.draw(settings.max_delay + 1, count)
+            episodes = self.collect(layouts.repeat_interleave(size), delays.repeat_interleave(size))
             rate = episodes.success.view(count, size).float().mean(dim=1)
             useful = (rate >= settings.keep[0]) & (rate <= settings.keep[1])
             useful &= episodes.valid.view(count, size).all(dim=1)

@@ -42,8 +42,9 @@ class Eye(nn.Module):
             *(nn.Conv2d(width, width, 3, padding=1), nn.ReLU()),
             *(nn.Conv2d(width, width, 3, padding=2, dilation=2), nn.ReLU()),
         )
-        for layer in self.layers[::2]:
-            nn.init.kaiming_normal_(layer.weight)  # type: ignore[arg-type]
+        for layer in self.layers:
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight)
         self.queries = nn.Linear(INSTRUCTION.size, len(LANDMARKS) * (width + 1))
         line = torch.linspace(-1, 1, self.cells)
         places = torch.stack(torch.meshgrid(line, line, indexing="xy"), dim=2).reshape(-1, 2)

@@ -72,8 +72,8 @@ class SmolVLMBackbone(Backbone):
         for name, values in (("mean", images.image_mean), ("deviation", images.image_std)):
             self.register_buffer(name, 255 * torch.tensor(values)[:, None, None], persistent=False)
         self._frozen = [name for name, p in self.named_parameters() if not p.requires_grad]
-        self.register_state_dict_post_hook(_leave_out_base)
-        self.register_load_state_dict_pre_hook(_keep_base)
+        self.register_state_dict_post_hook(_leave_out_base)  # type: ignore[no-untyped-call]
+        self.register_load_state_dict_pre_hook(_keep_base)  # type: ignore[no-untyped-call]
 
     def forward(self, channels: Tensors) -> Tensor:
         texts = channels[INSTRUCTION_TEXT.name].cpu().numpy()
