@@ -167,7 +167,6 @@ def test_cat_discounts_reward_and_future_but_resets_nothing():
 
 
 def test_ppo_learns_to_hover():
-    torch.set_num_threads(2)
     training = Training(experiment("experiment=quadrotor_l2f", "task.figure_eight_period=1"))
     while training.env_steps < 900_000:
         training.learner.iterate(training.env_steps / 900_000)
