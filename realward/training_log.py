@@ -1,6 +1,7 @@
 """Shows a run's progress in the terminal, and logs it for TensorBoard and the report."""
 
 import datetime
+import logging
 import os
 import sys
 from pathlib import Path
@@ -57,6 +58,7 @@ class TrainingLog:
 
 def read(run: Path, tag: str) -> Array:
     """(points, 2): environment steps, and the figure."""
+    logging.getLogger("tensorboard").setLevel(logging.WARNING)  # it announces each file
     events = EventAccumulator(str(run / FOLDER), size_guidance={"scalars": 0}).Reload()
     points = events.Scalars(tag) if tag in events.Tags()["scalars"] else []
     return np.array([(point.step, point.value) for point in points]).reshape(-1, 2)
