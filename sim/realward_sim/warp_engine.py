@@ -16,11 +16,15 @@ from realward_sim.quiet import native_output_hidden
 # Handing work to another thread costs about as much as stepping this many quadrotors.
 MIN_WORLDS_PER_THREAD = 512
 
+# Warp 1.17, which Isaac Lab pins, refuses this flag. It matters for speed only.
+_WARP_RELEASE = tuple(map(int, wp.config.version.split(".")[:2]))
+_NO_SLP = " -fno-slp-vectorize" if _WARP_RELEASE >= (1, 20) else ""
+
 # An integrator is one long chain of dependent sums, which a CPU runs a third faster if they may be
 # fused and regrouped. Results stay repeatable, and NaN keeps its meaning.
 FAST_FORWARD_ONLY = {
     "enable_backward": False,
-    "cpu_compiler_flags": f"{wp.config.cpu_compiler_flags or '-march=native'} -fno-slp-vectorize"
+    "cpu_compiler_flags": f"{wp.config.cpu_compiler_flags or '-march=native'}{_NO_SLP}"
     " -ffp-contract=fast -mreassociate -fno-signed-zeros -freciprocal-math",
 }
 

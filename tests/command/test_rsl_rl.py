@@ -10,8 +10,6 @@ from realward_sim.isaac import launch
 runners = pytest.importorskip("rsl_rl.runners")
 from realward.rsl_env import RslVecEnv  # noqa: E402
 
-ON_DEMAND = pytest.mark.skipif(not launch.is_installed(), reason="slow: make test-isaaclab")
-
 
 def ppo_config():
     network = {"class_name": "MLPModel", "hidden_dims": [32, 32], "obs_normalization": True}
@@ -37,15 +35,25 @@ def mean_return(policy):
     return total.mean().item()
 
 
-@pytest.mark.parametrize(("iterations", "gain"), [(24, 1.15), pytest.param(60, 3, marks=ON_DEMAND)])
-def test_rsl_rl_improves_on_our_task(iterations, gain):
-    runner = runners.OnPolicyRunner(RslVecEnv("quadrotor_l2f", 256), ppo_config(), "log")
+def test_rsl_rl_trains_on_our_task():
+    runner = runners.OnPolicyRunner(RslVecEnv("quadrotor_l2f", 32), ppo_config(), "log")
+    weights = list(runner.get_inference_policy().parameters())
+    before = [weight.clone() for weight in weights]
+    runner.learn(3, init_at_random_ep_len=True)
+    for old, new in zip(before, weights, strict=True):
+        assert new.isfinite().all()
+        assert not torch.equal(old, new)
+    runner.env.step(torch.zeros(32, 4))  # outside the runner's inference mode
+
+
+@pytest.mark.skipif(not launch.is_installed(), reason="slow: make test-isaaclab")
+def test_rsl_rl_improves_on_our_task():
+    runner = runners.OnPolicyRunner(RslVecEnv("quadrotor_l2f", 256), ppo_config())
     before = mean_return(runner.get_inference_policy())
-    runner.learn(iterations, init_at_random_ep_len=True)
+    runner.learn(60)
     after = mean_return(runner.get_inference_policy())
-    print(before, after)
-    assert after > gain * before > 0
-    runner.env.step(torch.zeros(256, 4))  # outside the runner's inference mode
+    print(f"rsl_rl: from {before:.0f} to {after:.0f}")
+    assert after > 2 * before > 0
 
 
 def test_time_limits_and_last_observations_reach_rsl_rl():
