@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import torch
 from torch import distributed
+from torch.distributed import PrefixStore, Store, rendezvous  # type: ignore[attr-defined]
 
 from realward import checkpoints, resuming
 from realward.experiment import Experiment, use_machine
@@ -31,7 +32,7 @@ def joined() -> Iterator[Ranks]:
         return
     nccl = torch.cuda.is_available() and distributed.is_nccl_available()
     try:
-        store, index, _ = next(distributed.rendezvous("env://", timeout=TIMEOUT))
+        store, index, _ = next(rendezvous("env://", timeout=TIMEOUT))
         distributed.init_process_group(
             "cpu:gloo,cuda:nccl" if nccl else "gloo",
             store=_unused_part_of(store, index, count),
@@ -47,7 +48,7 @@ def joined() -> Iterator[Ranks]:
         distributed.destroy_process_group()
 
 
-def _unused_part_of(store: "distributed.Store", index: int, count: int) -> "distributed.Store":
+def _unused_part_of(store: Store, index: int, count: int) -> Store:
     """torchrun's store outlives a restart, and still holds the addresses of the dead workers.
 
     Its count of restarts differs between hosts. So each worker takes a ticket, newer than any
@@ -67,7 +68,7 @@ def _unused_part_of(store: "distributed.Store", index: int, count: int) -> "dist
                 ticket = store.add(f"realward/tickets/{other}", 0)
                 store.set(f"realward/answer/{other}/{ticket}", str(attempt))
             time.sleep(0.05)
-    return distributed.PrefixStore(f"realward/group/{attempt}", store)
+    return PrefixStore(f"realward/group/{attempt}", store)
 
 
 def require_same_config(ranks: Ranks, experiment: Experiment) -> None:
