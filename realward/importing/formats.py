@@ -78,7 +78,10 @@ class ConfigReader:
             if value is not None and key not in takes:
                 raise InputError(f"{key}= does not apply to {self.path}. Leave it out.")
         with _about(self.path):
-            return read(config)
+            description = read(config)
+            if self.kind in ("unitree_rl_lab", "isaac_lab_env"):
+                _require_unsorted(config, description)
+            return description
 
     def _read(self, path: Path) -> dict[str, Any]:
         self.files.append(path)
@@ -97,6 +100,11 @@ class ConfigReader:
         values = self._in_run("params/agent.yaml")
         if values is None:
             self.notes.append("There is no params/agent.yaml, so raw actions are not clipped.")
+        elif "clip_actions" not in values:
+            self.notes.append(
+                "Warning: agent.yaml has no clip_actions, as rsl_rl's has. If its learner clips or "
+                "normalises outside the network, the bundle does not."
+            )
         return parsed(_Agent, values or {}, "agent.yaml")
 
     def _joints(self, order: str) -> list[str]:
@@ -137,7 +145,7 @@ class ConfigReader:
             raise InputError(f"It is for the robot {robot}, which {path} does not describe.")
         if robot != self.robot.robot_name:
             self.notes.append(f"Warning: the config is for {robot}, not {self.robot.robot_name}.")
-        return rl_sar.describe({**base, **own})
+        return rl_sar.describe(rl_sar.merged(base, own))
 
     def _env(self, config: dict[str, Any]) -> Description:
         order: Any = self.hints.joint_order
@@ -178,14 +186,25 @@ class ConfigReader:
         )
         if not values:
             return description
-        # For an explicit actuator, version 3 lists the simulator's gains, which are zero.
+        # Version 3 lists the simulator's gains: zero for an explicit actuator, and otherwise
+        # those that the first world drew at start-up.
         gains, command = env.asset().gains(description.joint_names), env.command(terms)
         joints = tuple(
-            joint if joint.stiffness else joint.with_gains(*gains[joint.name])
-            for joint in description.joints
+            j.with_gains(gains[j.name][0] or j.stiffness, gains[j.name][1] or j.damping)
+            for j in description.joints
         )
         commands = command.widest() if command else None
         return description.model_copy(update={"joints": joints, "commands": commands})
+
+
+def _require_unsorted(config: Mapping[str, Any], description: Description) -> None:
+    """The terms are a mapping whose order matters, and PyYAML sorts keys unless told not to."""
+    keys, terms = list(map(str, config)), [r.name for r in description.observation.readings]
+    if len(terms) > 1 and keys == sorted(keys) and terms == sorted(terms):
+        raise InputError(
+            "Its keys have been sorted, so the order of the network's input is lost. Use the file "
+            "as the trainer wrote it, or save it with sort_keys=False."
+        )
 
 
 @contextlib.contextmanager

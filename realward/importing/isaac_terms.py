@@ -35,7 +35,7 @@ UNMEASURED = {
     "body_pose_w": "the poses of bodies in the world",
     "body_incoming_wrench": "the forces between bodies",
 }
-_PACKAGES = ("isaaclab.envs.mdp.", "omni.isaac.lab.envs.mdp.", "unitree_rl_lab.")
+_PACKAGES = ("isaaclab.envs.mdp.", "omni.isaac.lab.envs.mdp.")
 History = Annotated[int, Field(ge=0, le=MAX_HISTORY)]
 
 
@@ -53,8 +53,10 @@ def unknown(term: str, known: Mapping[str, Any]) -> InputError:
 def short_name(path: str) -> str:
     """A function or class of Isaac Lab's own by its bare name. Any other keeps its module, since
     the same name there may do something else."""
-    dotted = path.replace(":", ".")
-    return dotted.rpartition(".")[2] if dotted.startswith(_PACKAGES) else path
+    module, _, name = path.replace(":", ".").rpartition(".")
+    # Users add their own terms inside unitree_rl_lab, so only its clock is taken on trust.
+    clock = name == "gait_phase" and module.startswith("unitree_rl_lab.")
+    return name if clock or f"{module}.".startswith(_PACKAGES) else path
 
 
 def quantity_of(name: str, function: str) -> Quantity:

@@ -3,6 +3,7 @@
 Its bundle then stores an experiment as a trained one does, so every other verb takes it.
 """
 
+import fnmatch
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from realward import __version__, composition, sources
 from realward.experiment import Experiment, typed
 from realward_hardware.errors import InputError
 from realward_hardware.robots import Robot
-from realward_policies.imported.description import Description
+from realward_policies.imported.description import Description, Joint
 from realward_policies.imported.policy import ImportedPolicy, feature_settings, joints_of
 from realward_sim.legged.robot import LeggedSettings
 
@@ -65,19 +66,19 @@ class Placement:
 
 def place(description: Description, words: Sequence[str]) -> Placement:
     """`words` may replace the config's gains and command ranges."""
-    body, notes = chosen_robot(words).load(), list(description.notes)
+    settings = chosen_robot(words)
+    body, notes = settings.load(), list(description.notes)
     joints = joints_of(description, body.describe())
     gains = {}
     for key in ("stiffness", "damping"):
-        gains[key] = [getattr(joint, key) for joint in joints]
-        if any(word.lstrip("+").startswith(f"robot.{key}") for word in words):
-            gains[key] = getattr(body, key).tolist()
+        asked = any(word.lstrip("+").startswith(f"robot.{key}") for word in words)
+        given = getattr(settings, key) if asked else None
+        gains[key] = [
+            own if _covers(given, joint.name) else _config_gain(joint, key)
+            for joint, own in zip(joints, getattr(body, key).tolist(), strict=True)
+        ]
+        if given is not None:
             notes.append(f"robot.{key} replaces the config's {key}.")
-        elif lacking := [j.name for j in joints if not (j.stiffness or getattr(j, key))]:
-            raise InputError(
-                f"The config has no {key} for {lacking[0]}. Give the gains of training, as "
-                "robot.stiffness= and robot.damping=."
-            )
     by_name = {
         joint.name: joint.with_gains(stiffness, damping)
         for joint, stiffness, damping in zip(joints, *gains.values(), strict=True)
@@ -93,7 +94,27 @@ def place(description: Description, words: Sequence[str]) -> Placement:
             "The config has no command ranges, so the bundle takes up to 1 m/s and 1 rad/s. To "
             "change that, set task.commands.forward=, sideways=, yaw_rate= and max_speed=."
         )
-    return Placement(description, body.describe(), typed(Experiment, values), notes)
+    held = values["task"]["commands"]
+    experiment = typed(Experiment, values)
+    if max(abs(end) for axis in _AXES[:2] for end in held[axis]) > held["max_speed"]:
+        notes.append(f"task.commands.max_speed holds commands to {held['max_speed']:g} m/s.")
+    return Placement(description, body.describe(), experiment, notes)
+
+
+def _covers(given: Any, joint: str) -> bool:
+    """For any other joint, the loaded robot has a gain that it guessed from its weight."""
+    if isinstance(given, dict):
+        return any(fnmatch.fnmatchcase(joint, pattern) for pattern in given)
+    return given is not None
+
+
+def _config_gain(joint: Joint, key: str) -> float:
+    if not (gain := float(getattr(joint, key))):
+        raise InputError(
+            f"The config has no {key} for {joint.name}. Give the gains of training, as "
+            "robot.stiffness= and robot.damping=."
+        )
+    return gain
 
 
 def _task_words(description: Description) -> list[str]:

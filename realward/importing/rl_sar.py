@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from realward.importing import isaac_terms
 from realward.importing.config_file import Foreign, OneOrMore, checked, each, parsed, picked
@@ -42,7 +42,7 @@ class _Config(Foreign):
     num_observations: int | None = None  # of one step
     observations_history: tuple[Age, ...] = ()
     observations_history_priority: HistoryOrder | None = None
-    clip_obs: NonNegativeFloat
+    clip_obs: PositiveFloat
     ang_vel_scale: OneOrMore[float] | None = None
     commands_scale: OneOrMore[float] | None = None
     dof_pos_scale: OneOrMore[float] | None = None
@@ -53,6 +53,16 @@ class _Config(Foreign):
     default_dof_pos: tuple[float, ...]
     rl_kp: OneOrMore[float]
     rl_kd: OneOrMore[float]
+
+
+def merged(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    for key in ("joint_mapping", "default_dof_pos"):
+        if key not in own:
+            raise InputError(
+                f"{key} is missing. The one in base.yaml is for standing up, and need not be the "
+                "policy's: if it is, copy it."
+            )
+    return {**base, **own}
 
 
 def describe(config: Mapping[str, Any]) -> Description:
@@ -90,7 +100,7 @@ def _joints(file: _Config, names: tuple[str, ...]) -> tuple[Joint, ...]:
     keys = ("default_dof_pos", "rl_kp", "rl_kd", "action_scale")
     pose, stiffness, damping, scale = map(column, keys)
     clips = [UNBOUNDED] * len(names)
-    if file.clip_actions_lower and file.clip_actions_upper:
+    if file.clip_actions_lower or file.clip_actions_upper:
         clips = list(zip(column("clip_actions_lower"), column("clip_actions_upper"), strict=True))
     joints = []
     for number, name in enumerate(names):

@@ -199,6 +199,7 @@ TERM, FIRST = "observations/policy/spin", "observations/policy/0"
         (ENV, TERM, env_term("base_lin_vel"), r"spin \(base_lin_vel\) needs the base's linear vel"),
         (ENV, TERM, env_term("imu_lin_acc"), r"spin \(imu_lin_acc\) is unknown"),
         (ENV, f"{TERM}/func", "my_lab:base_ang_vel", r"my_lab:base_ang_vel\) is unknown"),
+        (ENV, f"{TERM}/func", "unitree_rl_lab.mdp:base_ang_vel", r"base_ang_vel\) is unknown"),
         (ENV, f"{TERM}/modifiers", [{"func": "a:b"}], "spin has modifiers"),
         (ENV, f"{TERM}/scale", (1.0, 2.0), "spin has 3 values, but its scale has 2"),
         (ENV, f"{TERM}/scale", float("nan"), "spin.scale.0=nan is not possible"),
@@ -244,6 +245,8 @@ def translate(original, config):
     [
         ({"observations": ["lin_vel", "ang_vel"]}, "lin_vel needs the base's linear velocity"),
         ({"observations": ["phase"]}, "phase is unknown"),
+        ({"clip_actions_upper": []}, "clip_actions_upper has 0 values"),
+        ({"clip_obs": 0}, "clip_obs=0 is not possible"),
         ({"wheel_indices": [3]}, "wheel_indices"),
         ({"ang_vel_scale": None}, "ang_vel_scale is missing"),
         ({"observations_history": [0, 1], "observations_history_priority": None}, "_priority is"),
@@ -282,6 +285,62 @@ def test_the_stored_experiment_has_the_configs_rate_and_ranges_and_the_users_gai
     assert body.describe().outputs == (target,)
     assert list(target.stiffness) == listed(foreign.STIFFNESS, target.labels)
     assert target.damping == (2,) * 12
+
+
+def test_a_wider_range_that_max_speed_still_caps_is_noted():
+    description = unitree_deploy.describe(DEPLOY, go2.JOINTS)
+    assert not placement.place(description, ["robot=go2"]).notes
+    (note,) = placement.place(description, ["robot=go2", "task.commands.forward=[-2,2]"]).notes
+    assert "max_speed holds commands to 1.5" in note
+
+
+def test_gains_for_some_joints_leave_the_others_as_the_config_has_them():
+    description = unitree_deploy.describe(DEPLOY, go2.JOINTS)
+    words = ["robot=go2", "robot.stiffness={FL_hip_joint:55}", "robot.damping=null"]
+    joints = placement.place(description, words).description.joints
+    assert {j.name: j.stiffness for j in joints} == foreign.STIFFNESS | {"FL_hip_joint": 55}
+    assert {j.name: j.damping for j in joints} == foreign.DAMPING
+
+
+def test_damping_that_is_left_to_the_asset_is_not_taken_for_zero():
+    description = translate(ENV, changed(ENV, "scene/robot/actuators/legs/damping", None))
+    with pytest.raises(InputError, match="no damping for FL_hip_joint"):
+        placement.place(description, ["robot=go2"])
+
+
+def test_the_gains_in_env_yaml_outrank_the_randomised_ones_in_descriptors(tmp_path):
+    save(
+        tmp_path / "env.yaml",
+        changed(foreign.isaac_env(), "scene/robot/actuators/legs/damping", None),
+    )
+    drawn = changed(DESCRIPTORS, "articulations/robot/default_joint_stiffness", [17.3] * 12)
+    joints = describe(save(tmp_path / "IO_descriptors.yaml", drawn)).joints
+    assert {j.name: j.stiffness for j in joints} == foreign.STIFFNESS
+    assert {j.name: j.damping for j in joints} == foreign.DAMPING
+
+
+@pytest.mark.parametrize("key", ["joint_mapping", "default_dof_pos"])
+def test_a_policy_never_gets_the_joint_order_or_pose_of_standing_up(tmp_path, key):
+    path = foreign.rl_sar(tmp_path)
+    path.write_text(path.read_text().replace(key, "misspelt"))
+    with pytest.raises(InputError, match=f"{key} is missing"):
+        describe(path)
+
+
+@pytest.mark.parametrize(("config", "hints"), [(DEPLOY, {}), (ENV, {"joint_order": "physx"})])
+def test_a_config_whose_terms_were_sorted_is_refused(tmp_path, config, hints):
+    (tmp_path / "saved.yaml").write_text(yaml.dump(config))
+    with pytest.raises(InputError, match="keys have been sorted"):
+        describe(tmp_path / "saved.yaml", **hints)
+
+
+def test_unitrees_clock_is_known_and_another_learners_settings_are_warned_of(tmp_path):
+    clock = env_term("", period=0.8) | {"func": "unitree_rl_lab.tasks.mdp.observations:gait_phase"}
+    save(tmp_path / "agent.yaml", {"params": {"env": {"clip_actions": 1.0}}})  # rl_games'
+    path = save(tmp_path / "env.yaml", foreign.isaac_env(clock=clock))
+    reader = ConfigReader(path, robot(), Hints(joint_order="physx"))
+    assert reader.describe().observation.readings[-1].period == 0.8
+    assert "agent.yaml has no clip_actions" in reader.notes[0]
 
 
 def test_python_tags_call_nothing(tmp_path):
