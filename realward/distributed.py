@@ -51,17 +51,18 @@ def joined() -> Iterator[Ranks]:
 def _unused_part_of(store: Store, index: int, count: int) -> Store:
     """torchrun's store outlives a restart, and still holds the addresses of the dead workers.
 
-    Its count of restarts differs between hosts. So each worker takes a ticket, newer than any
-    that its rank has had, and the first worker answers every ticket with this attempt's number.
+    Torch adds no prefix for the attempt, and each host counts only the restarts that its own
+    workers' failures caused. So each worker takes a ticket, newer than any that its rank has had,
+    and the first worker answers every ticket with this attempt's number.
     """
     attempt = store.add("realward/attempts", 1) if index == 0 else 0
     if index:
         ticket = store.add(f"realward/tickets/{index}", 1)
         attempt = int(store.get(f"realward/answer/{index}/{ticket}"))
-        store.add(f"realward/arrived/{attempt}", 1)
+        store.set(f"realward/arrived/{attempt}/{index}", "")  # by rank: one may arrive twice
     else:
         deadline = time.monotonic() + TIMEOUT.total_seconds()
-        while store.add(f"realward/arrived/{attempt}", 0) < count - 1:
+        while not store.check([f"realward/arrived/{attempt}/{n}" for n in range(1, count)]):
             if time.monotonic() > deadline:
                 raise RuntimeError(f"some did not start within {TIMEOUT}")
             for other in range(1, count):

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import datetime
 import signal
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 import torch
@@ -12,7 +12,7 @@ from torch import distributed
 
 from helpers import QUICK, TINY_PPO, assert_identical, experiment
 from realward import checkpoints
-from realward.distributed import require_same_config
+from realward.distributed import _unused_part_of, require_same_config
 from realward.training import Stopped, Training
 from realward_hardware.errors import CheckError, InputError
 from realward_policies.algorithms.ppo import Rollout
@@ -192,6 +192,19 @@ def test_what_cannot_be_shared_out_is_refused(words, cause):
     for error in together(2, lambda ranks: Training(config, False, ranks)):
         assert isinstance(error, InputError)
         assert cause in str(error)
+
+
+def test_restarted_workers_meet_afresh_even_if_one_arrives_twice():
+    store = distributed.HashStore()
+    store.set_timeout(datetime.timedelta(seconds=5))
+    for _ in range(2):  # attempts, in the one store that torchrun keeps
+        with ThreadPoolExecutor(1) as pool:
+            first = pool.submit(_unused_part_of, store, 0, 3)
+            # Rank 1 dies and is started again, before rank 2 is up.
+            parts = [_unused_part_of(store, index, 3) for index in (1, 1)]
+            assert not wait([first], timeout=0.15).done
+            parts += [_unused_part_of(store, 2, 3), first.result()]
+        assert [part.add("seen", 1) for part in parts] == [1, 2, 3, 4]
 
 
 def test_hosts_with_different_commands_are_refused():
