@@ -14,7 +14,7 @@ from omegaconf import DictConfig
 
 from realward import composition, distributed, folders, results, sweep_summary
 from realward.workflows import train
-from realward_hardware.errors import CheckError, InputError, missing_extra
+from realward_hardware.errors import InputError, RealwardError, missing_extra
 
 LAUNCHERS = {
     "joblib": "hydra_joblib_launcher",
@@ -29,7 +29,7 @@ def _job(config: DictConfig) -> dict[str, float]:
     values = composition.resolved(config, runtime.choices) | {"out": runtime.output_dir}
     try:
         return train.launch(train.job_of(values, restarts=True))  # Slurm requeues
-    except CheckError as error:  # one diverged run must not cost the others their report
+    except RealwardError as error:  # one failed run must not cost the others their report
         sweep_summary.note_failure(runtime.output_dir, error)
         return {}
 

@@ -48,6 +48,14 @@ def test_a_failed_run_is_named_and_the_others_are_reported(monkeypatch):
     assert result["metrics"]["runs"] == 1
 
 
+def test_a_run_that_is_refused_as_it_starts_leaves_the_others_their_report():
+    words = ["algo.cat.enabled=true,false", "~task.limits", "+task.limits={}", "out=sweep"]
+    assert realward("train", "-m", *SHORT, *words) == 1
+    result = result_of("sweep")
+    assert "needs constraints" in result["failures"][0]
+    assert result["metrics"]["runs"] == 1
+
+
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_a_launcher_gives_what_a_plain_run_gives(launcher):
     words = [*SHORT, "seed=3"]
