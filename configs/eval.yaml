@@ -7,6 +7,7 @@ defaults:                     # as in training, unless you set GROUP=NAME or GRO
 policy: ???                   # a run folder, a checkpoint, a bundle folder, a pretrained name or expert
 out: null                     # default: a new folder under runs/
 seed: 0                       # no seed gives worlds that training drew
+fit: null                     # the output of identify: score on that robot
 episodes: null                # default: all of task.routes, or the experiment's eval_episodes
 sequence_length: null         # steps per observation; a policy without sequences holds its action
 fas: false                    # also the Frequency-Averaged Score, over lengths from 1 to 30

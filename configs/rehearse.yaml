@@ -1,12 +1,13 @@
 defaults:                     # adjust with twin.KEY=VALUE and mission.KEY=VALUE
   - _self_
   - twin: null                # mujoco (the default), or pybullet for a legged robot
-  - mission: null             # default: that of the policy's robot
+  - mission: null             # default: that of the policy's robot; or chirp, for identify
 
 policy: ???                   # a bundle folder or a pretrained name; a run is exported first
 out: null                     # default: a new folder under runs/
 seed: 0                       # of the twin's sensor noise, and of random commands
 plugins: []                   # modules to import, that register your own kinds
+fit: null                     # the output of identify: the twin becomes that robot
 ros: false                    # true: through the launch file's ROS 2 nodes, in real time
 fault: null                   # with ros: stale_sensor, nan_sensor, policy_killed, link_lost, estop,
                               # all, or a [list]. A car or an arm: also model_hung, model_killed.

@@ -19,6 +19,7 @@ VERBS = {
     "export": ("export", "write a bundle, and check each format against the trained policy"),
     "rehearse": ("rehearse", "run a bundle through the robot runtime against a twin"),
     "import": ("import_policy", "make a bundle of a locomotion policy that was trained elsewhere"),
+    "identify": ("identify", "fit the simulator to a robot's log, for train and rehearse"),
     "twin": ("twin", "run a simulated robot in real time, for a driver to talk to"),
     "tune": ("tune", "fine-tune a VLM or a CLIP model on the expert's driving, as a teacher"),
     "demonstrate": ("demonstrate", "record the arm's scripted demonstrator as a LeRobot dataset"),

@@ -25,7 +25,7 @@ PATH_KEYS = {
     *("mission.map", "mission.routes", "mission.traffic"),
     *("out", "policy", "resume", "log", "control", "results", "network", "config"),
     *("sim.resume", "dataset", "algo.recording.calibration", "task.encoder"),
-    *("adviser_model", "adviser_url", "serial_port"),
+    *("adviser_model", "adviser_url", "serial_port", "fit", "validate", "columns"),
     *("base", "model.base", "teacher.model", "teacher.adapter", "teacher.clip.model"),
     *("init", "robot.model", "twin.model", "task.terrain.scan"),
     *("task.map", "task.routes", "task.traffic", "task.recordings"),

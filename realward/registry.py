@@ -68,6 +68,7 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
         "pybullet_legged": "realward_sim.twins.legged_pybullet:PyBulletLeggedSettings",
     },
     "mission": {
+        "chirp": "realward.missions.chirp:ChirpMission",
         "drive": "realward.missions.drive:DriveMission",
         "flight": "realward.missions.flight:FlightMission",
         "manipulate": "realward.missions.manipulate:ManipulateMission",

@@ -16,3 +16,9 @@ randomise:                    # for each episode; the cameras' own are in robot.
   light: [0.3, 0.7]
   ambient: [0.25, 0.5]
   zoom: 0.03
+  servos:                     # ranges, as a fit gives them; default: as the model has them
+    stiffness_gain: null      # factor, besides `gain`
+    damping_gain: null        # factor
+    friction: null            # N m, dry
+    armature: null            # kg m²
+    delay: null               # s, from a goal to its servo

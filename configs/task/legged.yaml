@@ -42,6 +42,8 @@ randomisation:                # uniform; drawn once for each world
   damping: [0.8, 1.2]         # factor
   joint_damping: [0.0, 0.5]   # passive, as a share of the PD loop's
   delay: [0.0, 0.02]          # s, from command to joint
+  joint_friction: null        # N m, dry; default: none, which is quicker
+  armature: null              # kg m²; default: the model's
 
 pushes:
   speed: 0.5                  # m/s: the most that is added along x and along y

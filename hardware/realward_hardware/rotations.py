@@ -22,3 +22,10 @@ def tilt(quaternion: Array) -> float:
     """The angle in radians between the body's z axis and the world's."""
     w, x, y, z = map(float, quaternion)
     return 2 * math.atan2(math.hypot(x, y), math.hypot(w, z))
+
+
+def rotated(quaternions: Array, vectors: Array) -> Array:
+    """Each vector from its body's frame into the world's. Both may have any leading axes."""
+    unit = quaternions / np.linalg.norm(quaternions, axis=-1, keepdims=True)
+    twice = 2 * np.cross(unit[..., 1:], vectors)
+    return np.asarray(vectors + unit[..., :1] * twice + np.cross(unit[..., 1:], twice))

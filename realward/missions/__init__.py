@@ -4,6 +4,8 @@ from abc import abstractmethod
 from collections.abc import Callable
 
 from realward_hardware.bundle import Bundle
+from realward_hardware.manifest import Manifest
+from realward_hardware.recording import open_recorder
 from realward_hardware.recording.writer import Recorder
 from realward_sim.interfaces import Component, Evaluation, Twin
 
@@ -12,6 +14,9 @@ TwinMaker = Callable[[int], Twin]
 
 
 class Mission(Component):
+    def open_recorder(self, path: str, manifest: Manifest) -> Recorder | None:
+        return open_recorder(path, manifest, (*manifest.inputs, *manifest.outputs), "policy")
+
     @abstractmethod
     def run(
         self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None

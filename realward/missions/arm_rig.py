@@ -65,6 +65,10 @@ class ArmRig:
 
     def step(self) -> None:
         self.readings |= self.driver.step()
+        self.wait()
+
+    def wait(self) -> None:
+        """Let one period of the driver pass."""
         for _ in range(round(1 / self.driver.rate_hz / self.twin.period)):
             self.twin.step()
 

@@ -8,6 +8,7 @@ from pydantic import Field, SerializeAsAny, field_validator
 
 from realward import composition, folders, frequency_score, results, sources
 from realward.experiment import Episodes, Seed, Threads, seed_for, typed, use_machine
+from realward.identification import fit_file
 from realward_hardware.bundle import Bundle
 from realward_policies.sequence import MAX_STEPS
 from realward_sim.interfaces import (
@@ -31,6 +32,7 @@ class EvalSettings(Settings):
     device: str
     threads: Threads
     plugins: list[str]
+    fit: str | None = None
     task: SerializeAsAny[TaskSettings]
     robot: SerializeAsAny[Component]
     sim: SerializeAsAny[SimSettings]
@@ -45,6 +47,9 @@ class EvalSettings(Settings):
 
 def run(overrides: Sequence[str]) -> None:
     source = sources.open_any(overrides)
+    if fit := fit_file.Fit.named_in(overrides):
+        fit.require_robot(source.experiment.robot.model_dump())
+        overrides = [*fit_file.overrides_of(fit.training), *overrides]
     settings = typed(EvalSettings, composition.compose("eval", overrides))
     device = use_machine(settings.device, settings.threads)
     task = settings.task.build(settings.robot, settings.sim, device)

@@ -11,13 +11,13 @@ from pydantic import Field, PositiveFloat, SerializeAsAny
 
 from realward import catalogue, composition, folders, results, sources
 from realward.experiment import Seed, seed_for, typed
+from realward.identification import fit_file
 from realward.missions import Mission
 from realward.replay import replay
 from realward.ros import RECORDING, require_ros
 from realward.workflows import export
 from realward_hardware.bundle import Bundle
 from realward_hardware.errors import CheckError, InputError, suggest
-from realward_hardware.recording import open_recorder
 from realward_hardware.recording.reader import Recording
 from realward_hardware.user_files import user_path
 from realward_sim.interfaces import Evaluation, Settings, Twin, TwinSettings
@@ -47,6 +47,7 @@ class RehearseSettings(Settings):
     adviser_model: str | None = None
     adviser_url: str | None = None
     fault_seconds: Annotated[float, Field(gt=0, le=60)] = 2.0
+    fit: str | None = None
 
 
 def run(overrides: Sequence[str]) -> None:
@@ -54,12 +55,17 @@ def run(overrides: Sequence[str]) -> None:
     family = source.manifest.robot_family
     if family is None:
         raise InputError(f"{source.name} controls no robot, so it has no twin. Use realward eval.")
+    if fit := fit_file.Fit.named_in(overrides):
+        fit.require_robot(source.experiment.robot.model_dump())
+        overrides = [*fit_file.overrides_of(fit.twin), *overrides]
     words = [f"mission={family}", *overrides, twin_choice(family, overrides)]
     settings = typed(RehearseSettings, composition.compose("rehearse", words))
     if settings.fault is not None:
         for name in [settings.fault] if isinstance(settings.fault, str) else settings.fault or [""]:
             if name not in FAULTS:
                 raise InputError(f"fault={name!r} is not possible. {suggest(name, FAULTS)}")
+    if settings.ros and settings.mission.kind == "chirp":
+        raise InputError("mission=chirp needs no ROS 2. In real time, use realward-excite.")
     if settings.fault and not settings.ros:
         raise InputError(f"fault={settings.fault} is injected into the real nodes. Add ros=true.")
     if settings.adviser and not (settings.ros and family == "car"):
@@ -125,8 +131,8 @@ def _in_lockstep(
         seed = seed_for(f"twin {episode}", settings.seed)
         return settings.twin.build(source.experiment.robot, seed)
 
-    manifest, path = bundle.manifest, str(folder / RECORDING) * settings.record
-    recorder = open_recorder(path, manifest, (*manifest.inputs, *manifest.outputs), "policy")
+    path = str(folder / RECORDING) * settings.record
+    recorder = settings.mission.open_recorder(path, bundle.manifest)
     try:
         evaluation = settings.mission.run(
             bundle, make_twin, seed_for("mission", settings.seed), recorder

@@ -20,6 +20,7 @@ from realward import (
     wandb_log,
 )
 from realward.experiment import Experiment, seed_for, typed
+from realward.identification import fit_file
 from realward.resuming import CONFIG, MAX_CONFIG_BYTES, RESUME_MAY_CHANGE
 from realward.training import Training, deferred_signals
 from realward.wandb_log import WandbSettings
@@ -48,6 +49,7 @@ class Launch(Settings):
     plugins: list[str]
     dataset: str | None  # stored as algo.dataset, by the algorithms that read one
     wandb: WandbSettings | None = None
+    fit: str | None = None  # its values are stored, and not its path
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +66,9 @@ def run(overrides: Sequence[str], multirun: bool = False, config_dir: str | None
     for (key, value), name in EXPERIMENT_FOR.items():
         if composition.value_of(key, overrides) == value and not (experiment or resume):
             overrides, experiment = [f"experiment={name}", *overrides], name
+    if fit := fit_file.Fit.named_in(overrides):
+        chosen = [] if experiment or resume else [f"experiment={fit_file.EXPERIMENTS[fit.kind]}"]
+        overrides = [*chosen, *fit_file.overrides_of(fit.training), *overrides]
     if multirun:
         from realward.workflows import sweep
 
@@ -81,6 +86,8 @@ def job_of(values: Mapping[str, Any], ranks: Ranks = ALONE, restarts: bool = Fal
     rest = dict(values)
     own = typed(Launch, {key: rest.pop(key, None) for key in Launch.model_fields})
     registry.load_plugins(own.plugins)
+    if own.fit:
+        fit_file.Fit.read(own.fit).require_robot(rest["robot"])
     experiment = typed(Experiment, rest)
     if own.dataset != getattr(experiment.algo, "dataset", None) and own.dataset:
         raise InputError(

@@ -7,6 +7,11 @@ friction: 0.9                 # of the tyres
 delay: 0.02                   # s, from command to pedals and steering
 pedal_lag: 0.15               # s, first order
 steering_lag: 0.08
+steering_gain: 1.0            # what it delivers of the command
+steering_offset: 0.0          # rad
+acceleration_gain: 1.0
+max_acceleration: null        # m/s²; default: what its tyres and engine give
+max_braking: null
 takes: twist                  # through ROS 2: twist, or ackermann (which needs ackermann_msgs)
 lidar:
   height: 1.9                 # m, above the centre of the outline

@@ -6,6 +6,12 @@ physics_seconds: 0.002
 delay: 0.01                   # s, from command to joint
 payload: 1.0                  # kg, at the base's centre of mass
 joint_damping: 0.1            # N m s/rad, passive; replaces the model's
+joints:                       # how they differ from their description
+  stiffness_gain: 1.0         # factor
+  damping_gain: 1.0           # factor
+  friction: null              # N m, dry; default: the model's
+  armature: null              # kg m²; default: the model's
+hanging: false                # true: a stiff harness holds its trunk, with the feet in the air
 noise:                        # uniform within ± these
   orientation: 0.01           # rad
   angular_velocity: 0.05      # rad/s

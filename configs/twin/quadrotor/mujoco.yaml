@@ -4,6 +4,15 @@ airframe: rl_tools            # or system_id, pybullet_drones, crazyflow
 payload: 0.0                  # kg, at the centre of mass
 delay: 0.008                  # s, from command to rotor
 air_density: 1.2              # kg/m³
+drag: 0.0                     # 1/s: deceleration per m/s, as from the rotors
+changes:                      # in place of the airframe's own; units as in robot/crazyflie.yaml
+  mass: null
+  inertia: null               # [x, y, z]
+  arm: null
+  torque_per_thrust: null
+  max_thrust: null
+  lag_up: null
+  lag_down: null
 start_yaw: 0.0                # rad
 noise:                        # Gaussian deviation per axis
   position: 0.002             # m

@@ -1,11 +1,13 @@
 """Batched arms at their tables."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any, cast
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from realward_hardware.errors import CheckError
 from realward_hardware.robots import arm
@@ -13,6 +15,7 @@ from realward_sim.arm import stills
 from realward_sim.arm.channels import arm_spec
 from realward_sim.arm.demonstrator import Demonstrator
 from realward_sim.arm.judge import Judge
+from realward_sim.arm.layouts import SERVO_FIELDS
 from realward_sim.arm.model import physics_steps
 from realward_sim.arm.settings import Skill
 from realward_sim.arm.stage import Stage
@@ -36,7 +39,11 @@ class ArmEnv(Env):
         self.skills, self.reward_weights = tuple(settings.skills), stage.tensor([1.0])
         self._random = torch.Generator().manual_seed(seed)
         self._engine = engine = make_engine(back_end, copy.copy(stage.model), num_envs, device)
-        self._fields = engine.live_model_fields(PHYSICS)
+        servos = settings.randomise.servos
+        varied = [field for name, field in SERVO_FIELDS.items() if getattr(servos, name)]
+        self._fields = engine.live_model_fields([*PHYSICS, *varied])
+        ages = math.ceil(servos.delay[1] * settings.rate_hz) + 1 if servos.delay else 0
+        self._sent = engine.ctrl.new_zeros(num_envs, ages, engine.model.nu)  # goals, newest first
         self._fields |= {"mocap_pos": engine.mocap_pos, "mocap_quat": engine.mocap_quat}
         self._judge = Judge(num_envs, settings.rate_hz, device)
         flags = torch.zeros(3, num_envs, dtype=torch.bool, device=device)
@@ -75,7 +82,7 @@ class ArmEnv(Env):
         for target in targets.to(engine.ctrl.dtype).clamp(*self._limits).unbind(dim=1):
             moved = engine.ctrl + (target - engine.ctrl).clamp(-stride, stride)
             engine.ctrl.copy_(torch.where(running[:, None], moved, engine.ctrl))
-            engine.step(physics_steps(rate), running)
+            self._advance(running)
             broken = running & ~torch.cat([engine.qpos, engine.ctrl], dim=1).isfinite().all(dim=1)
             progress.invalid.logical_or_(broken)
             running &= ~broken
@@ -88,6 +95,21 @@ class ArmEnv(Env):
             running &= ~verdict & (progress.steps < self.stage.settings.episode_steps)
         for world in progress.invalid.nonzero()[:1, 0]:
             self._last_invalid = {"qpos": rows["qpos"][world].tolist()}
+
+    def _advance(self, running: Tensor) -> None:
+        """One period, after which `ctrl` is the latest goal, whatever the servos have got."""
+        engine, steps, rate = self._engine, physics_steps(self.spec.rate_hz), self.spec.rate_hz
+        if not (ages := self._sent.shape[1]):
+            engine.step(steps, running)
+            return
+        newest = torch.cat([engine.ctrl[:, None], self._sent[:, :-1]], dim=1)
+        self._sent.copy_(torch.where(running[:, None, None], newest, self._sent))
+        due = (self._rows["delay"][:, None] * rate - torch.arange(ages, device=self.device)) * steps
+        for step in range(1, steps + 1):
+            shares = functional.pad((step - due).clamp(0, 1), (1, 0)).diff()
+            engine.ctrl.copy_((shares[..., None] * self._sent).sum(dim=1))
+            engine.step(1, running)
+        engine.ctrl.copy_(self._sent[:, 0])
 
     @property
     def rows(self) -> Tensors:
@@ -136,7 +158,8 @@ class ArmEnv(Env):
     def _own_state(self) -> dict[str, Tensor]:
         engine = {n: getattr(self._engine, n) for n in ("qpos", "qvel", "qacc_warmstart", "ctrl")}
         judge = {"held": self._judge.held, "raised": self._judge.raised}
-        return engine | judge | self._fields | vars(self.progress)
+        sent = {"sent": self._sent} if self._sent.numel() else {}
+        return engine | judge | sent | self._fields | vars(self.progress)
 
     def _new_layouts(self, count: int) -> list[int]:
         return torch.randint(2**62, (count,), generator=self._random).tolist()
@@ -155,6 +178,7 @@ class ArmEnv(Env):
             field[worlds] = rows[name].to(field.dtype)
         engine.qvel[worlds] = engine.qacc_warmstart[worlds] = 0
         engine.ctrl[worlds] = engine.qpos[worlds, :6]
+        self._sent[worlds] = engine.ctrl[worlds, None]
         self._judge.forget(worlds)
         for value in vars(self.progress).values():
             value[worlds] = 0

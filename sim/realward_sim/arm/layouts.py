@@ -27,6 +27,7 @@ BOWL = ((0.17, 0.21), (0.95, 1.15))
 ZONE = ((0.18, 0.19), (-1.05, -0.9))
 LANE = 0.038  # m between radii, so that each object has a free way to the zone
 ROOM = 0.07  # m between objects, for the open hand
+SERVO_FIELDS = {"damping_gain": "dof_damping", "friction": "dof_frictionloss", "armature": "dof_armature"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Layout:
     qpos: Array
     mocap_pos: Array  # (2, 3): the bowl and the zone
     mocap_quat: Array
-    physics: dict[str, Array]  # fields of the MuJoCo model
+    physics: dict[str, Array]  # fields of the MuJoCo model, and the servos' delay
     looks: dict[str, Array]  # likewise, for the cameras
 
 
@@ -75,8 +76,14 @@ class Layouts:
         friction[self._hand, 0] = random.uniform(*ranges.grip)
         gain, bias = model.actuator_gainprm.copy(), model.actuator_biasprm.copy()
         gain[:, 0] *= 1 + ranges.gain * random.uniform(-1, 1, model.nu)
+        drawn = {name: random.uniform(*bounds) for name, bounds in ranges.servos if bounds}
+        gain[:, 0] *= drawn.get("stiffness_gain", 1.0)
         bias[:, 1] = -gain[:, 0]
-        return {"geom_friction": friction, "actuator_gainprm": gain, "actuator_biasprm": bias}
+        fields = {"geom_friction": friction, "actuator_gainprm": gain, "actuator_biasprm": bias}
+        for name in SERVO_FIELDS.keys() & drawn.keys():
+            field = fields[SERVO_FIELDS[name]] = getattr(model, SERVO_FIELDS[name]).copy()
+            field[: model.nu] = drawn[name] * (field[: model.nu] if name == "damping_gain" else 1)
+        return fields | ({"delay": np.array(drawn["delay"])} if "delay" in drawn else {})
 
     def _looks(
         self, random: np.random.Generator, ranges: Randomisation, colours: list[str]

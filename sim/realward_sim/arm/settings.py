@@ -54,6 +54,16 @@ class ArmSettings(Component):
         return arm.so101({name: camera.pixels for name, camera in self.mounted.items()})
 
 
+class Servos(Settings):
+    """Each that is None stays as the model has it."""
+
+    stiffness_gain: Range[PositiveFloat] | None = None
+    damping_gain: Range[NonNegativeFloat] | None = None
+    friction: Range[NonNegativeFloat] | None = None
+    armature: Range[PositiveFloat] | None = None
+    delay: Range[Annotated[float, Field(ge=0, le=0.5)]] | None = None
+
+
 class Randomisation(Settings):
     friction: Range[PositiveFloat]  # of the objects on the table
     grip: Range[PositiveFloat]  # friction of the fingers
@@ -63,6 +73,7 @@ class Randomisation(Settings):
     light: Range[NonNegativeFloat]  # strength of the lamp
     ambient: Range[NonNegativeFloat]
     zoom: Share  # by which a field of view may differ
+    servos: Servos = Servos()
 
 
 class Tabletop(Settings):

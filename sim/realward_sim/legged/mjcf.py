@@ -89,15 +89,28 @@ def training_model(robot: LeggedRobot, terrain: Terrain, physics_seconds: float)
     ):
         for number in range(len(skeleton.legs)):
             spec.add_sensor(type=kind, objtype=site, objname=f"{part}{number}")
-    for number, joint in enumerate(skeleton.joints):
+    _add_servos(spec, robot)
+    for joint in skeleton.joints:
+        actuator = mujoco.mjtObj.mjOBJ_ACTUATOR
+        spec.add_sensor(type=sensor.mjSENS_ACTUATORFRC, objtype=actuator, objname=joint.name)
+    return spec.compile()
+
+
+def held_model(robot: LeggedRobot) -> mujoco.MjModel:
+    """Training's links and servos, on a base that cannot move."""
+    spec, bodies = _tree(robot, physics_seconds=0.001)
+    spec.delete(bodies[0].joints[0])
+    _add_servos(spec, robot)
+    return spec.compile()
+
+
+def _add_servos(spec: mujoco.MjSpec, robot: LeggedRobot) -> None:
+    for number, joint in enumerate(robot.skeleton.joints):
         servo = spec.add_actuator(
             name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT
         )
         servo.set_to_position(kp=robot.stiffness[number], kv=robot.damping[number])
         servo.forcerange = [-robot.torque_limit[number], robot.torque_limit[number]]
-        actuator = mujoco.mjtObj.mjOBJ_ACTUATOR
-        spec.add_sensor(type=sensor.mjSENS_ACTUATORFRC, objtype=actuator, objname=joint.name)
-    return spec.compile()
 
 
 def _add_ground(spec: mujoco.MjSpec, terrain: Terrain) -> None:

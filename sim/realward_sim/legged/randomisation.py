@@ -20,6 +20,7 @@ SUMMARY = (
     "joint_damping",
     "delay",
 )
+OPTIONAL = {"joint_friction": "dof_frictionloss", "armature": "dof_armature"}
 
 
 def draw(ranges: Randomisation, links: int, worlds: int, seed: int) -> dict[str, Array]:
@@ -28,7 +29,7 @@ def draw(ranges: Randomisation, links: int, worlds: int, seed: int) -> dict[str,
     draws = {name: random.uniform(*bounds[name], worlds) for name in SUMMARY}
     draws["link_mass"] = random.uniform(*ranges.link_mass, (worlds, links))
     draws["centre_of_mass"] = ranges.centre_of_mass * random.uniform(-1, 1, (worlds, 3))
-    return draws
+    return draws | {k: random.uniform(*bounds[k], worlds) for k in OPTIONAL if bounds[k]}
 
 
 def summary(draws: dict[str, Array]) -> Array:
@@ -59,6 +60,10 @@ def model_fields(
     fields["actuator_gainprm"][:, :, 0] *= column["stiffness"]
     fields["actuator_biasprm"][:, :, 1] *= column["stiffness"]
     fields["actuator_biasprm"][:, :, 2] *= column["damping"]
+    for name in OPTIONAL.keys() & draws.keys():
+        field = np.repeat(getattr(model, OPTIONAL[name])[None], worlds, axis=0)
+        field[:, 6:] = draws[name][:, None]
+        fields[OPTIONAL[name]] = field
     return fields
 
 

@@ -46,6 +46,8 @@ class Randomisation(Settings):
     damping: Range[NonNegativeFloat]
     joint_damping: Range[NonNegativeFloat]
     delay: Range[Annotated[float, Field(ge=0, le=0.2)]]
+    joint_friction: Range[NonNegativeFloat] | None = None
+    armature: Range[PositiveFloat] | None = None
 
 
 class Pushes(Settings):

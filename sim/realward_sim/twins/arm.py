@@ -19,6 +19,7 @@ from realward_sim.arm.settings import SKILLS, ArmSettings
 from realward_sim.arm.task import ArmTaskSettings
 from realward_sim.interfaces import Component, TwinSettings
 from realward_sim.twins.arm_motors import COUNT, Motors
+from realward_sim.twins.joint_changes import JointChanges
 
 CPU = torch.device("cpu")
 PERIOD, SUBSTEPS = 1 / 180, 3  # s between updates of the duty cycles, and physics steps in one
@@ -36,6 +37,8 @@ class ArmTwinSettings(TwinSettings):
     pixel_noise: Annotated[float, Field(ge=0, le=255)]
     instructions: Literal["trained", "paraphrased"]
     task: ArmTaskSettings
+    delay: Annotated[float, Field(ge=0, le=1)] = 0.0
+    joints: JointChanges = JointChanges()
 
     @property
     def tabletop(self) -> ArmTaskSettings:
@@ -54,12 +57,12 @@ class ArmTwin:
         self.settings, self.arm, self._random = settings, robot, np.random.default_rng(seed)
         scene = scene_spec(robot.mounted).compile()
         self._layouts = Layouts(scene, settings.tabletop, robot.mounted)
-        model = self._model = _with_servos(settings.backlash)
+        model = self._model = _with_servos(settings.backlash, settings.joints)
         self._data, self._steps = mujoco.MjData(model), 0
         self._data.qpos[SHAFTS] = arm.PARK
         hand = geoms_of(model, "gripper", "jaw")
         self._hand, self._tool = hand, self._data.site("tool").xpos
-        self.motors = Motors(settings.voltage, settings.dead_band, self.shafts)
+        self.motors = Motors(settings.voltage, settings.dead_band, self.shafts, round(settings.delay / PERIOD))
         self._carried_to: Array | None = None
         self.new_layout(seed)
 
@@ -127,15 +130,15 @@ class ArmTwin:
 
     def step(self) -> None:
         """Let one PERIOD pass, with the `motors` as they are set."""
-        model, data, shafts = self._model, self._data, self.shafts
-        data.qfrc_applied[SHAFTS] = self.motors.step(shafts, PERIOD)
+        model, data, shafts, joints = self._model, self._data, self.shafts, self.settings.joints
+        data.qfrc_applied[SHAFTS] = joints.stiffness_gain * self.motors.step(shafts, PERIOD)
         self._steps += 1
         if self._carried_to is not None:
             most = HAND_SPEED * PERIOD
             data.qpos[SHAFTS] += (self._carried_to - shafts).clip(-most, most)
             data.qvel[:12] = 0
             return
-        model.dof_damping[SHAFTS] = self.motors.damping
+        model.dof_damping[SHAFTS] = joints.damping_gain * self.motors.damping
         mujoco.mj_step(model, data, SUBSTEPS)
         if not self._risen and self._tool[2] > CLEAR:
             model.geom_contype[self._hand], self._risen = TOUCHES_ALL, True
@@ -169,12 +172,14 @@ def _cameras(robot: str) -> Cameras:
     return Cameras(scene_spec(ArmSettings.model_validate_json(robot).mounted).compile(), 1, CPU)
 
 
-def _with_servos(backlash: float) -> mujoco.MjModel:
+def _with_servos(backlash: float, changes: JointChanges) -> mujoco.MjModel:
     spec = scene_spec({})
     for actuator in list(spec.actuators):
         spec.delete(actuator)
     for name in arm.JOINTS:
         shaft = spec.joint(name)
+        shaft.frictionloss = shaft.frictionloss if changes.friction is None else changes.friction
+        shaft.armature = changes.armature or shaft.armature
         # The armature keeps the stops stiff, as in the maker's own model of the play.
         play = shaft.parent.add_joint(axis=shaft.axis, armature=0.01, damping=0.01, frictionloss=0)
         play.range = np.array([-0.5, 0.5]) * max(backlash, 1e-6)

@@ -4,6 +4,7 @@ The constants are those that Rhoban's BAM project identified for the 7.4 V type.
 """
 
 import math
+from collections import deque
 
 import numpy as np
 
@@ -20,9 +21,10 @@ OVERLOAD_SECONDS, PROTECTED_DUTY = 2.0, 0.2
 class Motors:
     """It starts limp, but otherwise as the driver sets it up."""
 
-    def __init__(self, voltage: float, dead_band: int, angles: Array) -> None:
+    def __init__(self, voltage: float, dead_band: int, angles: Array, late_steps: int = 0) -> None:
         self.voltage, self._dead_band = voltage, dead_band
         self.on, self.goal = np.zeros(6, bool), angles.copy()
+        self._goals = deque([angles.copy()], maxlen=late_steps + 1)
         self.p_gain = np.full(6, 16.0)
         self.max_duty = np.array([1, 1, 1, 1, 1, 0.5])
         self.overload_duty = np.array([0.8, 0.8, 0.8, 0.8, 0.8, 0.25])
@@ -40,7 +42,9 @@ class Motors:
     def step(self, angles: Array, seconds: float) -> Array:
         """The torques at standstill, in N m. `damping` takes the rest."""
         most = MAX_SPEED * seconds
-        moved = self._set_point + (self.goal - self._set_point).clip(-most, most)
+        self._goals.append(np.where(self.on, self.goal, angles))
+        goal = self._goals[0] if len(self._goals) > 1 else self.goal
+        moved = self._set_point + (goal - self._set_point).clip(-most, most)
         self._set_point = np.where(self.on, moved, angles)
         error = np.rint(self._set_point / COUNT) - np.rint(angles / COUNT)
         wanted = (np.abs(error) > self._dead_band) * error * self.p_gain * (DUTY_PER_RAD * COUNT)

@@ -53,6 +53,11 @@ class CarTwinSettings(TwinSettings):
     takes: Literal["twist", "ackermann"]
     lidar: Lidar
     noise: Noise
+    steering_gain: Annotated[float, Field(gt=0, le=2)] = 1.0
+    steering_offset: Annotated[float, Field(ge=-0.2, le=0.2)] = 0.0
+    acceleration_gain: Annotated[float, Field(gt=0, le=3)] = 1.0
+    max_acceleration: PositiveFloat | None = None
+    max_braking: PositiveFloat | None = None
 
     def build(self, robot: Component, seed: int) -> "CarTwin":
         if not isinstance(robot, CarSettings):
@@ -123,7 +128,10 @@ class CarTwin:
     def advance(self, commands: Values, seconds: float) -> None:
         wanted = np.array([commands["acceleration"][0], commands["steering_angle"][0]], float)
         wanted[1] = np.clip(wanted[1], -self.car.steering_limit, self.car.steering_limit)
-        lags = np.array([self.settings.pedal_lag, self.settings.steering_lag])
+        own = self.settings
+        wanted = wanted * [own.acceleration_gain, own.steering_gain] + [0, own.steering_offset]
+        wanted[0] = np.clip(wanted[0], -(own.max_braking or np.inf), own.max_acceleration or np.inf)
+        lags = np.array([own.pedal_lag, own.steering_lag])
         for _ in range(round(seconds / PERIOD)):
             self._queue.append(wanted)
             self._applied += (self._queue.popleft() - self._applied) * -np.expm1(-PERIOD / lags)

@@ -11,7 +11,7 @@ from realward_hardware.channels import Array, Values
 from realward_hardware.robots.quadrotor import quadrotor
 from realward_sim.interfaces import Component, TwinSettings
 from realward_sim.quadrotor.settings import FlowDeck, Noise
-from realward_sim.twins.crazyflie_airframes import AIRFRAMES, AirframeName
+from realward_sim.twins.crazyflie_airframes import AIRFRAMES, AirframeChanges, AirframeName
 
 PHYSICS_SECONDS = 0.001
 HALF_HEIGHT = 0.012  # m: the centre's height when standing on the floor
@@ -20,6 +20,7 @@ _COMMANDS = np.linspace(0, 1, 2001)
 # The rotors are spelt out here, so that a wrong sign in training's tables would show.
 _MODEL = """
 <mujoco>
+  <compiler balanceinertia="true"/>
   <option timestep="{step}" integrator="RK4" density="{density}" viscosity="{viscosity}"/>
   <worldbody>
     <geom type="plane" size="5 5 0.1"/>
@@ -51,6 +52,8 @@ class CrazyflieTwinSettings(TwinSettings):
     start_yaw: float
     noise: Noise
     flow_deck: FlowDeck = FlowDeck()
+    changes: AirframeChanges = AirframeChanges()
+    drag: Annotated[float, Field(ge=0, le=20)] = 0.0
 
     def build(self, robot: Component, seed: int) -> "CrazyflieTwin":
         return CrazyflieTwin(self, seed)
@@ -73,7 +76,7 @@ class _Flow:
 
 class CrazyflieTwin:
     def __init__(self, settings: CrazyflieTwinSettings, seed: int) -> None:
-        frame = self._frame = AIRFRAMES[settings.airframe]
+        frame = self._frame = settings.changes.applied_to(AIRFRAMES[settings.airframe])
         self.robot = quadrotor("crazyflie", sum(frame.thrust_curve))
         self.model = mujoco.MjModel.from_xml_string(
             _MODEL.format(
@@ -87,6 +90,7 @@ class CrazyflieTwin:
                 torque=frame.torque_per_thrust,
             )
         )
+        self.model.dof_damping[:3] = settings.drag * (frame.mass + settings.payload)
         self.data = mujoco.MjData(self.model)
         self.data.qpos[3:] = np.cos(settings.start_yaw / 2), 0, 0, np.sin(settings.start_yaw / 2)
         mujoco.mj_forward(self.model, self.data)

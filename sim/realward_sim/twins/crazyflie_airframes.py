@@ -1,7 +1,11 @@
 """Four published sets of Crazyflie parameters. docs/quadrotor.md names their sources."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from realward_sim.interfaces import Settings
 
 AirframeName = Literal["rl_tools", "system_id", "pybullet_drones", "crazyflow"]
 
@@ -15,6 +19,29 @@ class Airframe:
     torque_per_thrust: float  # m
     lag_up: float  # s
     lag_down: float
+
+
+_Inertia = Annotated[float, Field(ge=1e-7, le=1)]
+_Lag = Annotated[float, Field(ge=0, le=10)]
+
+
+class AirframeChanges(Settings):
+    """Values in place of an airframe's own. A fit fills these in."""
+
+    mass: Annotated[float, Field(ge=0.001, le=10)] | None = None
+    inertia: tuple[_Inertia, _Inertia, _Inertia] | None = None
+    arm: Annotated[float, Field(ge=0.001, le=1)] | None = None
+    torque_per_thrust: Annotated[float, Field(gt=0, le=1)] | None = None
+    max_thrust: Annotated[float, Field(gt=0, le=100)] | None = None
+    lag_up: _Lag | None = None
+    lag_down: _Lag | None = None
+
+    def applied_to(self, frame: Airframe) -> Airframe:
+        changes = self.model_dump(exclude_none=True, exclude={"max_thrust"})
+        if self.max_thrust:
+            growth = self.max_thrust / sum(frame.thrust_curve)
+            changes["thrust_curve"] = tuple(growth * term for term in frame.thrust_curve)
+        return replace(frame, **changes)
 
 
 def _in_command(

@@ -16,6 +16,9 @@ from realward_sim.interfaces import Component, TwinSettings
 from realward_sim.legged.robot import LeggedRobot, LeggedSettings
 from realward_sim.legged.settings import SensorNoise
 from realward_sim.legged.terrain import COURSES
+from realward_sim.twins.joint_changes import JointChanges
+
+HOIST = 0.3  # m by which a hanging robot is raised
 
 
 class LeggedTwinSettings(TwinSettings):
@@ -26,6 +29,8 @@ class LeggedTwinSettings(TwinSettings):
     payload: Annotated[float, Field(ge=0, le=1000)]
     joint_damping: NonNegativeFloat
     noise: SensorNoise
+    joints: JointChanges = JointChanges()
+    hanging: bool = False
 
     def load_robot(self, trained: Component) -> LeggedRobot:
         """The robot as trained; or, under its name, the model that `twin.model` gives."""
@@ -71,7 +76,7 @@ class LeggedTwin(ABC):
         return self.course.height_at(points[..., 0]) if self.course else np.zeros(points.shape[:-1])
 
     def advance(self, commands: Values, seconds: float) -> None:
-        settings, limit = self._settings, self.body.torque_limit
+        settings, joints, limit = self._settings, self._settings.joints, self.body.torque_limit
         gains = commands["joint_stiffness"], commands["joint_damping"]
         sent = commands["joint_target"], *gains, commands.get("joint_torque", np.zeros(1))
         self._elapsed += seconds
@@ -79,7 +84,8 @@ class LeggedTwin(ABC):
             self._in_transit.append(sent)
             target, stiffness, damping, feed_forward = self._in_transit.popleft()
             angles, speeds = self.joints()
-            wanted = stiffness * (target - angles) - damping * speeds + feed_forward
+            wanted = joints.stiffness_gain * stiffness * (target - angles) + feed_forward
+            wanted -= joints.damping_gain * damping * speeds
             motor = np.minimum(np.maximum(wanted, -limit), limit)
             self.applied_stiffness, self.applied_torque = stiffness, motor
             self.step_physics(motor - settings.joint_damping * speeds)

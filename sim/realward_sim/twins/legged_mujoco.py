@@ -7,7 +7,10 @@ from realward_hardware.rotations import rotation_matrix
 from realward_sim.interfaces import Component
 from realward_sim.legged.mjcf import twin_model
 from realward_sim.legged.robot import LeggedRobot
-from realward_sim.twins.legged import LeggedTwin, LeggedTwinSettings
+from realward_sim.twins.legged import HOIST, LeggedTwin, LeggedTwinSettings
+
+# Along the three axes in N/m and N s/m, and about them in N m/rad and N m s/rad.
+HARNESS_STIFFNESS, HARNESS_DAMPING = 2000.0, (200.0,) * 3 + (30.0,) * 3
 
 
 class MujocoLeggedSettings(LeggedTwinSettings):
@@ -21,6 +24,15 @@ class MujocoLeggedTwin(LeggedTwin):
         obstacles = self.course.as_boxes() if self.course else []
         self.model = twin_model(body, obstacles, settings.physics_seconds)
         self.model.body_mass[1] += settings.payload
+        if settings.joints.friction is not None:
+            self.model.dof_frictionloss[6:] = settings.joints.friction
+        if settings.joints.armature is not None:
+            self.model.dof_armature[6:] = settings.joints.armature
+        if settings.hanging:
+            self.model.qpos0[2] += HOIST
+            self.model.qpos_spring[2] += HOIST + body.weight / HARNESS_STIFFNESS
+            self.model.jnt_stiffness[0] = HARNESS_STIFFNESS
+            self.model.dof_damping[:6] = HARNESS_DAMPING
         self.data = mujoco.MjData(self.model)
         mujoco.mj_setConst(self.model, self.data)
         self.data.qpos[7:] = body.pose

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from realward_hardware.channels import Array
-from realward_hardware.errors import missing_extra
+from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.robots.quadrotor import GRAVITY
 from realward_hardware.rotations import rotation_matrix
 from realward_sim.interfaces import Component
@@ -27,6 +27,11 @@ except ImportError as error:
 
 class PyBulletLeggedSettings(LeggedTwinSettings):
     def build(self, robot: Component, seed: int) -> "PyBulletLeggedTwin":
+        if self.hanging or self.joints.armature is not None:
+            raise InputError(
+                "The PyBullet twin cannot hang, and its joints have no armature. Use twin=mujoco, "
+                "or set twin.hanging=false twin.joints.armature=null."
+            )
         return PyBulletLeggedTwin(self, self.load_robot(robot), seed)
 
 
@@ -70,8 +75,10 @@ class PyBulletLeggedTwin(LeggedTwin):
         for index, joint, angle in zip(self._motors, body.skeleton.joints, body.pose, strict=True):
             pybullet.resetJointState(self._id, index, angle, **on)
             # A velocity motor that holds still with little force is dry friction.
+            friction = settings.joints.friction
+            friction = joint.friction if friction is None else friction
             pybullet.setJointMotorControl2(
-                self._id, index, pybullet.VELOCITY_CONTROL, force=joint.friction, **on
+                self._id, index, pybullet.VELOCITY_CONTROL, force=friction, **on
             )
         self._inertial_axes = principal[0][1]
 

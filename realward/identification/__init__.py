@@ -1,0 +1,1 @@
+"""Fits the training simulator to a robot's log."""

@@ -1,0 +1,87 @@
+"""`fit.yaml`, which `identify` writes, and which `train`, `eval` and `rehearse` take as fit=DIR."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import yaml
+
+from realward import composition
+from realward_hardware.errors import InputError
+from realward_hardware.user_files import decode, user_path
+
+FILE, FORMAT_VERSION, MAX_BYTES = "fit.yaml", 1, 2**20
+EXPERIMENTS = {"quadrotor": "quadrotor", "legged": "go2", "arm": "vla_sft", "car": "carl"}
+"""What `train fit=DIR` runs for each kind of robot, unless experiment= says."""
+_KEYS = {"training": r"(robot|task)(\.[a-z_]+)+", "twin": r"twin(\.[a-z_]+)+"}
+
+
+def name_of(robot: Mapping[str, Any]) -> str:
+    """From a robot's config."""
+    return str(robot.get("name") or user_path(robot.get("model", "so101")).stem)
+
+
+@dataclass(frozen=True)
+class Fit:
+    kind: str
+    robot: str
+    training: Mapping[str, Any]  # numbers, or lists of them, by config key
+    twin: Mapping[str, Any]
+
+    def to_yaml(self) -> bytes:
+        def plain(keys: Mapping[str, Any]) -> dict[str, Any]:
+            rounded = np.vectorize(lambda number: float(f"{number:.5g}"))
+            return {key: rounded(v).tolist() for key, v in keys.items() if v is not None}
+
+        values = {"format_version": FORMAT_VERSION, "kind": self.kind, "robot": self.robot}
+        values |= {"training": plain(self.training), "twin": plain(self.twin)}
+        return yaml.safe_dump(values, sort_keys=False, default_flow_style=None).encode()
+
+    @classmethod
+    def named_in(cls, overrides: Sequence[str]) -> "Fit | None":
+        name = composition.value_of("fit", overrides)
+        return cls.read(name) if name else None
+
+    @classmethod
+    def read(cls, name: str) -> "Fit":
+        path = user_path(name)
+        path = path if path.is_file() else path / FILE
+        if not path.is_file():
+            raise InputError(f"fit={name} has no {FILE}. Name the output of a passed identify.")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
+        try:
+            values = yaml.safe_load(decode(path.read_bytes()))
+            if (version := values["format_version"]) > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version}, newer than the {FORMAT_VERSION} that "
+                    "this Realward reads. Upgrade Realward."
+                )
+            parts = {part: _checked(values[part], keys) for part, keys in _KEYS.items()}
+            if values["kind"] not in EXPERIMENTS:
+                raise ValueError(f"the kind {values['kind']!r} is unknown")
+            return cls(values["kind"], str(values["robot"]), **parts)
+        except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is not a fit: {error!r}") from None
+
+    def require_robot(self, robot: Mapping[str, Any]) -> None:
+        if (robot.get("kind"), name_of(robot)) != (self.kind, self.robot):
+            other = name_of(robot) if robot.get("kind") in EXPERIMENTS else robot.get("kind")
+            raise InputError(f"fit= is of the robot {self.robot}, but the robot here is {other}.")
+
+
+def _checked(keys: Mapping[str, Any], pattern: str) -> dict[str, Any]:
+    """Only numbers pass, so that a fit from elsewhere can set nothing else."""
+    for key, value in keys.items():
+        if not re.fullmatch(pattern, key):
+            raise ValueError(f"it may not set {key}")
+        if np.ndim(value) > 1 or not np.isfinite(np.array(value, float)).all():
+            raise ValueError(f"{key} is not a number or a list of numbers")
+    return {key: np.array(value, float).tolist() for key, value in keys.items()}
+
+
+def overrides_of(keys: Mapping[str, Any]) -> list[str]:
+    """Put these first, so that the user's own win."""
+    return [f"++{key}={value}".replace(" ", "") for key, value in keys.items()]

@@ -1,0 +1,140 @@
+"""What is fitted for each kind of robot, and how a fit goes back into training."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from realward.identification.log import Log, Signal
+from realward.identification.windows import Windows
+from realward_hardware.channels import Array
+
+Candidates = Mapping[str, Array]
+"""A value of each parameter for each candidate robot."""
+Keys = dict[str, Any]
+"""Config values by their dotted keys."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    unit: str
+    nominal: float  # what training takes it to be
+    bounds: tuple[float, float]  # of the search
+    size: float  # a usual value, or a usual change of one that may be zero
+    # Half of an interval never falls below share * value + least, which stands for all that the
+    # simulator leaves out. No amount of data averages that away.
+    share: float = 0.03
+    least: float = 0.0
+    enough: float = 0.0  # half an interval this small identifies it, whatever its value
+    tries: tuple[float, ...] = ()  # starting values to choose from
+    shown: bool = True  # false for one that only keeps the others honest, such as a sensor's bias
+
+
+@dataclass(frozen=True)
+class Output:
+    """A measured signal that the model predicts."""
+
+    signal: Signal
+    unit: str
+    labels: tuple[str, ...]
+    # Terms left free in each window. An integral needs an offset, for the noise of its first
+    # sample; and a slope too, if something unmodelled pushes on it steadily.
+    drift: int = 0
+    pooled: bool = False  # its labels share one level of noise
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    half: float  # of the 95% interval
+    unit: str
+    identified: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Something measured, and each candidate's prediction of it."""
+
+    title: str
+    unit: str
+    time: Array
+    measured: Array  # (samples, size)
+    predicted: Array  # (candidates, samples, size)
+    window: Array
+
+    def errors(self) -> Array:
+        return np.sqrt(np.square(self.predicted - self.measured).mean(axis=(1, 2)))
+
+
+@dataclass
+class Trial:
+    """One log, ready for a model to predict."""
+
+    log: Log
+    outputs: dict[str, Output]
+    windows: Windows
+    predict: Callable[[Candidates, Windows], dict[str, Array]]
+    notes: list[str] = field(default_factory=list)
+
+
+class Model(ABC):
+    """It is made from the log to fit, and can then be tried on any log of that robot."""
+
+    parameters: dict[str, Parameter]
+    most_seconds: float  # of a log that are fitted; a longer one is thinned
+
+    @abstractmethod
+    def trial(self, log: Log) -> Trial:
+        """Raises InputError if the log lacks something, or the robot never moved."""
+
+    @abstractmethod
+    def headline(self, trial: Trial, comparisons: Mapping[str, Comparison]) -> Comparison:
+        """That whose RMS error is `nominal_error` and `fitted_error`."""
+
+    @abstractmethod
+    def configs(self, fit: "Centres") -> tuple[Keys, Keys]:
+        """The keys for training, and for the twin."""
+
+    def derived(self, candidates: Candidates) -> dict[str, tuple[Array, str]]:
+        """Further figures that follow from the parameters, with their units."""
+        return {}
+
+
+@dataclass
+class Centres:
+    """Turns estimates into ranges. What was not identified keeps the config's own."""
+
+    estimates: Mapping[str, Estimate]
+    spread: float
+    notes: list[str] = field(default_factory=list)
+
+    def value(self, name: str) -> float | None:
+        found = self.estimates.get(name)
+        return found.value if found and found.identified else None
+
+    def around(self, name: str, least: float = 0.0, signed: bool = False) -> Array | None:
+        """The widest of its interval, the spread, and `least` either way."""
+        if (value := self.value(name)) is None:
+            return None
+        half = max(self.estimates[name].half, self.spread * abs(value), least)
+        return np.array([value - half, value + half]).clip(-np.inf if signed else 0.0)
+
+    def capped(self, name: str, values: Array | None, low: float, high: float) -> Array | None:
+        if values is not None and not low <= values.mean() <= high:
+            self.notes.append(
+                f"The {name} of {values.mean():.3g} is outside what training can simulate, "
+                f"{low:g} to {high:g}, so the config has the nearest that it can."
+            )
+        return None if values is None else values.clip(low, high)
+
+
+def middle(bounds: tuple[float, float]) -> float:
+    return (bounds[0] + bounds[1]) / 2
+
+
+def delay_parameter(nominal: float, control_step: float, longest: float = 0.1) -> Parameter:
+    tries = tuple(np.linspace(0.02, 0.8, 6) * longest)
+    least, enough = 0.15 * control_step, 0.75 * control_step
+    return Parameter("s", nominal, (0, longest), control_step, 0, least, enough, tries)

@@ -1,0 +1,131 @@
+"""A car: its wheelbase, its steering's gain and offset, its lags, and how hard it can accelerate."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from realward.identification.log import Log
+from realward.identification.models import (
+    Candidates,
+    Centres,
+    Comparison,
+    Keys,
+    Model,
+    Output,
+    Parameter,
+    Trial,
+    delay_parameter,
+    middle,
+)
+from realward.identification.windows import Windows, usable_spans
+from realward_hardware.channels import Array
+from realward_hardware.errors import InputError
+from realward_sim.driving.settings import CarSettings
+from realward_sim.prediction.car import drive
+
+LEAD, LENGTH, STEP = 1.5, 2.0, 0.01  # s
+CONTROL_STEP = 0.1  # s, of training, which can delay a command by no more
+MOVING, REVERSING = 0.5, -0.3  # m/s
+AMPLE_GRIP = 30.0  # m/s²; the limits of the pedals are fitted instead
+
+
+class CarModel(Model):
+    """Yaw rates show the steering's gain over the wheelbase well, and each of the two poorly."""
+
+    most_seconds = 300.0
+
+    def __init__(self, robot: CarSettings) -> None:
+        self._robot, (braking, pulling) = robot, robot.acceleration
+        wheelbase = middle(robot.wheelbase)
+        curving = middle(robot.steering_gain) / wheelbase
+
+        def lag(bounds: tuple[float, float]) -> Parameter:
+            return Parameter("s", middle(bounds), (0, 1.5), 0.2, 0.05, 0.015, 0.03)
+
+        def limit(nominal: float) -> Parameter:
+            tries = tuple(nominal * np.array([0.3, 0.5, 0.7, 0.9]))
+            return Parameter("m/s^2", nominal, (0.2, 3 * nominal), nominal, 0.04, tries=tries)
+
+        self.parameters = {
+            "wheelbase": Parameter("m", wheelbase, (wheelbase / 3, 3 * wheelbase), wheelbase, 0.05),
+            "curvature_gain": Parameter("1/m", curving, (curving / 5, 5 * curving), curving, 0.02),
+            "steering_offset": Parameter(
+                "rad", middle(robot.steering_offset), (-0.2, 0.2), 0.02, 0.05, 3e-4, 0.003
+            ),
+            "understeer": Parameter(
+                "rad/(m/s^2)", middle(robot.understeer), (0, 0.05), 0.004, 0.1, 5e-4, 0.001
+            ),
+            "steering_lag": lag(robot.steering_lag),
+            "acceleration_lag": lag(robot.acceleration_lag),
+            "delay": delay_parameter(middle(robot.delay), CONTROL_STEP, 0.5),
+            "acceleration_gain": Parameter("1", middle(robot.acceleration_gain), (0.2, 2.5), 1.0),
+            "max_acceleration": limit(pulling),
+            "max_braking": limit(-braking),
+        }
+
+    def derived(self, candidates: Candidates) -> dict[str, tuple[Array, str]]:
+        return {"steering_gain": (candidates["curvature_gain"] * candidates["wheelbase"], "1")}
+
+    def trial(self, log: Log) -> Trial:
+        names = ("speed", "yaw_rate", "acceleration", "steering_angle")
+        speed, yaw_rate, *asked = needed = [log.need(name) for name in names]
+        if speed.values.max() < MOVING:
+            raise InputError(f"In {log.name} the car never moved: it stays under {MOVING:g} m/s.")
+        spans = usable_spans(log, speed.time, speed.values[:, 0] > REVERSING, needed)
+        windows = Windows.within(spans, LEAD, LENGTH, STEP)
+        windows = windows[speed.at(windows.grid[:, windows.lead :]).max(axis=(1, 2)) > MOVING]
+
+        def predict(c: Candidates, chosen: Windows) -> dict[str, Array]:
+            pedal, wheel = (chosen.commands(signal, c["delay"]) for signal in asked)
+            limits = np.stack([-c["max_braking"], c["max_acceleration"]]) / c["acceleration_gain"]
+            commands = np.concatenate([pedal.clip(*limits[..., None, None, None]), wheel], axis=-1)
+            kept = ("wheelbase", "acceleration_gain", "steering_offset", "understeer")
+            chassis = {name: c[name] for name in kept} | {"grip": np.array(AMPLE_GRIP)}
+            chassis["steering_gain"] = self.derived(c)["steering_gain"][0]
+            for name in ("steering", "acceleration"):
+                chassis[f"{name}_blend"] = -np.expm1(-STEP / (c[f"{name}_lag"] + 1e-6))
+            start = speed.at(chosen.starts)[:, 0].clip(0)
+            return drive(chassis, commands, start, chosen.lead, STEP)
+
+        outputs = {"yaw_rate": Output(yaw_rate, "rad/s", ("",))}
+        outputs["speed"] = Output(speed, "m/s", ("",), drift=1)
+        return Trial(log, outputs, windows, predict)
+
+    def headline(self, trial: Trial, comparisons: Mapping[str, Comparison]) -> Comparison:
+        return comparisons["yaw_rate"]
+
+    def configs(self, fit: Centres) -> tuple[Keys, Keys]:
+        wheelbase = fit.value("wheelbase") or middle(self._robot.wheelbase)
+        curving, offset = fit.around("curvature_gain"), fit.around("steering_offset", 0.003, True)
+        gain = None if curving is None else curving * wheelbase
+        robot: Keys = {
+            "steering_gain": fit.capped("steering_gain", gain, 0.05, 1.25),
+            "steering_offset": fit.capped("steering_offset", offset, -0.05, 0.05),
+            "understeer": fit.around("understeer", 0.001),
+            "delay": fit.capped("delay", fit.around("delay", 0.02), 0, CONTROL_STEP),
+            "acceleration_gain": fit.around("acceleration_gain"),
+        }
+        if fit.value("wheelbase") or gain is not None:
+            robot["wheelbase"] = wheelbase * np.array([0.98, 1.02])
+        beyond = max((fit.value("delay") or 0) - CONTROL_STEP, 0)
+        for name in ("steering_lag", "acceleration_lag"):
+            lags = fit.around(name, 0.03)
+            robot[name] = None if lags is None else lags + beyond  # the rest of the delay
+        delivered = fit.value("acceleration_gain") or middle(self._robot.acceleration_gain)
+        limits = [fit.value("max_braking"), fit.value("max_acceleration")]
+        if any(limits):
+            own = np.abs(self._robot.acceleration)
+            robot["acceleration"] = [-1, 1] * np.minimum(
+                own, [(limit or np.inf) / delivered for limit in limits]
+            )
+        same = ("steering_lag", "delay", "steering_offset", "max_acceleration", "max_braking")
+        twin: Keys = {name: fit.value(name) for name in (*same, "acceleration_gain")}
+        twin |= {"wheelbase": wheelbase, "pedal_lag": fit.value("acceleration_lag")}
+        twin["steering_gain"] = None if gain is None else gain.mean()
+        twin["payload"] = None if twin["acceleration_gain"] is None else 0.0
+        for name in ("steering_lag", "pedal_lag"):
+            twin[name] = twin[name] if twin[name] is None else max(twin[name], 1e-3)
+        return (
+            {f"robot.{key}": value for key, value in robot.items()},
+            {f"twin.{key}": value for key, value in twin.items()},
+        )

@@ -1,0 +1,27 @@
+"""Realward's own MCAP recordings."""
+
+from pathlib import Path
+
+from realward.identification.log import Log, Signal, control_of
+from realward.identification.signals import KINDS
+from realward_hardware.errors import InputError
+from realward_hardware.recording import METADATA
+from realward_hardware.recording.reader import Recording
+
+MARK = METADATA.encode() + b" "  # the header names the library that wrote the file
+
+
+def read(path: Path) -> Log:
+    recording, signals = Recording.read(path), {}
+    for name, track in recording.tracks.items():
+        if name in KINDS and track.channel:
+            if len(track.channel.shape) > 1:
+                raise InputError(
+                    f"its {name} is in chunks, of which only parts were played. Give the driver's "
+                    "recording, or that of realward-excite"
+                )
+            signals[name] = Signal.tidy(name, track.arrived, track.values, track.channel.labels)
+    target = recording.tracks.get("joint_target")
+    notes = ["The recording was cut short; what is whole was read."] * recording.cut_short
+    robot, control = recording.about["robot"], control_of(recording.modes)
+    return Log(str(path), signals, control, target.channel if target else None, robot, notes)

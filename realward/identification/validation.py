@@ -1,0 +1,56 @@
+"""Holds the nominal and the fitted simulator against data that the fit never saw."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from realward.identification.models import Comparison, Estimate, Model, Trial
+from realward.identification.windows import Windows
+from realward_hardware.channels import Array
+from realward_sim.interfaces import Plot, Series
+
+PLOTTED_WINDOWS, PLOTTED_POINTS = 24, 4000
+
+
+def compare(
+    model: Model, trial: Trial, windows: Windows, estimates: Mapping[str, Estimate]
+) -> dict[str, Comparison]:
+    """Candidate 0 is the nominal robot, and 1 the fitted one."""
+    both = {k: np.array([p.nominal, estimates[k].value]) for k, p in model.parameters.items()}
+    predicted, found = trial.predict(both, windows), {}
+    for name, output in trial.outputs.items():
+        samples = windows.samples_of(output.signal)
+        at_samples = samples.pick(predicted[name])
+        title = name
+        if output.drift > 1:
+            at_samples -= samples.drift(at_samples - samples.values, output.drift)
+            title += ", less each window's drift,"
+        found[name] = Comparison(
+            title, output.unit, samples.time, samples.values, at_samples, samples.window
+        )
+    return found
+
+
+def plots_of(comparison: Comparison, labels: tuple[str, ...]) -> list[Plot]:
+    shown = np.flatnonzero(comparison.window < comparison.window[0] + PLOTTED_WINDOWS)
+    shown = shown[:: 1 + len(shown) // PLOTTED_POINTS]
+    breaks = np.flatnonzero(np.diff(comparison.window[shown])) + 1
+
+    def line(label: str, values: Array, **style: bool) -> Series:
+        """Broken where a prediction starts afresh."""
+        x, y = (np.insert(v[shown], breaks, np.nan) for v in (comparison.time, values))
+        return Series(label, x, y, dashed=style.get("dashed", False), faint="faint" in style)
+
+    return [
+        Plot(
+            f"Held out: {comparison.title} {label}".strip(),
+            "time (s)",
+            comparison.unit,
+            [
+                line("nominal", comparison.predicted[0, :, index], faint=True),
+                line("measured", comparison.measured[:, index]),
+                line("fitted", comparison.predicted[1, :, index], dashed=True),
+            ],
+        )
+        for index, label in enumerate(labels)
+    ]

@@ -1,0 +1,204 @@
+"""`realward identify`: fits the training simulator to a robot's log."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+from pydantic import Field, SerializeAsAny
+
+from realward import composition, folders, results
+from realward.experiment import Threads, typed, use_machine
+from realward.identification import fit_file, validation
+from realward.identification.estimate import estimate
+from realward.identification.log import Log
+from realward.identification.models import Centres, Estimate, Model, Trial
+from realward.identification.readers import column_map, read_log
+from realward.identification.windows import Windows
+from realward_hardware.errors import InputError, suggest
+from realward_hardware.firmware.app import PROPELLERS
+from realward_hardware.user_files import user_path
+from realward_sim.interfaces import Component, Evaluation, Settings
+
+PARAMETERS = "parameters.json"
+ROBOTS = "crazyflie, go2, so101 or car"
+HELD_OUT = 0.3  # of the usable windows, without validate=
+FEWEST_WINDOWS = 6  # to fit on; with fewer, an interval means little
+WORSE = 1.25  # a fitted error this many times the nominal one fails
+
+
+class IdentifySettings(Settings):
+    robot: SerializeAsAny[Component]
+    log: str
+    validation: Annotated[str | None, Field(alias="validate")]
+    columns: str | None
+    out: str | None
+    known: dict[str, float]
+    spread: Annotated[float, Field(ge=0, le=0.5)]
+    propellers: str
+    battery_voltage: Annotated[float, Field(ge=2.5, le=4.5)]
+    threads: Threads
+
+
+def run(overrides: Sequence[str]) -> None:
+    settings = settings_of(overrides)
+    folders.choose_folder(settings.out, "")  # refuse before the slow part
+    evaluation = identify(settings)
+    name = fit_file.name_of(settings.robot.model_dump())
+    with folders.new_folder(settings.out, f"identify-{name}") as folder:
+        print(*evaluation.notes, sep="\n")
+        config = settings.model_dump(mode="json", by_alias=True)
+        results.conclude(folder, "identify", f"Fit of {name}", evaluation, config)
+
+
+def settings_of(overrides: Sequence[str]) -> IdentifySettings:
+    for key, what in (("robot", ROBOTS), ("log", "FILE")):
+        if composition.value_of(key, overrides) is None:
+            raise InputError(f"Name the {key}, with {key}={what}.")
+    words = [f"++{word}" if word.startswith("known.") else word for word in overrides]
+    return typed(IdentifySettings, composition.compose("identify", words))
+
+
+def identify(settings: IdentifySettings) -> Evaluation:
+    began, robot = time.perf_counter(), settings.robot.model_dump()
+    use_machine("cpu", settings.threads)
+    log = _open(settings.log, settings)
+    model = _model_for(settings, log)
+    _require_known(settings.known, model)
+    trial = model.trial(log)
+    held_trial, fitted, held, notes = _split(settings, model, log, trial)
+    estimates = estimate(model, trial, fitted, settings.known)
+    comparisons = validation.compare(model, held_trial, held, estimates)
+    headline = model.headline(held_trial, comparisons)
+    nominal_error, fitted_error = headline.errors().tolist()
+    metrics = {"nominal_error": nominal_error, "fitted_error": fitted_error}
+    own_plot = all(headline is not other for other in comparisons.values())
+    plots = validation.plots_of(headline, ("",)) if own_plot else []
+    for name, comparison in comparisons.items():
+        plots += validation.plots_of(comparison, held_trial.outputs[name].labels)
+        if comparison is not headline:
+            errors = comparison.errors().tolist()
+            metrics |= {f"nominal_{name}_error": errors[0], f"fitted_{name}_error": errors[1]}
+    metrics |= {"fitted_seconds": fitted.seconds, "held_out_seconds": held.seconds}
+    metrics["fit_seconds"] = time.perf_counter() - began
+
+    hidden = {name for name, parameter in model.parameters.items() if not parameter.shown}
+    shown = {name: found for name, found in estimates.items() if name not in hidden}
+    failures = []
+    if not fitted_error <= WORSE * nominal_error:
+        failures.append("On the held-out data the fit predicts worse than the nominal simulator.")
+    if not any(found.identified for name, found in shown.items() if name not in settings.known):
+        failures.append("This log identifies no parameter. Check its units, signs and timing.")
+    files, centres = {PARAMETERS: _to_json(shown)}, Centres(estimates, settings.spread)
+    if not failures:
+        fit = fit_file.Fit(robot["kind"], fit_file.name_of(robot), *model.configs(centres))
+        files[fit_file.FILE] = fit.to_yaml()
+    notes = [
+        *(_described(name, found, name in settings.known) for name, found in shown.items()),
+        f"Intervals are of 95%. nominal_error and fitted_error are the RMS error of the "
+        f"{headline.title}, in {headline.unit}, on data that the fit never saw.",
+        *dict.fromkeys([*log.notes, *trial.notes, *notes, *centres.notes]),
+    ]
+    return Evaluation(metrics, plots, None, failures, notes, files)
+
+
+def _open(name: str, settings: IdentifySettings) -> Log:
+    columns = column_map.read_map(user_path(settings.columns)) if settings.columns else None
+    log = read_log(user_path(name), columns)
+    robot = fit_file.name_of(settings.robot.model_dump())
+    if log.robot not in (None, robot):
+        raise InputError(f"{name} is a recording of the robot {log.robot}, not of {robot}.")
+    return log
+
+
+def _model_for(settings: IdentifySettings, log: Log) -> Model:
+    """Each loads its own engine."""
+    from realward_sim.arm.settings import ArmSettings
+    from realward_sim.driving.settings import CarSettings
+    from realward_sim.legged.robot import LeggedSettings
+    from realward_sim.quadrotor.settings import QuadrotorSettings
+
+    match robot := settings.robot:
+        case QuadrotorSettings():
+            from realward.identification.models.quadrotor import QuadrotorModel
+
+            if (name := settings.propellers) not in PROPELLERS:
+                raise InputError(f"There are no propellers {name!r}. {suggest(name, PROPELLERS)}")
+            return QuadrotorModel(robot, log, name, settings.battery_voltage)
+        case LeggedSettings():
+            from realward.identification.models.joints import LeggedModel
+
+            task = composition.compose("train", ["experiment=go2"])["task"]
+            return LeggedModel(robot, log, task["randomisation"], task["rate_hz"])
+        case ArmSettings():
+            from realward.identification.models.joints import ArmModel
+
+            return ArmModel()
+        case CarSettings():
+            from realward.identification.models.car import CarModel
+
+            return CarModel(robot)
+    raise InputError(f"A robot of the kind {robot.kind} has no fit. Choose from: {ROBOTS}.")
+
+
+def _require_known(known: Mapping[str, float], model: Model) -> None:
+    for name, value in known.items():
+        if name not in model.parameters:
+            raise InputError(f"known.{name} is no parameter. {suggest(name, model.parameters)}")
+        parameter = model.parameters[name]
+        if not parameter.bounds[0] <= value <= parameter.bounds[1]:
+            span = " to ".join(f"{bound:.3g}" for bound in parameter.bounds)
+            raise InputError(f"known.{name}={value:g} is not within {span} {parameter.unit}.")
+    if known.keys() == model.parameters.keys():
+        raise InputError("known= leaves nothing to fit.")
+
+
+def _split(
+    settings: IdentifySettings, model: Model, log: Log, trial: Trial
+) -> tuple[Trial, Windows, Windows, list[str]]:
+    """The trial to validate on, the windows to fit, those held out, and notes."""
+    windows, notes = trial.windows, []
+    if settings.validation:
+        other = _open(settings.validation, settings)
+        held_trial = model.trial(other)
+        fitted, held, notes = windows, held_trial.windows, [*other.notes, *held_trial.notes]
+        if not len(held):
+            raise InputError(f"{other.name} has no usable stretch of motion to validate on.")
+        if user_path(settings.validation).samefile(user_path(settings.log)):
+            raise InputError("validate= is the log itself. Leave it out, to hold out the tail.")
+    else:
+        count = round((1 - HELD_OUT) * len(windows))
+        held_trial, fitted, held = trial, windows[:count], windows[count:]
+    if len(fitted) < FEWEST_WINDOWS:
+        least = windows.step * windows.length * FEWEST_WINDOWS
+        raise InputError(
+            f"{log.name} has {fitted.seconds:.3g} s to fit on, of motion under control and without "
+            f"gaps. At least {least:g} s are needed, besides what is held out."
+        )
+    if max(fitted.seconds, held.seconds) > model.most_seconds + 1e-6:
+        notes.append(f"The log is long, so {model.most_seconds:g} s from all over it were used.")
+    return held_trial, fitted.thinned(model.most_seconds), held.thinned(model.most_seconds), notes
+
+
+def _described(name: str, found: Estimate, given: bool) -> str:
+    unit = "" if found.unit == "1" else f" {found.unit}"
+    if given:
+        return f"{name}: {found.value:.4g}{unit}, as given"
+    if not found.identified:
+        return f"{name}: not identifiable from this log"
+    return f"{name}: {found.value:.4g} ± {found.half:.2g}{unit}"
+
+
+def _to_json(estimates: Mapping[str, Estimate]) -> bytes:
+    described = {
+        name: {
+            "identifiable": found.identified,
+            "value": found.value if found.identified else None,
+            "interval": [found.value - found.half, found.value + found.half]
+            if found.identified
+            else None,
+            "unit": found.unit,
+        }
+        for name, found in estimates.items()
+    }
+    return (json.dumps(described, indent=2) + "\n").encode()
