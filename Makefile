@@ -8,9 +8,10 @@ ROS ?= $(if $(ROS_DISTRO),,$(if $(findstring Linux x86_64,$(shell uname -sm)),ro
 WANTED := dev,arm,crazyflie,vlm$(if $(ROS),$(comma)ros)$(if $(EXTRAS),$(comma)$(EXTRAS))
 INSTALLED := .venv/.installed-$(subst $(comma),-,$(WANTED))
 ISAACLAB := .venv-isaaclab
+MJLAB := .venv-mjlab
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install demo test test-isaaclab check
+.PHONY: install demo test test-isaaclab check bench bench-mjlab
 
 install: $(INSTALLED)
 
@@ -52,3 +53,15 @@ check: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Some of them, or on a GPU: make bench BENCH="ppo_samples device=cuda"
+bench: install
+	$(BIN)/python benchmarks/run.py $(BENCH)
+
+# mjlab pins another MuJoCo, so it has an environment of its own.
+bench-mjlab: $(MJLAB)/.installed
+
+$(MJLAB)/.installed:
+	test -x $(MJLAB)/bin/pip || $(PYTHON) -m venv $(MJLAB)
+	$(MJLAB)/bin/pip install --quiet --no-compile mjlab==1.6.1
+	touch $@

@@ -1,10 +1,10 @@
 """The town simulator's speed on a map, beside highway-env and EnvPool, and how its cost grows.
 
-    python benchmarks/driving_steps.py MAP.xodr [device=cuda] [threads=1]
+    python benchmarks/driving_steps.py [MAP.xodr] [device=cuda] [threads=1]
 
-Needs the bench extra. The expert drives each scene once, and the timed runs replay its commands
-from the same state: the drive is the closed-loop one, without the controller's time. A vehicle
-update is one vehicle moved by one physics step.
+Without a map it takes generated towns. Needs the bench extra. The expert drives each scene once,
+and the timed runs replay its commands from the same state: the drive is the closed-loop one,
+without the controller's time. A vehicle update is one vehicle moved by one physics step.
 """
 
 import math
@@ -16,11 +16,9 @@ import gymnasium
 import highway_env
 import numpy as np
 import torch
-from timing import rates
+from timing import arguments, experiment_of, rates
 
-from realward import composition
 from realward.experiment import use_machine
-from realward.workflows.train import settings_of
 from realward_hardware.roads.opendrive import parse_map
 from realward_hardware.roads.planner import Planner
 from realward_sim.driving.env import DrivingEnv
@@ -120,10 +118,9 @@ def pool() -> Callable[[], int]:
 
 
 def main() -> None:
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    words = ["experiment=carl", f"task.map={sys.argv[1]}", "task.towns=4", *sys.argv[2:]]
-    experiment, _ = settings_of(composition.compose("train", words))
+    maps, words = arguments(sys.argv[1:])
+    words += [f"task.map={path}" for path in maps]
+    experiment = experiment_of("experiment=carl", "task.towns=4", *words)
     task = experiment.make_task(use_machine(experiment.device, experiment.threads))
     assert isinstance(task, DrivingTask)
     town, roomy = task.trips.for_training(0, WORLDS), parallel_roads(ROADS)

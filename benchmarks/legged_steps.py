@@ -11,11 +11,9 @@ from collections.abc import Callable
 import envpool
 import numpy as np
 import torch
-from timing import rates, show
+from timing import experiment_of, rates, show
 
-from realward import composition
 from realward.experiment import use_machine
-from realward.workflows.train import settings_of
 
 WORLDS = 2048
 ACTION = 0.1  # rad, at most, from the standing pose
@@ -24,7 +22,7 @@ PEER = "EnvPool"
 
 def ours(physics_seconds: float) -> Callable[[], int]:
     words = ["experiment=go2", f"task.physics_seconds={physics_seconds}", *sys.argv[1:]]
-    experiment, _ = settings_of(composition.compose("train", words))
+    experiment = experiment_of(*words)
     device = use_machine(experiment.device, experiment.threads)
     env = experiment.make_task(device).make_env(WORLDS, seed=0)
     env.reset()

@@ -9,11 +9,9 @@ from collections.abc import Callable
 import l2f
 import numpy as np
 import torch
-from timing import rates, show
+from timing import experiment_of, rates, show
 
-from realward import composition
 from realward.experiment import Experiment, use_machine
-from realward.workflows.train import settings_of
 from realward_sim.quadrotor import dynamics
 from realward_sim.quadrotor.env import QuadrotorEnv
 from realward_sim.warp_engine import Records, WorldKernel
@@ -62,8 +60,7 @@ def theirs(worlds: int) -> Callable[[], int]:
 
 
 def main() -> None:
-    words = ["experiment=quadrotor_l2f", *sys.argv[1:]]
-    experiment, _ = settings_of(composition.compose("train", words))
+    experiment = experiment_of("experiment=quadrotor_l2f", *sys.argv[1:])
     device = use_machine(experiment.device, experiment.threads)
     peers = {f"l2f, {worlds} worlds": theirs(worlds) for worlds in (128, 1024, WORLDS)}
     found = rates({f"Realward, {WORLDS} worlds": ours(experiment, device), **peers})

@@ -1,6 +1,6 @@
 """Training steps a second of experiment=found_rl with each kind of teacher, in turns.
 
-python benchmarks/teacher_latency.py [VLM]
+python benchmarks/teacher_latency.py [VLM] [device=cuda]
 
 VLM is a folder from `realward tune`, or a model's name. The trainer and each model have a thread.
 """
@@ -9,9 +9,9 @@ import statistics
 import sys
 import time
 
-from realward import composition
+from timing import arguments, training_of
+
 from realward.training import Training
-from realward.workflows.train import settings_of
 
 ROUNDS, SECONDS = 3, 5.0  # of each turn
 QUICK = "expert, latency=0"
@@ -20,7 +20,7 @@ BASE = ["experiment=found_rl", "threads=1", "task.towns=8", "algo.vmr.end_steps=
 
 
 def contender(*words: str, blocking: bool = False) -> Training:
-    training = Training(settings_of(composition.compose("train", [*BASE, *words]))[0])
+    training = training_of(*BASE, *words, *arguments(sys.argv[1:])[1])
     training.teachers.__enter__()
     if blocking:  # what Found-RL avoids: every step waits for its answers
         teacher = training.teachers.members["teacher"]
@@ -50,8 +50,8 @@ def main() -> None:
         "expert, latency=2": contender("teacher.latency=2"),
         "expert, latency=2, blocking": contender("teacher.latency=2", blocking=True),
     }
-    if sys.argv[1:]:
-        contenders["vlm"] = contender("teacher=vlm", f"teacher.model={sys.argv[1]}")
+    if models := arguments(sys.argv[1:])[0]:
+        contenders["vlm"] = contender("teacher=vlm", f"teacher.model={models[0]}")
     rates = {name: [] for name in contenders}
     for _ in range(ROUNDS):
         for name, training in contenders.items():

@@ -2,7 +2,33 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+
+import torch
+
+from realward import composition
+from realward.experiment import Experiment
+from realward.training import Training
+from realward.workflows.train import settings_of
+
+
+def arguments(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The plain words of a command line, and its overrides, such as device=cuda."""
+    return [w for w in words if "=" not in w], [w for w in words if "=" in w]
+
+
+def experiment_of(*overrides: str) -> Experiment:
+    return settings_of(composition.compose("train", overrides))[0]
+
+
+def training_of(*overrides: str) -> Training:
+    return Training(experiment_of(*overrides))
+
+
+def finish(device: torch.device) -> None:
+    """Wait for a GPU's queued work, which would otherwise count towards the next turn."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
 
 
 def rates(
@@ -19,6 +45,6 @@ def rates(
     return {name: statistics.median(values[1:]) for name, values in found.items()}
 
 
-def show(found: Mapping[str, float], peer: str) -> None:
+def show(found: Mapping[str, float], peer: str, unit: str = "steps") -> None:
     for name, rate in found.items():
-        print(f"{name:<52} {rate:>14,.0f} steps/s {rate / found[peer]:>7.2f} times {peer}")
+        print(f"{name:<52} {rate:>14,.0f} {unit}/s {rate / found[peer]:>7.2f} times {peer}")

@@ -1,0 +1,96 @@
+"""Runs the benchmarks one after another, each beside its peer. `make bench` calls this.
+
+    python benchmarks/run.py [NAME ...] [KEY=VALUE ...]
+
+Without a name it runs them all. Keys such as device=cuda go to each. The exit status is 1 if one
+failed, and otherwise 2 if one could not run for want of its peer.
+"""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+HERE = Path(__file__).parent
+MJLAB_PYTHON = Path(os.environ.get("MJLAB", HERE.parent / ".venv-mjlab"), "bin", "python")
+BENCH_EXTRA = "make install EXTRAS=bench"
+REMEDIES = {
+    "l2f": f"{BENCH_EXTRA}, which builds it for up to ten minutes",
+    "mjlab": "make bench-mjlab",
+    "open3d": "make install EXTRAS=scan",
+    "rclpy": "source your ROS 2, or make install ROS=ros",
+}
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    summary: str
+    peers: tuple[str, ...] = ()  # modules
+    words: tuple[str, ...] = ()
+    has_device: bool = True
+
+
+# By the name of the script.
+BENCHMARKS = {
+    "quadrotor_dynamics": Benchmark("bare dynamics against l2f", ("l2f",)),
+    "legged_steps": Benchmark("Go2 environment steps against EnvPool's Go1", ("envpool",)),
+    "driving_steps": Benchmark(
+        "vehicle updates against highway-env and EnvPool", ("highway_env", "envpool")
+    ),
+    "sac_updates": Benchmark("SAC updates against Stable-Baselines3", ("stable_baselines3",)),
+    "ppo_samples": Benchmark("PPO samples against rsl_rl", ("rsl_rl",)),
+    "mjlab_steps": Benchmark("Go2 training steps against mjlab's Go1", ("mjlab",)),
+    "time_to_score": Benchmark(
+        "time until a Go2 walks, against rsl_rl and Stable-Baselines3",
+        ("rsl_rl", "stable_baselines3"),
+    ),
+    "workers": Benchmark("two workers against one", words=("2", "500000", "experiment=go2")),
+    "teacher_latency": Benchmark("training with a slow teacher against a quick one"),
+    "ros_latency": Benchmark(
+        "the Go2's nodes against a bare rclpy round trip", ("rclpy",), has_device=False
+    ),
+    "control_period": Benchmark(
+        "the car's control period with a faulty adviser against a sound one",
+        ("rclpy", "open3d"),
+        has_device=False,
+    ),
+    "phases": Benchmark("where four training loops spend their time"),
+}
+
+
+def is_installed(peer: str) -> bool:
+    return MJLAB_PYTHON.exists() if peer == "mjlab" else find_spec(peer) is not None
+
+
+def main(words: list[str]) -> int:
+    names, keys = [w for w in words if "=" not in w], [w for w in words if "=" in w]
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        listing = "".join(f"\n  {name:<20} {b.summary}" for name, b in BENCHMARKS.items())
+        print(f"There is no benchmark {unknown[0]!r}. There are:{listing}", file=sys.stderr)
+        return 2
+    environment = {"GOMP_SPINCOUNT": "5000"} | os.environ  # as the realward command sets it
+    absent, failed = [], []
+    for name in names or BENCHMARKS:
+        benchmark = BENCHMARKS[name]
+        if missing := [peer for peer in benchmark.peers if not is_installed(peer)]:
+            absent += [
+                f"{name} did not run: {peer} is missing. Run: {REMEDIES.get(peer, BENCH_EXTRA)}"
+                for peer in missing
+            ]
+            continue
+        print(f"\n== {name}: {benchmark.summary}", flush=True)
+        own = [key for key in keys if benchmark.has_device or not key.startswith("device=")]
+        if own != keys:
+            print("The nodes run a bundle on the CPU, whatever the device.", flush=True)
+        command = [sys.executable, HERE / f"{name}.py", *benchmark.words, *own]
+        if status := subprocess.run(command, env=environment, check=False).returncode:
+            failed.append(f"{name} failed, with exit status {status}.")
+    for line in absent + failed:
+        print(line, file=sys.stderr)
+    return 1 if failed else 2 if absent else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
