@@ -4,23 +4,19 @@ import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
+from realward.training_ranges import RELATIVE, comparable, sampled
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import STATE, Array, Channel
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.recording.reader import Recording, Track
-from realward_hardware.robots.arm import IMAGE_PREFIX, INSTRUCTION
 from realward_hardware.runtime import TOLERANCE, checked_network
 from realward_sim.interfaces import Controller, Evaluation, Plot, Series, Task
 
-WORLDS, SECONDS = 128, 12.0  # of training's task, sampled for its ranges
-MARGIN = 0.25  # of a sampled range, on each side
+WORLDS = 128  # of training's task, sampled for its ranges
 RATE_TOLERANCE = 0.1
 ON_DEMAND = ("velocity_command", "height_scan", "target_")  # these may come more slowly
-# Features take these relative to one another, so only their difference has a range.
-RELATIVE = {"position": "target_position"}
 BATCH = 4096
 
 
@@ -58,7 +54,7 @@ def replay(
     if absent := [channel.name for channel in manifest.inputs if channel not in inputs]:
         evaluation.notes.append(f"Not in the recording, and so not checked: {', '.join(absent)}.")
     changes = np.array([when for when, _ in recording.modes])
-    ranges = _training_ranges(manifest, task, controller, seed)
+    ranges = sampled(manifest, task, controller, seed, WORLDS)
     findings = _out_of_range(inputs, values, tracks, ranges)
     for channel in inputs:
         if exact or not channel.name.startswith(ON_DEMAND):
@@ -97,52 +93,6 @@ def _in_order_of(channel: Channel, tracks: dict[str, Track]) -> Array:
     )
 
 
-def _has_range(name: str) -> bool:
-    """A single pixel, or one number of a sentence's embedding, says nothing of the whole."""
-    return not name.startswith((IMAGE_PREFIX, INSTRUCTION.name))
-
-
-def _comparable(values: dict[str, Array]) -> dict[str, Array]:
-    """Leaves out what has no range: masks, the heading, a quaternion's sign, and the place."""
-    found = {
-        name: rows.reshape(len(rows), -1)
-        for name, rows in values.items()
-        if rows.dtype != bool and _has_range(name)
-    }
-    if "orientation" in found:
-        w, x, y, z = found["orientation"].T
-        found["orientation"] = 2 * np.arctan2(np.hypot(x, y), np.hypot(w, z))[:, None]
-    for name, origin in RELATIVE.items():
-        places, origins = found.pop(name, None), found.pop(origin, None)
-        if places is not None and origins is not None:
-            found[name] = places - origins
-    return found
-
-
-def _training_ranges(
-    manifest: Manifest, task: Task, controller: Controller, seed: int
-) -> dict[str, tuple[Array, Array]]:
-    """What the bundle meets in its own task. Worlds in which it then falls are left out."""
-    env = task.make_env(WORLDS, seed)
-    controller.start(WORLDS)
-    observation, rows, failed = env.reset(), [], torch.zeros(WORLDS, dtype=torch.bool)
-    names = [channel.name for channel in manifest.inputs if _has_range(channel.name)]
-    can_fall = manifest.robot_family != "arm"  # whose episodes terminate on success
-    for _ in range(min(round(SECONDS * manifest.rate_hz), 1200)):
-        rows.append({name: observation[name].numpy().copy() for name in names})
-        step = env.step(controller.act(observation))
-        observation, failed = step.observation, failed | (step.terminated & can_fall) | step.invalid
-        controller.forget(step.terminated | step.truncated | step.invalid)
-    kept = ~failed.numpy() | bool(failed.all())
-    seen = _comparable({n: np.concatenate([row[n][kept] for row in rows]) for n in rows[0]})
-    for channel in manifest.inputs:
-        if f"{channel.name}_mask" in rows[0]:  # a member of a set may be in any of its rows
-            members = seen[channel.name].reshape(-1, channel.shape[-1])
-            seen[channel.name] = np.tile([members.min(0), members.max(0)], channel.shape[0])
-    margins = {name: MARGIN * np.ptp(v, axis=0) + 1e-3 for name, v in seen.items()}
-    return {n: (v.min(axis=0) - margins[n], v.max(axis=0) + margins[n]) for n, v in seen.items()}
-
-
 def _out_of_range(
     channels: list[Channel],
     values: dict[str, Array],
@@ -150,7 +100,7 @@ def _out_of_range(
     ranges: dict[str, tuple[Array, Array]],
 ) -> list[Finding]:
     findings, by_name = [], {channel.name: channel for channel in channels}
-    for name, rows in _comparable(values).items():
+    for name, rows in comparable(values).items():
         low, high = ranges[name]
         outside = ~((rows >= low) & (rows <= high)) & tracks[name].in_control[:, None]
         if outside.any():

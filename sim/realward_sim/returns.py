@@ -1,5 +1,7 @@
 """Undiscounted returns, on any environment."""
 
+import itertools
+
 import torch
 
 from realward_hardware.channels import Array
@@ -8,15 +10,30 @@ from realward_sim.interfaces import Controller, Env
 
 def first_episodes(env: Env, controller: Controller) -> tuple[Array, Array]:
     """The return and the length of each world's first episode."""
+    returns, lengths, _ = episode_totals(env, controller).cpu().numpy()
+    return returns, lengths
+
+
+def episode_totals(env: Env, controller: Controller, max_steps: int | None = None) -> torch.Tensor:
+    """(3, worlds): the first episode's return, its length, and whether NaN ended it."""
     observation = env.reset()
     controller.start(env.num_envs)
-    returns, lengths = torch.zeros(2, env.num_envs, dtype=torch.float64, device=env.device)
+    totals = torch.zeros(3, env.num_envs, dtype=torch.float64, device=env.device)
     running = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
-    while running.any():
+    for _ in itertools.islice(itertools.count(), max_steps):
         step = env.step(controller.act(observation))
-        returns += step.reward * running
-        lengths += running
+        totals += torch.stack([step.reward, torch.ones_like(step.reward), step.invalid]) * running
         # Later episodes do not count, so the controller need not be told of them.
         running &= ~(step.terminated | step.truncated | step.invalid)
+        if not running.any():
+            break
         observation = step.observation
-    return returns.cpu().numpy(), lengths.cpu().numpy()
+    return totals
+
+
+def return_metrics(returns: Array, lengths: Array) -> dict[str, float]:
+    return {
+        "mean_return": float(returns.mean()),
+        "return_deviation": float(returns.std()),
+        "mean_episode_steps": float(lengths.mean()),
+    }

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from realward_hardware.channels import Array, Values
-from realward_hardware.errors import InputError
 from realward_hardware.robots.arm import HOME, JOINT_POSITION, JOINT_TARGET, PARK, SPEED_LIMIT
-from realward_hardware.safety.supervisor import Fault, Timing
+from realward_hardware.safety.supervisor import Fault, Timing, require_within
 
 GOAL = "joint_goal"  # what the servos get. It starts where the arm is, even outside the limits
 LINKS = slice(0, 5)  # all but the gripper, which is meant to press on things
@@ -44,10 +43,7 @@ class ArmLimits:
     max_bad_checksums: float = 1.0  # this many within a second stop the arm
 
     def __post_init__(self) -> None:
-        """Degrees or milliseconds in place of these units would switch a check off."""
-        for name, most in _LOOSEST.items():
-            if not 0 < (value := getattr(self, name)) <= most:
-                raise InputError(f"{name} is {value:g}, but must be above 0 and at most {most:g}.")
+        require_within(self, _LOOSEST)
 
     @property
     def timing(self) -> Timing:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from realward_hardware.channels import Array, Channel, Values
-from realward_hardware.errors import InputError
 from realward_hardware.robots import go2
 from realward_hardware.safety.legged import LeggedLimits, LeggedSafeguards
-from realward_hardware.safety.supervisor import Fault, Timing
+from realward_hardware.safety.supervisor import Fault, Timing, require_within
 
 FOLD_SECONDS, RISE_SECONDS, HANDOVER_SECONDS = 1.0, 1.0, 0.3
 TIMING = Timing(0.06, 0.07, ramp=FOLD_SECONDS + RISE_SECONDS + HANDOVER_SECONDS)
@@ -37,10 +36,7 @@ class Go2Limits(LeggedLimits):
     min_battery: float = 0.1  # of a full charge
 
     def __post_init__(self) -> None:
-        """Degrees or per cent in place of these units would switch a check off."""
-        for name, most in _LOOSEST.items():
-            if not 0 < (value := getattr(self, name)) <= most:
-                raise InputError(f"{name} is {value:g}, but must be above 0 and at most {most:g}.")
+        require_within(self, _LOOSEST)
 
 
 class Go2Safeguards(LeggedSafeguards):

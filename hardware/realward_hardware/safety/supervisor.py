@@ -8,11 +8,12 @@ Only `arm` leads to RAMP, and only from PASSIVE, so nothing restarts by itself.
 
 import enum
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 from realward_hardware.channels import Array, Channel, Values
+from realward_hardware.errors import InputError
 from realward_hardware.safety.freshness import Fault as Fault
 from realward_hardware.safety.freshness import Latest
 
@@ -57,6 +58,13 @@ class Timing:
     def __post_init__(self) -> None:
         if not all(0 < value < math.inf for value in vars(self).values()):
             raise ValueError(f"Every time must be positive and finite: {self}")
+
+
+def require_within(limits: object, loosest: Mapping[str, float]) -> None:
+    """A limit in the wrong unit, such as degrees or milliseconds, would switch its check off."""
+    for name, most in loosest.items():
+        if not 0 < (value := getattr(limits, name)) <= most:
+            raise InputError(f"{name} is {value:g}, but must be above 0 and at most {most:g}.")
 
 
 class Supervisor:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from realward_hardware.robots.car import INPUTS, ROUTE_POINTS, ROUTE_SPACING
 from realward_policies.features.term import Inputs, Term, feature_term
-from realward_sim.interfaces import EnvSpec
+from realward_sim.interfaces import EnvSpec, Tensors
 
 
 @feature_term("traffic_scene")
@@ -18,7 +18,11 @@ class TrafficScene(Term):
             self.read(channel.name)
 
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
-        return torch.cat([inputs[c.name].flatten(1).float() for c in INPUTS], dim=1), memory
+        return packed(inputs), memory
+
+
+def packed(scenes: Inputs | Tensors) -> Tensor:
+    return torch.cat([scenes[c.name].flatten(1).float() for c in INPUTS], dim=1)
 
 
 def unpacked(features: Tensor) -> dict[str, Tensor]:

@@ -129,10 +129,7 @@ class CarlaEnv(Env):
             seat.start(functools.partial(self._next_episode, seat, None), after_failure=True)
 
     def _see(self, seat: Seat, observation: Tensors) -> None:
-        for name, value in observation.items():
-            if name not in self._seen:
-                self._seen[name] = value.expand(self.num_envs, *value.shape[1:]).cpu().clone()
-            self._seen[name][seat.row] = value[0]
+        seat.show(observation, self._seen, self.num_envs, torch.device("cpu"))
 
     def _copy(self) -> Tensors:
         return {name: value.to(self.device, copy=True) for name, value in self._seen.items()}

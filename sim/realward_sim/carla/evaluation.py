@@ -113,8 +113,4 @@ class Tour:
 
     def _see(self, seat: Seat, observation: Tensors) -> None:
         """A row with no drive keeps some valid observation, and its commands go nowhere."""
-        for name, value in observation.items():
-            if name not in self._seen:
-                rows = value.expand(len(self._fleet.seats), *value.shape[1:])
-                self._seen[name] = rows.to(self._device).clone()
-            self._seen[name][seat.row] = value[0]
+        seat.show(observation, self._seen, len(self._fleet.seats), self._device)

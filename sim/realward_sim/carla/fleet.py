@@ -6,6 +6,8 @@ from concurrent import futures
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from realward_hardware.errors import CheckError, InputError
 from realward_sim.carla.episode import Conditions, Episode, commands_of
 from realward_sim.carla.messages import SimulatorError
@@ -53,6 +55,15 @@ class Seat:
             return work()
 
         self.episode, self.pending = None, in_background(run)
+
+    def show(
+        self, observation: Tensors, batch: dict[str, torch.Tensor], rows: int, device: torch.device
+    ) -> None:
+        """Write its row of `batch`. The first to do so fills every row, so that all are valid."""
+        for name, value in observation.items():
+            if name not in batch:
+                batch[name] = value.expand(rows, *value.shape[1:]).to(device).clone()
+            batch[name][self.row] = value[0]
 
 
 class Fleet:

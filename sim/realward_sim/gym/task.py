@@ -22,7 +22,7 @@ from realward_sim.interfaces import (
     SimSettings,
     TaskSettings,
 )
-from realward_sim.returns import first_episodes
+from realward_sim.returns import first_episodes, return_metrics
 
 DEFAULT_EPISODE_STEPS = 1000  # for an environment that has no time limit of its own
 # The returns that count as 0 and 1 in the Frequency-Averaged Score, from its authors' code.
@@ -98,11 +98,6 @@ class GymTask:
 
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         returns, lengths = first_episodes(self.make_env(episodes, seed), controller)
-        metrics = {
-            "mean_return": float(returns.mean()),
-            "return_deviation": float(returns.std()),
-            "mean_episode_steps": float(lengths.mean()),
-            "episodes": episodes,
-        }
+        metrics = return_metrics(returns, lengths) | {"episodes": episodes}
         ranked = Series("", np.arange(1, episodes + 1), np.sort(returns))
         return Evaluation(metrics, [Plot("Returns", "episode, worst first", "return", [ranked])])

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat
 from realward_sim.interfaces import Controller, EnvSpec, Evaluation, Plot, Series, TaskSettings
 from realward_sim.isaac.env import IsaacEnv, Wiring
 from realward_sim.isaac.simulation import Simulation
+from realward_sim.returns import episode_totals, return_metrics
 
 Opener = Callable[[int, int], tuple[Simulation, Wiring]]
 """Builds a simulation from a number of worlds and a seed."""
@@ -41,13 +42,13 @@ class IsaacTask:
 
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         env = self.make_scoring_env(None, seed)
-        rounds = [_first_episodes(env, controller) for _ in range(-(-episodes // env.num_envs))]
+        limit = env.simulation.episode_steps  # a task need not have a time-out of its own
+        count = -(-episodes // env.num_envs)
+        rounds = [episode_totals(env, controller, limit) for _ in range(count)]
         returns, lengths, invalid = torch.cat(rounds, dim=1)[:, :episodes].cpu().numpy()
         metrics = {
-            "mean_return": float(returns.mean()),
-            "return_deviation": float(returns.std()),
-            "mean_episode_steps": float(lengths.mean()),
-            "episode_step_limit": env.simulation.episode_steps,
+            **return_metrics(returns, lengths),
+            "episode_step_limit": limit,
             "nan_episodes": int(invalid.sum()),
             "episodes": episodes,
         }
@@ -66,20 +67,3 @@ class IsaacTask:
             # Isaac seeds NumPy's global generator, which takes 32 bits.
             self._opened = self._open(num_envs or self._eval_envs, seed % 2**31)
         return self._opened
-
-
-def _first_episodes(env: IsaacEnv, controller: Controller) -> torch.Tensor:
-    """(3, worlds): the return, the length, and whether NaN ended it."""
-    observation = env.reset()
-    controller.start(env.num_envs)
-    totals = torch.zeros(3, env.num_envs, dtype=torch.float64, device=env.device)
-    running = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
-    # Bounded, because a task need not have a time-out among its terminations.
-    for _ in range(env.simulation.episode_steps):
-        step = env.step(controller.act(observation))
-        totals += torch.stack([step.reward, torch.ones_like(step.reward), step.invalid]) * running
-        running &= ~(step.terminated | step.truncated | step.invalid)
-        if not running.any():
-            break
-        observation = step.observation
-    return totals
