@@ -102,8 +102,7 @@ class Excitation:
         self._interrupted = True
 
     def step(self) -> None:
-        now, readings = self._clock(), self._driver.step()
-        self.readings |= readings
+        now = self._clock()
         sent: Values = {}
         if now >= self._due - 1e-6:
             period = 1 / self._chirp.rate_hz
@@ -113,6 +112,8 @@ class Excitation:
                 self.target = self._chirp.at(self.played)
             sent = {"joint_target": self.target}
             self._driver.receive(sent)
+        readings = self._driver.step()
+        self.readings |= readings
         if self._recorder:
             mode = self._driver.status().mode
             waiting = mode is Mode.ACTIVE and self._began is None

@@ -44,7 +44,7 @@ class CarModel(Model):
 
         def limit(nominal: float) -> Parameter:
             tries = tuple(nominal * np.array([0.3, 0.5, 0.7, 0.9]))
-            return Parameter("m/s^2", nominal, (0.2, 3 * nominal), nominal, 0.04, tries=tries)
+            return Parameter("m/s^2", nominal, (0.2, 3 * nominal), nominal, 0.06, tries=tries)
 
         self.parameters = {
             "wheelbase": Parameter("m", wheelbase, (wheelbase / 3, 3 * wheelbase), wheelbase, 0.05),
@@ -58,7 +58,11 @@ class CarModel(Model):
             "steering_lag": lag(robot.steering_lag),
             "acceleration_lag": lag(robot.acceleration_lag),
             "delay": delay_parameter(middle(robot.delay), CONTROL_STEP, 0.5),
-            "acceleration_gain": Parameter("1", middle(robot.acceleration_gain), (0.2, 2.5), 1.0),
+            # Than the pedals. It has another actuator, and tyres take a while to build up force.
+            "steering_later": Parameter("s", 0, (-0.3, 0.3), CONTROL_STEP, shown=False),
+            "acceleration_gain": Parameter(
+                "1", middle(robot.acceleration_gain), (0.2, 2.5), 1.0, 0.04
+            ),
             "max_acceleration": limit(pulling),
             "max_braking": limit(-braking),
         }
@@ -76,7 +80,8 @@ class CarModel(Model):
         windows = windows[speed.at(windows.grid[:, windows.lead :]).max(axis=(1, 2)) > MOVING]
 
         def predict(c: Candidates, chosen: Windows) -> dict[str, Array]:
-            pedal, wheel = (chosen.commands(signal, c["delay"]) for signal in asked)
+            delays = c["delay"], c["delay"] + c["steering_later"]
+            pedal, wheel = map(chosen.commands, asked, delays)
             limits = np.stack([-c["max_braking"], c["max_acceleration"]]) / c["acceleration_gain"]
             commands = np.concatenate([pedal.clip(*limits[..., None, None, None]), wheel], axis=-1)
             kept = ("wheelbase", "acceleration_gain", "steering_offset", "understeer")
@@ -108,9 +113,10 @@ class CarModel(Model):
         if fit.value("wheelbase") or gain is not None:
             robot["wheelbase"] = wheelbase * np.array([0.98, 1.02])
         beyond = max((fit.value("delay") or 0) - CONTROL_STEP, 0)
-        for name in ("steering_lag", "acceleration_lag"):
-            lags = fit.around(name, 0.03)
-            robot[name] = None if lags is None else lags + beyond  # the rest of the delay
+        later = fit.estimates["steering_later"].value if fit.value("delay") is not None else 0
+        for name, rest in (("steering_lag", beyond + later), ("acceleration_lag", beyond)):
+            lags = fit.around(name, 0.03)  # training has one delay; what is left of each adds here
+            robot[name] = None if lags is None else (lags + rest).clip(0)
         delivered = fit.value("acceleration_gain") or middle(self._robot.acceleration_gain)
         limits = [fit.value("max_braking"), fit.value("max_acceleration")]
         if any(limits):

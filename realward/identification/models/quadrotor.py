@@ -32,6 +32,7 @@ from realward_sim.quadrotor.settings import QuadrotorSettings
 LEAD, LENGTH, STEP = 0.8, 0.25, 0.005  # s
 DIFFERENCE = 0.2  # s over which a velocity's change stands in for an accelerometer
 AXES = ("roll", "pitch", "yaw")
+CURVE_SHARES = {"idle_share": (0.0, 0.3), "linear_share": (-0.3, 0.6)}
 UNKNOWN_VOLTAGE = 0.15  # of the thrust, for a battery 0.3 V from that assumed
 
 
@@ -74,6 +75,10 @@ class QuadrotorModel(Model):
             self.parameters["max_thrust"] = Parameter(
                 "N", top, (top / 4, top * 4), top, 0.02, tries=tries
             )
+            # The lag is of the rotor's speed, so the curve from speed to thrust shapes it.
+            for name, bounds in CURVE_SHARES.items():
+                nominal = middle(getattr(robot, name))
+                self.parameters[name] = Parameter("1", nominal, bounds, 0.3, shown=False)
             return
         self.parameters["thrust_exponent"] = Parameter("1", 1.0, (0.2, 2.5), 1.0, 0.05)
         if flight.voltage is not None:
@@ -117,6 +122,7 @@ class QuadrotorModel(Model):
             "lag_down": c["lag_down"],
             "drag": np.column_stack([c["drag"], c["drag_axial"]]) * bool(flight.velocity),
         }
+        airframes |= {name: c[name] for name in CURVE_SHARES if name in c}
         bias = np.column_stack([c["bias_x"], c["bias_y"], 0 * c["bias_x"]])
         turned = flight.orientation_at(windows.grid), flight.spin.at(windows.grid)
         start = flight.velocity.at(windows.starts) if flight.velocity else 0 * turned[1][:, 0]

@@ -1,0 +1,119 @@
+"""Twins with parameters drawn at random, each of which records a log for `realward identify`."""
+
+import contextlib
+import io
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from realward import composition
+from realward.experiment import typed
+from realward.ros import RECORDING
+from realward.workflows import rehearse
+from realward_hardware.errors import CheckError
+from realward_sim.driving.settings import CarSettings
+from realward_sim.twins.car import CarTwinSettings
+from realward_sim.twins.crazyflie_airframes import AIRFRAMES
+
+CAR_COLUMNS = """
+time: {columns: t, unit: s}
+speed: {columns: v, unit: m/s}
+yaw_rate: {columns: r, unit: rad/s}
+acceleration: {columns: pedal, unit: m/s^2}
+steering_angle: {columns: wheel, unit: rad}
+"""
+
+
+@dataclass(frozen=True)
+class Drawn:
+    truth: dict[str, float]
+    control_step: float  # s
+    words: list[str]  # for identify
+
+
+def keys(values: dict[str, object], prefix: str = "twin.") -> list[str]:
+    return [f"{prefix}{key}={value}".replace(" ", "") for key, value in values.items()]
+
+
+def rehearsed(folder: Path, *words: str) -> Path:
+    """A robot that misses its marks has still made a log."""
+    with contextlib.suppress(CheckError), contextlib.redirect_stdout(io.StringIO()):
+        rehearse.run([*words, f"out={folder}"])
+    return folder
+
+
+def crazyflie(random: np.random.Generator, folder: Path) -> Drawn:
+    """The pretrained policy flies its figure-eight."""
+    airframe, between = str(random.choice(list(AIRFRAMES))), random.uniform
+    mass, arm, roll = between(0.026, 0.034), between(0.027, 0.034), between(9e-6, 17e-6)
+    inertia = [roll, roll * between(0.95, 1.1), roll * between(1.5, 1.9)]
+    torque, lag = between(0.005, 0.02), between(0.03, 0.12)
+    same = {"lag_up": lag, "lag_down": lag * between(1, 2), "max_thrust": between(0.115, 0.145)}
+    beyond = {"delay": round(between(0, 0.02), 3), "drag": between(0.1, 0.5)}
+    frame = {"mass": mass, "arm": arm, "inertia": inertia, "torque_per_thrust": torque}
+    words = [*keys(frame | same, "twin.changes."), *keys(beyond | {"airframe": airframe})]
+    words.append("twin.air_density=0")  # or its drag would have no one true value
+    rehearsed(folder, "policy=crazyflie", "record=true", "mission.laps=6", *words)
+    levers = zip(("roll", "pitch", "yaw"), (arm, arm, torque), inertia, strict=True)
+    truth = {f"torque_per_inertia_{axis}": lever / moment for axis, lever, moment in levers}
+    truth |= same | beyond | {"thrust_per_mass": 1 / mass, "drag_axial": beyond["drag"]}
+    return Drawn(truth, 0.01, [f"log={folder / RECORDING}"])
+
+
+def _chirped(
+    random: np.random.Generator, folder: Path, friction: float, armature: float, *words: str
+) -> dict[str, float]:
+    joints = {"stiffness_gain": random.uniform(0.6, 1.4), "damping_gain": random.uniform(0.6, 1.8)}
+    joints["friction"] = friction * random.uniform(0.5, 2)
+    joints["armature"] = armature * random.uniform(0.6, 2)
+    delay = {"delay": 0.002 * int(random.integers(0, 21))}
+    words = (*words, *keys(joints, "twin.joints."), *keys(delay))
+    rehearsed(folder, "mission=chirp", "record=true", *words)
+    return joints | delay
+
+
+def go2(random: np.random.Generator, folder: Path) -> Drawn:
+    words = ("policy=go2", "twin.hanging=true", "twin.joint_damping=0")
+    return Drawn(_chirped(random, folder, 0.3, 0.012, *words), 0.02, [f"log={folder / RECORDING}"])
+
+
+def so101(random: np.random.Generator, folder: Path) -> Drawn:
+    truth = _chirped(random, folder, 0.06, 0.028, "policy=so101")
+    return Drawn(truth, 1 / 30, [f"log={folder / RECORDING}"])
+
+
+def car(random: np.random.Generator, folder: Path, seconds: float = 120.0) -> Drawn:
+    """A slalom of changing pitch, between 2 and 12 m/s, with bursts of each pedal."""
+    between = random.uniform
+    truth = {"wheelbase": between(2.4, 3.2), "steering_gain": between(0.75, 1.15)}
+    truth |= {"steering_offset": between(-0.03, 0.03), "steering_lag": between(0.08, 0.3)}
+    truth |= {"delay": 0.01 * int(random.integers(0, 11)), "acceleration_gain": between(0.7, 1.2)}
+    truth |= {"max_acceleration": between(1.0, 1.6), "max_braking": between(2.0, 3.0)}
+    lag = between(0.1, 0.4)
+    words = ["policy=carl", "mission=chirp", "twin=car/mujoco"]
+    words += keys(truth | {"pedal_lag": lag, "payload": 0})
+    robot = typed(CarSettings, composition.compose("train", ["experiment=carl"])["robot"])
+    settings = typed(CarTwinSettings, composition.compose("rehearse", words)["twin"])
+    twin, rows, pedal, wanted, phase = settings.build(robot, 0), [], 0.0, 1.0, 0.0
+    for tick in range(round(seconds * 50)):
+        seen = twin.sense()
+        speed = math.hypot(*seen["linear_velocity"][:2])
+        wanted = 1.0 if speed < 2.5 else -1.0 if speed > 11 else wanted
+        if tick % 40 == 0 or pedal * wanted < 0:
+            pedal = wanted * between(0.2, 2.4 if wanted > 0 else 4.5)
+        if tick % 5 == 0:
+            phase += 0.1 * (2.5 + 1.8 * math.sin(tick / 400))
+            wheel = min(0.5, 7 / max(speed, 1) ** 2) * math.sin(phase)
+        rows.append([twin.time, speed, seen["angular_velocity"][2], pedal, wheel])
+        twin.advance({"acceleration": np.array([pedal]), "steering_angle": np.array([wheel])}, 0.02)
+    folder.mkdir()
+    np.savetxt(folder / "log.csv", rows, "%.6f", ",", header="t,v,r,pedal,wheel", comments="")
+    (folder / "columns.yaml").write_text(CAR_COLUMNS)
+    truth["acceleration_lag"] = lag
+    truth["curvature_gain"] = truth["steering_gain"] / truth["wheelbase"]
+    return Drawn(truth, 0.1, [f"log={folder}/log.csv", f"columns={folder}/columns.yaml"])
+
+
+ROBOTS = {"crazyflie": crazyflie, "go2": go2, "so101": so101, "car": car}
