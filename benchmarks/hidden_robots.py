@@ -24,6 +24,7 @@ yaw_rate: {columns: r, unit: rad/s}
 acceleration: {columns: pedal, unit: m/s^2}
 steering_angle: {columns: wheel, unit: rad}
 """
+WHEEL_SENSOR = "wheel_angle: {columns: angle, unit: rad}\n"
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,17 @@ def so101(random: np.random.Generator, folder: Path) -> Drawn:
     return Drawn(truth, 1 / 30, [f"log={folder / RECORDING}"])
 
 
-def car(random: np.random.Generator, folder: Path, seconds: float = 120.0) -> Drawn:
-    """A slalom of changing pitch, between 2 and 12 m/s, with bursts of each pedal."""
+def car(
+    random: np.random.Generator, folder: Path, seconds: float = 120.0, sensed: bool = True
+) -> Drawn:
+    """A slalom of changing pitch, between 2 and 12 m/s, with bursts of each pedal.
+
+    `sensed` adds a sensor on the front wheels, with 2 mrad of noise.
+    """
     between = random.uniform
     truth = {"wheelbase": between(2.4, 3.2), "steering_gain": between(0.75, 1.15)}
-    truth |= {"steering_offset": between(-0.03, 0.03), "steering_lag": between(0.08, 0.3)}
+    truth |= {"steering_offset": between(0.005, 0.03) * int(random.choice([-1, 1]))}
+    truth["steering_lag"] = between(0.08, 0.3)
     truth |= {"delay": 0.01 * int(random.integers(0, 11)), "acceleration_gain": between(0.7, 1.2)}
     truth |= {"max_acceleration": between(1.0, 1.6), "max_braking": between(2.0, 3.0)}
     lag = between(0.1, 0.4)
@@ -106,13 +113,15 @@ def car(random: np.random.Generator, folder: Path, seconds: float = 120.0) -> Dr
         if tick % 5 == 0:
             phase += 0.1 * (2.5 + 1.8 * math.sin(tick / 400))
             wheel = min(0.5, 7 / max(speed, 1) ** 2) * math.sin(phase)
-        rows.append([twin.time, speed, seen["angular_velocity"][2], pedal, wheel])
+        angle = twin.wheel_angle + random.normal(0, 0.002)
+        rows.append([twin.time, speed, seen["angular_velocity"][2], pedal, wheel, angle])
         twin.advance({"acceleration": np.array([pedal]), "steering_angle": np.array([wheel])}, 0.02)
     folder.mkdir()
-    np.savetxt(folder / "log.csv", rows, "%.6f", ",", header="t,v,r,pedal,wheel", comments="")
-    (folder / "columns.yaml").write_text(CAR_COLUMNS)
+    np.savetxt(folder / "log.csv", rows, "%.6f", ",", header="t,v,r,pedal,wheel,angle", comments="")
+    (folder / "columns.yaml").write_text(CAR_COLUMNS + WHEEL_SENSOR * sensed)
     truth["acceleration_lag"] = lag
-    truth["curvature_gain"] = truth["steering_gain"] / truth["wheelbase"]
+    for part in ("gain", "offset"):
+        truth[f"curvature_{part}"] = truth[f"steering_{part}"] / truth["wheelbase"]
     return Drawn(truth, 0.1, [f"log={folder}/log.csv", f"columns={folder}/columns.yaml"])
 
 

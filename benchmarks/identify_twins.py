@@ -29,7 +29,9 @@ def main() -> None:
             errors[name] += [(found["value"] - truth) / scale] if found["identifiable"] else []
             if found["identifiable"]:
                 covered[name].append(found["interval"][0] <= truth <= found["interval"][1])
-    print(f"{robot}: a fit takes at most {max(seconds):.0f} s. A delay's error is in control steps.")
+    print(
+        f"{robot}: a fit takes at most {max(seconds):.0f} s. A delay's error is in control steps."
+    )
     print(f"{'':<26} identified  covered  errors")
     for name, found in errors.items():
         each = " ".join(f"{error:+.0%}" for error in found)

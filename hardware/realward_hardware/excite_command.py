@@ -33,7 +33,10 @@ def _so101(options: argparse.Namespace) -> tuple[Chirp, Driver]:
     from realward_hardware.drivers.so101.calibration import Calibration
     from realward_hardware.drivers.so101.driver import So101Driver
 
-    chirp, calibration = so101_chirp(options.scale), Calibration.read(user_path(options.calibration))
+    chirp, calibration = (
+        so101_chirp(options.scale),
+        Calibration.read(user_path(options.calibration)),
+    )
     return chirp, So101Driver(Bus(options.port), calibration)
 
 
@@ -45,7 +48,9 @@ def _play(options: argparse.Namespace) -> None:
         recorder = open_recorder(options.record, about, (*driver.sensors, *driver.wants), "driver")
         if recorder:
             stack.callback(recorder.close)
-        routine = Excitation(driver, chirp, time.monotonic, recorder, lambda t: print(t, flush=True))
+        routine = Excitation(
+            driver, chirp, time.monotonic, recorder, lambda t: print(t, flush=True)
+        )
         for number in (signal.SIGINT, signal.SIGTERM):
             before = signal.signal(number, lambda *_: routine.interrupt())
             stack.callback(signal.signal, number, before)

@@ -13,7 +13,7 @@ BLOCKS = 10  # stretches of the log, each left out in turn
 NUDGE = 0.02  # of a parameter's size, for a derivative; wide enough to step over sticking friction
 PULL = 0.1  # towards the nominal values; it decides only what the log does not
 ROUNDS, ITERATIONS = 2, 15
-WIDEST = 0.3  # of its value: with half an interval beyond this, a parameter is not identified
+WIDEST = 0.25  # of its value: with half an interval beyond this, a parameter is not identified
 OUTLIER = 3.0  # deviations, beyond which a residual counts in proportion and not squared
 
 
@@ -84,23 +84,25 @@ def estimate(
         half = float(np.hypot(halves[index], p.share * abs(value) + p.least))
         # Zero is a bound that a real robot may be at. At any other, the search was cut short.
         stuck = any(bound and abs(value - bound) < NUDGE * p.size for bound in p.bounds)
-        identified = not stuck and half <= max(WIDEST * abs(value), p.enough)
+        identified = not (stuck or p.confounded) and half <= max(WIDEST * abs(value), p.enough)
         found[name] = Estimate(value, half, p.unit, identified)
 
     nudged = point[:, None] + np.column_stack([0 * point, 1e-4 * np.eye(len(point))])
-    allowance = [p.share * abs(x) for p, x in zip(residuals.free.values(), point, strict=True)]
-    for name, (figures, unit) in model.derived(residuals.candidates(nudged)).items():
+    free = zip(residuals.free.values(), point, strict=True)
+    allowance = [p.share * abs(x) + p.least / p.size for p, x in free]
+    for name, (figures, unit, enough) in model.derived(residuals.candidates(nudged)).items():
         slope, value = (figures[1:] - figures[0]) / 1e-4, float(figures[0])
         half = np.hypot(
             quantile * np.sqrt(slope @ covariance @ slope), np.linalg.norm(slope * allowance)
         )
         sound = all(found[k].identified for k, s in zip(residuals.free, slope, strict=True) if s)
-        found[name] = Estimate(value, float(half), unit, bool(sound and half <= WIDEST * value))
+        narrow = half <= max(WIDEST * abs(value), enough)
+        found[name] = Estimate(value, float(half), unit, bool(sound and narrow))
     return found
 
 
 def _best_start(residuals: Residuals) -> Array:
-    """Each parameter that a descent could lose, such as a delay, is first tried across its range."""
+    """A parameter that a descent could lose, such as a delay, is first tried across its range."""
     point = residuals.nominal.clip(*residuals.bounds)
     for index, parameter in enumerate(residuals.free.values()):
         if parameter.tries:

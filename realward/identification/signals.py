@@ -42,6 +42,7 @@ KINDS = {
     "yaw_rate": Kind(1, _TURNING, (0, 4)),
     "acceleration": Kind(1, _ACCELERATION, (0, 20)),
     "steering_angle": Kind(1, _ANGLE, (0, 1.3)),
+    "wheel_angle": Kind(1, _ANGLE, (0, 1.3)),
 }
 
 

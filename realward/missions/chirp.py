@@ -53,7 +53,9 @@ class ChirpMission(Mission):
         time, *columns = np.reshape(rows, (-1, 1 + 2 * len(chirp.centre))).T
         targets, angles = np.split(np.array(columns), 2)
         plots = [
-            Plot(name, "time (s)", "rad", [Series("target", time, x, True), Series("angle", time, y)])
+            Plot(
+                name, "time (s)", "rad", [Series("target", time, x, True), Series("angle", time, y)]
+            )
             for name, x, y in zip(names, targets, angles, strict=False)
         ]
         metrics = {"chirp_seconds": min(routine.played, chirp.seconds), "seconds": twin.time}

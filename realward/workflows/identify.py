@@ -99,7 +99,8 @@ def identify(settings: IdentifySettings) -> Evaluation:
         f"{headline.title}, in {headline.unit}, on data that the fit never saw.",
         *dict.fromkeys([*log.notes, *trial.notes, *notes, *centres.notes]),
     ]
-    return Evaluation(metrics, plots, None, failures, notes, files)
+    source = "The simulator's predictions are held against the log named above."
+    return Evaluation(metrics, plots, None, failures, notes, files, source=source)
 
 
 def _open(name: str, settings: IdentifySettings) -> Log:
@@ -137,7 +138,7 @@ def _model_for(settings: IdentifySettings, log: Log) -> Model:
         case CarSettings():
             from realward.identification.models.car import CarModel
 
-            return CarModel(robot)
+            return CarModel(robot, log)
     raise InputError(f"A robot of the kind {robot.kind} has no fit. Choose from: {ROBOTS}.")
 
 

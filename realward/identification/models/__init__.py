@@ -30,6 +30,7 @@ class Parameter:
     enough: float = 0.0  # half an interval this small identifies it, whatever its value
     tries: tuple[float, ...] = ()  # starting values to choose from
     shown: bool = True  # false for one that only keeps the others honest, such as a sensor's bias
+    confounded: bool = False  # with something unmodelled, so that no interval of it would be true
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,8 @@ class Model(ABC):
     def configs(self, fit: "Centres") -> tuple[Keys, Keys]:
         """The keys for training, and for the twin."""
 
-    def derived(self, candidates: Candidates) -> dict[str, tuple[Array, str]]:
-        """Further figures that follow from the parameters, with their units."""
+    def derived(self, candidates: Candidates) -> dict[str, tuple[Array, str, float]]:
+        """Further figures that follow from the parameters, with their `unit` and `enough`."""
         return {}
 
 
@@ -136,5 +137,5 @@ def middle(bounds: tuple[float, float]) -> float:
 
 def delay_parameter(nominal: float, control_step: float, longest: float = 0.1) -> Parameter:
     tries = tuple(np.linspace(0.02, 0.8, 6) * longest)
-    least, enough = 0.15 * control_step, 0.75 * control_step
+    least, enough = 0.2 * control_step, 0.75 * control_step
     return Parameter("s", nominal, (0, longest), control_step, 0, least, enough, tries)

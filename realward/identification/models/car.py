@@ -1,4 +1,4 @@
-"""A car: its wheelbase, its steering's gain and offset, its lags, and how hard it can accelerate."""
+"""A car: its wheelbase, its steering's gain and offset, its lags, and its pedals' limits."""
 
 from collections.abc import Mapping
 
@@ -30,13 +30,17 @@ AMPLE_GRIP = 30.0  # m/s²; the limits of the pedals are fitted instead
 
 
 class CarModel(Model):
-    """Yaw rates show the steering's gain over the wheelbase well, and each of the two poorly."""
+    """Yaw rates show the steering's gain and offset only over the wheelbase.
+
+    The bend of the tangent would tell them apart, but tyres bend that curve too.
+    """
 
     most_seconds = 300.0
 
-    def __init__(self, robot: CarSettings) -> None:
+    def __init__(self, robot: CarSettings, log: Log) -> None:
         self._robot, (braking, pulling) = robot, robot.acceleration
-        wheelbase = middle(robot.wheelbase)
+        wheelbase, self._sensed = middle(robot.wheelbase), "wheel_angle" in log.signals
+        offset, lengths = middle(robot.steering_offset) / wheelbase, (wheelbase / 3, 3 * wheelbase)
         curving = middle(robot.steering_gain) / wheelbase
 
         def lag(bounds: tuple[float, float]) -> Parameter:
@@ -44,14 +48,14 @@ class CarModel(Model):
 
         def limit(nominal: float) -> Parameter:
             tries = tuple(nominal * np.array([0.3, 0.5, 0.7, 0.9]))
-            return Parameter("m/s^2", nominal, (0.2, 3 * nominal), nominal, 0.06, tries=tries)
+            return Parameter("m/s^2", nominal, (0.2, 3 * nominal), nominal, 0.07, tries=tries)
 
         self.parameters = {
-            "wheelbase": Parameter("m", wheelbase, (wheelbase / 3, 3 * wheelbase), wheelbase, 0.05),
-            "curvature_gain": Parameter("1/m", curving, (curving / 5, 5 * curving), curving, 0.02),
-            "steering_offset": Parameter(
-                "rad", middle(robot.steering_offset), (-0.2, 0.2), 0.02, 0.05, 3e-4, 0.003
+            "wheelbase": Parameter(
+                "m", wheelbase, lengths, wheelbase, 0.04, confounded=not self._sensed
             ),
+            "curvature_gain": Parameter("1/m", curving, (curving / 5, 5 * curving), curving, 0.02),
+            "curvature_offset": Parameter("1/m", offset, (-0.1, 0.1), 0.01, 0.05, 1e-4, 0.001),
             "understeer": Parameter(
                 "rad/(m/s^2)", middle(robot.understeer), (0, 0.05), 0.004, 0.1, 5e-4, 0.001
             ),
@@ -67,8 +71,12 @@ class CarModel(Model):
             "max_braking": limit(-braking),
         }
 
-    def derived(self, candidates: Candidates) -> dict[str, tuple[Array, str]]:
-        return {"steering_gain": (candidates["curvature_gain"] * candidates["wheelbase"], "1")}
+    def derived(self, candidates: Candidates) -> dict[str, tuple[Array, str, float]]:
+        wheelbase = candidates["wheelbase"]
+        return {
+            "steering_gain": (candidates["curvature_gain"] * wheelbase, "1", 0.0),
+            "steering_offset": (candidates["curvature_offset"] * wheelbase, "rad", 0.003),
+        }
 
     def trial(self, log: Log) -> Trial:
         names = ("speed", "yaw_rate", "acceleration", "steering_angle")
@@ -84,9 +92,9 @@ class CarModel(Model):
             pedal, wheel = map(chosen.commands, asked, delays)
             limits = np.stack([-c["max_braking"], c["max_acceleration"]]) / c["acceleration_gain"]
             commands = np.concatenate([pedal.clip(*limits[..., None, None, None]), wheel], axis=-1)
-            kept = ("wheelbase", "acceleration_gain", "steering_offset", "understeer")
+            kept = ("wheelbase", "acceleration_gain", "understeer")
             chassis = {name: c[name] for name in kept} | {"grip": np.array(AMPLE_GRIP)}
-            chassis["steering_gain"] = self.derived(c)["steering_gain"][0]
+            chassis |= {name: values for name, (values, *_) in self.derived(c).items()}
             for name in ("steering", "acceleration"):
                 chassis[f"{name}_blend"] = -np.expm1(-STEP / (c[f"{name}_lag"] + 1e-6))
             start = speed.at(chosen.starts)[:, 0].clip(0)
@@ -94,15 +102,21 @@ class CarModel(Model):
 
         outputs = {"yaw_rate": Output(yaw_rate, "rad/s", ("",))}
         outputs["speed"] = Output(speed, "m/s", ("",), drift=1)
-        return Trial(log, outputs, windows, predict)
+        if wheels := log.signals.get("wheel_angle"):
+            outputs["wheel_angle"] = Output(wheels, "rad", ("",))
+        note = (
+            "Without a measured wheel_angle or known.wheelbase=, steering is identified only as "
+            "curvature, which is all that training needs."
+        )
+        return Trial(log, outputs, windows, predict, [] if self._sensed else [note])
 
     def headline(self, trial: Trial, comparisons: Mapping[str, Comparison]) -> Comparison:
         return comparisons["yaw_rate"]
 
     def configs(self, fit: Centres) -> tuple[Keys, Keys]:
         wheelbase = fit.value("wheelbase") or middle(self._robot.wheelbase)
-        curving, offset = fit.around("curvature_gain"), fit.around("steering_offset", 0.003, True)
-        gain = None if curving is None else curving * wheelbase
+        curving, offset = fit.around("curvature_gain"), fit.around("curvature_offset", 0.001, True)
+        gain, offset = (None if x is None else x * wheelbase for x in (curving, offset))
         robot: Keys = {
             "steering_gain": fit.capped("steering_gain", gain, 0.05, 1.25),
             "steering_offset": fit.capped("steering_offset", offset, -0.05, 0.05),
@@ -124,10 +138,11 @@ class CarModel(Model):
             robot["acceleration"] = [-1, 1] * np.minimum(
                 own, [(limit or np.inf) / delivered for limit in limits]
             )
-        same = ("steering_lag", "delay", "steering_offset", "max_acceleration", "max_braking")
+        same = ("steering_lag", "delay", "max_acceleration", "max_braking")
         twin: Keys = {name: fit.value(name) for name in (*same, "acceleration_gain")}
         twin |= {"wheelbase": wheelbase, "pedal_lag": fit.value("acceleration_lag")}
-        twin["steering_gain"] = None if gain is None else gain.mean()
+        for name, bounds in (("steering_gain", gain), ("steering_offset", offset)):
+            twin[name] = None if bounds is None else bounds.mean()
         twin["payload"] = None if twin["acceleration_gain"] is None else 0.0
         for name in ("steering_lag", "pedal_lag"):
             twin[name] = twin[name] if twin[name] is None else max(twin[name], 1e-3)

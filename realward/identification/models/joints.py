@@ -43,7 +43,8 @@ class JointModel(Model):
         self.parameters = {
             "stiffness_gain": Parameter("1", 1.0, (0.1, 5), 1.0, 0.04),
             "damping_gain": Parameter(
-                "1", nominal["damping"], (0.05, 8), 1.0, 0.04, SAMPLED_LOOP * stiffness / damping / 2
+                "1", nominal["damping"], (0.05, 8), 1.0, 0.04,
+                SAMPLED_LOOP * stiffness / damping / 2,
             ),
             "friction": Parameter(
                 "N m", nominal["friction"], (0, 20 * friction), friction, 0.05, friction / 30,
@@ -89,7 +90,9 @@ class JointModel(Model):
 
     def _twin_keys(self, fit: Centres) -> Keys:
         names = ("stiffness_gain", "damping_gain", "friction", "armature")
-        return {f"twin.joints.{n}": fit.value(n) for n in names} | {"twin.delay": fit.value("delay")}
+        return {f"twin.joints.{n}": fit.value(n) for n in names} | {
+            "twin.delay": fit.value("delay")
+        }
 
 
 class LeggedModel(JointModel):

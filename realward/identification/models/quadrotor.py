@@ -29,7 +29,8 @@ from realward_hardware.rotations import rotated
 from realward_sim.prediction.flight import fly
 from realward_sim.quadrotor.settings import QuadrotorSettings
 
-LEAD, LENGTH, STEP = 0.8, 0.25, 0.005  # s
+# In a shorter window, the gyro noise that the controller answers would bias the yaw torque.
+LEAD, LENGTH, STEP = 0.8, 0.5, 0.005  # s
 DIFFERENCE = 0.2  # s over which a velocity's change stands in for an accelerometer
 AXES = ("roll", "pitch", "yaw")
 CURVE_SHARES = {"idle_share": (0.0, 0.3), "linear_share": (-0.3, 0.6)}
@@ -54,7 +55,7 @@ class QuadrotorModel(Model):
 
         def turning(nominal: float) -> Parameter:
             bounds = (nominal / 50, nominal * 10)
-            return Parameter("rad/s^2/N", nominal, bounds, nominal, 0.04 + doubt)
+            return Parameter("rad/s^2/N", nominal, bounds, nominal, 0.05 + doubt)
 
         self.parameters = {
             "thrust_per_mass": Parameter(
@@ -68,7 +69,7 @@ class QuadrotorModel(Model):
             **{f"bias_{x}": Parameter("m/s^2", 0, (-2, 2), 0.5, shown=False) for x in "xy"},
         }
         for name in ("drag", "drag_axial"):
-            self.parameters[name] = Parameter("1/s", drag, (0, 4), 0.3, 0.03, 0.02, 0.05)
+            self.parameters[name] = Parameter("1/s", drag, (0, 4), 0.3, 0.03, 0.015)
         if not flight.from_pwm:
             top = middle(robot.max_thrust)
             tries = tuple(flight.highest_thrust * np.array([0.7, 0.8, 0.9, 0.97, 1.1]))

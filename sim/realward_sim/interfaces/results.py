@@ -49,3 +49,4 @@ class Evaluation:
     failures: list[str] = field(default_factory=list)  # reasons for which a check did not pass
     notes: list[str] = field(default_factory=list)  # how to read the figures
     files: dict[str, bytes] = field(default_factory=dict)  # more for the output folder, by name
+    source: str = "Every figure here comes from simulation."

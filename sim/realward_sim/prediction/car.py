@@ -22,7 +22,7 @@ def follow_commands(
     start_speed: wp.array[float],
     lead: int,
     seconds: float,
-    motion: wp.array3d[wp.vec2],
+    motion: wp.array3d[wp.vec3],
 ) -> None:
     candidate, window = wp.tid()
     me = Actor()
@@ -38,7 +38,7 @@ def follow_commands(
         roll(me, seconds)
         if step < lead:
             me.speed = start_speed[window]
-        motion[candidate, window, step + 1] = wp.vec2(me.speed, me.yaw_rate)
+        motion[candidate, window, step + 1] = wp.vec3(me.speed, me.yaw_rate, me.steering)
 
 
 def drive(
@@ -49,10 +49,10 @@ def drive(
     cars = Records(Chassis, count, CPU)
     for name, values in chassis.items():
         cars[name][:] = torch.as_tensor(values)
-    motion = wp.zeros((count, windows, steps + 1), dtype=wp.vec2, device=device)
+    motion = wp.zeros((count, windows, steps + 1), dtype=wp.vec3, device=device)
     given = ((commands, wp.vec2), (start_speed, float))
     arrays = [wp.array(values.astype(np.float32), dtype=t, device=device) for values, t in given]
     inputs = [cars.rows(0, count), *arrays, lead, seconds, motion]
     wp.launch(follow_commands, (count, windows), inputs, device=device)
-    found = motion.numpy().astype(float)
-    return {"speed": found[..., :1], "yaw_rate": found[..., 1:]}
+    found = np.split(motion.numpy().astype(float), 3, axis=-1)
+    return dict(zip(("speed", "yaw_rate", "wheel_angle"), found, strict=True))

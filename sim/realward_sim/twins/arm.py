@@ -62,7 +62,9 @@ class ArmTwin:
         self._data.qpos[SHAFTS] = arm.PARK
         hand = geoms_of(model, "gripper", "jaw")
         self._hand, self._tool = hand, self._data.site("tool").xpos
-        self.motors = Motors(settings.voltage, settings.dead_band, self.shafts, round(settings.delay / PERIOD))
+        self.motors = Motors(
+            settings.voltage, settings.dead_band, self.shafts, round(settings.delay / PERIOD)
+        )
         self._carried_to: Array | None = None
         self.new_layout(seed)
 

@@ -95,6 +95,11 @@ class CarTwin:
     def time(self) -> float:
         return float(self._data.time)
 
+    @property
+    def wheel_angle(self) -> float:
+        """The mean of the front wheels', in rad."""
+        return float(np.mean([self._data.joint(f"{wheel}_steer").qpos for wheel in WHEELS[:2]]))
+
     def place(self, x: float, y: float, heading: float) -> None:
         self._data.qpos[:7] = x, y, 0, math.cos(heading / 2), 0, 0, math.sin(heading / 2)
         self.halt()
