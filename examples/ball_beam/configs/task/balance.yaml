@@ -1,0 +1,3 @@
+kind: balance
+rate_hz: 25
+episode_steps: 100
