@@ -1,16 +1,20 @@
+import dataclasses
+
+import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
 from helpers import QUICK, TINY_PPO, realward
+from realward.report import page
 
+pytest_plugins = ["outside_simulators", "skips"]
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None,
     suppress_health_check=list(HealthCheck),
 )  # fmt: skip
 settings.load_profile("seeded")
-ALONE = ("test_carla", "test_recording")
-ALONE += ("test_crazyflie_driver", "test_go2_driver", "test_go2_messages")
+ALONE = ("test_carla", "test_recording", "test_crazyflie_driver", "test_go2_messages")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -31,6 +35,36 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     torch.set_num_threads(1)
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _brief_pictures():
+    """Hundreds of runs end with much the same report. A plot is drawn again only if its names, or
+    whether it has values and they are finite, are new; a film keeps its ends and its middle."""
+    to_png, to_gif, drawn = page._to_png, page.to_gif, {}
+
+    def once(plot):
+        kinds = ((s.label, min(len(s.y), 2), np.isfinite(s.y).all()) for s in plot.series)
+        if (key := (plot.title, *kinds)) not in drawn:
+            drawn[key] = to_png(plot)
+        return drawn[key]
+
+    def brief(film):
+        kept = [0, len(film.segments) // 2, -1]
+        parts = {name: getattr(film, name) for name in ("segments", "focus", "captions")}
+        cut = {name: [rows[i] for i in kept] for name, rows in parts.items() if len(rows)}
+        return to_gif(dataclasses.replace(film, **cut))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(page, "_to_png", once)
+        patch.setattr(page, "to_gif", brief)
+        yield {"_to_png": to_png, "to_gif": to_gif}
+
+
+@pytest.fixture
+def whole_pictures(_brief_pictures, monkeypatch):
+    for name, function in _brief_pictures.items():
+        monkeypatch.setattr(page, name, function)
 
 
 @pytest.fixture(scope="session")

@@ -1,17 +1,20 @@
 """Short runs, configs and a toy environment for the tests."""
 
+import copy
+import functools
 import json
 from pathlib import Path
 
 import pytest
 import torch
 
-from realward import catalogue, cli, composition
+from realward import catalogue, checkpoints, cli, composition
 from realward.workflows import train
 from realward_hardware.channels import Channel
 from realward_sim.interfaces import Env, EnvSpec, Step
 
 ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared" / "data"
 CPU = torch.device("cpu")
 BRIEF = ["eval_episodes=4", "task.episode_seconds=0.3", "threads=1"]
 QUICK = [*BRIEF, "task.figure_eight_period=1"]
@@ -39,8 +42,17 @@ def result_of(folder):
     return json.loads((Path(folder) / "result.json").read_text())
 
 
+@functools.cache
+def _composed(overrides):
+    return composition.compose("train", overrides)
+
+
 def experiment(*overrides):
-    return train.settings_of(composition.compose("train", list(overrides)))[0]
+    return train.settings_of(copy.deepcopy(_composed(overrides)))[0]
+
+
+def final_state(run):
+    return checkpoints.load(checkpoints.in_run(Path(run))[-1])
 
 
 def task_of(*overrides, device=CPU):
@@ -53,7 +65,7 @@ def pretrained(name):
 
 def shared(relative):
     """A public data file that lies beside the checkout; the test is skipped without it."""
-    path = ROOT.parent / "shared" / "data" / relative
+    path = SHARED / relative
     if not path.exists():
         pytest.skip(f"needs the public file {relative}")
     return path

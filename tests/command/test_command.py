@@ -8,8 +8,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import BRIEF, QUICK, TINY_DRIVING, TINY_PPO, TINY_VLA, realward, result_of
-from realward import catalogue, cli, composition, folders
+from helpers import QUICK, TINY_PPO, realward, result_of
+from realward import cli, composition, folders
 
 
 @pytest.mark.parametrize("verb", cli.VERBS)
@@ -20,12 +20,19 @@ def test_every_verb_has_help(verb, capsys):
     assert ("out:" in capsys.readouterr().out) == (verb not in ("list", "doctor", "twin"))
 
 
-def test_help_and_list_load_no_engine():
-    script = (
-        "import sys; from realward import cli; cli.run(['list']); print('torch' in sys.modules)"
-    )
+def test_help_imports_no_library_and_list_no_engine():
+    script = """
+import contextlib, sys
+before = {*sys.modules, *sys.stdlib_module_names}
+from realward import cli
+with contextlib.suppress(SystemExit):
+    cli.run(["--help"])
+loaded = {name.partition(".")[0] for name in sys.modules.keys() - before} - before
+assert loaded == {"realward", "realward_hardware"}, loaded
+cli.run(["list"])
+assert "torch" not in sys.modules
+"""
     listing = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert listing.endswith("False\n")
     assert all(name in listing for name in ("quadrotor_l2f", "td3", "crazyflie"))
 
 
@@ -179,36 +186,3 @@ def test_an_experiment_and_an_algorithm_from_outside_the_checkout(tmp_path, monk
     fresh = subprocess.run(command, capture_output=True, text=True, check=False)
     assert fresh.returncode == 2
     assert "plugins=" in fresh.stderr
-
-
-OUTSIDE = {
-    "isaaclab",
-    "legged_gym",
-}  # these need a simulator of their own, and have their own tests
-
-
-@pytest.mark.parametrize("name", sorted({*catalogue.options("experiment")} - OUTSIDE))
-def test_every_experiment_trains(name):
-    in_gymnasium = name == "gym" or name.endswith(("pendulum", "hopper"))
-    words = ["eval_episodes=4", "threads=1", "task.episode_steps=10"] if in_gymnasium else [*BRIEF]
-    words += ["task.figure_eight_period=1"] * ("quadrotor" in name)
-    words += TINY_DRIVING * name.startswith("carl")
-    if name.startswith(("rift", "traffic")):
-        words += [word for word in TINY_DRIVING if word.startswith("task.")]
-    if name.startswith("found_rl"):
-        words += [word for word in TINY_DRIVING if word.startswith("task.")]
-        words += ["algo.replay_size=2000"]
-    words += [*TINY_VLA, "task.episode_seconds=3", "task.skills=[lift]"] * (name == "vla_sft")
-    words += ["task.moments=100", "algo.updates=2"] * (name == "traffic_imitation")
-    words += ["task.raster.pixels=224", "algo.rollout_steps=2"] * (name == "carl_raster")
-    words += {"gym": ["task.id=Pendulum-v1"], "quadruped": ["robot.model=go2"]}.get(name, [])
-    assert (
-        realward("train", f"experiment={name}", *words, "steps=1", "algo.num_envs=16", "out=run")
-        == 0
-    )
-    metrics = result_of("run")["metrics"]
-    assert metrics["env_steps"] > 0
-    if metrics.get("route_completion") == 0:  # a car that has not moved has no rates per km
-        metrics = {key: value for key, value in metrics.items() if not key.endswith("_per_km")}
-    assert None not in metrics.values()
-    assert f"data:image/{'png' if in_gymnasium else 'gif'}" in Path("run/report.html").read_text()

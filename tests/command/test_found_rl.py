@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import ROOT, assert_identical, experiment, realward, result_of
+from helpers import ROOT, assert_identical, experiment, final_state, realward, result_of
 from realward import checkpoints
 from realward.report import page
 from realward.teachers.served import ModelSpec, ServedTeacher
@@ -59,10 +59,6 @@ def children(parent):
     for path in Path(f"/proc/{parent}/task").glob("*/children"):
         found += path.read_text().split()
     return [p for p in found if b"inference" in Path(f"/proc/{p}/cmdline").read_bytes()]
-
-
-def final_state(run):
-    return checkpoints.load(checkpoints.in_run(Path(run))[-1])
 
 
 def test_the_experts_answer_is_for_the_scene_before_the_step(patient):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from helpers import ROOT, assert_identical, pretrained, realward, result_of
-from realward import catalogue, checkpoints, composition
+from realward import checkpoints, composition
 from realward.experiment import typed
 from realward.workflows.twin import WiredSettings
 from realward_hardware.bundle import Bundle
@@ -87,20 +87,6 @@ def test_text_from_users_and_bundles_stays_text(monkeypatch):
     assert "<script" not in page
     assert "http" not in page.partition("data:")[0]
     assert result_of("scored")["config"]["robot"]["name"] == "${oc.env:SECRET}"
-
-
-CONTROLLERS = [n for n, path in catalogue.pretrained().items() if Manifest.read(path).robot]
-
-
-@pytest.mark.parametrize("name", CONTROLLERS)
-def test_every_pretrained_bundle_passes_its_rehearsal(name):
-    words = {
-        "arm": ["mission.episodes=3", "mission.pass_marks.success_loss=0.7"],
-        "car": ["mission.episodes=1", "mission.route_length=40", "mission.obstacles=boxes"],
-        "legged": ["mission.episodes=2", "mission.seconds=10"],
-        "quadrotor": ["mission.laps=1"],
-    }[Manifest.read(pretrained(name)).robot_family]
-    assert realward("rehearse", f"policy={name}", *words, "out=rehearsal") == 0
 
 
 def test_files_of_format_version_1_open_and_resume():

@@ -46,7 +46,7 @@ def test_rsl_rl_trains_on_our_task():
     runner.env.step(torch.zeros(32, 4))  # outside the runner's inference mode
 
 
-@pytest.mark.skipif(not launch.is_installed(), reason="slow: make test-isaaclab")
+@pytest.mark.skipif(not launch.is_installed(), reason="runs beside Isaac Lab: make test-isaaclab")
 def test_rsl_rl_improves_on_our_task():
     runner = runners.OnPolicyRunner(RslVecEnv("quadrotor_l2f", 256), ppo_config())
     before = mean_return(runner.get_inference_policy())

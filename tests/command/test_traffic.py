@@ -11,6 +11,7 @@ from helpers import (
     CPU,
     assert_identical,
     experiment,
+    final_state,
     pretrained,
     realward,
     result_of,
@@ -26,10 +27,6 @@ from realward_sim.driving.expert import Expert
 SHORT = ["task.route_length=40", "task.towns=2", "task.routes_per_town=2", "task.vehicles=20"]
 TINY = [*SHORT, "eval_episodes=1", "threads=1", "algo.num_envs=12"]
 RIFT = ["experiment=rift", *TINY, "algo.round_steps=16", "algo.epochs=2"]
-
-
-def state_of(run):
-    return checkpoints.load(checkpoints.in_run(Path(run))[-1])
 
 
 @pytest.mark.parametrize("tuned", [name for name in catalogue.pretrained() if "rift" in name])
@@ -59,7 +56,7 @@ def test_a_run_resumes_exactly_exports_and_then_drives_the_traffic():
     assert realward("train", *words, "out=whole") == 0
     first = checkpoints.in_run(Path("whole"))[0]
     assert realward("train", f"resume={first}", "out=resumed") == 0
-    assert_identical(state_of("whole"), state_of("resumed"))
+    assert_identical(final_state("whole"), final_state("resumed"))
 
     assert realward("export", "policy=whole", "out=my traffic, 1") == 0
     assert json.loads(Path("my traffic, 1/manifest.json").read_text())["kind"] == "traffic"

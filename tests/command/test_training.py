@@ -15,7 +15,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from helpers import BRIEF, QUICK, TINY_PPO, TINY_TD3, assert_identical, realward, result_of
+from helpers import (
+    BRIEF,
+    QUICK,
+    TINY_PPO,
+    TINY_TD3,
+    assert_identical,
+    final_state,
+    realward,
+    result_of,
+)
 from realward import checkpoints
 from realward_hardware.errors import InputError
 from realward_sim.quadrotor.env import QuadrotorEnv
@@ -31,10 +40,6 @@ RUNS = {
     "td3": [*CURRICULUM, *QUICK, *TINY_TD3, "steps=12000"],
     "go2": ["experiment=go2_cat", *BRIEF, *TINY_PPO, "threads=2", "steps=4000"],
 }
-
-
-def final_state(run):
-    return checkpoints.load(checkpoints.in_run(Path(run))[-1])
 
 
 def interrupt(words, signal_number):

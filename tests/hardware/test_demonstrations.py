@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from helpers import shared
 from realward_hardware.drivers.so101.calibration import NOMINAL, TWIN, Calibration
 from realward_hardware.errors import InputError
 from realward_hardware.lerobot import units
@@ -16,7 +17,6 @@ from realward_hardware.lerobot.so101 import So101Dataset, So101Writer
 from realward_hardware.lerobot.writer import DatasetWriter
 from realward_hardware.robots.arm import HIGH, JOINTS, LOW
 
-SAMPLES = Path(__file__).resolve().parents[3] / "shared/data/arm"
 NAMES = tuple(f"{joint}.pos" for joint in JOINTS)
 LEAST, MOST = np.array([[700, 801, 903, 880, 0, 2010], [3411, 3190, 3100, 3222, 4095, 3447]])
 ARM = Calibration.assumed(
@@ -166,13 +166,12 @@ def test_the_recorded_unit_does_not_vouch_for_episodes_that_lerobot_added():
         So101Dataset(folder, {})
 
 
-@pytest.mark.skipif(not SAMPLES.is_dir(), reason="needs the sample datasets")
 def test_a_physical_arms_values_lie_on_the_grid_of_a_range():
     """The sample has no frames, but each episode's extremes are measured values."""
-    (path,) = episode_tables(Info.read(SAMPLES / "lerobot_v30_so101_meta"))
+    (path,) = episode_tables(Info.read(shared("arm/lerobot_v30_so101_meta")))
     table = read_table(path).to_pydict()
     states = np.array(table[f"stats/{STATE}/min"] + table[f"stats/{STATE}/max"])
     assert units.unit_by_grid(states) == "range"
     spans = np.array([*units.recorded_spans(states, "range").values()])
-    other_arm = json.loads((SAMPLES / "calibration/so101_follower.json").read_text()).values()
+    other_arm = json.loads(shared("arm/calibration/so101_follower.json").read_text()).values()
     assert spans == pytest.approx([s["range_max"] - s["range_min"] for s in other_arm], rel=0.15)

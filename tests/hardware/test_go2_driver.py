@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import gc
+import os
 
 import numpy as np
 import pytest
@@ -29,7 +30,8 @@ from realward_hardware.safety.go2 import Go2Limits
 from realward_hardware.safety.supervisor import Mode
 from realward_sim.twins.go2_dds import Go2DdsTwin
 
-DOMAIN = spare_domains()[0]
+# Odd or even by the test process, so that two never meet.
+DOMAIN = spare_domains()[0] // 2 * 2 + (os.environ.get("PYTEST_XDIST_WORKER") == "gw1")
 BUNDLE = Bundle.load(pretrained("go2"))
 ARM_KEYS, SELECT, B = 0b111, 1 << 3, 1 << 9
 

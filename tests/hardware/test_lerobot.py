@@ -12,14 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from helpers import shared
 from realward_hardware.errors import InputError, RealwardError
 from realward_hardware.lerobot import files, pictures, reader
 from realward_hardware.lerobot.info import Feature
 from realward_hardware.lerobot.reader import Dataset
 from realward_hardware.lerobot.writer import DatasetWriter
 
-SAMPLES = Path(__file__).resolve().parents[3] / "shared/data/arm"
-needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="needs the sample datasets")
 FILM, STILL = "observation.images.film", "observation.images.still"
 FEATURES = {
     "action": Feature("float32", (2,), ("a", "b")),
@@ -329,9 +328,8 @@ def test_any_value_in_info_json_loads_or_is_refused(folder):
     check()
 
 
-@needs_samples
 def test_the_v20_sample_loads_with_its_quirks():
-    dataset = Dataset(SAMPLES / "lerobot_v20_gr1_sim")
+    dataset = Dataset(shared("arm/lerobot_v20_gr1_sim"))
     assert [episode.length for episode in dataset.episodes] == [416, 470, 470, 412, 328]
     assert dataset.cameras == ["observation.images.ego_view"]
     last = dataset.episodes[4]
@@ -342,7 +340,6 @@ def test_the_v20_sample_loads_with_its_quirks():
         dataset.pictures(last, "observation.images.egoview")
 
 
-@needs_samples
 def test_the_v30_sample_is_refused_for_having_only_metadata():
     with pytest.raises(InputError, match=r"data/chunk-000/file-000\.parquet is missing"):
-        Dataset(SAMPLES / "lerobot_v30_so101_meta")
+        Dataset(shared("arm/lerobot_v30_so101_meta"))

@@ -65,7 +65,7 @@ def test_realward_fits_the_pins_and_has_moved_none():
     assert all(version in ranges[name] for name, version in pins.items())
     recorded = Path(sys.prefix, "pins.txt")  # from before Realward was installed
     if not recorded.exists():
-        pytest.skip("this environment was not built by make test-isaaclab")
+        pytest.skip("this Isaac Lab was not installed by make test-isaaclab")
     before = dict(line.split("==") for line in recorded.read_text().split())
     assert {name: metadata.version(name) for name in before} == before
 

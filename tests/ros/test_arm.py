@@ -1,4 +1,4 @@
-"""The arm's launch file against its twin in real time, and the verdict on a fault."""
+"""The arm's launch file, and the verdict on a fault."""
 
 import os
 import time
@@ -8,14 +8,9 @@ import pytest
 import yaml
 
 pytest.importorskip("rclpy")
-from helpers import realward, result_of
 from realward.ros import launch_file
 from realward.ros.arm_faults import Trial
 from realward_ros.arm_link import is_live
-
-# On a shared machine a process may stall past an age limit, and the supervisor then rightly stops.
-STALLS = [r"s old", "no answer on", "machine is busy", "ran out"]
-real_time = pytest.mark.flaky(reruns=2, only_rerun=STALLS)
 
 
 def test_the_twin_is_the_default_and_only_a_port_replaces_it(tmp_path):
@@ -57,15 +52,3 @@ def test_the_verdict_on_a_hold_can_fail(goal, changes, failure):
     log |= {"joint_goal": goals, "joint_position": goals} | changes
     _, failures = Trial("estop", 10, 10.05, 11, False, "").verdict(log, 0.25)
     assert [failure in text for text in failures] == [True] * bool(failure)
-
-
-@real_time
-def test_it_attempts_one_instruction_after_another_while_chunks_come_late():
-    """It must never run dry, jump or stop, and must park. Two episodes give no success rate."""
-    words = ["policy=so101_sft", "ros=true", "mission.episodes=2", "mission.seconds=3"]
-    words += ["mission.pass_marks.success_rate=0", "mission.pass_marks.success_loss=1"]
-    status = realward("rehearse", *words, "mission.latency=0.2", "out=out")
-    assert status == 0, " ".join(result_of("out")["failures"])
-    metrics = result_of("out")["metrics"]
-    assert metrics["answer_age_ms"] >= 200
-    assert metrics["joins"] > 5

@@ -1,7 +1,11 @@
-"""The car's messages, and its launch file's own processes against the twin in real time."""
+"""The car's messages, its launch file, and the verdicts on its faults."""
 
+import importlib.util
 import math
+import sys
+from dataclasses import field, make_dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +19,6 @@ from rclpy.serialization import deserialize_message, serialize_message
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from helpers import realward, result_of
 from realward.ros import launch_file, model_faults
 from realward.ros.car_rehearsal import judge_stop
 from realward.ros.faults import Trial
@@ -23,12 +26,9 @@ from realward_hardware.drivers.car.driver import Order
 from realward_hardware.errors import InputError
 from realward_hardware.inference import chat
 from realward_hardware.perception import Obstacle
-from realward_hardware.recording.reader import Recording
 from realward_hardware.robots.car import Body
 from realward_ros import advising, car_messages, slow_work
 
-# On a shared machine a process may stall past an age limit, and the supervisor then rightly stops.
-real_time = pytest.mark.flaky(reruns=2, only_rerun=[r"s old \(limit", "machine is busy"])
 TURNING, STOPPING = Order(-2.0, 0.2, 9.4, False), Order(-5.0, -0.1, 8.5, True)
 
 
@@ -89,11 +89,24 @@ def test_a_twist_turns_a_steering_controllers_wheels_by_the_angle_that_was_meant
         car_messages.base_message("ackerman", 2.5)
 
 
-def test_an_ackermann_base_gets_a_magnitude_and_carlas_bridge_a_sign():
-    pytest.importorskip("ackermann_msgs")
+@pytest.fixture
+def ackermann(monkeypatch):
+    """What passes a message over the wire. ackermann_msgs has no wheel, so where it is not
+    installed, classes with its fields stand in, and nothing is serialised."""
+    if importlib.util.find_spec("ackermann_msgs"):
+        return wired
+    names = "steering_angle", "steering_angle_velocity", "speed", "acceleration", "jerk"
+    drive = make_dataclass("AckermannDrive", [(name, float, 0.0) for name in names], slots=True)
+    parts = [("drive", drive), ("header", Header, field(default_factory=Header))]
+    stamped = make_dataclass("AckermannDriveStamped", parts, slots=True)
+    module = SimpleNamespace(AckermannDrive=drive, AckermannDriveStamped=stamped)
+    monkeypatch.setitem(sys.modules, "ackermann_msgs.msg", module)
+    return lambda message: message
 
+
+def test_an_ackermann_base_gets_a_magnitude_and_carlas_bridge_a_sign(ackermann):
     def fields(base, order):
-        message = wired(car_messages.base_message(base, 2.5)[1](order))
+        message = ackermann(car_messages.base_message(base, 2.5)[1](order))
         drive = message.drive if base == "ackermann" else message
         return drive.acceleration, drive.steering_angle, drive.speed
 
@@ -158,31 +171,3 @@ def test_a_remote_adviser_gives_up_on_a_request_before_it_would_count_as_hung():
     _, options = advising.model_of("remote", "m", "http://127.0.0.1/v1")
     attempts, timeout = options["attempts"], options["timeout"]
     assert attempts * timeout + (attempts - 1) * chat.LONGEST_RETRY < slow_work.DEADLINE
-
-
-def rehearse(*words):
-    status = realward(
-        "rehearse", "policy=carl", "ros=true", "mission.episodes=1", *words, "out=out"
-    )
-    assert status == 0, " ".join(result_of("out")["failures"])
-    return result_of("out")["metrics"]
-
-
-@real_time
-def test_it_drives_a_route_by_its_lidar_and_records_what_it_saw():
-    pytest.importorskip("open3d")
-    assert rehearse("mission.route_length=30", "record=true")["route_completion"] == 100
-    assert Recording.read(Path("out/recording.mcap")).tracks["actors_mask"].values.any()
-
-
-@real_time
-def test_it_brakes_when_its_policy_is_killed():
-    """The age limits themselves are tested on an injected clock."""
-    metrics = rehearse("fault=policy_killed", "mission.obstacles=boxes", "max_reaction=1")
-    assert 3 < metrics["policy_killed_metres"] < 20
-
-
-@real_time
-def test_it_drives_on_while_its_adviser_is_too_slow():
-    metrics = rehearse("fault=slow_model", "mission.obstacles=boxes")
-    assert metrics["model_answers"] > metrics["model_restarts"] == 0

@@ -1,4 +1,4 @@
-"""The launch files' own processes, against twins in real time."""
+"""The launch files of the Go2 and the Crazyflie, and the verdict on a fault."""
 
 import ipaddress
 import os
@@ -12,47 +12,12 @@ import pytest
 
 pytest.importorskip("rclpy")
 pytest.importorskip("cyclonedds")
-from helpers import ROOT, pretrained, realward, result_of
+from helpers import ROOT, pretrained
 from realward.ros import launch_file
 from realward.ros.faults import Trial
 from realward.ros.session import Launch, launched
-from realward_hardware.recording.reader import Recording
 
-# On a shared machine a process may stall past an age limit, and the supervisor then rightly stops.
-STALLS = [r"s old \(limit", "nothing has arrived", "machine is busy"]
-real_time = pytest.mark.flaky(reruns=2, only_rerun=STALLS)
 PACKAGE = "ros2_ws/src/realward_ros"
-
-
-def rehearse(*words):
-    status = realward("rehearse", "ros=true", *words, "out=out")
-    assert status == 0, " ".join(result_of("out")["failures"])
-    return result_of("out")["metrics"]
-
-
-@real_time
-def test_the_go2_climbs_steps_by_its_points_and_records_them():
-    shutil.copytree(pretrained("go2_rough"), "my bundle, é [1]")
-    rehearse("policy=my bundle, é [1]", "twin.course=steps", "record=true")
-    scans = Recording.read(Path("out/recording.mcap")).tracks["height_scan"].values
-    assert np.percentile(np.ptp(scans, axis=1), 90) == pytest.approx(
-        0.32, abs=0.04
-    )  # four steps of 8 cm
-
-
-@real_time
-def test_the_crazyflie_follows_cmd_vel_and_lands_on_ctrl_c():
-    assert (
-        rehearse("policy=crazyflie", "mission.laps=1", "mission.height=0.5")["touchdown_speed"] < 1
-    )
-
-
-@pytest.mark.parametrize(("robot", "count"), [("go2", 5), ("crazyflie", 4)])
-@real_time
-def test_every_fault_ends_safe(robot, count):
-    """The 0.1 s itself is tested on the twins' clocks, where a busy machine cannot matter."""
-    words = ["mission.height=0.5"] * (robot == "crazyflie")
-    assert len(rehearse(f"policy={robot}", "fault=all", "max_reaction=0.5", *words)) == count + 1
 
 
 def udp_addresses(pid):

@@ -1,13 +1,11 @@
 """On stand-ins for Isaac Lab 2.3 and legged_gym. tests/isaac has the real Isaac Lab 3.0."""
 
-import atexit
 import os
 import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import gymnasium
 import mujoco
 import numpy as np
 import pytest
@@ -16,50 +14,35 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import ROOT, experiment, realward, result_of, task_of
+from outside_simulators import STAND_IN, Slider
 from realward import sources
 from realward.importing import isaac_run
 from realward_hardware.errors import InputError
 from realward_sim.isaac import launch, legged_gym, options
 from realward_sim.mujoco_engine import one_by_one
 
-STAND_IN = ROOT / "tests" / "isaac_stand_in"
 GO2 = ["experiment=isaaclab", "task.id=StandIn-Go2-v0"]
 BRIEF = ["algo.num_envs=8", "algo.rollout_steps=8", "steps=128", "eval_episodes=12", "threads=1"]
 
 
-@pytest.fixture
-def events(monkeypatch):
-    """Installs the stand-in for one test, and gives what happened to it, in order."""
-    monkeypatch.syspath_prepend(STAND_IN)
-    monkeypatch.setattr(launch, "_process", launch._Process())
-    import isaaclab
-
-    yield isaaclab.events
-    atexit.unregister(launch.shut_down)
-    for name in [name for name in sys.modules if name.startswith(("isaaclab", "omni"))]:
-        del sys.modules[name]
-    for name in [name for name in gymnasium.registry if name.startswith("StandIn")]:
-        del gymnasium.registry[name]
-
-
-def test_one_simulation_serves_training_and_its_evaluation(events):
+def test_one_simulation_serves_training_and_its_evaluation(isaac_events):
     assert realward("train", "sim=isaaclab", GO2[1], *BRIEF, "out=run") == 0
-    assert events == ["app", "env"]
+    assert isaac_events == ["app", "env"]
     metrics = result_of("run")["metrics"]
     assert (metrics["episodes"], metrics["mean_episode_steps"]) == (12, 5)
     assert realward("train", "resume=run", "steps=192") == 0
-    assert events[2:] == ["close", "stage", "env"]
+    assert isaac_events[2:] == ["close", "stage", "env"]
 
 
 @pytest.mark.parametrize("algo", ["sac", "td3"])
-def test_off_policy_learners_train(events, algo):
+def test_off_policy_learners_train(isaac_events, algo):
     warm = {"sac": ["algo.random_steps=16"], "td3": ["algo.critic_warmup_steps=16"]}[algo]
     words = [f"algo={algo}", "algo.num_envs=8", "algo.batch_size=8", "algo.replay_size=400", *warm]
     assert realward("train", *GO2, *words, "steps=64", "eval_episodes=4", "out=run") == 0
     assert result_of("run")["metrics"]["mean_return"] < 0
 
 
-def test_a_module_of_tasks_is_imported_after_the_app(events, tmp_path, monkeypatch):
+def test_a_module_of_tasks_is_imported_after_the_app(isaac_events, tmp_path, monkeypatch):
     Path("my_isaac_tasks.py").write_text(
         "import gymnasium, isaaclab_tasks\n"
         "stock = gymnasium.spec('StandIn-Go2-v0')\n"
@@ -71,7 +54,7 @@ def test_a_module_of_tasks_is_imported_after_the_app(events, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("finite", [False, True])
-def test_flags_are_exclusive_and_only_the_critic_sees_its_group(events, finite):
+def test_flags_are_exclusive_and_only_the_critic_sees_its_group(isaac_events, finite):
     env = task_of(*GO2, f"+task.options.is_finite_horizon={finite}").make_scoring_env(2, 0)
     assert not env.has_final_observation
     env.reset()
@@ -87,7 +70,7 @@ def test_flags_are_exclusive_and_only_the_critic_sees_its_group(events, finite):
     assert [channel.name for channel in policy.inputs] == ["observation"]
 
 
-def test_a_robots_channels_are_in_our_order(events):
+def test_a_robots_channels_are_in_our_order(isaac_events):
     env = task_of(*GO2, "robot=go2").make_env(1, 0)
     seen, lab = env.reset(), env.simulation.env
     assert torch.equal(seen["orientation"], lab.data.root_quat_w)
@@ -98,7 +81,7 @@ def test_a_robots_channels_are_in_our_order(events):
     torch.testing.assert_close(lab.targets[:, by_leg], wanted)
 
 
-def test_the_translated_policy_gives_the_tasks_own_targets(events):
+def test_the_translated_policy_gives_the_tasks_own_targets(isaac_events):
     assert realward("train", *GO2, *BRIEF, "algo.learning_rate=0.01", "out=run") == 0
     env = task_of(*GO2, "robot=go2").make_env(1, 1)
     source = sources.find_policy("run")
@@ -121,7 +104,7 @@ def test_the_translated_policy_gives_the_tasks_own_targets(events):
         ("features.actor.observation.channel=critic_observation", "critic_observation"),
     ],
 )
-def test_export_refuses_a_term_by_name(events, refused, word, named):
+def test_export_refuses_a_term_by_name(isaac_events, refused, word, named):
     assert realward("train", *GO2, *BRIEF, word, "out=run") == 0
     assert named in refused("export", "policy=run")
 
@@ -144,7 +127,7 @@ def test_export_refuses_a_term_by_name(events, refused, word, named):
         ("robot=g1", "Only the task has: FL_calf_joint"),
     ],
 )
-def test_bad_input_is_named(events, refused, word, named):
+def test_bad_input_is_named(isaac_events, refused, word, named):
     assert named in refused("train", *GO2, *BRIEF, word)
     assert not Path("runs").exists()
 
@@ -186,38 +169,6 @@ def test_options_change_existing_keys_or_are_refused(given_options):
             assert getattr(config, key) == (tuple(value) if isinstance(value, list) else value)
 
 
-class Slider:
-    """A stand-in with legged_gym's habits: reused buffers, and `time_outs` that go stale."""
-
-    num_actions, dt, max_episode_length, device = 1, 0.019999999552965164, np.float64(10), "cpu"
-
-    def __init__(self, num_envs, seed, device):
-        self.num_envs, self.extras = num_envs, {}
-        self.obs_buf = torch.zeros(num_envs, 1)
-        self.episode_length_buf = torch.zeros(num_envs, dtype=torch.long)
-
-    def reset(self):
-        self._restart(torch.ones(self.num_envs, dtype=torch.bool))
-        return self.step(torch.zeros(self.num_envs, 1))[:2]
-
-    def step(self, actions):
-        self.obs_buf += 0.3 * actions
-        self.episode_length_buf += 1
-        reward = (1 - self.obs_buf[:, 0].abs()).clamp(min=0)
-        timed_out = self.episode_length_buf > self.max_episode_length
-        done = timed_out | (self.obs_buf[:, 0].abs() > 3)
-        if done.any():
-            self._restart(done)
-            self.extras = {"time_outs": timed_out, "episode": {"rew_near": reward.mean()}}
-        privileged = torch.cat([self.obs_buf, self.episode_length_buf[:, None]], dim=1)
-        return self.obs_buf, privileged, reward, done.long(), self.extras
-
-    def _restart(self, worlds):
-        self.obs_buf[worlds] = torch.rand(int(worlds.sum()), 1) * 2 - 1
-        self.episode_length_buf[worlds] = 0
-
-
-legged_gym.register("slider", Slider)
 legged_gym.register("pair", lambda *arguments: (Slider(*arguments), "its config"))
 legged_gym.register("fixed", lambda _, *rest: Slider(3, *rest))
 SLIDER = ["experiment=legged_gym", "task.id=slider"]

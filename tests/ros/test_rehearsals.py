@@ -1,0 +1,103 @@
+"""Each launch file's own processes, against its twin in real time."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pytest.importorskip("rclpy")
+from helpers import ROOT, pretrained, realward, result_of
+from realward import catalogue
+from realward_hardware.manifest import Manifest
+from realward_hardware.recording.reader import Recording
+from realward_policies.export.c_runner import find_compiler
+
+# On a shared machine a process may stall past an age limit, and the supervisor then rightly stops.
+STALLS = [r"s old", "nothing has arrived", "no answer on", "machine is busy", "ran out"]
+pytestmark = pytest.mark.flaky(reruns=2, only_rerun=STALLS)
+ROBOTS = sorted(path.name.removesuffix(".launch.xml") for path in ROOT.glob("launch/*.launch.xml"))
+ONE_ROUTE = ["policy=carl", "mission.episodes=1"]
+
+
+def rehearse(*words):
+    status = realward("rehearse", "ros=true", *words, "out=out")
+    assert status == 0, " ".join(result_of("out")["failures"])
+    return result_of("out")["metrics"]
+
+
+def require_parts_of(robot):
+    if robot == "crazyflie" and not find_compiler():
+        pytest.skip("needs a C compiler")
+    for module in {"crazyflie": ["cflib"], "go2": ["cyclonedds"]}.get(robot, []):
+        pytest.importorskip(module)
+
+
+def recorded(channel):
+    return Recording.read(Path("out/recording.mcap")).tracks[channel].values
+
+
+def go2():
+    """It climbs four steps of 8 cm by its points."""
+    shutil.copytree(pretrained("go2_rough"), "my bundle, é [1]")
+    rehearse("policy=my bundle, é [1]", "twin.course=steps", "record=true")
+    heights = np.ptp(recorded("height_scan"), axis=1)
+    assert np.percentile(heights, 90) == pytest.approx(0.32, abs=0.04)
+
+
+def crazyflie():
+    """It follows cmd_vel, and lands on Ctrl-C."""
+    metrics = rehearse("policy=crazyflie", "mission.laps=1", "mission.height=0.5")
+    assert metrics["touchdown_speed"] < 1
+
+
+def car():
+    """It drives a route by its lidar."""
+    pytest.importorskip("open3d", exc_type=ImportError)
+    assert rehearse(*ONE_ROUTE, "mission.route_length=30", "record=true")["route_completion"] == 100
+    assert recorded("actors_mask").any()
+
+
+def so101():
+    """Chunks come late, yet it never runs dry, jumps or stops. Two episodes give no rate."""
+    words = ["policy=so101_sft", "mission.episodes=2", "mission.seconds=3", "mission.latency=0.2"]
+    metrics = rehearse(
+        *words, "mission.pass_marks.success_rate=0", "mission.pass_marks.success_loss=1"
+    )
+    assert metrics["answer_age_ms"] >= 200
+    assert metrics["joins"] > 5
+
+
+MISSIONS = {mission.__name__: mission for mission in (go2, crazyflie, car, so101)}
+
+
+@pytest.mark.parametrize("robot", ROBOTS)
+def test_every_launch_file_passes_a_rehearsal(robot):
+    """One with no mission here gets the default rehearsal of its robot's pretrained bundle."""
+    require_parts_of(robot)
+    if robot in MISSIONS:
+        MISSIONS[robot]()
+    else:
+        names = {Manifest.read(path).robot: name for name, path in catalogue.pretrained().items()}
+        rehearse(f"policy={names[robot]}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("robot", "count"), [("go2", 5), ("crazyflie", 4)])
+def test_every_fault_ends_safe(robot, count):
+    """The 0.1 s itself is tested on the twins' clocks, where a busy machine cannot matter."""
+    require_parts_of(robot)
+    words = ["mission.height=0.5"] * (robot == "crazyflie")
+    assert len(rehearse(f"policy={robot}", "fault=all", "max_reaction=0.5", *words)) == count + 1
+
+
+def test_the_car_brakes_when_its_policy_is_killed():
+    """The age limits themselves are tested on an injected clock."""
+    words = ["fault=policy_killed", "mission.obstacles=boxes", "max_reaction=1"]
+    assert 3 < rehearse(*ONE_ROUTE, *words)["policy_killed_metres"] < 20
+
+
+@pytest.mark.slow
+def test_the_car_drives_on_while_its_adviser_is_too_slow():
+    metrics = rehearse(*ONE_ROUTE, "fault=slow_model", "mission.obstacles=boxes")
+    assert metrics["model_answers"] > metrics["model_restarts"] == 0
