@@ -12,8 +12,10 @@ from realward import composition
 from realward.experiment import typed
 from realward.ros import RECORDING
 from realward.workflows import rehearse
+from realward_hardware.drivers.so101.driver import So101Driver
 from realward_hardware.errors import CheckError
 from realward_sim.driving.settings import CarSettings
+from realward_sim.twins.arm import PERIOD
 from realward_sim.twins.car import CarTwinSettings
 from realward_sim.twins.crazyflie_airframes import AIRFRAMES
 
@@ -81,7 +83,9 @@ def go2(random: np.random.Generator, folder: Path) -> Drawn:
 
 
 def so101(random: np.random.Generator, folder: Path) -> Drawn:
+    """The log's delay is the twin's, in whole steps of its servos, and a tick of the driver."""
     truth = _chirped(random, folder, 0.06, 0.028, "policy=so101")
+    truth["delay"] = round(truth["delay"] / PERIOD) * PERIOD + 1 / So101Driver.rate_hz
     return Drawn(truth, 1 / 30, [f"log={folder / RECORDING}"])
 
 

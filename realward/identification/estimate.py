@@ -85,7 +85,7 @@ def estimate(
         # Zero is a bound that a real robot may be at. At any other, the search was cut short.
         stuck = any(bound and abs(value - bound) < NUDGE * p.size for bound in p.bounds)
         identified = not (stuck or p.confounded) and half <= max(WIDEST * abs(value), p.enough)
-        found[name] = Estimate(value, half, p.unit, identified)
+        found[name] = Estimate(value, half, p.unit, bool(identified))
 
     nudged = point[:, None] + np.column_stack([0 * point, 1e-4 * np.eye(len(point))])
     free = zip(residuals.free.values(), point, strict=True)

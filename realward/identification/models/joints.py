@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from realward.identification.log import Log
+from realward.identification.log import Log, Signal
 from realward.identification.models import (
     Candidates,
     Centres,
@@ -19,6 +19,7 @@ from realward.identification.models import (
 )
 from realward.identification.windows import Windows, usable_spans
 from realward_hardware.channels import Array
+from realward_hardware.drivers.so101.driver import So101Driver
 from realward_hardware.errors import InputError
 from realward_hardware.robots import arm
 from realward_hardware.robots.quadrotor import GRAVITY
@@ -31,6 +32,7 @@ MOVED = 0.02  # rad
 STILL = 0.25  # rad/s, RMS, of a trunk that counts as held
 SAMPLED_LOOP = 0.0015  # s: a servo's own sampling passes for this much damping or armature
 SPEED_SPAN = 0.01  # s either side of a window's start, over which its speed is taken
+DRIVER_PERIOD = 1 / So101Driver.rate_hz  # s; the arm's readings are this old when they arrive
 
 
 class JointModel(Model):
@@ -70,6 +72,7 @@ class JointModel(Model):
             raise InputError(f"In {log.name} the robot never moved on command: its targets stay.")
         windows, notes = windows[moving], list[str]()
         gravity = self._gravity(log, windows, notes) if len(windows) else np.zeros(3)
+        targets = self._as_sent(log, targets)
 
         def predict(candidates: Candidates, chosen: Windows) -> dict[str, Array]:
             # A step's force acts around its start, since MuJoCo's speeds lie between its angles.
@@ -81,6 +84,9 @@ class JointModel(Model):
 
         output = Output(angles, "rad", self._joints.names, pooled=True)
         return Trial(log, {"joint_position": output}, windows, predict, notes)
+
+    def _as_sent(self, log: Log, targets: Signal) -> Signal:
+        return targets
 
     def _gravity(self, log: Log, windows: Windows, notes: list[str]) -> Array:
         return np.array([0, 0, -GRAVITY])
@@ -162,9 +168,26 @@ class ArmModel(JointModel):
         nominal = {"damping": 1.0, "friction": joints.model.dof_frictionloss.mean(), "delay": 0.0}
         super().__init__(joints, nominal, arm.RATE_HZ)
 
+    def _as_sent(self, log: Log, targets: Signal) -> Signal:
+        """Our driver spreads a large step over its ticks, which would pass for armature."""
+        if not log.in_control:
+            return targets
+        goal, times, goals = targets.values[0], [], []
+        most = arm.SPEED_LIMIT * DRIVER_PERIOD
+        ends = np.append(targets.time[1:], targets.time[-1] + targets.period)
+        for start, end, target in zip(targets.time, ends, targets.values, strict=True):
+            for tick in range(max(1, round(min(end - start, 1.0) / DRIVER_PERIOD))):
+                goal = goal + (target - goal).clip(-most, most)
+                times.append(start + tick * DRIVER_PERIOD)
+                goals.append(goal)
+        return Signal(np.array(times), np.array(goals), targets.labels)
+
     def configs(self, fit: Centres) -> tuple[Keys, Keys]:
         names = ("stiffness_gain", "damping_gain", "friction", "armature")
         ranges: Keys = {name: fit.around(name) for name in names}
         ranges["delay"] = fit.around("delay", self._step / 4)
         training = {f"task.randomise.servos.{key}": value for key, value in ranges.items()}
-        return training, self._twin_keys(fit)
+        twin = self._twin_keys(fit)
+        if twin["twin.delay"] is not None:  # a rehearsal has the driver, and so its part already
+            twin["twin.delay"] = max(twin["twin.delay"] - DRIVER_PERIOD, 0.0)
+        return training, twin
