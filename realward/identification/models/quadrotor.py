@@ -191,7 +191,8 @@ class QuadrotorModel(Model):
                     "firmware allows. That leaves little to steer with: lighten it."
                 )
             return np.maximum([0.95 * limit, limit], hover)
-        return np.maximum(self._robot.max_thrust, max(hover, self._flight.highest_thrust))
+        reached = min(self._flight.highest_thrust, fit.estimates["max_thrust"].value)
+        return np.maximum(self._robot.max_thrust, max(hover, reached))
 
     def _turning_keys(self, fit: Centres, robot: Keys, twin: Keys) -> None:
         arm, (roll, pitch, yaw) = middle(self._robot.arm), (f"torque_per_inertia_{a}" for a in AXES)
