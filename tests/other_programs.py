@@ -14,7 +14,7 @@ import yaml
 import manual
 from helpers import ROOT
 from realward.ros import launch_file
-from realward_hardware import arm_command, check, sentences
+from realward_hardware import arm_command, check, excite_command, sentences
 from realward_hardware.teleop import command as teleop
 
 NODES = ROOT / "ros2_ws/src/realward_ros/realward_ros"
@@ -119,6 +119,7 @@ CHECKS = {
     "python": _python,
     "realward-arm": lambda words: arm_command._parser().parse_args(words) and None,
     "realward-check": _realward_check,
+    "realward-excite": lambda words: excite_command._parser().parse_args(words) and None,
     "ros2": _ros2,
     "torchrun": _torchrun,
 }

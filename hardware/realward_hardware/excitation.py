@@ -145,7 +145,9 @@ class Excitation:
         while driver.status().mode is not Mode.PASSIVE and self._clock() < deadline:
             yield
         status = driver.status()
-        if status.mode is not Mode.PASSIVE or status.details.get("torque") == "on":
+        # A passive arm may be holding its pose, and one with a silent servo cannot say.
+        holding = not self._legged and status.details.get("torque") != "off"
+        if status.mode is not Mode.PASSIVE or holding:
             self.problem = f"{self.problem} Its motors may still be on.".strip()
 
     def _until(self, reached: Callable[[], bool], seconds: float, what: str) -> Iterator[None]:

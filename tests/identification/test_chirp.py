@@ -1,0 +1,105 @@
+"""The excitation routine, through the real drivers, against twins."""
+
+import contextlib
+import functools
+import signal
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from helpers import realward, result_of
+from realward.identification.readers import read_log
+from realward_hardware import excitation, excite_command
+from realward_hardware.drivers.so101 import bus
+from realward_hardware.drivers.so101.calibration import TWIN
+from realward_hardware.robots import arm
+from realward_sim.arm.kinematics import LINKS, Pose
+from realward_sim.twins.arm_serial import ArmSerialTwin
+from so101_helpers import default_twin
+
+WORDS = ["so101", "--port", "port", "--calibration", "arm.json", "--record", "chirp.mcap"]
+
+
+def targets_of(chirp):
+    return np.array([chirp.at(time) for time in np.arange(-0.1, chirp.seconds + 0.1, 0.002)])
+
+
+@pytest.mark.parametrize("chirp", [excitation.go2_chirp(), excitation.so101_chirp()])
+def test_a_chirp_starts_and_ends_at_rest_and_keeps_its_speed_limit(chirp):
+    targets = targets_of(chirp)
+    assert (targets[[0, -1]] == chirp.centre).all()
+    assert 0.5 * chirp.max_speed < np.abs(np.diff(targets, axis=0)).max() / 0.002 < chirp.max_speed
+
+
+def test_the_arms_chirp_stays_within_its_joints_and_above_the_table():
+    targets = targets_of(excitation.so101_chirp())
+    assert ((targets > arm.LOW) & (targets < arm.HIGH)).all()
+    assert Pose.of(targets).point(LINKS[4], [0, 0, 0])[:, 2].min() > 0.1
+    assert Pose.of(targets).tool[:, 2].min() > 0.03
+
+
+@pytest.fixture
+def play(monkeypatch):
+    """Runs the command with the twin stepped in place of sleeping, and does `event` in mid-chirp."""
+    TWIN.write(Path("arm.json"))
+    with contextlib.closing(ArmSerialTwin(default_twin(1), Path("port"))) as twin:
+
+        def run(event):
+            events = [event]
+
+            def sleep(seconds):
+                for _ in range(round(seconds / twin.period)):
+                    twin.step()
+                if twin.physics.time > 8 and events:
+                    events.pop()(twin)
+
+            clock = types.SimpleNamespace(monotonic=lambda: twin.physics.time, sleep=sleep)
+            monkeypatch.setattr(excite_command, "time", clock)
+            monkeypatch.setattr(bus, "Bus", functools.partial(bus.Bus, clock=clock.monotonic))
+            return excite_command.run(WORDS), twin.truth()
+
+        yield run
+
+
+def test_ctrl_c_parks_the_arm_and_keeps_what_was_recorded(play, capsys):
+    status, truth = play(lambda _: signal.raise_signal(signal.SIGINT))
+    assert status == 1
+    assert "interrupted" in capsys.readouterr().err
+    assert truth["joint_position"][:5] == pytest.approx(arm.PARK[:5], abs=0.1)
+    assert not truth["torque_on"].any()
+    assert np.ptp(read_log(Path("chirp.mcap")).signals["joint_target"].values[:, 0]) > 0.3
+
+
+def test_a_silent_servo_ends_the_chirp_in_a_hold(play, capsys):
+    status, truth = play(lambda twin: twin.inject("silent_servo"))
+    message = capsys.readouterr().err
+    assert status == 1
+    assert "The supervisor stopped it" in message
+    assert "motors may still be on" in message
+    assert truth["torque_on"].all()
+
+
+@pytest.mark.alone
+def test_a_go2_that_stands_is_never_shaken(monkeypatch):
+    pytest.importorskip("cyclonedds")
+    monkeypatch.setattr(excitation, "HOIST_SECONDS", 3.0)
+    assert realward("rehearse", "policy=go2", "mission=chirp", "out=standing") == 1
+    result = result_of("standing")
+    assert "did not hang" in result["failures"][0]
+    assert result["metrics"]["chirp_seconds"] == 0
+
+
+def test_a_log_of_walking_is_not_fitted(refused):
+    realward(
+        "rehearse",
+        "policy=go2",
+        "record=true",
+        "mission.episodes=1",
+        "mission.seconds=10",
+        "out=walk",
+    )
+    (log,) = Path("walk").glob("*.mcap")
+    assert "hangs still" in refused("identify", "robot=go2", f"log={log}")
+    assert "of the robot go2, not of so101" in refused("identify", "robot=so101", f"log={log}")

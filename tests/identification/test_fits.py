@@ -1,0 +1,195 @@
+"""Fits of twins whose values are hidden and of real logs, and their way back into training."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import scaled_down
+from helpers import (
+    BRIEF,
+    QUICK,
+    TINY_PPO,
+    experiment,
+    final_state,
+    leaves,
+    realward,
+    result_of,
+    shared,
+)
+from realward.identification.fit_file import Fit
+from realward.identification.models.joints import JointModel
+from realward_hardware.errors import InputError
+
+FIGURE_EIGHT = "flight/B3_figure8_fast_rep1.csv"
+POLICIES = {"crazyflie": "crazyflie", "go2": "go2", "so101": "so101", "car": "carl"}
+# What must be identified; and a key of training with the parameter that it is centred on.
+EXPECTED = {
+    "crazyflie": ("thrust_per_mass lag_up torque_per_inertia_roll", "robot.drag", "drag"),
+    "go2": ("damping_gain friction armature", "task.randomisation.stiffness", "stiffness_gain"),
+    "so101": ("stiffness_gain armature", "task.randomise.servos.damping_gain", "damping_gain"),
+    "car": (
+        "wheelbase steering_offset steering_lag max_braking",
+        "robot.acceleration_gain",
+        "acceleration_gain",
+    ),
+}
+
+
+def identified(*words, out="fit"):
+    assert realward("identify", *words, "threads=1", f"out={out}") == 0
+    return json.loads(Path(out, "parameters.json").read_text())
+
+
+@pytest.mark.parametrize(
+    "robot",
+    ["crazyflie", pytest.param("go2", marks=[pytest.mark.alone, pytest.mark.slow]), "so101", "car"],
+)
+def test_a_hidden_twin_is_found_and_training_is_centred_on_it(robot, hidden_robots, monkeypatch):
+    if robot == "go2":
+        pytest.importorskip("cyclonedds")
+    monkeypatch.setattr(JointModel, "most_seconds", 10.0)
+    drawn = hidden_robots.ROBOTS[robot](np.random.default_rng(1), Path("log").absolute())
+    found, (names, key, centre) = identified(f"robot={robot}", *drawn.words), EXPECTED[robot]
+    for name in (*names.split(), centre, "delay"):
+        truth, (low, high) = drawn.truth[name], found[name]["interval"]
+        allowed = drawn.control_step if name == "delay" else 0.1 * abs(truth)
+        assert found[name]["value"] == pytest.approx(truth, abs=allowed), name
+        assert low <= truth <= high, name
+    metrics = result_of("fit")["metrics"]
+    assert metrics["fitted_error"] < metrics["nominal_error"] / 2
+    assert "data:image/png" in Path("fit/report.html").read_text()
+
+    low, high = scaled_down.validated(["train", "fit=fit"])[key]
+    assert low < drawn.truth[centre] < high < 2.5 * low
+    twin = scaled_down.validated(["rehearse", f"policy={POLICIES[robot]}", "fit=fit"])
+    driver = 1 / 90 if robot == "so101" else 0
+    assert twin["twin.delay"] + driver == pytest.approx(found["delay"]["value"], abs=1e-4)
+    trained = scaled_down.run(["train", "fit=fit", "out=run"], None)
+    assert result_of(trained)["passed"]
+
+
+@pytest.fixture(scope="module")
+def car_log(hidden_robots, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("car") / "log"
+    drawn = hidden_robots.car(np.random.default_rng(2), folder, seconds=50, sensed=False)
+    return np.loadtxt(folder / "log.csv", delimiter=",", skiprows=1), folder, drawn.truth
+
+
+def car_words(car_log, rows, name="log.csv"):
+    np.savetxt(name, rows, "%.6f", ",", header="t,v,r,pedal,wheel,angle", comments="")
+    return "robot=car", f"log={name}", f"columns={car_log[1]}/columns.yaml"
+
+
+def test_what_a_log_cannot_tell_has_no_value_until_it_is_given(car_log):
+    rows, _, truth = car_log
+    blind = identified(*car_words(car_log, rows))
+    assert blind["wheelbase"] == {
+        "identifiable": False,
+        "value": None,
+        "interval": None,
+        "unit": "m",
+    }
+    assert not blind["steering_gain"]["identifiable"]
+    assert blind["curvature_gain"]["value"] == pytest.approx(truth["curvature_gain"], rel=0.05)
+    told = identified(
+        *car_words(car_log, rows), f"known.wheelbase={truth['wheelbase']}", out="told"
+    )
+    assert told["steering_gain"]["value"] == pytest.approx(truth["steering_gain"], rel=0.05)
+
+
+def test_the_held_out_part_changes_the_score_and_not_the_fit(car_log):
+    rows = car_log[0]
+    spoilt = rows.copy()
+    spoilt[rows[:, 0] > 42, 2] += 0.05
+    clean = identified(*car_words(car_log, rows))
+    assert identified(*car_words(car_log, spoilt, "spoilt.csv"), out="spoilt") == clean
+    errors = [result_of(out)["metrics"]["fitted_error"] for out in ("fit", "spoilt")]
+    assert errors[1] > 2 * errors[0]
+    identified(*car_words(car_log, rows), "validate=spoilt.csv", out="whole")
+    seconds = [result_of(out)["metrics"]["fitted_seconds"] for out in ("fit", "whole")]
+    assert seconds[0] == pytest.approx(0.7 * seconds[1], abs=2)
+
+
+def test_a_fit_that_predicts_worse_than_the_nominal_car_is_not_offered(car_log):
+    rows = car_log[0].copy()
+    rows[rows[:, 0] < 36, 2] *= 0.3
+    assert realward("identify", *car_words(car_log, rows), "threads=1", "out=fit") == 1
+    assert "predicts worse" in result_of("fit")["failures"][0]
+    assert not Path("fit/fit.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "words", "cause"),
+    [
+        (lambda rows: rows * [1, 0, 0, 1, 1, 1], [], "the car never moved"),
+        (lambda rows: rows * [1, 1, 1, 1, 57.3, 1], [], "Is it in deg?"),
+        (lambda rows: rows[:400], [], "At least 12 s are needed"),
+        (np.array, ["validate=log.csv"], "is the log itself"),
+        (np.array, ["known.wheelbas=2"], "wheelbase"),
+        (np.array, ["robot=crazyflie"], "has no angular_velocity"),
+    ],
+)
+def test_a_log_that_cannot_be_fitted_is_refused_with_the_cause(
+    car_log, refused, change, words, cause
+):
+    assert cause in refused("identify", *car_words(car_log, change(car_log[0])), *words, "out=fit")
+    assert not Path("fit").exists()
+
+
+def test_the_real_figure_eight_is_predicted_however_it_was_saved():
+    header, *rows = shared(FIGURE_EIGHT).read_text().splitlines()
+    lines = [header.upper(), *rows[:900], "", *rows[899:], rows[-1][:60]]
+    saved = "Flight B3\r\n" + "\r\n".join(lines).replace(",", ";").replace(".", ",")
+    Path("saved.csv").write_bytes(saved.encode("utf-8-sig"))
+    clean = identified("robot=crazyflie", f"log={shared(FIGURE_EIGHT)}")
+    assert identified("robot=crazyflie", "log=saved.csv", out="saved") == clean
+    metrics = result_of("fit")["metrics"]
+    assert metrics["fitted_error"] < 0.2
+    assert 4 < metrics["nominal_error"] < 6
+    # The firmware's thrust curve implies 42 to 45 g at this log's hover.
+    assert 0.042 < 1 / clean["thrust_per_mass"]["value"] < 0.046
+
+
+def test_a_real_flight_that_ends_before_take_off_never_moved(refused):
+    Path("log.csv").write_text("\n".join(shared(FIGURE_EIGHT).read_text().splitlines()[:150]))
+    assert "never moved" in refused("identify", "robot=crazyflie", "log=log.csv")
+
+
+def saved_fit(**changes):
+    Path("fit").mkdir(exist_ok=True)
+    fit = Fit("quadrotor", "crazyflie", {"robot.delay": [0.02, 0.03]}, {"twin.delay": 0.025})
+    Path("fit/fit.yaml").write_text(yaml.safe_dump(yaml.safe_load(fit.to_yaml()) | changes))
+
+
+def test_a_run_is_fine_tuned_on_a_fit_whose_values_it_keeps(trained_run, refused):
+    saved_fit()
+    assert experiment("experiment=quadrotor").robot.delay != (0.02, 0.03)
+    words = [*QUICK, *TINY_PPO, "steps=128", "algo.learning_rate=1e-5", "seed=5"]
+    assert realward("train", "fit=fit", f"init={trained_run}", *words, "out=run") == 0
+    assert result_of("run")["config"]["robot"]["delay"] == [0.02, 0.03]
+    before, after = (dict(leaves(final_state(run))) for run in (trained_run, "run"))
+    weights = [key for key in before if "/policy/" in key and key.endswith("weight")]
+    moved = [(after[key] - before[key]).abs().max() for key in weights]
+    assert 0 < max(moved) < 0.01
+    assert scaled_down.validated(["train", "fit=fit", "robot.delay=[0,0]"])["robot.delay"] == [0, 0]
+    assert "the robot here is go2" in refused("train", "experiment=go2", "fit=fit", *BRIEF)
+    assert "the robot here is go2" in refused("rehearse", "policy=go2", "fit=fit")
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"format_version": 2}, "Upgrade Realward"),
+        ({"training": {"plugins": [1]}}, "may not set plugins"),
+        ({"training": {"robot.mass": "${oc.env:HOME}"}}, "not a fit"),
+        ({"twin": {"twin.delay": float("nan")}}, "not a number"),
+        ({"kind": "boat"}, "'boat' is unknown"),
+    ],
+)
+def test_a_fit_can_set_nothing_but_numbers_of_the_robot(changes, cause):
+    saved_fit(**changes)
+    with pytest.raises(InputError, match=cause):
+        Fit.read("fit")
