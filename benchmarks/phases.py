@@ -87,9 +87,8 @@ def main() -> None:
         steps, seconds = profile(training, one_thread)
         print(f"{name}: {steps / seconds.total():,.0f} steps/s")
         for phase, spent in seconds.most_common():
-            print(
-                f"  {phase:<26} {1e6 * spent / steps:>8.2f} µs a step {spent / seconds.total():>5.0%}"
-            )
+            share = spent / seconds.total()
+            print(f"  {phase:<26} {1e6 * spent / steps:>8.2f} µs a step {share:>5.0%}")
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def test_the_arms_chirp_stays_within_its_joints_and_above_the_table():
 
 @pytest.fixture
 def play(monkeypatch):
-    """Runs the command with the twin stepped in place of sleeping, and does `event` in mid-chirp."""
+    """Runs the command, stepping the twin in place of sleeping. `event` comes in mid-chirp."""
     TWIN.write(Path("arm.json"))
     with contextlib.closing(ArmSerialTwin(default_twin(1), Path("port"))) as twin:
 

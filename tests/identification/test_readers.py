@@ -82,7 +82,7 @@ def test_a_bad_table_is_refused_with_its_cause(text, cause):
 
 
 def test_an_unknown_layout_lists_its_columns_and_a_huge_file_is_not_read(monkeypatch):
-    with pytest.raises(InputError, match="columns=FILE. They are: 'Time', 'v', 'r'"):
+    with pytest.raises(InputError, match=r"columns=FILE\. They are: 'Time', 'v', 'r'"):
         table(CLEAN, columns=None)
     monkeypatch.setattr(readers, "MAX_BYTES", 100)
     with pytest.raises(InputError, match="larger than the limit"):

@@ -51,7 +51,7 @@ class QuadrotorModel(Model):
         hovering = GRAVITY / 4 / flight.usual_thrust
 
         def lag(bounds: tuple[float, float], *tries: float) -> Parameter:
-            return Parameter("s", middle(bounds), (0, 0.6), 0.1, 0.04, 0.003, 0.015, tries)
+            return Parameter("s", middle(bounds), (0, 0.6), 0.1, 0.04, 0.003, tries=tries)
 
         def turning(nominal: float) -> Parameter:
             bounds = (nominal / 50, nominal * 10)
