@@ -51,7 +51,7 @@ class ArmEnv(Env):
         self._limits = stage.tensor([arm.LOW, arm.HIGH]).to(engine.ctrl.dtype)
         self._all = torch.arange(num_envs, device=device)
         self._rows: dict[str, Tensor] = {}
-        self._last_invalid: dict[str, Any] = {}
+        self._incident = torch.zeros(1, engine.model.nq, device=device)  # qpos before a NaN
 
     def reset(self) -> Tensors:
         self.begin(self._new_layouts(self.num_envs))
@@ -93,8 +93,8 @@ class ArmEnv(Env):
             progress.success.logical_or_(running & verdict)
             progress.steps.add_(running)
             running &= ~verdict & (progress.steps < self.stage.settings.episode_steps)
-        for world in progress.invalid.nonzero()[:1, 0]:
-            self._last_invalid = {"qpos": rows["qpos"][world].tolist()}
+        first = rows["qpos"].index_select(0, progress.invalid.int().argmax(dim=0, keepdim=True))
+        self._incident = torch.where(progress.invalid.any(), first, self._incident)
 
     def _advance(self, running: Tensor) -> None:
         """One period, after which `ctrl` is the latest goal, whatever the servos have got."""
@@ -153,7 +153,7 @@ class ArmEnv(Env):
         self._random.set_state(state["random"])
 
     def last_invalid_world(self) -> dict[str, Any]:
-        return self._last_invalid
+        return {"qpos": self._incident[0].tolist()} if self._incident.any() else {}
 
     def _own_state(self) -> dict[str, Tensor]:
         engine = {n: getattr(self._engine, n) for n in ("qpos", "qvel", "qacc_warmstart", "ctrl")}

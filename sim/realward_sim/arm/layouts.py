@@ -27,7 +27,11 @@ BOWL = ((0.17, 0.21), (0.95, 1.15))
 ZONE = ((0.18, 0.19), (-1.05, -0.9))
 LANE = 0.038  # m between radii, so that each object has a free way to the zone
 ROOM = 0.07  # m between objects, for the open hand
-SERVO_FIELDS = {"damping_gain": "dof_damping", "friction": "dof_frictionloss", "armature": "dof_armature"}
+SERVO_FIELDS = {
+    "damping_gain": "dof_damping",
+    "friction": "dof_frictionloss",
+    "armature": "dof_armature",
+}
 
 
 @dataclass(frozen=True)
