@@ -11,7 +11,11 @@ ISAACLAB := .venv-isaaclab
 MJLAB := .venv-mjlab
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install demo test test-isaaclab check bench bench-mjlab
+# Container images often set this. Every process that we start would then compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
+TOGETHER := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+.PHONY: install demo test test-slow test-isaaclab check bench bench-mjlab
 
 install: $(INSTALLED)
 
@@ -27,8 +31,12 @@ demo: install
 	$(BIN)/realward rehearse policy=$(DEMO)/bundle out=$(DEMO)/rehearsal
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not alone'
-	$(BIN)/pytest -m alone
+	$(TOGETHER) -m 'not slow and not alone'
+	$(BIN)/pytest -m 'not slow and alone'
+
+test-slow: install
+	$(TOGETHER) -m 'slow and not alone'
+	$(BIN)/pytest -m 'slow and alone'
 
 # Isaac Lab 3.0 on a CPU, without Isaac Sim. It needs x86-64 Linux and micromamba.
 $(ISAACLAB)/.isaaclab: tests/isaac/requirements.txt
