@@ -128,6 +128,9 @@ class Companion(nn.Module):
         self.log_std = nn.Parameter(initial)
         self.critic = hidden_layers(interaction.critic_size, widths, settings.critic_activation)
         self.critic.append(nn.Linear(widths[-1], 1))
+        for layer in self.critic:
+            if isinstance(layer, nn.ReLU):
+                layer.inplace = True  # on a CPU, fresh memory costs more than the function
         self.critic_normaliser = Normaliser(interaction.critic_size)
         self.value_normaliser = Normaliser(1, limit=None)
         worlds = settings.num_envs // interaction.ranks.count
@@ -232,7 +235,9 @@ class PPO(Learner):
         _, truncated, invalid = flags.unbind(dim=-1)
         ended = flags.any(dim=-1)
 
-        value = companion.value(critic_input)
+        # In parts, which a CPU's cache can hold.
+        parts = critic_input.chunk(self.settings.minibatches)
+        value = torch.cat([companion.value(part.flatten(0, 1)) for part in parts]).view_as(reward)
         next_value = torch.cat([value[1:], companion.value(interaction.critic_input)[None]])
         if interaction.env.has_final_observation:
             next_value[truncated] = companion.value(interaction.critic_input_at(finals, truncated))
