@@ -13,7 +13,7 @@ from realward_hardware.channels import Array, Values
 from realward_hardware.drivers import Driver
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.robots import arm, go2
-from realward_hardware.safety.supervisor import Fault, Mode
+from realward_hardware.safety.supervisor import HALTING, Fault, Mode
 
 if TYPE_CHECKING:
     from realward_hardware.recording.writer import Recorder
@@ -23,6 +23,7 @@ SIZES = (1.0, 0.4, 0.7, 0.85)  # of each sweep. Friction shows in small ones, an
 CONNECT_SECONDS, ARMING_SECONDS, HOIST_SECONDS, ENDING_SECONDS = 5.0, 40.0, 60.0, 40.0
 CLEAR_SECONDS = 2.0  # for which the legs must carry nothing, before they move
 HANGING_TORQUE = 2.5  # N m at a knee. Standing takes 5 or more, and a free shin 0.3
+HANGING_SPIN = 0.5  # rad/s of the trunk, above which it is still being handled, or swings
 TOUCHING_TORQUE = 8.0  # N m at a knee during the chirp, which alone takes under 5
 
 
@@ -131,7 +132,10 @@ class Excitation:
                 lambda: driver.status().mode is Mode.ACTIVE, ARMING_SECONDS, "reach its pose"
             )
             if self._legged:
-                self._say("Waiting for it to hang, with its feet well clear of everything.")
+                self._say(
+                    "Hoist it, with its feet well clear of everything. Its legs start to swing "
+                    f"by themselves, once it has hung still for {CLEAR_SECONDS:g} s."
+                )
                 yield from self._until_hanging()
             self._say(f"The chirp takes {self._chirp.seconds:g} s. Keep clear.")
             self._began = self._clock()
@@ -157,8 +161,11 @@ class Excitation:
             if self._interrupted:
                 raise CheckError("It was interrupted.")
             _require_none(status.faults, "The supervisor stopped it")
-            if self._began is not None and status.mode is not Mode.ACTIVE:
-                raise CheckError("It was disarmed during the chirp.")
+            # A Go2 that was told to lie down stays active while it halts.
+            if status.phase == HALTING or (
+                self._began is not None and status.mode is not Mode.ACTIVE
+            ):
+                raise CheckError("It was disarmed.")
             if self._recorder and self._recorder.problem:
                 raise CheckError(f"The {self._recorder.problem}.")
             if reached():
@@ -176,14 +183,16 @@ class Excitation:
 
         def hangs() -> bool:
             nonlocal loaded_at
-            if self._knee_load() > HANGING_TORQUE:
+            spin = np.linalg.norm(self.readings["angular_velocity"])
+            if not (self._knee_load() <= HANGING_TORQUE and spin <= HANGING_SPIN):
                 loaded_at = self._clock()
             return self._clock() - loaded_at >= CLEAR_SECONDS
 
-        yield from self._until(hangs, HOIST_SECONDS, "hang with its feet off the ground")
+        yield from self._until(hangs, HOIST_SECONDS, "hang still, with its feet off the ground,")
 
     def _has_played(self) -> bool:
         if self._legged and (load := self._knee_load()) > TOUCHING_TORQUE:
+            self._driver.estop()  # to disarm would press on, and then fold the legs stiffly
             raise CheckError(f"A knee took {load:.1f} N m, so a leg is touching something.")
         return self.played >= self._chirp.seconds
 

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import shlex
 import signal
 import sys
 import time
@@ -40,6 +41,12 @@ def _so101(options: argparse.Namespace) -> tuple[Chirp, Driver]:
     return chirp, So101Driver(Bus(options.port), calibration)
 
 
+def _say(text: str) -> None:
+    """A closed terminal or pipe must not keep the robot from being brought to rest."""
+    with contextlib.suppress(OSError):
+        print(text, flush=True)
+
+
 def _play(options: argparse.Namespace) -> None:
     chirp, driver = options.connect(options)
     with contextlib.ExitStack() as stack:
@@ -48,10 +55,8 @@ def _play(options: argparse.Namespace) -> None:
         recorder = open_recorder(options.record, about, (*driver.sensors, *driver.wants), "driver")
         if recorder:
             stack.callback(recorder.close)
-        routine = Excitation(
-            driver, chirp, time.monotonic, recorder, lambda t: print(t, flush=True)
-        )
-        for number in (signal.SIGINT, signal.SIGTERM):
+        routine = Excitation(driver, chirp, time.monotonic, recorder, _say)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             before = signal.signal(number, lambda *_: routine.interrupt())
             stack.callback(signal.signal, number, before)
         due = time.monotonic()
@@ -61,7 +66,9 @@ def _play(options: argparse.Namespace) -> None:
             time.sleep(max(due - time.monotonic(), 0))
     if problem := routine.problem or (recorder and recorder.problem):
         raise CheckError(problem)
-    print(f"Recorded. Next: realward identify robot={options.robot} log={options.record}")
+    _say(
+        f"Recorded. Next: realward identify robot={options.robot} log={shlex.quote(options.record)}"
+    )
 
 
 def _parser() -> argparse.ArgumentParser:

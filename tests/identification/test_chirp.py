@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import signal
+import sys
 import types
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from realward_hardware import excitation, excite_command
 from realward_hardware.drivers.so101 import bus
 from realward_hardware.drivers.so101.calibration import TWIN
 from realward_hardware.robots import arm
+from realward_hardware.safety.supervisor import Mode
 from realward_sim.arm.kinematics import LINKS, Pose
 from realward_sim.twins.arm_serial import ArmSerialTwin
 from so101_helpers import default_twin
@@ -72,6 +74,20 @@ def test_ctrl_c_parks_the_arm_and_keeps_what_was_recorded(play, capsys):
     assert np.ptp(read_log(Path("chirp.mcap")).signals["joint_target"].values[:, 0]) > 0.3
 
 
+def test_a_lost_terminal_parks_the_arm(play, monkeypatch):
+    def write(_):
+        raise BrokenPipeError
+
+    def hang_up(_):
+        monkeypatch.setattr(sys, "stdout", types.SimpleNamespace(write=write))
+        assert callable(signal.getsignal(signal.SIGHUP))
+        signal.raise_signal(signal.SIGHUP)
+
+    status, truth = play(hang_up)
+    assert status == 1
+    assert not truth["torque_on"].any()
+
+
 def test_a_silent_servo_ends_the_chirp_in_a_hold(play, capsys):
     status, truth = play(lambda twin: twin.inject("silent_servo"))
     message = capsys.readouterr().err
@@ -89,6 +105,48 @@ def test_a_go2_that_stands_is_never_shaken(monkeypatch):
     result = result_of("standing")
     assert "did not hang" in result["failures"][0]
     assert result["metrics"]["chirp_seconds"] == 0
+
+
+def hanging_chirp(monkeypatch, meddle):
+    """Why it ended, and for how long it played. `meddle` gets the routine before each step."""
+    pytest.importorskip("cyclonedds")
+    step = excitation.Excitation.step
+    monkeypatch.setattr(excitation.Excitation, "step", lambda self: (meddle(self), step(self)))
+    assert realward("rehearse", "policy=go2", "mission=chirp", "twin.hanging=true", "out=run") == 1
+    return result_of("run")["failures"][0], result_of("run")["metrics"]["chirp_seconds"]
+
+
+@pytest.mark.alone
+def test_a_go2_that_swings_is_not_shaken(monkeypatch):
+    def swing(routine):
+        step, turning = type(routine._driver).step, {"angular_velocity": np.array([0, 0.8, 0])}
+        routine._driver.step = lambda: step(routine._driver) | turning
+
+    monkeypatch.setattr(excitation, "HOIST_SECONDS", 3.0)
+    problem, played = hanging_chirp(monkeypatch, swing)
+    assert "did not hang still" in problem
+    assert played == 0
+
+
+@pytest.mark.alone
+def test_a_disarm_from_elsewhere_ends_the_go2s_chirp_at_once(monkeypatch):
+    problem, played = hanging_chirp(monkeypatch, lambda r: r.played > 0.5 and r._driver.disarm())
+    assert "disarmed" in problem
+    assert played < 0.6
+
+
+@pytest.mark.alone
+def test_a_go2_whose_leg_touches_something_goes_limp_at_once(monkeypatch):
+    after = []
+
+    def touch(routine):
+        if routine.played > 0.5:
+            monkeypatch.setattr(excitation, "TOUCHING_TORQUE", 0.0)
+        if routine.problem:
+            after.append(routine._driver.status())
+
+    assert "touching something" in hanging_chirp(monkeypatch, touch)[0]
+    assert [(status.mode, status.phase) for status in after] == [(Mode.SAFE_STOP, "safe stop")]
 
 
 def test_a_log_of_walking_is_not_fitted(refused):
