@@ -108,4 +108,9 @@ def control_of(modes: list[tuple[float, str]]) -> Signal | None:
     if not modes:
         return None
     active = [[float(mode == "active")] for _, mode in modes]
+    if not np.any(active):
+        raise InputError(
+            "the robot never moved on command: its supervisor was never active, as in a dry run "
+            "or a chirp that did not begin"
+        )
     return Signal(np.array([time for time, _ in modes]), np.array(active))

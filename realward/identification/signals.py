@@ -1,7 +1,7 @@
 """The signals that a fit can use: their sizes, their units, and what is plausible."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,10 +44,20 @@ KINDS = {
     "steering_angle": Kind(1, _ANGLE, (0, 1.3)),
     "wheel_angle": Kind(1, _ANGLE, (0, 1.3)),
 }
+_TURNS, _JOINTS = {"orientation", "angular_velocity"}, {"joint_position", "joint_target"}
+_FLIGHT = {"position", "linear_velocity", "body_velocity", "linear_acceleration"}
+USED = {
+    "quadrotor": _TURNS | _FLIGHT | {"rotor_thrust", "motor_pwm", "battery_voltage"},
+    "legged": _TURNS | _JOINTS,
+    "arm": _JOINTS,
+    "car": {"speed", "yaw_rate", "acceleration", "steering_angle", "wheel_angle"},
+}
+"""By kind of robot. The rest of a log may hold anything, as a car's place far from the origin."""
 
 
-def require_plausible(log: Log) -> None:
-    for name, signal in log.signals.items():
+def require_plausible(log: Log, used: Collection[str]) -> None:
+    signals = {name: signal for name, signal in log.signals.items() if name in used}
+    for name, signal in signals.items():
         kind, largest = KINDS[name], float(np.quantile(np.abs(signal.values).max(axis=1), 0.98))
         (low, high), unit = kind.usual, next(iter(kind.units))
         if not low <= largest <= high:
@@ -61,7 +71,7 @@ def require_plausible(log: Log) -> None:
                 f"{log.name}: {name} has a sample every {signal.period:.3g} s, where a fit needs "
                 f"one every {PERIODS[0]:g} to {PERIODS[1]:.2g} s. Check the unit of the time."
             )
-    if "orientation" in log.signals:
+    if "orientation" in signals:
         norm = np.median(np.linalg.norm(log.signals["orientation"].values, axis=1))
         if abs(norm - 1) > 0.05:
             raise InputError(f"{log.name}: orientation is no unit quaternion, but {norm:.2g} long.")

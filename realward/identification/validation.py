@@ -10,6 +10,7 @@ from realward_hardware.channels import Array
 from realward_sim.interfaces import Plot, Series
 
 PLOTTED_WINDOWS, PLOTTED_POINTS = 24, 4000
+ALIKE = 0.5  # the cosine between a prediction and a measurement
 
 
 def compare(
@@ -29,6 +30,16 @@ def compare(
             title, output.unit, samples.time, samples.values, at_samples, samples.window
         )
     return found
+
+
+def opposed(comparison: Comparison) -> bool:
+    """Whether, on an axis that moves, the nominal robot does the opposite of what was measured,
+    and the fitted one does not follow it either."""
+    measured, predicted = comparison.measured, comparison.predicted
+    sizes = np.linalg.norm(predicted, axis=1) * np.linalg.norm(measured, axis=0)
+    nominal, fitted = (predicted * measured).sum(axis=1) / (sizes + 1e-12)
+    moves = measured.std(axis=0) > 0.2 * measured.std(axis=0).max()
+    return bool(((nominal < -ALIKE) & (fitted < ALIKE) & moves).any())
 
 
 def plots_of(comparison: Comparison, labels: tuple[str, ...]) -> list[Plot]:

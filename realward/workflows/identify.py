@@ -14,6 +14,7 @@ from realward.identification.estimate import estimate
 from realward.identification.log import Log
 from realward.identification.models import Centres, Estimate, Model, Trial
 from realward.identification.readers import column_map, read_log
+from realward.identification.signals import KINDS, USED
 from realward.identification.windows import Windows
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.firmware.app import PROPELLERS
@@ -87,6 +88,11 @@ def identify(settings: IdentifySettings) -> Evaluation:
     failures = []
     if not fitted_error <= WORSE * nominal_error:
         failures.append("On the held-out data the fit predicts worse than the nominal simulator.")
+    if validation.opposed(headline):
+        failures.append(
+            f"The measured {headline.title} is the opposite of what the commands should give. "
+            "Check the signs: in a column map, a leading - reverses a column."
+        )
     if not any(found.identified for name, found in shown.items() if name not in settings.known):
         failures.append("This log identifies no parameter. Check its units, signs and timing.")
     files, centres = {PARAMETERS: _to_json(shown)}, Centres(estimates, settings.spread)
@@ -105,7 +111,7 @@ def identify(settings: IdentifySettings) -> Evaluation:
 
 def _open(name: str, settings: IdentifySettings) -> Log:
     columns = column_map.read_map(user_path(settings.columns)) if settings.columns else None
-    log = read_log(user_path(name), columns)
+    log = read_log(user_path(name), columns, USED.get(settings.robot.kind, KINDS))
     robot = fit_file.name_of(settings.robot.model_dump())
     if log.robot not in (None, robot):
         raise InputError(f"{name} is a recording of the robot {log.robot}, not of {robot}.")

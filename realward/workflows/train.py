@@ -79,6 +79,10 @@ def run(overrides: Sequence[str], multirun: bool = False, config_dir: str | None
             _resume(user_path(resume), overrides, config_dir, ranks)
         else:
             values = composition.compose("train", overrides, config_dir)
+            if values.get("fit") and not fit:
+                raise InputError(
+                    "fit= cannot be set in a config file. Give it on the command line."
+                )
             launch(job_of(values, ranks, distributed.under_torchrun()))
 
 

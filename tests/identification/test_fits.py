@@ -121,6 +121,13 @@ def test_a_fit_that_predicts_worse_than_the_nominal_car_is_not_offered(car_log):
     assert not Path("fit/fit.yaml").exists()
 
 
+def test_a_reversed_sign_is_named_and_gives_no_fit(car_log):
+    words = car_words(car_log, car_log[0] * [1, 1, -1, 1, 1, 1])
+    assert realward("identify", *words, "threads=1", "out=fit") == 1
+    assert "Check the signs" in result_of("fit")["failures"][0]
+    assert not Path("fit/fit.yaml").exists()
+
+
 @pytest.mark.parametrize(
     ("change", "words", "cause"),
     [
@@ -177,6 +184,15 @@ def test_a_run_is_fine_tuned_on_a_fit_whose_values_it_keeps(trained_run, refused
     assert scaled_down.validated(["train", "fit=fit", "robot.delay=[0,0]"])["robot.delay"] == [0, 0]
     assert "the robot here is go2" in refused("train", "experiment=go2", "fit=fit", *BRIEF)
     assert "the robot here is go2" in refused("rehearse", "policy=go2", "fit=fit")
+
+
+def test_a_fit_in_a_config_file_is_refused_and_not_ignored(refused):
+    saved_fit()
+    Path("own/experiment").mkdir(parents=True)
+    text = "# @package _global_\ndefaults: [quadrotor, _self_]\nfit: fit\n"
+    Path("own/experiment/mine.yaml").write_text(text)
+    words = ["--config-dir", "own", "experiment=mine", *QUICK, *TINY_PPO, "steps=128"]
+    assert "on the command line" in refused("train", *words)
 
 
 @pytest.mark.parametrize(

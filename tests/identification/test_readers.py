@@ -1,5 +1,6 @@
 """Logs as people save them."""
 
+import contextlib
 import struct
 import zlib
 from pathlib import Path
@@ -14,6 +15,9 @@ from realward.identification import readers
 from realward.identification.log import Signal
 from realward.identification.readers import column_map, read_log
 from realward_hardware.errors import InputError
+from realward_hardware.manifest import Manifest
+from realward_hardware.recording import open_recorder
+from realward_hardware.robots import arm
 
 COLUMNS = column_map.parse(
     {
@@ -179,3 +183,21 @@ def test_a_rosbag_gives_joints_by_name_and_takes_a_column_map(storage):
         speed_from("/joint_states:velocity.0")
     with pytest.raises(InputError, match="no number at"):
         speed_from("/left/joint_states:velocity.ankle")
+
+
+def test_a_recording_that_is_damaged_or_never_active_is_refused_with_the_cause():
+    pytest.importorskip("mcap")
+    channels = (arm.JOINT_POSITION, arm.JOINT_TARGET)
+    about = Manifest("so101", None, 30, channels[:1], channels[1:], 0)
+    for mode in ("active", "passive"):
+        with contextlib.closing(open_recorder(f"{mode}.mcap", about, channels, "driver")) as file:
+            file.note_mode(0, mode)
+            for step in range(50):
+                file.write(step / 30, {"joint_position": np.full(6, step / 100)})
+    assert "columns= was not used" in read_log(Path("active.mcap"), COLUMNS).notes[0]
+    with pytest.raises(InputError, match="never active"):
+        read_log(Path("passive.mcap"))
+    content = Path("active.mcap").read_bytes()
+    Path("bad.mcap").write_bytes(content.replace(struct.pack("<f", 0.25), b"oops"))
+    with pytest.raises(InputError, match="damaged"):
+        read_log(Path("bad.mcap"))

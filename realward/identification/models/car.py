@@ -108,7 +108,14 @@ class CarModel(Model):
             "Without a measured wheel_angle or known.wheelbase=, steering is identified only as "
             "curvature, which is all that training needs."
         )
-        return Trial(log, outputs, windows, predict, [] if self._sensed else [note])
+        notes = [] if self._sensed else [note]
+        if log.in_control:
+            notes.append(
+                "This log has the policy's commands, which the supervisor overrides to brake for "
+                "the route's end, a speed limit or advice. That biases the pedals' parameters, so "
+                "check the plot of the speed."
+            )
+        return Trial(log, outputs, windows, predict, notes)
 
     def headline(self, trial: Trial, comparisons: Mapping[str, Comparison]) -> Comparison:
         return comparisons["yaw_rate"]

@@ -1,6 +1,7 @@
 """rosbag2, in either storage. A column is a topic and a field, such as /imu:orientation.w."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from realward.identification.log import Log, control_of
 from realward.identification.readers import column_map
 from realward.identification.readers.column_map import TIME, ColumnMap, Entry, key_of
 from realward_hardware.errors import InputError, missing_extra, suggest
+from realward_hardware.safety.supervisor import HALTING, Mode
 
 try:
     from rosbags.highlevel import AnyReader
@@ -40,24 +42,24 @@ STANDARD: dict[str, dict[str, list[str]]] = {
     "car_command": {"acceleration": ["axes.0"], "steering_angle": ["axes.1"]},
 }
 JOINTS = {"joint_states": "joint_position", "joint_command": "joint_target"}
-MODE = "mode"
+MODE, MODES = "mode", {HALTING, *(mode.value for mode in Mode)}
 
 
-def read(path: Path, columns: ColumnMap | None) -> Log:
+def read(path: Path, columns: ColumnMap | None, used: Collection[str]) -> Log:
     if path.is_dir() and not (path / "metadata.yaml").is_file():
         raise InputError("it is a folder, but no rosbag2: it has no metadata.yaml. Name a file")
     try:
         # Bags from before ROS 2 Iron hold no message definitions.
         with AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as bag:
-            return _log_of(bag, str(path), columns)
+            return _log_of(bag, str(path), columns or _standard_map(bag, used), bool(columns))
     except InputError:
         raise
     except Exception as error:  # damage surfaces from SQLite, YAML and the parsers alike
         raise InputError(f"it cannot be read as a rosbag2: {error}") from None
 
 
-def _log_of(bag: Any, name: str, columns: ColumnMap | None) -> Log:
-    entries = {k: entry for k, entry in (columns or _standard_map(bag)).items() if k != TIME}
+def _log_of(bag: Any, name: str, columns: ColumnMap, given: bool) -> Log:
+    entries = {k: entry for k, entry in columns.items() if k != TIME}
     fields: dict[str, list[str]] = defaultdict(list)
     for signal, entry in entries.items():
         topic, *others = {column.partition(":")[0] for column in entry.columns}
@@ -82,9 +84,11 @@ def _log_of(bag: Any, name: str, columns: ColumnMap | None) -> Log:
         time, *values = np.array(rows[topic]).reshape(-1, 1 + len(fields[topic])).T
         named = dict(zip(map(key_of, fields[topic]), values, strict=True))
         found = entry.signal(signal, time, named)
-        if found.values.any() or columns or signal not in ("orientation", "linear_acceleration"):
+        if found.values.any() or given or signal != "linear_acceleration":
             signals[signal] = found  # an IMU leaves at zero what it does not measure
     notes.append("A bag's times are those of arrival, so `delay` includes the way there and back.")
+    if not MODES.issuperset(mode for _, mode in modes):  # another node's topic of that name
+        modes = []
     return Log(name, signals, control_of(modes), notes=notes)
 
 
@@ -98,21 +102,35 @@ def _topic_called(bag: Any, name: str) -> str | None:
     return found[0] if found else None
 
 
-def _standard_map(bag: Any) -> ColumnMap:
+def _first_message(bag: Any, topic: str) -> Any:
+    connection, _, content = next(bag.messages(bag.topics[topic].connections))
+    return bag.deserialize(content, connection.msgtype)
+
+
+def _has_orientation(message: Any, columns: tuple[str, ...]) -> bool:
+    """ROS marks an IMU that has none with a covariance of -1. Some leave it at zero instead."""
+    marked = getattr(message, "orientation_covariance", [0])[0] == -1
+    return not marked and any(_field(message, column) for column in columns)
+
+
+def _standard_map(bag: Any, used: Collection[str]) -> ColumnMap:
     entries: ColumnMap = {}
     for name, signals in STANDARD.items():
-        if topic := _topic_called(bag, name):
-            for signal, fields in signals.items():
-                entries[signal] = Entry(tuple(f"{topic}:{f}" for f in fields), (1.0,) * len(fields))
+        if (wanted := [s for s in signals if s in used]) and (topic := _topic_called(bag, name)):
+            for signal in wanted:
+                columns = tuple(f"{topic}:{field}" for field in signals[signal])
+                if signal != "orientation" or _has_orientation(_first_message(bag, topic), columns):
+                    entries[signal] = Entry(columns, (1.0,) * len(columns))
     for name, signal in JOINTS.items():
-        if topic := _topic_called(bag, name):
-            connection, _, content = next(bag.messages(bag.topics[topic].connections))
-            joints = bag.deserialize(content, connection.msgtype).name
+        if signal in used and (topic := _topic_called(bag, name)):
+            joints = _first_message(bag, topic).name
             by_joint = {joint: f"{topic}:position.{joint}" for joint in joints}
             entries |= column_map.parse({signal: {"columns": by_joint, "unit": "rad"}})
     if not entries:
+        names = [name for name, signals in STANDARD.items() if any(s in used for s in signals)]
+        names += [name for name, signal in JOINTS.items() if signal in used]
         raise InputError(
-            f"it has none of the topics {', '.join([*STANDARD, *JOINTS])}. Say what its own are, "
+            f"it has none of the topics {', '.join(names)}. Say what its own are, "
             f"with columns=FILE. They are: {', '.join(bag.topics)}"
         )
     return entries
