@@ -56,9 +56,9 @@ class Chirp:
         turning = math.tau * low * math.exp(growth * time)
         edge = min(time, SWEEP_SECONDS - time, FADE_SECONDS) / FADE_SECONDS
         size = self.scale * SIZES[int(sweep)] * edge * edge * (3 - 2 * edge)
-        size *= np.minimum(1, 0.9 * self.max_speed / turning / np.abs(self.amplitude))
+        share = np.minimum(1, 0.9 * self.max_speed / turning / np.abs(self.amplitude))
         angle = (turning - math.tau * low) / growth + self.phase * (1 + sweep)
-        return np.asarray(self.centre + size * self.amplitude * np.sin(angle))
+        return np.asarray(self.centre + size * share * self.amplitude * np.sin(angle))
 
 
 def go2_chirp(scale: float = 1.0) -> Chirp:
@@ -77,7 +77,8 @@ def so101_chirp(scale: float = 1.0) -> Chirp:
 class Excitation:
     """Arms, plays the chirp, and disarms. Call `step` at the driver's rate until it is `done`.
 
-    A legged robot first has to hang. Whatever goes wrong, the robot is brought to rest, and
+    A legged robot first has to hang, and then waits for `go_ahead`, which is polled on every step
+    and counts only while it hangs. Whatever goes wrong, the robot is brought to rest, and
     `problem` says why.
     """
 
@@ -88,12 +89,13 @@ class Excitation:
         clock: Callable[[], float],
         recorder: Recorder | None = None,
         say: Callable[[str], None] = lambda _: None,
+        go_ahead: Callable[[], bool] = lambda: True,
     ) -> None:
         self.done, self.problem, self.played = False, "", 0.0
         self.readings: dict[str, Array] = {}
         self.target = chirp.centre
         self._driver, self._chirp, self._clock = driver, chirp, clock
-        self._recorder, self._say = recorder, say
+        self._recorder, self._say, self._go_ahead = recorder, say, go_ahead
         self._legged = go2.JOINT_TORQUE in driver.sensors
         self._began: float | None = None
         self._due, self._interrupted = -math.inf, False
@@ -133,8 +135,8 @@ class Excitation:
             )
             if self._legged:
                 self._say(
-                    "Hoist it, with its feet well clear of everything. Its legs start to swing "
-                    f"by themselves, once it has hung still for {CLEAR_SECONDS:g} s."
+                    "Hoist it, with its feet well clear of everything, and step back. Once it has "
+                    f"hung still for {CLEAR_SECONDS:g} s, Enter starts its legs swinging."
                 )
                 yield from self._until_hanging()
             self._say(f"The chirp takes {self._chirp.seconds:g} s. Keep clear.")
@@ -186,9 +188,9 @@ class Excitation:
             spin = np.linalg.norm(self.readings["angular_velocity"])
             if not (self._knee_load() <= HANGING_TORQUE and spin <= HANGING_SPIN):
                 loaded_at = self._clock()
-            return self._clock() - loaded_at >= CLEAR_SECONDS
+            return self._go_ahead() and self._clock() - loaded_at >= CLEAR_SECONDS
 
-        yield from self._until(hangs, HOIST_SECONDS, "hang still, with its feet off the ground,")
+        yield from self._until(hangs, HOIST_SECONDS, "hang still, and get the go-ahead,")
 
     def _has_played(self) -> bool:
         if self._legged and (load := self._knee_load()) > TOUCHING_TORQUE:

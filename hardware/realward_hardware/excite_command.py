@@ -2,6 +2,8 @@
 
 import argparse
 import contextlib
+import os
+import select
 import shlex
 import signal
 import sys
@@ -47,6 +49,14 @@ def _say(text: str) -> None:
         print(text, flush=True)
 
 
+def _entered() -> bool:
+    """Whether Enter was pressed since the last call. It never waits."""
+    try:
+        return bool(select.select([0], [], [], 0)[0]) and b"\n" in os.read(0, 4096)
+    except OSError:
+        return False
+
+
 def _play(options: argparse.Namespace) -> None:
     chirp, driver = options.connect(options)
     with contextlib.ExitStack() as stack:
@@ -55,7 +65,7 @@ def _play(options: argparse.Namespace) -> None:
         recorder = open_recorder(options.record, about, (*driver.sensors, *driver.wants), "driver")
         if recorder:
             stack.callback(recorder.close)
-        routine = Excitation(driver, chirp, time.monotonic, recorder, _say)
+        routine = Excitation(driver, chirp, time.monotonic, recorder, _say, _entered)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             before = signal.signal(number, lambda *_: routine.interrupt())
             stack.callback(signal.signal, number, before)
@@ -76,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="realward-excite", description="Record a chirp, for realward identify to fit."
     )
     robots = parser.add_subparsers(dest="robot", required=True, metavar="ROBOT")
-    go2 = robots.add_parser("go2", help="it stands up, and moves once you have hoisted it")
+    go2 = robots.add_parser("go2", help="it stands up; hoist it, and press Enter")
     go2.add_argument("--bundle", required=True, help="a Go2 policy's folder, for its gains")
     go2.add_argument("--interface", default="lo", help="such as eth0; default: lo, for the twin")
     go2.add_argument("--domain", type=int, help="of DDS; default: the robot's, or the twin's")

@@ -16,9 +16,13 @@ ALIKE = 0.5  # the cosine between a prediction and a measurement
 def compare(
     model: Model, trial: Trial, windows: Windows, estimates: Mapping[str, Estimate]
 ) -> dict[str, Comparison]:
-    """Candidate 0 is the nominal robot, and 1 the fitted one."""
-    both = {k: np.array([p.nominal, estimates[k].value]) for k, p in model.parameters.items()}
-    predicted, found = trial.predict(both, windows), {}
+    """The candidates: the nominal robot, the fitted one, and one with only what was identified."""
+    candidates = {}
+    for name, parameter in model.parameters.items():
+        fitted = estimates[name]
+        kept = fitted.value if fitted.identified else parameter.nominal
+        candidates[name] = np.array([parameter.nominal, fitted.value, kept])
+    predicted, found = trial.predict(candidates, windows), {}
     for name, output in trial.outputs.items():
         samples = windows.samples_of(output.signal)
         at_samples = samples.pick(predicted[name])
@@ -35,7 +39,7 @@ def compare(
 def opposed(comparison: Comparison) -> bool:
     """Whether, on an axis that moves, the nominal robot does the opposite of what was measured,
     and the fitted one does not follow it either."""
-    measured, predicted = comparison.measured, comparison.predicted
+    measured, predicted = comparison.measured, comparison.predicted[:2]
     sizes = np.linalg.norm(predicted, axis=1) * np.linalg.norm(measured, axis=0)
     nominal, fitted = (predicted * measured).sum(axis=1) / (sizes + 1e-12)
     moves = measured.std(axis=0) > 0.2 * measured.std(axis=0).max()

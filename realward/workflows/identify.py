@@ -71,8 +71,9 @@ def identify(settings: IdentifySettings) -> Evaluation:
     estimates = estimate(model, trial, fitted, settings.known)
     comparisons = validation.compare(model, held_trial, held, estimates)
     headline = model.headline(held_trial, comparisons)
-    nominal_error, fitted_error = headline.errors().tolist()
+    nominal_error, fitted_error, identified_error = headline.errors().tolist()
     metrics = {"nominal_error": nominal_error, "fitted_error": fitted_error}
+    metrics["identified_error"] = identified_error
     own_plot = all(headline is not other for other in comparisons.values())
     plots = validation.plots_of(headline, ("",)) if own_plot else []
     for name, comparison in comparisons.items():

@@ -129,6 +129,18 @@ def test_a_go2_that_swings_is_not_shaken(monkeypatch):
 
 
 @pytest.mark.alone
+def test_a_go_ahead_from_before_the_go2_hung_does_not_start_it(monkeypatch):
+    def press_early(routine):
+        routine._go_ahead = lambda: next(presses, False)
+
+    presses = iter([True])
+    monkeypatch.setattr(excitation, "HOIST_SECONDS", 3.0)
+    problem, played = hanging_chirp(monkeypatch, press_early)
+    assert "go-ahead" in problem
+    assert played == 0
+
+
+@pytest.mark.alone
 def test_a_disarm_from_elsewhere_ends_the_go2s_chirp_at_once(monkeypatch):
     problem, played = hanging_chirp(monkeypatch, lambda r: r.played > 0.5 and r._driver.disarm())
     assert "disarmed" in problem

@@ -20,6 +20,8 @@ from helpers import (
     shared,
 )
 from realward.identification.fit_file import Fit
+from realward.identification.log import Log, Signal, control_of
+from realward.identification.models.car import CarModel
 from realward.identification.models.joints import JointModel
 from realward_hardware.errors import InputError
 
@@ -209,3 +211,17 @@ def test_a_fit_can_set_nothing_but_numbers_of_the_robot(changes, cause):
     saved_fit(**changes)
     with pytest.raises(InputError, match=cause):
         Fit.read("fit")
+
+
+def test_where_the_supervisor_overrode_a_cars_pedal_is_left_out():
+    time = np.arange(0, 20, 0.1)
+    gaining = np.select([(time > 8) & (time < 9), (time > 13.6) & (time < 15)], [-3, 0], 1.5)
+    columns = {"speed": 5 + 0.1 * gaining.cumsum(), "acceleration": 2 + 0 * time}
+    columns |= {"yaw_rate": 0 * time, "steering_angle": 0 * time}
+    signals = {name: Signal(time, values[:, None]) for name, values in columns.items()}
+
+    def starts(control):
+        log = Log("log", signals, control)
+        return set(CarModel(experiment("experiment=carl").robot, log).trial(log).windows.starts)
+
+    assert starts(None) - starts(control_of([(0.0, "active")])) == {7.5, 13.5}

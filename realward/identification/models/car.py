@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from realward.identification.log import Log
+from realward.identification.log import Log, Signal
 from realward.identification.models import (
     Candidates,
     Centres,
@@ -27,6 +27,14 @@ LEAD, LENGTH, STEP = 1.5, 2.0, 0.01  # s
 CONTROL_STEP = 0.1  # s, of training, which can delay a command by no more
 MOVING, REVERSING = 0.5, -0.3  # m/s
 AMPLE_GRIP = 30.0  # m/s²; the limits of the pedals are fitted instead
+
+
+def _overridden(windows: Windows, speed: Signal, pedal: Signal) -> Array:
+    """Whether, in each window, the car falls short of what any that obeyed its pedal would do."""
+    starts = windows.grid[:, windows.lead : -round(0.5 / STEP) : 10]
+    gained = (speed.at(starts + 0.5) - speed.at(starts))[..., 0] / 0.5
+    least = pedal.at(starts[..., None] + np.arange(-1.0, 0.51, 0.1))[..., 0].min(axis=2)
+    return np.asarray((gained < np.minimum(0.25 * least, 2 * least) - 0.2).any(axis=1))
 
 
 class CarModel(Model):
@@ -86,6 +94,8 @@ class CarModel(Model):
         spans = usable_spans(log, speed.time, speed.values[:, 0] > REVERSING, needed)
         windows = Windows.within(spans, LEAD, LENGTH, STEP)
         windows = windows[speed.at(windows.grid[:, windows.lead :]).max(axis=(1, 2)) > MOVING]
+        if log.in_control:
+            windows = windows[~_overridden(windows, speed, asked[0])]
 
         def predict(c: Candidates, chosen: Windows) -> dict[str, Array]:
             delays = c["delay"], c["delay"] + c["steering_later"]
@@ -112,8 +122,8 @@ class CarModel(Model):
         if log.in_control:
             notes.append(
                 "This log has the policy's commands, which the supervisor overrides to brake for "
-                "the route's end, a speed limit or advice. That biases the pedals' parameters, so "
-                "check the plot of the speed."
+                "the route's end, a speed limit or advice. Plain cases were left out; slight ones "
+                "bias the pedals' parameters, so check the plot of the speed."
             )
         return Trial(log, outputs, windows, predict, notes)
 

@@ -96,7 +96,7 @@ class QuadrotorModel(Model):
         elif flight.velocity:
             outputs["linear_velocity"] = Output(flight.velocity, "m/s", tuple("xyz"), drift=1)
         windows = Windows.within(flight.spans, LEAD, LENGTH, STEP)
-        windows = windows[flight.in_the_air(windows.grid[:, windows.lead :]).all(axis=1)]
+        windows = windows[np.asarray(flight.in_the_air(windows.grid[:, windows.lead :]).all(1))]
         return Trial(log, outputs, windows, lambda c, w: self._predict(flight, c, w), flight.notes)
 
     def _predict(self, flight: FlightLog, c: Candidates, windows: Windows) -> dict[str, Array]:

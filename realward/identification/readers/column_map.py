@@ -72,7 +72,7 @@ def _entry(name: str, entry: Any) -> Entry:
         raise InputError(f"{name} takes its columns by joint, as in {{FL_hip_joint: q0, ...}}.")
     if size is not None and not (isinstance(given, list) and len(given) == size):
         raise InputError(f"{name} needs a list of {size} columns.")
-    texts = list(given.values()) if size is None else given
+    texts = list(given.values()) if isinstance(given, Mapping) else given
     if not all(isinstance(text, str) and text.strip("- ") for text in texts):
         raise InputError(f"{name} has a column that is not a name.")
     return Entry(
