@@ -13,6 +13,7 @@ import numpy as np
 from hidden_robots import ROBOTS
 
 from realward.workflows.identify import PARAMETERS, identify, settings_of
+from realward_hardware.errors import InputError
 
 
 def main() -> None:
@@ -21,7 +22,11 @@ def main() -> None:
     for seed in range(first, first + draws):
         with tempfile.TemporaryDirectory() as folder:
             drawn = ROBOTS[robot](np.random.default_rng(seed), Path(folder, "log"))
-            evaluation = identify(settings_of([f"robot={robot}", "threads=1", *drawn.words]))
+            try:
+                evaluation = identify(settings_of([f"robot={robot}", "threads=1", *drawn.words]))
+            except InputError as error:
+                print(f"Draw {seed} was refused: {error}")
+                continue
         seconds.append(evaluation.metrics["fit_seconds"])
         fitted = json.loads(evaluation.files[PARAMETERS])
         for name, truth in drawn.truth.items():

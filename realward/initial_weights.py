@@ -1,15 +1,18 @@
 """`init=`: starts a run from another policy's weights."""
 
+import onnx
 import safetensors.torch
+import torch
 from safetensors import SafetensorError
 
 from realward import sources
+from realward_hardware.bundle import NETWORK, Bundle
 from realward_hardware.errors import InputError
 from realward_policies.networks import ModelSettings
 from realward_policies.policy import Policy
 
 WEIGHTS = "weights.safetensors"
-"""In the bundle of a policy that is meant to be fine-tuned."""
+"""In the bundle of a policy whose graph does not keep its weights by name."""
 
 
 def load_into(policy: Policy, name: str, model: ModelSettings | None = None) -> None:
@@ -24,7 +27,12 @@ def load_into(policy: Policy, name: str, model: ModelSettings | None = None) -> 
     if isinstance(content, Policy):
         weights = content.state_dict()
     elif WEIGHTS not in content.files:
-        raise InputError(f"init={name} is a bundle with no weights to train on. Name its run.")
+        weights = _from_graph(content, policy)
+        if not weights.keys() >= policy.state_dict().keys():
+            raise InputError(
+                f"init={name} is a bundle with no weights for this model. Name its run, or train "
+                "with the model and features that it has."
+            )
     else:
         try:
             weights = safetensors.torch.load(content.files[WEIGHTS])
@@ -40,3 +48,17 @@ def load_into(policy: Policy, name: str, model: ModelSettings | None = None) -> 
                 f"{theirs.get(key, 'missing')}, and here it is {ours.get(key, 'missing')}."
             )
     policy.load_state_dict(weights)
+
+
+def _from_graph(bundle: Bundle, policy: Policy) -> dict[str, torch.Tensor]:
+    """The graph lacks only what acting does not need: how a normaliser came by its scale."""
+    weights, wanted = {}, policy.state_dict()
+    for stored in onnx.load_from_string(bundle.files[NETWORK]).graph.initializer:
+        name = stored.name.removeprefix("policy.")
+        if name in wanted or name.endswith((".weight", ".bias", ".weight_hh")):
+            weights[name] = torch.tensor(onnx.numpy_helper.to_array(stored))
+    if (scale := weights.get("network.normaliser.scale")) is not None:
+        steps = bundle.manifest.provenance.get("env_steps", 0)
+        weights["network.normaliser.variance"] = scale**-2
+        weights["network.normaliser.count"] = torch.tensor(steps)
+    return weights
