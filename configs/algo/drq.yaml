@@ -25,3 +25,4 @@ vmr: {enabled: true, margin: 0.05, weight: 1.0, hold_steps: 100000, end_steps: 3
 awag: {enabled: true, temperature: 0.2, max_weight: 20, weight: 0.03, end_steps: 1000000}
 clip_bonus: {enabled: false, weight: 0.01}
 answered_share: 0.125
+trusted_after: 2000

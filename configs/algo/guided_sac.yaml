@@ -33,3 +33,4 @@ clip_bonus:                   # Conditional Contrastive Action Alignment, by tea
   enabled: false
   weight: 0.01                # the most that it adds to a step's reward, or takes away
 answered_share: 0.125         # of a batch is drawn from the transitions that have an answer
+trusted_after: 2000           # answers; until then VMR and AWAG count by the square of the share

@@ -110,7 +110,7 @@ def test_with_no_teacher_a_resumed_run_is_bit_identical(words, unscored):
 def test_with_no_teacher_it_is_plain_sac():
     guided = Training(experiment(*SAC, "teacher=none"))
     algo = guided.experiment.algo.model_dump(
-        exclude={"vmr", "awag", "clip_bonus", "answered_share"}
+        exclude={"vmr", "awag", "clip_bonus", "answered_share", "trusted_after"}
     )
     words = [f"algo.{key}={value}" for key, value in algo.items() if key != "kind"]
     plain = Training(experiment(*SAC, "teacher=none", "algo=sac", *words))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from helpers import ROOT, pretrained, realward, result_of
-from realward import replay
+from realward import replay, training_ranges
 from realward_hardware.bundle import Bundle
 from realward_hardware.recording.reader import Recording
 from realward_hardware.recording.writer import Recorder
@@ -14,7 +14,7 @@ from realward_hardware.runtime import PolicyRunner
 @pytest.fixture(autouse=True)
 def _brief(monkeypatch):
     monkeypatch.setattr(replay, "WORLDS", 48)
-    monkeypatch.setattr(replay, "SECONDS", 4)
+    monkeypatch.setattr(training_ranges, "SECONDS", 4)
 
 
 @pytest.fixture(scope="module")

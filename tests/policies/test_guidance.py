@@ -24,6 +24,7 @@ from realward_sim.interfaces import Answers, Env, EnvSpec, Step
 
 SMALL = ["model.hidden=[8]", "algo.critic_hidden=[8]", "algo.num_envs=3", "algo.batch_size=8"]
 SMALL += ["algo.replay_size=8", "algo.normalise=false", "algo.clip_bonus.enabled=true"]
+SMALL += ["algo.trusted_after=0"]
 PICTURE = ["task.raster.pixels=16", "model.kernels=[4,3,1]", "algo.shift=0", "algo.rotation=0"]
 EXPERIMENTS = {"sac": ["experiment=found_rl"], "drq": ["experiment=found_rl_drq", *PICTURE]}
 PAPERS_AWAG = ActionGuidance(
@@ -240,6 +241,17 @@ def test_a_rare_answer_is_drawn_often_but_never_fills_the_share(make):
     counts = [learner.guide.sample(8)["taught"].sum().item() for _ in range(50)]
     assert min(counts) == 2
     assert sum(counts) < 110
+
+
+def test_guidance_counts_in_full_only_once_there_are_enough_answers(make):
+    teacher = Postbox(advice)
+    learner = make(teacher=teacher, replay_size=100, trusted_after=6)
+    guide, shares = learner.guide, []
+    for step in range(6):
+        learner.collect()
+        teacher.due = teacher.written[-3:] if step else []
+        shares.append(guide.awag_weight / guide.settings.awag.weight_at(3 * (step + 1)))
+    assert shares == pytest.approx([0, 0, 0.25, 1, 1, 1])
 
 
 def half_taught(learner):

@@ -45,11 +45,19 @@ class Guide:
 
     @property
     def vmr_weight(self) -> float:
-        return self.settings.vmr.weight_at(self._interaction.env_steps) if self.teacher else 0.0
+        return self._trust * self.settings.vmr.weight_at(self._interaction.env_steps)
 
     @property
     def awag_weight(self) -> float:
-        return self.settings.awag.weight_at(self._interaction.env_steps) if self.teacher else 0.0
+        return self._trust * self.settings.awag.weight_at(self._interaction.env_steps)
+
+    @property
+    def _trust(self) -> float:
+        """A few answers would be in every batch, and be learned by heart."""
+        if not self.teacher:
+            return 0.0
+        needed = self.settings.trusted_after
+        return min(self.taught.counts["answers"] / needed, 1.0) ** 2 if needed else 1.0
 
     @torch.no_grad()
     def take(self, action: Tensor) -> None:

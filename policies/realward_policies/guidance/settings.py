@@ -49,3 +49,4 @@ class GuidanceSettings(Settings):
     awag: ActionGuidance
     clip_bonus: ClipBonus
     answered_share: Fraction
+    trusted_after: NonNegativeInt = 0
