@@ -13,7 +13,7 @@ DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
 # Container images often set this. Every process that we start would then compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
-TOGETHER := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+TOGETHER := OMP_NUM_THREADS=1 GOMP_SPINCOUNT=5000 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 .PHONY: install demo test test-slow test-isaaclab check bench bench-mjlab
 

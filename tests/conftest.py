@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from helpers import QUICK, TINY_PPO, realward
 from realward.report import page
+from realward_policies.export import check
 
 pytest_plugins = ["outside_simulators", "skips"]
 settings.register_profile(
@@ -59,6 +60,20 @@ def _brief_pictures():
         patch.setattr(page, "_to_png", once)
         patch.setattr(page, "to_gif", brief)
         yield {"_to_png": to_png, "to_gif": to_gif}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _brief_export_check():
+    """Yields its true length. test_export.py runs that once."""
+    with pytest.MonkeyPatch.context() as patch:
+        whole = check.STEPS
+        patch.setattr(check, "STEPS", 100)
+        yield whole
+
+
+@pytest.fixture
+def whole_export_check(_brief_export_check, monkeypatch):
+    monkeypatch.setattr(check, "STEPS", _brief_export_check)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ PAGES = {
 }
 _BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 _SETTINGS = r"(?:[A-Z_]+=\S+ )*"
-_IN_PROSE = re.compile(rf"{_SETTINGS}(realward \w+ \S*=|(make|pip|pytest|python) )")
+_IN_PROSE = re.compile(rf"{_SETTINGS}(realward [a-z]+ \S*=|(make|pip|pytest|python) )")
 
 
 def blocks(page):

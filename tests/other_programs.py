@@ -43,7 +43,7 @@ def _pip(words):
     for word in words:
         if found := re.fullmatch(r"(\.[\w/]*)(?:\[(.*)\])?", word):
             extras = set(found[2].split(",")) if found[2] else set()
-            assert extras <= _project(found[1])["optional-dependencies"].keys()
+            assert extras <= _project(found[1])["optional-dependencies"].keys(), word
 
 
 def _python(words):

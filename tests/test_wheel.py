@@ -5,6 +5,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from helpers import QUICK, ROOT, TINY_PPO, result_of
 
 FOLDERS = {
@@ -19,6 +21,7 @@ FOLDERS |= {
 }
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_everything_and_works_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for folder in FOLDERS:

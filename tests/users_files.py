@@ -60,6 +60,7 @@ MAKERS = {
     "robot.urdf": lambda path: shutil.copy(shared("legged/go2_urdf/go2_description.urdf"), path),
     "yard.ply": _scan,
     "lift": _dataset,
+    "[my_module]": lambda _: Path("my_module.py").write_text(""),
     "[my_lab]": lambda _: Path("my_lab.py").write_text(PLUGIN),
 }
 

@@ -32,12 +32,15 @@ NO_MEMORY = [f"features.actor.{name}=null" for name in ("position_integral", "ac
     ],
     ids=["gru", "td3", "stateless", "legged"],
 )
-def test_each_kind_of_policy_exports_to_the_contract(words):
+def test_each_kind_of_policy_exports_to_the_contract(words, request):
+    if whole := "model=gru" in words:
+        request.getfixturevalue("whole_export_check")
     assert realward("train", *words, "steps=500", "out=run") == 0
     assert realward("export", "policy=run", "c=true", "out=bundle") == 0
     metrics = result_of("bundle")["metrics"]
     assert 0 < metrics["onnx_error"] < 1e-4
     assert 0 < metrics["c_error"] < 1e-4
+    assert (metrics["check_steps"] == 1000) == whole
 
     manifest, model = (
         json.loads(Path("bundle/manifest.json").read_text()),

@@ -179,6 +179,7 @@ def test_stable_baselines3_trains_on_a_single_environment():
     assert all(weight.isfinite().all() for weight in model.actor.parameters())
 
 
+@pytest.mark.slow
 def test_stable_baselines3_improves_on_a_vector_environment():
     vector = gymnasium.make_vec("realward/QuadrotorL2F-v0", 256)
     env = stable_baselines3.common.vec_env.VecMonitor(SB3VecEnv(vector))

@@ -15,6 +15,7 @@ from realward_hardware.errors import CheckError
 SHORT = [*QUICK, *TINY_PPO, "steps=768"]
 
 
+@pytest.mark.slow
 def test_each_setting_has_its_mean_and_spread_over_seeds():
     words = [*SHORT, "algo.initial_std=0.1,0.8", "seed=3,4", "out=sweep"]
     assert realward("train", "-m", *words) == 0
@@ -57,6 +58,7 @@ def test_a_run_that_is_refused_as_it_starts_leaves_the_others_their_report():
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+@pytest.mark.slow
 def test_a_launcher_gives_what_a_plain_run_gives(launcher):
     words = [*SHORT, "seed=3"]
     more = ["hydra.launcher.n_jobs=2"] if launcher == "joblib" else []

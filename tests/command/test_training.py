@@ -64,6 +64,7 @@ def interrupt(words, signal_number):
         ("td3", signal.SIGTERM),
     ],
 )
+@pytest.mark.slow
 def test_an_interrupted_and_resumed_run_is_bit_identical(name, signal_number):
     words = [*RUNS[name], "checkpoint_every=1000"]
     status, message = interrupt(words, signal_number)

@@ -63,6 +63,7 @@ def write_record(folder, kind, bases, layers):
     (folder / tuned.RECORD).write_text(json.dumps(record | {"vision_layers": layers and 1}))
 
 
+@pytest.mark.slow
 def test_the_real_smolvlm_still_sees_in_sixteen_tokens():
     model = driver.VisionLanguageModel(picture_size=256)
     model.template = "What colour is this image? One word."
@@ -73,6 +74,7 @@ def test_the_real_smolvlm_still_sees_in_sixteen_tokens():
         assert colour in reply.text.lower() and reply.problem == "unparsable"
 
 
+@pytest.mark.slow
 def test_the_real_siglip_gives_its_own_probabilities(monkeypatch):
     texts = ["a plain red square", "a plain blue square", "a photo of a dog"]
     monkeypatch.setattr(anchors, "texts", lambda context: texts)
@@ -85,6 +87,7 @@ def test_the_real_siglip_gives_its_own_probabilities(monkeypatch):
 
 
 @pytest.mark.parametrize("layers", [2, None])
+@pytest.mark.slow
 def test_a_vlm_learns_replies_from_the_picture_and_its_adapter_keeps_them(bases, tmp_path, layers):
     model = driver.VisionLanguageModel(bases["vlm"], picture_size=64)
     model.template = "{speed}"

@@ -52,6 +52,7 @@ def torchrun(host, rank, folder, *words):
         return subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
 
 
+@pytest.mark.slow
 def test_a_run_finishes_from_its_checkpoint_after_a_worker_is_killed(hosts, tmp_path):
     words = [*QUICK, *TINY_PPO, "steps=12800", "checkpoint_every=256", "out=a run"]
     agents = [torchrun(h, rank, tmp_path / str(rank), *words) for rank, h in enumerate(hosts)]

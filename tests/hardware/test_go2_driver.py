@@ -141,6 +141,7 @@ def test_it_takes_over_from_sport_mode_stands_walks_and_lies_down(rig):
 
 @pytest.mark.parametrize("velocity", [(1, 0, 0), (0, 1, 0), (-0.7, -0.7, 1)])
 @pytest.mark.parametrize("action", ["disarm", "estop"])
+@pytest.mark.slow
 def test_it_does_not_roll_over_when_stopped_at_full_speed(rig, velocity, action):
     r = rig(released=True).bring_to("active")
     r.velocity = np.array(velocity, float)
@@ -167,6 +168,7 @@ def spoil(r, fault):
 
 @pytest.mark.parametrize("phase", ["standing up", "active", "halting", "lying down"])
 @pytest.mark.parametrize("fault", ["stale_sensor", "nan_sensor", "tipped", "bad crc", "remote"])
+@pytest.mark.slow
 def test_a_fault_damps_it_within_a_tenth_of_a_second_from_each_phase(rig, phase, fault):
     r = rig(released=True).bring_to("standing up" if phase == "standing up" else "active")
     if phase in ("halting", "lying down"):

@@ -117,6 +117,7 @@ def hanging_chirp(monkeypatch, meddle):
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_a_go2_that_swings_is_not_shaken(monkeypatch):
     def swing(routine):
         step, turning = type(routine._driver).step, {"angular_velocity": np.array([0, 0.8, 0])}
@@ -129,6 +130,7 @@ def test_a_go2_that_swings_is_not_shaken(monkeypatch):
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_a_go_ahead_from_before_the_go2_hung_does_not_start_it(monkeypatch):
     def press_early(routine):
         routine._go_ahead = lambda: next(presses, False)
@@ -141,6 +143,7 @@ def test_a_go_ahead_from_before_the_go2_hung_does_not_start_it(monkeypatch):
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_a_disarm_from_elsewhere_ends_the_go2s_chirp_at_once(monkeypatch):
     problem, played = hanging_chirp(monkeypatch, lambda r: r.played > 0.5 and r._driver.disarm())
     assert "disarmed" in problem
@@ -148,6 +151,7 @@ def test_a_disarm_from_elsewhere_ends_the_go2s_chirp_at_once(monkeypatch):
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_a_go2_whose_leg_touches_something_goes_limp_at_once(monkeypatch):
     after = []
 

@@ -47,8 +47,9 @@ def identified(*words, out="fit"):
 
 @pytest.mark.parametrize(
     "robot",
-    ["crazyflie", pytest.param("go2", marks=[pytest.mark.alone, pytest.mark.slow]), "so101", "car"],
+    ["crazyflie", pytest.param("go2", marks=pytest.mark.alone), "so101", "car"],
 )
+@pytest.mark.slow
 def test_a_hidden_twin_is_found_and_training_is_centred_on_it(robot, hidden_robots, monkeypatch):
     if robot == "go2":
         pytest.importorskip("cyclonedds")

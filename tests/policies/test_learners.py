@@ -166,6 +166,7 @@ def test_cat_discounts_reward_and_future_but_resets_nothing():
     assert not rollout.ended.any()
 
 
+@pytest.mark.slow
 def test_ppo_learns_to_hover():
     training = Training(experiment("experiment=quadrotor_l2f", "task.figure_eight_period=1"))
     while training.env_steps < 900_000:
@@ -189,6 +190,7 @@ def test_ppo_learns_to_hover():
     ],
     ids=["td3", "recurrent ppo"],
 )
+@pytest.mark.slow
 def test_a_learner_finds_the_best_action(overrides):
     class Aim(Counter):
         """The best action is -0.5 at count 0 and 0.5 at count 1."""

@@ -180,6 +180,7 @@ class Aim(Counter):
 
 
 @pytest.mark.parametrize(("algo", "length"), [("sac", 1), ("srl", 4)])
+@pytest.mark.slow
 def test_a_learner_finds_the_best_actions(algo, length):
     """SRL sees only the first count, so it can know the others only through its model."""
     words = ["algo.learning_rate=0.01", "algo.discount=0", "algo.target_rate=0.1"]

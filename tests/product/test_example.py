@@ -20,6 +20,7 @@ def _importable(monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLE)
 
 
+@pytest.mark.slow
 def test_it_learns_and_its_bundle_steers_a_ball_that_the_example_does_not_simulate():
     assert realward(*TRAIN, "out=run") == 0
     metrics = result_of("run")["metrics"]

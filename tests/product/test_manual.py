@@ -108,6 +108,7 @@ def shell(monkeypatch, store, tmp_path):
 
 
 @pytest.mark.parametrize("page", [page for page in manual.PAGES if manual.commands(page)])
+@pytest.mark.slow
 def test_the_commands_of_a_page_work(page, shell):
     shell(manual.commands(page), really=True)
 

@@ -281,6 +281,7 @@ def test_cuda_agrees_with_the_cpu():
 
 
 @pytest.mark.parametrize(("module", "kernel"), [(kernels, "step_worlds"), (raster, "paint_worlds")])
+@pytest.mark.slow
 def test_the_kernels_compile_for_cuda(module, kernel, tmp_path):
     if sys.platform == "darwin":
         pytest.skip("Warp has no CUDA compiler on macOS")

@@ -48,6 +48,7 @@ def test_the_device_picks_the_back_end():
         back_end_for("mujoco", torch.device("cuda"))
 
 
+@pytest.mark.slow
 def test_both_back_ends_give_the_same_trajectories_rewards_and_randomisation():
     """Through a reset. The worlds differ from each other by far more than the back ends do."""
     words = [

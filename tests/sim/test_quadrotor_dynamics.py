@@ -158,6 +158,7 @@ def test_one_second_of_the_same_commands_agrees_with_mujoco(name):
 @pytest.mark.parametrize(
     ("module", "kernel"), [(dynamics, "step_dynamics"), (kernels, "step_worlds")]
 )
+@pytest.mark.slow
 def test_the_kernels_compile_for_cuda(module, kernel, tmp_path):
     if sys.platform == "darwin":
         pytest.skip("Warp has no CUDA compiler on macOS")
