@@ -46,7 +46,7 @@ BENCHMARKS = {
         "time until a Go2 walks, against rsl_rl and Stable-Baselines3",
         ("rsl_rl", "stable_baselines3"),
     ),
-    "workers": Benchmark("two workers against one", words=("2", "500000", "experiment=go2")),
+    "workers": Benchmark("two workers against one", words=("2", "250000", "experiment=go2")),
     "teacher_latency": Benchmark("training with a slow teacher against a quick one"),
     "ros_latency": Benchmark(
         "the Go2's nodes against a bare rclpy round trip", ("rclpy",), has_device=False

@@ -24,7 +24,7 @@ NAME, OURS = "go2", "Realward"
 GOAL = {"velocity_error": 0.15, "yaw_rate_error": 0.15, "fall_rate": 0.05}  # at most
 EPISODES = 64
 CAP_SECONDS = 600.0
-TURN_SECONDS, TURN_SHARE = 8.0, 0.15  # the longer of this, and of this share of the time so far
+TURN_SECONDS, TURN_SHARE = 25.0, 0.15  # the longer of this, and of this share of the time so far
 
 
 class Borrowed(torch.nn.Module):
