@@ -23,6 +23,7 @@ def drive(launch: Launch, scenario: Scenario, seed: int) -> Evaluation:
             report = session.operator.diagnostics["driver_node"]
             policy = session.operator.diagnostics["policy_node"]
             log = session.interrupt()
+            last_faults = session.operator.diagnostics["driver_node"]["faults"]
         except CheckError as error:
             return Evaluation({}, failures=[str(error)])
     evaluation = scenario.judge(log, session.sent)
@@ -43,6 +44,8 @@ def drive(launch: Launch, scenario: Scenario, seed: int) -> Evaluation:
         )
     if stopped:
         evaluation.failures.insert(0, f"The supervisor stopped it: {report['faults']}.")
+    elif last_faults:
+        evaluation.failures.insert(0, f"On its way down, the supervisor stopped it: {last_faults}.")
     evaluation.failures.extend(too_slow(pace))
     evaluation.notes.append(TWIN_NOTE)
     return evaluation

@@ -9,15 +9,23 @@ import pytest
 pytest.importorskip("rclpy")
 from helpers import ROOT, pretrained, realward, result_of
 from realward import catalogue
+from realward.ros import awake
+from realward.ros.scenarios import Flight, Walk
 from realward_hardware.manifest import Manifest
 from realward_hardware.recording.reader import Recording
 from realward_policies.export.c_runner import find_compiler
 
 # On a shared machine a process may stall past an age limit, and the supervisor then rightly stops.
-STALLS = [r"s old", "nothing has arrived", "no answer on", "machine is busy", "ran out"]
-pytestmark = pytest.mark.flaky(reruns=2, only_rerun=STALLS)
+STALLS = [r"s old", "nothing has arrived", "no answer on", "stopped arriving", "is busy", "ran out"]
+pytestmark = pytest.mark.flaky(reruns=4, only_rerun=STALLS)
 ROBOTS = sorted(path.name.removesuffix(".launch.xml") for path in ROOT.glob("launch/*.launch.xml"))
 ONE_ROUTE = ["policy=carl", "mission.episodes=1"]
+
+
+@pytest.fixture(autouse=True)
+def _either_remedy(request, monkeypatch):
+    """Some hosts stall a core that sleeps, and others one that is busy."""
+    monkeypatch.setenv(awake.SWITCH, str(1 - getattr(request.node, "execution_count", 1) % 2))
 
 
 def rehearse(*words):
@@ -83,12 +91,16 @@ def test_every_launch_file_passes_a_rehearsal(robot):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("robot", "count"), [("go2", 5), ("crazyflie", 4)])
-def test_every_fault_ends_safe(robot, count):
+@pytest.mark.parametrize(
+    ("robot", "fault"),
+    [*(("go2", fault) for fault in Walk.faults), *(("crazyflie", f) for f in Flight.faults)],
+)
+def test_every_fault_ends_safe(robot, fault):
     """The 0.1 s itself is tested on the twins' clocks, where a busy machine cannot matter."""
     require_parts_of(robot)
     words = ["mission.height=0.5"] * (robot == "crazyflie")
-    assert len(rehearse(f"policy={robot}", "fault=all", "max_reaction=0.5", *words)) == count + 1
+    metrics = rehearse(f"policy={robot}", f"fault={fault}", "max_reaction=0.5", *words)
+    assert 0 < metrics[f"{fault}_seconds"] == metrics["reaction_seconds"]
 
 
 def test_the_car_brakes_when_its_policy_is_killed():

@@ -1,0 +1,57 @@
+"""What a rehearsal makes of its session, with no process started."""
+
+import contextlib
+import os
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+pytest.importorskip("rclpy")
+from helpers import realward
+from realward.ros import awake, rehearsal
+from realward_sim.interfaces import Evaluation
+
+
+@pytest.mark.parametrize("faults", ["", "orientation is 0.105 s old (limit 0.06 s)"])
+def test_a_stop_after_ctrl_c_is_named(faults, monkeypatch):
+    reports = {"driver_node": {"mode": "active", "faults": "", "overruns": 0}, "policy_node": {}}
+
+    def interrupt():
+        reports["driver_node"] = {"mode": "passive", "faults": faults}
+        return {"time": np.arange(3.0), "simulated": np.arange(3.0)}
+
+    operator = SimpleNamespace(diagnostics=reports)
+    session = SimpleNamespace(arm=list, interrupt=interrupt, operator=operator, sent=[])
+    scenario = SimpleNamespace(
+        perform=lambda *_: None, judge=lambda *_: Evaluation({}), began=0, silent_at=1, ended=2
+    )
+    monkeypatch.setattr(rehearsal, "launched", lambda _: contextlib.nullcontext(session))
+    named = [f"On its way down, the supervisor stopped it: {faults}."]
+    assert rehearsal.drive(None, scenario, 0).failures == (named if faults else [])
+
+
+def test_all_faults_are_each_given_a_launch(monkeypatch):
+    launched = []
+
+    def injure(launches, _):
+        launched.extend(fault for fault, _ in launches)
+        return Evaluation({"reaction_seconds": 0.0})
+
+    monkeypatch.setattr(rehearsal, "injure", injure)
+    assert realward("rehearse", "policy=go2", "ros=true", "fault=all") == 0
+    assert launched == ["stale_sensor", "nan_sensor", "link_lost", "estop", "policy_killed"]
+
+
+@pytest.mark.parametrize(("switch", "loops"), [(None, 0), ("0", 0), ("1", 2)])
+def test_cores_are_kept_busy_only_on_request(switch, loops, monkeypatch):
+    started = []
+    monkeypatch.delenv(awake.SWITCH, raising=False)
+    if switch:
+        monkeypatch.setenv(awake.SWITCH, switch)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+    loop = SimpleNamespace(kill=started.pop, wait=list)
+    monkeypatch.setattr(awake.subprocess, "Popen", lambda words: started.append(words) or loop)
+    with awake.cores_awake():
+        assert len(started) == loops
+    assert not started
