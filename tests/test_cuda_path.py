@@ -10,8 +10,9 @@ from collections import Counter
 import pytest
 import torch
 
-from helpers import BRIEF, QUICK, TINY_DRIVING, TINY_PPO, TINY_TD3, experiment
-from realward import distributed
+import scaled_down
+from helpers import BRIEF, QUICK, TINY_DRIVING, TINY_PPO, experiment
+from realward import distributed, registry
 from realward.training import Training
 from two_devices import DEVICE, TwoDevices
 
@@ -25,6 +26,18 @@ ARMS = [*BRIEF, "algo.num_envs=4"]
 VLA_LOOPS = {
     "grpo": ["experiment=vla_grpo", *ARMS, "algo.group_size=2", "algo.keep=[0,1]", "algo.groups=1"],
     "ppo": ["experiment=vla_ppo", *ARMS, "algo.warm_up=0"],
+}
+BUSY = ["task.episode_seconds=30", "task.route_length=40", "task.vehicles=20"]  # so that cars meet
+OTHER_LOOPS = {
+    "td3": ["experiment=quadrotor_l2f_td3"],
+    "sac": ["experiment=quadrotor_l2f", "algo=sac"],
+    "srl": ["experiment=srl_quadrotor"],
+    "guided_sac": ["experiment=found_rl"],
+    "drq": ["experiment=found_rl_drq"],
+    "imitation": ["experiment=traffic_imitation"],
+    "rift": ["experiment=rift", *BUSY],
+    "in_learned_traffic": ["experiment=carl", "task.traffic=traffic_rift", *BUSY],
+    "vla_sft": ["experiment=vla_sft"],
 }
 
 
@@ -100,10 +113,26 @@ def test_arms_learn_on_the_device_and_play_a_chunk_without_the_host(gpu, loop):
     assert learner.trials.last_invalid_world() == {"qpos": learner.trials.rows["qpos"][2].tolist()}
 
 
-def test_an_off_policy_learner_keeps_its_tensors_on_the_device(gpu):
-    training = gpu.training([*QUICK, *TINY_TD3])
-    assert "td3/critic_loss" in training.learner.iterate(0.0)
-    training.load_state_dict(training.state_dict())
+@pytest.mark.slow
+@pytest.mark.parametrize("loop", OTHER_LOOPS)
+def test_the_other_learners_keep_their_tensors_on_the_device(gpu, loop):
+    words = OTHER_LOOPS[loop]
+    small = scaled_down.smaller(scaled_down.validated(["train", *words]))
+    training = gpu.training([*(f"{key}={value}" for key, value in small.items()), *words])
+    before = [weight.clone() for weight in training.policy.parameters()]
+    with training.teachers:
+        for _ in range(20):
+            training.learner.iterate(0.0)
+            if not all(map(torch.equal, before, training.policy.parameters())):
+                break
+        else:
+            pytest.fail("It never learned, so its update was not checked.")
+        training.load_state_dict(training.state_dict())
+
+
+def test_every_learner_is_among_those_loops():
+    loops = [*PPO_LOOPS.values(), *VLA_LOOPS.values(), *OTHER_LOOPS.values()]
+    assert {experiment(*words).algo.kind for words in loops} == set(registry._KINDS["algo"])
 
 
 @pytest.mark.parametrize(
