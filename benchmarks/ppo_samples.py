@@ -2,19 +2,20 @@
 
     python benchmarks/ppo_samples.py [EXPERIMENT ...] [device=cuda] [threads=1]
 
-Both pay for the same environment, so the ratio is also given with its time taken out. Our actor's
-mirror symmetry is off, since rsl_rl's has none.
+Both pay for the same environment, so the ratio is also given with its time taken out, and for
+rsl_rl that of our adapter too. Our actor's mirror symmetry is off, since rsl_rl's has none.
 """
 
 import statistics
 import sys
 import time
-from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import trainers
 from timing import arguments, finish, rates, show
 
+from realward.rsl_env import RslVecEnv
 from realward_policies.algorithms.interaction import Interaction
 
 EXPERIMENTS = ("quadrotor_l2f", "go2")
@@ -22,31 +23,26 @@ PEER = "rsl_rl"
 
 
 class Apart:
-    """A trainer's iterations, with the samples a second of each outside the environment."""
+    """A trainer's iterations, with the samples a second of each outside the method `step`."""
 
-    def __init__(self, trainer: trainers.Trainer) -> None:
-        self._iterate = trainer.iterate
+    def __init__(self, trainer: trainers.Trainer, owner: type, step: str) -> None:
+        self._trainer, self._owner, self._step = trainer, owner, step
         self.rates: list[float] = []
 
     def __call__(self) -> int:
-        advance, inside = Interaction.advance, []
+        step, inside = getattr(self._owner, self._step), []
 
-        def timed(interaction: Interaction, *rest: Any) -> Any:
-            return _timed(lambda: advance(interaction, *rest), inside, interaction)
+        def timed(*given: Any) -> Any:
+            finish(self._trainer.device)
+            began, result = time.perf_counter(), step(*given)
+            finish(self._trainer.device)
+            inside.append(time.perf_counter() - began)
+            return result
 
-        Interaction.advance, began = timed, time.perf_counter()
-        samples = self._iterate()
-        self.rates.append(samples / (time.perf_counter() - began - sum(inside)))
-        Interaction.advance = advance
+        with mock.patch.object(self._owner, self._step, timed):
+            began, samples = time.perf_counter(), self._trainer.iterate()
+            self.rates.append(samples / (time.perf_counter() - began - sum(inside)))
         return samples
-
-
-def _timed(work: Callable[[], Any], seconds: list[float], interaction: Interaction) -> Any:
-    finish(interaction.env.device)
-    began, result = time.perf_counter(), work()
-    finish(interaction.env.device)
-    seconds.append(time.perf_counter() - began)
-    return result
 
 
 def main() -> None:
@@ -57,7 +53,10 @@ def main() -> None:
         theirs = trainers.rsl_rl(name, words, trainers.Recipe.like_ours(name, words))
         if ours.weights != theirs.weights:
             sys.exit(f"The networks differ: {ours.weights:,} weights against {theirs.weights:,}.")
-        contenders = {PEER: Apart(theirs), "Realward": Apart(ours)}
+        contenders = {
+            PEER: Apart(theirs, RslVecEnv, "step"),
+            "Realward": Apart(ours, Interaction, "advance"),
+        }
         print(f"{name}, {ours.weights:,} weights")
         show(rates(contenders, seconds=1.5), PEER, "samples")
         print(f"{name}, without the environment's time")

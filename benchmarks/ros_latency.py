@@ -57,14 +57,17 @@ def main() -> None:
         with loopback.environment(loopback.spare_domains()[0], Path(folder)), cores_awake():
             bare = np.percentile(round_trips(), [50, 99])
         words = ["policy=go2", "ros=true", "mission.episodes=3", *sys.argv[1:], f"out={folder}/out"]
-        if status := cli.run(["rehearse", *words]):
-            sys.exit(status)
-        metrics = json.loads(Path(folder, "out", RESULT).read_bytes())["metrics"]
+        status = cli.run(["rehearse", *words])
+        result = Path(folder, "out", RESULT)  # a walk that ended in a false stop has one too
+        metrics = json.loads(result.read_bytes())["metrics"] if result.exists() else {}
+    if metrics.get("latency_median_ms") is None:
+        sys.exit(status or "The rehearsal measured no latency.")
     for name, theirs in zip(("median", "p99"), bare, strict=True):
         ours = metrics[f"latency_{name}_ms"]
         print(
             f"{name}: {ours:.2f} ms, {ours / theirs:.1f} times a bare round trip of {theirs:.2f} ms"
         )
+    sys.exit(status)
 
 
 if __name__ == "__main__":

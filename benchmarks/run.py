@@ -16,6 +16,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 MJLAB_PYTHON = Path(os.environ.get("MJLAB", HERE.parent / ".venv-mjlab"), "bin", "python")
 BENCH_EXTRA = "make install EXTRAS=bench"
+MACHINE_KEYS = ("device=", "threads=")
 REMEDIES = {
     "l2f": f"{BENCH_EXTRA}, which builds it for up to ten minutes",
     "mjlab": "make bench-mjlab",
@@ -29,7 +30,7 @@ class Benchmark:
     summary: str
     peers: tuple[str, ...] = ()  # modules
     words: tuple[str, ...] = ()
-    has_device: bool = True
+    trains: bool = True  # or else it runs a bundle, and takes no device or threads
 
 
 # By the name of the script.
@@ -49,12 +50,12 @@ BENCHMARKS = {
     "workers": Benchmark("two workers against one", words=("2", "250000", "experiment=go2")),
     "teacher_latency": Benchmark("training with a slow teacher against a quick one"),
     "ros_latency": Benchmark(
-        "the Go2's nodes against a bare rclpy round trip", ("rclpy",), has_device=False
+        "the Go2's nodes against a bare rclpy round trip", ("rclpy",), trains=False
     ),
     "control_period": Benchmark(
         "the car's control period with a faulty adviser against a sound one",
         ("rclpy", "open3d"),
-        has_device=False,
+        trains=False,
     ),
     "phases": Benchmark("where four training loops spend their time"),
 }
@@ -81,9 +82,9 @@ def main(words: list[str]) -> int:
             ]
             continue
         print(f"\n== {name}: {benchmark.summary}", flush=True)
-        own = [key for key in keys if benchmark.has_device or not key.startswith("device=")]
+        own = [key for key in keys if benchmark.trains or not key.startswith(MACHINE_KEYS)]
         if own != keys:
-            print("The nodes run a bundle on the CPU, whatever the device.", flush=True)
+            print("The nodes run a bundle on one CPU thread, whatever the keys.", flush=True)
         command = [sys.executable, HERE / f"{name}.py", *benchmark.words, *own]
         if status := subprocess.run(command, env=environment, check=False).returncode:
             failed.append(f"{name} failed, with exit status {status}.")

@@ -4,7 +4,8 @@
 
 All train on the same task, features and number of worlds, in turns, for at most SECONDS each. After
 each turn the task's own evaluation scores the policy, off the clock. The peers have Isaac Lab's
-settings for this robot, and rsl_rl also runs with ours.
+settings for this robot, and rsl_rl also runs with ours. Only our actor is mirror-symmetric, as
+shipped; features.symmetric=false takes that away.
 """
 
 import sys

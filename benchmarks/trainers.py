@@ -18,6 +18,7 @@ class Trainer:
     act: Callable[[Tensor], Tensor]  # from the actor's features, without exploration
     weights: int  # of the actor and the critic
     learner: Any
+    device: torch.device
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,9 @@ def realward(name: str, words: Sequence[str]) -> Trainer:
     def act(features: Tensor) -> Tensor:
         return learner.network(features, features[:, :0])[0]
 
-    return Trainer(iterate, act, _count(learner.network, learner.companion), learner)
+    return Trainer(
+        iterate, act, _count(learner.network, learner.companion), learner, training.device
+    )
 
 
 def rsl_rl(name: str, words: Sequence[str], recipe: Recipe) -> Trainer:
@@ -122,7 +125,7 @@ def rsl_rl(name: str, words: Sequence[str], recipe: Recipe) -> Trainer:
     def act(features: Tensor) -> Tensor:
         return runner.get_inference_policy()(TensorDict({"policy": features}, [len(features)]))
 
-    return Trainer(iterate, act, _count(runner.alg.actor, runner.alg.critic), runner.alg)
+    return Trainer(iterate, act, _count(runner.alg.actor, runner.alg.critic), runner.alg, device)
 
 
 def stable_baselines3(name: str, words: Sequence[str], recipe: Recipe) -> Trainer:
@@ -170,4 +173,4 @@ def stable_baselines3(name: str, words: Sequence[str], recipe: Recipe) -> Traine
         action, _ = model.predict(env.normalize_obs(features.cpu().numpy()), deterministic=True)
         return torch.from_numpy(action).to(device)
 
-    return Trainer(iterate, act, _count(model.policy), model)
+    return Trainer(iterate, act, _count(model.policy), model, device)

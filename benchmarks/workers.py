@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import torch
+
 ROUNDS = 3
 
 
@@ -18,12 +20,15 @@ def rate(workers: int, words: list[str]) -> float:
     torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={workers}"]
     torchrun += ["--master-addr=127.0.0.1", "-m", "realward", "train"]
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(
+        done = subprocess.run(
             [*torchrun, "threads=1", "eval_episodes=1", *words, f"out={folder}"],
             env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
             capture_output=True,
-            check=True,
+            text=True,
+            check=False,
         )
+        if done.returncode:
+            sys.exit(done.stderr)
         metrics = json.loads(Path(folder, "result.json").read_bytes())["metrics"]
     return metrics["env_steps"] / metrics["train_seconds"]
 
@@ -31,6 +36,9 @@ def rate(workers: int, words: list[str]) -> float:
 def main() -> None:
     words = [f"steps={sys.argv[2]}", *sys.argv[3:]]
     found: dict[int, list[float]] = {1: [], int(sys.argv[1]): []}
+    if "device=cuda" in words and 0 < torch.cuda.device_count() < max(found):
+        print(f"Not measured: {max(found)} workers need a GPU each.")
+        return
     for _ in range(ROUNDS):
         for workers, rates in found.items():
             rates.append(rate(workers, words))
