@@ -3,6 +3,7 @@
 import copy
 import functools
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from realward_hardware.channels import Channel
 from realward_sim.interfaces import Env, EnvSpec, Step
 
 ROOT = Path(__file__).parent.parent
-SHARED = ROOT.parent / "shared" / "data"
+SHARED = Path(os.environ.get("REALWARD_TEST_DATA", ROOT.parent / "shared" / "data"))
 CPU = torch.device("cpu")
 BRIEF = ["eval_episodes=4", "task.episode_seconds=0.3", "threads=1"]
 QUICK = [*BRIEF, "task.figure_eight_period=1"]
@@ -64,7 +65,7 @@ def pretrained(name):
 
 
 def shared(relative):
-    """A public data file that lies beside the checkout; the test is skipped without it."""
+    """One of the files in public_files.md; the test is skipped without it."""
     path = SHARED / relative
     if not path.exists():
         pytest.skip(f"needs the public file {relative}")

@@ -12,7 +12,7 @@ ALONE = ["mission.vehicles=0", "mission.pedestrians=0", "mission.hazards=false"]
 
 
 def test_a_drive_by_lidar_on_a_users_map_is_recorded_and_replays():
-    pytest.importorskip("open3d")
+    pytest.importorskip("open3d", exc_type=ImportError)
     Path("my bend, é.xodr").write_text(bend_map())
     words = [*BRIEF, *ALONE, "mission.map=my bend, é.xodr", "record=true"]
     assert realward("rehearse", *words, "out=drive") == 0

@@ -19,7 +19,6 @@ from realward_sim.interfaces import Env, StateTree, Step, Tensors
 @dataclass(frozen=True)
 class Outcome:
     step: Step
-    applied: Tensor  # the action after clipping
     ended: Tensor  # (worlds,) bool: reset for any reason
     memory: Tensor  # the feature memory that goes with step.final_observation
 
@@ -78,7 +77,7 @@ class Interaction:
         if self._seen:
             self._hold(step.observation, carried, ended | sees_next)
         self._count(step, ended)
-        return Outcome(step, applied, ended, memory)
+        return Outcome(step, ended, memory)
 
     def keep_final(self, outcome: Outcome) -> dict[str, Tensor]:
         """A copy of what `critic_input_at` needs from a step, since the engine reuses its own."""
