@@ -23,6 +23,7 @@ from realward_hardware.sentences import open_encoder
 from realward_sim.arm.drawing import Attempt, animation
 from realward_sim.arm.layouts import Layout
 from realward_sim.arm.settings import SKILLS
+from realward_sim.arm.task import ArmTaskSettings
 from realward_sim.interfaces import Evaluation, Plot, Series, Settings, SimSettings
 from realward_sim.twins.arm import CPU, ArmTwin
 
@@ -80,9 +81,15 @@ class ManipulateMission(Mission):
         reference = self.training_success_rate(bundle, twin, seed)
         return self.judge(episodes, layouts, reference, manifest.rate_hz)
 
+    def reference_task(self, twin: ArmTwin) -> ArmTaskSettings:
+        """Training's, with no servo delay: that would lower the rate that the twin is held to."""
+        values = twin.settings.tabletop.model_dump() | {"episode_seconds": self.seconds}
+        if (servos := values["randomise"]["servos"])["delay"]:
+            servos["delay"] = (0.0, 0.0)  # still drawn, so that the layouts stay the twin's
+        return ArmTaskSettings.model_validate(values)
+
     def training_success_rate(self, bundle: Bundle, twin: ArmTwin, seed: int) -> float:
-        tabletop = twin.settings.tabletop.model_copy(update={"episode_seconds": self.seconds})
-        task = tabletop.build(twin.arm, SimSettings(kind="mujoco"), CPU)
+        task = self.reference_task(twin).build(twin.arm, SimSettings(kind="mujoco"), CPU)
         controller, first = BundleController(bundle, CPU), self.layout_seed(seed, 0)
         return task.evaluate(controller, self.episodes, first).metrics["success_rate"]
 

@@ -104,8 +104,7 @@ class RosRehearsal:
         def reference() -> float:
             if bundle:
                 return mission.training_success_rate(bundle, twin, seed)
-            table = twin.settings.tabletop.model_copy(update={"episode_seconds": mission.seconds})
-            task = table.build(twin.arm, source.experiment.sim, CPU)
+            task = mission.reference_task(twin).build(twin.arm, source.experiment.sim, CPU)
             controller, first = source.controller(task.spec, CPU), mission.layout_seed(seed, 0)
             return task.evaluate(controller, mission.episodes, first).metrics["success_rate"]
 

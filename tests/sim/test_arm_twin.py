@@ -11,6 +11,8 @@ from realward.missions.manipulate import ManipulateMission
 from realward_hardware.errors import InputError
 from realward_hardware.robots.arm import HOME
 from realward_sim.arm.kinematics import Pose
+from realward_sim.arm.layouts import Layouts
+from realward_sim.arm.model import scene_spec
 from realward_sim.twins.arm_serial import ArmSerialTwin
 from so101_helpers import chunked, config, default_twin, demonstrating
 
@@ -87,3 +89,15 @@ def test_late_chunks_that_disagree_are_joined_within_the_speed_limit(latency, dr
         assert found.metrics["max_join_step"] == pytest.approx(0.1, abs=0.002)
         slower = mission(limits={"max_speed": 2, "max_tracking_error": 0.25})
         assert "jumped" in slower.judge([episode], [twin.layout], 0, 30.0).failures[-1]
+
+
+@pytest.mark.parametrize("delay", [None, [0.02, 0.08]])
+def test_its_reference_has_the_same_layouts_and_no_servo_delay(delay):
+    task = config("task/arm")
+    task["randomise"]["servos"] |= {"delay": delay, "friction": [0.03, 0.1]}
+    twin = default_twin(task=task)
+    words, reference = twin.new_layout(3), mission().reference_task(twin)
+    drawn = Layouts(scene_spec(twin.arm.mounted).compile(), reference, twin.arm.mounted)
+    layout = drawn.draw(3, twin.layout.skill)
+    assert (layout.instruction, layout.physics.get("delay", 0)) == (words, 0)
+    np.testing.assert_array_equal(layout.looks["geom_rgba"], twin.layout.looks["geom_rgba"])
