@@ -7,6 +7,7 @@ max_rounds: 4                 # or this often
 keep: [0.1, 0.9]              # the success rates of the groups that are kept
 temperature: 1.6
 max_delay: 8                  # steps by which a group's chunks may come late
+min_delay: 0                  # and by which they must
 clip_low: 0.2
 clip_high: 0.28
 epochs: 2

@@ -3,6 +3,7 @@ kind: vla_ppo
 num_envs: 128                 # episodes in an iteration
 temperature: 1.5
 max_delay: 8                  # steps by which an episode's chunks may come late
+min_delay: 0                  # and by which they must
 discount: 0.99                # per decision
 gae_lambda: 0.95
 clip: 0.2

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from helpers import experiment
 from realward.training import Training
+from realward_hardware.errors import InputError
 from realward_hardware.robots import arm
 from realward_policies.vla.grounding import heat_targets
 from realward_policies.vla.grpo import clipped_loss, group_advantages
@@ -94,6 +95,19 @@ def test_a_late_chunk_takes_over_at_its_own_step_and_only_played_knots_count():
     torch.testing.assert_close(torch.cat(played, dim=1)[1, :19], expected)
     knots = episodes.rows["played"][:3].int().tolist()  # at steps 0, 5, 10, 15 and 23
     assert knots == [[1, 1, 1, 0, 0], [1, 1, 1, 0, 0], [0, 1, 1, 1, 0]]
+
+
+@pytest.mark.parametrize("name", ["vla_grpo", "vla_ppo"])
+def test_chunks_come_late_by_every_delay_between_the_bounds_and_no_other(name):
+    words = (f"experiment={name}", *TINY, *["algo.group_size=2"] * (name == "vla_grpo"))
+    learner = Training(experiment(*words, "algo.min_delay=5", "algo.max_delay=7")).learner
+    assert set(learner.draw_delays(200).tolist()) == {5, 6, 7}
+    used, collect = [], learner.collect
+    learner.collect = lambda *args: (used.extend(args[1].tolist()), collect(*args))[1]
+    learner.iterate(0.0)
+    assert 5 <= min(used) <= max(used) <= 7
+    with pytest.raises(InputError, match=r"min_delay=5 is more than algo\.max_delay, 4"):
+        Training(experiment(*words, "algo.min_delay=5", "algo.max_delay=4"))
 
 
 def rigged(learner, judge):

@@ -66,7 +66,7 @@ class GRPO(OnPolicy):
         kept: list[Episodes] = []
         count = settings.num_envs // size // self.ranks.count
         while len(kept) < settings.max_rounds:
-            layouts, delays = self.draw(2**62, count), self.draw(settings.max_delay + 1, count)
+            layouts, delays = self.draw(2**62, count), self.draw_delays(count)
             episodes = self.collect(layouts.repeat_interleave(size), delays.repeat_interleave(size))
             rate = episodes.success.view(count, size).float().mean(dim=1)
             useful = (rate >= settings.keep[0]) & (rate <= settings.keep[1])

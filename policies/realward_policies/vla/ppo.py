@@ -132,7 +132,7 @@ class TokenPPO(OnPolicy):
         skills = torch.multinomial(weights, count, replacement=True, generator=self.random)
         episodes = self.collect(
             self.draw(2**62, count),
-            self.draw(settings.max_delay + 1, count),
+            self.draw_delays(count),
             [self.trials.skills[index] for index in skills.tolist()],
         )
         for index in skills.unique():

@@ -17,6 +17,7 @@ from realward_sim.interfaces import Tensors
 
 class OnPolicySettings(VLAAlgoSettings):
     temperature: PositiveFloat
+    min_delay: NonNegativeInt = 0
     max_delay: NonNegativeInt
     epochs: PositiveInt
     minibatch_episodes: PositiveInt
@@ -64,6 +65,11 @@ class OnPolicy(VLALearner):
                 f"algo.max_delay={settings.max_delay} is more than model.decision_steps, "
                 f"{self.policy.decision_steps}."
             )
+        if settings.min_delay > settings.max_delay:
+            raise InputError(
+                f"algo.min_delay={settings.min_delay} is more than algo.max_delay, "
+                f"{settings.max_delay}."
+            )
         self._settings, self._totals = settings, torch.zeros(3)
 
     def statistics(self) -> dict[str, float]:
@@ -73,6 +79,10 @@ class OnPolicy(VLALearner):
 
     def anneal(self, progress: float) -> None:
         self.scale_rates(1 - progress * (1 - self._settings.final_rate_share))
+
+    def draw_delays(self, count: int) -> Tensor:
+        least, most = self._settings.min_delay, self._settings.max_delay
+        return least + self.draw(most - least + 1, count)
 
     def notes(self, observation: Tensors, features: Tensor) -> Tensors:
         """More to keep of each decision."""
