@@ -1,5 +1,6 @@
 """The arm's twin against physical figures, and its mission."""
 
+import copy
 import math
 from pathlib import Path
 
@@ -93,7 +94,7 @@ def test_late_chunks_that_disagree_are_joined_within_the_speed_limit(latency, dr
 
 @pytest.mark.parametrize("delay", [None, [0.02, 0.08]])
 def test_its_reference_has_the_same_layouts_and_no_servo_delay(delay):
-    task = config("task/arm")
+    task = copy.deepcopy(config("task/arm"))
     task["randomise"]["servos"] |= {"delay": delay, "friction": [0.03, 0.1]}
     twin = default_twin(task=task)
     words, reference = twin.new_layout(3), mission().reference_task(twin)
