@@ -3,7 +3,7 @@
 import pytest
 
 import scaled_down
-from helpers import pretrained, result_of
+from helpers import pretrained, realward, result_of
 from realward import catalogue
 from realward_hardware.manifest import Manifest
 
@@ -42,3 +42,11 @@ def test_every_pretrained_bundle_does_its_job(name, store):
     else:
         metrics = result_of(scaled_down.run(["eval", f"policy={name}"], store))["metrics"]
         assert metrics["displacement_best_of_6"] < metrics["displacement_constant_velocity"]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("whole_pictures")
+@pytest.mark.parametrize("name", ["go2", "so101"])
+def test_the_readmes_rehearsals_pass_at_full_size(name):
+    """The arm's scaled-down one has too few episodes to hold it to its pass marks."""
+    assert realward("rehearse", f"policy={name}", "out=whole") == 0
