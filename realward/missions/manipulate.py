@@ -83,10 +83,10 @@ class ManipulateMission(Mission):
 
     def reference_task(self, twin: ArmTwin) -> ArmTaskSettings:
         """Training's, with no servo delay: that would lower the rate that the twin is held to."""
-        values = twin.settings.tabletop.model_dump() | {"episode_seconds": self.seconds}
+        values = twin.settings.tabletop.model_dump()
         if (servos := values["randomise"]["servos"])["delay"]:
             servos["delay"] = (0.0, 0.0)  # still drawn, so that the layouts stay the twin's
-        return ArmTaskSettings.model_validate(values)
+        return ArmTaskSettings.model_validate(values | {"episode_seconds": self.seconds})
 
     def training_success_rate(self, bundle: Bundle, twin: ArmTwin, seed: int) -> float:
         task = self.reference_task(twin).build(twin.arm, SimSettings(kind="mujoco"), CPU)

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import datetime
+import gc
 import signal
 from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -37,8 +38,12 @@ def together(count, work, seconds=120):
         except (CheckError, InputError, Stopped) as error:
             return error.with_traceback(None)  # which closes the sockets, as an exit would
 
-    with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(worker, range(count)))
+    gc.disable()  # Python 3.11's parser fails if a finaliser lets a second thread into it
+    try:
+        with ThreadPoolExecutor(count) as pool:
+            return list(pool.map(worker, range(count)))
+    finally:
+        gc.enable()
 
 
 def gradients_at_each_step(learner):
