@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 from realward_hardware.channels import Array, Channel, Values
-from realward_hardware.safety.supervisor import Fault, Mode
+from realward_hardware.safety.supervisor import Fault, Mode, Supervisor
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Status:
     blockers: list[Fault]  # while passive: why arming would be refused now
     details: dict[str, str] = field(default_factory=dict)
     heard: bool = True  # whether the robot's readings are arriving
+    warnings: list[str] = field(default_factory=list)  # what is wrong, but is being ridden out
 
 
 class Driver(ABC):
@@ -26,6 +27,14 @@ class Driver(ABC):
     """What `step` may return."""
     wants: tuple[Channel, ...]
     """What `receive` takes."""
+    machine: str
+    """The robot's kind and address, such as `go2 eth0`. Its emergency stop is stored by it."""
+    _supervisor: Supervisor
+
+    @property
+    def estopped(self) -> bool:
+        """Whether the emergency stop is latched, by `estop` or by a button on the robot."""
+        return self._supervisor.estopped
 
     @abstractmethod
     def step(self) -> dict[str, Array]:
@@ -41,11 +50,27 @@ class Driver(ABC):
 
     @abstractmethod
     def disarm(self) -> None:
-        """Lie down or land if need be, and then go passive. This also ends a safe stop."""
+        """Lie down or land if need be, and then go passive.
+
+        This also ends a safe stop, but not an emergency stop, during which it moves nothing.
+        """
 
     @abstractmethod
     def estop(self) -> None:
-        """Damp or cut the motors now."""
+        """Damp, cut, brake or hold the motors now, and latch until `reset_estop`."""
+
+    def unconfirmed_stop(self) -> str:
+        """After `estop`: why the motors may not have stopped, or "" once the robot shows it."""
+        return "" if self.status().heard else "the robot is not answering"
+
+    def reset_estop(self) -> list[Fault]:
+        """Release the emergency stop and go passive, moving nothing. Returns any refusals."""
+        self._supervisor.reset_estop()
+        return []
+
+    def report(self, fault: Fault) -> None:
+        """Stop, as mildly as is safe, for a fault that was found elsewhere."""
+        self._supervisor.report(fault)
 
     @abstractmethod
     def status(self) -> Status: ...

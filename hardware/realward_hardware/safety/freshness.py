@@ -41,6 +41,10 @@ class Latest:
                 self._values[name] = value, now
         return list(self._invalid.values())
 
+    def oldest(self, now: float) -> float:
+        """The age in seconds of the oldest value. It is zero before any has arrived."""
+        return max((now - arrived for _, arrived in self._values.values()), default=0.0)
+
     def overdue(self, now: float) -> list[Fault]:
         return [fault for fault in self.judge(now)[1] if fault.kind != "invalid"]
 

@@ -1,13 +1,16 @@
 """The supervisor: a state machine between a policy and the motors, with no I/O of its own.
 
-    PASSIVE --arm--> RAMP --> ACTIVE        any fault while armed, or estop --> SAFE_STOP
-       ^--------------- disarm ---------------'
+    PASSIVE --arm--> RAMP --> ACTIVE --> (halting) --> SAFE_STOP --disarm--> PASSIVE
 
-Only `arm` leads to RAMP, and only from PASSIVE, so nothing restarts by itself.
+A gap in the inputs or commands that is shorter than their age limit is ridden out on the last
+command. A fault that is not urgent leads to halting, and any other straight to SAFE_STOP. The
+emergency stop latches there, from any mode, and only `reset_estop` releases it. Only `arm` leads
+to RAMP, and only from PASSIVE, so nothing restarts by itself.
 """
 
 import enum
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
@@ -18,6 +21,9 @@ from realward_hardware.safety.freshness import Fault as Fault
 from realward_hardware.safety.freshness import Latest
 
 HALTING = "halting"
+ESTOP = Fault("estop", "the emergency stop was pressed")
+# Stalls that fill more of the window than this are a sick computer or link, and no hiccup.
+STALL_WINDOW, MAX_STALLED_SHARE = 4.0, 0.3  # s, and a share of it
 
 
 class Mode(enum.Enum):
@@ -49,14 +55,15 @@ class Safeguards(Protocol):
 
 @dataclass(frozen=True)
 class Timing:
-    """In seconds."""
+    """In seconds. A gap that is longer than `stall`, but within the age limits, is a stall."""
 
     max_input_age: float
     max_command_age: float
     ramp: float
+    stall: float | None = None
 
     def __post_init__(self) -> None:
-        if not all(0 < value < math.inf for value in vars(self).values()):
+        if not all(value is None or 0 < value < math.inf for value in vars(self).values()):
             raise ValueError(f"Every time must be positive and finite: {self}")
 
 
@@ -92,6 +99,9 @@ class Supervisor:
         self._stopped_at: float | None = None
         self._at_arming: Values = {}
         self._faults: dict[str, Fault] = {}
+        self._estopped = False
+        self._stalls: deque[tuple[float, float]] = deque()  # when each began, and was last seen
+        self.stalls = 0  # that were ridden out while armed
 
     @property
     def mode(self) -> Mode:
@@ -100,6 +110,16 @@ class Supervisor:
     @property
     def armed(self) -> bool:
         return self._mode in (Mode.RAMP, Mode.ACTIVE)
+
+    @property
+    def estopped(self) -> bool:
+        """Whether the emergency stop is latched."""
+        return self._estopped
+
+    @property
+    def stalling(self) -> bool:
+        """Whether it is riding out a stall now, on old readings or an old command."""
+        return self.armed and self._gap(self._clock()) > (self._timing.stall or math.inf)
 
     @property
     def halting(self) -> bool:
@@ -133,6 +153,8 @@ class Supervisor:
 
     def arm(self) -> list[Fault]:
         """Begin the ramp. Returns the reasons for refusing, or nothing on success."""
+        if self._estopped:
+            return [Fault(ESTOP.kind, f"{ESTOP.message}; reset it first")]
         if self._mode is not Mode.PASSIVE:
             return [Fault("mode", f"the supervisor is in {self._mode.value}; disarm it first")]
         now = self._clock()
@@ -142,14 +164,23 @@ class Supervisor:
             self._halt_ends = None
             self._faults.clear()
             self._commands.clear()
+            self._stalls.clear()
         return faults
 
     def disarm(self) -> None:
-        """Go passive at once, which is for a robot that is already down."""
-        self._mode = Mode.PASSIVE
+        """Go passive at once, which is for a robot that is down. An emergency stop stays."""
+        if not self._estopped:
+            self._mode = Mode.PASSIVE
 
     def estop(self) -> None:
-        self._stop([Fault("estop", "the emergency stop was pressed")])
+        """Stop now, and stay stopped until `reset_estop`."""
+        self._estopped = True
+        self._stop([ESTOP])
+
+    def reset_estop(self) -> None:
+        """Release the emergency stop, and go passive. Without one, nothing changes."""
+        if self._estopped:
+            self._estopped, self._mode = False, Mode.PASSIVE
 
     def report(self, fault: Fault) -> None:
         """Stop for a fault that was found elsewhere, such as a policy that raised an error."""
@@ -184,6 +215,26 @@ class Supervisor:
             waiting = now - self._armed_at <= self._timing.max_command_age  # for the first command
             late = self._inputs.overdue(now) + self._commands.overdue(now)
             self._stop([fault for fault in late if not (waiting and fault.kind == "silent")])
+            self._count_stall(now)
+
+    def _gap(self, now: float) -> float:
+        return max(self._inputs.oldest(now), self._commands.oldest(now))
+
+    def _count_stall(self, now: float) -> None:
+        if not self.stalling:
+            return
+        stalls, began = self._stalls, now - self._gap(now)
+        if stalls and began < stalls[-1][1]:
+            began = stalls.pop()[0]
+        else:
+            self.stalls += 1
+        stalls.append((began, now))
+        while stalls[0][1] < now - STALL_WINDOW:
+            stalls.popleft()
+        lost = sum(end - start for start, end in stalls)
+        if lost > MAX_STALLED_SHARE * STALL_WINDOW:
+            message = f"stalls took {lost:.1f} of the last {STALL_WINDOW:g} s"
+            self._stop([Fault("stalls", message, urgent=False)])
 
     def _clipped(self, commands: Values) -> dict[str, Array]:
         channels = self._commands.channels
