@@ -10,10 +10,13 @@ plugins: []                   # modules to import, that register your own kinds
 fit: null                     # the output of identify: the twin becomes that robot
 ros: false                    # true: through the launch file's ROS 2 nodes, in real time
 fault: null                   # with ros: stale_sensor, nan_sensor, policy_killed, link_lost, estop,
-                              # all, or a [list]. A car or an arm: also model_hung, model_killed.
+                              # stall, all, or a [list]. A car or an arm: also model_hung, model_killed.
                               # A car: slow_model, obstacles_lost. An arm: frozen_camera,
                               # bad_checksum, silent_servo, unplugged
-max_reaction: null            # s, from a fault to the safe action; default: 0.1, or the robot's own
+max_reaction: null            # s, from a fault to the safe action; default: the robot's own, which
+                              # for a Go2 or a Crazyflie is 0.2, or 0.03 after an estop or a NaN
+stall_seconds: 0.12           # fault=stall pauses each node in turn, for at most this long, and
+                              # passes only if the mission goes on
 adviser: null                 # with ros, for a car: vlm, remote or MODULE:FACTORY
 adviser_model: null           # its name or folder; with remote, its name at the endpoint
 adviser_url: null             # with remote: an OpenAI-compatible endpoint

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from importlib import resources
 
 from realward import __version__
+from realward_hardware.console import never_fail_on_encoding
 from realward_hardware.errors import RealwardError
 
 # verb: (module in realward.workflows, summary)
@@ -89,6 +90,7 @@ def _show_warnings_once() -> None:
 
 def run(arguments: Sequence[str]) -> int:
     """Run the command in this process, and return its exit status."""
+    never_fail_on_encoding()
     parser = _parser()
     known, overrides = parser.parse_known_args(arguments)
     options = vars(known)

@@ -7,7 +7,7 @@ from realward_hardware.bundle import Bundle
 from realward_hardware.manifest import Manifest
 from realward_hardware.recording import open_recorder
 from realward_hardware.recording.writer import Recorder
-from realward_sim.interfaces import Component, Evaluation, Twin
+from realward_sim.interfaces import Command, Component, Evaluation, Twin
 
 TwinMaker = Callable[[int], Twin]
 """A fresh twin for the episode of this number."""
@@ -21,4 +21,20 @@ class Mission(Component):
     def run(
         self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None
     ) -> Evaluation:
-        """Drive the twin with the bundle, under the supervisor. No failures means a pass."""
+        """Drive the twin with the bundle, under the supervisor. No failures means a pass.
+
+        A pass needs a fixed mark and a clear lead over a robot that does nothing, whose score is
+        given as `idle_NAME`: see `realward_sim.interfaces.marks`.
+        """
+
+
+def faults_of(command: Command) -> set[str]:
+    """What `fault=` names."""
+    fault = command.value("fault") or ()
+    return {fault} if isinstance(fault, str) else set(fault)
+
+
+def only_injects_faults(command: Command) -> bool:
+    """Whether fault trials take the mission's place. A stall is the one that comes on top of it."""
+    faults = faults_of(command)
+    return bool(faults) and not faults & {"stall", "all"}

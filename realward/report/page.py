@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from realward import __version__
 from realward.report.animation import to_gif
-from realward.results import shown
+from realward.results import shown, shown_interval
 from realward_sim.interfaces import Evaluation, Plot
 
 
@@ -20,9 +20,12 @@ def render(title: str, evaluation: Evaluation, config: Mapping[str, Any]) -> str
         loader=jinja2.PackageLoader("realward.report", ""), autoescape=True
     )
     animation = evaluation.animation
+    intervals = {name: shown_interval(value) for name, value in evaluation.metrics.items()}
     return templates.get_template("report.html.jinja").render(
         title=title,
         evaluation=evaluation,
+        reasons=[*evaluation.failures, *evaluation.shortfalls],
+        intervals={name: text for name, text in intervals.items() if text},
         metrics={name: shown(value) for name, value in evaluation.metrics.items()},
         plots=[(plot.title, _data_url("png", _to_png(plot))) for plot in evaluation.plots],
         gif=animation and _data_url("gif", to_gif(animation)),

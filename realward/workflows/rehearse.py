@@ -25,7 +25,7 @@ from realward_sim.interfaces import Evaluation, Settings, Twin, TwinSettings
 DEFAULT_TWIN = "mujoco"
 CPU = torch.device("cpu")
 FAULTS = (
-    "stale_sensor", "nan_sensor", "policy_killed", "link_lost", "estop", "obstacles_lost",
+    "stale_sensor", "nan_sensor", "policy_killed", "link_lost", "estop", "stall", "obstacles_lost",
     "slow_model", "model_hung", "model_killed",
     "frozen_camera", "bad_checksum", "silent_servo", "unplugged", "all",
 )  # fmt: skip
@@ -47,6 +47,7 @@ class RehearseSettings(Settings):
     adviser_model: str | None = None
     adviser_url: str | None = None
     fault_seconds: Annotated[float, Field(gt=0, le=60)] = 2.0
+    stall_seconds: Annotated[float, Field(gt=0, le=5)] = 0.12
     fit: str | None = None
 
 

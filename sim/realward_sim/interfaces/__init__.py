@@ -1,9 +1,9 @@
 """What learners, tasks and twins agree on. Importing this loads no engine."""
 
-from realward_sim.interfaces import candidates
+from realward_sim.interfaces import candidates, marks
 from realward_sim.interfaces.env import Env, EnvSpec, Mirror, StateTree, Step, Tensors
 from realward_sim.interfaces.results import Animation, Evaluation, Plot, Series
-from realward_sim.interfaces.settings import Component, Range, Settings
+from realward_sim.interfaces.settings import Command, Component, IdleKeys, Range, Settings
 from realward_sim.interfaces.task import (
     Controller,
     SimSettings,
@@ -18,11 +18,13 @@ from realward_sim.interfaces.twin import Twin, TwinSettings, WiredTwin
 __all__ = [
     "Animation",
     "Answers",
+    "Command",
     "Component",
     "Controller",
     "Env",
     "EnvSpec",
     "Evaluation",
+    "IdleKeys",
     "Mirror",
     "Plot",
     "Range",
@@ -39,6 +41,7 @@ __all__ = [
     "TwinSettings",
     "WiredTwin",
     "candidates",
+    "marks",
     "offer_folder",
     "scoring_env",
 ]

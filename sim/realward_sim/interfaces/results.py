@@ -43,10 +43,12 @@ class Animation:
 
 @dataclass(frozen=True)
 class Evaluation:
-    metrics: dict[str, float]
+    metrics: dict[str, float]  # a mean or a rate is an `estimates.Estimate`
     plots: list[Plot] = field(default_factory=list)
     animation: Animation | None = None
     failures: list[str] = field(default_factory=list)  # reasons for which a check did not pass
     notes: list[str] = field(default_factory=list)  # how to read the figures
     files: dict[str, bytes] = field(default_factory=dict)  # more for the output folder, by name
     source: str = "Every figure here comes from simulation."
+    # Why the policy does not do its task. Unlike `failures`, these leave the exit status at 0.
+    shortfalls: list[str] = field(default_factory=list)

@@ -1,8 +1,29 @@
 """Typed settings. Their values live in `configs/`; these classes say which are possible."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, field_validator
+
+IdleKeys = Iterator[tuple[list[str], str]]
+"""Keys, relative to the settings that name them, and why they cannot act. A key covers those
+inside it, and `*` matches anything."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """A verb and its whole config, for settings whose keys act only with others."""
+
+    verb: str
+    config: Mapping[str, Any]
+
+    def value(self, key: str) -> Any:
+        """The value of a key such as `algo.cat.enabled`, or None if this command has none."""
+        node: Any = self.config
+        for part in key.split("."):
+            node = node.get(part) if isinstance(node, Mapping) else None
+        return node
 
 
 class Settings(BaseModel):
@@ -21,6 +42,10 @@ class Settings(BaseModel):
         if isinstance(value, bool) and expected in (int, float):
             raise ValueError("it should be a number")
         return value
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        """The keys that cannot act on this command. It is refused if the user typed one."""
+        yield from ()
 
 
 class Component(Settings):

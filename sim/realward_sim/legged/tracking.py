@@ -1,0 +1,37 @@
+"""How closely a legged robot follows its velocity commands, beside one that stands still."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from realward_hardware.channels import Array
+from realward_sim.interfaces import estimates, marks
+
+# In m/s and rad/s. A gait's own sway can hide a command that is smaller than this.
+SWAY = {"velocity_error": 0.15, "yaw_rate_error": 0.25}
+
+
+def tracking_errors(
+    velocity: Array, angular_velocity: Array, command: Array, episode: Array
+) -> dict[str, float]:
+    """Means over rows in the body frame. `command` is vx, vy and yaw rate; `episode` counts up."""
+    rows = {
+        "velocity_error": np.linalg.norm(velocity[:, :2] - command[:, :2], axis=1),
+        "idle_velocity_error": np.linalg.norm(command[:, :2], axis=1),
+        "yaw_rate_error": np.abs(angular_velocity[:, 2] - command[:, 2]),
+        "idle_yaw_rate_error": np.abs(command[:, 2]),
+    }
+    steps = np.bincount(episode)
+    return {
+        name: estimates.ratio(np.bincount(episode, errors), steps, low=0)
+        for name, errors in rows.items()
+    }
+
+
+def no_better_than_idle(metrics: Mapping[str, float]) -> list[str]:
+    """Judges the error that the commands ask most of, and the other too if it exceeds the sway."""
+    asked = {name: metrics[marks.IDLE + name] / sway for name, sway in SWAY.items()}
+    if not any(asked.values()):
+        return ["The commands ask for no movement, so following them is the same as doing nothing."]
+    judged = [name for name, size in asked.items() if size >= min(1, max(asked.values()))]
+    return [reason for name in judged for reason in marks.below_idle(metrics, name)]
