@@ -12,10 +12,12 @@ randomise:                    # for each episode; the cameras' own are in robot.
   grip: [0.8, 1.3]            # fingers on objects
   gain: 0.12                  # share of each servo's stiffness
   start: 0.05                 # rad around the home pose
+  jaw: [-0.15, 1.0]           # rad at the start, since homing leaves the jaw as it is
   colour: 0.1                 # of each object's R, G and B
   light: [0.3, 0.7]
   ambient: [0.25, 0.5]
   zoom: 0.03
+  supply: [4.5, 7.4]          # V: from the kit's 5 V, sagging, to the servos' rated voltage
   servos:                     # ranges, as a fit gives them; default: as the model has them
     stiffness_gain: null      # factor, besides `gain`
     damping_gain: null        # factor

@@ -6,6 +6,7 @@ import numpy as np
 
 from realward_hardware.channels import Array, Channel
 from realward_hardware.errors import InputError
+from realward_hardware.manifest import Manifest
 from realward_hardware.robots import Robot
 
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
@@ -15,6 +16,7 @@ HOME = (0.0, -0.55, 0.35, 1.5, 0.0, 0.6)  # where an episode starts: above the t
 PARK = (0.0, -1.7, 1.55, 1.1, 0.0, 0.0)  # folded, so that it barely drops without torque
 SPEED_LIMIT = 3.0  # rad/s, of a joint's target; an unloaded servo reaches 5.2
 RATE_HZ = 30.0
+RATED_VOLTAGE = 7.4  # V, at which the servos are as stiff as JOINT_TARGET says
 
 JOINT_POSITION = Channel("joint_position", (len(JOINTS),), "rad", labels=JOINTS)
 JOINT_TARGET = Channel(
@@ -42,6 +44,15 @@ def text_as_channel(text: str) -> Array:
 
 def text_of(channel: Array) -> str:
     return channel.tobytes().rstrip(b"\0").decode()
+
+
+def trained_supply(manifest: Manifest) -> tuple[float, float] | None:
+    """The least and most volts that a policy was trained on. None if its manifest does not say."""
+    task = manifest.provenance.get("config", {}).get("task", {})
+    if task.get("kind") != "arm":
+        return None
+    least, most = task["randomise"].get("supply") or (RATED_VOLTAGE, RATED_VOLTAGE)
+    return least, most
 
 
 def so101(cameras: Mapping[str, int]) -> Robot:

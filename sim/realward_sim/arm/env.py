@@ -41,6 +41,7 @@ class ArmEnv(Env):
         self._engine = engine = make_engine(back_end, copy.copy(stage.model), num_envs, device)
         servos = settings.randomise.servos
         varied = [field for name, field in SERVO_FIELDS.items() if getattr(servos, name)]
+        varied += ["actuator_forcerange"] if settings.randomise.supply else []
         self._fields = engine.live_model_fields([*PHYSICS, *varied])
         ages = math.ceil(servos.delay[1] * settings.rate_hz) + 1 if servos.delay else 0
         self._sent = engine.ctrl.new_zeros(num_envs, ages, engine.model.nu)  # goals, newest first

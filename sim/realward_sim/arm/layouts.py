@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from realward_hardware.channels import Array
-from realward_hardware.robots.arm import HOME
+from realward_hardware.robots.arm import HOME, RATED_VOLTAGE
 from realward_sim.arm import wordings
 from realward_sim.arm.kinematics import LINKS, cartesian
 from realward_sim.arm.model import RESTING_HEIGHT, SHAPES, geoms_of
@@ -62,6 +62,8 @@ class Layouts:
         settings, random = self._settings, np.random.default_rng(seed)
         ranges = settings.randomise
         qpos = np.concatenate([HOME + ranges.start * random.uniform(-1, 1, 6), _objects(random)])
+        if ranges.jaw:
+            qpos[5] = random.uniform(*ranges.jaw)
         places = np.array([[*random.uniform(*np.transpose(area)), 0] for area in (BOWL, ZONE)])
         colours = random.permutation(list(COLOURS))[: len(SHAPES)].tolist()
         physics, looks = self._physics(random, ranges), self._looks(random, ranges, colours)
@@ -82,8 +84,12 @@ class Layouts:
         gain[:, 0] *= 1 + ranges.gain * random.uniform(-1, 1, model.nu)
         drawn = {name: random.uniform(*bounds) for name, bounds in ranges.servos if bounds}
         gain[:, 0] *= drawn.get("stiffness_gain", 1.0)
-        bias[:, 1] = -gain[:, 0]
         fields = {"geom_friction": friction, "actuator_gainprm": gain, "actuator_biasprm": bias}
+        if ranges.supply:  # it scales a duty cycle's torque, and leaves the back-EMF as it is
+            share = random.uniform(*ranges.supply) / RATED_VOLTAGE
+            gain[:, 0] *= share
+            fields["actuator_forcerange"] = share * model.actuator_forcerange
+        bias[:, 1] = -gain[:, 0]
         for name in SERVO_FIELDS.keys() & drawn.keys():
             field = fields[SERVO_FIELDS[name]] = getattr(model, SERVO_FIELDS[name]).copy()
             field[: model.nu] = drawn[name] * (field[: model.nu] if name == "damping_gain" else 1)

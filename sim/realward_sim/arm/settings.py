@@ -1,9 +1,10 @@
 """The numbers of the arm's tasks, and where its cameras are."""
 
 import math
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from realward_hardware.robots import Robot, arm
 from realward_sim.interfaces import Component, Settings
@@ -14,6 +15,25 @@ SKILLS: tuple[Skill, ...] = ("lift", "push", "place")
 Point = tuple[float, float, float]
 Share = Annotated[float, Field(ge=0, lt=1)]
 CameraName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
+
+
+def filled(sentence: str, colour: str, shape: str) -> str:
+    """`sentence` with the target's colour and shape in it."""
+    return sentence.replace("{colour}", colour).replace("{shape}", shape).strip()
+
+
+def _usable(sentence: str) -> str:
+    longest = filled(sentence, "yellow", "cylinder")
+    if not longest:
+        raise ValueError("it is empty")
+    if unknown := re.search(r"\{.*?\}", longest):
+        raise ValueError(f"it may hold {{colour}} and {{shape}}, but not {unknown[0]}")
+    if (size := len(longest.encode())) > arm.INSTRUCTION_TEXT.size:
+        raise ValueError(f"it has {size} bytes, over the limit of {arm.INSTRUCTION_TEXT.size}")
+    return sentence
+
+
+Sentence = Annotated[str, AfterValidator(_usable)]
 
 
 class Camera(Settings):
@@ -74,6 +94,8 @@ class Randomisation(Settings):
     ambient: Range[NonNegativeFloat]
     zoom: Share  # by which a field of view may differ
     servos: Servos = Servos()
+    jaw: Range[Annotated[float, Field(ge=arm.LOW[5], le=arm.HIGH[5])]] | None = None  # rad
+    supply: Range[Annotated[float, Field(ge=3, le=14)]] | None = None  # V; None is the rated one
 
 
 class Tabletop(Settings):
@@ -85,6 +107,8 @@ class Tabletop(Settings):
     blind: bool  # black images
     encoder: str
     randomise: Randomisation
+    sentence: Sentence | None = None  # in place of `instructions`
+    requests: list[str] | None = None  # None in runs that did not note them
 
     @property
     def episode_steps(self) -> int:
