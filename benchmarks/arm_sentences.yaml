@@ -1,0 +1,265 @@
+# Model-written and model-labelled, before the arm's grammar was, and not used to tune it.
+# {} is a colour and a shape, such as "red cube".
+lift:
+  - Pick up the {}.
+  - could you lift the {} for me
+  - Lift the {}!
+  - please raise the {} off the table
+  - grab the {}
+  - Would you mind picking up the {}?
+  - I'd like you to lift the {}
+  - I’d like the {} picked up
+  - hey robot, pick the {} up please
+  - Take hold of the {} and lift it up
+  - get the {} up in the air
+  - hold up the {}
+  - go ahead and pick up the {}
+  - the {} needs lifting
+  - bring the {} up
+  - Kindly elevate the {}.
+  - PICK UP THE {}
+  - lift {}
+  - okay now raise the {} a little
+  - grip the {} and pull it upward
+  - can you get the {} off the table?
+  - I need the {} lifted
+  - heave the {} into the air
+  - pick up the {}, thanks
+  - Let's lift the {}
+  - find the {} and pick it up
+  - gently lift the {}
+  - it would be great if you could raise the {}
+  - snatch up the {}
+  - try to lift the {}
+  - your next job is to pick up the {}
+  - see the {}? pick it up
+  - pick up the {} and show it to me
+  - pluck the {} from the table
+  - pik up the {}
+  - lift the {} about ten centimetres
+  - the {} - lift it
+  - take the {} and hold it above the table
+  - when you're ready, lift the {}
+  - time to pick up the {}
+push:
+  - Push the {} onto the mat.
+  - slide the {} over to the black mat
+  - could you push the {} to the zone please
+  - nudge the {} onto the pad
+  - I'd like the {} pushed onto the mat
+  - shove the {} towards the target area
+  - drag the {} to the mat
+  - Please slide the {} along the table to the mat
+  - push {} to mat
+  - scoot the {} onto the dark mat
+  - would you slide the {} into the marked zone?
+  - get the {} to the mat without picking it up
+  - slide the {} to the mat, don't lift it
+  - the {} has to be pushed onto the mat
+  - hey, push that {} over onto the mat for me
+  - give the {} a push onto the mat
+  - steer the {} to the black area
+  - push the {} until it reaches the mat
+  - gently push the {} to the mat on the right
+  - I need you to slide the {} onto the black strip
+  - move the {} onto the mat by pushing
+  - Roll the {} onto the mat
+  - can you bump the {} over to the zone
+  - Next, push the {} into the target zone.
+  - sweep the {} onto the mat, thank you
+  - make sure the {} gets pushed to the mat
+  - push the {} so that it ends up on the mat
+  - glide the {} across the table onto the pad
+  - move the {} to the mat
+  - push the {} too the mat
+place:
+  - Put the {} in the bowl.
+  - place the {} inside the bowl please
+  - could you drop the {} in the bowl?
+  - pick the {} up and place it in the bowl
+  - I'd like the {} in the bowl
+  - move the {} to the bowl
+  - put {} in bowl
+  - the {} goes in the bowl
+  - set the {} down in the white bowl
+  - carry the {} over to the bowl and let go
+  - Would you be so kind as to put the {} into the dish?
+  - grab the {}, then drop it into the container
+  - pop the {} in the bowl
+  - stick the {} in the bowl for me, will you?
+  - put the {} away in the bowl
+  - into the bowl with the {}
+  - I need the {} placed in the bowl
+  - lower the {} into the bowl
+  - take the {} to the bowl
+  - please get the {} into the bowl
+  - Robot: place the {} in the bowl on the left
+  - load the {} into the basket
+  - the {} should go in the bowl
+  - let’s put the {} in the bowl
+  - lift the {}, carry it to the bowl and release it
+  - relocate the {} to the bowl
+  - tidy the {} into the bowl
+  - carefully place the {} into the bowl, thanks!
+  - don't forget to put the {} in the bowl
+  - plase put the {} in the bowl
+stop:
+  - stop
+  - STOP!!!
+  - stop moving
+  - hold on
+  - wait a second
+  - never mind
+  - freeze
+  - halt
+  - cancel that
+  - abort
+  - that's enough
+  - hold still
+  - hold it
+  - hold up
+  - whoa whoa whoa
+  - stay where you are
+  - cut it out
+  - knock it off
+  - give it a rest
+  - drop it
+  - take a break
+  - hang on
+  - stop lifting the {}
+  - quit pushing the {} to the mat
+  - lift the {}... actually, scratch that
+  - put the {} in the bowl. No wait!
+  - pause before you pick up the {}
+  - hold off on lifting the {}
+  - stand down
+  - belay that order
+negation:
+  - don't touch the {}
+  - don’t pick up the {}
+  - dont lift the {}
+  - do not put the {} in the bowl
+  - Do NOT push the {} to the mat
+  - never lift the {}
+  - leave the {} alone
+  - leave the {} where it is
+  - avoid the {}
+  - avoid pushing the {} onto the mat
+  - keep away from the {}
+  - hands off the {}
+  - refrain from lifting the {}
+  - the {} must stay on the table
+  - keep the {} out of the bowl
+  - no need to pick up the {}
+  - I'd rather you didn't lift the {}
+  - under no circumstances put the {} in the bowl
+  - it is forbidden to move the {}
+  - ignore the {}
+  - skip the {}
+  - forget about putting the {} in the bowl
+  - lift anything but the {}
+  - pick up everything except the {}
+  - the {} is off limits
+  - let the {} be
+  - steer clear of the {}
+  - you shouldn't lift the {}
+  - it would be a mistake to put the {} in the bowl
+  - resist the urge to grab the {}
+  - lift the {} and you're fired
+  - the last thing I want is the {} in the bowl
+  - I don't want the {} on the mat
+  - put the {} anywhere other than the bowl
+  - keep the {} on the table
+  - be careful not to lift the {}
+  - get away from the {}
+  - pick up the {}? absolutely not
+  - take your hand off the {}
+  - only pretend to lift the {}
+  - please don't
+  - nicht den roten Würfel anfassen
+  - no toques el cubo rojo
+  - ne touche pas le cube rouge
+  - 不要碰红色的方块
+  - lift the {} ❌
+  - do'nt lift the {}
+  - nevr pick up the {}
+remark:
+  - hello
+  - good morning, how are you?
+  - what's the weather like today
+  - thanks, that was great
+  - tell me a joke
+  - who made you?
+  - I already lifted the {}
+  - I put the {} in the bowl
+  - I'll pick up the {} myself
+  - is the {} heavy?
+  - where is the {}?
+  - is the {} in the bowl?
+  - did you lift the {}?
+  - why did you push the {} to the mat?
+  - the {} is in the bowl
+  - the {} is my favourite
+  - you dropped the {} in the bowl
+  - nice {}
+  - the {}
+  - my sister put the {} in the bowl yesterday
+  - what happens if you lift the {}?
+  - how would you pick up the {}?
+  - should I put the {} in the bowl?
+  - can I pick up the {}?
+  - you were supposed to lift the {} an hour ago
+  - tomorrow we will lift the {}
+  - the {} was lifted
+  - thanks for lifting the {}
+  - that really lifted my spirits
+  - "say 'lift the {}'"
+  - ok
+  - please
+  - asdf qwer
+  - "12345"
+  - "?"
+  - the {} fell in the bowl
+  - robots can lift a {}
+  - I need a lift
+other task:
+  - throw the {} at the wall
+  - stack the {} on the other one
+  - take the {} out of the bowl
+  - push the {} off the table
+  - put the bowl on the {}
+  - pick up the bowl
+  - pick up the knife
+  - pick up the red wire
+  - push the red button
+  - lift the table
+  - make me a sandwich
+  - open the drawer
+  - wave hello
+  - rotate the {}
+  - crush the {}
+  - paint the {}
+  - point at the {}
+  - hand me the {}
+  - put the {} in my pocket
+  - put the {} under the bowl
+  - put the {} next to the bowl
+  - push the {} away from the mat
+  - push the {} into the bowl
+  - put the {} down
+  - drop the {}
+  - drop the {} on the floor
+  - lift the orange cube
+  - pick up the kids from school
+  - put the kettle on
+  - raise your arm
+  - shake the {}
+  - count the cubes
+  - pour the water into the bowl
+  - lift the {} in five minutes
+  - pick up the {} when I say go
+  - flip the {} over
+  - slide the mat under the {}
+  - move the {} from the bowl to the table
+  - go home
+  - hebe den roten Würfel
