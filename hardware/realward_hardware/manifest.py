@@ -14,6 +14,7 @@ from realward_hardware.errors import InputError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+KEPT_INPUTS = "inputs"  # the folder in which a run or a bundle keeps copies of its input files
 MAX_MANIFEST_BYTES = 4 * 2**20
 _FILE_NAME = re.compile(r"(\w[\w-]*/)*\w[\w.-]*")  # relative, and never out of the folder
 
@@ -55,6 +56,20 @@ class Manifest:
         if not self.chunk_steps:
             return self.outputs
         return tuple(replace(channel, shape=channel.shape[1:]) for channel in self.outputs)
+
+    @property
+    def scores(self) -> Mapping[str, Any] | None:
+        """The policy's own evaluation: `passed`, `failures`, `metrics` and their `intervals`."""
+        return self.provenance.get("scores")
+
+    @property
+    def warning(self) -> str:
+        """For whoever is about to run the policy: "" if it passed its own evaluation."""
+        if self.scores is None:
+            return "This bundle carries no scores. Export it again to have it evaluated."
+        if self.scores["passed"]:
+            return ""
+        return " ".join(["This policy FAILED its own evaluation.", *self.scores["failures"]])
 
     def write(self, folder: Path) -> None:
         data = {
@@ -119,9 +134,21 @@ class Manifest:
         for channel in self.outputs if steps else ():
             if len(channel.shape) < 2 or channel.shape[0] != steps:
                 raise ValueError(f"{channel.name} is {channel.shape}: no chunk of {steps} steps")
+        if self.scores is not None:
+            _check_scores(self.scores)
         for name in self.checksums.keys():  # noqa: SIM118 (fails unless it is a mapping)
             if not _FILE_NAME.fullmatch(name):
                 raise ValueError(f"the file name {name!r} is not a plain path inside the bundle")
+
+
+def _check_scores(scores: Mapping[str, Any]) -> None:
+    ends = [end for low, high in scores["intervals"].values() for end in (low, high)]
+    numbers = [value for value in (*scores["metrics"].values(), *ends) if value is not None]
+    are_texts = all(isinstance(reason, str) for reason in scores["failures"])
+    if not (are_texts and all(isinstance(value, int | float) for value in numbers)):
+        raise ValueError("scores should hold numbers, and their failures should be sentences")
+    if scores["passed"] is not (not scores["failures"]):
+        raise ValueError("scores should have passed exactly if they list no failures")
 
 
 def _read_json(path: Path) -> dict[str, Any]:
