@@ -45,6 +45,11 @@ class QuadrotorSafeguards:
         self._cut = True
         self._last_seconds = self._lift_trim = 0.0
 
+    @property
+    def at_rest(self) -> bool:
+        """Whether the motors are cut."""
+        return self._cut
+
     def breaches(self, readings: Values) -> Iterator[Fault]:
         limits = self.limits
         if "orientation" in readings and (angle := tilt(readings["orientation"])) > limits.max_tilt:
