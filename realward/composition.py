@@ -1,12 +1,8 @@
 """Composes a verb's config with Hydra, and turns Hydra's complaints into short messages."""
 
-import atexit
 import contextlib
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import hydra
@@ -17,8 +13,8 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from realward import config_folder
 from realward_hardware.errors import InputError, suggest
-from realward_hardware.user_files import BYTE_ORDER_MARKS, decode, user_path
 
 CONFIG_MODULE = "realward.configs"
 PATH_KEYS = {
@@ -30,6 +26,7 @@ PATH_KEYS = {
     *("init", "robot.model", "twin.model", "task.terrain.scan"),
     *("task.map", "task.routes", "task.traffic", "task.recordings"),
 }
+TEXT_KEYS = {*PATH_KEYS, "task.sentence", "twin.sentence"}  # taken as typed
 STORED = "_as_trained"
 """In each group, the option that holds what the policy or run at hand was trained with."""
 EXPERIMENT_GROUPS = ("task", "robot", "sim", "algo", "model", "features", "teacher")
@@ -70,31 +67,16 @@ def prepared(overrides: Sequence[str], config_dir: str | None = None) -> list[st
             raise InputError(f"{word!r} is not of the form key=value.")
         if key.lstrip("~") in ("experiment", *EXPERIMENT_GROUPS) and value in ("", "null"):
             raise InputError(f"{word} leaves out a part that is needed. See: realward list")
-        if key.lstrip("+") in PATH_KEYS and value != "null":
+        if key.lstrip("+") in TEXT_KEYS and value != "null":
             if not _as_typed(value):
-                raise InputError(f"{key}= is empty. Give it a path.")
+                needed = "path" if key.lstrip("+") in PATH_KEYS else "text"
+                raise InputError(f"{key}= is empty. Give it a {needed}.")
             word = f"{key}={quoted(_as_typed(value))}"
         words.append(word)
     if config_dir is not None:
-        folder = user_path(config_dir).resolve()
-        if not folder.is_dir():
-            raise InputError(f"--config-dir {config_dir}: there is no such folder.")
-        words.append(f"hydra.searchpath=[{quoted(f'file://{_in_plain_utf8(folder)}')}]")
+        folder = config_folder.for_hydra(config_dir)
+        words.append(f"hydra.searchpath=[{quoted(f'file://{folder}')}]")
     return words
-
-
-def _in_plain_utf8(folder: Path) -> Path:
-    """Hydra misses a `# @package` line behind a byte-order mark, so it is given clean copies."""
-    files = {path: path.read_bytes() for path in folder.rglob("*.yaml") if path.is_file()}
-    if not any(content.startswith(BYTE_ORDER_MARKS) for content in files.values()):
-        return folder
-    clean = Path(tempfile.mkdtemp(prefix="realward-configs-"))
-    atexit.register(shutil.rmtree, clean, ignore_errors=True)
-    for path, content in files.items():
-        copy = clean / path.relative_to(folder)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_text(decode(content), encoding="utf-8")
-    return clean
 
 
 def offer_stored(experiment: Mapping[str, Any]) -> None:

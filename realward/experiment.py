@@ -20,7 +20,16 @@ from realward_hardware.errors import InputError
 from realward_policies.algorithms.learner import AlgoSettings
 from realward_policies.networks import ModelSettings
 from realward_policies.policy import FeatureSettings, Policy
-from realward_sim.interfaces import Component, EnvSpec, Settings, SimSettings, Task, TaskSettings
+from realward_sim.interfaces import (
+    Command,
+    Component,
+    EnvSpec,
+    IdleKeys,
+    Settings,
+    SimSettings,
+    Task,
+    TaskSettings,
+)
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Episodes = Annotated[int, Field(ge=1, le=100_000)]
@@ -53,6 +62,10 @@ class Experiment(Settings):
     features: FeatureSettings
     init: str | None = None
     teacher: SerializeAsAny[TeacherSettings] = TeacherSettings(kind="none")
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if self.features.symmetric and not self.task.has_mirror:
+            yield ["features.symmetric"], "this task has no mirror image"
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -65,7 +65,7 @@ def conclude(
     result = {
         "verb": verb,
         **scores(evaluation),
-        "notes": evaluation.notes,
+        "notes": [*evaluation.warnings, *evaluation.notes],
         "config": config,
         "version": __version__,
     }
@@ -73,6 +73,8 @@ def conclude(
     for name, content in evaluation.files.items():
         write_atomically(folder / name, content)
     _print_metrics(evaluation.metrics)
+    for warning in evaluation.warnings:
+        print(warning)
     if evaluation.shortfalls:
         print("\n  ".join(["The policy FAILED its evaluation.", *evaluation.shortfalls]))
     print(f"Output: {folder}")

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from realward import folders, results, training_log
-from realward_sim.interfaces import Evaluation, Plot, Series
+from realward_sim.interfaces import Evaluation, Plot, Series, estimates
 
 FAILURE, TABLE = "failure.txt", "sweep.csv"
 CURVE_POINTS = 200
@@ -26,13 +26,15 @@ def summarise(folder: Path, jobs: Sequence[Sequence[str]], failures: Sequence[st
     """`jobs` has the overrides of each numbered run."""
     common = set.intersection(*map(set, jobs))
     settings: dict[str, list[Path]] = {}
-    failures = list(failures)
+    failures, shortfalls = list(failures), []
     for number, job in enumerate(jobs):
         run = folder / str(number)
         own = [word for word in job if word not in common]
         label = " ".join(word for word in own if word.lstrip("+").partition("=")[0] != "seed")
         if (run / results.RESULT).exists():
             settings.setdefault(label, []).append(run)
+            reasons = json.loads((run / results.RESULT).read_bytes())["failures"]
+            shortfalls += [f"Run {number} ({' '.join(own)}): {reason}" for reason in reasons]
         if (run / FAILURE).exists():
             failures.append(f"Run {number} ({' '.join(own)}): {(run / FAILURE).read_text('utf-8')}")
     finished = [run for runs in settings.values() for run in runs]
@@ -42,7 +44,7 @@ def summarise(folder: Path, jobs: Sequence[Sequence[str]], failures: Sequence[st
         settings = {"": finished}
     metrics = _moments(finished)
     by_setting = {label: _moments(runs) for label, runs in settings.items()}
-    notes = ["Means and standard deviations over the runs, dividing by their number."]
+    notes = ["Means, intervals and standard deviations (dividing by n) are over the runs."]
     if len(settings) > 1:
         notes.append("Figures with a setting in front are over its seeds; the rest mix settings.")
         for label, own_metrics in by_setting.items():
@@ -50,7 +52,8 @@ def summarise(folder: Path, jobs: Sequence[Sequence[str]], failures: Sequence[st
     curves = [curve for label, runs in settings.items() if (curve := _mean_curve(label, runs))]
     title = "Training: the mean over seeds, and one standard deviation"
     plots = [Plot(title, "environment steps", "episode return", curves)]
-    return Evaluation(metrics, plots, None, failures, notes, {TABLE: _table(by_setting)})
+    files = {TABLE: _table(by_setting)}
+    return Evaluation(metrics, plots, None, failures, notes, files, shortfalls=shortfalls)
 
 
 def _moments(runs: Sequence[Path]) -> dict[str, float]:
@@ -59,7 +62,7 @@ def _moments(runs: Sequence[Path]) -> dict[str, float]:
     for name in found[0] if found else ():
         values = [run.get(name) for run in found]
         if None not in values:
-            metrics[name] = statistics.fmean(values)
+            metrics[name] = estimates.mean(values)
             metrics[f"{name}_std"] = statistics.pstdev(values)
     return metrics
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from realward.folders import write_atomically
 from realward_hardware.errors import InputError, missing_extra
-from realward_sim.interfaces import Settings
+from realward_sim.interfaces import Command, IdleKeys, Settings
 
 RUN_ID = "wandb_id"
 """In the run folder, so that a resumed run continues the same charts."""
@@ -22,6 +22,10 @@ class WandbSettings(Settings):
     entity: str | None = None
     group: str | None = None
     mode: Literal["online", "offline"] = "online"
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if self.project is None:
+            yield ["entity", "group", "mode"], "only wandb.project=NAME turns that logging on"
 
     def require_usable(self) -> None:
         """Before a folder is made, so that the same command can be given again."""

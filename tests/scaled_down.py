@@ -13,7 +13,7 @@ import filelock
 import pytest
 
 from helpers import realward, result_of
-from realward import cli, composition, folders
+from realward import cli, composition, folders, idle_keys
 from realward.workflows import train
 from realward_policies.export import check
 
@@ -37,6 +37,7 @@ SMALL = {
     "mission.kind=manipulate": "mission.episodes=3 mission.pass_marks.success_loss=0.7",
 }
 EXPORT_CHECK_STEPS = 40
+IDLE = "(idle keys)"
 
 
 class _ValidatedError(Exception):
@@ -54,9 +55,13 @@ def _call(words):
 
 
 def validated(words):
-    """The config that the verb composes from these words and accepts, as {dotted key: value}."""
+    """The config that the verb composes from these words and accepts, as {dotted key: value}.
+
+    Under IDLE are the keys of SMALL that cannot act on it.
+    """
     module = importlib.import_module(f"realward.workflows.{cli.VERBS[words[0]][0]}")
     compose, typed, configs = composition.compose_prepared, getattr(module, "typed", None), []
+    refuse, idle = idle_keys.refuse, set()
 
     def noting(*arguments):
         configs.append(compose(*arguments))
@@ -67,16 +72,22 @@ def validated(words):
 
     def checking(schema, *arguments):
         settings = typed(schema, *arguments)
-        return settings if schema is train.Launch else stop()
+        return settings if schema is train.Launch or hasattr(module, "idle_keys") else stop()
+
+    def refusing(verb, typed_words, *settings):
+        refuse(verb, typed_words, *settings)
+        idle.update(idle_keys.found(verb, " ".join(SMALL.values()).split(), *settings))
+        stop()
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(composition, "compose_prepared", noting)
         patch.setattr(module, "typed", checking, raising=False)
+        patch.setattr(idle_keys, "refuse", refusing)
         patch.setattr(folders, "choose_folder", stop)
         try:
             _, printed = _call(words)
         except _ValidatedError:
-            return dict(_flat(configs[-1]))
+            return dict(_flat(configs[-1])) | {IDLE: sorted(idle)}
     raise AssertionError(printed)
 
 
@@ -92,7 +103,7 @@ def smaller(config):
     """The overrides from SMALL for this config."""
     holds = {"", *(f"{key}={value}" for key, value in config.items())}
     pairs = [word.split("=") for when in SMALL if when in holds for word in SMALL[when].split()]
-    return {key: value for key, value in pairs if key in config}
+    return {key: value for key, value in pairs if key in config and key not in config[IDLE]}
 
 
 def run(words, store):
@@ -119,5 +130,6 @@ def _really(words):
         status, printed = _call(words)
     outputs = re.findall(r"^Output: (.*)", printed, re.MULTILINE)
     assert outputs, printed
-    assert status == bool(result_of(outputs[-1])["failures"]), printed
+    result = result_of(outputs[-1])
+    assert status == (result["verb"] not in ("train", "eval") and not result["passed"]), printed
     return Path(outputs[-1])

@@ -16,4 +16,5 @@ limits:                       # of the supervisor
   max_steering_rate: 1.5      # rad/s
   max_route_error: 5.0        # m
   braking: 5.0                # m/s², on a fault
+min_score: 50.0               # of driving_score, out of 100
 max_score_loss: 10.0          # points of driving_score below the training simulator's

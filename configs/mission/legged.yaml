@@ -12,7 +12,7 @@ limits:                       # of the supervisor
   max_tilt: 1.0               # rad
   max_joint_speed: 40.0       # rad/s
   joint_margin: 0.2           # rad past a joint's limit
-pass_marks:                   # on the flat, any fall also fails
+pass_marks:                   # it must also clearly beat standing still; on the flat, any fall fails
   velocity_error: 0.2         # m/s
   yaw_rate_error: 0.3         # rad/s
   crossing_rate: 0.9

@@ -7,7 +7,17 @@ from realward import registry
 from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError
 from realward_hardware.robots import Robot
-from realward_sim.interfaces import Component, Env, EnvSpec, Evaluation, Range, Step, TaskSettings
+from realward_sim.interfaces import (
+    Component,
+    Env,
+    EnvSpec,
+    Evaluation,
+    Range,
+    Step,
+    TaskSettings,
+    estimates,
+    marks,
+)
 from realward_sim.returns import first_episodes
 
 ROLLING = 5 / 7 * 9.81  # m/s² of a solid ball, per sine of the slope
@@ -45,7 +55,8 @@ class BalanceTask:
     def evaluate(self, controller, episodes, seed):
         returns, steps = first_episodes(self.make_env(episodes, seed), controller)
         kept = steps == self.settings.episode_steps
-        return Evaluation({"mean_return": returns.mean(), "survival_rate": kept.mean()})
+        metrics = {"mean_return": estimates.mean(returns), "survival_rate": estimates.rate(kept)}
+        return Evaluation(metrics, shortfalls=marks.at_least(metrics, "survival_rate", 0.8))
 
 
 class Beams(Env):

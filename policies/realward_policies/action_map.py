@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError
-from realward_sim.interfaces import Settings
+from realward_sim.interfaces import Command, IdleKeys, Settings
 
 
 class ActionSettings(Settings):
@@ -17,6 +17,10 @@ class ActionSettings(Settings):
 
     map: Literal["linear", "squared", "offset"]
     scale: PositiveFloat = 1.0
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if self.map != "offset":
+            yield ["scale"], "only features.action.map=offset has a scale"
 
 
 class ActionMap(nn.Module):

@@ -8,7 +8,7 @@ from realward_policies.action_map import ActionMap, ActionSettings
 from realward_policies.features import Features, TermTable
 from realward_policies.features.term import action_mirror
 from realward_policies.networks import ModelSettings, Network
-from realward_sim.interfaces import EnvSpec, Settings, Tensors
+from realward_sim.interfaces import Command, EnvSpec, IdleKeys, Settings, Tensors
 
 
 class FeatureSettings(Settings):
@@ -19,6 +19,11 @@ class FeatureSettings(Settings):
     critic_sees_actor: bool
     action: ActionSettings
     symmetric: bool = False  # left-right, where the task has a mirror image
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        own_network = command.value("algo.kind") in ("sac", "guided_sac", "srl")
+        if self.symmetric and (own_network or command.value("algo.distribution") == "beta"):
+            yield ["symmetric"], "this learner's actor is never symmetric"
 
 
 class Policy(nn.Module):

@@ -10,7 +10,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from realward.experiment import seed_for, typed
-from realward.missions import Mission, TwinMaker
+from realward.missions import Mission, TwinMaker, only_injects_faults
 from realward.missions.chauffeur import Chauffeur
 from realward.sources import BundleController
 from realward_hardware.bundle import Bundle
@@ -24,10 +24,10 @@ from realward_hardware.safety.supervisor import Mode
 from realward_sim.driving import scoring
 from realward_sim.driving.records import Drive, Trip
 from realward_sim.driving.settings import CarSettings, Driving, Hazards
-from realward_sim.driving.summary import summarise
+from realward_sim.driving.summary import missed_score, route_metrics, summarise
 from realward_sim.driving.task import DrivingTask
 from realward_sim.driving.trips import Trips
-from realward_sim.interfaces import Evaluation, Settings
+from realward_sim.interfaces import Command, Evaluation, IdleKeys, Settings
 from realward_sim.twins.car import CarTwin
 from realward_sim.twins.car_streets import Streets
 
@@ -60,7 +60,17 @@ class DriveMission(Mission):
     obstacles: Literal["points", "boxes"]
     limits: Limits
     max_score_loss: NonNegativeFloat
+    min_score: Annotated[float, Field(ge=0, le=100)]
     traffic: str | None = None
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        yield [f"task.{key}" for key in _OF_THE_TASK], "the mission has its own key of that name"
+        if self.routes is not None:
+            yield ["route_length"], "mission.routes gives the routes"
+        if only_injects_faults(command):
+            scoring_keys = ["episodes", "min_score", "max_score_loss"]
+            traffic_keys = ["vehicles", "pedestrians", "traffic", "hazards"]
+            yield scoring_keys + traffic_keys, "fault trials run in empty streets, with no score"
 
     def driving(self) -> Driving:
         values = {key: value for key, value in self.task.items() if key in Driving.model_fields}
@@ -113,17 +123,22 @@ class DriveMission(Mission):
             task.drive([drive.trip], controller, _world_seed(number, seed))[0].record
             for number, drive in enumerate(drives)
         ]
-        reference = scoring.metrics(records, scoring.RULES[driving.rules])["driving_score"]
+        reference = route_metrics(records, scoring.RULES[driving.rules])["driving_score"]
         score = evaluation.metrics["driving_score"]
-        first = {"driving_score": score, "training_score": reference, "stops": len(stopped)}
-        failures = list(stopped)
+        first = {
+            "driving_score": score,
+            "idle_driving_score": evaluation.metrics["idle_driving_score"],
+            "training_score": reference,
+            "stops": len(stopped),
+        }
+        failures = stopped + missed_score(first, self.min_score)
         if not score >= reference - self.max_score_loss:
             failures.append(
                 f"driving_score is {score:.1f}, more than {self.max_score_loss:g} below the "
                 f"training simulator's {reference:.1f}."
             )
         return dataclasses.replace(
-            evaluation, metrics=first | evaluation.metrics, failures=failures
+            evaluation, metrics=first | evaluation.metrics, failures=failures, shortfalls=[]
         )
 
 

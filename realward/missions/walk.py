@@ -1,13 +1,13 @@
 """A legged robot's rehearsal: follow random commands on the flat, or cross an obstacle."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from realward.missions import Mission, TwinMaker
+from realward.missions import Mission, TwinMaker, only_injects_faults
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array, Values
 from realward_hardware.control import ControlLoop
@@ -15,9 +15,10 @@ from realward_hardware.errors import InputError
 from realward_hardware.recording.writer import Recorder
 from realward_hardware.rotations import rotation_matrix
 from realward_hardware.safety.legged import TIMING, LeggedLimits, LeggedSafeguards
-from realward_sim.interfaces import Evaluation, Range, Settings
+from realward_sim.interfaces import Command, Evaluation, IdleKeys, Range, Settings, estimates, marks
 from realward_sim.legged.drawing import walk_figures
 from realward_sim.legged.terrain import course_command
+from realward_sim.legged.tracking import SWAY, no_better_than_idle, tracking_errors
 from realward_sim.twins.legged import LeggedTwin
 
 STAND_SECONDS = 1.0  # at a zero command, before an episode's first
@@ -47,6 +48,14 @@ class PassMarks(Settings):
     yaw_rate_error: PositiveFloat
     crossing_rate: Annotated[float, Field(ge=0, le=1)]
 
+    def missed_on_the_flat(self, metrics: Mapping[str, float]) -> list[str]:
+        missed = [why for name in SWAY for why in marks.at_most(metrics, name, getattr(self, name))]
+        return missed or no_better_than_idle(metrics)
+
+    def missed_on_a_course(self, metrics: Mapping[str, float]) -> list[str]:
+        missed = marks.at_least(metrics, "crossing_rate", self.crossing_rate)
+        return missed or marks.above_idle(metrics, "crossing_rate", best=1)
+
 
 @dataclass(frozen=True)
 class _Episode:
@@ -63,6 +72,17 @@ class WalkMission(Mission):
     limits: Limits
     pass_marks: PassMarks
 
+    def idle_keys(self, command: Command) -> IdleKeys:
+        flat_only = ["seconds", "command_seconds", "commands", *(f"pass_marks.{n}" for n in SWAY)]
+        if only_injects_faults(command):
+            yield ["episodes", "pass_marks", *flat_only], "fault trials take the mission's place"
+        if (course := command.value("twin.course")) in (None, "flat"):
+            yield ["pass_marks.crossing_rate"], "there is nothing to cross without twin.course="
+            return
+        yield flat_only, f"twin.course={course} sets the commands and the time, and scores crossing"
+        if command.value("ros"):
+            yield ["episodes", "pass_marks"], "through ROS 2, a course is crossed once"
+
     def run(
         self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None
     ) -> Evaluation:
@@ -74,46 +94,44 @@ class WalkMission(Mission):
             episodes.append(self._walk(bundle, twin, self._plan(twin, random), recorder))
         assert isinstance(twin, LeggedTwin)
 
-        log = {name: np.concatenate([e.log[name] for e in episodes]) for name in episodes[0].log}
-        command = log["velocity_command"]
-        errors = {
-            "velocity_error": np.linalg.norm(log["base_velocity"][:, :2] - command[:, :2], axis=1),
-            "yaw_rate_error": np.abs(log["angular_velocity"][:, 2] - command[:, 2]),
-        }
         falls = [f"Episode {n}: {e.fall}." for n, e in enumerate(episodes, 1) if e.fall]
         metrics = {
             "episodes": self.episodes,
             "falls": len(falls),
-            "fall_rate": len(falls) / self.episodes,
+            "fall_rate": estimates.rate([bool(e.fall) for e in episodes]),
+            **self._errors(episodes),
         }
-        commanded = log["clock"] >= 0
-        settled = commanded & (log["clock"] % self.command_seconds >= SETTLE_SECONDS)
-        for prefix, chosen in (("", commanded), ("settled_", settled)):
-            if chosen.any():
-                metrics |= {
-                    prefix + name: float(error[chosen].mean()) for name, error in errors.items()
-                }
-
-        marks = self.pass_marks
         if twin.course:
-            rate = metrics["crossing_rate"] = sum(e.crossed for e in episodes) / self.episodes
-            missed = f"crossing_rate is {rate:.3g}, below the pass mark of {marks.crossing_rate:g}."
-            failures = [missed, *falls] if rate < marks.crossing_rate else []
-        else:
-            failures = falls + [
-                f"{name} is {metrics[name]:.3g}, above the pass mark of {getattr(marks, name):g}."
-                for name in errors
-                if metrics.get(name, 0) > getattr(marks, name)
-            ]
+            metrics["crossing_rate"] = estimates.rate([e.crossed for e in episodes])
+            metrics["idle_crossing_rate"] = 0.0
+            missed = self.pass_marks.missed_on_a_course(metrics)
+            failures = missed and missed + falls
+        elif "velocity_error" in metrics:
+            failures = falls + self.pass_marks.missed_on_the_flat(metrics)
+        else:  # it never stood long enough to get a command
+            failures = falls
         rate_hz = bundle.manifest.rate_hz
         plots, animation = walk_figures(
             twin.body.skeleton, episodes[0].log, rate_hz, twin.height_at
         )
         note = (
             "Errors are means in m/s and rad/s; the settled ones leave out the second after each "
-            "new command. The twin is a simulation, not a physical robot."
+            "new command. The idle figures are those of a robot that stands still. The twin is a "
+            "simulation, not a physical robot."
         )
         return Evaluation(metrics, plots, animation, failures, [note])
+
+    def _errors(self, episodes: Sequence[_Episode]) -> dict[str, float]:
+        log = {name: np.concatenate([e.log[name] for e in episodes]) for name in episodes[0].log}
+        episode = np.repeat(np.arange(len(episodes)), [len(e.log["clock"]) for e in episodes])
+        columns = log["base_velocity"], log["angular_velocity"], log["velocity_command"], episode
+        commanded = log["clock"] >= 0
+        settled = commanded & (log["clock"] % self.command_seconds >= SETTLE_SECONDS)
+        metrics = tracking_errors(*(c[commanded] for c in columns)) if commanded.any() else {}
+        if settled.any():
+            later = tracking_errors(*(column[settled] for column in columns))
+            metrics |= {f"settled_{name}": later[name] for name in SWAY}
+        return metrics
 
     def _plan(
         self, twin: LeggedTwin, random: np.random.Generator

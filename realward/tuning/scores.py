@@ -8,6 +8,7 @@ from realward.tuning.scenes import Scenes
 from realward_hardware.channels import Array
 from realward_hardware.foundation import anchors
 from realward_hardware.foundation.replies import PROBLEMS, Reply
+from realward_sim.interfaces import estimates
 
 Metrics = dict[str, float]
 
@@ -20,15 +21,16 @@ def of_replies(replies: Sequence[Reply], scenes: Scenes) -> Metrics:
         np.divmod(labels, len(anchors.LATERAL))
         for labels in (anchors.of_action(*given.T), scenes.anchors[valid])
     )
-    along, across = np.equal(ours, theirs)
-    errors = np.abs(given - scenes.actions[valid]).mean(axis=0) if valid.any() else [np.nan] * 2
+    along, across = agrees = np.zeros((2, len(scenes)), bool)
+    agrees[:, valid] = np.equal(ours, theirs)
+    errors = np.abs(given - scenes.actions[valid]).T
     return {
-        "parse_rate": float(valid.mean()),
-        "agreement": float((along & across).sum() / len(scenes)),
-        "longitudinal_agreement": float(along.sum() / len(scenes)),
-        "lateral_agreement": float(across.sum() / len(scenes)),
-        "acceleration_error": float(errors[0]),
-        "steering_error": float(errors[1]),
+        "parse_rate": estimates.rate(valid),
+        "agreement": estimates.rate(along & across),
+        "longitudinal_agreement": estimates.rate(along),
+        "lateral_agreement": estimates.rate(across),
+        "acceleration_error": estimates.mean(errors[0], low=0),
+        "steering_error": estimates.mean(errors[1], low=0),
     } | {problem: sum(reply.problem == problem for reply in replies) for problem in PROBLEMS}
 
 
@@ -38,10 +40,10 @@ def of_probabilities(probabilities: Sequence[Array], scenes: Scenes) -> Metrics:
     ranks = 1 + (np.argsort(-table, axis=1, kind="stable") == labels[:, None]).argmax(axis=1)
     rival = (table * anchors.NEGATIVES[labels]).max(axis=1)
     return {
-        "top_1": float((ranks == 1).mean()),
-        "top_3": float((ranks <= 3).mean()),
-        "mean_rank": float(ranks.mean()),
-        "positive_margin": float((table[np.arange(len(table)), labels] > rival).mean()),
+        "top_1": estimates.rate(ranks == 1),
+        "top_3": estimates.rate(ranks <= 3),
+        "mean_rank": estimates.mean(ranks, 1, anchors.COUNT),
+        "positive_margin": estimates.rate(table[np.arange(len(table)), labels] > rival),
     }
 
 
@@ -68,8 +70,8 @@ def reply_baselines(training: Scenes, held_out: Scenes) -> Metrics:
     guesses = frequencies(training, known, asked).argmax(axis=1)
     commonest = np.bincount(training.anchors).argmax()
     return {
-        "commonest_agreement": float((held_out.anchors == commonest).mean()),
-        "commonest_by_prompt_agreement": float((held_out.anchors == guesses).mean()),
+        "commonest_agreement": estimates.rate(held_out.anchors == commonest),
+        "commonest_by_prompt_agreement": estimates.rate(held_out.anchors == guesses),
     }
 
 

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, SerializeAsAny
 
 from realward.experiment import Seed, Threads
 from realward_policies.foundation.tuned import Kind, PictureSize
-from realward_sim.interfaces import Component, Settings, TaskSettings
+from realward_sim.interfaces import Command, Component, IdleKeys, Settings, TaskSettings
 
 MAX_SCENES = 200_000
 
@@ -44,3 +44,7 @@ class TuneSettings(Settings):
     clip: Recipe
     task: SerializeAsAny[TaskSettings]
     robot: SerializeAsAny[Component]
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        yield ["clip"] if self.kind == "vlm" else ["vlm", "prompt"], f"this is kind={self.kind}"
+        yield ["task.rules", "task.recordings"], "tuning scores no route"

@@ -6,14 +6,16 @@ from typing import Annotated
 
 from pydantic import Field, SerializeAsAny, field_validator
 
-from realward import composition, folders, frequency_score, results, sources
+from realward import composition, folders, frequency_score, idle_keys, results, sources
 from realward.experiment import Episodes, Seed, Threads, seed_for, typed, use_machine
 from realward.identification import fit_file
 from realward_hardware.bundle import Bundle
 from realward_policies.sequence import MAX_STEPS
 from realward_sim.interfaces import (
+    Command,
     Component,
     Controller,
+    IdleKeys,
     Settings,
     SimSettings,
     TaskSettings,
@@ -44,13 +46,19 @@ class EvalSettings(Settings):
             raise ValueError("it should be [worst, best], with worst < best")
         return bounds
 
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if not self.fas:
+            yield ["fas_range"], "it scales the score of fas=true"
+
 
 def run(overrides: Sequence[str]) -> None:
     source = sources.open_any(overrides)
+    words = list(overrides)
     if fit := fit_file.Fit.named_in(overrides):
         fit.require_robot(source.experiment.robot.model_dump())
-        overrides = [*fit_file.overrides_of(fit.training), *overrides]
-    settings = typed(EvalSettings, composition.compose("eval", overrides))
+        words[:0] = fit_file.overrides_of(fit.training)
+    settings = typed(EvalSettings, composition.compose("eval", words))
+    idle_keys.refuse("eval", overrides, settings)
     device = use_machine(settings.device, settings.threads)
     task = settings.task.build(settings.robot, settings.sim, device)
 

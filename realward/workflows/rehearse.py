@@ -1,6 +1,7 @@
 """`realward rehearse`: runs a bundle through the robot runtime against a twin, or against a log."""
 
 import contextlib
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import Annotated
 import torch
 from pydantic import Field, PositiveFloat, SerializeAsAny
 
-from realward import catalogue, composition, folders, results, sources
+from realward import catalogue, composition, folders, idle_keys, results, sources
 from realward.experiment import Seed, seed_for, typed
 from realward.identification import fit_file
-from realward.missions import Mission
+from realward.missions import Mission, faults_of
 from realward.replay import replay
 from realward.ros import RECORDING, require_ros
 from realward.workflows import export
@@ -20,7 +21,7 @@ from realward_hardware.bundle import Bundle
 from realward_hardware.errors import CheckError, InputError, suggest
 from realward_hardware.recording.reader import Recording
 from realward_hardware.user_files import user_path
-from realward_sim.interfaces import Evaluation, Settings, Twin, TwinSettings
+from realward_sim.interfaces import Command, Evaluation, IdleKeys, Settings, Twin, TwinSettings
 
 DEFAULT_TWIN = "mujoco"
 CPU = torch.device("cpu")
@@ -29,6 +30,7 @@ FAULTS = (
     "slow_model", "model_hung", "model_killed",
     "frozen_camera", "bad_checksum", "silent_servo", "unplugged", "all",
 )  # fmt: skip
+ADVISER_FAULTS = {"slow_model", "model_hung", "model_killed"}  # a car drives on through these
 
 
 class RehearseSettings(Settings):
@@ -50,12 +52,28 @@ class RehearseSettings(Settings):
     stall_seconds: Annotated[float, Field(gt=0, le=5)] = 0.12
     fit: str | None = None
 
+    def idle_keys(self, command: Command) -> IdleKeys:
+        faults = faults_of(command)
+        of_adviser = ADVISER_FAULTS if self.mission.kind == "drive" else set()
+        if self.log:
+            yield ["twin", "mission", "fit"], "log= replays a recording, with no twin or mission"
+        if not faults - {"stall", *of_adviser}:
+            yield ["max_reaction"], "there is no fault= that must stop the robot"
+        if not faults & {"stall", "all"}:
+            yield ["stall_seconds"], "it acts only with fault=stall or fault=all"
+        if not (of_adviser and faults & {"all", *of_adviser}):
+            yield ["fault_seconds"], "it acts only with a fault= of a car's adviser"
+            if faults and "stall" not in faults:
+                yield ["adviser", "adviser_model", "adviser_url"], "these faults run without one"
+
 
 def run(overrides: Sequence[str]) -> None:
     source = sources.open_policy(overrides)
     family = source.manifest.robot_family
     if family is None:
         raise InputError(f"{source.name} controls no robot, so it has no twin. Use realward eval.")
+    # A rehearsal has no task: the twin is what gives the robot its instruction.
+    typed_words = overrides = [re.sub(r"^task(?=\.sentence=)", "twin", word) for word in overrides]
     if fit := fit_file.Fit.named_in(overrides):
         fit.require_robot(source.experiment.robot.model_dump())
         overrides = [*fit_file.overrides_of(fit.twin), *overrides]
@@ -77,6 +95,7 @@ def run(overrides: Sequence[str]) -> None:
         raise InputError(
             "log= replays a recording, so it does not go with ros=true or record=true."
         )
+    idle_keys.refuse("rehearse", typed_words, settings)
     folders.choose_folder(settings.out, "")  # refuse before the slow part
     recording = Recording.read(user_path(settings.log)) if settings.log else None
     served = settings.ros and not (isinstance(source.content, Bundle) or source.content.exportable)
@@ -98,9 +117,18 @@ def run(overrides: Sequence[str]) -> None:
         else:
             evaluation = _in_lockstep(source, bundle, settings, folder)
         verdict = "failed" if evaluation.failures else "passed"
-        title = f"Rehearsal of {source.name}: {verdict}"
+        title = f"{_subject(settings, source.name)}: {verdict}"
         print(title)
         results.conclude(folder, "rehearse", title, evaluation, settings.model_dump(mode="json"))
+
+
+def _subject(settings: RehearseSettings, policy: str) -> str:
+    """Neither a replay nor a chirp shows that a policy does its task, so neither claims to."""
+    if settings.log:
+        return f"Replay of {settings.log} through {policy}"
+    if settings.mission.kind == "chirp":
+        return f"Chirp with the gains of {policy}"
+    return f"Rehearsal of {policy}"
 
 
 def twin_choice(family: str, overrides: Sequence[str]) -> str:

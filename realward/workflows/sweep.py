@@ -12,7 +12,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
-from realward import composition, distributed, folders, results, sweep_summary
+from realward import composition, distributed, folders, idle_keys, results, sweep_summary
+from realward.experiment import typed
 from realward.workflows import train
 from realward_hardware.errors import InputError, RealwardError, missing_extra
 
@@ -34,7 +35,7 @@ def _job(config: DictConfig) -> dict[str, float]:
         return {}
 
 
-def run(overrides: Sequence[str], config_dir: str | None) -> None:
+def run(overrides: Sequence[str], config_dir: str | None, typed_words: Sequence[str] = ()) -> None:
     if composition.value_of("resume", overrides):
         raise InputError("resume= continues one run, so it does not go with --multirun.")
     if distributed.under_torchrun():
@@ -43,8 +44,9 @@ def run(overrides: Sequence[str], config_dir: str | None) -> None:
     words = composition.prepared(overrides, config_dir)
     with composition.plain_errors("train", words):
         jobs = BasicSweeper.split_arguments(OverridesParser.create().parse_overrides(words), None)
-    for job in jobs[0]:  # one bad value refuses the sweep before anything is written
-        train.job_of(composition.compose_prepared("train", job))
+    # One bad value refuses the sweep before anything is written. A key need only act in one run.
+    first, *others = (_idle_keys_of(job, typed_words) for job in jobs[0])
+    idle_keys.refuse_found({k: why for k, why in first.items() if all(k in o for o in others)})
     with folders.new_folder(composition.value_of("out", overrides), "sweep") as folder:
         sweep_dir = f"hydra.sweep.dir={composition.quoted(str(folder.resolve()))}"
         # Hydra's launchers are reached only through its own command line.
@@ -56,6 +58,13 @@ def run(overrides: Sequence[str], config_dir: str | None) -> None:
             lost = _launch_jobs()
         summary = sweep_summary.summarise(folder, jobs[0], lost)
         results.conclude(folder, "train", "Sweep", summary, {"overrides": list(overrides)})
+
+
+def _idle_keys_of(job: Sequence[str], typed_words: Sequence[str]) -> dict[str, str]:
+    values = composition.compose_prepared("train", job)
+    experiment = train.job_of(values).experiment
+    launch = typed(train.Launch, {key: values.get(key) for key in train.Launch.model_fields})
+    return idle_keys.found("train", typed_words, experiment, launch)
 
 
 def _launch_jobs() -> list[str]:

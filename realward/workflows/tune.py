@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from realward import composition, folders, results
+from realward import composition, folders, idle_keys, results
 from realward.experiment import seed_for, typed, use_machine
 from realward.report.page import render
 from realward.tuning import clip, scores, vlm
@@ -40,6 +40,7 @@ NOTES = [
 
 def run(overrides: Sequence[str]) -> None:
     settings = typed(TuneSettings, composition.compose("tune", overrides))
+    idle_keys.refuse("tune", overrides, settings)
     device = use_machine(settings.device, settings.threads)
     task, base = _task(settings, device), _base(settings)
     with folders.new_folder(settings.out, f"tune-{settings.kind}") as folder:

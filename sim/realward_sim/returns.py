@@ -2,10 +2,31 @@
 
 import itertools
 
+import numpy as np
 import torch
 
 from realward_hardware.channels import Array
-from realward_sim.interfaces import Controller, Env
+from realward_sim.interfaces import Controller, Env, Tensors, estimates
+
+
+class IdleController:
+    """Does nothing: it holds each command at its default, or else as near zero as it may."""
+
+    def __init__(self, env: Env) -> None:
+        self._commands = {}
+        for channel in env.spec.actions:
+            values = channel.default or np.clip(0, channel.low or -np.inf, channel.high or np.inf)
+            resting = torch.tensor(values, dtype=torch.float32, device=env.device)
+            self._commands[channel.name] = resting.expand(env.num_envs, *channel.shape)
+
+    def start(self, num_envs: int) -> None:
+        pass
+
+    def forget(self, worlds: torch.Tensor) -> None:
+        pass
+
+    def act(self, observation: Tensors) -> Tensors:
+        return {name: command.clone() for name, command in self._commands.items()}
 
 
 def first_episodes(env: Env, controller: Controller) -> tuple[Array, Array]:
@@ -31,9 +52,10 @@ def episode_totals(env: Env, controller: Controller, max_steps: int | None = Non
     return totals
 
 
-def return_metrics(returns: Array, lengths: Array) -> dict[str, float]:
+def return_metrics(returns: Array, lengths: Array, idle_returns: Array) -> dict[str, float]:
     return {
-        "mean_return": float(returns.mean()),
+        "mean_return": estimates.mean(returns),
+        "idle_mean_return": estimates.mean(idle_returns),
         "return_deviation": float(returns.std()),
-        "mean_episode_steps": float(lengths.mean()),
+        "mean_episode_steps": estimates.mean(lengths, low=1),
     }

@@ -12,6 +12,7 @@ from realward_policies.algorithms.interaction import Interaction
 from realward_policies.algorithms.learner import Fraction, Learner, LearningRate
 from realward_policies.algorithms.ppo import clipped_objective
 from realward_policies.traffic.learning import PlannerAlgoSettings, TrafficPolicy
+from realward_sim.interfaces import Command, IdleKeys
 from realward_sim.interfaces.candidates import NOT_OFFERED, CandidateRollouts
 
 MAX_LOG_RATIO = 10.0  # far beyond any clip; it only keeps the exponential finite
@@ -29,6 +30,11 @@ class RiftSettings(PlannerAlgoSettings):
     clip: Annotated[float, Field(gt=0, lt=1)]
     dual_clip: Annotated[float, Field(gt=1)]
     kl_weight: NonNegativeFloat
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        unread = {"rift": ["kl_weight"], "grpo": ["dual_clip"]}
+        keys = unread.get(self.objective, ["kl_weight", "dual_clip", "clip"])
+        yield keys, f"algo.objective={self.objective} has no such term"
 
     def build(self, interaction: Interaction, seed: int) -> "Rift":
         if not isinstance(interaction.env, CandidateRollouts):

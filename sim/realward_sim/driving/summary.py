@@ -2,17 +2,42 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from realward_sim.driving import drawing, results_file, scoring
-from realward_sim.driving.records import Drive
+from realward_sim.driving.records import Drive, RouteRecord
 from realward_sim.driving.settings import CarSettings, Driving
-from realward_sim.interfaces import Evaluation, Plot, Series
+from realward_sim.interfaces import Evaluation, Plot, Series, estimates, marks
 
 RESULTS = "results.json"
 MAPS_DRAWN = 6  # those with the most infractions
+MIN_SCORE = 25.0  # below it, a policy has failed its evaluation
+
+
+def route_metrics(records: Sequence[RouteRecord], rules: scoring.Rules) -> dict[str, float]:
+    """The leaderboard's figures, with their intervals over the routes."""
+    each = [scoring.scores(record, rules) for record in records]
+    tallies = [scoring.counts(record, rules) for record in records]
+    km = [scoring.driven(record) / 1000 for record in records]
+    intervals = {
+        "driving_score": estimates.mean([score.driving_score for score in each], 0, 100),
+        "route_completion": estimates.mean([score.completion for score in each], 0, 100),
+        "infraction_penalty": estimates.mean([score.penalty for score in each], 0, 1),
+    }
+    for kind in rules.kinds:
+        intervals[f"{kind}_per_km"] = estimates.frequency([tally[kind] for tally in tallies], km)
+    figures = scoring.metrics(records, rules)
+    return figures | {
+        name: estimates.Estimate(figures[name], found.low, found.high)
+        for name, found in intervals.items()
+    }
+
+
+def missed_score(metrics: Mapping[str, float], floor: float) -> list[str]:
+    missed = marks.at_least(metrics, "driving_score", floor)
+    return missed or marks.above_idle(metrics, "driving_score", best=100)
 
 
 def summarise(
@@ -23,19 +48,24 @@ def summarise(
 ) -> Evaluation:
     """With the `car`, it adds the figures of any learned traffic."""
     rules, records = scoring.RULES[driving.rules], [drive.record for drive in drives]
-    metres = sum(record.length * record.completion / 100 for record in records)
+    metres = [scoring.driven(record) for record in records]
     seconds = [max(record.game_seconds, 1e-9) for record in records]
     hazards: Counter[str] = Counter()
     for drive in drives:
         hazards.update(drive.hazards)
-    metrics = scoring.metrics(records, rules) | {
-        "mean_speed": metres / sum(seconds),
-        "vehicles_nearby": float(np.average([d.vehicles_nearby for d in drives], weights=seconds)),
+    figures = route_metrics(records, rules)
+    nearby = np.multiply([drive.vehicles_nearby for drive in drives], seconds)
+    metrics = {
+        "driving_score": figures["driving_score"],
+        "idle_driving_score": 0.0,  # a score is a share of the route that was driven
+        **figures,
+        "mean_speed": estimates.ratio(metres, seconds, low=0),
+        "vehicles_nearby": estimates.ratio(nearby, seconds, low=0),
         **{f"hazards_{name}": count for name, count in hazards.items()},
     }
-    if traffic_metres := sum(drive.traffic_metres for drive in drives):
-        collisions = sum(drive.traffic_collisions for drive in drives)
-        metrics["background_collisions_per_km"] = 1000 * collisions / traffic_metres
+    if any(traffic_km := [drive.traffic_metres / 1000 for drive in drives]):
+        collisions = [drive.traffic_collisions for drive in drives]
+        metrics["background_collisions_per_km"] = estimates.frequency(collisions, traffic_km)
 
     scores = [scoring.scores(record, rules) for record in records]
     order = np.arange(len(records))
@@ -59,4 +89,5 @@ def summarise(
         drawing.drive_animation(filmed, 1 / driving.rate_hz) if filmed else None,
         notes=[f"Scored by the rules of {driving.rules}; {RESULTS} has every route.", *notes],
         files={RESULTS: results.encode()},
+        shortfalls=missed_score(metrics, MIN_SCORE),
     )

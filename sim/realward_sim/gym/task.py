@@ -21,8 +21,9 @@ from realward_sim.interfaces import (
     Series,
     SimSettings,
     TaskSettings,
+    marks,
 )
-from realward_sim.returns import first_episodes, return_metrics
+from realward_sim.returns import IdleController, first_episodes, return_metrics
 
 DEFAULT_EPISODE_STEPS = 1000  # for an environment that has no time limit of its own
 # The returns that count as 0 and 1 in the Frequency-Averaged Score, from its authors' code.
@@ -98,6 +99,13 @@ class GymTask:
 
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         returns, lengths = first_episodes(self.make_env(episodes, seed), controller)
-        metrics = return_metrics(returns, lengths) | {"episodes": episodes}
+        same_worlds = self.make_env(episodes, seed)
+        idle_returns, _ = first_episodes(same_worlds, IdleController(same_worlds))
+        metrics = return_metrics(returns, lengths, idle_returns) | {"episodes": episodes}
+        best = self.return_range[1] if self.return_range else None
         ranked = Series("", np.arange(1, episodes + 1), np.sort(returns))
-        return Evaluation(metrics, [Plot("Returns", "episode, worst first", "return", [ranked])])
+        return Evaluation(
+            metrics,
+            [Plot("Returns", "episode, worst first", "return", [ranked])],
+            shortfalls=marks.above_idle(metrics, "mean_return", best),
+        )

@@ -26,7 +26,7 @@ def at_least(metrics: Mapping[str, float], name: str, mark: float) -> list[str]:
 def below_idle(metrics: Mapping[str, float], name: str) -> list[str]:
     """The reason why this error is not clearly less than `idle_NAME`, if it is not."""
     needed = ERROR_SHARE * metrics[IDLE + name]
-    return [] if metrics[name] < needed else [_like_idle(metrics, name, f"under {needed:.3g}")]
+    return [] if metrics[name] < needed else [_like_idle(metrics, name, f"under {needed:.4g}")]
 
 
 def above_idle(metrics: Mapping[str, float], name: str, best: float | None = None) -> list[str]:
@@ -39,11 +39,11 @@ def above_idle(metrics: Mapping[str, float], name: str, best: float | None = Non
         is_apart = getattr(score, "low", score) > getattr(idle, "high", idle)
         return [] if is_apart else [_like_idle(metrics, name, "higher by both 95% intervals")]
     needed = idle + SCORE_SHARE * max(best - idle, 0)
-    return [] if score > needed else [_like_idle(metrics, name, f"over {needed:.3g}")]
+    return [] if score > needed else [_like_idle(metrics, name, f"over {needed:.4g}")]
 
 
 def _like_idle(metrics: Mapping[str, float], name: str, needed: str) -> str:
     return (
-        f"{name} is {metrics[name]:.3g}, and doing nothing gives {metrics[IDLE + name]:.3g}. "
+        f"{name} is {metrics[name]:.4g}, and doing nothing gives {metrics[IDLE + name]:.4g}. "
         f"To beat that clearly, it must be {needed}."
     )

@@ -52,3 +52,4 @@ class Evaluation:
     source: str = "Every figure here comes from simulation."
     # Why the policy does not do its task. Unlike `failures`, these leave the exit status at 0.
     shortfalls: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # notes that are printed too

@@ -44,8 +44,13 @@ class Settings(BaseModel):
         return value
 
     def idle_keys(self, command: Command) -> IdleKeys:
-        """The keys that cannot act on this command. It is refused if the user typed one."""
-        yield from ()
+        """The keys that cannot act on this command. It is refused if the user typed one.
+
+        By default, they are all the others in a section whose `enabled` is false.
+        """
+        if getattr(self, "enabled", True) is False:
+            others = [key for key in type(self).model_fields if key != "enabled"]
+            yield others, "that section is off. Set its `enabled` to true"
 
 
 class Component(Settings):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from realward_sim.interfaces.env import Env, EnvSpec, Tensors
 from realward_sim.interfaces.results import Evaluation
@@ -30,7 +30,8 @@ class Controller(Protocol):
 class Task(Protocol):
     """It may also have `make_scoring_env`, for which see `scoring_env`, and `return_range`: the
     returns that count as 0 and as 1 in the Frequency-Averaged Score. With
-    `default_episodes` it says how many `eval` scores unless told."""
+    `default_episodes` it says how many `eval` scores unless told, and with `account()` it gives
+    a text that `train` prints first."""
 
     @property
     def spec(self) -> EnvSpec: ...
@@ -39,7 +40,10 @@ class Task(Protocol):
         """Worlds to train in."""
 
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
-        """Score a policy in closed loop, in worlds drawn from `seed`."""
+        """Score a policy in closed loop, in worlds drawn from `seed`.
+
+        If the policy does not do the task, the result's `shortfalls` say why.
+        """
 
 
 def offer_folder(task: Task, folder: Path) -> None:
@@ -59,6 +63,8 @@ class SimSettings(Component):
 
 
 class TaskSettings(Component):
+    has_mirror: ClassVar[bool] = False  # whether its `EnvSpec` can have `mirrors`
+
     @abstractmethod
     def build(self, robot: Component, sim: SimSettings, device: torch.device) -> Task:
         """Raises InputError for a robot or an engine that the task cannot use."""

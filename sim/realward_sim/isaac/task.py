@@ -7,10 +7,20 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat
 
-from realward_sim.interfaces import Controller, EnvSpec, Evaluation, Plot, Series, TaskSettings
+from realward_sim.interfaces import (
+    Command,
+    Controller,
+    EnvSpec,
+    Evaluation,
+    IdleKeys,
+    Plot,
+    Series,
+    TaskSettings,
+    marks,
+)
 from realward_sim.isaac.env import IsaacEnv, Wiring
 from realward_sim.isaac.simulation import Simulation
-from realward_sim.returns import episode_totals, return_metrics
+from realward_sim.returns import IdleController, episode_totals, return_metrics
 
 Opener = Callable[[int, int], tuple[Simulation, Wiring]]
 """Builds a simulation from a number of worlds and a seed."""
@@ -20,6 +30,10 @@ class IsaacTaskSettings(TaskSettings):
     id: str
     action_limit: PositiveFloat
     eval_envs: Annotated[int, Field(ge=1, le=100_000)]
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if command.verb == "train":
+            yield ["eval_envs"], "training scores in its own worlds. Give it to eval"
 
 
 class IsaacTask:
@@ -46,8 +60,9 @@ class IsaacTask:
         count = -(-episodes // env.num_envs)
         rounds = [episode_totals(env, controller, limit) for _ in range(count)]
         returns, lengths, invalid = torch.cat(rounds, dim=1)[:, :episodes].cpu().numpy()
+        idle_returns = episode_totals(env, IdleController(env), limit)[0].cpu().numpy()
         metrics = {
-            **return_metrics(returns, lengths),
+            **return_metrics(returns, lengths, idle_returns),
             "episode_step_limit": limit,
             "nan_episodes": int(invalid.sum()),
             "episodes": episodes,
@@ -60,7 +75,7 @@ class IsaacTask:
                 ("Lengths", "steps", lengths),
             )
         ]
-        return Evaluation(metrics, plots)
+        return Evaluation(metrics, plots, shortfalls=marks.above_idle(metrics, "mean_return"))
 
     def _simulation(self, num_envs: int | None, seed: int) -> tuple[Simulation, Wiring]:
         if self._opened is None or num_envs not in (None, self._opened[0].num_envs):

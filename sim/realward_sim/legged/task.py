@@ -1,8 +1,10 @@
 """Velocity tracking for legged robots, and how a walking policy is scored."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -12,27 +14,57 @@ from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import user_path
 from realward_sim.interfaces import (
+    Command,
     Component,
     Controller,
     EnvSpec,
     Evaluation,
+    IdleKeys,
     SimSettings,
     Step,
     TaskSettings,
+    estimates,
+    marks,
 )
 from realward_sim.legged import terrain as terrains
+from realward_sim.legged.account import account_of
 from realward_sim.legged.drawing import walk_figures
 from realward_sim.legged.env import LeggedEnv, Steering
 from realward_sim.legged.ground import Ground
 from realward_sim.legged.robot import LeggedRobot, LeggedSettings
 from realward_sim.legged.sensors import legged_spec
 from realward_sim.legged.settings import Walking
+from realward_sim.legged.tracking import no_better_than_idle
 from realward_sim.mujoco_engine import back_end_for
 
 _LOGGED = ("base_position", "base_velocity", "orientation", "angular_velocity", "joint_position")
+MAX_FALL_RATE = 0.2  # above it, a policy has failed its evaluation
+_TILES_THAT_READ = {
+    "step_height": ("steps", "blocks"),
+    "step_depth": ("steps",),
+    "slope_degrees": ("slope",),
+    "noise_height": ("noise",),
+}
 
 
 class LeggedTaskSettings(TaskSettings, Walking):
+    has_mirror: ClassVar[bool] = True
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if command.verb == "eval" and not command.value("fas"):
+            yield ["reward", "gait"], "it shapes the reward, which eval scores only with fas=true"
+        if self.terrain.scan is not None:
+            generated = ["tiles", "levels", *_TILES_THAT_READ]
+            yield [f"terrain.{key}" for key in generated], "task.terrain.scan gives the ground"
+            return
+        yield ["terrain.scan_unit", "terrain.scan_up"], "there is no task.terrain.scan"
+        if not self.terrain.tiles:
+            flat = [f"terrain.{key}" for key in ("levels", *_TILES_THAT_READ)]
+            yield flat, "task.terrain.tiles is empty, so the ground is flat"
+        for key, kinds in _TILES_THAT_READ.items():
+            if not any(tile.startswith(kinds) for tile in self.terrain.tiles):
+                yield [f"terrain.{key}"], f"task.terrain.tiles has no {' or '.join(kinds)}"
+
     def build(self, robot: Component, sim: SimSettings, device: torch.device) -> "LeggedTask":
         if not isinstance(robot, LeggedSettings):
             raise InputError(f"The legged task cannot walk a {robot.kind}. Try experiment=go2.")
@@ -63,6 +95,10 @@ class LeggedTask:
     def spec(self) -> EnvSpec:
         return legged_spec(self.robot, self.settings.rate_hz)
 
+    def account(self) -> str:
+        """What was found in the user's model, for them to check."""
+        return account_of(self.robot)
+
     def make_env(self, num_envs: int, seed: int) -> LeggedEnv:
         return self._env(self.settings, self._terrain(seed), num_envs, seed, training=True)
 
@@ -72,33 +108,20 @@ class LeggedTask:
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         terrain = self._terrain(seed)
         env = self._env(self.settings, terrain, episodes, seed)
-        sums: dict[str, float] = {}
+        totals: defaultdict[str, Tensor] = defaultdict(
+            lambda: torch.zeros(episodes, dtype=torch.float64, device=self.device)
+        )
         rows = []
         for step, running in _first_episodes(env, controller, self.settings.episode_steps):
             final = step.final_observation
             assert final is not None
-            values = {
-                name: step.metrics[name]
-                for name in ("velocity_error", "yaw_rate_error", "slip_speed")
-            }
-            values |= {"steps": running, "falls": step.terminated | step.invalid}
-            if step.constraints is not None:
-                values["violations"] = (step.constraints > 0).any(dim=1)
-            for name, value in values.items():
-                sums[name] = sums.get(name, 0.0) + float(value[running].sum())
+            for name, value in _figures_of(step, final["velocity_command"]).items():
+                totals[name] += value * running
             if running[0]:
                 rows.append(
                     {k: final[k][0].cpu().numpy().copy() for k in (*_LOGGED, "velocity_command")}
                 )
-        metrics: dict[str, float] = {
-            name: sums[name] / sums["steps"]
-            for name in ("velocity_error", "yaw_rate_error", "slip_speed")
-        }
-        metrics |= {"fall_rate": sums["falls"] / episodes, "episodes": episodes}
-        metrics["mean_episode_seconds"] = sums["steps"] / episodes / self.settings.rate_hz
-        if "violations" in sums:
-            metrics["constraint_violations"] = round(sums["violations"])
-            metrics["violation_rate"] = sums["violations"] / sums["steps"]
+        metrics = self._metrics({name: total.cpu().numpy() for name, total in totals.items()})
         if self.settings.terrain.tiles and self.scanned is None:
             for name, course in terrains.COURSES.items():
                 metrics[f"{name}_crossing_rate"] = self._cross(course(), controller, episodes, seed)
@@ -110,8 +133,30 @@ class LeggedTask:
 
         log = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         plots, animation = walk_figures(self.robot.skeleton, log, self.settings.rate_hz, height_at)
-        note = "Errors are means over all steps, with training's pushes, noise and new commands."
-        return Evaluation(metrics, plots, animation, notes=[note])
+        note = (
+            "Errors are means over all steps, with training's pushes, noise and new commands. The "
+            "idle ones are those of a robot that stands still."
+        )
+        shortfalls = marks.at_most(metrics, "fall_rate", MAX_FALL_RATE)
+        shortfalls += no_better_than_idle(metrics)
+        return Evaluation(metrics, plots, animation, notes=[note], shortfalls=shortfalls)
+
+    def _metrics(self, totals: dict[str, Array]) -> dict[str, float]:
+        """`totals` has the sums of `_figures_of` for each episode."""
+        steps, falls = totals.pop("steps"), totals.pop("falls")
+        violations = totals.pop("violations", None)
+        metrics: dict[str, float] = {
+            **{name: estimates.ratio(total, steps, low=0) for name, total in totals.items()},
+            "fall_rate": estimates.rate(falls),
+            "episodes": len(steps),
+            "mean_episode_seconds": estimates.mean(
+                steps / self.settings.rate_hz, 0, self.settings.episode_seconds
+            ),
+        }
+        if violations is not None:
+            metrics["constraint_violations"] = round(violations.sum())
+            metrics["violation_rate"] = estimates.ratio(violations, steps, 0, 1)
+        return metrics
 
     def _cross(
         self, course: terrains.Course, controller: Controller, episodes: int, seed: int
@@ -126,7 +171,7 @@ class LeggedTask:
         ):
             past = step.observation["base_position"][:, 0] > terrain.starts[0, 0, 0] + course.finish
             crossed |= running & past
-        return float(crossed.float().mean())
+        return estimates.rate(crossed.cpu().numpy())
 
     def _terrain(self, seed: int) -> terrains.Terrain:
         if self.scanned is not None:
@@ -147,6 +192,21 @@ class LeggedTask:
         return LeggedEnv(
             self.robot, settings, terrain, *where, training=training, steering=steering
         )
+
+
+def _figures_of(step: Step, command: Tensor) -> dict[str, Tensor]:
+    figures = {
+        "velocity_error": step.metrics["velocity_error"],
+        "idle_velocity_error": command[:, :2].norm(dim=1),
+        "yaw_rate_error": step.metrics["yaw_rate_error"],
+        "idle_yaw_rate_error": command[:, 2].abs(),
+        "slip_speed": step.metrics["slip_speed"],
+        "steps": torch.ones_like(step.reward),
+        "falls": step.terminated | step.invalid,
+    }
+    if step.constraints is not None:
+        figures["violations"] = (step.constraints > 0).any(dim=1)
+    return figures
 
 
 def _first_episodes(

@@ -12,14 +12,18 @@ from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_hardware.trajectories import FIGURE_EIGHT_RAMP
 from realward_sim.interfaces import (
+    Command,
     Component,
     Controller,
     EnvSpec,
     Evaluation,
+    IdleKeys,
     Plot,
     Series,
     SimSettings,
     TaskSettings,
+    estimates,
+    marks,
 )
 from realward_sim.quadrotor.drawing import flight_animation
 from realward_sim.quadrotor.env import QuadrotorEnv, quadrotor_spec
@@ -28,6 +32,8 @@ from realward_sim.quadrotor.settings import Flight, QuadrotorSettings, Start
 MAX_DELAY_SECONDS = 1.0
 SETTLED_SECONDS = 1.0  # hover_error is the mean over this last part of an episode
 SUCCESS_ERROR = 0.10  # m
+# A policy that misses either has failed its evaluation. One that does nothing survives no episode.
+MIN_SURVIVAL, MAX_HOVER_ERROR = 0.8, 0.25
 LAPS = 2
 HOVER = {"amplitude": (0, 0, 0), "frequency": (0, 0, 0), "phase": (0, 0, 0), "ramp_seconds": 0}
 AT_REST = Start(
@@ -53,6 +59,22 @@ def figure_eight(period: float) -> dict[str, Any]:
 
 
 class QuadrotorTaskSettings(TaskSettings, Flight):
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if not command.value("algo.cat.enabled"):
+            yield ["limits"], "only training with algo.cat.enabled=true reads it"
+        if command.verb == "eval":
+            yield ["short_episodes", "curriculum"], "only training uses it"
+            if not command.value("fas"):
+                why = "eval flies a hover and a figure-eight, and scores no reward without fas=true"
+                yield ["paths", "reward", "guidance"], why
+        if self.paths.hover_share == 1:
+            moving = ["paths.frequency", "paths.acceleration", "paths.speed"]
+            yield moving, "task.paths.hover_share is 1, so no target moves"
+        if not self.short_episodes.share:
+            yield ["short_episodes.seconds"], "task.short_episodes.share is 0"
+        if not self.reward.get("guidance"):
+            yield ["guidance"], "task.reward.guidance is 0"
+
     def build(self, robot: Component, sim: SimSettings, device: torch.device) -> "QuadrotorTask":
         if not isinstance(robot, QuadrotorSettings):
             raise InputError(f"The quadrotor task cannot fly a {robot.kind}. Use robot=crazyflie.")
@@ -105,18 +127,18 @@ class QuadrotorTask:
         hover = self._fly(controller, self.flight, HOVER, episodes, seed)
         eight = self._fly(controller, laps, figure_eight(period), episodes, seed + 1)
         settled = hover.error[-round(SETTLED_SECONDS * self.flight.rate_hz) :]
-        metrics = {
-            "hover_error": settled.mean(),
-            "tracking_error": np.sqrt(np.square(eight.error).mean(axis=0)).mean(),
-            "final_error": hover.error[-1].mean(),
-            "survival_rate": hover.survived.mean(),
-            "success_rate": (hover.survived & (hover.error[-1] < SUCCESS_ERROR)).mean(),
-            "tracking_survival_rate": eight.survived.mean(),
+        metrics: dict[str, float] = {
+            "hover_error": estimates.mean(settled.mean(axis=0), low=0),
+            "tracking_error": estimates.mean(np.sqrt(np.square(eight.error).mean(axis=0)), low=0),
+            "final_error": estimates.mean(hover.error[-1], low=0),
+            "survival_rate": estimates.rate(hover.survived),
+            "success_rate": estimates.rate(hover.survived & (hover.error[-1] < SUCCESS_ERROR)),
+            "tracking_survival_rate": estimates.rate(eight.survived),
             "episodes": episodes,
         }
         flown, target = eight.first["true_position"], eight.first["target_position"]
         return Evaluation(
-            {name: np.asarray(value).item() for name, value in metrics.items()},
+            metrics,
             plots=[
                 self._error_plot("Hover from a disturbed start", hover.error),
                 self._error_plot(f"Figure-eight, {period:g} s a lap", eight.error),
@@ -139,6 +161,10 @@ class QuadrotorTask:
                 self.flight.rate_hz,
             ),
             notes=["Errors are in metres. A failed episode keeps its last error to the end."],
+            shortfalls=[
+                *marks.at_least(metrics, "survival_rate", MIN_SURVIVAL),
+                *marks.at_most(metrics, "hover_error", MAX_HOVER_ERROR),
+            ],
         )
 
     def _fly(
