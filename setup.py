@@ -23,7 +23,7 @@ setup(
     package_data={
         "": ["py.typed", "**/*.xml", "**/*.jinja"],
         "realward_hardware.firmware": ["**/*"],
-        "realward.launch": ["*.yaml"],
+        "realward.launch": ["*.yaml", "*.py"],
         "realward.configs": ["**/*.yaml"],
         "realward.pretrained": [
             *("*/*.json", "*/*.onnx", "*/*.npz", "*/*.safetensors"),

@@ -8,7 +8,6 @@
   <arg name="record" default="" description="A new MCAP file for what the policy saw and gave."/>
   <arg name="record_driver" default="" description="A new MCAP file for what the driver gave the policy and got back."/>
   <arg name="parameters" default="$(dirname)/parameters.yaml" description="A file of further parameters, such as limits."/>
-  <arg name="namespace" default="/" description="Of the nodes, topics and services."/>
   <arg name="twin" default="" description="Keys for the twin, such as mission.route_length=1000."/>
   <arg name="twin_takes" default="twist" description="The twin's kind of base: twist or ackermann."/>
   <arg name="adviser" default="none" description="A slow model that may advise a lower speed: vlm, remote, MODULE:FACTORY or none."/>
@@ -24,16 +23,38 @@
   <arg name="lights_topic" default="lights" description="diagnostic_msgs/DiagnosticArray, of colours by the light's id."/>
   <arg name="image_topic" default="image" description="sensor_msgs/Image, for the adviser."/>
   <arg name="drive_topic" default="drive" description="Where the real base listens."/>
-  <!-- Time to brake after Ctrl-C, before launch sends harder signals. -->
-  <let name="sigterm_timeout" value="20"/>
+  <arg name="network" default="$(env REALWARD_NETWORK host)" description="Who can reach the nodes: host, an interface such as wlan0, or any."/>
+  <arg name="peers" default="$(env REALWARD_PEERS '')" description="Other hosts that can reach them: addresses or names, with commas between."/>
+  <arg name="estop_timeout" default="" description="Seconds of silence on the topic estop after which it comes down. By default, no heartbeat is needed."/>
+  <arg name="max_speed" default="" description="In m/s. A real base must be given it."/>
+  <arg name="wheelbase" default="" description="In metres. A real base must be given it."/>
+  <arg name="length" default="" description="Of the outline, in metres. A real base must be given it."/>
+  <arg name="width" default="" description="Of the outline, in metres. A real base must be given it."/>
+  <arg name="max_route_error" default="" description="In metres; by default 5."/>
+  <arg name="braking" default="" description="Of a safe stop, in m/s^2; by default 5."/>
 
   <!-- Tests for a value without running the argument as Python, in a way that Humble also reads. -->
   <let name="base_is_$(var base)" value="true"/>
   <let name="obstacles_are_$(var obstacles)" value="true"/>
   <let name="adviser_is_$(var adviser)" value="true"/>
-  <let name="usual_centre" value="1.425"/>
+  <let name="usual_centre" value=""/>
   <let name="usual_centre" value="0.0" if="$(var base_is_carla false)"/>
-  <arg name="centre_ahead" default="$(var usual_centre)" description="Metres from the odometry's child frame forwards to the centre of the car's outline."/>
+  <arg name="centre_ahead" default="$(var usual_centre)" description="Metres from the odometry's child frame forwards to the centre of the outline: half the wheelbase, or 0 with carla."/>
+  <let name="usual_namespace" value="/"/>
+  <let name="usual_namespace" value="/twin" if="$(var base_is_twin false)"/>
+  <arg name="namespace" default="$(var usual_namespace)" description="Of the nodes, topics and services: /twin with a twin, and otherwise /."/>
+
+  <let name="checked_file" value="car.launch.xml"/>
+  <let name="idle_arguments" value="twin twin_takes"/>
+  <let name="idle_reason" value="this launch drives a real robot, and starts no twin"/>
+  <let name="idle_arguments" value="odom_topic route_topic map_topic points_topic obstacles_topic lights_topic image_topic drive_topic compressed" if="$(var base_is_twin false)"/>
+  <let name="idle_reason" value="this launch starts a twin, whose own topics are fixed" if="$(var base_is_twin false)"/>
+  <include file="$(dirname)/check_arguments.launch.py"/>
+  <set_env name="REALWARD_NETWORK" value="$(var network)"/>
+  <set_env name="REALWARD_PEERS" value="$(var peers)"/>
+  <!-- Time to brake after Ctrl-C, before launch sends harder signals. -->
+  <let name="sigterm_timeout" value="20"/>
+
 
   <executable name="twin" output="screen" if="$(var base_is_twin false)"
     cmd="realward twin robot=car policy=$(var bundle) namespace=$(var namespace) twin.takes=$(var twin_takes) centre_ahead=$(var centre_ahead) mission.obstacles=$(var obstacles) keys=$(var twin)"/>
@@ -41,7 +62,11 @@
   <node pkg="realward_ros" exec="obstacles_node" name="obstacles_node" namespace="$(var namespace)" output="screen" if="$(var obstacles_are_points false)">
     <param from="$(var parameters)"/>
     <param name="parameters_file" value="$(var parameters)" type="str"/>
-    <param name="centre_ahead" value="$(var centre_ahead)" type="float"/>
+    <param name="base" value="$(var base)" type="str"/>
+    <param name="launch.wheelbase" value="$(var wheelbase)" type="str"/>
+    <param name="launch.length" value="$(var length)" type="str"/>
+    <param name="launch.width" value="$(var width)" type="str"/>
+    <param name="launch.centre_ahead" value="$(var centre_ahead)" type="str"/>
     <remap from="odom" to="$(var odom_topic)"/>
     <remap from="points" to="$(var points_topic)"/>
     <remap from="obstacles" to="$(var obstacles_topic)"/>
@@ -55,14 +80,27 @@
     <param name="base" value="$(var base)" type="str"/>
     <param name="twin_takes" value="$(var twin_takes)" type="str"/>
     <param name="map" value="$(var map)" type="str"/>
-    <param name="centre_ahead" value="$(var centre_ahead)" type="float"/>
     <param name="dry_run" value="$(var dry_run)" type="bool"/>
     <param name="record" value="$(var record_driver)" type="str"/>
+    <param name="launch.estop_timeout" value="$(var estop_timeout)" type="str"/>
+    <param name="launch.max_speed" value="$(var max_speed)" type="str"/>
+    <param name="launch.wheelbase" value="$(var wheelbase)" type="str"/>
+    <param name="launch.length" value="$(var length)" type="str"/>
+    <param name="launch.width" value="$(var width)" type="str"/>
+    <param name="launch.max_route_error" value="$(var max_route_error)" type="str"/>
+    <param name="launch.braking" value="$(var braking)" type="str"/>
+    <param name="launch.centre_ahead" value="$(var centre_ahead)" type="str"/>
     <remap from="odom" to="$(var odom_topic)"/>
     <remap from="route" to="$(var route_topic)"/>
     <remap from="map" to="$(var map_topic)"/>
     <remap from="obstacles" to="$(var obstacles_topic)"/>
     <remap from="lights" to="$(var lights_topic)"/>
+    <remap from="drive" to="$(var drive_topic)"/>
+  </node>
+
+  <node pkg="realward_ros" exec="watchdog_node" name="watchdog_node" namespace="$(var namespace)" output="screen" unless="$(var dry_run)">
+    <param name="base" value="$(var base)" type="str"/>
+    <param name="twin_takes" value="$(var twin_takes)" type="str"/>
     <remap from="drive" to="$(var drive_topic)"/>
   </node>
 

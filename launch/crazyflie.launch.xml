@@ -6,14 +6,33 @@
   <arg name="height" default="0.5" description="Of the take-off, in metres."/>
   <arg name="record" default="" description="A new MCAP file for all that the driver read and was sent."/>
   <arg name="parameters" default="$(dirname)/parameters.yaml" description="A file of further parameters, such as limits."/>
-  <arg name="namespace" default="/" description="Of the node, topics and services."/>
   <arg name="twin" default="" description="Keys for the twin, such as twin.payload=0.003."/>
   <arg name="twin_port" default="19850" description="The UDP port of a twin."/>
-  <!-- Time to land after Ctrl-C, before launch sends harder signals. -->
-  <let name="sigterm_timeout" value="20"/>
+  <arg name="network" default="$(env REALWARD_NETWORK host)" description="Who can reach the nodes: host, an interface such as wlan0, or any."/>
+  <arg name="peers" default="$(env REALWARD_PEERS '')" description="Other hosts that can reach them: addresses or names, with commas between."/>
+  <arg name="estop_timeout" default="" description="Seconds of silence on the topic estop after which it comes down. By default, no heartbeat is needed."/>
+  <arg name="max_command_speed" default="" description="The cap on cmd_vel, in m/s; by default 0.5."/>
+  <arg name="max_speed" default="" description="It lands past this speed, in m/s; by default 4."/>
+  <arg name="max_tilt" default="" description="In rad; by default 1.3."/>
+  <arg name="fence_radius" default="" description="In metres; by default 3."/>
+  <arg name="fence_height" default="" description="In metres above the floor; by default 2.5."/>
 
   <!-- Tests for twin without running the argument as Python, in a way that Humble also reads. -->
   <let name="uri_is_$(var uri)" value="true"/>
+  <let name="usual_namespace" value="/"/>
+  <let name="usual_namespace" value="/twin" if="$(var uri_is_twin false)"/>
+  <arg name="namespace" default="$(var usual_namespace)" description="Of the nodes, topics and services: /twin with a twin, and otherwise /."/>
+
+  <let name="checked_file" value="crazyflie.launch.xml"/>
+  <let name="idle_arguments" value="twin twin_port"/>
+  <let name="idle_reason" value="this launch drives a real robot, and starts no twin"/>
+  <let name="idle_arguments" value="" if="$(var uri_is_twin false)"/>
+  <include file="$(dirname)/check_arguments.launch.py"/>
+  <set_env name="REALWARD_NETWORK" value="$(var network)"/>
+  <set_env name="REALWARD_PEERS" value="$(var peers)"/>
+  <!-- Time to land after Ctrl-C, before launch sends harder signals. -->
+  <let name="sigterm_timeout" value="20"/>
+
   <executable name="twin" output="screen" if="$(var uri_is_twin false)"
     cmd="realward twin robot=crazyflie policy=$(var bundle) port=$(var twin_port) keys=$(var twin)"/>
 
@@ -29,5 +48,11 @@
     <param name="policy" value="$(var policy)" type="bool"/>
     <param name="height" value="$(var height)" type="float"/>
     <param name="record" value="$(var record)" type="str"/>
+    <param name="launch.estop_timeout" value="$(var estop_timeout)" type="str"/>
+    <param name="launch.max_command_speed" value="$(var max_command_speed)" type="str"/>
+    <param name="launch.max_speed" value="$(var max_speed)" type="str"/>
+    <param name="launch.max_tilt" value="$(var max_tilt)" type="str"/>
+    <param name="launch.fence_radius" value="$(var fence_radius)" type="str"/>
+    <param name="launch.fence_height" value="$(var fence_height)" type="str"/>
   </node>
 </launch>

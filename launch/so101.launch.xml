@@ -16,14 +16,32 @@
   <arg name="record" default="" description="A new MCAP file for what the policy saw and gave."/>
   <arg name="record_driver" default="" description="A new MCAP file for what the driver read."/>
   <arg name="parameters" default="$(dirname)/parameters.yaml" description="A file of further parameters, such as limits."/>
-  <arg name="namespace" default="/" description="Of the nodes, topics and services."/>
   <arg name="twin" default="" description="Keys for the twin, such as seed=3."/>
   <arg name="twin_port" default="" description="Where a twin makes its port. The default is in the temporary folder."/>
-  <!-- Time to park after Ctrl-C, before launch sends harder signals. -->
-  <let name="sigterm_timeout" value="20"/>
+  <arg name="network" default="$(env REALWARD_NETWORK host)" description="Who can reach the nodes: host, an interface such as wlan0, or any."/>
+  <arg name="peers" default="$(env REALWARD_PEERS '')" description="Other hosts that can reach them: addresses or names, with commas between."/>
+  <arg name="estop_timeout" default="" description="Seconds of silence on the topic estop after which it comes down. By default, no heartbeat is needed."/>
+  <arg name="max_speed" default="" description="Of a joint, in rad/s; by default 3."/>
+  <arg name="max_tracking_error" default="" description="How far a joint may lag its goal, in rad; by default 0.25."/>
+  <arg name="max_temperature" default="" description="Of a servo, in degrees Celsius; by default 65."/>
 
   <!-- Tests for twin without running the argument as Python, in a way that Humble also reads. -->
   <let name="port_is_$(var port)" value="true"/>
+  <let name="usual_namespace" value="/"/>
+  <let name="usual_namespace" value="/twin" if="$(var port_is_twin false)"/>
+  <arg name="namespace" default="$(var usual_namespace)" description="Of the nodes, topics and services: /twin with a twin, and otherwise /."/>
+
+  <let name="checked_file" value="so101.launch.xml"/>
+  <let name="idle_arguments" value="twin twin_port"/>
+  <let name="idle_reason" value="this launch drives a real robot, and starts no twin"/>
+  <let name="idle_arguments" value="front_topic wrist_topic compressed" if="$(var port_is_twin false)"/>
+  <let name="idle_reason" value="this launch starts a twin, whose own topics are fixed" if="$(var port_is_twin false)"/>
+  <include file="$(dirname)/check_arguments.launch.py"/>
+  <set_env name="REALWARD_NETWORK" value="$(var network)"/>
+  <set_env name="REALWARD_PEERS" value="$(var peers)"/>
+  <!-- Time to park after Ctrl-C, before launch sends harder signals. -->
+  <let name="sigterm_timeout" value="20"/>
+
   <executable name="twin" output="screen" if="$(var port_is_twin false)"
     cmd="realward twin robot=so101 policy=$(var bundle)$(var checkpoint) serial_port=$(var twin_port) namespace=$(var namespace) keys=$(var twin)"/>
 
@@ -38,6 +56,10 @@
     <param name="twin_port" value="$(var twin_port)" type="str"/>
     <param name="dry_run" value="$(var dry_run)" type="bool"/>
     <param name="record" value="$(var record_driver)" type="str"/>
+    <param name="launch.estop_timeout" value="$(var estop_timeout)" type="str"/>
+    <param name="launch.max_speed" value="$(var max_speed)" type="str"/>
+    <param name="launch.max_tracking_error" value="$(var max_tracking_error)" type="str"/>
+    <param name="launch.max_temperature" value="$(var max_temperature)" type="str"/>
   </node>
 
   <node pkg="realward_ros" exec="inference_node" name="inference_node" namespace="$(var namespace)" output="screen" if="$(var inference)">

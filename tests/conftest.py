@@ -31,9 +31,10 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def _isolated(tmp_path, monkeypatch):
-    """Default output folders land in a temporary folder, and each test has one thread."""
+def _isolated(tmp_path, tmp_path_factory, monkeypatch):
+    """Output folders and stored stops land in temporary folders, and each test has one thread."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     torch.set_num_threads(1)
     torch.manual_seed(0)
 

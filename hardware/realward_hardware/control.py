@@ -11,18 +11,23 @@ from realward_hardware.channels import Array, Values, require_channels
 from realward_hardware.chunks import EARLY, PolicyPlayer
 from realward_hardware.errors import InputError
 from realward_hardware.robots import Robot
+from realward_hardware.robots.legged import CommandRamp
 from realward_hardware.runtime import PolicyRunner
+from realward_hardware.safety.legged import HALT_SECONDS
 from realward_hardware.safety.supervisor import Fault, Safeguards, Supervisor, Timing
 
 if TYPE_CHECKING:
     from realward_hardware.recording.writer import Recorder
 
+VELOCITY = "velocity_command"
+
 
 class ControlLoop:
     """Refuses a bundle made for another robot, or for another layout of a channel.
 
-    With `observation_hz`, the policy is shown new readings only that often. The supervisor still
-    gets every reading, at its own age limit: a quadrotor's lander cannot fly on slow ones.
+    A `velocity_command` is eased and held to the trained range. With `observation_hz`, the policy
+    is shown new readings only that often. The supervisor still gets every reading, at its own age
+    limit: a quadrotor's lander cannot fly on slow ones.
     """
 
     def __init__(
@@ -52,7 +57,12 @@ class ControlLoop:
         self._arrived = {channel.name: -math.inf for channel in manifest.inputs}
         self._shown: Values = {}
         self._observed_at = self._next_showing = -math.inf
-        self.supervisor = Supervisor(manifest.inputs, robot.outputs, safeguards, timing, clock)
+        self._ramp = CommandRamp(manifest) if VELOCITY in self._arrived else None
+        self._stall = timing.stall or math.inf
+        halt_seconds = HALT_SECONDS if self._ramp else 0.0
+        self.supervisor = Supervisor(
+            manifest.inputs, robot.outputs, safeguards, timing, clock, halt_seconds
+        )
 
     def arm(self) -> list[Fault]:
         """Arm on the latest readings, with a fresh policy state. Returns any reasons to refuse."""
@@ -61,7 +71,21 @@ class ControlLoop:
             self._policy.reset()
             self._player.clear()
             self._next_showing = -math.inf
+            if self._ramp:
+                self._ramp.reset()
         return refusals
+
+    def disarm(self) -> None:
+        """Land, or halt and sink, and then go passive. Go on calling `step` until it has."""
+        self.supervisor.disarm()
+
+    def estop(self) -> None:
+        """Cut or damp the motors from the next `step` on, until `reset_estop`."""
+        self.supervisor.estop()
+
+    def reset_estop(self) -> None:
+        """Release the emergency stop. Nothing moves until the next `arm`."""
+        self.supervisor.reset_estop()
 
     def step(self, readings: Values) -> dict[str, Array]:
         """Take whichever readings are new, and return the command for the motors."""
@@ -69,10 +93,12 @@ class ControlLoop:
         supervisor.observe(readings)
         self._arrived.update(dict.fromkeys(self._arrived.keys() & readings.keys(), now))
         usable = supervisor.readings()
-        if supervisor.armed and all(channel.name in usable for channel in self.manifest.inputs):
+        # In a stall the last command is held: a policy would wind up on readings that stand still.
+        fresh = now - min(self._arrived.values(), default=now) <= self._stall
+        if supervisor.armed and fresh and usable.keys() >= self._arrived.keys():
             self._show(usable, now)
             try:
-                commands = self._player.step(self._shown, self._observed_at, now)
+                commands = self._player.step(self._eased(self._shown), self._observed_at, now)
                 if commands is None:
                     supervisor.report(Fault("dry", "the action chunk ran out before the next came"))
                 else:
@@ -80,6 +106,15 @@ class ControlLoop:
             except Exception as error:  # whatever broke, the motors need their safe command
                 supervisor.report(Fault("policy", f"the policy failed: {error}"))
         return supervisor.tick()
+
+    def _eased(self, inputs: Values) -> Values:
+        if self._ramp is None:
+            return inputs
+        halting = self.supervisor.halting
+        return {
+            **inputs,
+            VELOCITY: self._ramp.halt() if halting else self._ramp.step(inputs[VELOCITY]),
+        }
 
     def _think(self, inputs: Values) -> dict[str, Array]:
         state, outputs = self._policy.state, self._policy.step(inputs)

@@ -16,6 +16,7 @@ from realward_hardware.safety.supervisor import HALTING, Mode
 MOVING = np.array([0.4, 0.1, 0.0, 0.0])
 MOVING_SECONDS, HOLD_SECONDS = 1.0, 0.75
 ARMED = (Mode.RAMP.value, Mode.ACTIVE.value, HALTING)
+SUDDEN = ("estop", "nan_sensor")  # there is nothing to ride out
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Trial:
     modes: list[tuple[float, str]]  # the driver's
     rearmed: bool
     said: str
+    unconfirmed: str = ""  # the driver's answer to an emergency stop, unless it was a success
 
     def verdict(self, limit: float) -> tuple[float, list[str]]:
         """The reaction in seconds, and the reasons for failing."""
@@ -51,7 +53,10 @@ class Trial:
         if limit < seconds < np.inf:
             failures.append(f"the reaction took {seconds:.3f} s, above the limit of {limit:g} s")
         if self.rearmed:
-            failures.append("it could be armed again without a disarm")
+            release = "reset" if self.fault == "estop" else "disarm"
+            failures.append(f"it could be armed again without a {release}")
+        if self.unconfirmed:
+            failures.append(f"the driver answered '{self.unconfirmed}'")
         return seconds, [f"{self.fault}: {failure}." for failure in failures]
 
 
@@ -81,12 +86,18 @@ def suffer(
     require_active(operator, fault)
     injected_at = time.monotonic()
     if fault == "estop":
-        operator.call("estop")
+        operator.send_estop(True)
     elif fault == "policy_killed":
         session.processes["policy_node"].kill()
     else:
         real_time.inject(session.scratch, fault)
     _keep_asking(session)
+    unconfirmed = ""
+    if fault == "estop":
+        stopped, answer = operator.call("estop")
+        unconfirmed = "" if stopped else answer
+        operator.send_estop(False)
+        operator.call("disarm")
     # Only once the cause is gone can it show that nothing starts again by itself.
     real_time.inject(session.scratch, real_time.RECOVER)
     if fault == "policy_killed":
@@ -98,4 +109,4 @@ def suffer(
     rearmed, said = operator.call("arm")[0], operator.says()
     operator.wait(0.2)
     log = session.interrupt()
-    return Trial(fault, injected_at, log, operator.modes, rearmed, said)
+    return Trial(fault, injected_at, log, operator.modes, rearmed, said, unconfirmed)

@@ -3,6 +3,7 @@
 It knows only the XML that those files use, and refuses anything else.
 """
 
+import os
 import re
 import sys
 from collections.abc import Mapping
@@ -11,7 +12,8 @@ from xml.etree import ElementTree
 
 import yaml
 
-from realward_hardware.errors import InputError, suggest
+from realward_hardware.errors import InputError
+from realward_ros.launch_arguments import problems
 
 _INNERMOST = re.compile(r"\$\(([^()]*)\)")
 _TYPES = {"str": str, "int": int, "float": float, "bool": lambda text: yaml.safe_load(text) is True}
@@ -27,14 +29,14 @@ def path_of(robot: str) -> Path:
 def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[str, list[str]]:
     """The command of each process that the file starts, by name. Parameters go in `scratch`."""
     root, known = ElementTree.parse(path).getroot(), dict(arguments)
-    declared = [element.attrib["name"] for element in root.iter("arg")]
-    for name in arguments.keys() - set(declared):
-        raise InputError(f"{path.name} has no argument {name!r}. {suggest(name, declared)}")
+    settings: list[str] = []
 
     def substitute(match: re.Match[str]) -> str:
         match match[1].split(" "):
             case ["dirname"]:
                 return str(path.parent)
+            case ["env", name, default]:
+                return os.environ.get(name, default.strip("'"))
             case ["var", name]:
                 return known[name]
             case ["var", name, default]:
@@ -50,11 +52,17 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
         wanted, barred = text(attributes.get("if", "true")), text(attributes.get("unless", "false"))
         if wanted != "true" or barred == "true":
             continue
+        if element.tag == "include":  # the only one is the check of the arguments
+            if refusals := list(problems(path, arguments, known)):
+                raise InputError(" ".join(refusals))
+            continue
         name = text(attributes["name"])
         if element.tag == "arg":
             known[name] = arguments[name] if name in arguments else text(attributes["default"])
         elif element.tag == "let":
             known[name] = text(attributes["value"])
+        elif element.tag == "set_env":
+            settings.append(f"{name}={text(attributes['value'])}")
         elif element.tag == "executable":
             words = re.findall(r"(?:\$\([^)]*\)|\S)+", attributes["cmd"])
             found[name] = [sys.executable, "-m", *map(text, words)]
@@ -76,7 +84,7 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
             ]
         else:
             raise ValueError(f"{path.name} uses <{element.tag}>, which is not supported")
-    return found
+    return {name: ["env", *settings, *command] for name, command in found.items()}
 
 
 def write_parameters(path: Path, node: str, values: Mapping[str, object]) -> Path:

@@ -6,17 +6,10 @@ import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
-PROFILE = str(Path(__file__).with_name("loopback.xml"))
-_CLEARED = (
-    *("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_SUPER_CLIENT", "ROS_LOCALHOST_ONLY"),
-    *("ROS_SECURITY_ENABLE", "FASTDDS_BUILTIN_TRANSPORTS", "FASTDDS_ENVIRONMENT_FILE"),
-    *(
-        "ROS2_EASY_MODE",
-        "SKIP_DEFAULT_XML_FILE",
-        "CYCLONEDDS_URI",
-        "FASTRTPS_DEFAULT_PROFILES_FILE",
-    ),
-)
+from realward_hardware.safety.latch import STATE_HOME
+from realward_ros import discovery
+
+_CLEARED = ("ROS_SECURITY_ENABLE", "SKIP_DEFAULT_XML_FILE", discovery.NETWORK, discovery.PEERS)
 
 
 def spare_domains() -> tuple[int, int]:
@@ -26,20 +19,18 @@ def spare_domains() -> tuple[int, int]:
 
 
 @contextlib.contextmanager
-def environment(domain: int, log_folder: Path) -> Iterator[None]:
-    """For this process, and those that it starts meanwhile."""
+def environment(domain: int, scratch: Path) -> Iterator[None]:
+    """For this process, and those that it starts meanwhile. Logs and stops go into `scratch`."""
     before = dict(os.environ)
     for name in _CLEARED:
         os.environ.pop(name, None)
     os.environ.update(
+        {STATE_HOME: str(scratch)},
         ROS_DOMAIN_ID=str(domain),
-        ROS_LOG_DIR=str(log_folder),
+        ROS_LOG_DIR=str(scratch),
         RMW_IMPLEMENTATION="rmw_fastrtps_cpp",
-        ROS_AUTOMATIC_DISCOVERY_RANGE="SYSTEM_DEFAULT",  # that is, as the profile says
-        FASTDDS_DEFAULT_PROFILES_FILE=PROFILE,
     )
-    if os.environ.get("ROS_DISTRO", "kilted") < "kilted":  # later ones warn of this older name
-        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = PROFILE
+    discovery.apply(discovery.THIS_HOST, scratch / "dds.xml")
     try:
         yield
     finally:

@@ -11,7 +11,7 @@ from geometry_msgs.msg import Twist
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Imu
-from std_msgs.msg import String
+from std_msgs.msg import Bool, String
 from std_srvs.srv import Trigger
 
 from realward_hardware.channels import Array
@@ -20,7 +20,7 @@ from realward_hardware.rotations import rotation_matrix
 from realward_ros import messages
 from realward_ros.node import LATCHED, NEWEST
 
-SERVICE_SECONDS = 5.0
+SERVICE_SECONDS = 6.0
 NODES = ("driver_node", "policy_node", "inference_node")
 
 
@@ -37,7 +37,8 @@ class Operator:
         self.node.create_subscription(String, "mode", self._on_mode, LATCHED)
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
         self._velocities = self.node.create_publisher(Twist, "cmd_vel", 1)
-        names = ("arm", "disarm", "estop", "home")
+        self._button = self.node.create_publisher(Bool, "estop", LATCHED)
+        names = ("arm", "disarm", "estop", "reset_estop", "home")
         self._clients = {name: self.node.create_client(Trigger, name) for name in names}
         self._heading: float | None = None
 
@@ -65,6 +66,9 @@ class Operator:
 
     def send_velocity(self, linear: Array, yaw_rate: float) -> None:
         self._velocities.publish(messages.twist(np.asarray(linear), yaw_rate))
+
+    def send_estop(self, pressed: bool) -> None:
+        self._button.publish(Bool(data=pressed))
 
     def call(self, service: str) -> tuple[bool, str]:
         client = self._clients[service]

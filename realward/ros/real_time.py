@@ -18,6 +18,7 @@ from realward_sim.interfaces import WiredTwin
 SOCKET, LOG, LOG_HZ = "faults", "log.npz", 50
 WATCH = "watch"  # no fault: from now on, log each change of `safe` at its very step
 RECOVER = "recover"
+LINK_DOWN, LINK_UP = "link down", "link up"  # a stall, which needs no finer log
 MAX_LAG = 0.02  # s; time lost beyond it is given up, so the robot never races to catch up
 PARTING_SECONDS, MAX_ENDING_SECONDS = 1.0, 16.0
 POINTS_SECONDS = 0.04
@@ -38,11 +39,12 @@ class _Control:
 
     def __call__(self, now: float) -> None:
         with contextlib.suppress(BlockingIOError):
-            word, self._watching = self._socket.recv(64).decode(), True
-            if word == RECOVER:
+            word = self._socket.recv(64).decode()
+            self._watching |= word not in (LINK_DOWN, LINK_UP)
+            if word in (RECOVER, LINK_UP):
                 self._twin.recover()
             elif word != WATCH:
-                self._twin.inject(word)
+                self._twin.inject("link_lost" if word == LINK_DOWN else word)
         regular = self._steps % self._every == 0
         self._steps += 1
         if not (regular or self._watching):

@@ -36,6 +36,8 @@ def drive(launch: Launch, scenario: Scenario, seed: int) -> Evaluation:
         real_time_factor=pace,
         driver_overruns=int(report["overruns"]),
     )
+    if "stalls" in report:
+        evaluation.metrics["stalls_ridden_out"] = int(report["stalls"])
     if policy:
         evaluation.metrics.update(
             policy_overruns=int(policy["overruns"]),
@@ -56,7 +58,9 @@ def pace_of(log: Values, during: Array) -> float:
 
 
 def too_slow(pace: float) -> list[str]:
-    return [f"The twin ran at {pace:.0%} of real time: the machine is busy."] * (pace < MIN_PACE)
+    if pace < MIN_PACE:
+        return [f"The twin ran at {pace:.0%} of real time: the machine is busy."]
+    return []
 
 
 def injure(
@@ -64,8 +68,9 @@ def injure(
     limit: float,
     get_moving: Callable[[Session], None] = faults.follow_cmd_vel,
     judge_further: Callable[[faults.Trial], Evaluation] = lambda _: Evaluation({}),
+    sudden_limit: float | None = None,
 ) -> Evaluation:
-    """Each fault gets a launch of its own."""
+    """Each fault gets a launch of its own. `sudden_limit` is for an emergency stop or a NaN."""
     reactions, failures, notes, series = {}, [], [], []
     figures: dict[str, float] = {}
     title, unit = "Height", "m"
@@ -76,7 +81,8 @@ def injure(
             except CheckError as error:
                 failures.append(f"{fault}: {error}")
                 continue
-        reactions[f"{fault}_seconds"], missed = trial.verdict(limit)
+        allowed = sudden_limit if sudden_limit and fault in faults.SUDDEN else limit
+        reactions[f"{fault}_seconds"], missed = trial.verdict(allowed)
         further = judge_further(trial)
         failures += missed + further.failures
         figures |= further.metrics

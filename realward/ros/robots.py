@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from realward.experiment import seed_for
-from realward.ros import RECORDING, rehearsal, scenarios
+from realward.ros import RECORDING, rehearsal, scenarios, stalls
 from realward.ros.session import Launch
 from realward.sources import Source
 from realward_hardware.bundle import Bundle
@@ -17,7 +17,9 @@ from realward_sim.interfaces import Evaluation
 if TYPE_CHECKING:
     from realward.workflows.rehearse import RehearseSettings
 
-MAX_REACTION = 0.1  # s; a car and an arm have their own
+MAX_REACTION, MAX_SUDDEN_REACTION = 0.2, 0.03  # s; a car and an arm have their own
+Launcher = Callable[[str], Launch]
+"""Takes the name of the launch's recording."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,20 @@ class RosRehearsal:
         twin = settings.twin.build(self.source.experiment.robot, settings.seed)
         scenario = scenarios.scenario_for(robot, settings.mission, twin)
         launch = self._launcher(robot, _of(bundle) | scenario.arguments, scenario.limits)
-        if settings.fault is None:
-            return rehearsal.drive(launch(RECORDING), scenario, seed_for("mission", settings.seed))
-        launches = _one_each(launch, self._chosen(scenario.faults, robot))
-        return rehearsal.injure(launches, settings.max_reaction or MAX_REACTION)
+        seed = seed_for("mission", settings.seed)
+
+        def inject(chosen: Sequence[str]) -> Evaluation:
+            return rehearsal.injure(
+                _one_each(launch, chosen),
+                settings.max_reaction or MAX_REACTION,
+                judge_further=scenario.judge_trial,
+                sudden_limit=settings.max_reaction or MAX_SUDDEN_REACTION,
+            )
+
+        def perform(launcher: Launcher) -> Evaluation:
+            return rehearsal.drive(launcher(RECORDING), scenario, seed)
+
+        return self._rehearse(robot, launch, perform, scenario.faults, inject)
 
     def _car(self, bundle: Bundle) -> Evaluation:
         from realward.missions.drive import DriveMission
@@ -58,8 +70,9 @@ class RosRehearsal:
         name, url = settings.adviser_model or "", settings.adviser_url or ""
         model = model_of(settings.adviser, name, url) if settings.adviser else None
         arguments = {"obstacles": mission.obstacles, "twin_takes": twin.settings.takes}
-        limits = mission.limits.model_dump() | {"wheelbase": twin.settings.wheelbase}
-        alone = self._launcher("car", _of(bundle) | arguments, limits)
+        sizes = twin.settings.wheelbase, twin.car.length, twin.car.width
+        arguments |= dict(zip(("wheelbase", "length", "width"), map(str, sizes), strict=True))
+        alone = self._launcher("car", _of(bundle) | arguments, mission.limits.model_dump())
 
         def advised(recording: str) -> Launch:
             launch = alone(recording)
@@ -67,17 +80,23 @@ class RosRehearsal:
             return replace(launch, arguments={**launch.arguments, **adviser})
 
         seed = seed_for("mission", settings.seed)
-        if settings.fault is None:
-            return car_rehearsal.drive(advised, mission, bundle, twin.car, seed)
-        mission.trips(seed)  # a bad map is bad input, and not a twin that failed
-        chosen, parts = self._chosen((*car_rehearsal.FAULTS, *model_faults.FAULTS), "car"), []
-        if stopping := [fault for fault in chosen if fault in car_rehearsal.FAULTS]:
-            limit = settings.max_reaction or car_rehearsal.MAX_REACTION
-            parts.append(car_rehearsal.injure(_one_each(alone, stopping), limit))
-        if others := [fault for fault in chosen if fault not in stopping]:
-            launch = car_rehearsal.in_empty_streets(alone(f"{others[0]}.mcap"))
-            parts.append(model_faults.injure(launch, others, model, settings.fault_seconds))
-        return _joined(parts)
+
+        def inject(chosen: Sequence[str]) -> Evaluation:
+            mission.trips(seed)  # a bad map is bad input, and not a twin that failed
+            parts = []
+            if stopping := [fault for fault in chosen if fault in car_rehearsal.FAULTS]:
+                limit = settings.max_reaction or car_rehearsal.MAX_REACTION
+                parts.append(car_rehearsal.injure(_one_each(alone, stopping), limit))
+            if others := [fault for fault in chosen if fault not in stopping]:
+                launch = car_rehearsal.in_empty_streets(alone(f"{others[0]}.mcap"))
+                parts.append(model_faults.injure(launch, others, model, settings.fault_seconds))
+            return _joined(parts)
+
+        def perform(launcher: Launcher) -> Evaluation:
+            return car_rehearsal.drive(launcher, mission, bundle, twin.car, seed)
+
+        faults = (*car_rehearsal.FAULTS, *model_faults.FAULTS)
+        return self._rehearse("car", advised, perform, faults, inject)
 
     def _arm(self, bundle: Bundle | None) -> Evaluation:
         from realward.missions.manipulate import ManipulateMission
@@ -95,10 +114,7 @@ class RosRehearsal:
             )
         policy = _of(bundle) if bundle else {"checkpoint": str(user_path(source.name).resolve())}
         arguments = policy | {"added_latency": str(mission.latency)}
-        launch = self._launcher("so101", arguments, mission.limits.model_dump())(RECORDING)
-        if settings.fault:
-            chosen = self._chosen(arm_faults.FAULTS, "so101")
-            return arm_faults.injure(launch, chosen, chunk_seconds, settings.max_reaction)
+        launch = self._launcher("so101", arguments, mission.limits.model_dump())
         seed = seed_for("mission", settings.seed)
 
         def reference() -> float:
@@ -108,7 +124,36 @@ class RosRehearsal:
             controller, first = source.controller(task.spec, CPU), mission.layout_seed(seed, 0)
             return task.evaluate(controller, mission.episodes, first).metrics["success_rate"]
 
-        return arm_rehearsal.attempt(launch, mission, twin, seed, reference)
+        def inject(chosen: Sequence[str]) -> Evaluation:
+            limit = settings.max_reaction
+            return arm_faults.injure(launch(RECORDING), chosen, chunk_seconds, limit)
+
+        def perform(launcher: Launcher) -> Evaluation:
+            return arm_rehearsal.attempt(launcher(RECORDING), mission, twin, seed, reference)
+
+        return self._rehearse("so101", launch, perform, arm_faults.FAULTS, inject)
+
+    def _rehearse(
+        self,
+        robot: str,
+        launch: Launcher,
+        perform: Callable[[Launcher], Evaluation],
+        faults: Sequence[str],
+        inject: Callable[[Sequence[str]], Evaluation],
+    ) -> Evaluation:
+        """The mission, or the faults that were asked for. Stalls need the mission to go on."""
+        if self.settings.fault is None:
+            return perform(launch)
+        chosen, parts = self._chosen((*faults, stalls.FAULT), robot), []
+        if lasting := [fault for fault in chosen if fault != stalls.FAULT]:
+            parts.append(inject(lasting))
+        if stalls.FAULT in chosen:
+            seed = seed_for("stalls", self.settings.seed)
+            pauses = stalls.Stalls(self.settings.stall_seconds, seed)
+            prefix = f"{stalls.FAULT}-" if lasting else ""
+            stalled = perform(lambda name: replace(launch(prefix + name), stalls=pauses))
+            parts.append(pauses.judge(stalled))
+        return _joined(parts)
 
     def _chosen(self, faults: Sequence[str], robot: str) -> Sequence[str]:
         if (fault := self.settings.fault) == "all":
@@ -116,7 +161,7 @@ class RosRehearsal:
         chosen = [fault] if isinstance(fault, str) else list(dict.fromkeys(fault or ()))
         for fault in chosen:
             if fault not in faults:
-                cause = ", whose policy runs on board" * (fault == "policy_killed")
+                cause = ", whose policy runs on board" if fault == "policy_killed" else ""
                 raise InputError(
                     f"fault={fault} does not apply to a {robot}{cause}. "
                     f"It has: {', '.join(faults)}."
@@ -125,9 +170,10 @@ class RosRehearsal:
 
     def _launcher(
         self, robot: str, arguments: Mapping[str, str], limits: Mapping[str, float]
-    ) -> Callable[[str], Launch]:
-        """It takes the name of the launch's recording."""
-        passed_on = ("twin=", "twin.", *["mission."] * (robot == "car"))  # its twin holds the town
+    ) -> Launcher:
+        passed_on: tuple[str, ...] = ("twin=", "twin.", "moved=")
+        if robot == "car":  # its twin holds the town
+            passed_on += ("mission.",)
         keys = [word for word in self.overrides if word.lstrip("+~").startswith(passed_on)]
         keys.append(f"seed={self.settings.seed}")
 
@@ -142,7 +188,7 @@ def _of(bundle: Bundle) -> dict[str, str]:
     return {"bundle": str(bundle.folder.resolve())}
 
 
-def _one_each(launch: Callable[[str], Launch], faults: Sequence[str]) -> list[tuple[str, Launch]]:
+def _one_each(launch: Launcher, faults: Sequence[str]) -> list[tuple[str, Launch]]:
     return [(fault, launch(f"{fault}.mcap")) for fault in faults]
 
 
@@ -150,7 +196,7 @@ def _joined(parts: Sequence[Evaluation]) -> Evaluation:
     return Evaluation(
         {name: value for part in parts for name, value in part.metrics.items()},
         [plot for part in parts for plot in part.plots],
-        None,
+        next((part.animation for part in parts if part.animation), None),
         [failure for part in parts for failure in part.failures],
         [note for part in parts for note in part.notes],
     )

@@ -10,13 +10,15 @@ from realward.missions import Mission
 from realward.missions.flight import FlightMission
 from realward.missions.walk import WalkMission
 from realward.ros import real_time
+from realward.ros.faults import MOVING, Trial
 from realward.ros.session import Session
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_hardware.rotations import tilt
-from realward_sim.interfaces import Evaluation, Plot, Series, Twin
+from realward_sim.interfaces import Evaluation, Plot, Series, Twin, estimates, marks
 from realward_sim.legged.drawing import walk_figures
 from realward_sim.legged.terrain import course_command
+from realward_sim.legged.tracking import tracking_errors
 from realward_sim.quadrotor.drawing import flight_animation
 from realward_sim.twins.legged import LeggedTwin
 
@@ -66,6 +68,15 @@ class Scenario(ABC):
             evaluation.failures.append("After Ctrl-C it did not end down and upright.")
         return evaluation
 
+    def judge_trial(self, trial: Trial) -> Evaluation:
+        """A fault shows something only in a robot that was moving."""
+        log, failures = trial.log, []
+        before = (log["time"] > trial.injected_at - 0.4) & (log["time"] < trial.injected_at)
+        speed = np.linalg.norm(log[self.velocity][before].mean(axis=0))
+        if not speed > np.linalg.norm(MOVING) / 2:
+            failures.append(f"{trial.fault}: it was not following cmd_vel, so nothing was shown.")
+        return Evaluation({}, failures=failures)
+
     def commanded(self, log: dict[str, Array]) -> Array:
         return (log["time"] >= self.began) & (log["time"] <= self.silent_at)
 
@@ -94,26 +105,21 @@ class Walk(Scenario):
         return seconds, lambda clock: commands[int(clock // mission.command_seconds)]
 
     def score(self, log: dict[str, Array], commands: Array) -> Evaluation:
-        chosen, twin, marks = self.commanded(log), self._twin, self._mission.pass_marks
-        errors = {
-            "velocity_error": np.linalg.norm(log["base_velocity"][:, :2] - commands[:, :2], axis=1),
-            "yaw_rate_error": np.abs(log["angular_velocity"][:, 2] - commands[:, 3]),
-        }
-        metrics = {name: float(error[chosen].mean()) for name, error in errors.items()}
+        chosen, twin, mission = self.commanded(log), self._twin, self._mission
+        last = 0 if twin.course else mission.episodes - 1
+        episode = ((log["time"][chosen] - self.began) // mission.seconds).astype(int).clip(max=last)
+        moved = log["base_velocity"][chosen], log["angular_velocity"][chosen]
+        metrics = tracking_errors(*moved, commands[chosen][:, [0, 1, 3]], episode)
         fell = log["trunk_on_ground"][
             (log["time"] >= self.began) & (log["time"] < self.ended)
         ].any()
-        failures = ["Its trunk hit the ground."] * bool(fell)
+        failures = ["Its trunk hit the ground."] if fell else []
         ending = log["base_position"][log["time"] > self.ended, 2]
         metrics["lying_speed"] = float(-np.diff(ending).min() * real_time.LOG_HZ)
         if metrics["lying_speed"] > LYING_SPEED:
             failures.append(f"After Ctrl-C it dropped at {metrics['lying_speed']:.2f} m/s.")
         if twin.course is None:
-            failures += [
-                f"{name} is {metrics[name]:.3g}, above the pass mark of {getattr(marks, name):g}."
-                for name in errors
-                if metrics[name] > getattr(marks, name)
-            ]
+            failures += mission.pass_marks.missed_on_the_flat(metrics)
         elif log["base_position"][:, 0].max() < twin.course.finish:
             failures.append("It did not cross the course.")
         log = log | {"velocity_command": commands[:, [0, 1, 3]]}
@@ -142,23 +148,26 @@ class Flight(Scenario):
 
     def score(self, log: dict[str, Array], commands: Array) -> Evaluation:
         chosen, position, clock = self.commanded(log), log["position"], log["time"] - self.began
-        velocity, marks = log["linear_velocity"], self._mission.pass_marks
+        velocity, height = log["linear_velocity"], position[:, 2] - log["floor"]
         holding = (log["time"] > self.ended - 0.5) & (log["time"] < self.ended)
-        metrics = {
-            "velocity_error": np.linalg.norm(velocity - commands[:, :3], axis=1)[chosen].mean(),
-            "hover_error": np.abs(position[holding, 2] - self._mission.height).mean(),
+        errors = {
+            "velocity_error": np.linalg.norm(velocity - commands[:, :3], axis=1)[chosen],
+            "idle_velocity_error": np.linalg.norm(commands[chosen, :3], axis=1),
+            "hover_error": np.abs(height[holding] - self._mission.height),
         }
+        metrics: dict[str, float] = {k: estimates.mean([v.mean()]) for k, v in errors.items()}
         landed = np.flatnonzero(log["on_floor"] & (clock > 0))
         if len(landed):
-            metrics["touchdown_speed"] = np.linalg.norm(velocity[landed[0] - 1])
+            metrics["touchdown_speed"] = float(np.linalg.norm(velocity[landed[0] - 1]))
+        allowed = self._mission.pass_marks.model_dump() | {"velocity_error": CIRCLING_SPEED / 2}
         failures = [
-            f"{name} is {metrics[name]:.3g}, above the pass mark of {mark:g}."
-            for name, mark in {**marks.model_dump(), "velocity_error": CIRCLING_SPEED / 2}.items()
-            if metrics.get(name, 0) > mark
+            failure
+            for name in sorted(allowed.keys() & metrics.keys())
+            for failure in marks.at_most(metrics, name, allowed[name])
         ]
         plots = [
             Plot("From above", "x (m)", "y (m)", [Series("", *position.T[:2])], equal_axes=True),
-            Plot("Height", "time (s)", "z (m)", [Series("", clock, position[:, 2])]),
+            Plot("Height", "time (s)", "z (m)", [Series("", clock, height)]),
             Plot(
                 "Speed along x",
                 "time (s)",
@@ -173,9 +182,7 @@ class Flight(Scenario):
             "The flight", position, log["orientation"], position, real_time.LOG_HZ, floor=True
         )
         note = "hover_error is of the height alone, after cmd_vel has fallen silent."
-        return Evaluation(
-            {k: float(v) for k, v in metrics.items()}, plots, animation, failures, [note]
-        )
+        return Evaluation(metrics, plots, animation, failures, [note])
 
 
 def scenario_for(robot: str, mission: Mission, twin: Twin) -> Scenario:

@@ -1,6 +1,7 @@
 """One launch of a robot's launch file against its twin, on loopback, with an operator."""
 
 import contextlib
+import os
 import secrets
 import shlex
 import signal
@@ -17,6 +18,7 @@ import numpy as np
 from realward.ros import launch_file, loopback, real_time
 from realward.ros.awake import cores_awake
 from realward.ros.operator import Operator
+from realward.ros.stalls import Stalls
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
 from realward_hardware.safety.supervisor import Mode
@@ -33,6 +35,20 @@ class Launch:
     twin_keys: Sequence[str] = ()
     limits: Mapping[str, object] = field(default_factory=dict)  # the driver's parameters
     inference: Mapping[str, object] = field(default_factory=dict)  # those of inference_node
+    stalls: Stalls | None = None
+
+
+class Process(subprocess.Popen[bytes]):
+    def kill(self) -> None:
+        """Fast DDS leaves a killed process's shared memory behind, so this removes it."""
+        running = self.poll() is None
+        files = Path(f"/proc/{self.pid}/fd").glob("*") if running else ()
+        links = [Path(os.path.realpath(file)) for file in files]
+        super().kill()
+        for lock in links:
+            if lock.match("/dev/shm/fast*_el") and "_port" not in lock.name:
+                lock.with_name(lock.name.removesuffix("_el")).unlink(missing_ok=True)
+                lock.unlink(missing_ok=True)
 
 
 class Session:
@@ -43,7 +59,7 @@ class Session:
 
     def start(self, name: str, command: Sequence[str]) -> None:
         with (self.scratch / f"{name}.log").open("ab") as log:
-            self.processes[name] = subprocess.Popen(
+            self.processes[name] = Process(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
@@ -52,6 +68,9 @@ class Session:
         self.processes[name].wait()
         self.operator.diagnostics[name] = {}
         self.start(name, self.processes[name].args)  # type: ignore[arg-type]
+
+    def active(self) -> bool:
+        return self.operator.mode == Mode.ACTIVE.value
 
     def output_of(self, name: str) -> str:
         return (self.scratch / f"{name}.log").read_text(errors="replace")
@@ -85,18 +104,14 @@ class Session:
             report = operator.diagnostics["driver_node"]
             return bool(report["faults"]) and not (before["faults"] and report["mode"] == "passive")
 
-        self.expect(
-            "it was active", ARM_SECONDS, lambda: operator.mode == Mode.ACTIVE.value or failed()
-        )
+        self.expect("it was active", ARM_SECONDS, lambda: self.active() or failed())
         if failed():
             raise CheckError(f"It did not get going. The driver says: {operator.says()}")
 
     def drive(self, seconds: float, command_at: Callable[[float], Array]) -> None:
         """Send vx, vy, vz and yaw rate. It ends early if the supervisor stops the robot."""
         began = time.monotonic()
-        while (
-            now := time.monotonic()
-        ) < began + seconds and self.operator.mode == Mode.ACTIVE.value:
+        while (now := time.monotonic()) < began + seconds and self.active():
             command = command_at(now - began)
             self.operator.send_velocity(command[:3], command[3])
             self.sent.append((now, command))
@@ -149,6 +164,8 @@ def launched(launch: Launch) -> Iterator[Session]:
             launch_file.path_of(launch.robot), texts, scratch
         ).items():
             session.start(name, command)
+        if launch.stalls:
+            stack.enter_context(launch.stalls.during(session.processes, scratch, session.active))
         yield session
 
 

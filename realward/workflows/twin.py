@@ -2,20 +2,22 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import Field, SerializeAsAny
 
-from realward import composition, sources
+from realward import composition, idle_keys, sources
 from realward.experiment import Seed, seed_for, typed
 from realward.missions import Mission
 from realward.ros import real_time, require_ros
 from realward.workflows import rehearse
 from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.user_files import user_path
-from realward_sim.interfaces import Component, Settings, TwinSettings, WiredTwin
+from realward_ros import discovery
+from realward_sim.interfaces import Command, Component, IdleKeys, Settings, TwinSettings, WiredTwin
 
 FAMILIES = {"car": "car", "go2": "legged", "crazyflie": "quadrotor", "so101": "arm"}
+NAMESPACE = "/twin"  # so that a twin shares no name with a real robot
 
 
 class WiredSettings(Settings):
@@ -24,21 +26,40 @@ class WiredSettings(Settings):
     domain: int
     namespace: str | None
     policy: str | None
+    moved: str | None = None
     port: Annotated[int, Field(ge=1, le=65535)]
     serial_port: str | None = None
     seed: Seed
     control: str | None
     keys: None
     episode: Annotated[int, Field(ge=0)]
-    centre_ahead: Annotated[float, Field(gt=-20, lt=20)]
+    centre_ahead: Annotated[float, Field(gt=-20, lt=20)] | None
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        readers = {
+            "domain": {"legged"},
+            "port": {"quadrotor"},
+            "serial_port": {"arm"},
+            "episode": {"car"},
+            "centre_ahead": {"car"},
+            "namespace": {"car", "arm", "legged"},
+            "policy": {"car", "arm", "quadrotor"},
+        }
+        unread = [key for key, kinds in readers.items() if self.robot.kind not in kinds]
+        yield unread, "this robot's twin does not read it"
 
 
 class CarWiredSettings(WiredSettings):
     mission: SerializeAsAny[Mission]
 
 
+Wired = TypeVar("Wired", bound=WiredSettings)
+
+
 def run(overrides: Sequence[str]) -> None:
-    words = _unpacked(overrides)
+    # A launch file passes an argument that was not given as a key with no value.
+    words = [word for word in _unpacked(overrides) if word not in ("serial_port=", "centre_ahead=")]
+    discovery.confine()
     robot = composition.value_of("robot", words)
     if robot not in FAMILIES:
         raise InputError("robot= must be one with a driver: car, so101, go2 or crazyflie.")
@@ -49,10 +70,17 @@ def run(overrides: Sequence[str]) -> None:
     elif robot == "so101":
         settings, twin = _so101([*words, choice])
     else:
-        settings = typed(WiredSettings, composition.compose("twin", [*words, choice]))
+        settings = _settings(WiredSettings, words, [*words, choice])
         twin, chores = _go2(settings) if robot == "go2" else (_crazyflie(settings, words), [])
     print(f"The {robot} twin is running. Ctrl-C ends it, once the robot is down.", flush=True)
     real_time.serve(twin, user_path(settings.control) if settings.control else None, chores)
+
+
+def _settings(kind: type[Wired], given: Sequence[str], words: Sequence[str]) -> Wired:
+    settings = typed(kind, composition.compose("twin", words))
+    if not settings.control:  # a rehearsal has checked its own keys, and passes them all on
+        idle_keys.refuse("twin", given, settings)
+    return settings
 
 
 def _unpacked(overrides: Sequence[str]) -> list[str]:
@@ -75,16 +103,17 @@ def _car(words: Sequence[str]) -> tuple[WiredSettings, WiredTwin]:
     if source.manifest.robot_family != "car":
         raise InputError(f"policy={source.name} does not drive a car.")
     groups = ["mission=car", *words, f"robot={composition.STORED}"]
-    settings = typed(CarWiredSettings, composition.compose("twin", groups))
+    settings = _settings(CarWiredSettings, words, groups)
     mission, episode, seed = settings.mission, settings.episode, seed_for("mission", settings.seed)
     assert isinstance(mission, DriveMission)
     if episode >= len(trips := mission.trips(seed)):
         raise InputError(f"episode={episode} counts from 0, and there are {len(trips)} routes.")
     physics = settings.twin.build(settings.robot, seed_for(f"twin {episode}", settings.seed))
+    streets, ahead = mission.streets(physics, trips, episode, seed), settings.centre_ahead
     return settings, CarRosTwin(
-        mission.streets(physics, trips, episode, seed),
-        settings.namespace or "/",
-        settings.centre_ahead,
+        streets,
+        settings.namespace or NAMESPACE,
+        streets.twin.settings.wheelbase / 2 if ahead is None else ahead,
         lidar=mission.obstacles == "points",
         folder=user_path(settings.control) if settings.control else None,
     )
@@ -100,9 +129,7 @@ def _so101(words: Sequence[str]) -> tuple[WiredSettings, WiredTwin]:
     source = sources.open_policy(["policy=so101", *words])
     if source.manifest.robot != "so101":
         raise InputError(f"policy={source.name} is not for an SO-101.")
-    given = [word for word in words if word != "serial_port="]  # as a launch file passes none
-    groups = [*given, f"robot={composition.STORED}"]
-    settings = typed(WiredSettings, composition.compose("twin", groups))
+    settings = _settings(WiredSettings, words, [*words, f"robot={composition.STORED}"])
     physics = settings.twin.build(settings.robot, settings.seed)
     if not isinstance(physics, ArmTwin):
         raise InputError("An SO-101 needs the built-in kind of twin.")
@@ -110,7 +137,7 @@ def _so101(words: Sequence[str]) -> tuple[WiredSettings, WiredTwin]:
     if port.is_symlink() and not (settings.serial_port or is_live(port)):
         port.unlink()
     print(f"Its serial port is {port}.")
-    return settings, ArmRosTwin(physics, port, settings.namespace or "/", settings.seed)
+    return settings, ArmRosTwin(physics, port, settings.namespace or NAMESPACE, settings.seed)
 
 
 def _go2(settings: WiredSettings) -> tuple[WiredTwin, list[real_time.Chore]]:
@@ -122,7 +149,7 @@ def _go2(settings: WiredSettings) -> tuple[WiredTwin, list[real_time.Chore]]:
         raise missing_extra("The Go2's twin", "go2", error) from None
     physics = settings.twin.build(settings.robot, settings.seed)
     assert isinstance(physics, LeggedTwin)
-    twin = Go2DdsTwin(physics, settings.domain)
+    twin = Go2DdsTwin(physics, settings.domain, settings.seed)
     if settings.namespace is None:
         return twin, []
     return twin, [real_time.points_publisher(settings.namespace, twin.points)]

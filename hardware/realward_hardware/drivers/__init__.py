@@ -1,6 +1,7 @@
 """Drivers: each owns one robot's link and its supervisor, and knows nothing of ROS 2."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from realward_hardware.channels import Array, Channel, Values
@@ -29,6 +30,8 @@ class Driver(ABC):
     """What `receive` takes."""
     machine: str
     """The robot's kind and address, such as `go2 eth0`. Its emergency stop is stored by it."""
+    vetoes: Callable[[], list[Fault]] = list
+    """The program's own reasons not to arm, which a button on the robot must respect too."""
     _supervisor: Supervisor
 
     @property
@@ -43,6 +46,10 @@ class Driver(ABC):
     @abstractmethod
     def receive(self, values: Values) -> None:
         """Take commands or targets. They are not trusted."""
+
+    def sent(self) -> dict[str, Array]:
+        """For a recording: what last went to the motors, where the supervisor may change it."""
+        return {}
 
     @abstractmethod
     def arm(self) -> list[Fault]:

@@ -18,6 +18,7 @@ GO2 = legged("go2", JOINTS, STANDING, LIMITS, POSING_STIFFNESS, POSING_DAMPING)
 
 JOINT_TORQUE = Channel("joint_torque", (12,), "N m", labels=JOINTS)
 JOINT_LOAD = Channel("joint_load", (12,), "N m", labels=JOINTS)  # |torque|, smoothed
+JOINT_MOTION = Channel("joint_motion", (1,), "rad/s")  # the fastest joint's recent peak speed
 JOINT_TEMPERATURE = Channel("joint_temperature", (12,), "degC", labels=JOINTS)
 BATTERY_CHARGE = Channel("battery_charge", (1,), "1")
 LINEAR_ACCELERATION = Channel("linear_acceleration", (3,), "m/s^2")  # body frame, with gravity

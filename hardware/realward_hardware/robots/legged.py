@@ -1,5 +1,6 @@
 """A legged robot whose joints each run a PD loop."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from realward_hardware.robots import ANGULAR_VELOCITY, ORIENTATION, Robot
 SCAN_POINTS = np.mgrid[-8:9, -5:6].transpose(1, 2, 0) / 10
 """(17, 11, 2): metres ahead and to the left of the base. The grid turns with yaw only."""
 
+MAX_ACCELERATION = 1.5  # m/s², of a command: a running robot that must stand at once may trip
 MOVING_COMMAND = 0.1  # |vx| + |vy| + |yaw rate| from which the gait runs in full
 
 
@@ -46,6 +48,37 @@ def toward(command: Array, wanted: Array, most: float) -> Array:
     change = wanted - command
     size = max(float(np.hypot(*change[:2])), abs(change[2]) / 2)
     return wanted if size <= most else command + change * (most / size)
+
+
+class CommandRamp:
+    """Eases a `velocity_command`, and holds it to the trained range and to `max_speed` in m/s."""
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        acceleration: float = MAX_ACCELERATION,
+        max_speed: float = math.inf,
+    ) -> None:
+        self._manifest, self._acceleration, self._max_speed = manifest, acceleration, max_speed
+        self.reset()
+
+    def reset(self) -> None:
+        """Start from standing."""
+        self._command = np.zeros(3)
+
+    def step(self, wanted: Array) -> Array:
+        """The command for the policy's next step."""
+        wanted = within_training(np.array(wanted, float), self._manifest)
+        wanted[:2] *= min(1.0, self._max_speed / max(float(np.hypot(*wanted[:2])), 1e-9))
+        return self._toward(wanted, self._acceleration)
+
+    def halt(self) -> Array:
+        """The next command on the way to standing, which must be reached within a halt."""
+        return self._toward(np.zeros(3), max(self._acceleration, MAX_ACCELERATION))
+
+    def _toward(self, wanted: Array, acceleration: float) -> Array:
+        self._command = toward(self._command, wanted, acceleration / self._manifest.rate_hz)
+        return self._command
 
 
 def legged(

@@ -1,23 +1,23 @@
 """The Go2's own safeguards: its health, and how it stands up and lies down."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.robots import go2
+from realward_hardware.safety import legged
 from realward_hardware.safety.legged import LeggedLimits, LeggedSafeguards
 from realward_hardware.safety.supervisor import Fault, Timing, require_within
 
 FOLD_SECONDS, RISE_SECONDS, HANDOVER_SECONDS = 1.0, 1.0, 0.3
-TIMING = Timing(0.06, 0.07, ramp=FOLD_SECONDS + RISE_SECONDS + HANDOVER_SECONDS)
-HALT_SECONDS, LIE_DOWN_SECONDS = 2.0, 1.2
-STILL = 4.0  # rad/s: if a joint is faster, stiff legs might flip it over, so it is damped instead
+RAMP_SECONDS = FOLD_SECONDS + RISE_SECONDS + HANDOVER_SECONDS
+LIE_DOWN_SECONDS = 1.2
+# rad/s. Stiff legs flip a robot that is still stepping, so past these it is damped instead.
+STILL, CALM = 4.0, 3.0  # now, after a halt; and of `joint_motion`, when the policy is lost
 # N m s/rad. With the 5 to 8 of Unitree's programs, a twin that runs sideways rolls onto its back.
 STOP_DAMPING = 1.5
-REQUEST = Fault("request", "it was asked to lie down", urgent=False)
-
 
 _LOOSEST = {
     "max_tilt": 1.5,
@@ -26,6 +26,7 @@ _LOOSEST = {
     "max_load": 1,
     "max_temperature": 100,
     "min_battery": 1,
+    "max_stall": 0.3,
 }
 
 
@@ -34,9 +35,19 @@ class Go2Limits(LeggedLimits):
     max_load: float = 0.8  # of a joint's rated torque, sustained
     max_temperature: float = 80.0  # °C, of a motor
     min_battery: float = 0.1  # of a full charge
+    max_stall: float = legged.TIMING.max_command_age  # s without a LowState or a command
 
     def __post_init__(self) -> None:
         require_within(self, _LOOSEST)
+
+    @property
+    def timing(self) -> Timing:
+        """The supervisor's. A stall limit below the usual one also holds for its own pauses."""
+        most, usual = self.max_stall, legged.TIMING
+        pause = usual.max_pause if most >= usual.max_command_age else None
+        return replace(
+            usual, max_input_age=most, max_command_age=most, ramp=RAMP_SECONDS, max_pause=pause
+        )
 
 
 class Go2Safeguards(LeggedSafeguards):
@@ -44,9 +55,13 @@ class Go2Safeguards(LeggedSafeguards):
 
     def __init__(self, joint_target: Channel, limits: Go2Limits) -> None:
         super().__init__(joint_target, limits)
-        self.needs += (go2.JOINT_LOAD, go2.JOINT_TEMPERATURE, go2.BATTERY_CHARGE)
+        self.needs += (go2.JOINT_LOAD, go2.JOINT_MOTION, go2.JOINT_TEMPERATURE, go2.BATTERY_CHARGE)
         self._driven = False
         self._lying_from: Array | None = None
+
+    @property
+    def at_rest(self) -> bool:
+        return not self._driven
 
     @property
     def lying_down(self) -> bool:
@@ -78,7 +93,7 @@ class Go2Safeguards(LeggedSafeguards):
     def drive(self, share: float, at_arming: Values, command: Values) -> Values:
         """Fold the legs, rise to the policy's default pose, and fade to its targets and gains."""
         self._driven = True
-        seconds, policy = share * TIMING.ramp, self._target
+        seconds, policy = share * RAMP_SECONDS, self._target
         fold, rise = seconds / FOLD_SECONDS, (seconds - FOLD_SECONDS) / RISE_SECONDS
         handover = (seconds - FOLD_SECONDS - RISE_SECONDS) / HANDOVER_SECONDS
         pose = _ease(at_arming["joint_position"], go2.FOLDED, fold)
@@ -90,11 +105,15 @@ class Go2Safeguards(LeggedSafeguards):
         )
 
     def stop(self, faults: list[Fault], readings: Values, seconds: float) -> Values:
-        gentle = not any(fault.urgent for fault in faults)
-        if not (self._driven and gentle and seconds < LIE_DOWN_SECONDS):
+        """Lie down if it stands still and can sense, with or without a policy. Otherwise damp."""
+        urgent = [fault for fault in faults if fault.urgent]
+        sound = all(fault.channel == self._target.name for fault in urgent)
+        sensed = all(channel.name in readings for channel in self.needs)
+        if not (self._driven and sound and sensed and seconds < LIE_DOWN_SECONDS):
             return self.passive(readings)
         if self._lying_from is None:
-            if np.abs(readings["joint_velocity"]).max() > STILL:
+            stepping = bool(urgent) and readings["joint_motion"][0] > CALM
+            if stepping or np.abs(readings["joint_velocity"]).max() > STILL:
                 return self.passive(readings)
             self._lying_from = readings["joint_position"]
         pose = _ease(self._lying_from, go2.FOLDED, seconds / LIE_DOWN_SECONDS)

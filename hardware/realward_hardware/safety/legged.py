@@ -1,4 +1,4 @@
-"""A legged robot's limits and its safe action: damp every joint, so that it sinks to the ground."""
+"""A legged robot's limits and its safe action: let it sink to the ground."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,9 +8,11 @@ import numpy as np
 from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.robots import ORIENTATION
 from realward_hardware.rotations import tilt
-from realward_hardware.safety.supervisor import Fault, Timing
+from realward_hardware.safety.supervisor import Fault, Timing, require_within
 
-TIMING = Timing(max_input_age=0.06, max_command_age=0.06, ramp=0.2)
+# On its last targets, a walking robot keeps its feet for about 0.2 s.
+TIMING = Timing(max_input_age=0.17, max_command_age=0.17, ramp=0.2, stall=0.06, max_pause=0.3)
+HALT_SECONDS, SINKING_SECONDS = 2.0, 1.5
 STOP_DAMPING = 4.0  # times the policy's damping
 
 
@@ -19,6 +21,9 @@ class LeggedLimits:
     max_tilt: float = 1.0  # rad
     max_joint_speed: float = 40.0  # rad/s
     joint_margin: float = 0.2  # rad that a joint may pass its limit by
+
+    def __post_init__(self) -> None:
+        require_within(self, {"max_tilt": 1.5, "max_joint_speed": 100, "joint_margin": 0.5})
 
 
 class LeggedSafeguards:
@@ -32,6 +37,11 @@ class LeggedSafeguards:
             Channel("joint_position", shape, "rad", labels=labels),
             Channel("joint_velocity", shape, "rad/s", labels=labels),
         )
+        self._held: Array | None = None  # the last targets, while the joints are stiff
+
+    @property
+    def at_rest(self) -> bool:
+        return self._held is None
 
     def breaches(self, readings: Values) -> Iterator[Fault]:
         limits, names = self.limits, self._target.labels
@@ -49,14 +59,19 @@ class LeggedSafeguards:
                 yield Fault("speed", f"{message} (limit {limits.max_joint_speed:g})")
 
     def passive(self, readings: Values) -> Values:
+        self._held = None
         return self._command(np.array(self._target.default), stiffness=0, damping=STOP_DAMPING)
 
     def drive(self, share: float, at_arming: Values, command: Values) -> Values:
         target = (1 - share) * at_arming["joint_position"] + share * command["joint_target"]
+        self._held = target
         return self._command(target, stiffness=1, damping=1)
 
     def stop(self, faults: list[Fault], readings: Values, seconds: float) -> Values:
-        return self.passive(readings)
+        """After a halt its stiffness fades. After an urgent fault it is damped at once."""
+        if self._held is None or seconds >= SINKING_SECONDS or any(f.urgent for f in faults):
+            return self.passive(readings)
+        return self._command(self._held, 1 - seconds / SINKING_SECONDS, STOP_DAMPING)
 
     def _command(self, target: Array, stiffness: float, damping: float) -> Values:
         return {

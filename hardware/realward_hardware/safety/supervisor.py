@@ -13,7 +13,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.errors import InputError
@@ -22,6 +22,7 @@ from realward_hardware.safety.freshness import Latest
 
 HALTING = "halting"
 ESTOP = Fault("estop", "the emergency stop was pressed")
+REQUEST = Fault("request", "it was disarmed", urgent=False)
 # Stalls that fill more of the window than this are a sick computer or link, and no hiccup.
 STALL_WINDOW, MAX_STALLED_SHARE = 4.0, 0.3  # s, and a share of it
 
@@ -53,14 +54,28 @@ class Safeguards(Protocol):
         """The safe action, `seconds` into a stop. It is called on every tick, first with 0."""
 
 
+@runtime_checkable
+class ComesDown(Protocol):
+    """Safeguards of a robot that would fall if it went passive at once."""
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether its motors have stopped holding it up."""
+
+
 @dataclass(frozen=True)
 class Timing:
-    """In seconds. A gap that is longer than `stall`, but within the age limits, is a stall."""
+    """In seconds. A gap that is longer than `stall`, but within the age limits, is a stall.
+
+    If the supervisor's own loop was held up past the age limits, but for at most `max_pause`, the
+    robot halts under its policy: it has lived through the gap, and damping it now would drop it.
+    """
 
     max_input_age: float
     max_command_age: float
     ramp: float
     stall: float | None = None
+    max_pause: float | None = None
 
     def __post_init__(self) -> None:
         if not all(value is None or 0 < value < math.inf for value in vars(self).values()):
@@ -99,8 +114,9 @@ class Supervisor:
         self._stopped_at: float | None = None
         self._at_arming: Values = {}
         self._faults: dict[str, Fault] = {}
-        self._estopped = False
+        self._estopped = self._coming_down = False
         self._stalls: deque[tuple[float, float]] = deque()  # when each began, and was last seen
+        self._called_at = clock()
         self.stalls = 0  # that were ridden out while armed
 
     @property
@@ -129,7 +145,7 @@ class Supervisor:
     @property
     def faults(self) -> list[Fault]:
         """The first fault of each kind in the latest safe stop, its cause first."""
-        return list(self._faults.values())
+        return [fault for fault in self._faults.values() if fault is not REQUEST]
 
     def observe(self, readings: Values) -> None:
         """A bad value or a gap stops the robot even if good values follow before the next tick."""
@@ -161,20 +177,26 @@ class Supervisor:
         readings, faults = self._check_inputs(now)
         if not faults:
             self._mode, self._armed_at, self._at_arming = Mode.RAMP, now, readings
-            self._halt_ends = None
+            self._halt_ends, self._called_at = None, now
             self._faults.clear()
             self._commands.clear()
             self._stalls.clear()
+            self._coming_down = False
         return faults
 
     def disarm(self) -> None:
-        """Go passive at once, which is for a robot that is down. An emergency stop stays."""
-        if not self._estopped:
+        """Go passive, after landing or lying down if need be. An emergency stop stays."""
+        if self._estopped or self._mode is Mode.PASSIVE:
+            return
+        self._coming_down = not self._at_rest()
+        if self._coming_down:
+            self._stop([REQUEST])
+        else:
             self._mode = Mode.PASSIVE
 
     def estop(self) -> None:
         """Stop now, and stay stopped until `reset_estop`."""
-        self._estopped = True
+        self._estopped, self._coming_down = True, False
         self._stop([ESTOP])
 
     def reset_estop(self) -> None:
@@ -200,7 +222,10 @@ class Supervisor:
 
         if self._mode is Mode.SAFE_STOP:
             self._stopped_at = now if self._stopped_at is None else self._stopped_at
-            chosen = self._safeguards.stop(self.faults, readings, now - self._stopped_at)
+            causes = list(self._faults.values())
+            chosen = self._safeguards.stop(causes, readings, now - self._stopped_at)
+            if self._coming_down and self._at_rest():
+                self._mode, self._coming_down = Mode.PASSIVE, False
         elif self._mode is Mode.PASSIVE or command_faults:
             chosen = self._safeguards.passive(readings)
         else:
@@ -209,13 +234,30 @@ class Supervisor:
             chosen = self._safeguards.drive(share, self._at_arming, self._clipped(commands))
         return self._clipped(chosen)
 
+    def _at_rest(self) -> bool:
+        return not isinstance(self._safeguards, ComesDown) or self._safeguards.at_rest
+
     def _stop_if_stale(self) -> None:
+        now = self._clock()
+        paused, self._called_at = now - self._called_at, now
         if self.armed:
-            now = self._clock()
+            self._allow_for(paused, now)
             waiting = now - self._armed_at <= self._timing.max_command_age  # for the first command
             late = self._inputs.overdue(now) + self._commands.overdue(now)
             self._stop([fault for fault in late if not (waiting and fault.kind == "silent")])
             self._count_stall(now)
+
+    def _allow_for(self, paused: float, now: float) -> None:
+        """After a pause of this loop, the sensors and the policy get a moment to be heard."""
+        timing = self._timing
+        if not (timing.stall and timing.stall < paused <= (timing.max_pause or 0)):
+            return
+        self._count_stall(now)
+        if paused > timing.max_command_age:
+            self._stop([Fault("pause", f"it was held up for {paused:.2f} s", urgent=False)])
+        if self._gap(now) - paused <= timing.stall:  # they were on time until the pause
+            self._inputs.extend(now + timing.stall)
+            self._commands.extend(now + timing.stall)
 
     def _gap(self, now: float) -> float:
         return max(self._inputs.oldest(now), self._commands.oldest(now))
@@ -254,4 +296,6 @@ class Supervisor:
             elif not self.halting:
                 self._halt_ends = self._clock() + self._halt_seconds
         for fault in faults:
-            self._faults.setdefault(fault.kind, fault)
+            first = self._faults.setdefault(fault.kind, fault)
+            if fault.urgent and not first.urgent:  # the safe action goes by the worst of a kind
+                self._faults[fault.kind] = fault

@@ -13,12 +13,20 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
-        (f"share/{NAME}/launch", sorted(map(str, Path("launch").iterdir()))),
+        (f"share/{NAME}/launch", sorted(str(path) for path in Path("launch").glob("*.*"))),
     ],
     entry_points={
         "console_scripts": [
             f"{node}_node = {NAME}.{node}_node:main"
-            for node in ("driver", "inference", "obstacles", "policy", "teleop")
+            for node in (
+                "driver",
+                "estop",
+                "inference",
+                "obstacles",
+                "policy",
+                "teleop",
+                "watchdog",
+            )
         ]
     },
 )

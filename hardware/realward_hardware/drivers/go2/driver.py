@@ -9,21 +9,25 @@ import numpy as np
 
 from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.drivers import Driver, Status
-from realward_hardware.drivers.go2 import messages, wire
-from realward_hardware.drivers.go2.network import Network, arrivals
+from realward_hardware.drivers.go2 import low_command
+from realward_hardware.drivers.go2.low_state import LowStates
+from realward_hardware.drivers.go2.network import Network
 from realward_hardware.drivers.go2.remote import REMOTE_COMMAND, Remote
-from realward_hardware.drivers.go2.sport_mode import REPEAT_SECONDS, SportMode
+from realward_hardware.drivers.go2.sport_mode import SportMode
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.robots import go2
 from realward_hardware.safety.freshness import Latest
-from realward_hardware.safety.go2 import HALT_SECONDS, REQUEST, TIMING, Go2Limits, Go2Safeguards
+from realward_hardware.safety.go2 import Go2Limits, Go2Safeguards
+from realward_hardware.safety.legged import HALT_SECONDS
 from realward_hardware.safety.supervisor import HALTING, Fault, Mode, Supervisor
 
-LOAD_SECONDS = 0.3  # the time constant of `joint_load`
 MAX_STIFFNESS, MAX_DAMPING = 100.0, 10.0  # N m/rad and N m s/rad
 LYING_KNEE, LYING_SPEED = -2.4, 0.5  # rad and rad/s: it lies once it is below both
-STATE_TOPIC, COMMAND_TOPIC = "rt/lowstate", "rt/lowcmd"
+WAKING_SECONDS = 0.5  # from the first LowCmd, for the motors to enter their control mode
+SELECT = Fault("select", "select was pressed on the remote")
+RIVAL = Fault("rival", f"another program is writing motor commands to {low_command.TOPIC}")
+NO_REMOTE = Fault("remote", "the remote is off or out of range, so B cannot stop it", urgent=False)
 
 
 def policy_target(manifest: Manifest) -> Channel:
@@ -79,6 +83,7 @@ class Go2Driver(Driver):
         *,
         dry_run: bool = False,
         check_crc: bool = True,
+        require_remote: bool = True,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._standing_blockers = [Fault("dry run", "this is a dry run")] * dry_run
@@ -87,101 +92,153 @@ class Go2Driver(Driver):
         except InputError as error:
             target = go2.GO2.outputs[0]
             self._standing_blockers.insert(0, Fault("bundle", str(error)))
-        self.wants = (target,)
-        self._safeguards = Go2Safeguards(target, limits or Go2Limits())
+        limits = limits or Go2Limits()
+        self.wants, self.machine = (target,), f"go2 {network.address}"
+        self._safeguards = Go2Safeguards(target, limits)
         self._supervisor = Supervisor(
-            self.sensors[:4], self.wants, self._safeguards, TIMING, clock, HALT_SECONDS
+            self.sensors[:4], self.wants, self._safeguards, limits.timing, clock, HALT_SECONDS
         )
-        self._answers = Latest(self.wants, TIMING.max_command_age)  # proof of a live policy
-        self._clock, self._check_crc, self._remote = clock, check_crc, Remote()
+        self._answers = Latest(self.wants, limits.max_stall)  # proof of a live policy
+        self._clock, self._remote, self._require_remote = clock, Remote(), require_remote
 
-        self._states = network.reader(STATE_TOPIC, wire.LowState, depth=1)
-        self._commands = None if dry_run else network.writer(COMMAND_TOPIC, wire.LowCmd, depth=1)
+        self._states = LowStates(network, check_crc, clock())
+        self._commands = None if dry_run else low_command.LowCommands(network)
         self._sport = None if dry_run else SportMode(network, clock)
-        self._outgoing = messages.idle_command()
+        self._watching: Iterator[None] = self._sport.watch() if self._sport else iter(())
         self._releasing: Iterator[None] | None = None
         self._holding_down: Iterator[None] = iter(())
-        self._wants_passive, self._estop_at = False, -math.inf
         self._gave_up: list[Fault] = []
-        self._tick: int | None = None
-        self._read_at, self._load, self._bad_states = clock(), np.zeros(12), 0
-        self._link_problem = f"no LowState has arrived on {STATE_TOPIC}"
+        self._sending_since = math.inf
 
     def step(self) -> dict[str, Array]:
-        readings = self._read()
-        self._go_on_releasing()
-        command = self._supervisor.tick()
-        if self._wants_passive and not (self._supervisor.armed or self._safeguards.lying_down):
-            self._wants_passive = False
-            self._supervisor.disarm()
-        if self._supervisor.mode is Mode.SAFE_STOP:
+        readings, now = self._read(), self._clock()
+        if self._commands:
+            self._commands.listen(now)
+        if self._releasing and self._sport:
+            self._go_on_releasing(self._releasing)
+            self._watching = self._sport.watch()  # afresh, since its answer may have been taken
+        else:
+            next(self._watching, None)
+        if self._supervisor.mode is not Mode.PASSIVE:
+            for fault in (*self._hazards(now), *self._taken_back()):
+                self._supervisor.report(fault)
+        if self.estopped:
             next(self._holding_down, None)
-        if self._sport and self._sport.released:
-            self._send(command)
+        self._send(self._supervisor.tick(), now)
         return readings
 
     def receive(self, values: Values) -> None:
-        self._answers.receive(values, self._clock())
         self._supervisor.command(values)
         if self._supervisor.armed:  # on to the motors now, rather than at the next step
-            self._send(self._supervisor.tick())
+            self._send(self._supervisor.tick(), self._clock())
+        self._answers.receive(values, self._clock())
 
     def arm(self) -> list[Fault]:
+        if self.estopped:
+            return self._supervisor.arm()
         status = self.status()
         if status.mode is not Mode.PASSIVE or self._releasing:
             return [Fault("mode", f"the robot is in the phase '{status.phase}'; disarm it first")]
         if self._sport and not status.blockers:
             self._releasing, self._gave_up = self._sport.release(self._is_lying), []
-            self._holding_down = iter(())
         return status.blockers
 
     def disarm(self) -> None:
         self._releasing = None
-        if self._supervisor.armed:
-            self._supervisor.report(REQUEST)
-        self._wants_passive = self._supervisor.mode is not Mode.PASSIVE
+        self._supervisor.disarm()
 
     def estop(self) -> None:
-        self._releasing, self._wants_passive, self._gave_up = None, False, []
-        self._supervisor.estop()
-        if self._sport and self._clock() - self._estop_at > REPEAT_SECONDS:  # B may be held down
-            self._estop_at, self._holding_down = self._clock(), self._sport.hold_down()
+        if self._sport and not self.estopped:
+            self._holding_down = self._sport.hold_down()
             next(self._holding_down)
+        self._releasing, self._gave_up = None, []
+        self._supervisor.estop()
+
+    def unconfirmed_stop(self) -> str:
+        now = self._clock()
+        if not self._sport:
+            return "this is a dry run"
+        if not self.status().heard:
+            return self._states.problem
+        if self._sport.mode and not self._sport.damped:
+            return f"its mode {self._sport.mode!r} has not agreed to damp"
+        if self._rivalled(now):
+            return RIVAL.message
+        return "" if self._states.slack else "its motors still give torque"
+
+    def reset_estop(self) -> list[Fault]:
+        if self._remote.estop_held and self.status().heard:
+            return [Fault("estop", "B is still held on the remote")]
+        return super().reset_estop()
+
+    def report(self, fault: Fault) -> None:
+        if self._releasing:
+            self._releasing, self._gave_up = None, [fault]
+        self._supervisor.report(fault)
 
     def status(self) -> Status:
-        mode = self._supervisor.mode
+        supervisor, states = self._supervisor, self._states
+        mode, warnings = supervisor.mode, []
         phase = "standing up" if mode is Mode.RAMP else mode.value
         if self._releasing:
             phase = "releasing sport mode"
-        elif self._supervisor.halting:
+        elif supervisor.halting:
             phase = HALTING
         elif self._safeguards.lying_down:
             phase = "lying down"
-        readings, details = self._supervisor.readings(), {"bad LowStates": str(self._bad_states)}
-        if "battery_charge" in readings:
+        if supervisor.stalling:
+            warnings.append("holding the last targets through a stall")
+        readings = supervisor.readings()
+        details = {"bad LowStates": str(states.damaged), "stalls": str(supervisor.stalls)}
+        if self._sport:
+            known = self._sport.mode
+            details["sport mode"] = "unknown" if known is None else known or "off"
+        if readings.keys() >= {"battery_charge", "joint_temperature"}:
             details["battery"] = f"{readings['battery_charge'][0]:.0%}"
             details["hottest motor"] = f"{readings['joint_temperature'].max():.0f} °C"
+            details["motors' lost packets"] = states.lost_packets
         blockers = self._blockers() if mode is Mode.PASSIVE else []
-        faults = [fault for fault in self._supervisor.faults if fault != REQUEST]
-        return Status(mode, phase, self._gave_up or faults, blockers, details, bool(readings))
+        faults = self._gave_up or supervisor.faults
+        return Status(mode, phase, faults, blockers, details, bool(readings), warnings)
 
     def close(self) -> None:
-        if (
-            self._sport and self._sport.released
-        ):  # what the motors do with their last command is not documented
-            self._send(self._safeguards.passive({}))
-        self._states = self._commands = self._sport = self._releasing = None
-        self._holding_down = iter(())
+        # What the motors do with their last command is not documented.
+        self._send(self._safeguards.passive({}), self._clock())
+        self._commands = self._sport = self._releasing = None
+        self._watching = self._holding_down = iter(())
+        self._states.close()
 
     def _blockers(self) -> list[Fault]:
-        inputs = self._supervisor.blockers()
+        inputs, now = self._supervisor.blockers(), self._clock()
         if any(fault.kind in ("silent", "stale") for fault in inputs):
-            inputs = [Fault("link", self._link_problem)]
+            inputs = [Fault("link", self._states.problem)]
+        else:
+            inputs += self._hazards(now)
         answers = [
             Fault("policy", f"the policy's {fault.message}")
-            for fault in self._answers.judge(self._clock())[1]
+            for fault in self._answers.judge(now)[1]
         ]
         return [*self._standing_blockers, *inputs, *answers]
+
+    def _hazards(self, now: float) -> list[Fault]:
+        """What both blocks arming and stops an armed robot."""
+        found = self._states.dropouts() if now - self._sending_since > WAKING_SECONDS else []
+        if self._require_remote and self._remote.silent(now):
+            found.append(NO_REMOTE)
+        if self._rivalled(now):
+            found.append(RIVAL)
+        return found
+
+    def _rivalled(self, now: float) -> bool:
+        if self._sport is None or self._commands is None:
+            return False
+        off = self._sport.mode == "" or (self._sport.mode is None and self._sport.released)
+        return off and self._commands.contested(now)
+
+    def _taken_back(self) -> list[Fault]:
+        if self._sport and self._sport.mode and not self.estopped:
+            return [Fault("sport mode", f"the robot's mode {self._sport.mode!r} has come back on")]
+        return []
 
     def _is_lying(self) -> bool:
         seen = self._supervisor.readings()
@@ -190,66 +247,46 @@ class Go2Driver(Driver):
         folded = seen["joint_position"][2::3].max() < LYING_KNEE
         return bool(folded and np.abs(seen["joint_velocity"]).max() < LYING_SPEED)
 
-    def _go_on_releasing(self) -> None:
-        if self._releasing is None:
-            return
+    def _go_on_releasing(self, releasing: Iterator[None]) -> None:
         try:
             if not (faults := self._blockers()):
-                next(self._releasing)
+                next(releasing)
                 return
         except CheckError as error:
             faults = [Fault("sport mode", str(error))]
         except StopIteration:
-            faults = self._supervisor.arm()
+            faults = self._blockers() or self._supervisor.arm()
         self._releasing, self._gave_up = None, faults
 
     def _read(self) -> dict[str, Array]:
-        state, now = self._new_state(), self._clock()
-        if state is None:
+        now = self._clock()
+        if not (readings := self._states.read(now)):
             return {}
-        imu, motors = state["imu_state"], state["motor_state"][:12]
-        load = np.abs(motors["tau_est"])
-        load = load + (self._load - load) * math.exp(min(self._read_at - now, 0) / LOAD_SECONDS)
-        self._read_at, self._load = now, load if np.isfinite(load).all() else self._load
-        readings = {
-            "orientation": imu["quaternion"],
-            "angular_velocity": imu["gyroscope"],
-            "linear_acceleration": imu["accelerometer"],
-            "joint_position": motors["q"],
-            "joint_velocity": motors["dq"],
-            "joint_torque": motors["tau_est"],
-            "joint_temperature": motors["temperature"].astype(np.int8),  # signed, as sent
-            "battery_charge": np.array([state["bms_state"]["soc"] / 100]),
-        }
-        self._supervisor.observe(readings | {"joint_load": load})
-
-        action, velocity = self._remote.read(state["wireless_remote"].tobytes(), now)
-        if action == "arm":
-            self._gave_up = self.arm() if self._supervisor.mode is Mode.PASSIVE else self._gave_up
-        elif action:
-            getattr(self, action)()
+        self._supervisor.observe(readings)
+        del readings["joint_load"], readings["joint_motion"]
+        action, velocity = self._remote.read(self._states.remote, now)
+        if action == "estop":
+            self.estop()
+        elif action == "arm" and self._supervisor.mode is Mode.PASSIVE:
+            self._gave_up = self.vetoes() or self.arm()
+        elif action in ("damp", "disarm"):
+            if action == "damp":
+                self._supervisor.report(SELECT)
+            self.disarm()
         return readings if velocity is None else readings | {REMOTE_COMMAND.name: velocity}
 
-    def _new_state(self) -> Array | None:
-        """A damaged or repeated LowState counts as none, so a run of them is a stale input."""
-        for sample in arrivals(self._states, 1):
-            state = sample.record
-            if state is None or (self._check_crc and state["crc"] != messages.crc_of(state)):
-                self._bad_states += 1
-                self._link_problem = "LowState is malformed or fails its CRC"
-            elif state["tick"] == self._tick:
-                self._link_problem = "LowState's tick has stopped counting"
-            else:
-                self._tick = int(state["tick"])
-                self._link_problem = f"LowState has stopped arriving on {STATE_TOPIC}"
-                return state
-        return None
-
-    def _send(self, command: Values) -> None:
-        if self._commands is None:
+    def _send(self, command: Values, now: float) -> None:
+        """Two controllers would fight, so it leaves the motors to any other, but for a stop."""
+        sport, commands = self._sport, self._commands
+        if sport is None or commands is None:
             return
-        motors = self._outgoing["motor_cmd"][:12]
-        motors["q"], motors["dq"] = command["joint_target"], 0
-        motors["kp"], motors["kd"] = command["joint_stiffness"], command["joint_damping"]
-        self._outgoing["crc"] = messages.crc_of(self._outgoing)
-        self._commands.write(wire.LowCmd(self._outgoing))
+        rivalled = self._rivalled(now)
+        if self.estopped and not sport.mode:  # even if the robot will not say what is on
+            sport.released = True
+        elif rivalled and self._supervisor.mode is Mode.PASSIVE:
+            sport.released = False
+        if sport.released and (self.estopped or not rivalled):
+            self._sending_since = min(self._sending_since, now)
+            commands.send(command)
+        else:
+            self._sending_since = math.inf

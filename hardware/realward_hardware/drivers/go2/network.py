@@ -1,7 +1,9 @@
 """Joins a DDS domain on one named network interface, and on no other."""
 
 import functools
+import os
 import socket
+from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
@@ -31,7 +33,30 @@ def _domain(interface: str, number: int) -> Domain:
     config = _CONFIG.format(
         name=quoteattr(interface), multicast=_NO_MULTICAST * local, discovery=_LOCAL_PEERS * local
     )
-    return Domain(number, config)
+    before = _sockets()
+    domain = Domain(number, config)
+    for descriptor, _ in _sockets() - before:
+        _listen_only_on(interface, descriptor)
+    return domain
+
+
+def _sockets() -> set[tuple[int, str]]:
+    """This process's sockets, each as its descriptor and its inode."""
+    links = {(int(path.name), os.path.realpath(path)) for path in Path("/proc/self/fd").iterdir()}
+    return {(descriptor, link) for descriptor, link in links if "socket:" in link}
+
+
+def _listen_only_on(interface: str, descriptor: int) -> None:
+    """Cyclone sends on one interface, but listens on all, and has no setting for that."""
+    with socket.socket(fileno=os.dup(descriptor)) as made:
+        if (made.family, made.type) != (socket.AF_INET, socket.SOCK_DGRAM):
+            return
+        try:
+            made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
+        except PermissionError:
+            raise InputError(
+                f"Keeping DDS on {interface} alone needs Linux 5.7, or else CAP_NET_RAW."
+            ) from None
 
 
 class Network:
@@ -47,6 +72,7 @@ class Network:
         try:
             _domain(interface, domain)
             self._participant = DomainParticipant(domain)
+            self.address = f"twin {domain}" if interface == LOOPBACK else interface
         except DDSException as error:
             raise InputError(
                 f"Cannot join DDS domain {domain} on {interface} ({error}). Check that the "
@@ -54,7 +80,9 @@ class Network:
             ) from None
 
     def reader(self, topic: str, kind: Any, depth: int) -> Any:
-        qos = Qos(Policy.Reliability.BestEffort, Policy.History.KeepLast(depth), _CDR)
+        """It hears other participants only."""
+        history, others = Policy.History.KeepLast(depth), Policy.IgnoreLocal.Participant
+        qos = Qos(Policy.Reliability.BestEffort, history, others, _CDR)
         return DataReader(self._participant, Topic(self._participant, topic, kind), qos)
 
     def writer(self, topic: str, kind: Any, depth: int) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import secrets
 from collections.abc import Callable, Generator, Iterator
 
@@ -13,13 +14,16 @@ SWITCHER, SPORT = "motion_switcher", "sport"
 CHECK, RELEASE = (SWITCHER, 1001), (SWITCHER, 1003)
 DAMP, LIE_DOWN = (SPORT, 1001), (SPORT, 1005)
 ANSWER_SECONDS, LYING_SECONDS, RELEASE_SECONDS, ATTEMPTS = 5.0, 6.0, 1.0, 3
-REPEAT_SECONDS = 0.25
+REPEAT_SECONDS, POLL_SECONDS = 0.25, 0.1
+KNOWN_SECONDS = 1.0  # after which the last answer no longer says what is on
 QUEUE = 16  # answers to other clients arrive on the same topics
 
 
 class SportMode:
     def __init__(self, network: Network, clock: Callable[[], float]) -> None:
-        self.released = False  # as far as is known. Until then, a LowCmd would fight the robot
+        self.released = False  # by us, as far as is known. Until then, a LowCmd would fight it
+        self.damped = False  # whether its own controller has agreed to the latest request to damp
+        self._mode, self._answered_at = "", -math.inf
         self._clock, services = clock, (SWITCHER, SPORT)
         self._requests = {
             name: network.writer(f"rt/api/{name}/request", wire.Request, QUEUE) for name in services
@@ -29,11 +33,24 @@ class SportMode:
             for name in services
         }
 
+    @property
+    def mode(self) -> str | None:
+        """The name of the mode that is on, "" for none, or None if the robot has not said."""
+        return self._mode if self._clock() - self._answered_at <= KNOWN_SECONDS else None
+
+    def watch(self) -> Iterator[None]:
+        """Keeps asking which mode is on: the app or the remote can bring one back at any time."""
+        while True:
+            with contextlib.suppress(CheckError):
+                yield from self._check(KNOWN_SECONDS)
+            yield from self._wait(POLL_SECONDS)
+
     def release(self, is_lying: Callable[[], bool]) -> Iterator[None]:
         """Ends once the robot says that no mode is on. Raises CheckError if it will not."""
         for attempt in range(ATTEMPTS + 1):
             mode = yield from self._check(ANSWER_SECONDS)
             if not mode:
+                self.released = True
                 return
             if attempt < ATTEMPTS:
                 yield from self._call(*LIE_DOWN, ANSWER_SECONDS)
@@ -46,18 +63,21 @@ class SportMode:
         raise CheckError(f"the robot is still in its mode {mode!r} after {ATTEMPTS} releases")
 
     def hold_down(self) -> Iterator[None]:
-        """Asks its own controller to damp, again and again, until it says that no mode is on."""
+        """Asks its own controller to damp, again and again, unless it is known to be off."""
+        self.damped = False
         while True:
-            self._send(*DAMP)
-            with contextlib.suppress(CheckError):
-                if not (yield from self._check(REPEAT_SECONDS)):
-                    return
-                yield from self._wait(REPEAT_SECONDS)
+            if self.mode != "":
+                with contextlib.suppress(CheckError):
+                    yield from self._call(*DAMP, REPEAT_SECONDS)
+                    self.damped = True
+            yield from self._wait(POLL_SECONDS)
 
     def _check(self, seconds: float) -> Generator[None, None, str]:
-        mode = _mode_name((yield from self._call(*CHECK, seconds)))
-        self.released = not mode
-        return mode
+        self._mode = _mode_name((yield from self._call(*CHECK, seconds)))
+        self._answered_at = self._clock()
+        if self._mode:
+            self.released = False
+        return self._mode
 
     def _send(self, service: str, api: int) -> int:
         number = secrets.randbits(62)

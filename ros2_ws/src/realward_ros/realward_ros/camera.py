@@ -20,7 +20,7 @@ MAX_IMAGE_AGE = 0.3  # s: at 15 Hz, three frames may be lost
 def options_of(program: Program) -> tuple[bool, float, bool]:
     return (
         program.parameter("compressed", False),
-        program.positive("max_image_age", MAX_IMAGE_AGE),
+        program.positive("max_image_age", MAX_IMAGE_AGE, most=10.0),
         program.parameter("check_image_stamps", True),
     )
 

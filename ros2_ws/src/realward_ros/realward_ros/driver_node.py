@@ -1,5 +1,6 @@
 """`driver_node`: talks to a robot or its twin, and holds the supervisor."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -11,17 +12,21 @@ from std_srvs.srv import Trigger
 from trajectory_msgs.msg import MultiDOFJointTrajectoryPoint
 
 from realward_hardware.channels import Values
+from realward_hardware.drivers import Status
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.pacing import Latencies, LoopTimes
 from realward_hardware.recording import open_recorder
 from realward_hardware.safety.supervisor import HALTING, Fault, Mode
 from realward_ros import messages, node
+from realward_ros.emergency_stop import EmergencyStop, heartbeat_timeout
 from realward_ros.inputs import twist_type
 from realward_ros.outlets import outlets
+from realward_ros.rivals import Rivals
 from realward_ros.robots import DRIVERS, policy_of
 
-MAX_ANSWER_SECONDS = 0.07  # from a sensor message to the command that answers it
-MAX_CAR_ANSWER_SECONDS = 0.15
+# From a sensor message to the command that answers it. One that a stall has held up for longer
+# still counts, but only soon after a timely one: a policy that is always late cannot balance.
+MAX_ANSWER_SECONDS, MAX_CAR_ANSWER_SECONDS, STALL_SECONDS = 0.07, 0.15, 0.3
 PARTING_SECONDS, MAX_ENDING_SECONDS = 0.3, 15.0  # passive before it exits; to lie down or land
 
 
@@ -35,10 +40,13 @@ class DriverNode(node.Program):
             raise InputError(f"There is no driver for {robot!r}. {suggest(robot, DRIVERS)}")
         record, velocity_type = self.parameter("record", ""), twist_type(self)
         self._dry_run = self.parameter("dry_run", False)
+        timeout = heartbeat_timeout(self)
         driver = self._driver = DRIVERS[robot](self, bundle, self._dry_run)
         try:
             self.refuse_unknown_parameters()
             channels = (*driver.sensors, *driver.wants)
+            self._estop = EmergencyStop(self, driver, timeout, self._tick)
+            self._rivals = Rivals(self, None if self._dry_run else driver.machine)
             self._recorder = open_recorder(record, bundle.manifest, channels, "driver")
         except InputError:
             driver.close()
@@ -52,7 +60,8 @@ class DriverNode(node.Program):
         self._policy_problem, self._cause = "", ""
         self._mode = ""
         self._ending_since: float | None = None
-        self._busy_at = 0.0
+        self._busy_at, self._timely_at = 0.0, -math.inf
+        driver.vetoes = self._vetoes
         self._outlets = outlets(self, driver.sensors, bundle.manifest.rate_hz)
         self._modes = self.publisher(String, "mode", node.LATCHED)
         self._subscribe("joint_target", "joint_command", JointState, self._read_command)
@@ -61,8 +70,8 @@ class DriverNode(node.Program):
         target = MultiDOFJointTrajectoryPoint
         self._subscribe("target_position", "target", target, messages.read_target)
         self.subscribe(String, "policy_problem", self._on_problem, node.LATCHED)
-        for action in (self._arm, self._disarm, self._estop):
-            self.node.create_service(Trigger, action.__name__[1:], self._service(action))
+        for name, action in (("arm", self._arm), ("disarm", self._disarm)):
+            self.node.create_service(Trigger, name, self._service(action))
         if hasattr(driver, "home"):
             self.node.create_service(Trigger, "home", self._service(driver.home))
         self.every(1 / driver.rate_hz, self._tick)
@@ -77,6 +86,7 @@ class DriverNode(node.Program):
 
     def close(self) -> None:
         self._driver.close()
+        self._rivals.close()
         if self._recorder:
             self._recorder.close()
 
@@ -93,7 +103,7 @@ class DriverNode(node.Program):
             if kind in (JointState, Joy):
                 self._latencies.note(self._age_of(message))
             if self._recorder:
-                self._recorder.write(time.monotonic(), values)
+                self._recorder.write(time.monotonic(), {**values, **self._driver.sent()})
 
         if channel in self._wanted:
             self.subscribe(kind, topic, receive)
@@ -103,7 +113,10 @@ class DriverNode(node.Program):
 
     def _require_answer(self, message: Any, topic: str, max_age: float) -> None:
         node.require_sender(message, self._id)
-        if (age := self._age_of(message)) > max_age:
+        age, now = self._age_of(message), time.monotonic()
+        if age <= max_age:
+            self._timely_at = now
+        elif max(age, now - self._timely_at) > max_age + STALL_SECONDS:
             self._latencies.note(min(age, 1.0))
             raise InputError(f"its stamp is not that of a recent {topic}")
 
@@ -123,21 +136,31 @@ class DriverNode(node.Program):
         if self.asked_to_end:
             self._ending_since = self._ending_since or now
             self._driver.disarm()  # on every tick, so that nothing can arm it again
+        for fault in self._estop.silence():
+            self._driver.report(fault)
         readings = self._driver.step()
-        self._publish(readings, now)
+        if self._rivals.may_speak:
+            self._publish(readings, now)
+        self._estop.update()
         self._times.note(now)
         status = self._driver.status()
         mode = HALTING if status.phase == HALTING else status.mode.value
-        if status.mode is not Mode.PASSIVE:
+        if self.asked_to_end and self._busy(status):
             self._busy_at = now
         if self._recorder:
             self._recorder.note_mode(now, mode)
-            self._recorder.write(now, readings)
-        if mode != self._mode:
+            self._recorder.write(now, {**readings, **self._driver.sent()})
+        if mode != self._mode and self._rivals.may_speak:
             self._mode = mode
             self._modes.publish(String(data=mode))
             self._cause = "; ".join(self._upstream())
             self._report()
+
+    def _busy(self, status: Status) -> bool:
+        """Whether the robot still needs its driver. An emergency stop never goes passive."""
+        if self._driver.estopped:
+            return status.heard and not self._dry_run and bool(self._driver.unconfirmed_stop())
+        return status.mode is not Mode.PASSIVE
 
     def _publish(self, readings: Values, read_at: float) -> None:
         stamp = self.node.get_clock().now().to_msg()
@@ -155,42 +178,44 @@ class DriverNode(node.Program):
 
         return serve
 
-    def _arm(self) -> list[Fault]:
+    def _vetoes(self) -> list[Fault]:
         if self.asked_to_end:
             return [Fault("mode", "the driver is shutting down")]
+        return [*self._estop.blockers(), *self._rivals.find()]
+
+    def _arm(self) -> list[Fault]:
+        if vetoes := self._vetoes():
+            return [*vetoes, *self._driver.status().blockers]
         return self._driver.arm()
 
     def _disarm(self) -> list[Fault]:
         self._driver.disarm()
-        return []
-
-    def _estop(self) -> list[Fault]:
-        self._driver.estop()
-        self._driver.step()
-        if self._dry_run or not self._driver.status().heard:
-            cause = "this is a dry run" if self._dry_run else "the robot is not answering"
-            return [
-                Fault("link", f"the supervisor has stopped, but the motors may not have: {cause}")
-            ]
-        return []
+        return self._estop.blockers()[:1] if self._driver.estopped else []
 
     def _upstream(self) -> list[str]:
         """Why commands may not be reaching the driver."""
         refusal, when = self.ignored
-        return [*filter(None, [self._policy_problem, refusal * (time.monotonic() - when < 1)])]
+        recent = refusal if time.monotonic() - when < 1 else ""
+        return [*filter(None, [self._policy_problem, recent])]
 
     def _report(self) -> None:
+        rivals = self._rivals.find()
+        for fault in rivals:
+            self._driver.report(fault)
         status, now = self._driver.status(), time.monotonic()
         faults = "; ".join(fault.message for fault in status.faults)
         faults = f"{faults} ({self._cause})" if faults and self._cause not in faults else faults
-        warnings = self._upstream()
+        warnings = [*status.warnings, *self._upstream()]
         if self._recorder and self._recorder.problem:
             warnings.append(self._recorder.problem)
         level, message = DiagnosticStatus.OK, status.phase
-        if status.mode is not Mode.PASSIVE and faults:
+        passive = status.mode is Mode.PASSIVE
+        if stop := self._estop.state():
+            level, message = DiagnosticStatus.ERROR, stop
+        elif not passive and faults:
             level, message = DiagnosticStatus.ERROR, f"{message}: {faults}"
-        elif status.blockers:
-            reasons = "; ".join([*(fault.message for fault in status.blockers), *warnings])
+        elif passive and (blockers := [*self._estop.blockers(), *rivals, *status.blockers]):
+            reasons = "; ".join([*(fault.message for fault in blockers), *warnings])
             level, message = DiagnosticStatus.ERROR, f"cannot arm: {reasons}"
         elif status.phase == Mode.PASSIVE.value:
             message = (
@@ -209,7 +234,7 @@ class DriverNode(node.Program):
 
 
 def main() -> None:
-    node.run("driver_node", DriverNode)
+    node.run("driver_node", DriverNode, shared_memory=False)
 
 
 if __name__ == "__main__":

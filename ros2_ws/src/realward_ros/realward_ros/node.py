@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import math
 import signal
 import sys
 import time
@@ -13,13 +14,16 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 
 from realward_hardware.bundle import NETWORK, Bundle
+from realward_hardware.console import never_fail_on_encoding
 from realward_hardware.errors import InputError, RealwardError, suggest
 from realward_hardware.pacing import LoopTimes
 from realward_hardware.user_files import user_path
+from realward_ros import discovery
 from realward_ros.parameters_file import check_parameters_file
 from realward_ros.stamps import Stamps
 
@@ -35,6 +39,7 @@ OFFERED = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 DIAGNOSTICS_SECONDS = 0.25
 _OWNED_BY_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides")
+_FROM_LAUNCH = "launch."
 _signals: list[int] = []
 
 
@@ -49,6 +54,18 @@ class Program:
         self._declared: set[str] = set()
         self._diagnostics = self.publisher(DiagnosticArray, "/diagnostics", QoSProfile(depth=10))
         self._said = ""
+        self._take_launch_arguments()
+
+    def _take_launch_arguments(self) -> None:
+        """A launch file passes an optional number as the text `launch.NAME`, empty if not given."""
+        given = self.node._parameter_overrides
+        for key in [key for key in given if key.startswith(_FROM_LAUNCH)]:
+            name, text = key.removeprefix(_FROM_LAUNCH), given.pop(key).value
+            try:
+                if text:
+                    given[name] = Parameter(name, value=float(text))
+            except ValueError:
+                raise InputError(f"{name}:={text} should be a number.") from None
 
     def parameter(self, name: str, default: Any) -> Any:
         """Of the default's type; a whole number will do for a float."""
@@ -65,9 +82,11 @@ class Program:
             return type(default)(value)
         raise InputError(f"The parameter {name} is {value!r}; it should be like {default!r}.")
 
-    def positive(self, name: str, default: float) -> float:
-        if not 0 < (value := self.parameter(name, default)) < float("inf"):
-            raise InputError(f"The parameter {name} is {value}; it should be above 0 and finite.")
+    def positive(self, name: str, default: float, most: float = math.inf) -> float:
+        """`most` keeps a limit in the wrong unit from switching its check off."""
+        if not 0 < (value := self.parameter(name, default)) < math.inf or value > most:
+            bound = "finite" if most == math.inf else f"at most {most:g}"
+            raise InputError(f"The parameter {name} is {value}; it should be above 0 and {bound}.")
         return float(value)
 
     def limits(self, defaults: Any, *names: str) -> Any:
@@ -132,7 +151,7 @@ class Program:
         report = DiagnosticArray(status=[status])
         report.header.stamp = self.node.get_clock().now().to_msg()
         self._diagnostics.publish(report)
-        if (gist := message.translate(_NO_DIGITS)) != self._said:  # an age changes every time
+        if (gist := gist_of(message)) != self._said:
             self._said = gist
             self.node.get_logger().info(message)
 
@@ -144,6 +163,11 @@ class Program:
 
 
 _NO_DIGITS = str.maketrans("", "", "0123456789")
+
+
+def gist_of(message: str) -> str:
+    """What is left to compare of a message whose ages and speeds change every time."""
+    return message.translate(_NO_DIGITS)
 
 
 def bundle_id(bundle: Bundle) -> str:
@@ -166,13 +190,18 @@ def loop_figures(times: LoopTimes, now: float) -> dict[str, str]:
     return {"loop rate (Hz)": f"{times.rate(now):.1f}", "overruns": str(times.overruns)}
 
 
-def run(name: str, make: Callable[[], Program]) -> None:
-    # rclpy's own handlers would shut its context down, while the robot has still to come down.
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+def run(name: str, make: Callable[[], Program], shared_memory: bool = True) -> None:
+    """A node that takes no images or clouds does without `shared_memory`, and its locks."""
+    never_fail_on_encoding()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: _signals.append(number))
     try:
-        _spin(make())
+        reach = discovery.confine(shared_memory)
+        # rclpy's own handlers would shut its context down, while the robot has still to come down.
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        program = make()
+        program.node.get_logger().info(f"It can be reached from {reach.description}.")
+        _spin(program)
     except RealwardError as error:
         print(f"{name}: {error}", file=sys.stderr)
         sys.exit(error.exit_status)

@@ -32,11 +32,9 @@ class ObstaclesNode(node.Program):
         from realward_ros import car_link, car_messages
 
         self._find, self._car_messages = find_clusters, car_messages
-        self._ahead, self._mount = car_link.centre_ahead(self), Mount(self)
-        self._size = (
-            self.positive("length", odometry.LENGTH),
-            self.positive("width", odometry.WIDTH),
-        )
+        chassis, self._mount = car_link.chassis_of(self), Mount(self)
+        self._ahead = car_link.centre_ahead(self, chassis)
+        self._size = chassis.length, chassis.width
         self.refuse_unknown_parameters()
         self._tracker, self._latencies = Tracker(), Latencies()
         self._places: deque[tuple[float, str, Body]] = deque(maxlen=100)  # stamp, frame, the car

@@ -14,7 +14,7 @@ from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.chunks import PolicyPlayer
 from realward_hardware.pacing import LoopTimes, Pacer
 from realward_hardware.recording import open_recorder
-from realward_hardware.robots.legged import toward, within_training
+from realward_hardware.robots.legged import MAX_ACCELERATION, CommandRamp
 from realward_hardware.runtime import PolicyRunner
 from realward_hardware.safety.supervisor import HALTING, Mode
 from realward_hardware.sentences import open_encoder
@@ -22,8 +22,8 @@ from realward_ros import messages, node
 from realward_ros.inputs import Inputs
 
 MAX_INPUT_AGE, MAX_ENDING_SECONDS = 0.07, 3.0
-MAX_ACCELERATION = 1.5  # m/s², of cmd_vel: a running robot that is told to stand at once may trip
-MAX_GAP_STEPS = 10  # after a longer gap its memory is out of date
+MAX_GAP_SECONDS, MAX_GAP_STEPS = 0.5, 10  # after a gap past both, its memory is out of date
+LOOSEST = {"max_input_age": 1.0, "max_acceleration": 20.0, "max_speed": 5.0}
 IN_CONTROL = (Mode.ACTIVE.value, HALTING)
 
 
@@ -36,17 +36,23 @@ class PolicyNode(node.Program):
         self._policy = PolicyRunner(bundle, self._provider)
         self._player = PolicyPlayer(manifest, self._think)
         usual_age = max(MAX_INPUT_AGE, (manifest.chunk_steps or 2) / manifest.rate_hz)
-        max_age, encode = self.positive("max_input_age", usual_age), None
+        oldest = max(LOOSEST["max_input_age"], usual_age)
+        max_age, encode = self.positive("max_input_age", usual_age, oldest), None
         if manifest.encoder:
             encode = open_encoder(manifest, self.parameter("encoder", "")).encode
         self._inputs = Inputs(self, manifest.inputs, max_age, encode)
-        self._velocity = np.zeros(3)
-        self._acceleration = self.positive("max_acceleration", MAX_ACCELERATION)
+        self._ramp = CommandRamp(
+            manifest,
+            self.positive("max_acceleration", MAX_ACCELERATION, LOOSEST["max_acceleration"]),
+            self._max_speed(),
+        )
         record = self.parameter("record", "")
         self.refuse_unknown_parameters()
         channels = (*manifest.inputs, *manifest.outputs)
         self._recorder = open_recorder(record, manifest, channels, "policy")
 
+        if manifest.warning:
+            self.node.get_logger().warning(manifest.warning)
         self._outputs = self._make_outputs()
         self._problems = self.publisher(String, "policy_problem", node.LATCHED)
         self.subscribe(String, "mode", self._on_mode, node.LATCHED)
@@ -76,6 +82,11 @@ class PolicyNode(node.Program):
         if self._recorder:
             self._recorder.close()
 
+    def _max_speed(self) -> float:
+        most = LOOSEST["max_speed"]
+        commanded = any(channel.name == "velocity_command" for channel in self._manifest.inputs)
+        return self.positive("max_speed", most, most) if commanded else most
+
     def _make_outputs(self) -> list[tuple[Any, Callable[[Values], Any]]]:
         """Each publisher, and how to write its message."""
         commands = self._manifest.commands
@@ -97,14 +108,14 @@ class PolicyNode(node.Program):
     def _forget(self) -> None:
         self._policy.reset()
         self._player.clear()
-        self._velocity = np.zeros(3)
+        self._ramp.reset()
 
     def _step(self, on_message: bool) -> None:
         now = self._now = time.monotonic()
         if not self._pacer.take(now, on_message):
             return
         was_stepping, self._stepping = self._stepping, False
-        if now - self._answered_at > MAX_GAP_STEPS / self._manifest.rate_hz:
+        if now - self._answered_at > max(MAX_GAP_SECONDS, MAX_GAP_STEPS / self._manifest.rate_hz):
             self._forget()
         if (inputs := self._inputs.values(now)) is not None:
             self._stepping = self._answer(inputs, now)
@@ -117,12 +128,9 @@ class PolicyNode(node.Program):
     def _answer(self, inputs: dict[str, Array], now: float) -> bool:
         sensors = self._inputs.sensors
         if "velocity_command" in inputs:
-            wanted = within_training(inputs["velocity_command"], self._manifest)
-            rate = self._acceleration
-            if self._mode != Mode.ACTIVE.value or self.asked_to_end:  # a halt has a fixed length
-                wanted, rate = np.zeros(3), max(rate, MAX_ACCELERATION)
-            self._velocity = toward(self._velocity, wanted, rate / self._manifest.rate_hz)
-            inputs["velocity_command"] = self._velocity
+            following = self._mode == Mode.ACTIVE.value and not self.asked_to_end
+            wanted = inputs["velocity_command"]
+            inputs["velocity_command"] = self._ramp.step(wanted) if following else self._ramp.halt()
         try:
             commands = self._player.step(
                 inputs, min((s.arrived for s in sensors), default=now), now

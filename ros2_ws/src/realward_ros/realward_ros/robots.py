@@ -30,6 +30,7 @@ def _go2(program: Program, bundle: Bundle, dry_run: bool) -> Driver:
         program.limits(Go2Limits()),
         dry_run=dry_run,
         check_crc=program.parameter("check_crc", True),
+        require_remote=program.parameter("require_remote", True),
     )
 
 

@@ -1,0 +1,40 @@
+"""Refuses launch arguments that would do nothing, since `ros2 launch` accepts any name.
+
+It runs in the launcher's Python, which may lack Realward, so it uses only the standard library.
+"""
+
+import difflib
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from xml.etree import ElementTree
+
+LAUNCHERS_OWN = ("launch-prefix", "launch-prefix-filter", "sigkill_timeout", "emulate_tty")
+GUARDED = ("dry_run", "estop_", "max_", "fence_")
+
+
+def problems(path: Path, typed: Collection[str] | None, values: Mapping[str, str]) -> Iterator[str]:
+    """`typed` are the names on the command line, or None if another launch file includes this.
+
+    `values` are all the launch's configurations. The file lists in `idle_arguments` those that
+    cannot act on this launch, and gives the reason in `idle_reason`.
+    """
+    root = ElementTree.parse(path).getroot()
+    declared = {arg.attrib["name"]: arg.get("default", "") for arg in root.findall("arg")}
+    if typed is None:
+        yield from _near_misses(declared, values)
+    for name in typed or ():
+        if name not in (*declared, *LAUNCHERS_OWN):
+            close = difflib.get_close_matches(name, declared, n=1)
+            advice = f"Did you mean {close[0]!r}?" if close else f"It has: {', '.join(declared)}."
+            yield f"{path.name} has no argument {name!r}. {advice}"
+        elif name in values.get("idle_arguments", "").split() and values[name] != declared[name]:
+            yield f"{name}:= would do nothing, since {values['idle_reason']}."
+
+
+def _near_misses(declared: Collection[str], values: Mapping[str, str]) -> Iterator[str]:
+    """An including file's own arguments are visible here, so only look-alikes can be refused."""
+    guarded = [name for name in declared if name.startswith(GUARDED)]
+    for name in values.keys() - set(declared):
+        for meant in difflib.get_close_matches(name.lower(), guarded, n=1, cutoff=0.84):
+            if values[meant] != values[name]:
+                yield f"The launch has {name!r}, which is no argument. Did you mean {meant!r}?"
