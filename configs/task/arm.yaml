@@ -4,6 +4,8 @@ rate_hz: 30.0
 episode_seconds: 6.0
 skills: [lift, push, place]
 instructions: trained         # or paraphrased: wordings that training never sees
+sentence: null                # your own instead, with {colour} and {shape} for the target's
+requests: []                  # sentences to obey besides the skills'; train adds those of dataset= and init=
 name_another: false           # a control: the same layouts, with the next object named
 blind: false                  # a control: black images
 encoder: sentence-transformers/all-MiniLM-L6-v2   # or a folder that holds it

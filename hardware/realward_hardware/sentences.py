@@ -8,6 +8,7 @@ import onnxruntime
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError, missing_extra
+from realward_hardware.instructions import Repertoire
 from realward_hardware.manifest import EncoderRecord, Manifest
 from realward_hardware.robots.arm import ENCODER
 from realward_hardware.user_files import user_path
@@ -29,6 +30,7 @@ class SentenceEncoder:
         except ImportError as error:
             raise missing_extra("Encoding an instruction", "arm", error) from None
         self.name = str(name_or_folder)
+        self.repertoire: Repertoire | None = None  # with one, other sentences are refused
         model, tokenizer = _files(self.name)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # it runs beside a control loop
@@ -53,6 +55,8 @@ class SentenceEncoder:
         if isinstance(texts, str):
             raise TypeError("encode takes a sequence of sentences, not one string")
         rows = {text: self._embed(text) for text in dict.fromkeys(texts)}
+        if self.repertoire and (why := next(filter(None, map(self.repertoire.refusal, rows)), "")):
+            raise InputError(why)
         return np.array([rows[text] for text in texts], np.float32).reshape(-1, self.size)
 
     def record(self) -> EncoderRecord:
@@ -85,7 +89,10 @@ class SentenceEncoder:
 
 
 def open_encoder(manifest: Manifest, name_or_folder: str | Path | None = None) -> SentenceEncoder:
-    """The encoder that a policy was trained with, proven so. By default, the one named."""
+    """The encoder that a policy was trained with, proven so. By default, the one named.
+
+    Its `encode` raises InputError for a sentence that the policy must not act on.
+    """
     if (trained := manifest.encoder) is None:
         raise InputError("The policy's manifest names no sentence encoder.")
     encoder = SentenceEncoder(name_or_folder or trained.name)
@@ -97,6 +104,7 @@ def open_encoder(manifest: Manifest, name_or_folder: str | Path | None = None) -
             f"with ({trained.name}): it embeds a test sentence differently. "
             "Use the same weights, unquantised."
         )
+    encoder.repertoire = Repertoire.of(manifest)
     return encoder
 
 

@@ -40,7 +40,11 @@ class Episode:
 
 class ArmRig:
     def __init__(
-        self, physics: ArmTwin, limits: ArmLimits | None = None, calibration: Calibration = TWIN
+        self,
+        physics: ArmTwin,
+        limits: ArmLimits | None = None,
+        calibration: Calibration = TWIN,
+        manifest: Manifest | None = None,
     ) -> None:
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="realward-arm-"))
@@ -48,7 +52,7 @@ class ArmRig:
             stack.callback(self.twin.close)
             self.bus = Bus(str(self.twin.port), lambda: physics.time)
             self._unplug = stack.pop_all().close
-        self.driver = So101Driver(self.bus, calibration, limits)
+        self.driver = So101Driver(self.bus, calibration, limits, manifest=manifest)
         self.target: Array | None = np.array(HOME)  # given to the driver on each `run`'s steps
         self.readings: dict[str, Array] = {}
 
@@ -88,30 +92,37 @@ class ArmRig:
             faults = self.driver.status().faults
         return faults[0].message if faults else ""
 
-    def attempt(self, manifest: Manifest, think: Think, latency: float, seconds: float) -> Episode:
-        """One chunk is computed at a time, and takes `latency`. Until the first, it stays HOME."""
+    def attempt(
+        self, manifest: Manifest, think: Think | None, latency: float, seconds: float
+    ) -> Episode:
+        """One chunk is computed at a time, and takes `latency`.
+
+        The arm holds still until the first, or throughout if there is no `think`.
+        """
         rate, began, rows = manifest.rate_hz, self.time, []
         player = ChunkPlayer(manifest.commands, rate, manifest.blend_steps)
         coming: Values | None = None
         late = math.ceil(latency * rate - 1e-9)  # ticks
-        asked_at, target = -math.inf, np.array(HOME)
+        asked_at, target = -math.inf, np.array(self.driver.goal)
         for tick in range(math.ceil(seconds * rate)):
             now, join = tick / rate, False
             if coming is not None and tick - asked_at >= late:
                 join, coming = player.add(coming, asked_at / rate, now), None
-            if coming is None and tick - asked_at >= manifest.decision_steps:
+            if think and coming is None and tick - asked_at >= manifest.decision_steps:
                 frames = {IMAGE_PREFIX + name: image for name, image in self.twin.frames().items()}
                 joints = {JOINT_POSITION.name: self.readings[JOINT_POSITION.name]}
                 coming, asked_at = think(frames | joints), tick
                 if not late:
                     join, coming = player.add(coming, now, now), None
-            command, waiting = player.command(now), tick < late
+            command, waiting = player.command(now), tick < late or not think
             if command or waiting:
                 target = command[JOINT_TARGET.name] if command else target
                 self.driver.receive({JOINT_TARGET.name: target})
             while self.time < began + (tick + 1) / rate - 1e-9:
                 self.step()
             row = {"target": target, "queued": player.remaining(now), "join": join}
+            if self.driver.goal is not None:  # the twin's own stands still for a lost packet
+                row["joint_goal"] = self.driver.goal.copy()
             rows.append(self.twin.truth() | row | {"dry": not (command or waiting)})
             status = self.driver.status()
             if rows[-1]["success"] or status.mode is not Mode.ACTIVE:

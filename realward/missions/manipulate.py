@@ -1,12 +1,14 @@
 """An arm's rehearsal: carry out instructions through the real driver, while chunks come late."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
+import torch
 from pydantic import Field
 
-from realward.missions import Mission, TwinMaker
+from realward.missions import Mission, TwinMaker, only_injects_faults
 from realward.missions.arm_rig import ArmRig, Episode, Think
 from realward.sources import BundleController
 from realward_hardware.bundle import Bundle
@@ -14,6 +16,7 @@ from realward_hardware.channels import Array, Values, require_channels
 from realward_hardware.drivers.so101.calibration import RADIANS_PER_COUNT
 from realward_hardware.drivers.so101.driver import require_bundle
 from realward_hardware.errors import CheckError, InputError
+from realward_hardware.instructions import Repertoire
 from realward_hardware.recording.writer import Recorder
 from realward_hardware.robots import arm
 from realward_hardware.runtime import PolicyRunner
@@ -21,10 +24,21 @@ from realward_hardware.safety.arm import ArmLimits
 from realward_hardware.safety.supervisor import Mode
 from realward_hardware.sentences import open_encoder
 from realward_sim.arm.drawing import Attempt, animation
+from realward_sim.arm.holding import held_warnings, within_repertoire
+from realward_sim.arm.judge import arm_moved
 from realward_sim.arm.layouts import Layout
 from realward_sim.arm.settings import SKILLS
-from realward_sim.arm.task import ArmTaskSettings
-from realward_sim.interfaces import Evaluation, Plot, Series, Settings, SimSettings
+from realward_sim.arm.task import ArmTaskSettings, below_floor, success_metrics
+from realward_sim.interfaces import (
+    Command,
+    Evaluation,
+    IdleKeys,
+    Plot,
+    Series,
+    Settings,
+    SimSettings,
+    estimates,
+)
 from realward_sim.twins.arm import CPU, ArmTwin
 
 SHOWN, MOST_REASONS = 3, 5  # episodes in the animation, and in the list of stops
@@ -54,6 +68,10 @@ class ManipulateMission(Mission):
     limits: Limits
     pass_marks: PassMarks
 
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if only_injects_faults(command):
+            yield ["episodes", "seconds", "pass_marks"], "fault trials take the mission's place"
+
     def layout_seed(self, seed: int, episode: int) -> int:
         """The twin draws from this the layout and skill that `eval` gives that episode."""
         return seed - seed % TURNS + episode
@@ -66,20 +84,25 @@ class ManipulateMission(Mission):
         if not manifest.chunk_steps:
             raise InputError("The arm's mission needs a policy that gives chunks.")
         policy, encoder, episodes, layouts = PolicyRunner(bundle), open_encoder(manifest), [], []
+        repertoire = Repertoire.of(manifest)
         for number in range(self.episodes):
             if not isinstance(twin := make_twin(number), ArmTwin):
                 raise InputError("The arm's mission needs an arm twin.")
             require_channels(manifest.inputs, twin.robot.inputs, "the twin")
-            with ArmRig(twin, limits) as rig:
+            with ArmRig(twin, limits, manifest=manifest) as rig:
                 if refusal := rig.arm():
                     raise CheckError(f"The arm did not reach its home pose: {refusal}.")
                 words = twin.new_layout(self.layout_seed(seed, number))
-                think = _thinker(policy, encoder.encode([words])[0], rig, recorder)
+                think = None
+                if not repertoire.refusal(words):
+                    think = _thinker(policy, encoder.encode([words])[0], rig, recorder)
                 episodes.append(rig.attempt(manifest, think, self.latency, self.seconds))
             layouts.append(twin.layout)
         assert isinstance(twin, ArmTwin)
         reference = self.training_success_rate(bundle, twin, seed)
-        return self.judge(episodes, layouts, reference, manifest.rate_hz)
+        evaluation = self.judge(episodes, layouts, reference, manifest.rate_hz)
+        warnings = held_warnings(repertoire, [layout.instruction for layout in layouts])
+        return dataclasses.replace(evaluation, warnings=warnings)
 
     def reference_task(self, twin: ArmTwin) -> ArmTaskSettings:
         """Training's, with no servo delay: that would lower the rate that the twin is held to."""
@@ -90,7 +113,8 @@ class ManipulateMission(Mission):
 
     def training_success_rate(self, bundle: Bundle, twin: ArmTwin, seed: int) -> float:
         task = self.reference_task(twin).build(twin.arm, SimSettings(kind="mujoco"), CPU)
-        controller, first = BundleController(bundle, CPU), self.layout_seed(seed, 0)
+        controller = within_repertoire(BundleController(bundle, CPU), bundle.manifest)
+        first = self.layout_seed(seed, 0)
         return task.evaluate(controller, self.episodes, first).metrics["success_rate"]
 
     def judge(
@@ -100,9 +124,10 @@ class ManipulateMission(Mission):
         skills = np.array([layout.skill for layout in layouts])
         stops = [f"Episode {n} was stopped: {e.stop}." for n, e in enumerate(episodes, 1) if e.stop]
         sent, asked = (_join_steps(episodes, name) for name in ("joint_goal", "target"))
-        metrics = {
-            "success_rate": float(success.mean()),
+        moved = [bool(arm_moved(torch.from_numpy(e.log["joint_position"]))) for e in episodes]
+        metrics = success_metrics(success) | {
             "training_success_rate": reference,
+            "arm_moved_rate": estimates.rate(moved),
             "episodes": len(episodes),
             "stops": len(stops),
             "dry_ticks": int(sum(episode.log["dry"].sum() for episode in episodes)),
@@ -111,7 +136,7 @@ class ManipulateMission(Mission):
             "step_limit": self.limits.max_speed / rate,
         }
         for skill in (skill for skill in SKILLS if skill in skills):
-            metrics[f"{skill}_success_rate"] = float(success[skills == skill].mean())
+            metrics[f"{skill}_success_rate"] = estimates.rate(success[skills == skill])
         attempts = [
             Attempt(x.instruction, x.named, e.success, e.log["qpos"], x.mocap_pos, x.mocap_quat)
             for e, x in zip(episodes[:SHOWN], layouts, strict=False)
@@ -121,10 +146,9 @@ class ManipulateMission(Mission):
         return Evaluation(metrics, plots, animation(attempts, rate), failures, [_NOTE])
 
     def _missed(self, metrics: dict[str, float]) -> list[str]:
-        marks, missed = self.pass_marks, []
+        marks = self.pass_marks
+        missed = below_floor(metrics, marks.success_rate)
         rate, reference = metrics["success_rate"], metrics["training_success_rate"]
-        if rate < marks.success_rate:
-            missed.append(f"success_rate is {rate:.3g}, below the mark of {marks.success_rate:g}.")
         if reference - rate > marks.success_loss + 1e-9:
             missed.append(
                 f"success_rate is {rate:.3g}, more than {marks.success_loss:g} below the training "

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, SerializeAsAny
 
-from realward import composition, folders, results
+from realward import composition, folders, idle_keys, results
 from realward.experiment import Seed, Threads, seed_for, typed, use_machine
 from realward_hardware.errors import InputError
 from realward_hardware.lerobot.so101 import So101Writer
@@ -31,6 +31,7 @@ class DemonstrateSettings(Settings):
 
 def run(overrides: Sequence[str]) -> None:
     settings = typed(DemonstrateSettings, composition.compose("demonstrate", overrides))
+    idle_keys.refuse("demonstrate", overrides, settings)
     device = use_machine(settings.device, settings.threads)
     task = settings.task.build(settings.robot, settings.sim, device)
     if not isinstance(task, ArmTask) or task.spec.rate_hz != RATE_HZ:

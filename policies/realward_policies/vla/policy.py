@@ -16,7 +16,7 @@ from realward_policies.networks import ModelSettings, Network
 from realward_policies.policy import FeatureSettings, Policy
 from realward_policies.vla.backbone import VLASettings
 from realward_policies.vla.tokens import ActionTokens
-from realward_sim.interfaces import EnvSpec, Tensors
+from realward_sim.interfaces import Command, EnvSpec, IdleKeys, Tensors
 from realward_sim.interfaces.trials import Trials
 
 FEATURES = "features"
@@ -82,6 +82,19 @@ class VLAAlgoSettings(AlgoSettings):
     backbone_learning_rate: LearningRate
     max_gradient_norm: PositiveFloat
 
+    def needs_tuning(self) -> bool:
+        """Whether `tune_backbone=auto` tunes even a small backbone."""
+        return False
+
+    def tunes(self, small: bool) -> bool:
+        automatic = self.needs_tuning() or not small
+        return automatic if self.tune_backbone == "auto" else self.tune_backbone
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        yield from super().idle_keys(command)
+        if not self.tunes(small=command.value("model.kind") != "vla_smolvlm"):
+            yield ["backbone_learning_rate"], "the backbone is frozen: see algo.tune_backbone"
+
     def make_policy(self, spec: EnvSpec, features: FeatureSettings, model: ModelSettings) -> Policy:
         if spec.actions != (JOINT_TARGET,) or not isinstance(model, VLASettings):
             raise InputError(
@@ -93,16 +106,13 @@ class VLAAlgoSettings(AlgoSettings):
 class VLALearner(Learner):
     policy: VLAPolicy
 
-    def __init__(
-        self, settings: VLAAlgoSettings, interaction: Interaction, seed: int, tune: bool = False
-    ) -> None:
-        """With `auto`, the backbone is tuned if `tune` says so, or if it is a large one."""
+    def __init__(self, settings: VLAAlgoSettings, interaction: Interaction, seed: int) -> None:
         super().__init__(interaction, seed)
         if not isinstance(interaction.env, Trials):
             raise InputError(f"algo={settings.kind} needs an environment with trials: task=arm.")
         self.trials: Trials = interaction.env
-        policy, automatic = self.policy, tune or not self.policy.exportable
-        self.tunes = automatic if settings.tune_backbone == "auto" else settings.tune_backbone
+        policy = self.policy
+        self.tunes = settings.tunes(small=policy.exportable)
         self.rates = (settings.learning_rate, settings.backbone_learning_rate)
         tuned = [p for p in policy.backbone.parameters() if p.requires_grad and self.tunes]
         groups = ([*policy.network.parameters(), policy.tokens.log_spread], tuned)

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from realward_policies.algorithms.learner import LearningRate
 from realward_policies.networks import Widths, hidden_layers
-from realward_sim.interfaces import Settings
+from realward_sim.interfaces import Command, IdleKeys, Settings
 
 
 class ProcessRewardSettings(Settings):
@@ -18,6 +18,11 @@ class ProcessRewardSettings(Settings):
     hidden: Widths
     updates: PositiveInt
     learning_rate: LearningRate
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if not self.weight:
+            others = [key for key in type(self).model_fields if key != "weight"]
+            yield others, "algo.process_reward.weight is 0"
 
 
 def pseudo_labels(tool: Tensor, jaw: Tensor, settings: ProcessRewardSettings) -> Tensor:

@@ -1,21 +1,29 @@
 """Demonstrations from a LeRobot dataset."""
 
 import sys
-from typing import Literal
+from pathlib import Path
+from typing import Annotated, Literal
 
+from realward_hardware.drivers.so101.calibration import CHECK_SUFFIX
 from realward_hardware.errors import InputError
 from realward_hardware.robots import arm
 from realward_hardware.user_files import user_path
 from realward_policies.vla.backbone import cameras_of
 from realward_sim.interfaces import EnvSpec, Settings
+from realward_sim.interfaces.input_paths import InputPath
 from realward_sim.interfaces.trials import Demonstration
 
 MAX_IMAGE_BYTES = 2 * 2**30  # all frames are kept in memory, at the policy's size
 
 
+def _check_beside(calibration: Path) -> dict[str, Path]:
+    check = calibration.with_suffix(CHECK_SUFFIX)
+    return {check.name: check} if check.is_file() else {}
+
+
 class RecordingSettings(Settings):
     unit: Literal["degrees", "range", "radians"] | None
-    calibration: str | None
+    calibration: Annotated[str | None, InputPath(also=_check_beside)]
     cameras: dict[str, str]
 
 

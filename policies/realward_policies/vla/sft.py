@@ -19,18 +19,33 @@ from realward_policies.vla import recorded
 from realward_policies.vla.grounding import Grounding, GroundingSettings, one_cycle
 from realward_policies.vla.policy import FEATURES, VLAAlgoSettings, VLALearner
 from realward_policies.vla.small import SmallBackbone
+from realward_sim.interfaces import Command, IdleKeys
+from realward_sim.interfaces.input_paths import InputPath
 from realward_sim.interfaces.trials import Demonstration
 
 
 class SFTSettings(VLAAlgoSettings):
     demonstrations: Annotated[int, Field(ge=0, le=5000)]
-    dataset: str | None
+    dataset: Annotated[str | None, InputPath()]
     dataset_share: Fraction
     recording: recorded.RecordingSettings
     grounding: GroundingSettings
     batch_size: PositiveInt
     updates: PositiveInt
     feature_noise: NonNegativeFloat
+
+    def needs_tuning(self) -> bool:
+        return self.dataset is not None
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        yield from super().idle_keys(command)
+        yield ["num_envs"], "supervised fine-tuning steps no world"
+        if self.dataset is None:
+            yield ["recording"], "there is no dataset="
+        if self.dataset is None or not self.demonstrations:
+            yield ["dataset_share"], "it needs both dataset= and algo.demonstrations"
+        if command.value("model.kind") != "vla_small":
+            yield ["grounding"], "only model=vla_small is pretrained on stills"
 
     def build(self, interaction: Interaction, seed: int) -> "SFT":
         if not (self.demonstrations or self.dataset):
@@ -40,7 +55,7 @@ class SFTSettings(VLAAlgoSettings):
 
 class SFT(VLALearner):
     def __init__(self, settings: SFTSettings, interaction: Interaction, seed: int) -> None:
-        super().__init__(settings, interaction, seed, tune=settings.dataset is not None)
+        super().__init__(settings, interaction, seed)
         self.settings, backbone = settings, self.policy.backbone
         self.policy.tokens.log_spread.requires_grad_(False)  # RL needs the spread to explore
         real = []

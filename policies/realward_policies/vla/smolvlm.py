@@ -15,6 +15,7 @@ from realward_hardware.robots.arm import INSTRUCTION_TEXT, text_of
 from realward_policies.foundation import DEFAULT_VLM, loading
 from realward_policies.vla.backbone import Backbone, VLASettings, cameras_of
 from realward_sim.interfaces import EnvSpec, Tensors
+from realward_sim.interfaces.input_paths import InputPath
 
 _SLOT = "INSTRUCTION"
 
@@ -22,7 +23,7 @@ _SLOT = "INSTRUCTION"
 class SmolVLMSettings(VLASettings):
     fixed_by_weights = (*VLASettings.fixed_by_weights, "base", "pixels")
 
-    base: str
+    base: Annotated[str, InputPath(max_kept_bytes=0)]
     pixels: Annotated[int, Field(ge=32, le=2048)]
     lora_layers: Annotated[int, Field(ge=1)] | None
     rank: Annotated[int, Field(ge=1, le=512)]

@@ -11,11 +11,18 @@ LIFTED = 0.06  # m, of an object's centre
 OFF_THE_TABLE = 0.028  # m: an object that was ever higher has not been pushed
 RELEASED = 0.25  # rad of the jaw: wider than any object
 HOLD_SECONDS = 0.3
+LEAST_SUCCESS_RATE = 0.25  # of a policy that does its task
+ARM_MOVED = 0.1  # rad of any joint; an arm that holds still sags by less
 
 
 def objects_in(qpos: Tensor) -> Tensor:
     """(n, objects, 3)"""
     return qpos[:, 6:].reshape(len(qpos), len(SHAPES), 7)[:, :, :3]
+
+
+def arm_moved(joints: Tensor) -> Tensor:
+    """Whether any joint left its first angle. `joints` is (steps, ..., 6)."""
+    return (joints - joints[0]).abs().amax(dim=(0, -1)) > ARM_MOVED
 
 
 class Judge:

@@ -8,11 +8,12 @@ import mujoco
 import numpy as np
 
 from realward_hardware.channels import Array
+from realward_hardware.instructions import skill_asked
 from realward_hardware.robots.arm import HOME, RATED_VOLTAGE
 from realward_sim.arm import wordings
 from realward_sim.arm.kinematics import LINKS, cartesian
 from realward_sim.arm.model import RESTING_HEIGHT, SHAPES, geoms_of
-from realward_sim.arm.settings import Camera, Randomisation, Skill, Tabletop
+from realward_sim.arm.settings import Camera, Randomisation, Skill, Tabletop, filled
 
 COLOURS = {
     "red": (0.85, 0.12, 0.12),
@@ -71,6 +72,10 @@ class Layouts:
         named = (int(random.integers(len(SHAPES))) + settings.name_another) % len(SHAPES)
         skill = skill or drawn
         words = wordings.instruction(random, skill, colours[named], named, settings.instructions)
+        if settings.sentence:
+            words = filled(settings.sentence, colours[named], SHAPES[named])
+            asked = skill_asked(words)
+            skill = next((known for known in settings.skills if known == asked), skill)
         return Layout(
             skill, named, words, qpos, cartesian(places), _yaw(places[:, 1]), physics, looks
         )

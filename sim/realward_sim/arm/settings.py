@@ -7,11 +7,13 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from realward_hardware.robots import Robot, arm
-from realward_sim.interfaces import Component, Settings
+from realward_sim.interfaces import Command, Component, IdleKeys, Settings
+from realward_sim.interfaces.input_paths import InputPath
 from realward_sim.interfaces.settings import Range
 
 Skill = Literal["lift", "push", "place"]
 SKILLS: tuple[Skill, ...] = ("lift", "push", "place")
+ENCODER_FILES = ("tokenizer.json", "model.onnx", "onnx/model.onnx")  # a robot needs them
 Point = tuple[float, float, float]
 Share = Annotated[float, Field(ge=0, lt=1)]
 CameraName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
@@ -105,10 +107,18 @@ class Tabletop(Settings):
     instructions: Literal["trained", "paraphrased"]
     name_another: bool  # the same layouts, with the next object named
     blind: bool  # black images
-    encoder: str
+    encoder: Annotated[str, InputPath(patterns=ENCODER_FILES, max_kept_bytes=2**30)]
     randomise: Randomisation
     sentence: Sentence | None = None  # in place of `instructions`
     requests: list[str] | None = None  # None in runs that did not note them
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if self.sentence:
+            yield ["instructions"], "task.sentence takes their place"
+        if command.verb != "train":
+            yield ["requests"], "a policy keeps those that it was trained with"
+        if command.verb == "demonstrate":
+            yield ["encoder"], "a dataset holds its sentences as text"
 
     @property
     def episode_steps(self) -> int:

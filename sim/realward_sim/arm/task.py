@@ -1,6 +1,7 @@
 """The tabletop task, and how a policy is scored on it."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +9,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_hardware.robots import arm
 from realward_sim.arm.channels import OnDemand, arm_spec
 from realward_sim.arm.drawing import Attempt, animation
 from realward_sim.arm.env import ArmEnv
-from realward_sim.arm.judge import objects_in
+from realward_sim.arm.holding import HoldingController, held_warnings
+from realward_sim.arm.judge import ARM_MOVED, LEAST_SUCCESS_RATE, arm_moved, objects_in
 from realward_sim.arm.model import SHAPES
 from realward_sim.arm.settings import SKILLS, ArmSettings, Tabletop
 from realward_sim.arm.stage import Stage
@@ -27,6 +30,8 @@ from realward_sim.interfaces import (
     SimSettings,
     TaskSettings,
     Tensors,
+    estimates,
+    marks,
 )
 from realward_sim.mujoco_engine import back_end_for
 
@@ -59,10 +64,12 @@ class ArmTask:
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         """The skills take turns, so each has an equal share."""
         skills, rate, parts = self.stage.settings.skills, self.stage.settings.rate_hz, []
+        told: list[str] = []
         for first in range(0, episodes, BATCH):
             numbers = range(first, min(first + BATCH, episodes))
             env = self.make_env(len(numbers), seed)
             env.begin([seed + n for n in numbers], [skills[n % len(skills)] for n in numbers])
+            told += map(arm.text_of, env.rows[arm.INSTRUCTION_TEXT.name].cpu().numpy())
             if not first:
                 files = {"cameras.png": _contact_sheet(env)}
             poses = _attempt(env, controller)
@@ -72,12 +79,7 @@ class ArmTask:
 
         found = {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in parts[0]}
         success, seconds = found["success"], found["steps"] / rate
-        metrics = {"success_rate": float(success.mean()), "episodes": episodes}
-        for key, names in (("skill", SKILLS), ("named", SHAPES)):
-            for index in np.unique(found[key]):
-                metrics[f"{names[index]}_success_rate"] = float(success[found[key] == index].mean())
-        metrics |= {f"{k}_rate": float(found[k].mean()) for k in ("named_moved", "other_moved")}
-        metrics["mean_episode_seconds"] = float(seconds.mean())
+        metrics = _metrics(found, seconds, self.stage.settings.episode_seconds)
         times = np.linspace(0, self.stage.settings.episode_seconds, 60)
         done = success[:, None] & (seconds[:, None] <= times)
         curves = [
@@ -85,11 +87,43 @@ class ArmTask:
             for index in np.unique(found["skill"])
         ]
         note = (
-            f"An object has moved if it was ever {100 * MOVED:g} cm from its start. cameras.png "
-            "shows what the policy saw first."
+            f"An object has moved if it was ever {100 * MOVED:g} cm from its start, and the "
+            f"arm if a joint was ever {ARM_MOVED:g} rad from its own. cameras.png shows what the "
+            "policy saw first."
         )
         plot = Plot("Done by then", "time (s)", "share of episodes", curves)
-        return Evaluation(metrics, [plot], film, notes=[note], files=files)
+        warnings = []
+        if isinstance(controller, HoldingController):
+            warnings = held_warnings(controller.repertoire, told)
+        return Evaluation(
+            *(metrics, [plot], film),
+            notes=[note],
+            files=files,
+            shortfalls=below_floor(metrics, LEAST_SUCCESS_RATE),
+            warnings=warnings,
+        )
+
+
+def success_metrics(success: Array) -> dict[str, float]:
+    """No layout starts with its instruction carried out, so an idle arm never succeeds."""
+    return {"success_rate": estimates.rate(success), "idle_success_rate": 0.0}
+
+
+def below_floor(metrics: Mapping[str, float], floor: float) -> list[str]:
+    """Why this `success_rate` misses its floor, or does not clearly beat doing nothing."""
+    name = "success_rate"
+    return marks.at_least(metrics, name, floor) or marks.above_idle(metrics, name, best=1)
+
+
+def _metrics(found: Mapping[str, Array], seconds: Array, longest: float) -> dict[str, float]:
+    success = found["success"]
+    metrics = success_metrics(success) | {"episodes": len(success)}
+    for key, names in (("skill", SKILLS), ("named", SHAPES)):
+        for index in np.unique(found[key]):
+            metrics[f"{names[index]}_success_rate"] = estimates.rate(success[found[key] == index])
+    for name in ("arm_moved", "named_moved", "other_moved"):
+        metrics[f"{name}_rate"] = estimates.rate(found[name])
+    return metrics | {"mean_episode_seconds": estimates.mean(seconds, low=0, high=longest)}
 
 
 def _attempt(env: ArmEnv, controller: Controller) -> Tensor:
@@ -125,6 +159,7 @@ def _outcomes(env: ArmEnv, poses: Tensor) -> Tensors:
         **{name: env.rows[name] for name in ("skill", "named")},
         "success": env.progress.success,
         "steps": env.progress.steps,
+        "arm_moved": arm_moved(poses[:, :, :6]),
         "named_moved": named,
         "other_moved": moved.sum(dim=1) > named,
     }
