@@ -20,7 +20,7 @@ def config(name):
 
 
 def default_twin(seed=0, **changes):
-    trained = {"task": config("task/arm"), "instructions": "trained"}
+    trained = {"task": config("task/arm"), "instructions": "trained", "sentence": None}
     settings = ArmTwinSettings(**config("twin/arm/mujoco") | trained | changes)
     return settings.build(ArmSettings(**config("robot/so101")), seed)
 

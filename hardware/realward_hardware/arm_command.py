@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from realward_hardware.channels import Array
+from realward_hardware.console import never_fail_on_encoding
 from realward_hardware.drivers.so101 import torque
 from realward_hardware.drivers.so101.bus import Bus
 from realward_hardware.drivers.so101.calibration import NOMINAL, Calibration
@@ -19,6 +20,7 @@ from realward_hardware.drivers.so101.servos import Servos
 from realward_hardware.errors import CheckError, InputError, RealwardError
 from realward_hardware.robots.arm import HOME, JOINT_TARGET
 from realward_hardware.safety.arm import ArmLimits
+from realward_hardware.safety.latch import StoredStop
 from realward_hardware.safety.supervisor import Fault, Mode
 from realward_hardware.teleop import command as teleop
 from realward_hardware.user_files import user_path
@@ -55,13 +57,19 @@ def park(options: argparse.Namespace) -> int:
             driver.step()
             return driver.status().mode
 
-        if not any(step() and not driver.arm() for _ in _rounds(ANSWER_SECONDS)):
-            raise _failure("Cannot park", driver.status().blockers)
+        if stopped := StoredStop(driver).blockers():
+            raise _failure(f"Cannot park until realward-reset-estop {driver.machine}", stopped)
+        for _ in _rounds(ANSWER_SECONDS):
+            step()
+            if not driver.status().blockers:
+                break
+        if refusals := driver.arm():
+            raise _failure("Cannot park", refusals)
         print("The arm is going to its home pose, and will fold from there. Ctrl-C holds it.")
         for _ in _rounds(ROUTE_SECONDS):
             if step() is Mode.PASSIVE:
                 break
-            if driver.status().phase != ENGAGING:  # at once, since homing would open the jaw
+            if driver.status().phase != ENGAGING:
                 driver.disarm()
         status = driver.status()
     if status.faults or status.details.get("torque") != "off":
@@ -82,8 +90,8 @@ def release(options: argparse.Namespace) -> int:
             while not servos.idle:
                 time.sleep(PERIOD)
                 servos.listen()
-        if unheard := [f for f in servos.faults() if f.kind in ("port", "silent servo")]:
-            raise _failure("The torque may still be on", unheard)
+        if doubts := [f for f in servos.faults() if f.kind in ("port", "silent servo", "rival")]:
+            raise _failure("The torque may still be on", doubts)
     print("The torque is off.")
     return 0
 
@@ -103,7 +111,7 @@ def _ask(text: str) -> str:
 
 def _failure(what: str, faults: list[Fault]) -> CheckError:
     reasons = "; ".join(fault.message for fault in faults) or "it did not answer in time"
-    return CheckError(f"{what}: {reasons}" + "." * (not reasons.endswith("?")))
+    return CheckError(f"{what}: {reasons}" + ("" if reasons.endswith("?") else "."))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -140,4 +148,5 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    never_fail_on_encoding()
     sys.exit(run(sys.argv[1:]))

@@ -11,6 +11,7 @@ from realward_hardware.drivers.car.odometry import centre_of
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.perception.tracker import Tracker
+from realward_hardware.recording.writer import Recorder
 from realward_hardware.roads.nearest import PointFinder
 from realward_hardware.robots.car import Body
 from realward_hardware.safety.car import CarLimits, Chassis
@@ -33,17 +34,20 @@ class Chauffeur:
         self._ticks = [2] * (round(steps) // 2) + [1] * (round(steps) % 2)
         self._tracker = Tracker() if lidar else None
         self.order = Order(-limits.braking, 0.0, 0.0, stopping=True)
-        chassis = Chassis(wheelbase=self._twin.settings.wheelbase)
+        size = self._twin.car
+        chassis = Chassis(self._twin.settings.wheelbase, length=size.length, width=size.width)
         self.driver = CarDriver(manifest, self._send, limits, chassis, clock=lambda: self.time)
         self.driver.follow(Plan(trip.road_map, PointFinder(trip.road_map), trip.route))
         self.mode = Mode.PASSIVE
+        self._recorder: Recorder | None = None
 
     @property
     def time(self) -> float:
         return self._twin.time
 
-    def drive(self, pilot: Pilot) -> str:
+    def drive(self, pilot: Pilot, recorder: Recorder | None = None) -> str:
         """Until the referee ends the route. Returns why the supervisor did, if it was first."""
+        self._recorder = recorder
         self.step(pilot, with_traffic=False)
         if refusals := self.driver.arm():
             return f"arming was refused: {refusals[0].message}"
@@ -54,16 +58,20 @@ class Chauffeur:
         return ""
 
     def step(self, pilot: Pilot, with_traffic: bool = True) -> None:
-        """One period of the policy."""
+        """One period of the policy. Messages are lost only once the town is moving."""
+        twin = self._twin
         for number, steps in enumerate(self._ticks):
-            ego = centre_of(self._streets.odometry(), 0.0)
-            self.driver.see_odometry(ego, self.time)
-            if number == 0:
+            ego = centre_of(self._streets.odometry(), 0.0, twin.car.length, twin.car.width)
+            if not with_traffic or twin.delivers():
+                self.driver.see_odometry(ego, self.time)
+            if number == 0 and (not with_traffic or twin.delivers()):
                 self._look(ego)
             if scene := self.driver.step():
                 self.mode = self.driver.status().mode
                 if (commands := pilot(scene)) is not None:
                     self.driver.receive(commands)
+            if self._recorder:
+                self._recorder.write(self.time, self.driver.sent())
             order = {"acceleration": self.order.acceleration}
             order["steering_angle"] = self.order.steering_angle
             self._twin.advance({k: np.array([v]) for k, v in order.items()}, steps * car.PERIOD)

@@ -15,8 +15,9 @@ from realward.ros.session import LOAD_SECONDS, Launch, Session, launched
 from realward.ros.troubled_model import HUNG, KILLED
 from realward_hardware.channels import Values
 from realward_hardware.errors import CheckError
-from realward_hardware.safety.arm import HOLD_SLACK
+from realward_hardware.safety.arm import HOLD_SLACK, LINKS
 from realward_ros.camera import MAX_IMAGE_AGE
+from realward_ros.node import DIAGNOSTICS_SECONDS
 from realward_sim.interfaces import Evaluation, Plot, Series
 
 OF_CAMERAS, OF_THE_POLICY = ("stale_sensor", "frozen_camera"), ("policy_killed", HUNG, KILLED)
@@ -24,6 +25,8 @@ OF_THE_BUS = ("bad_checksum", "silent_servo", "unplugged")
 FAULTS = (*Scenario.faults, "frozen_camera", *OF_THE_POLICY, *OF_THE_BUS)
 MAX_REACTION = 0.25  # s, beyond the age limit or the chunk that a fault has to outlast
 MOVING_SECONDS, HOLD_SECONDS = 0.8, 0.75
+MOVED = 0.02  # rad, by which a goal other than the jaw's must have moved before the fault
+SILENCES, SILENCE_ALLOWANCE = ("link_lost", "silent_servo"), 0.05  # s, since it is first ridden out
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Trial:
     ended: float
     rearmed: bool
     said: str
+    unconfirmed: str = ""  # the driver's answer to an emergency stop, unless it was a success
 
     def verdict(self, log: Values, limit: float) -> tuple[float, list[str]]:
         """The seconds until the driver had stopped and no goal moved again, and any failures."""
@@ -41,15 +45,16 @@ class Trial:
         moves = times[1:][np.diff(goal, axis=0).any(axis=1) & (times[1:] <= self.ended)]
         seconds = float(moves.max(initial=self.stopped_at) - self.injected_at)
         held = (times > self.injected_at + seconds) & (times <= self.ended)
+        before = goal[(times > self.injected_at - MOVING_SECONDS) & (times <= self.injected_at)]
+        release = "reset" if self.fault == "estop" else "disarm"
         problems = {
-            "it was not moving, so nothing was shown": not (
-                (moves > self.injected_at - MOVING_SECONDS) & (moves <= self.injected_at)
-            ).any(),
+            "it was not moving, so nothing was shown": np.ptp(before[:, LINKS], 0).max() < MOVED,
+            f"the driver answered '{self.unconfirmed}'": self.unconfirmed,
             f"the reaction took {seconds:.3f} s, above the limit of {limit:g} s": seconds > limit,
             "it lost its torque": not log["torque_on"][held].all(),
             "it did not hold its pose": held.any()
             and np.abs(log["joint_position"] - goal)[held][-1, :-1].max() > 2 * HOLD_SLACK,
-            "it could be armed again without a disarm": self.rearmed,
+            f"it could be armed again without a {release}": self.rearmed,
         }
         return seconds, [
             f"{self.fault}: {problem}." for problem, found in problems.items() if found
@@ -60,9 +65,9 @@ def injure(
     launch: Launch, chosen: Sequence[str], chunk_seconds: float, max_reaction: float | None
 ) -> Evaluation:
     """In one launch, which also shows that it can be armed again after each."""
-    allowances = dict.fromkeys(OF_CAMERAS, MAX_IMAGE_AGE) | dict.fromkeys(
-        OF_THE_POLICY, chunk_seconds
-    )
+    allowances = dict.fromkeys(OF_CAMERAS, MAX_IMAGE_AGE)
+    allowances |= dict.fromkeys(OF_THE_POLICY, chunk_seconds)
+    allowances |= dict.fromkeys(SILENCES, SILENCE_ALLOWANCE)
     limits = {fault: max_reaction or MAX_REACTION + allowances.get(fault, 0) for fault in chosen}
     with launched(launch) as session:
         trials, fault = [], chosen[0]
@@ -99,6 +104,7 @@ def _suffer(session: Session, fault: str, limit: float) -> Trial:
     if not operator.wait(limit + HOLD_SECONDS, lambda: operator.mode != ACTIVE):
         raise CheckError(f"The driver did not stop the arm. It says: {operator.says()}")
     operator.wait(HOLD_SECONDS / 2)
+    stopped, answer = operator.call("estop") if fault == "estop" else (True, "")
     # Only once the cause is gone can it show that nothing starts again by itself.
     lift()
     operator.wait(HOLD_SECONDS)
@@ -110,19 +116,26 @@ def _suffer(session: Session, fault: str, limit: float) -> Trial:
         )
     rearmed = operator.call("arm")[0] or len(operator.modes) > heard + 1
     operator.wait(0.2)
-    stopped_at = operator.modes[heard][0]
-    return Trial(fault, injected_at, stopped_at, time.monotonic(), rearmed, operator.says())
+    times = injected_at, operator.modes[heard][0], time.monotonic()
+    trial = Trial(fault, *times, rearmed, operator.says(), "" if stopped else answer)
+    if fault == "estop":
+        released, reason = operator.call("reset_estop")
+        if not released:
+            raise CheckError(f"The emergency stop could not be reset: {reason}.")
+        operator.wait(2 * DIAGNOSTICS_SECONDS)
+    return trial
 
 
 def _strike(session: Session, fault: str) -> Callable[[], None]:
     """Returns what lifts the fault."""
     model = int(session.operator.diagnostics["inference_node"]["model pid"])
     if fault == "estop":
-        session.operator.call("estop")
-    elif fault == "policy_killed":
+        session.operator.send_estop(True)
+        return lambda: _release_button(session)
+    if fault == "policy_killed":
         session.processes["inference_node"].kill()
         return lambda: session.restart("inference_node")
-    elif fault == KILLED:
+    if fault == KILLED:
         os.kill(model, signal.SIGKILL)
     elif fault == HUNG:
         os.kill(model, signal.SIGSTOP)
@@ -130,3 +143,9 @@ def _strike(session: Session, fault: str) -> Callable[[], None]:
     else:
         real_time.inject(session.scratch, fault)
     return lambda: real_time.inject(session.scratch, real_time.RECOVER)
+
+
+def _release_button(session: Session) -> None:
+    """Neither of these may end an emergency stop."""
+    session.operator.send_estop(False)
+    session.operator.call("disarm")

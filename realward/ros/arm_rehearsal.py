@@ -66,6 +66,7 @@ def attempt(
         "answer_age_ms": int(model["mean answer age (ms)"]),
         "max_answer_age_ms": int(model["max answer age (ms)"]),
         "real_time_factor": pace,
+        "stalls": int(driver["stalls"]),
         "driver_overruns": int(driver["overruns"]),
     }
     failures = [*evaluation.failures, *rehearsal.too_slow(pace)]
@@ -75,8 +76,11 @@ def attempt(
         failures += unparked(log)
     notes = [*evaluation.notes, "The nodes and the serial protocol are real."]
     plots = evaluation.plots[:1]  # the twin does not see the queue
+    warnings = list(evaluation.warnings)
+    if model["holding"]:
+        warnings.append(f"The arm held still. {model['holding']}")
     return dataclasses.replace(
-        evaluation, metrics=metrics, plots=plots, failures=failures, notes=notes
+        evaluation, metrics=metrics, plots=plots, failures=failures, notes=notes, warnings=warnings
     )
 
 

@@ -12,6 +12,7 @@ from std_msgs.msg import Bool, String
 
 from realward_hardware.channels import Array
 from realward_hardware.robots.arm import HOME, IMAGE_PREFIX, RATE_HZ
+from realward_hardware.safety.arm import LINKS
 from realward_ros import pictures
 from realward_ros.node import LATCHED
 from realward_sim.twins.arm import ArmTwin
@@ -20,6 +21,14 @@ from realward_sim.twins.arm_serial import ArmSerialTwin
 LAYOUT = "layout:"  # and a seed. It is no fault: the table is laid anew once the arm is home
 SUCCESS_TOPIC = "twin/success"
 AT_HOME = 0.03  # rad
+WIDTH, HEIGHT = 640, 480  # pixels, as from a webcam
+
+
+def full_size(frame: Array) -> Array:
+    """A webcam's picture whose central square is `frame`, enlarged. Rendering it would be slow."""
+    margin, side = (WIDTH - HEIGHT) // 2, len(frame)
+    rows = np.arange(HEIGHT) * side // HEIGHT
+    return frame[:, np.pad(rows, margin, "edge")][rows]
 
 
 class ArmRosTwin:
@@ -48,13 +57,13 @@ class ArmRosTwin:
         in_frame = round(1 / RATE_HZ / self.period)
         if self._steps % in_frame != in_frame // 2:  # not in the step that judges
             return
-        is_home = np.abs(self._physics.motors.goal - HOME).max() < AT_HOME
+        is_home = np.abs(self._physics.motors.goal - HOME)[LINKS].max() < AT_HOME
         if is_home and self._wanted_seed != self._seed:
             self._seed = self._wanted_seed
             self._instructions.publish(String(data=self._twin.new_layout(self._seed)))
         stamp = self._node.get_clock().now().to_msg()
         for name, frame in self._twin.frames().items():
-            message = pictures.image(frame)
+            message = pictures.image(full_size(frame))
             message.header.stamp, message.header.frame_id = stamp, name
             self._cameras[name].publish(message)
         if (success := bool(self._physics.truth()["success"])) != self._success:

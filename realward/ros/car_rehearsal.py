@@ -83,6 +83,7 @@ def _drive_once(session: Session) -> tuple[str, dict[str, float]]:
         "real_time_factor": rehearsal.pace_of(log, during),
         "latency_median_ms": float(report["latency p50 (ms)"]),
         "latency_p99_ms": float(report["latency p99 (ms)"]),
+        "stalls": int(report["stalls"]),
         **advice,
     }
 
@@ -106,7 +107,7 @@ def _get_moving(session: Session) -> None:
 def judge_stop(trial: Trial) -> Evaluation:
     log = {name: rows[trial.log["time"] >= trial.injected_at] for name, rows in trial.log.items()}
     metres = float(np.linalg.norm(np.diff(log["position"], axis=0), axis=1).sum())
-    failures = ["it did not come to rest"] * (not log["on_floor"][-1])
+    failures = [] if log["on_floor"][-1] else ["it did not come to rest"]
     drift = np.abs(log["offset"] - log["offset"][0]).max()
     if drift > MAX_DRIFT and trial.fault != "link_lost":  # then nothing can steer it
         failures.append(f"it drifted {drift:.1f} m across the route while braking")

@@ -4,6 +4,7 @@ import gc
 import math
 import threading
 import time
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from nav_msgs.msg import Path as PathMessage
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 from rclpy.time import Time
-from sensor_msgs.msg import Image, PointCloud2
+from sensor_msgs.msg import Image, PointCloud2, PointField
 from std_msgs.msg import Header, String
 
 from realward.ros import drive_file
@@ -25,7 +26,8 @@ from realward_hardware.rotations import rotation_matrix
 from realward_hardware.safety.car import Chassis
 from realward_hardware.safety.supervisor import Mode
 from realward_ros import car_messages, messages, pictures
-from realward_ros.car_link import MAP_FRAME, TWIN_TOPIC
+from realward_ros.car_link import MAP_FRAME
+from realward_ros.car_messages import TWIN_TOPIC
 from realward_ros.node import LATCHED, NEWEST
 from realward_sim.driving.records import Trip
 from realward_sim.twins import car
@@ -36,6 +38,7 @@ WATCHDOG_SECONDS, WATCHDOG_BRAKING = 0.5, 5.0  # of silence, after which the bas
 HOLDING, FIRM = 2.0, 3.0  # m/s²: its braking when asked for no speed; what counts as `safe`
 RUN_OUT = 3  # m
 PIXELS = 128
+POINT_FLOATS = 8  # in each point, as PCL pads x, y, z and intensity
 
 
 class CarRosTwin:
@@ -68,6 +71,7 @@ class CarRosTwin:
         self._out = {
             topic: node.create_publisher(type_, topic, 1) for topic, type_ in topics.items()
         }
+        self._on_their_way = {topic: deque[tuple[float, Any]]() for topic in topics}
         trip = streets.trip
         node.create_publisher(String, "map", LATCHED).publish(String(data=trip.road_map.opendrive))
         route = car_messages.path(_keypoints(trip), self._header())
@@ -95,6 +99,9 @@ class CarRosTwin:
             if self._streets.shadow.finished:
                 self._save()
             gc.collect(0)  # Warp's launches make cycles, and the caller turns collection off
+        for topic, queue in self._on_their_way.items():
+            while queue and queue[0][0] < self._twin.time + self.period:
+                self._out[topic].publish(queue.popleft()[1])
 
     def inject(self, fault: str) -> None:
         self._fault = fault
@@ -128,17 +135,19 @@ class CarRosTwin:
         self._started |= message.data in (Mode.RAMP.value, Mode.ACTIVE.value)
 
     def _on_command(self, message: Any) -> None:
-        if self._fault == "link_lost":
+        if self._fault == "link_lost" or not self._twin.delivers():
             return
         self._heard_at = time.monotonic()
-        if hasattr(message, "twist"):
-            self._speed, turning = message.twist.linear.x, message.twist.angular.z
-            if self._speed > 0:  # a twist cannot say how a standing car's wheels are turned
-                self._steering = math.atan(turning * self._twin.settings.wheelbase / self._speed)
-        else:
-            drive = getattr(message, "drive", message)
-            self._speed, self._steering = drive.speed, drive.steering_angle
-            self._limit = abs(drive.acceleration) or math.inf
+        self._speed, steering = car_messages.read_order(message, self._twin.settings.wheelbase)
+        if not hasattr(message, "twist"):
+            self._steering = steering
+            self._limit = abs(getattr(message, "drive", message).acceleration) or math.inf
+        elif self._speed > 0:  # a twist cannot say how a standing car's wheels are turned
+            self._steering = steering
+
+    def _send(self, topic: str, message: Any) -> None:
+        if self._fault != "link_lost" and self._twin.delivers():
+            self._on_their_way[topic].append((self._twin.time + self._twin.lateness(), message))
 
     def _pedal(self) -> float:
         """The base's own speed control."""
@@ -164,33 +173,41 @@ class CarRosTwin:
             spin *= math.nan if self._fault == "nan_sensor" else 1
             self._odometry = messages.odometry(state)
             self._odometry.header = self._header()
-        if self._fault != "link_lost":
-            self._out["odom"].publish(self._odometry)
+        self._send("odom", self._odometry)
 
     def _send_image(self) -> None:
         """The view from above that models are tuned on, with a sensor's noise in its last bit."""
-        if self._fault == "link_lost" or not self._out["image"].get_subscription_count():
+        if not self._out["image"].get_subscription_count():
             return
         seen = {name: rows[0].numpy() for name, rows in self._streets.shadow.worlds.seen.items()}
         grain = self._grain[self._steps % PIXELS :][:PIXELS]
         message = pictures.image(picture.draw(seen, PIXELS) ^ grain)
         message.header = self._header(messages.BASE_FRAME)
-        self._out["image"].publish(message)
+        self._send("image", message)
 
     def _send_surroundings(self) -> None:
-        if self._fault == "link_lost":
-            return
-        self._out["lights"].publish(car_messages.lights(self._streets.colours(), self._header()))
+        self._send("lights", car_messages.lights(self._streets.colours(), self._header()))
         if self._fault == "obstacles_lost":
             return
         if self._lidar:
-            cloud = messages.point_cloud(self._streets.points() + self._centre)
+            cloud = _whole_turn(self._streets.points() + self._centre, self._twin.settings.lidar)
             cloud.header = self._header(messages.BASE_FRAME)
-            self._out["points"].publish(cloud)
+            self._send("points", cloud)
         else:
-            self._out["obstacles"].publish(
-                car_messages.boxes(self._streets.boxes(), self._header())
-            )
+            self._send("obstacles", car_messages.boxes(self._streets.boxes(), self._header()))
+
+
+def _whole_turn(points: Array, lidar: car.Lidar) -> Any:
+    """As large as a real lidar's message: a point for each ray, and NaN where nothing returned."""
+    rows = np.full((len(lidar.elevations) * lidar.columns, POINT_FLOATS), np.nan, "<f4")
+    rows[: len(points), :3] = points
+    cloud = PointCloud2(height=1, width=len(rows), point_step=rows[0].nbytes, row_step=rows.nbytes)
+    cloud.fields = [
+        PointField(name=axis, offset=4 * index, datatype=PointField.FLOAT32, count=1)
+        for index, axis in enumerate("xyz")
+    ]
+    cloud.data.frombytes(rows.tobytes())
+    return cloud
 
 
 def _keypoints(trip: Trip) -> Array:

@@ -23,7 +23,7 @@ from realward_hardware.errors import CheckError
 from realward_hardware.safety.car import CarLimits
 from realward_hardware.safety.supervisor import Mode
 from realward_ros import car_messages
-from realward_ros.car_link import TWIN_TOPIC
+from realward_ros.car_messages import TWIN_TOPIC
 from realward_ros.node import DIAGNOSTICS_SECONDS
 from realward_sim.interfaces import Evaluation, Plot, Series
 
@@ -167,7 +167,8 @@ def injure(
     notes.append("Periods are at the 99th percentile; a ratio is to the time without a fault.")
     if np.isnan(caps).all():
         notes.append("No advice was ever in force, so this shows only that the car drove on.")
-    notes += [f"The adviser is a stand-in that always says {CAP:g} m/s."] * (model is None)
+    if model is None:
+        notes.append(f"The adviser is a stand-in that always says {CAP:g} m/s.")
     return Evaluation(metrics, [Plot("Speed", "time (s)", "m/s", series)], None, failures, notes)
 
 

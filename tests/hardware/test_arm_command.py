@@ -12,9 +12,11 @@ import pytest
 from realward_hardware import arm_command
 from realward_hardware.drivers.so101.bus import Bus
 from realward_hardware.drivers.so101.calibration import NOMINAL, TWIN, Calibration
+from realward_hardware.drivers.so101.driver import So101Driver
 from realward_hardware.drivers.so101.guided_check import MOVES, GuidedCheck
 from realward_hardware.errors import CheckError
 from realward_hardware.robots.arm import HOME, PARK
+from realward_hardware.safety.latch import StoredStop
 from realward_sim.arm.kinematics import LINKS, Pose
 from realward_sim.twins.arm_serial import ArmSerialTwin
 from so101_helpers import default_twin
@@ -139,6 +141,16 @@ def test_calibrate_and_then_park(twin, monkeypatch, capsys):
     assert max(jaw) < 0.15  # it drops nothing
     assert twin.truth()["joint_position"][:5] == pytest.approx(PARK[:5], abs=0.1)
     assert not twin.truth()["torque_on"].any()
+
+
+def test_park_moves_nothing_while_an_emergency_stop_is_stored(twin, capsys):
+    TWIN.write(Path("arm.json"))
+    with contextlib.closing(So101Driver(Bus("port"), TWIN)) as earlier:
+        earlier.estop()
+        StoredStop(earlier).update()
+    assert arm_command.run(["park", *WORDS]) == 1
+    assert f"realward-reset-estop so101 {Path('port').absolute()}" in capsys.readouterr().err
+    assert twin.firmware.writes == 0
 
 
 def test_release_asks_first_and_never_claims_too_much(twin, monkeypatch, capsys):

@@ -11,10 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from car_helpers import MANIFEST, bend_map, expert, orders, twin
+from helpers import pretrained
 from realward_hardware.drivers.car.driver import CarDriver
+from realward_hardware.drivers.car.fit import misfit
 from realward_hardware.drivers.car.navigator import BUSY, Navigator, Plan
 from realward_hardware.drivers.car.odometry import centre_of
 from realward_hardware.errors import InputError
+from realward_hardware.manifest import Manifest
 from realward_hardware.perception import Obstacle
 from realward_hardware.roads.nearest import PointFinder
 from realward_hardware.roads.opendrive import parse_map
@@ -187,6 +190,76 @@ def test_odometry_that_keeps_coming_but_late_is_a_fault():
     assert "0.6 s from the odometry" in bench.driver.status().faults[0].message
 
 
+@pytest.mark.parametrize("paused", ["odometry", "obstacles", "commands", "driver"])
+def test_a_pause_of_120_ms_in_messages_that_come_at_10_hz_is_ridden_out(paused):
+    bench = Bench()
+    bench.arm()
+    bench.tick()
+    if paused == "driver":
+        bench.now += 0.21
+    else:
+        for _ in range(11):
+            bench.tick(without=paused)
+    bench.tick()
+    assert bench.driver.status().mode is Mode.ACTIVE
+
+
+def test_stalls_that_keep_coming_brake_it():
+    bench = Bench()
+    bench.arm()
+    for number in range(100):
+        bench.tick(without="commands" if number % 13 else "")
+    assert bench.driver.status().faults[0].kind == "stalls" and bench.sent[-1].stopping
+
+
+def test_the_emergency_stop_latches_and_only_odometry_at_rest_confirms_it():
+    bench, rolling = Bench(), dataclasses.replace(PARKED, vx=3.0)
+    bench.arm()
+    bench.tick(rolling)
+    bench.driver.estop()
+    assert bench.sent[-1].stopping
+    assert bench.driver.sent()["sent_acceleration"] == -5
+    bench.driver.disarm()
+    assert "still moving, at 3.0 m/s" in bench.driver.unconfirmed_stop()
+    for _ in range(60):  # by its own reckoning it would be at rest
+        bench.tick(without="odometry")
+    assert "no odometry" in bench.driver.unconfirmed_stop()
+    bench.tick()
+    assert bench.driver.unconfirmed_stop() == ""
+    assert "reset it first" in bench.driver.arm()[0].message
+    bench.driver.reset_estop()
+    bench.tick()
+    assert bench.sent[-1].stopping
+    bench.arm()
+    bench.tick()
+    assert not bench.sent[-1].stopping
+
+
+def test_a_driver_that_is_closed_at_speed_leaves_the_base_no_speed_to_keep():
+    bench = Bench()
+    bench.arm()
+    bench.tick(dataclasses.replace(PARKED, vx=10.0))
+    bench.driver.close()
+    assert bench.sent[-2].speed > 9 and bench.sent[-1].speed == 0
+
+
+@pytest.mark.parametrize("kind", [CarLimits, Chassis])
+def test_no_limit_or_size_can_be_given_in_thousandths_or_degrees(kind):
+    for name, value in vars(kind()).items():
+        with pytest.raises(InputError, match=name):
+            kind(**{name: value * (57.3 if "steering" in name else 1000)})
+    with pytest.raises(InputError, match="would take over"):
+        CarLimits(braking=0.5)  # in g
+
+
+def test_a_policy_fits_only_a_car_like_that_of_its_training():
+    manifest = Manifest.read(pretrained("carl"))
+    assert misfit(manifest, Chassis(2.7, length=4.5, width=2.13)) == ""
+    assert "wheelbase of 2.7 to 3 m, not 0.33" in misfit(manifest, Chassis(0.33, length=0.55))
+    assert "width of 2 m, not 2.5" in misfit(manifest, Chassis(width=2.5))
+    assert "does not say" in misfit(MANIFEST, Chassis())
+
+
 def test_a_wide_barrier_just_ahead_is_not_taken_for_the_car_itself():
     barrier = Obstacle(1, Body(4.5, 0, 0, 0, 0, 0, 0.5, 12))
     assert Bench().scene(obstacles=[barrier])["actors_mask"].sum() == 1
@@ -227,7 +300,7 @@ EVENTS = st.one_of(
     st.tuples(st.just("obstacle"), NUMBERS),
     st.tuples(st.just("silence"), st.sampled_from(["odometry", "obstacles", "commands"])),
     st.tuples(st.just("stall"), st.floats(0, 1)),
-    st.tuples(st.sampled_from(["arm", "arm", "disarm", "estop", "nothing"])),
+    st.tuples(st.sampled_from(["arm", "arm", "disarm", "estop", "reset_estop", "nothing"])),
 )
 
 
@@ -251,6 +324,8 @@ def test_whatever_happens_it_drives_only_when_armed_and_within_its_limits(events
             bench.now, spoilt = bench.now + values[0], values[0] > 0.25
         elif kind == "arm":
             allowed |= bench.driver.arm() == []
+        elif kind == "reset_estop":
+            bench.driver.reset_estop()
         elif kind != "nothing":
             spoilt = getattr(bench.driver, kind)() is None
         scene = bench.tick(**inputs)

@@ -83,3 +83,29 @@ def test_late_chunks_play_on_time_a_jump_is_limited_and_a_dry_queue_holds():
         bench.arm.report(Fault("policy", "its node has ended"))
         bench.run(0.1, None)
         assert bench.arm.status().phase == "parking"
+
+
+def test_a_hold_stops_a_chunk_at_once_stays_armed_and_runs_dry_unless_it_is_repeated():
+    def quick(pan):
+        return turning(pan, 1.0)
+
+    def held(seconds):
+        return [bench.arm.hold() or bench.run(0.1, None) for _ in range(round(10 * seconds))]
+
+    with ArmRig(default_twin(0)) as rig:
+        bench = Bench(rig)
+        held(0.3)
+        assert bench.arm.arm() == []
+        assert not np.any(held(4)) and bench.active
+        bench.run(0.9, quick)
+        stopped_at, asked = bench.pan, (quick(bench.pan), rig.time - 0.01)
+        assert stopped_at > 0.2
+        bench.arm.hold()
+        bench.arm.add(*asked)  # it was on its way
+        bench.coming = None
+        assert (np.array(held(1.2)) == stopped_at).all() and bench.active
+        assert np.abs(np.diff(bench.run(0.7, quick))).max() < 0.034 < bench.pan - stopped_at
+        bench.coming = None
+        held(0.1)
+        bench.run(0.8, None)
+        assert bench.arm.status().faults[0] == DRY

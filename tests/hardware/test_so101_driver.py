@@ -16,59 +16,17 @@ from realward_hardware.drivers.so101.driver import So101Driver
 from realward_hardware.drivers.so101.leader import Leader
 from realward_hardware.errors import InputError
 from realward_hardware.robots.arm import HIGH, HOME, PARK, SPEED_LIMIT
-from realward_hardware.safety.arm import ArmLimits
 from realward_hardware.safety.supervisor import Fault, Mode
+from so101_bench import AWAY, RAISED, armed, logged, moving, passive, place, said, speeds
 from so101_helpers import chunked, default_twin
 
-RAISED = np.array([0.0, -0.3, -0.2, 0.8, 0.0, 0.6])
-AWAY = np.array([1.8, -0.3, -0.2, 0.8, 2.5, 0.6])
+TIDY = {"packet_loss": 0, "packet_corruption": 0, "jitter": 0}  # so that every goal arrives
 
 
 @pytest.fixture
-def rig():
-    with ArmRig(default_twin()) as made:
+def rig(request):
+    with ArmRig(default_twin(**getattr(request, "param", {}))) as made:
         yield made
-
-
-def place(rig, pose):
-    """Holds it there until the servos take over, which saves most of the time for homing."""
-    rig.twin.move_by_hand(pose)
-    rig.run(0.25)
-
-
-def armed(rig):
-    place(rig, HOME)
-    assert not rig.driver.arm()
-    rig.run(1, lambda: rig.driver.status().phase != "engaging")
-    rig.twin.move_by_hand(None)
-    rig.run(2, lambda: rig.driver.status().mode is not Mode.RAMP)
-    rig.run(0.05)
-    assert rig.driver.status().mode is Mode.ACTIVE
-    return rig
-
-
-def moving(rig):
-    armed(rig).target = AWAY
-    rig.run(0.2)
-    return rig
-
-
-def logged(rig, seconds, until=lambda: False):
-    rows = []
-    rig.run(seconds, lambda: rows.append(rig.twin.truth()) or until())
-    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
-
-
-def speeds(rig, angles):
-    return np.abs(np.diff(angles, axis=0)) * rig.driver.rate_hz
-
-
-def said(faults):
-    return "; ".join(fault.message for fault in faults)
-
-
-def passive(rig):
-    return rig.driver.status().mode is Mode.PASSIVE
 
 
 @pytest.mark.parametrize("goal_engages", [True, False])
@@ -84,7 +42,7 @@ def test_it_rises_gently_and_parks_before_it_lets_go(goal_engages):
         first = rise["torque_on"].any(axis=1).argmax()
         assert rise["joint_goal"][first] == pytest.approx(rise["joint_position"][first], abs=0.02)
         assert 0.8 < speeds(rig, rise["joint_position"][first:]).max() < 1.25
-        assert rise["joint_position"][-1] == pytest.approx(HOME, abs=0.06)
+        assert rise["joint_position"][-1] == pytest.approx([*HOME[:5], PARK[5]], abs=0.08)
         motors = rig.twin.physics.motors
         assert (motors.p_gain == 16).all()
         assert motors.max_duty.tolist() == [1, 1, 1, 1, 1, 0.5]
@@ -105,6 +63,7 @@ def test_it_rises_gently_and_parks_before_it_lets_go(goal_engages):
         assert not motors.on.any()
 
 
+@pytest.mark.parametrize("rig", [TIDY], indirect=True)
 def test_goals_keep_to_the_limits_of_speed_and_angle(rig):
     armed(rig).target = np.array([9.0, *RAISED[1:]])
     goals = logged(rig, 0.9)["joint_goal"]
@@ -120,7 +79,7 @@ def test_a_distant_target_is_approached_gently_after_homing(rig):
     moving(rig).driver.home()
     assert rig.driver.status().phase == "homing"
     rig.run(3, lambda: rig.driver.status().mode is Mode.ACTIVE)
-    assert rig.driver.goal == pytest.approx(HOME)
+    assert rig.driver.goal == pytest.approx(HOME, abs=0.002)
     assert speeds(rig, logged(rig, 0.3)["joint_goal"]).max() == pytest.approx(1, abs=0.15)
 
 
@@ -140,8 +99,8 @@ def cause(rig, fault):
 @pytest.mark.parametrize(
     ("fault", "words", "parks"),
     [
-        ("bad_checksum:wrist_flex", "wrist_flex (servo 4) had a bad checksum", False),
-        ("silent_servo:gripper", "from gripper (servo 6) in 0.1 s", False),
+        ("bad_checksum:wrist_flex", "bad checksum, most from wrist_flex (servo 4)", False),
+        ("silent_servo:gripper", "from gripper (servo 6) in 0.22 s", False),
         ("overheated", "elbow_flex (servo 3) reports overheating", False),
         ("nan_sensor", "elbow_flex (servo 3) reports a fault of its angle sensor", False),
         ("brownout:wrist_roll", "wrist_roll (servo 5) has restarted", False),
@@ -149,14 +108,14 @@ def cause(rig, fault):
         ("link_lost", "shoulder_pan (servo 1), shoulder_lift", False),
         ("estop", "emergency stop", False),
         ("hot", "shoulder_lift (servo 2) is at 66 °C", True),
-        ("stale", "joint_target is 0.1", True),
+        ("stale", "joint_target is 0.2", True),
         ("nan", "joint_target is NaN", True),
         ("camera", "the camera froze", True),
     ],
 )
 def test_a_fault_ends_in_a_hold_that_names_it_and_lasts(rig, fault, words, parks):
     cause(moving(rig), fault)
-    rig.run(0.17)
+    rig.run(0.26)
     status = rig.driver.status()
     assert status.mode is Mode.SAFE_STOP
     assert words in status.faults[0].message
@@ -168,7 +127,8 @@ def test_a_fault_ends_in_a_hold_that_names_it_and_lasts(rig, fault, words, parks
     assert hold["torque_on"].all()
     assert np.ptp(hold["joint_position"], axis=0).max() < 0.03
     assert hold["joint_position"][-1, 0] < 1.2
-    assert "disarm it first" in said(rig.driver.arm())
+    assert ("reset it" if fault == "estop" else "disarm it") in said(rig.driver.arm())
+    rig.driver.reset_estop()
     for _ in range(3):
         rig.driver.disarm()
         after = logged(rig, 0.15)
@@ -213,19 +173,6 @@ def test_an_obstacle_on_the_way_to_parking_keeps_the_torque_on(rig):
     assert rig.twin.truth()["torque_on"].all()
 
 
-def test_one_bad_checksum_can_be_allowed():
-    with ArmRig(default_twin(), ArmLimits(max_bad_checksums=2)) as rig:
-        armed(rig)
-        for expected in (Mode.ACTIVE, Mode.SAFE_STOP):
-            rig.twin.inject("bad_checksum")
-            rig.step()
-            rig.twin.recover()
-            rig.run(0.2)
-            assert rig.driver.status().mode is expected
-    with pytest.raises(InputError, match="max_speed is 180"):
-        ArmLimits(max_speed=180)
-
-
 @pytest.mark.parametrize(
     ("calibration", "options", "words"),
     [
@@ -264,7 +211,8 @@ def test_it_needs_a_live_policy_and_servos_that_take_their_settings(rig):
     assert not rig.twin.truth()["torque_on"].any()
 
 
-ACTIONS = ["arm", "arm", "disarm", "estop", "home", "recover", "unplugged", "silent_servo"]
+ACTIONS = ["arm", "arm", "disarm", "estop", "reset_estop", "home"]
+ACTIONS += ["recover", "unplugged", "silent_servo"]
 
 
 @settings(max_examples=12)

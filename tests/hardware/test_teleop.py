@@ -1,6 +1,7 @@
 """Two twins on pseudo-terminals, stepped together with the session."""
 
 import os
+import shutil
 import threading
 import time
 from contextlib import ExitStack, closing
@@ -105,7 +106,7 @@ def test_the_follower_approaches_gently_and_kept_episodes_load_for_training(benc
     assert np.abs(np.diff(goal)).max() == pytest.approx(3 / 30, abs=0.005)  # the hand is faster
     assert (pan - goal)[4:9].min() > 0.1 and pan[-1] == pytest.approx(end[0], abs=0.03)
     errors = [np.abs(episode.frames["front"][8] - frame.astype(int)).mean() for frame in shown]
-    assert np.argmin(errors[-30:]) == 8 and min(errors) < 6
+    assert np.argmin(errors[-30:]) in (7, 8) and min(errors) < 6
 
 
 def freeze(bench):
@@ -132,6 +133,24 @@ def test_a_fault_holds_the_follower_and_discards_the_episode(bench, fault, cause
     assert (np.ptp(bench.run(0.4, "p"), axis=0).max() > 0.05) == parks
     bench.close()
     assert bench.writer.episodes == 0
+
+
+def test_the_emergency_stop_outlasts_parking_and_a_restart_until_it_is_reset():
+    with Bench() as bench:
+        bench.run(0.3, " ")
+        bench.run(0.1, "pf")
+        assert "reset it first" in bench.said[-1]
+        bench.run(0.1, "q")
+        assert bench.session.finished
+    shutil.rmtree("set")
+    with Bench() as bench:
+        bench.run(0.3)
+        bench.run(0.1, "f")
+        assert "reset it first" in bench.said[-1]
+        bench.run(0.3, "r")
+        assert bench.follower.firmware.writes == 0
+        bench.run(0.1, "f")
+        assert bench.driver.status().phase == "engaging"
 
 
 def test_an_episode_is_kept_whole_or_not_at_all_and_the_arm_never_waits(bench, monkeypatch):

@@ -23,7 +23,7 @@ def mission(**changes):
 
 
 def test_it_sags_by_gravity_over_the_identified_gain_and_has_play():
-    twin, pose = default_twin(), np.zeros(6)
+    twin, pose = default_twin(voltage=7.4, supply_resistance=0), np.zeros(6)
     twin.advance({"joint_target": pose}, 1.5)
     weight = Pose.of(twin.shafts[None]).holding_torque()[0]
     assert -twin.shafts[1:4] == pytest.approx(weight[1:4] / 8.9, abs=0.008)  # friction holds 0.006
@@ -35,10 +35,19 @@ def test_it_sags_by_gravity_over_the_identified_gain_and_has_play():
 
 @pytest.mark.parametrize(("voltage", "rpm"), [(6, 42), (7.4, 52), (12, 3400 / 4096 * 60)])
 def test_its_top_speed_is_the_data_sheets_or_else_the_firmwares(voltage, rpm):
-    twin, pose = default_twin(voltage=voltage), np.array([*HOME[:4], -2.7, HOME[5]])
+    twin = default_twin(voltage=voltage, supply_resistance=0)
+    pose = np.array([*HOME[:4], -2.7, HOME[5]])
     twin.advance({"joint_target": pose}, 1.2)
     twin.advance({"joint_target": pose * [1, 1, 1, 1, -1, 1]}, 0.8)
     assert twin.shaft_speeds[4] * 60 / math.tau == pytest.approx(rpm, rel=0.05)
+
+
+def test_its_supply_sags_by_ohms_law_under_a_stalled_servo():
+    twin = default_twin(voltage=5, supply_resistance=0.5)
+    twin.move_by_hand(HOME)
+    twin.advance({"joint_target": np.add(HOME, [1, 0, 0, 0, 0, 0])}, 1)
+    # At a duty of 0.97, the supply sees the winding's 2.676 ohms over that squared.
+    assert twin.motors.voltage == pytest.approx(5 * 2.844 / (2.844 + 0.5), abs=0.01)
 
 
 def test_frames_have_noise_unless_frozen_and_the_port_comes_and_goes():

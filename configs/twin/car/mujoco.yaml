@@ -13,10 +13,12 @@ acceleration_gain: 1.0
 max_acceleration: null        # m/s²; default: what its tyres and engine give
 max_braking: null
 takes: twist                  # through ROS 2: twist, or ackermann (which needs ackermann_msgs)
-lidar:
+packet_loss: 0.005            # share of its messages that are lost, or dropped as corrupt
+jitter: 0.02                  # s, the most by which one is late
+lidar:                        # as many rays as a Velodyne VLP-16 has at 10 Hz
   height: 1.9                 # m, above the centre of the outline
-  elevations: [-0.4, -1.0, -1.7, -2.5, -3.5, -4.8, -6.5, -9, -12, -16, -21, -28]  # degrees
-  columns: 720                # rays in a turn
+  elevations: [2, 0.6, -0.4, -1, -1.7, -2.5, -3.5, -4.8, -6.5, -9, -12, -14, -16, -18, -21, -28]  # degrees
+  columns: 1800               # rays in a turn
   range: 70.0                 # m
 noise:                        # Gaussian deviations
   position: 0.02              # m

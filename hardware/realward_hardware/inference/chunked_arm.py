@@ -11,11 +11,12 @@ from realward_hardware.chunks import ChunkPlayer
 from realward_hardware.drivers import Driver, Status
 from realward_hardware.drivers.so101.driver import So101Driver
 from realward_hardware.errors import InputError
-from realward_hardware.robots.arm import JOINT_TARGET
+from realward_hardware.robots.arm import HOME, JOINT_TARGET
 from realward_hardware.safety.supervisor import Fault, Mode
 
 TARGET = JOINT_TARGET.name
 DRY = Fault("dry", "the action chunk ran out before the next came")
+HOLD_SECONDS = 0.8  # for which one call of `hold` lasts
 ASKED_STEP, SENT_STEP = "largest join asked (rad)", "largest join sent (rad)"  # in one period
 
 
@@ -31,16 +32,22 @@ class ChunkedArm(Driver):
     ) -> None:
         self.rate_hz, self.sensors, self.wants = arm.rate_hz, arm.sensors, arm.wants
         self._arm, self._step_hz, self._clock = arm, rate_hz, clock
+        self.machine = arm.machine
         self._player = ChunkPlayer(arm.wants, rate_hz, blend_steps)
         self._blend_steps = blend_steps
         self._mode = Mode.PASSIVE
         self._chunk_seconds = 0.0  # of the last one; 0 while commands come some other way
         self._still_since: float | None = None
+        self._held_until = -math.inf
         self._target: Array | None = None
         self._joining_until = -math.inf
         self._goals: deque[tuple[float, Array]] = deque(maxlen=round(arm.rate_hz / rate_hz))
         self._dry, self._joins, self._age = 0, 0, math.nan
         self._largest = {ASKED_STEP: 0.0, SENT_STEP: 0.0}
+
+    @property
+    def estopped(self) -> bool:
+        return self._arm.estopped
 
     def add(self, chunk: Values, observed_at: float) -> None:
         """Raises InputError for one that cannot be played."""
@@ -54,9 +61,18 @@ class ChunkedArm(Driver):
             observed_at = now
         if self._player.add(chunk, observed_at, now):
             self._chunk_seconds, self._age, self._still_since = seconds, age, None
+            self._held_until = -math.inf
             if self._mode is Mode.ACTIVE:
                 self._joins += 1
                 self._joining_until = self._clock() + (self._blend_steps + 1) / self._step_hz
+
+    def hold(self) -> None:
+        """Drop the chunk and keep the goal, still armed. It runs dry unless this is repeated."""
+        now = self._clock()
+        self._player.clear()
+        self._chunk_seconds, self._held_until = HOLD_SECONDS, now + HOLD_SECONDS
+        if self._still_since is None:
+            self._still_since = now
 
     def step(self) -> dict[str, Array]:
         now = self._clock()
@@ -90,8 +106,14 @@ class ChunkedArm(Driver):
     def estop(self) -> None:
         self._arm.estop()
 
+    def unconfirmed_stop(self) -> str:
+        return self._arm.unconfirmed_stop()
+
+    def reset_estop(self) -> list[Fault]:
+        return self._arm.reset_estop()
+
     def report(self, fault: Fault) -> None:
-        if self._mode in (Mode.RAMP, Mode.ACTIVE):  # parking needs no policy
+        if self._arm.status().mode in (Mode.RAMP, Mode.ACTIVE):  # parking needs no policy
             self._arm.report(fault)
 
     def status(self) -> Status:
@@ -111,9 +133,10 @@ class ChunkedArm(Driver):
         self._arm.close()
 
     def _play(self, now: float) -> None:
-        if self._still_since is not None and now - self._still_since < self._chunk_seconds:
-            target = self._arm.goal
-        else:
+        target = self._arm.goal
+        if now < self._held_until:
+            target = np.array(HOME) if target is None else target  # unarmed, any shows life
+        elif self._still_since is None or now - self._still_since >= self._chunk_seconds:
             target = (self._player.command(now) or {}).get(TARGET)
         if target is None:
             self._dry += self._mode in (Mode.RAMP, Mode.ACTIVE)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from realward_hardware.channels import Array, Values
-from realward_hardware.robots.arm import HOME, JOINT_POSITION, JOINT_TARGET, PARK, SPEED_LIMIT
+from realward_hardware.robots.arm import JOINT_POSITION, JOINT_TARGET, PARK, SPEED_LIMIT
+from realward_hardware.safety.arm_paths import JAW, way_home
 from realward_hardware.safety.supervisor import Fault, Timing, require_within
 
 GOAL = "joint_goal"  # what the servos get. It starts where the arm is, even outside the limits
@@ -20,7 +21,14 @@ BLOCKED_SECONDS, PROGRESS = 0.3, 0.05  # a lagging joint must gain this many rad
 RANGE_MARGIN = 0.2  # rad
 OVERRUN = 0.35  # rad by which a real joint's stops may lie beyond the model's limits
 REQUEST = Fault("request", "it was asked to park", urgent=False)
-IMMOBILISING = {"estop", "port", "checksum", "silent servo", "servo", "torque", "blocked", "range"}
+NO_WAY = Fault(
+    "blocked", "it has no way home that keeps off the table; release it, and lift it out"
+)
+STALL_SHARE = 0.55  # of the longer age limit: a longer gap counts as a stall
+IMMOBILISING = {
+    *("estop", "hold", "blocked", "range"),
+    *("port", "rival", "checksum", "silent servo", "servo", "torque"),
+}
 """The kinds of fault after which it is not safe even to park."""
 
 _LOOSEST = {
@@ -38,9 +46,9 @@ class ArmLimits:
     max_speed: float = SPEED_LIMIT  # rad/s, of a goal
     max_tracking_error: float = 0.25  # rad, of a joint that is not gaining on its goal
     max_temperature: float = 65.0  # °C
-    max_silence: float = 0.1  # s, of a servo
-    max_command_age: float = 0.15  # s
-    max_bad_checksums: float = 1.0  # this many within a second stop the arm
+    max_silence: float = 0.22  # s, of a servo: a gap of 0.12 s, and the wait for a lost reply
+    max_command_age: float = 0.2  # s
+    max_bad_checksums: float = 12.0  # this many within a second, of some 500 replies, stop it
 
     def __post_init__(self) -> None:
         require_within(self, _LOOSEST)
@@ -48,7 +56,8 @@ class ArmLimits:
     @property
     def timing(self) -> Timing:
         """The bus notices a silence first, and can name the servo. Homing does the ramping."""
-        return Timing(2 * self.max_silence, self.max_command_age, ramp=SETTLE_SECONDS)
+        stall = STALL_SHARE * max(self.max_silence, self.max_command_age)
+        return Timing(2 * self.max_silence, self.max_command_age, SETTLE_SECONDS, stall)
 
 
 class _Route:
@@ -94,7 +103,9 @@ class ArmSafeguards:
         self._low, self._high = np.clip(reach, JOINT_TARGET.low, JOINT_TARGET.high)
         self._gentle = min(GENTLE_SPEED, limits.max_speed)
         self.goal: Array | None = None  # None unless this driver is steering the servos
+        self.waiting = False  # for a servo's reply. The goal stands, or the arm would leap later
         self._route: _Route | None = None
+        self._trapped = False
         self._parking = self._held = self._met = False
         self._locate, self._ticked_at = locate, clock()
         self._gained_at, self._gained_to = np.zeros(6), np.zeros(6)
@@ -123,17 +134,21 @@ class ArmSafeguards:
         self.home()
 
     def end(self) -> None:
-        self.goal, self._route, self._parking = None, None, False
+        self.goal, self._route, self._parking, self._trapped = None, None, False, False
 
     def home(self) -> None:
-        self._follow([np.array(HOME)], parking=False)
+        """The jaw stays as it is, since it may be holding something."""
+        self._follow([], parking=False)
 
     def park(self) -> None:
-        """By way of HOME, which lifts it off the table. The jaw drops nothing there."""
+        """By way of HOME, which lifts it off the table. The jaw may close, but never opens."""
         assert self.goal is not None
-        self._follow([np.append(HOME[:-1], self.goal[-1]), np.array(PARK)], parking=True)
+        folded = np.append(PARK[:JAW], min(PARK[JAW], self.goal[JAW]))
+        self._follow([folded], parking=True)
 
     def breaches(self, readings: Values) -> Iterator[Fault]:
+        if self._trapped:
+            yield NO_WAY
         if (position := readings.get(JOINT_POSITION.name)) is None:
             return
         excess = np.abs(position - np.clip(position, self._reach[0], self._reach[1]))
@@ -169,15 +184,20 @@ class ArmSafeguards:
             self.goal = holding(self.goal, self._locate())
         return {GOAL: self.goal}
 
-    def _follow(self, poses: list[Array], parking: bool) -> None:
+    def _follow(self, after_home: list[Array], parking: bool) -> None:
         assert self.goal is not None
-        allowed = np.clip(poses, self._low, self._high)
+        if (way := way_home(self.goal)) is None:
+            self._trapped = True
+            return
+        poses = [*way, *after_home]
+        # A joint that begins beyond its limits may stay there, until its turn to move.
+        allowed = np.where(np.equal(poses, self.goal), poses, np.clip(poses, self._low, self._high))
         self._route, self._parking = _Route([self.goal, *allowed], self._gentle), parking
         self._held = self._met = False
 
     def _elapsed(self) -> float:
         before, self._ticked_at = self._ticked_at, self._clock()
-        return min(max(self._ticked_at - before, 0.0), LONGEST_TICK)
+        return 0.0 if self.waiting else min(max(self._ticked_at - before, 0.0), LONGEST_TICK)
 
     def _unparked(self) -> Array:
         return np.abs(self._locate() - self.goal)[LINKS] > PARKED

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from realward_hardware.channels import Channel, Values
+from realward_hardware.errors import InputError
 from realward_hardware.roads.route import Route
 from realward_hardware.roads.route_place import RoutePlace
 from realward_hardware.robots.car import Body
-from realward_hardware.safety.supervisor import Fault
+from realward_hardware.safety.supervisor import Fault, Timing, require_within
 
 ODOMETRY = Channel(
     "odometry", (7,), "SI", labels=("x", "y", "z", "heading", "vx", "vy", "yaw_rate")
@@ -22,6 +23,22 @@ ARRIVAL_BRAKING, ARRIVED = 2.0, 0.25  # m/s², and m from the route's end
 LAGS = np.array([0.25, 0.12])  # s, of a usual car's pedals and steering
 GRIP_ACROSS = 5.0  # m/s² that it may steer for while braking
 MAX_STEP = 0.1  # s of steering that one tick may make up for
+RAMP_SECONDS = 0.05  # its steering rate is limited anyway, and its policy starts from rest
+LONGEST_STOP = 10.0  # s of braking from max_speed
+
+_LOOSEST = {
+    "max_speed": 40,
+    "max_steering_rate": 8,
+    "max_route_error": 15,
+    "braking": 12,
+    "max_odometry_age": 1,
+    "max_command_age": 1,
+    "max_obstacles_age": 2,
+    "max_light_age": 5,
+    "max_advice_age": 30,
+    "advice_braking": 12,
+}
+_LARGEST = {"wheelbase": 8, "speed_lag": 2, "length": 12, "width": 3}
 
 
 @dataclass(frozen=True)
@@ -33,17 +50,39 @@ class CarLimits:
     max_route_error: float = 5.0  # m: the next lane, but not the one beyond
     braking: float = 5.0  # m/s², which leaves grip for a bend
     max_odometry_age: float = 0.25  # s: at 10 Hz, one message may be lost
-    max_command_age: float = 0.25
+    max_command_age: float = 0.3  # a period of 0.1 s, a pause of 0.12 s, and the policy's own time
     max_obstacles_age: float = 0.4  # from the scan, so with the time to find them
     max_light_age: float = 1.0
     max_advice_age: float = 5.0  # from its image: two answers of a model that takes 2 s
     advice_braking: float = 3.0  # m/s²: a model may be wrong, and there may be a car behind
 
+    def __post_init__(self) -> None:
+        require_within(self, _LOOSEST)
+        if self.max_speed > self.braking * LONGEST_STOP:
+            raise InputError(
+                f"With braking at {self.braking:g} m/s², a stop from max_speed "
+                f"({self.max_speed:g} m/s) would take over {LONGEST_STOP:g} s."
+            )
+
+    def timing(self, rate_hz: float) -> Timing:
+        """`rate_hz` is the policy's. A gap that is usual at that rate is no stall."""
+        stall = max(0.6 * self.max_odometry_age, 0.6 * self.max_command_age, 1.6 / rate_hz)
+        return Timing(self.max_odometry_age, self.max_command_age, RAMP_SECONDS, stall)
+
 
 @dataclass(frozen=True)
 class Chassis:
+    """The defaults are the twin's saloon."""
+
     wheelbase: float = 2.85  # m
     speed_lag: float = 0.3  # s: the time constant of the base's own speed control
+    length: float = 4.9  # m, of its outline
+    width: float = 2.0
+
+    def __post_init__(self) -> None:
+        require_within(self, _LARGEST)
+        if self.wheelbase > self.length:
+            raise InputError(f"wheelbase is {self.wheelbase:g}, but length only {self.length:g}.")
 
 
 class CarSafeguards:

@@ -162,11 +162,10 @@ def _operate(session: Session, signals: list[int], say: Callable[[str], None]) -
                     session.press(key)
                 session.step()
     finally:
-        if not session.finished:
-            session.hold()
-            for _ in range(round(HOLD_SECONDS / PERIOD)):
-                session.step()
-                next(ticks)
+        session.hold()  # also after a quit, which an emergency stop may only just precede
+        for _ in range(round(HOLD_SECONDS / PERIOD)):
+            session.step()
+            next(ticks)
     say(f"Late control steps: {times.overruns}.")
 
 

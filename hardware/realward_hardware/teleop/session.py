@@ -6,11 +6,15 @@ from realward_hardware.channels import Array
 from realward_hardware.drivers.so101.driver import So101Driver
 from realward_hardware.drivers.so101.leader import Leader
 from realward_hardware.robots.arm import JOINT_POSITION, JOINT_TARGET, RATE_HZ
+from realward_hardware.safety.latch import StoredStop
 from realward_hardware.safety.supervisor import Fault, Mode
 from realward_hardware.teleop.cameras import CameraWatch
 from realward_hardware.teleop.recorder import EpisodeRecorder
 
-KEYS = "f follow   s start an episode   k keep it   d discard it   SPACE hold   p park   q quit"
+KEYS = (
+    "f follow   s start an episode   k keep it   d discard it   p park   q quit\n"
+    "SPACE emergency stop   r reset it"
+)
 MAX_LATENESS = 2 / RATE_HZ  # s: a dataset's frames are taken to be evenly spaced
 
 
@@ -28,6 +32,7 @@ class Session:
     ) -> None:
         self._leader, self._follower, self._cameras = leader, follower, cameras
         self._recorder, self._clock, self._say = recorder, clock, say
+        self._stop = StoredStop(follower)
         self._position: Array | None = None
         self._faults: list[Fault] = []  # of the leader and the cameras
         self._due: float | None = None  # the next frame's time, during an episode
@@ -37,7 +42,8 @@ class Session:
             "s": self._start,
             "k": self._keep,
             "d": self._discard,
-            " ": self.hold,
+            " ": self._estop,
+            "r": self._reset,
             "p": self._park,
             "q": self._quit,
         }
@@ -48,7 +54,8 @@ class Session:
 
     @property
     def finished(self) -> bool:
-        return self._quitting and self._follower.status().mode is Mode.PASSIVE
+        follower = self._follower
+        return self._quitting and (follower.estopped or follower.status().mode is Mode.PASSIVE)
 
     def obstacles(self) -> list[Fault]:
         """Why the follower cannot begin to follow."""
@@ -59,8 +66,8 @@ class Session:
             action()
 
     def hold(self) -> None:
-        self._quitting = False
-        self._follower.estop()
+        """Stand still where it is, for a program that is ending. Nothing is left to reset."""
+        self._follower.report(Fault("hold", "the program is ending"))
 
     def step(self) -> None:
         follower, pose = self._follower, self._leader.step()
@@ -80,7 +87,8 @@ class Session:
             self._said = status.phase
             phase = "following" if status.mode is Mode.ACTIVE else status.phase
             causes = f" It stopped because {reasons(status.faults)}." if status.faults else ""
-            advice = " Press p, and then f to go on." * (phase == Mode.SAFE_STOP.value)
+            key = "r" if follower.estopped else "p"
+            advice = f" Press {key}, and then f to go on." if phase == Mode.SAFE_STOP.value else ""
             self._say(f"The follower: {phase}.{causes}{advice}")
         self._record(now, status.mode)
         while self._recorder and self._recorder.news:
@@ -101,8 +109,21 @@ class Session:
             self._due, self._frames = self._due + 1 / RATE_HZ, self._frames + 1
 
     def _follow(self) -> None:
-        if not self._quitting and (refusals := self._faults or self._follower.arm()):
+        if self._quitting:
+            return
+        if refusals := self._stop.blockers() or self._faults or self._follower.arm():
             self._say(f"Cannot follow: {reasons(refusals)}.")
+
+    def _estop(self) -> None:
+        self._quitting = False
+        self._follower.estop()
+        self._stop.update()
+        if self._stop.problem:
+            self._say(f"Stopping, but {self._stop.problem}.")
+
+    def _reset(self) -> None:
+        if self._stop.blockers() and not self._stop.reset():
+            self._say("The emergency stop is reset.")
 
     def _start(self) -> None:
         if not self._recorder:

@@ -17,16 +17,8 @@ setup(
     ],
     entry_points={
         "console_scripts": [
-            f"{node}_node = {NAME}.{node}_node:main"
-            for node in (
-                "driver",
-                "estop",
-                "inference",
-                "obstacles",
-                "policy",
-                "teleop",
-                "watchdog",
-            )
+            f"{path.stem} = {NAME}.{path.stem}:main"
+            for path in sorted(Path(NAME).glob("*_node.py"))
         ]
     },
 )

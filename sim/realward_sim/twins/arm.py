@@ -15,9 +15,9 @@ from realward_sim.arm.cameras import Cameras
 from realward_sim.arm.judge import Judge
 from realward_sim.arm.layouts import Layouts
 from realward_sim.arm.model import geoms_of, scene_spec
-from realward_sim.arm.settings import SKILLS, ArmSettings
+from realward_sim.arm.settings import SKILLS, ArmSettings, Sentence
 from realward_sim.arm.task import ArmTaskSettings
-from realward_sim.interfaces import Component, TwinSettings
+from realward_sim.interfaces import Command, Component, IdleKeys, TwinSettings
 from realward_sim.twins.arm_motors import COUNT, Motors
 from realward_sim.twins.joint_changes import JointChanges
 
@@ -37,12 +37,24 @@ class ArmTwinSettings(TwinSettings):
     pixel_noise: Annotated[float, Field(ge=0, le=255)]
     instructions: Literal["trained", "paraphrased"]
     task: ArmTaskSettings
+    sentence: Sentence | None = None
     delay: Annotated[float, Field(ge=0, le=1)] = 0.0
     joints: JointChanges = JointChanges()
+    supply_resistance: Annotated[float, Field(ge=0, le=10)] = 0.2
+    packet_loss: Annotated[float, Field(ge=0, le=0.5)] = 0.002
+    packet_corruption: Annotated[float, Field(ge=0, le=0.5)] = 0.002
+    jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.008
 
     @property
     def tabletop(self) -> ArmTaskSettings:
-        return self.task.model_copy(update={"instructions": self.instructions})
+        return self.task.model_copy(
+            update={"instructions": self.instructions, "sentence": self.sentence}
+        )
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if command.value("mission.kind") == "chirp":
+            keys = ["pixel_noise", "instructions", "sentence", "task"]
+            yield keys, "the chirp uses no camera and no table"
 
     def build(self, robot: Component, seed: int) -> "ArmTwin":
         if not isinstance(robot, ArmSettings):
@@ -62,8 +74,13 @@ class ArmTwin:
         self._data.qpos[SHAFTS] = arm.PARK
         hand = geoms_of(model, "gripper", "jaw")
         self._hand, self._tool = hand, self._data.site("tool").xpos
+        self.seed, late_steps = seed, round(settings.delay / PERIOD)
         self.motors = Motors(
-            settings.voltage, settings.dead_band, self.shafts, round(settings.delay / PERIOD)
+            settings.voltage,
+            settings.dead_band,
+            self.shafts,
+            late_steps,
+            settings.supply_resistance,
         )
         self._carried_to: Array | None = None
         self.new_layout(seed)
@@ -133,7 +150,8 @@ class ArmTwin:
     def step(self) -> None:
         """Let one PERIOD pass, with the `motors` as they are set."""
         model, data, shafts, joints = self._model, self._data, self.shafts, self.settings.joints
-        data.qfrc_applied[SHAFTS] = joints.stiffness_gain * self.motors.step(shafts, PERIOD)
+        torques = self.motors.step(shafts, data.qvel[SHAFTS], PERIOD)
+        data.qfrc_applied[SHAFTS] = joints.stiffness_gain * torques
         self._steps += 1
         if self._carried_to is not None:
             most = HAND_SPEED * PERIOD

@@ -21,8 +21,16 @@ OVERLOAD_SECONDS, PROTECTED_DUTY = 2.0, 0.2
 class Motors:
     """It starts limp, but otherwise as the driver sets it up."""
 
-    def __init__(self, voltage: float, dead_band: int, angles: Array, late_steps: int = 0) -> None:
-        self.voltage, self._dead_band = voltage, dead_band
+    def __init__(
+        self,
+        voltage: float,
+        dead_band: int,
+        angles: Array,
+        late_steps: int = 0,
+        supply_resistance: float = 0.0,
+    ) -> None:
+        self.unloaded_voltage = self.voltage = voltage  # the second is at the servos
+        self._dead_band, self._supply_resistance = dead_band, supply_resistance
         self.on, self.goal = np.zeros(6, bool), angles.copy()
         self._goals = deque([angles.copy()], maxlen=late_steps + 1)
         self.p_gain = np.full(6, 16.0)
@@ -39,7 +47,7 @@ class Motors:
         """N m s/rad. A limp motor is taken to coast, with no back-EMF to slow a fall."""
         return VISCOUS + self.on * TORQUE_CONSTANT**2 / RESISTANCE
 
-    def step(self, angles: Array, seconds: float) -> Array:
+    def step(self, angles: Array, speeds: Array, seconds: float) -> Array:
         """The torques at standstill, in N m. `damping` takes the rest."""
         most = MAX_SPEED * seconds
         self._goals.append(np.where(self.on, self.goal, angles))
@@ -51,4 +59,12 @@ class Motors:
         self._strained = (self._strained + seconds) * (np.abs(wanted) > self.overload_duty)
         limit = np.minimum(self.max_duty, np.where(self.overloaded, PROTECTED_DUTY, MAX_DUTY))
         self.duty = wanted.clip(-limit, limit)
+        self._sag(speeds)
         return self.duty * (self.voltage * TORQUE_CONSTANT / RESISTANCE)
+
+    def _sag(self, speeds: Array) -> None:
+        """Each motor draws duty * (duty * voltage - back-EMF) / RESISTANCE from the supply."""
+        duty, share = self.duty, self._supply_resistance / RESISTANCE
+        relief = share * TORQUE_CONSTANT * float(duty @ speeds)
+        loaded = (self.unloaded_voltage + relief) / (1 + share * float(duty @ duty))
+        self.voltage = min(loaded, self.unloaded_voltage)  # a supply takes no current back

@@ -1,6 +1,7 @@
 """An SO-101 twin that speaks Feetech's protocol on a pseudo-terminal."""
 
 import contextlib
+import itertools
 import math
 import os
 import tty
@@ -15,6 +16,7 @@ from realward_hardware.errors import InputError, suggest
 from realward_hardware.robots.arm import JOINTS
 from realward_sim.twins.arm import PERIOD, ArmTwin
 from realward_sim.twins.arm_firmware import Firmware
+from realward_sim.twins.arm_wire import Wire
 
 ERROR_BITS = {"nan_sensor": 2, "overheated": 4}  # a count cannot be NaN, but its sensor can fail
 FAULTS = (
@@ -22,6 +24,7 @@ FAULTS = (
     *("unplugged", "link_lost", "stale_sensor", "frozen_camera"),
 )
 VICTIM = "elbow_flex"
+GARBLED = (True, True, True, False)  # `bad_checksum` damages these of a servo's replies, in turn
 STILL_SECONDS = 0.05  # for which no goal has moved, in an arm that counts as holding
 
 
@@ -33,9 +36,12 @@ class ArmSerialTwin:
     def __init__(self, physics: ArmTwin, port: Path, calibration: Calibration = TWIN) -> None:
         self.physics, self.port = physics, port
         self.firmware = Firmware(physics.motors, calibration)
+        own = physics.settings
+        self._wire = Wire(own.packet_loss, own.packet_corruption, own.jitter, physics.seed)
+        self._garbles = itertools.cycle(GARBLED)
         self._faults: dict[str, int] = {}  # each with the joint that it strikes
         self._frames: dict[str, Array] = {}
-        self._ends: tuple[int, ...] = ()
+        self._end: int | None = None  # ours, of the pseudo-terminal
         self._steered_at = -math.inf
         self._plug_in()
 
@@ -70,7 +76,7 @@ class ArmSerialTwin:
     def recover(self) -> None:
         self._faults.clear()
         self.firmware.errors[:] = [0] * len(JOINTS)
-        if not self._ends:
+        if self._end is None:
             self._plug_in()
 
     def step(self) -> None:
@@ -78,11 +84,13 @@ class ArmSerialTwin:
         if packets := self._arrivals():
             if "stale_sensor" not in self._faults:
                 self.firmware.sense(physics.shafts, physics.shaft_speeds)
-            with contextlib.suppress(BlockingIOError):  # nobody is reading
-                os.write(self._ends[0], b"".join(map(self._answer, packets)))
+            self._wire.hold(b"".join(map(self._answer, packets)), physics.time)
             if (goal != physics.motors.goal).any():
                 self._steered_at = physics.time
         physics.step()
+        if (replies := self._wire.due(physics.time)) and self._end is not None:
+            with contextlib.suppress(OSError):  # nobody is reading
+                os.write(self._end, replies)
 
     def truth(self) -> dict[str, Array]:
         still = self.physics.time - self._steered_at >= STILL_SECONDS
@@ -90,39 +98,42 @@ class ArmSerialTwin:
         return self.physics.truth() | {"safe": np.array(still), "unattended": np.array(alone)}
 
     def close(self) -> None:
-        if self._ends:
+        if self._end is not None:
             self.port.unlink(missing_ok=True)
-        for end in self._ends:
-            os.close(end)
-        self._ends = ()
+            os.close(self._end)
+        self._end = None
 
     def _plug_in(self) -> None:
         if self.port.is_symlink() and not self.port.exists():  # left by a twin that was killed
             self.port.unlink()
-        ours, theirs = ends = os.openpty()  # theirs stays open, or reading fails between clients
+        ours, theirs = os.openpty()
         tty.setraw(theirs)
         os.set_blocking(ours, False)
         try:
             self.port.symlink_to(os.ttyname(theirs))
         except OSError as error:
-            for end in ends:
-                os.close(end)
+            os.close(ours)
             raise InputError(
                 f"Cannot make the twin's port {self.port}: {error.strerror}."
             ) from None
-        self._ends, self._parser = ends, Parser()
+        finally:
+            os.close(theirs)  # or a driver would find another program on its port
+        self._end, self._parser = ours, Parser()
 
     def _arrivals(self) -> list[Packet]:
         try:
-            return self._parser.feed(os.read(self._ends[0], 4096)) if self._ends else []
-        except BlockingIOError:
+            sent = [] if self._end is None else self._parser.feed(os.read(self._end, 4096))
+        except OSError:  # nothing was sent, or nobody has the port open
             return []
+        return [packet for packet in sent if self._wire.reaches_servos()]
 
     def _answer(self, packet: Packet) -> bytes:
         faults, wire = self._faults, bytearray()
         deaf = {faults["silent_servo"]} if "silent_servo" in faults else set()
         for joint, reply in [] if "link_lost" in faults else self.firmware.answer(packet, deaf):
-            wire += reply.encode()
-            if joint == faults.get("bad_checksum"):
+            if joint == faults.get("bad_checksum") and next(self._garbles):
+                wire += reply.encode()
                 wire[-2] ^= 0x08  # a flipped bit, in the last byte before the checksum
+            else:
+                wire += self._wire.reply(reply.encode())
         return bytes(wire)

@@ -15,7 +15,7 @@ from realward_hardware.robots import Robot
 from realward_hardware.robots.car import Body
 from realward_hardware.rotations import rotation_matrix
 from realward_sim.driving.settings import CarSettings
-from realward_sim.interfaces import Component, Settings, TwinSettings
+from realward_sim.interfaces import Command, Component, IdleKeys, Settings, TwinSettings
 from realward_sim.twins import car_model
 from realward_sim.twins.car_model import PHYSICS_SECONDS, WHEEL_RADIUS, WHEELS
 
@@ -58,6 +58,14 @@ class CarTwinSettings(TwinSettings):
     acceleration_gain: Annotated[float, Field(gt=0, le=3)] = 1.0
     max_acceleration: PositiveFloat | None = None
     max_braking: PositiveFloat | None = None
+    packet_loss: Annotated[float, Field(ge=0, le=0.5)] = 0.005
+    jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.02
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if command.verb == "rehearse" and not command.value("ros"):
+            yield ["takes", "jitter"], "it acts only with ros=true"
+        if command.value("mission.obstacles") == "boxes":
+            yield ["lidar", "noise.range"], "mission.obstacles=boxes uses no lidar"
 
     def build(self, robot: Component, seed: int) -> "CarTwin":
         if not isinstance(robot, CarSettings):
@@ -68,6 +76,7 @@ class CarTwinSettings(TwinSettings):
 class CarTwin:
     def __init__(self, settings: CarTwinSettings, car: CarSettings, seed: int) -> None:
         self.settings, self.car, self._random = settings, car, np.random.default_rng(seed)
+        self._link = np.random.default_rng([seed, 1])
         mass = settings.mass + settings.payload
         model = self._model = mujoco.MjModel.from_xml_string(
             car_model.car_xml(
@@ -129,6 +138,14 @@ class CarTwin:
             "linear_velocity": true["linear_velocity"] + noise.velocity * draw[2:5],
             "angular_velocity": true["angular_velocity"] + [0, 0, noise.yaw_rate * draw[5]],
         }
+
+    def delivers(self) -> bool:
+        """Draws one message's fate. A corrupt one fails its checksum, and so is lost too."""
+        return self._link.random() >= self.settings.packet_loss
+
+    def lateness(self) -> float:
+        """Draws one message's delay, in s. Most have next to none."""
+        return self.settings.jitter * self._link.random() ** 4
 
     def advance(self, commands: Values, seconds: float) -> None:
         wanted = np.array([commands["acceleration"][0], commands["steering_angle"][0]], float)

@@ -20,9 +20,8 @@ from realward_hardware.roads.scene import Scene
 from realward_hardware.robots.car import INPUTS, SIGNAL_AHEAD, Body
 from realward_hardware.safety.car import ODOMETRY, STANDING, CarLimits, CarSafeguards, Chassis
 from realward_hardware.safety.freshness import Latest
-from realward_hardware.safety.supervisor import Fault, Mode, Supervisor, Timing
+from realward_hardware.safety.supervisor import Fault, Mode, Supervisor
 
-RAMP_SECONDS = 0.05  # its steering rate is limited anyway, and its policy starts from rest
 COMMANDS = ("acceleration", "steering_angle")
 
 
@@ -48,6 +47,7 @@ class CarDriver(Driver):
         chassis: Chassis,
         *,
         dry_run: bool = False,
+        address: str = "twin",
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         commands = {channel.name: channel for channel in manifest.commands}
@@ -57,10 +57,11 @@ class CarDriver(Driver):
         self.wants = pedal, wheel = tuple(commands[name] for name in COMMANDS)
         if limits.braking > -pedal.low[0]:
             raise InputError(f"braking is {limits.braking:g}; this car has {-pedal.low[0]:g} m/s².")
+        self.machine = f"car {address}"
         self._send, self._limits, self._chassis = send, limits, chassis
         self._dry_run, self._clock, self._pacer = dry_run, clock, Pacer(manifest.rate_hz)
         self._safeguards = CarSafeguards(limits, chassis.wheelbase, wheel.high[0], clock)
-        timing = Timing(limits.max_odometry_age, limits.max_command_age, RAMP_SECONDS)
+        timing = limits.timing(manifest.rate_hz)
         self._supervisor = Supervisor((), self.wants, self._safeguards, timing, clock)
         self._answers = Latest(self.wants, limits.max_command_age)  # proof of a live policy
         self._obstacles = Obstacles(limits.max_obstacles_age)
@@ -70,6 +71,8 @@ class CarDriver(Driver):
         self._problems = {"route": "there is no map and no route"}
         self._ego: Body | None = None  # until it has been shown to the policy
         self._stamp: float | None = None
+        self._measured_speed = 0.0  # m/s over the ground, never reckoned
+        self._order: Order | None = None  # the last that was sent
         self._wants_passive = False
         self._ramp = (0.0, clock())  # the speed last asked for, and when
 
@@ -98,7 +101,7 @@ class CarDriver(Driver):
         values = [getattr(ego, label) if sound else math.nan for label in ODOMETRY.labels]
         self._supervisor.observe({ODOMETRY.name: np.array(values)})
         if sound:
-            self._ego, self._stamp = ego, stamp
+            self._ego, self._stamp, self._measured_speed = ego, stamp, math.hypot(ego.vx, ego.vy)
             self._safeguards.locate(ego)
             for fault in self._supervisor.blockers():
                 self._supervisor.report(fault)
@@ -133,6 +136,11 @@ class CarDriver(Driver):
         self._supervisor.command(values)
         self._act()  # on to the base now, rather than at the next step
 
+    def sent(self) -> dict[str, Array]:
+        if (order := self._order) is None:
+            return {}
+        return {f"sent_{name}": np.array([getattr(order, name)]) for name in COMMANDS}
+
     def arm(self) -> list[Fault]:
         refusals = self.status().blockers or self._supervisor.arm()
         if not refusals and self._plan:
@@ -141,6 +149,8 @@ class CarDriver(Driver):
         return refusals
 
     def disarm(self) -> None:
+        if self.estopped:
+            return
         if self._supervisor.armed and abs(self._safeguards.speed) >= STANDING:
             self._supervisor.report(Fault("disarm", "it was disarmed while moving"))
         self._wants_passive = True
@@ -149,12 +159,22 @@ class CarDriver(Driver):
     def estop(self) -> None:
         self._wants_passive = False
         self._supervisor.estop()
+        self._act()
+
+    def unconfirmed_stop(self) -> str:
+        if self._dry_run:
+            return "this is a dry run"
+        if ODOMETRY.name not in self._supervisor.readings():
+            return "there is no odometry to show it"
+        if self._measured_speed >= STANDING:
+            return f"it is still moving, at {self._measured_speed:.1f} m/s"
+        return self._problems.get("link") or self._problems.get("rival", "")
 
     def status(self) -> Status:
         supervisor, speed, now = self._supervisor, self._safeguards.speed, self._clock()
         mode, place, blockers = supervisor.mode, self._safeguards.place, []
         if mode is Mode.PASSIVE:
-            blockers = [Fault("dry run", "this is a dry run")] * self._dry_run
+            blockers = [Fault("dry run", "this is a dry run")] if self._dry_run else []
             blockers += [*supervisor.blockers(), *self._faults()]
             if abs(speed) >= STANDING:
                 blockers.append(Fault("speed", f"it is moving, at {speed:.1f} m/s"))
@@ -163,16 +183,19 @@ class CarDriver(Driver):
             if self._answers.judge(now)[1]:
                 blockers.append(Fault("policy", "the policy is not answering"))
         details = {"speed (m/s)": f"{speed:.2f}", "unknown lights ahead": self._unknown_lights(now)}
-        details |= self._advice.details(now)
+        details |= {"stalls": str(supervisor.stalls), **self._advice.details(now)}
         if place:
             details["route left (m)"] = f"{place.route.length - place.distance:.1f}"
         braking = mode is Mode.SAFE_STOP and abs(speed) >= STANDING
         heard = ODOMETRY.name in supervisor.readings() and not self._problems.get("link")
         phase = "braking" if braking else mode.value
-        return Status(mode, phase, supervisor.faults, blockers, details, heard)
+        warnings = ["driving on a late command or reading"] if supervisor.stalling else []
+        return Status(mode, phase, supervisor.faults, blockers, details, heard, warnings)
 
     def close(self) -> None:
+        """The last order asks for no speed at all, since a base may keep to it for ever."""
         self._supervisor.disarm()
+        self._ramp = (0.0, self._clock())
         self._act()
 
     def _faults(self) -> list[Fault]:
@@ -213,7 +236,9 @@ class CarDriver(Driver):
             speed = max(min(speed, self._ramp[0] + acceleration * (now - self._ramp[1])), 0.0)
         self._ramp = (speed, now)
         if not self._dry_run:
-            self._send(Order(acceleration, steering, min(speed, self._limits.max_speed), stopping))
+            speed = min(speed, self._limits.max_speed)
+            self._order = Order(acceleration, steering, speed, stopping)
+            self._send(self._order)
 
     def _unknown_lights(self, now: float) -> str:
         place = self._safeguards.place

@@ -7,8 +7,9 @@ import numpy as np
 from realward_hardware.channels import Values
 from realward_hardware.robots.car import Body
 from realward_hardware.rotations import rotation_matrix
+from realward_hardware.safety.car import Chassis
 
-LENGTH, WIDTH = 4.9, 2.0  # m, of a saloon
+LENGTH, WIDTH = Chassis.length, Chassis.width
 
 
 def centre_of(frame: Values, ahead: float, length: float = LENGTH, width: float = WIDTH) -> Body:

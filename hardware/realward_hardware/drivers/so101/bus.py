@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 from realward_hardware.drivers.so101.protocol import Packet, Parser
+from realward_hardware.drivers.so101.rivals import PortUsers
 from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.user_files import user_path
 
@@ -32,12 +33,18 @@ class Bus:
         self.problem = ""  # why the port is gone, for as long as it is
         self._serial = serial.Serial(baudrate=BAUD, timeout=0, exclusive=True)
         self._serial.port = str(user_path(port))
+        self.users = PortUsers(user_path(port))
         self._reopen_at = math.inf
         try:
             self._open()
         except (OSError, ValueError) as error:
             hint = _HINTS.get(getattr(error, "errno", None) or 0, "Is it a serial port?")
             raise InputError(f"Cannot open the port {port}: {_reason(error)}. {hint}") from None
+        self.users.sweep()
+        # The same under each of a device's links. A twin's terminal has a new number each time.
+        device = os.path.realpath(self._serial.port)
+        twin = device.startswith("/dev/pts/")
+        self.address = os.path.abspath(self._serial.port) if twin else device
 
     def send(self, data: bytes) -> None:
         """What a full buffer cannot take is lost, which shows as servos that do not answer."""
@@ -50,6 +57,7 @@ class Bus:
             self._lose(error)
 
     def receive(self) -> list[Packet]:
+        self.users.step()
         try:
             if self.clock() >= self._reopen_at:
                 self._open()

@@ -12,16 +12,20 @@ from realward_hardware.drivers.so101 import protocol, torque
 from realward_hardware.drivers.so101.bus import Bus
 from realward_hardware.drivers.so101.calibration import UNCHECKED, Calibration
 from realward_hardware.drivers.so101.servos import Servos
+from realward_hardware.drivers.so101.supply import Supply
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.manifest import Manifest
-from realward_hardware.robots.arm import JOINT_POSITION, JOINT_TARGET, JOINTS
-from realward_hardware.safety.arm import REQUEST, ArmLimits, ArmSafeguards, can_park
+from realward_hardware.robots.arm import JOINT_POSITION, JOINT_TARGET, JOINTS, trained_supply
+from realward_hardware.safety.arm import NO_WAY, REQUEST, ArmLimits, ArmSafeguards, can_park
+from realward_hardware.safety.arm_paths import way_home
 from realward_hardware.safety.freshness import Latest
 from realward_hardware.safety.supervisor import Fault, Mode, Supervisor
 
 ENGAGING, HOMING, PARKING = "engaging", "homing", "parking"
 # A holding goal is sent for this long, in s. Later, it could jerk a servo that has been cut off.
 HOLD_SECONDS = 0.2
+LATE_SECONDS = 0.06  # of a servo's silence, after which the goals wait for it
+STILL = 100  # counts a second, or 0.15 rad/s: two steps of a servo's own reading of its speed
 
 
 def require_bundle(manifest: Manifest) -> None:
@@ -47,8 +51,10 @@ class So101Driver(Driver):
         manifest: Manifest | None = None,
         dry_run: bool = False,
     ) -> None:
-        self._standing_blockers = [Fault("unchecked", UNCHECKED)] * (not calibration.checked)
-        self._standing_blockers += [Fault("dry run", "this is a dry run")] * dry_run
+        self.machine, self._dry_run = f"so101 {bus.address}", dry_run
+        self._standing_blockers = [] if calibration.checked else [Fault("unchecked", UNCHECKED)]
+        if dry_run:
+            self._standing_blockers.append(Fault("dry run", "this is a dry run"))
         try:
             if manifest:
                 require_bundle(manifest)
@@ -57,6 +63,7 @@ class So101Driver(Driver):
         limits = self._limits = limits or ArmLimits()
         self._calibration, self._clock = calibration, bus.clock
         self._servos = Servos(bus, calibration, limits)
+        self.supply = Supply(trained_supply(manifest) if manifest else None)
         names = [calibration.name(joint) for joint in range(len(JOINTS))]
         self._safeguards = ArmSafeguards(
             limits, calibration.reach, names, self._servos.angles, bus.clock
@@ -66,6 +73,7 @@ class So101Driver(Driver):
         self._engaging: Iterator[bytes] | None = None
         self._releasing: Iterator[bytes] | None = None
         self._wants_passive, self._moved_at = False, -math.inf
+        self._estopped_at = -math.inf
         self._gave_up: list[Fault] = []
         self._heat: deque[Array] = deque([np.zeros(6)], maxlen=3)  # so that one spike is no fault
 
@@ -80,6 +88,7 @@ class So101Driver(Driver):
             for fault in (*self._servos.faults(), *self._unwell()):
                 supervisor.report(fault)
         supervisor.observe(readings)
+        self._safeguards.waiting = bool(self._late())
         supervisor.tick()  # which moves the goal
         if supervisor.armed or self._safeguards.parking:
             self._moved_at = self._clock()
@@ -99,22 +108,30 @@ class So101Driver(Driver):
         self._supervisor.command(values)
 
     def arm(self) -> list[Fault]:
+        if self.estopped:
+            return self._supervisor.arm()  # which refuses
+        if self._supervisor.mode is Mode.PASSIVE and not self._engaging:
+            self._servos.bus.users.sweep()
         status = self.status()
         if status.mode is not Mode.PASSIVE:
             return [Fault("mode", f"the arm is in the phase '{status.phase}'; disarm it first")]
-        if not status.blockers:
-            self._engaging, self._gave_up = self._engage(), []
-        return status.blockers
+        if status.blockers:
+            return status.blockers
+        if way_home(self._servos.angles()) is None:
+            return [NO_WAY]
+        self._go_passive()
+        self._engaging, self._gave_up = self._engage(), []
+        return []
 
     def home(self) -> None:
-        """If armed, go gently to HOME again, and follow the commands from there."""
+        """If armed, go gently to HOME again with the jaw as it is, and follow the commands from there."""
         if self._supervisor.armed:
             self._safeguards.home()
 
     def disarm(self) -> None:
         """Park and cut the torque. If it is not safe to move, go passive with the torque on."""
         self._engaging, supervisor = None, self._supervisor
-        if supervisor.mode is Mode.PASSIVE or self._wants_passive:
+        if supervisor.mode is Mode.PASSIVE or self._wants_passive or self.estopped:
             return
         supervisor.report(REQUEST)
         self._wants_passive = True
@@ -125,8 +142,33 @@ class So101Driver(Driver):
 
     def estop(self) -> None:
         """Hold still. The torque stays on, since without it the arm would fall."""
-        self._engaging, self._wants_passive, self._gave_up = None, False, []
+        if not self.estopped:
+            self._estopped_at = self._clock()
+        self._engaging = self._releasing = None
+        self._wants_passive, self._gave_up = False, []
         self._supervisor.estop()
+        self._supervisor.tick()  # the hold is chosen now, even if a reset comes before the next step
+
+    def unconfirmed_stop(self) -> str:
+        servos, name = self._servos, self._calibration.name
+        if self._dry_run:
+            return "this is a dry run"
+        if unheard := servos.silent() or servos.unheard_since(self._estopped_at + LATE_SECONDS):
+            return f"{', '.join(map(name, unheard))} did not answer"
+        if rivals := [fault.message for fault in servos.faults() if fault.kind == "rival"]:
+            return rivals[0]
+        if self.goal is not None:
+            astray = servos.value(protocol.GOAL) != self._calibration.counts(self.goal)
+            if (astray := astray | torque.lapsed(servos)).any():
+                return f"{name(int(astray.argmax()))} is not holding"
+        if (speeds := np.abs(servos.value(protocol.SPEED))).max() > STILL:
+            return f"{name(int(speeds.argmax()))} is still moving"
+        return ""
+
+    def reset_estop(self) -> list[Fault]:
+        """The torque stays as it is. A hold that is still on its way is sent to its end."""
+        self._wants_passive |= self.estopped
+        return super().reset_estop()
 
     def report(self, fault: Fault) -> None:
         """Stop for a fault that was found elsewhere, such as a frozen camera."""
@@ -151,7 +193,9 @@ class So101Driver(Driver):
             details["gripper protection"] = "acting" if servos.gripper_protected else "idle"
         blockers = self._blockers() if mode is Mode.PASSIVE else []
         faults = [f for f in self._supervisor.faults if f != REQUEST and not self._engaging]
-        return Status(mode, phase, self._gave_up or faults, blockers, details, heard)
+        warnings = list(self._warnings()) if self._supervisor.armed else []
+        details["stalls"] = str(self._supervisor.stalls)
+        return Status(mode, phase, self._gave_up or faults, blockers, details, heard, warnings)
 
     def close(self) -> None:
         """The servos go on holding their last goal, if their torque is on."""
@@ -162,6 +206,7 @@ class So101Driver(Driver):
         if (counts := self._servos.listen()) is None:
             return {}
         self._heat.append(self._servos.value(protocol.TEMPERATURE))
+        self.supply.note(self._servos.value(protocol.VOLTAGE).min() / 10, self._clock())
         return {JOINT_POSITION.name: self._calibration.radians(counts).astype(np.float32)}
 
     def _goals(self) -> bytes:
@@ -172,7 +217,21 @@ class So101Driver(Driver):
         steered = [joint for joint in range(len(JOINTS)) if not (lapsed[joint] or joint in silent)]
         return servos.write(protocol.GOAL, self._calibration.counts(self.goal), steered)
 
+    def _late(self) -> list[int]:
+        return self._servos.unheard_since(self._clock() - LATE_SECONDS)
+
+    def _warnings(self) -> Iterator[str]:
+        if late := self._late():
+            yield f"waiting for {', '.join(map(self._calibration.name, late))}"
+        elif self._supervisor.stalling:
+            yield "waiting for a target"
+        if len(damaged := self._servos.lately_damaged()) > self._limits.max_bad_checksums / 2:
+            yield f"{len(damaged)} recent replies had a bad checksum"
+        if self.supply.sagging:
+            yield "the supply is sagging"
+
     def _unwell(self) -> Iterator[Fault]:
+        yield from self.supply.faults()
         heat, limit = np.min(self._heat, axis=0), self._limits.max_temperature
         if heat.max() > limit:
             name = self._calibration.name(heat.argmax())

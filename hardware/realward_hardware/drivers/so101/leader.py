@@ -61,7 +61,7 @@ class Leader:
             name = servos.calibration.name(int(torque.argmax()))
             return [Fault("torque", f"{name} has its torque on; realward-arm release cuts it")]
         late = servos.bus.clock() - self._read_at > self._limits.max_silence
-        return [Fault("stale", "the servos' positions are late")] * late
+        return [Fault("stale", "the servos' positions are late")] if late else []
 
     def close(self) -> None:
         self._servos.bus.close()

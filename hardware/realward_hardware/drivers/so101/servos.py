@@ -1,8 +1,9 @@
 """Polls an arm's six servos, keeps a copy of their registers, and names any that fails."""
 
 import math
+import statistics
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from realward_hardware.drivers.so101 import protocol
 from realward_hardware.drivers.so101.bus import Bus
 from realward_hardware.drivers.so101.calibration import GRIPPER, Calibration
 from realward_hardware.drivers.so101.protocol import Packet, Register
+from realward_hardware.drivers.so101.rivals import GoalWatch
 from realward_hardware.safety.arm import ArmLimits
 from realward_hardware.safety.freshness import Fault
 
@@ -39,6 +41,7 @@ class Servos:
         self._awaited: list[int] = []
         self._asked_at, self._asked_for = -math.inf, LIVE
         self._damaged: deque[tuple[float, int]] = deque(maxlen=math.ceil(limits.max_bad_checksums))
+        self._goals = GoalWatch(len(self._joint_of))
         self.bad_checksums = 0
 
     @property
@@ -65,7 +68,9 @@ class Servos:
         """The counts, each time that every servo has given a new one."""
         for packet in self.bus.receive():
             self._take(packet)
-        self._stored.difference_update(self.silent())  # it may come back as another arm
+        for joint in self.silent():  # it may come back as another arm's
+            self._stored.discard(joint)
+            self._goals.read(joint, None, self.bus.clock())
         if len(self._moved) < len(self._joint_of):
             return None
         self._moved.clear()
@@ -78,8 +83,10 @@ class Servos:
         self._awaited, self._asked_at = list(self._joint_of.values()), self.bus.clock()
         self.bus.send(writes + protocol.sync_read(block.start, len(block), self._joint_of))
 
-    def write(self, register: Register, values: Array, joints: Iterable[int] = range(6)) -> bytes:
+    def write(self, register: Register, values: Array, joints: Sequence[int] = range(6)) -> bytes:
         """A packet for `ask`."""
+        if register is protocol.GOAL:
+            self._goals.wrote({joint: int(values[joint]) for joint in joints})
         chosen = {self.calibration.ids[joint]: int(values[joint]) for joint in joints}
         return protocol.sync_write(register, chosen) if chosen else b""
 
@@ -88,10 +95,10 @@ class Servos:
         if self.bus.problem:
             yield Fault("port", f"{self.bus.problem}, so {name(0)} and all after it are cut off")
             return
-        if len(self._damaged) == self._damaged.maxlen:
-            (first_at, _), (_, joint) = self._damaged[0], self._damaged[-1]
-            if self.bus.clock() - first_at <= CHECKSUM_SECONDS:
-                yield Fault("checksum", f"a reply from {name(joint)} had a bad checksum")
+        yield from self._rivals()
+        if len(damaged := self.lately_damaged()) == self._damaged.maxlen:
+            message = f"{len(damaged)} replies in {CHECKSUM_SECONDS:g} s had a bad checksum"
+            yield Fault("checksum", f"{message}, most from {name(statistics.mode(damaged))}")
         if silent:
             hint = "; check its power and cable" if len(silent) == len(self._joint_of) else ""
             who = ", ".join(map(name, silent))
@@ -121,11 +128,26 @@ class Servos:
     def objections(self) -> list[Fault]:
         """Why the counts cannot be trusted now, whatever the zeros and signs."""
         found = [*self.faults(), *self.mismatches()]
-        return found or [Fault("link", "the servos' registers are not yet read")] * (not self.known)
+        if found or self.known:
+            return found
+        return [Fault("link", "the servos' registers are not yet read")]
 
     def silent(self) -> list[int]:
-        oldest = self.bus.clock() - self._limits.max_silence
-        return [joint for joint, heard_at in enumerate(self._heard_at) if heard_at < oldest]
+        return self.unheard_since(self.bus.clock() - self._limits.max_silence)
+
+    def unheard_since(self, moment: float) -> list[int]:
+        return [joint for joint, heard_at in enumerate(self._heard_at) if heard_at < moment]
+
+    def lately_damaged(self) -> list[int]:
+        """The joint of each reply that had a bad checksum, and so counted as lost."""
+        return [joint for at, joint in self._damaged if self.bus.clock() - at <= CHECKSUM_SECONDS]
+
+    def _rivals(self) -> Iterator[Fault]:
+        if users := self.bus.users.names:
+            yield Fault("rival", f"{self.bus.port} is also open in {', '.join(users)}")
+        if (joint := self._goals.foreign(self.bus.clock())) is not None:
+            name = self.calibration.name(joint)
+            yield Fault("rival", f"another program is writing goals to {name}")
 
     def _take(self, packet: Packet) -> None:
         joint = self._joint_of.get(packet.id)
@@ -139,8 +161,13 @@ class Servos:
             self._registers[joint][LIVE.start : LIVE.stop] = packet.parameters
             self._heard_at[joint], self._errors[joint] = self.bus.clock(), packet.code
             self._moved.add(joint)
+            block = self._registers[joint]
+            goal = protocol.GOAL.decode(block) if protocol.TORQUE_ENABLE.decode(block) else None
+            self._goals.read(joint, goal, self.bus.clock())
         elif len(packet.parameters) == len(STORED):
             self._registers[joint][STORED.start : STORED.stop] = packet.parameters
             self._stored.add(joint)
-        if joint in self._awaited:
-            self._awaited.remove(joint)
+        if packet.intact and joint in self._awaited:  # any before it were lost, and will not come
+            del self._awaited[: self._awaited.index(joint) + 1]
+        elif joint in self._awaited[:1]:
+            del self._awaited[0]

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from std_msgs.msg import String
+from std_msgs.msg import Float64MultiArray, String
 from trajectory_msgs.msg import JointTrajectory
 
 from realward_hardware.bundle import NETWORK, Bundle
@@ -22,9 +22,10 @@ from realward_hardware.safety.supervisor import Fault
 from realward_hardware.user_files import user_path
 from realward_ros import messages, node
 
-CHUNK_TOPIC = "joint_trajectory"
+CHUNK_TOPIC, SUPPLY_TOPIC = "joint_trajectory", "trained_supply"
 TWIN_SECONDS = 120.0  # for a twin to make its port
 MAX_CHUNK_SECONDS = 10.0
+MAX_BLEND_STEPS = 30
 CHECKPOINT = Bundle(
     Path(),
     Manifest(
@@ -54,6 +55,8 @@ class ArmLink:
     def __init__(self, program: node.Program, bundle: Bundle, dry_run: bool) -> None:
         manifest, limits = bundle.manifest, program.limits(ArmLimits())
         blend_steps = program.parameter("blend_steps", manifest.blend_steps)
+        if not 0 <= blend_steps <= MAX_BLEND_STEPS:
+            raise InputError(f"blend_steps is {blend_steps}, not from 0 to {MAX_BLEND_STEPS}.")
         bus, calibration = _connect(program)
         follower = So101Driver(bus, calibration, limits, manifest=manifest, dry_run=dry_run)
         self.driver = ChunkedArm(follower, manifest.rate_hz, blend_steps, time.monotonic)
@@ -61,10 +64,20 @@ class ArmLink:
         program.stamps.keep_for(MAX_CHUNK_SECONDS)
         program.subscribe(JointTrajectory, CHUNK_TOPIC, self._on_chunk, node.OFFERED)
         program.subscribe(String, "policy_problem", self._on_problem, node.LATCHED)
+        self._supply = follower.supply
+        if bundle is CHECKPOINT:
+            program.subscribe(Float64MultiArray, SUPPLY_TOPIC, self._on_supply, node.LATCHED)
+
+    def _on_supply(self, message: Any) -> None:
+        if len(message.data) == 2:
+            self._supply.trained = message.data[0], message.data[1]
 
     def _on_chunk(self, message: Any) -> None:
         try:
             node.require_sender(message, self._id)
+            if not message.points:  # as for ros2_control's controllers: stop, and hold
+                self.driver.hold()
+                return
             chunk = messages.read_trajectory(message, arm.JOINTS, self._rate_hz)
             self.driver.add({TARGET: chunk}, self._program.stamps.read_at(message.header.stamp))
         except InputError as error:

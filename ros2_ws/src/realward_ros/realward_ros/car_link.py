@@ -1,7 +1,9 @@
 """Joins a car's driver to its topics."""
 
+import contextlib
+import posixpath
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,46 +13,70 @@ from nav_msgs.msg import Odometry, Path
 from std_msgs.msg import String
 
 from realward_hardware.drivers.car.driver import CarDriver, Order
+from realward_hardware.drivers.car.fit import misfit
 from realward_hardware.drivers.car.navigator import Navigator
 from realward_hardware.drivers.car.odometry import centre_of
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.roads.opendrive import parse_map, read_map
-from realward_hardware.roads.road_map import RoadMap
-from realward_hardware.roads.signals import with_signals
 from realward_hardware.safety.car import CarLimits, Chassis
 from realward_hardware.user_files import user_path
 from realward_ros import car_messages, messages, node
 
-TWIN_TOPIC = "twin/drive"  # not `drive`, so that a twin's commands never reach a real base
 MAP_FRAME = "map"
 POLL_SECONDS = 0.05
+SIZES = ("wheelbase", "length", "width")
 
 
-def centre_ahead(program: node.Program) -> float:
-    if not abs(ahead := program.parameter("centre_ahead", Chassis.wheelbase / 2)) < 20:
-        raise InputError(f"The parameter centre_ahead is {ahead}; it should be a few metres.")
+def _is_real(program: node.Program) -> bool:
+    return bool(program.parameter("base", "twin") != "twin")
+
+
+def _require_given(program: node.Program, names: Sequence[str]) -> None:
+    """The defaults are a saloon's, which would be unsafe on any other car."""
+    if _is_real(program) and (missing := [n for n in names if not program.parameter(n, 0.0)]):
+        raise InputError(f"A real base must be given its own {', '.join(missing)}, in m and m/s.")
+
+
+def chassis_of(program: node.Program, names: Sequence[str] = SIZES) -> Chassis:
+    """Each of `names` is a parameter."""
+    _require_given(program, SIZES)
+    chassis: Chassis = program.limits(Chassis(), *names)
+    return chassis
+
+
+def centre_ahead(program: node.Program, chassis: Chassis) -> float:
+    """By default, the odometry's frame is on the rear axle."""
+    ahead = program.parameter("centre_ahead", chassis.wheelbase / 2)
+    if not abs(ahead) <= chassis.length / 2:
+        raise InputError(f"centre_ahead is {ahead:g}, outside a car of {chassis.length:g} m.")
     return float(ahead)
 
 
 class CarLink:
     def __init__(self, program: node.Program, manifest: Manifest, dry_run: bool) -> None:
-        self._program, self._node, self._ahead = program, program.node, centre_ahead(program)
+        _require_given(program, ("max_speed", *SIZES))
+        chassis = self._chassis = chassis_of(program, (*SIZES, "speed_lag"))
+        limits, real = program.limits(CarLimits()), _is_real(program)
+        self._program, self._node = program, program.node
+        self._ahead = centre_ahead(program, chassis)
         self._frame = program.parameter("map_frame", MAP_FRAME)
-        self._made_up_signals = program.parameter("synthesised_signals", True)
-        base, takes = program.parameter("base", "twin"), program.parameter("twin_takes", "twist")
-        chassis, topic = program.limits(Chassis()), TWIN_TOPIC if base == "twin" else "drive"
-        kind, self._write = car_messages.base_message(
-            takes if base == "twin" else base, chassis.wheelbase
+        # A twin's town has lights where its map has none. No real road does.
+        self._invent_lights = program.parameter("synthesised_signals", not real)
+        takes, topic = car_messages.base_of(program)
+        kind, self._write = car_messages.base_message(takes, chassis.wheelbase)
+        self._topic = self._node.resolve_topic_name(topic)
+        self.driver = CarDriver(
+            manifest, self._send, limits, chassis, dry_run=dry_run, address=self._topic
         )
-        limits = program.limits(CarLimits())
-        self.driver = CarDriver(manifest, self._send, limits, chassis, dry_run=dry_run)
+        if real:
+            self.driver.complain("fit", misfit(manifest, chassis))
         self._orders = None if dry_run else program.publisher(kind, topic)
 
         self._navigator, self._boxes = Navigator(), car_messages.BoxReader(self._frame)
         self._map_text, self._route, self._stamp = "", b"", 0.0
         if file := program.parameter("map", ""):
-            road_map = self._signalled(read_map(user_path(file)))
+            road_map = read_map(user_path(file), synthesise_lights=self._invent_lights)
             self._navigator.use_map(lambda: road_map)
         else:
             program.subscribe(String, "map", self._on_map, node.LATCHED)
@@ -78,14 +104,12 @@ class CarLink:
 
         return receive
 
-    def _signalled(self, road_map: RoadMap) -> RoadMap:
-        drop = road_map.synthesised_signals and not self._made_up_signals
-        return with_signals(road_map, [], []) if drop else road_map
-
     def _on_map(self, message: Any) -> None:
         if (text := message.data) != self._map_text:
             self._map_text = text
-            self._navigator.use_map(lambda: self._signalled(parse_map(text, "the topic map")))
+            self._navigator.use_map(
+                lambda: parse_map(text, "the topic map", synthesise_lights=self._invent_lights)
+            )
 
     def _on_route(self, content: bytes) -> None:
         """Even unpacking a long one would take several periods, so it is handed over as it is."""
@@ -100,7 +124,8 @@ class CarLink:
         self._stamp = stamp
         with np.errstate(all="ignore"):
             frame = messages.read_odometry(message)
-        self.driver.see_odometry(centre_of(frame, self._ahead), stamp)
+        ego = centre_of(frame, self._ahead, self._chassis.length, self._chassis.width)
+        self.driver.see_odometry(ego, stamp)
 
     def _on_obstacles(self, message: Any) -> None:
         obstacles, stamp = self._boxes.read(message)
@@ -120,9 +145,25 @@ class CarLink:
     def _poll(self) -> None:
         if (plan := self._navigator.poll()) is not None:
             self.driver.follow(plan)
+        self.driver.complain("rival", self._rival())
         if self._orders:
-            alone = not self._orders.get_subscription_count()
-            self.driver.complain("link", f"nothing listens to {self._orders.topic_name}" * alone)
+            listeners = self._node.get_subscriptions_info_by_topic(self._topic)
+            heard = self._orders.get_subscription_count() > sum(map(self._is_watchdog, listeners))
+            self.driver.complain("link", "" if heard else f"nothing listens to {self._topic}")
+
+    def _is_watchdog(self, end: Any) -> bool:
+        own = car_messages.WATCHDOG, self._node.get_namespace()
+        return (end.node_name, end.node_namespace) == own
+
+    def _rival(self) -> str:
+        ends = self._node.get_publishers_info_by_topic(self._topic)
+        names = [
+            posixpath.join(e.node_namespace, e.node_name) for e in ends if not self._is_watchdog(e)
+        ]
+        with contextlib.suppress(ValueError):  # only one of that name is this node
+            if self._orders:
+                names.remove(self._node.get_fully_qualified_name())
+        return f"{', '.join(names)} also publishes on {self._topic}" if names else ""
 
     def _send(self, order: Order) -> None:
         message = self._write(order)

@@ -16,6 +16,7 @@ from realward_hardware.errors import InputError, suggest
 from realward_hardware.perception import PEDESTRIAN_SIZE, Obstacle
 from realward_hardware.robots.car import Body
 from realward_ros.messages import BASE_FRAME, seconds
+from realward_ros.node import Program
 
 try:
     from visualization_msgs.msg import Marker
@@ -23,6 +24,8 @@ try:
 except ImportError as error:
     raise InputError(f"A car needs the ROS 2 package visualization_msgs ({error}).") from None
 
+TWIN_TOPIC = "twin/drive"  # not `drive`, so that a twin's commands never reach a real base
+WATCHDOG = "watchdog_node"
 MAX_BOXES, MAX_PATH_BYTES = 500, 2 * 2**20
 UNDIRECTED = "undirected"  # the namespace of boxes whose front is not known
 BOX_HEIGHT = 1.5  # m, as drawn
@@ -132,6 +135,21 @@ def read_path(content: bytes, frame: str) -> Array:
         raise InputError(f"route cannot be used: {error}") from None
     places = [pose.pose.position for pose in message.poses]
     return np.array([(place.x, place.y, place.z) for place in places]).reshape(-1, 3)
+
+
+def base_of(program: Program) -> tuple[str, str]:
+    """The kind of message that the base takes, and the topic on which it listens."""
+    base, takes = program.parameter("base", "twin"), program.parameter("twin_takes", "twist")
+    return (takes, TWIN_TOPIC) if base == "twin" else (base, "drive")
+
+
+def read_order(message: Any, wheelbase: float) -> tuple[float, float]:
+    """The speed and the steering angle. A twist at rest cannot say the second, and gives 0."""
+    if not hasattr(message, "twist"):
+        drive = getattr(message, "drive", message)
+        return drive.speed, drive.steering_angle
+    speed, turning = message.twist.linear.x, message.twist.angular.z
+    return speed, math.atan(turning * wheelbase / speed) if speed else 0.0
 
 
 def base_message(base: str, wheelbase: float) -> tuple[type, Callable[[Order], Any]]:

@@ -31,6 +31,7 @@ class InferenceNode(node.Program):
         topic = work.problem_topic
         self._problems = self.publisher(String, topic, node.LATCHED) if topic else None
         self._failure, self._unusable, self._well = "", 0, False
+        self._warning = ""
         self.every(POLL_SECONDS, self._poll)
         self.every(node.DIAGNOSTICS_SECONDS, self._report)
 
@@ -39,7 +40,8 @@ class InferenceNode(node.Program):
 
     def _poll(self) -> None:
         work, service = self._work, self._work.service
-        counts = service.statistics()
+        counts, warned = service.statistics(), self._warning
+        self._warning = work.warning(time.monotonic())
         for answer in service.collect():
             try:
                 if answer.error:
@@ -49,11 +51,11 @@ class InferenceNode(node.Program):
             except InputError as error:
                 self._failure, self._unusable = f"the model failed: {error}", self._unusable + 1
         now = time.monotonic()
-        if service.ready and not counts.queue_depth + counts.in_flight:
+        if service.ready and not (self._warning or counts.queue_depth + counts.in_flight):
             work.ask(now)
         was_well = self._well
         self._well = service.ready and not (self._failure or work.starved(now))
-        if self._well != was_well:
+        if (self._well, self._warning) != (was_well, warned):
             self._report()
 
     def _report(self) -> None:
@@ -79,9 +81,10 @@ class InferenceNode(node.Program):
             "max answer age (ms)": round(1e3 * counts.max_answer_age),
             "model pid": " ".join(map(str, service.pids)),
         }
+        level = DiagnosticStatus.WARN if self._warning else DiagnosticStatus.OK
         self.diagnose(
-            DiagnosticStatus.ERROR if problem else DiagnosticStatus.OK,
-            problem or "running",
+            DiagnosticStatus.ERROR if problem else level,
+            problem or self._warning or "running",
             {name: str(value) for name, value in figures.items()} | self._work.details(),
         )
 

@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
+from realward_hardware.errors import InputError
 from realward_hardware.inference import Answer, InferenceService, Limits, model_command
 from realward_ros.node import Program
 
-DEADLINE = 30.0  # s
+DEADLINE, MAX_DEADLINE, MAX_ADDED_LATENCY = 30.0, 600.0, 10.0  # s
 
 
 class Work(ABC):
@@ -33,6 +34,10 @@ class Work(ABC):
     @abstractmethod
     def details(self) -> dict[str, str]: ...
 
+    def warning(self, now: float) -> str:
+        """Called on every poll, busy or not. Says why it is not asking, where that is no fault."""
+        return ""
+
     def close(self) -> None:
         self.service.close()
 
@@ -44,11 +49,13 @@ def start_service(
     limits = Limits(
         batch_size=1,
         queue_size=1,
-        deadline=program.positive("model_deadline", DEADLINE),
+        deadline=program.positive("model_deadline", DEADLINE, MAX_DEADLINE),
         threads=program.parameter("model_threads", 1),
         niceness=program.parameter("model_niceness", niceness),
     )
-    command = model_command(factory, options, program.parameter("added_latency", 0.0))
+    if (latency := program.parameter("added_latency", 0.0)) > MAX_ADDED_LATENCY:
+        raise InputError(f"added_latency is {latency:g}, but at most {MAX_ADDED_LATENCY:g} s.")
+    command = model_command(factory, options, latency)
     program.refuse_unknown_parameters()
     program.node.get_logger().info(f"Loading the model, with {program.settings()}")
     return InferenceService(command, limits)

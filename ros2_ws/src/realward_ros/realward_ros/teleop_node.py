@@ -11,9 +11,10 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 from rclpy.utilities import remove_ros_args
 
+from realward_hardware.console import never_fail_on_encoding
 from realward_hardware.errors import InputError, RealwardError
 from realward_hardware.teleop import cameras, command
-from realward_ros import node
+from realward_ros import discovery, node
 from realward_ros.camera import Camera
 
 NAME = "teleop_node"
@@ -59,11 +60,13 @@ def run(options: argparse.Namespace, program: node.Program) -> int:
 
 
 def main() -> None:
+    never_fail_on_encoding()
     parser = argparse.ArgumentParser(prog=NAME, description=__doc__)
     command.add_arguments(parser)
     options = parser.parse_args(remove_ros_args()[1:])
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
+        discovery.confine()
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         sys.exit(run(options, node.Program(NAME)))
     except RealwardError as error:
         print(f"{NAME}: {error}", file=sys.stderr)
@@ -71,7 +74,7 @@ def main() -> None:
     except KeyboardInterrupt:  # only before the arm can have moved
         sys.exit(130)
     finally:
-        rclpy.shutdown()
+        rclpy.try_shutdown()
 
 
 if __name__ == "__main__":
