@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shutil
 from importlib import resources
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from hypothesis import strategies as st
 
 from helpers import experiment, shared
 from realward_hardware.errors import InputError
+from realward_sim.legged.account import account_of
 from realward_sim.legged.mjcf import twin_model
-from realward_sim.legged.model_file import compile_model
+from realward_sim.legged.model_file import open_model, packed
 
 GO2 = Path(str(resources.files("realward_sim.legged") / "models/go2.xml")).read_text()
 GO2_JOINTS = [
@@ -61,7 +63,7 @@ def inertia_matrix(model, data, names):
 def test_our_model_has_the_makers_kinematics_and_mass(name, makers, mass):
     robot, theirs = (
         experiment(f"experiment={name}").robot.load(),
-        compile_model(shared(f"legged/{makers}")),
+        open_model(shared(f"legged/{makers}")).model,
     )
     ours, names = twin_model(robot, [], 0.002), [joint.name for joint in robot.skeleton.joints]
     assert robot.skeleton.mass == pytest.approx(mass, abs=1e-3)
@@ -87,7 +89,7 @@ def test_the_twin_of_a_file_moves_as_the_file_itself_does():
     floored = path.read_text().replace(
         "<worldbody>", '<worldbody><geom type="plane" size="0 0 1"/>'
     )
-    original, finals = compile_model(Path(written(floored))), []
+    original, finals = open_model(Path(written(floored))).model, []
     original.dof_damping[:] = 0
     for model in (original, twin_model(robot, [], 0.002)):
         data = posed(model, GO2_JOINTS, robot.pose)
@@ -100,9 +102,8 @@ def test_the_twin_of_a_file_moves_as_the_file_itself_does():
     np.testing.assert_allclose(*finals, atol=1e-4)
 
 
-def test_the_makers_urdf_loads_with_only_a_warning_about_meshes(caplog):
+def test_the_makers_urdf_loads_without_its_meshes():
     robot = load(shared("legged/go2_urdf/go2_description.urdf"))
-    assert "meshes" in caplog.text
     assert [joint.name for joint in robot.skeleton.joints] == GO2_JOINTS
     assert robot.skeleton.mass == pytest.approx(16.087, abs=0.01)
     np.testing.assert_allclose(robot.torque_limit[:3], [23.7, 23.7, 45.43])
@@ -139,13 +140,13 @@ def test_the_order_of_legs_in_the_file_does_not_matter():
     assert load(written(shuffled), "robot.name=go2").describe() == load("go2").describe()
 
 
-def test_an_arm_is_locked_and_carried(caplog):
+def test_an_arm_is_locked_and_carried():
     hinge = '<body pos="0 0 0.1"><joint name="arm{}"/><geom size="0.02" mass="0.5"/>'
     arm = "".join(hinge.format(i) for i in range(4)) + "</body>" * 4
     robot = load(written(GO2.replace("<freejoint/>", f"<freejoint/>{arm}")))
     assert len(robot.pose) == 12
     assert robot.skeleton.mass == pytest.approx(15.206 + 2, abs=1e-3)
-    assert "locked: arm0, arm1" in caplog.text
+    assert "rigid load: arm0 at 0, arm1 at 0" in account_of(robot)
 
 
 def within_base(text, addition):
@@ -170,6 +171,11 @@ ALIKE = {
     "base_footprint": under_a_frame('pos="0 0 0.3"'),
     "unreadable mesh": with_assets(within_base(GO2, VISUAL), '<mesh name="m" file="lfs.stl"/>'),
     "roller feet": GO2.replace(FOOT, 'type="cylinder" size="0.022 0.02" zaxis="0 1 0"'),
+    "fixed to the world": re.sub("<keyframe>.*</keyframe>", "", GO2, flags=re.S).replace(
+        "<freejoint/>", ""
+    ),
+    "attached": '<mujoco><asset><model name="m" file="parts/inner.xml"/></asset>'
+    '<worldbody><attach model="m" body="base" prefix="a/"/></worldbody></mujoco>',
     "feet by pairs": GO2.replace(FOOT, f'{FOOT} contype="0" conaffinity="0"').replace(
         "</worldbody>",
         f'<geom name="floor" type="plane" size="0 0 1"/></worldbody><contact>{PAIRS}</contact>',
@@ -185,6 +191,9 @@ def test_other_ways_to_write_the_robot_read_the_same(name):
     written('<mujoco><include file="parts/inner.xml"/></mujoco>', "parts/outer.xml")
     written(GO2, "parts/inner.xml")
     robot, plain = load(written(ALIKE[name])), load("go2")
+    content = packed(Path("robot.xml"))
+    shutil.rmtree("parts")
+    assert load(written(content.decode())).describe() == robot.describe()
     assert robot.height == pytest.approx(plain.height, abs=1e-3)
     np.testing.assert_allclose(robot.pose, plain.pose, atol=2e-3)
     assert robot.mirror == plain.mirror
@@ -198,14 +207,6 @@ def test_a_robot_that_faces_any_way_in_its_file_is_turned_round(turn):
     robot = load(written(text))
     assert [joint.name for joint in robot.skeleton.joints] == GO2_JOINTS
     np.testing.assert_allclose(robot.pose, load("go2").pose, atol=2e-3)
-
-
-def test_a_joint_without_a_motor_is_locked_when_the_others_have_one():
-    motors = "".join(f'<motor joint="{name}"/>' for name in GO2_JOINTS)
-    sprung = r'<body><joint name="\1_ankle" stiffness="9"/>\g<0></body>'
-    text = re.sub(r'<geom name="(\w+)_foot"[^>]*>', sprung, GO2)
-    robot = load(written(text.replace("</mujoco>", f"<actuator>{motors}</actuator></mujoco>")))
-    assert [joint.name for joint in robot.skeleton.joints] == GO2_JOINTS
 
 
 def test_a_lopsided_robot_has_no_mirror():
@@ -262,7 +263,7 @@ def test_files_as_people_save_them_read_the_same(text, encoding):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (GO2.replace("<freejoint/>", ""), "no floating base"),
+        (GO2.replace("<freejoint/>", '<joint type="slide"/>'), "no floating base"),
         (re.sub(r'<geom[^>]*class="(foot|\w+_shin)"/>', "", GO2), "no feet"),
         (GO2[:3000], "not well-formed XML"),
         ("", "not well-formed XML"),

@@ -50,6 +50,8 @@ def _tree(robot: LeggedRobot, physics_seconds: float) -> tuple[mujoco.MjSpec, li
                 axis=link.joint.axis,
                 range=robot.limits[number - 1],
                 armature=robot.armature[number - 1],
+                stiffness=link.joint.spring,
+                springref=link.joint.spring_rest,
             )
         body.explicitinertial, body.mass, body.ipos = True, link.mass, link.centre - link.origin
         body.fullinertia = link.inertia[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]

@@ -1,12 +1,13 @@
 """Merges a compiled model's bodies into one link per leg joint, in the base frame."""
 
-import logging
+from collections.abc import Mapping
 
 import mujoco
 import numpy as np
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
+from realward_sim.legged.couplings import joint_drives
 from realward_sim.legged.skeleton import Joint, Link, Shape
 
 _PRIMITIVES = {
@@ -17,14 +18,18 @@ _PRIMITIVES = {
 }
 _CONTACT = ("condim", "friction", "solref", "solimp", "priority", "margin")
 LEAST_MASS = 1e-4  # kg, for a link between two joints of one body
-_log = logging.getLogger(__name__)
 
 
 class Parts:
-    """The model with its leg joints at zero, and its other joints where the file starts them."""
+    """The model with its leg joints at zero, and its other joints as near to where the file
+    starts them as their limits allow."""
 
     def __init__(self, model: mujoco.MjModel, base: int, leg_joints: list[int]) -> None:
         self._model, self._data, self._base = model, mujoco.MjData(model), base
+        self.notes: list[str] = []
+        limited = model.jnt_limited & (model.jnt_type != mujoco.mjtJoint.mjJNT_BALL)
+        held = model.jnt_qposadr[limited]
+        self._data.qpos[held] = self._data.qpos[held].clip(*model.jnt_range[limited].T)
         self._data.qpos[model.jnt_qposadr[leg_joints]] = 0
         mujoco.mj_kinematics(model, self._data)
         self._origin = self._data.xpos[base].copy()
@@ -39,10 +44,16 @@ class Parts:
     def axis(self, joint: int) -> Array:
         return self._frame @ self._data.xaxis[joint]
 
+    def position(self, joint: int) -> float:
+        is_ball = self._model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_BALL
+        return 0.0 if is_ball else float(self._data.joint(joint).qpos[0])
+
     def joint_name(self, joint: int) -> str:
         return str(self._model.joint(joint).name or f"joint_{joint}")
 
-    def links(self, chains: list[list[int]]) -> tuple[list[Link], list[list[int]]]:
+    def links(
+        self, chains: list[list[int]], lost_meshes: Mapping[int, str]
+    ) -> tuple[list[Link], list[list[int]]]:
         model, order = self._model, [joint for chain in chains for joint in chain]
         legs = [[order.index(joint) + 1 for joint in chain] for chain in chains]
         parents = {link: above for leg in legs for above, link in zip([0, *leg], leg, strict=False)}
@@ -50,14 +61,21 @@ class Parts:
         for body in np.flatnonzero(model.body_rootid == model.body_rootid[self._base]).tolist():
             own = [number for number, j in enumerate(order, 1) if model.jnt_bodyid[j] == body]
             owner[body] = own[-1] if own else owner.get(model.body_parentid[body], 0)
-        links = []
+        links, shapeless = [], []
         for number, joint in enumerate([None, *order]):
             bodies = [body for body, link in owner.items() if link == number]
             origin = np.zeros(3) if joint is None else self.anchor(joint)
             hinge = None if joint is None else self._joint(joint)
-            shapes = self._shapes(bodies)
-            masses = self._masses(bodies, origin, shapes, hinge.name if hinge else "the base")
-            links.append(Link(parents.get(number, 0), origin, hinge, *masses, shapes))
+            shapes = self.shapes(bodies)
+            masses = self.masses(bodies, origin, shapes)
+            lost = next((lost_meshes[body] for body in bodies if body in lost_meshes), None)
+            links.append(Link(parents.get(number, 0), origin, hinge, *masses, shapes, lost))
+            if self._lacks_inertia(bodies):
+                shapeless.append(hinge.name if hinge else "the base")
+        if shapeless:
+            self.notes.append(
+                f"Inertia is missing, and is taken from the shape, at: {', '.join(shapeless)}."
+            )
         if sum(link.mass for link in links) < 0.01:
             raise InputError("it has no mass. Give its links inertial elements.")
         return links, legs
@@ -68,32 +86,38 @@ class Parts:
     def _joint(self, joint: int) -> Joint:
         model, dof = self._model, self._model.jnt_dofadr[joint]
         low, high = model.jnt_range[joint].tolist()
+        motors = [number for number, driven in joint_drives(model).items() if driven == joint]
+
+        def with_motors(key: str) -> float:
+            """A rotor's inertia and damping reach the joint times the gear squared."""
+            rotors = getattr(model, f"actuator_{key}", np.zeros(model.nu))[motors]  # newer MuJoCo's
+            geared = rotors @ model.actuator_gear[motors, 0] ** 2
+            return float(getattr(model, f"dof_{key}")[dof] + geared)
+
         return Joint(
             self.joint_name(joint),
             self.axis(joint),
             (low, high) if model.jnt_limited[joint] else None,
-            self._torque_limit(joint),
-            *(
-                float(getattr(model, f"dof_{k}")[dof])
-                for k in ("armature", "damping", "frictionloss")
-            ),
+            self._torque_limit(joint, motors),
+            with_motors("armature"),
+            with_motors("damping"),
+            float(model.dof_frictionloss[dof]),
+            float(model.jnt_stiffness[joint]),
+            float(model.qpos_spring[model.jnt_qposadr[joint]]),
         )
 
-    def _torque_limit(self, joint: int) -> float | None:
+    def _torque_limit(self, joint: int, motors: list[int]) -> float | None:
+        """The least of the bounds, either way, of the joint and its motors."""
         model = self._model
-        limits = [model.jnt_actfrcrange[joint, 1]] * int(model.jnt_actfrclimited[joint])
-        drives = (model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT) & (
-            model.actuator_trnid[:, 0] == joint
-        )
-        for motor in (model.actuator(index) for index in np.flatnonzero(drives).tolist()):
-            gear = abs(motor.gear[0])
+        ranges = [model.jnt_actfrcrange[joint]] if model.jnt_actfrclimited[joint] else []
+        for motor in map(model.actuator, motors):
             if motor.forcelimited.any():
-                limits.append(gear * motor.forcerange.max())
+                ranges.append(motor.gear[0] * motor.forcerange)
             if motor.ctrllimited.any() and motor.biastype[0] == mujoco.mjtBias.mjBIAS_NONE:
-                limits.append(gear * motor.gainprm[0] * motor.ctrlrange.max())
-        return min((float(limit) for limit in limits if limit > 0), default=None)
+                ranges.append(motor.gear[0] * motor.gainprm[0] * motor.ctrlrange)
+        return min((float(bound) for bound in np.abs(ranges).flat if bound > 0), default=None)
 
-    def _shapes(self, bodies: list[int]) -> list[Shape]:
+    def shapes(self, bodies: list[int]) -> list[Shape]:
         """A mesh or an ellipsoid becomes its bounding box."""
         model, shapes = self._model, []
         collides = (model.geom_contype | model.geom_conaffinity) > 0
@@ -101,17 +125,26 @@ class Parts:
         for geom in np.flatnonzero(np.isin(model.geom_bodyid, bodies) & collides).tolist():
             rotation = self._frame @ self._data.geom_xmat[geom].reshape(3, 3)
             position, size = self._point(self._data.geom_xpos[geom]), model.geom_size[geom]
+            hull = None
             if int(model.geom_type[geom]) not in _PRIMITIVES:
+                hull = position + _surface(model, geom) @ rotation.T
                 box = model.geom_aabb[geom]
                 position, size = position + rotation @ box[:3], box[3:]
             kind, sizes = _PRIMITIVES.get(int(model.geom_type[geom]), ("box", 3))
             contact = {key: getattr(model, f"geom_{key}")[geom].tolist() for key in _CONTACT}
             names = model.geom(geom).name, model.body(model.geom_bodyid[geom]).name
-            shapes.append(Shape(kind, size[:sizes].copy(), position, rotation, contact, names))
+            shapes.append(
+                Shape(kind, size[:sizes].copy(), position, rotation, contact, names, hull=hull)
+            )
         return shapes
 
-    def _masses(
-        self, bodies: list[int], origin: Array, shapes: list[Shape], name: str
+    def _lacks_inertia(self, bodies: list[int]) -> bool:
+        """Some files leave it for the engine to work out."""
+        mass = self._model.body_mass[bodies].sum()
+        return bool(mass >= LEAST_MASS and self._model.body_inertia[bodies].sum() < mass * 1e-7)
+
+    def masses(
+        self, bodies: list[int], origin: Array, shapes: list[Shape]
     ) -> tuple[float, Array, Array]:
         model, mass = self._model, float(self._model.body_mass[bodies].sum())
         if mass < LEAST_MASS:
@@ -125,10 +158,23 @@ class Parts:
             shifted += model.body_mass[body] * (
                 offset @ offset * np.eye(3) - np.outer(offset, offset)
             )
-        if np.trace(own) < mass * 1e-7:  # some files leave inertia for the engine to work out
-            _log.warning("Warning: the link of %s has no inertia; taking it from its shape.", name)
+        if self._lacks_inertia(bodies):
             own = mass * _box_inertia(shapes)
         return mass, centre, own + shifted
+
+
+def _surface(model: mujoco.MjModel, geom: int) -> Array:
+    """Points on a mesh or an ellipsoid, in its own frame."""
+    if model.geom_type[geom] != mujoco.mjtGeom.mjGEOM_ELLIPSOID:
+        start, count = (
+            x[model.geom_dataid[geom]] for x in (model.mesh_vertadr, model.mesh_vertnum)
+        )
+        return np.asarray(model.mesh_vert[start : start + count], float)
+    around, down = (
+        x.ravel() for x in np.meshgrid(np.radians(range(0, 360, 5)), np.radians(range(0, 181, 5)))
+    )
+    ball = np.sin(down) * np.cos(around), np.sin(down) * np.sin(around), np.cos(down)
+    return np.asarray(np.stack(ball, axis=1) * model.geom_size[geom])
 
 
 def _box_inertia(shapes: list[Shape]) -> Array:

@@ -1,12 +1,11 @@
 """A legged robot's config, and the robot that it describes once the blanks are filled in."""
 
 import fnmatch
-import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, field_validator
@@ -18,7 +17,8 @@ from realward_hardware.robots.legged import legged
 from realward_hardware.robots.quadrotor import GRAVITY
 from realward_hardware.user_files import user_path
 from realward_sim.interfaces import Component, Mirror
-from realward_sim.legged import stance
+from realward_sim.interfaces.input_paths import InputPath
+from realward_sim.legged import model_file, stance
 from realward_sim.legged.anatomy import read_skeleton
 from realward_sim.legged.skeleton import Skeleton
 
@@ -27,8 +27,8 @@ Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 # Gains and limits follow from weight times standing height (46 N m for a Go2).
 STIFFNESS_PER_LOAD, TORQUE_PER_LOAD, ARMATURE_PER_LOAD = 0.65, 0.7, 2.2e-4
 DAMPING_PER_STIFFNESS = 0.027  # s
+PLACEHOLDER_PER_LOAD = 3.5  # a torque limit above this stands for none: a Go2's knee has 1
 FREE_JOINT_RANGE = 1.5  # rad either side of the pose, for a joint without limits
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class LeggedRobot:
     armature: Array
     height: float  # of the base when standing, before the legs give under the weight
     mirror: Mirror | None
+    built_in: bool
+    notes: list[str]  # where it differs from its file, or goes beyond it
 
     @property
     def weight(self) -> float:
@@ -57,7 +59,7 @@ class LeggedRobot:
 
 class LeggedSettings(Component):
     name: str | None
-    model: str
+    model: Annotated[str, InputPath(names=BUILT_IN, pack=model_file.packed)]
     legs: Literal[2, 4]
     base: str | None
     joints: list[str] | None
@@ -114,10 +116,46 @@ class LeggedSettings(Component):
         torque_limit = _per_joint("torque_limit", self.torque_limit, names, rated)
         armature = np.array([joint.armature or ARMATURE_PER_LOAD * load[0] for joint in joints])
         mirror = stance.joint_mirror(skeleton, pose)
+        notes = [*skeleton.notes, *self._guesses(skeleton, torque_limit / load)]
         if mirror is None:
-            _log.warning("Warning: %s is not left-right symmetric, so symmetry is off.", path.name)
+            notes.append("It is not left-right symmetric, so symmetry is off.")
         drives = (stiffness, damping, torque_limit, armature)
-        return LeggedRobot(self.robot_name, skeleton, pose, limits, *drives, height, mirror)
+        found_in = (self.model in BUILT_IN, notes)
+        return LeggedRobot(
+            self.robot_name, skeleton, pose, limits, *drives, height, mirror, *found_in
+        )
+
+    def _guesses(self, skeleton: Skeleton, strengths: Array) -> Iterator[str]:
+        joints = skeleton.joints
+        unrated = [not (j.torque_limit or covers(self.torque_limit, j.name)) for j in joints]
+        notes = {
+            "have no limits in the file, so they get {range} rad either side of the pose": [
+                not joint.limits for joint in joints
+            ],
+            "have no torque limit in the file, so it is guessed. Set robot.torque_limit": unrated,
+            "have torque limits far above any such motor's. Set robot.torque_limit": list(
+                strengths > PLACEHOLDER_PER_LOAD
+            ),
+            "have no rotor inertia in the file, so it is guessed from the weight": [
+                not joint.armature for joint in joints
+            ],
+            "keep the file's springs": [joint.spring > 0 for joint in joints],
+            "take their passive damping from the task, not from the file": [
+                joint.damping > 0 for joint in joints
+            ],
+        }
+        for text, marked in notes.items():
+            if names := [joint.name for joint, mark in zip(joints, marked, strict=True) if mark]:
+                which = "All joints" if all(marked) else f"The joints {', '.join(names)}"
+                yield f"{which} {text.format(range=FREE_JOINT_RANGE)}."
+        yield "Each motor is a PD servo with a torque limit, and no speed limit."
+
+
+def covers(given: object, joint: str) -> bool:
+    """Whether a setting such as robot.stiffness has a value for this joint."""
+    if isinstance(given, dict):
+        return any(fnmatch.fnmatchcase(joint, pattern) for pattern in given)
+    return given is not None
 
 
 def _per_joint(

@@ -25,6 +25,7 @@ class Shape:
     contact: Mapping[str, Any]  # MuJoCo's geom attributes
     names: tuple[str, ...] = ()  # its own, and its body's
     is_foot: bool = False
+    hull: Array | None = None  # points on the mesh or ellipsoid that a box stands for
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Joint:
     armature: float
     damping: float
     friction: float  # dry, N m
+    spring: float  # N m/rad, beside the motor
+    spring_rest: float  # rad
 
 
 @dataclass
@@ -49,6 +52,7 @@ class Link:
     centre: Array
     inertia: Array  # 3 by 3, about the centre of mass
     shapes: list[Shape] = field(default_factory=list)
+    lost_mesh: str | None = None  # a collision mesh of its own that could not be read
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class Skeleton:
     legs: list[list[int]]  # link numbers from hip to foot; front before rear, left before right
     options: Mapping[str, Any]  # the source's contact cone, as MuJoCo's option attributes
     keyframe: Array | None  # joint angles that the source offers for standing
+    notes: list[str]  # where this differs from the file
 
     @property
     def joints(self) -> list[Joint]:

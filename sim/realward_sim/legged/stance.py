@@ -9,7 +9,8 @@ from realward_hardware.errors import InputError
 from realward_sim.interfaces import Mirror
 from realward_sim.legged.skeleton import Skeleton
 
-BEND = 0.72  # the standing height, as a share of a straight leg
+BENDS = (0.72, 0.82, 0.62, 0.9)  # standing heights to try, as shares of a straight leg
+SOLE_BEND = 0.95  # the same, for a leg with a flat foot
 LIMIT_MARGIN = 0.15  # rad that a standing joint keeps from its limits
 MIRROR_TOLERANCE = 0.02  # m or rad
 REFLECT = np.array([1.0, -1.0, 1.0])
@@ -24,6 +25,7 @@ def standing_height(skeleton: Skeleton, pose: Array) -> float:
 def standing_pose(skeleton: Skeleton) -> Array:
     """The file's first keyframe if the robot stands in it; else each foot under its thigh."""
     keyframe = skeleton.keyframe
+    on_soles = all(_has_sole(skeleton, leg) for leg in skeleton.legs)
     reach = min(_reach(skeleton, leg) for leg in skeleton.legs)
     if reach < 1e-3:
         raise InputError("No standing pose was found: the legs point sideways. Give robot.pose.")
@@ -33,12 +35,58 @@ def standing_pose(skeleton: Skeleton) -> Array:
         )
         hips = np.array([skeleton.links[leg[0]].origin[2] for leg in skeleton.legs])
         drop = (hips - skeleton.feet(keyframe)[:, 2]) / reach
-        if np.ptp(drop) < 0.1 and 0.55 < drop.mean() < 0.9:
+        level = all(_pitch(skeleton, keyframe, leg) ** 2 < 0.01 for leg in skeleton.legs)
+        bent = level and np.ptp(keyframe) > 0.2 if on_soles else drop.mean() < 0.9
+        if np.ptp(drop) < 0.1 and drop.mean() > 0.55 and bent:
             return keyframe
+    for bend in (SOLE_BEND,) if on_soles else BENDS:
+        solve = _bend_over_sole if on_soles else _bend_leg
+        legs = [solve(skeleton, number, bend * reach) for number in range(len(skeleton.legs))]
+        if all(angles is not None for angles in legs):
+            return np.concatenate([angles for angles in legs if angles is not None])
+    stuck = next(leg for leg, angles in zip(skeleton.legs, legs, strict=True) if angles is None)
+    raise InputError(
+        f"No standing pose was found for the leg of {skeleton.joints[stuck[0] - 1].name}. "
+        "Give the joint angles in robot.pose."
+    )
+
+
+def _has_sole(skeleton: Skeleton, leg: list[int]) -> bool:
+    return sum(shape.is_foot for shape in skeleton.links[leg[-1]].shapes) > 1
+
+
+def _pitch(skeleton: Skeleton, pose: Array, leg: list[int]) -> float:
+    """The sine of the angle by which a foot's toes point up."""
+    return float(skeleton.posed(pose)[1][leg[-1], 2, 0])
+
+
+def _bend_over_sole(skeleton: Skeleton, number: int, height: float) -> Array | None:
+    """The joints that swing fore and aft put the ankle under the thigh, with the sole level."""
+    from scipy.optimize import least_squares  # the built-in robots have their poses
+
+    leg = skeleton.legs[number]
+    swinging = [link - 1 for link in leg if abs(skeleton.joints[link - 1].axis[1]) > 0.7]
+    if len(swinging) < 3:
+        return None
+    points = np.array([skeleton.links[joint + 1].origin for joint in swinging])
+    length = np.linalg.norm(np.diff(points[:, [0, 2]], axis=0), axis=1).sum()
+    goal = points[0] - [0, 0, length * height / _reach(skeleton, leg)]
+    limits = np.array([skeleton.joints[j].limits or (-np.pi, np.pi) for j in swinging]).T
     pose = np.zeros(len(skeleton.joints))
-    for number, leg in enumerate(skeleton.legs):
-        pose[np.array(leg) - 1] = _bend_leg(skeleton, number, BEND * reach)
-    return pose
+
+    def errors(angles: Array) -> Array:
+        pose[swinging] = angles
+        offset = (skeleton.posed(pose)[0][swinging[-1] + 1] - goal) / length
+        return np.array([offset[0], offset[2], _pitch(skeleton, pose, leg)])
+
+    forward_knee = np.zeros(len(swinging))
+    forward_knee[[0, 1, -1]] = -0.3, 0.6, -0.3
+    forward_knee *= [np.sign(skeleton.joints[j].axis[1]) for j in swinging]
+    for start in (forward_knee, -forward_knee):
+        best = least_squares(errors, start.clip(*limits), bounds=limits)
+        if np.abs(errors(best.x)).max() < 1e-3:
+            return np.round(pose[np.array(leg) - 1], 3)
+    return None
 
 
 def _thigh(skeleton: Skeleton, leg: list[int]) -> int:
@@ -54,7 +102,7 @@ def _reach(skeleton: Skeleton, leg: list[int]) -> float:
     return float(np.linalg.norm(steps[:, [0, 2]], axis=1).sum())
 
 
-def _bend_leg(skeleton: Skeleton, number: int, height: float) -> Array:
+def _bend_leg(skeleton: Skeleton, number: int, height: float) -> Array | None:
     """Damped least squares from several starts. A knee that points backwards is preferred."""
     leg = skeleton.legs[number]
     joints, thigh = np.array(leg) - 1, leg[_thigh(skeleton, leg)]
@@ -81,12 +129,7 @@ def _bend_leg(skeleton: Skeleton, number: int, height: float) -> Array:
             ).T
             damped = jacobian @ jacobian.T + (0.02 * height) ** 2 * np.eye(3)
             pose[joints] += (jacobian.T @ np.linalg.solve(damped, goal - foot)).clip(-0.5, 0.5)
-    if not solutions:
-        raise InputError(
-            f"No standing pose was found for the leg of {skeleton.joints[joints[0]].name}. "
-            "Give the joint angles in robot.pose."
-        )
-    return np.round(min(solutions)[2], 3)
+    return np.round(min(solutions)[2], 3) if solutions else None
 
 
 def joint_mirror(skeleton: Skeleton, pose: Array) -> Mirror | None:

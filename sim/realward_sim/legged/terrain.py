@@ -11,6 +11,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 from realward_hardware.channels import Array
 from realward_hardware.user_files import user_path
 from realward_sim.interfaces import Settings
+from realward_sim.interfaces.input_paths import InputPath
 from realward_sim.legged.skeleton import Shape
 
 CELL = 0.05  # m
@@ -28,7 +29,7 @@ class TerrainSettings(Settings):
     step_depth: Annotated[PositiveFloat, Field(ge=2 * CELL)]
     slope_degrees: Annotated[NonNegativeFloat, Field(le=45)]
     noise_height: Annotated[NonNegativeFloat, Field(le=0.5)]
-    scan: str | None
+    scan: Annotated[str | None, InputPath()]
     scan_unit: Literal["auto", "m", "cm", "mm"]
     scan_up: Literal["auto", "x", "y", "z", "-x", "-y", "-z"]
 

@@ -1,5 +1,6 @@
 """What the legged twins share: torque motors with a PD loop, delay, sensors and the course."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections import deque
 from typing import Annotated, Literal
@@ -12,13 +13,15 @@ from realward_hardware.channels import Array, Values
 from realward_hardware.errors import InputError
 from realward_hardware.robots.legged import SCAN_POINTS
 from realward_hardware.rotations import rotation_matrix
-from realward_sim.interfaces import Component, TwinSettings
+from realward_sim.interfaces import Command, Component, IdleKeys, TwinSettings
+from realward_sim.legged.account import account_of
 from realward_sim.legged.robot import LeggedRobot, LeggedSettings
 from realward_sim.legged.settings import SensorNoise
 from realward_sim.legged.terrain import COURSES
 from realward_sim.twins.joint_changes import JointChanges
 
 HOIST = 0.3  # m by which a hanging robot is raised
+_log = logging.getLogger(__name__)
 
 
 class LeggedTwinSettings(TwinSettings):
@@ -32,6 +35,10 @@ class LeggedTwinSettings(TwinSettings):
     joints: JointChanges = JointChanges()
     hanging: bool = False
 
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if self.hanging:
+            yield ["course"], "twin.hanging=true keeps the feet in the air"
+
     def load_robot(self, trained: Component) -> LeggedRobot:
         """The robot as trained; or, under its name, the model that `twin.model` gives."""
         if not isinstance(trained, LeggedSettings):
@@ -39,7 +46,10 @@ class LeggedTwinSettings(TwinSettings):
         if self.model is None:
             return trained.load()
         changes = {"model": self.model, "name": trained.robot_name}
-        return LeggedSettings.model_validate(trained.model_dump() | changes).load()
+        robot = LeggedSettings.model_validate(trained.model_dump() | changes).load()
+        if account := account_of(robot):
+            _log.warning("%s", account)
+        return robot
 
 
 class LeggedTwin(ABC):

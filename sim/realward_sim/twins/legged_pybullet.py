@@ -81,6 +81,9 @@ class PyBulletLeggedTwin(LeggedTwin):
                 self._id, index, pybullet.VELOCITY_CONTROL, force=friction, **on
             )
         self._inertial_axes = principal[0][1]
+        self._spring, self._spring_rest = np.array(
+            [(j.spring, j.spring_rest) for j in body.skeleton.joints]
+        ).T
 
     def _add_ground(self, shape: int, position: Array, rotation: Array) -> None:
         turned = np.roll(quaternion_of(rotation), -1)
@@ -103,6 +106,8 @@ class PyBulletLeggedTwin(LeggedTwin):
         return any(point[8] <= 0 for point in points)  # the distance
 
     def step_physics(self, torque: Array) -> None:
+        if self._spring.any():
+            torque = torque + self._spring * (self._spring_rest - self.joints()[0])
         pybullet.setJointMotorControlArray(
             self._id, self._motors, pybullet.TORQUE_CONTROL, forces=torque.tolist(), **self._on
         )
