@@ -12,8 +12,10 @@ defaults:                     # choose with GROUP=NAME (see `realward list`); ad
 
 out: null                     # the run folder; default: a new one under runs/
 resume: null                  # a run folder or a checkpoint to continue from
-init: null                    # a run, or a traffic bundle, whose policy's weights to start from
-fit: null                     # the output of identify: randomisation is centred on that robot
+moved: null                   # with resume: where an input that was too large to keep is now
+init: null                    # a run, bundle or pretrained name whose weights to start from
+fit: null                     # the output of identify: randomisation is centred on that robot.
+                              # It starts from a pretrained policy that suits, unless init= is given
 dataset: null                 # for vla_sft: a LeRobot dataset to learn from
 name: null                    # default: the experiment's
 seed: 0

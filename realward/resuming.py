@@ -1,14 +1,15 @@
 """Finds where a run left off, and whether a config is still that run's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from realward import checkpoints, results, sources
+from realward import checkpoints, composition, results, sources
 from realward.experiment import Experiment
+from realward.inputs import leaves
 from realward_hardware.errors import InputError
 from realward_sim.interfaces import StateTree
 
@@ -54,19 +55,24 @@ def _config_in(run: Path) -> Any:
         raise InputError(f"{path} is not valid YAML: {error}") from None
 
 
-def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping) and value:
-            yield from leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
 def differences(
     first: Mapping[str, Any], second: Mapping[str, Any]
 ) -> Iterator[tuple[str, Any, Any]]:
     old, new = dict(leaves(first)), dict(leaves(second))
     return ((key, old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key))
+
+
+def split_off_places(words: Sequence[str], keys: Collection[str]) -> tuple[list[str], list[str]]:
+    """The other words, and the paths given in `moved=` or for any of these input `keys`."""
+    known = {"moved", *keys, *(key.removeprefix("algo.") for key in keys)}
+    rest, places = [], []
+    for word in words:
+        key = word.partition("=")[0].lstrip("+")
+        if key in known and (place := composition.value_of(key, [word])):
+            places.append(place)
+        else:
+            rest.append(word)
+    return rest, places
 
 
 def require_same_run(before: Experiment, after: Experiment) -> None:

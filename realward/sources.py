@@ -1,16 +1,20 @@
 """Finds what `policy=` names: a run, a checkpoint, a bundle or a pretrained bundle."""
 
+import dataclasses
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from realward import checkpoints, composition, registry, scripted
+from realward import checkpoints, composition, registry, scores, scripted
 from realward.catalogue import pretrained
 from realward.experiment import Experiment, typed
+from realward.input_contents import marked
+from realward.inputs import TRAINING_ONLY, Inputs, require_no_paths
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import NEXT_STATE, STATE, require_channels
 from realward_hardware.errors import InputError, suggest
@@ -21,17 +25,29 @@ from realward_hardware.sentences import PROBE_TOLERANCE
 from realward_hardware.user_files import user_path
 from realward_policies.policy import Policy
 from realward_policies.sequence import OpenLoopController, controller_for, one_step_chunks
-from realward_sim.interfaces import Controller, EnvSpec, Tensors
+from realward_sim.arm.holding import within_repertoire
+from realward_sim.interfaces import Controller, EnvSpec, Task, Tensors
+
+ENCODER_KEY = "task.encoder"  # the one input that a robot reads too
 
 
 @dataclass(frozen=True)
 class Source:
-    """A trained policy. `manifest` describes its channels whether it is exported yet or not."""
+    """A trained policy. `manifest` describes its channels whether it is exported yet or not.
+
+    `experiment` names each input file where it is now. Before reading one, call `inputs.require`.
+    """
 
     name: str
     experiment: Experiment
     manifest: Manifest
     content: Policy | Bundle
+    inputs: Inputs = field(default_factory=Inputs)
+
+    def make_task(self, device: torch.device) -> Task:
+        """The task that it was trained on."""
+        self.inputs.require(self.experiment.to_json())
+        return self.experiment.make_task(device)
 
     def controller(
         self, spec: EnvSpec, device: torch.device, length: int | None = None
@@ -39,8 +55,8 @@ class Source:
         """It plays `length` steps per observation; by default, as many as it was made for."""
         self.require_fit(spec)
         if isinstance(self.content, Policy):
-            return controller_for(self.content, device, length)
-        return BundleController(self.content, device, length)
+            return within_repertoire(controller_for(self.content, device, length), self.manifest)
+        return within_repertoire(BundleController(self.content, device, length), self.manifest)
 
     def require_fit(self, spec: EnvSpec) -> None:
         require_channels(self.manifest.inputs, spec.observations, "this task")
@@ -87,12 +103,31 @@ def open_policy(overrides: Sequence[str]) -> Source:
             f"({', '.join(pretrained())})."
         )
     registry.load_plugins(plugins_in(overrides))
-    source = find_policy(name)
+    source = find_policy(name, moved=moved_in(overrides))
+    source.inputs.require_all_used()
+    if "inputs" not in source.manifest.provenance:
+        note_unchecked(source.experiment)
     composition.offer_stored(source.experiment.to_json())
     return source
 
 
-def find_policy(name: str, key: str = "policy") -> Source:
+def moved_in(overrides: Sequence[str]) -> list[str]:
+    """Every `moved=PATH`: the key may be given once for each input."""
+    return list(filter(None, (composition.value_of("moved", [word]) for word in overrides)))
+
+
+def note_unchecked(experiment: Experiment, training: bool = False) -> None:
+    """For a run or bundle that has no record of its input files."""
+    for key, value, _ in marked(experiment):
+        if (training or not key.startswith(TRAINING_ONLY)) and user_path(value).exists():
+            print(
+                f"Note: an earlier Realward stored only the path of {key}={value}, so it cannot be "
+                "checked against what was trained on. It is read as it is now.",
+                file=sys.stderr,
+            )
+
+
+def find_policy(name: str, key: str = "policy", moved: Sequence[str] = ()) -> Source:
     path = user_path(name)
     if name in scripted.EXPERIMENTS and not _holds_policy(path):
         raise InputError(f"{key}={name} is a set of rules, with no network. Only eval takes it.")
@@ -103,7 +138,7 @@ def find_policy(name: str, key: str = "policy") -> Source:
         raise InputError(f"{key}={name} is no folder, and no pretrained bundle. {advice}")
     if path.name in (MANIFEST, "policy.onnx"):
         raise InputError(f"{key}={name} is part of a bundle. Name its folder: {path.parent}")
-    return _from_checkpoint(name, path) if _is_run(path) else _from_bundle(name, path)
+    return (_from_checkpoint if _is_run(path) else _from_bundle)(name, path, moved)
 
 
 def plugins_in(overrides: Sequence[str]) -> list[str]:
@@ -120,6 +155,11 @@ def latest_checkpoint(path: Path) -> Path:
     raise InputError(f"The run {path} has no checkpoint in {checkpoints.FOLDER}/.")
 
 
+def run_of(path: Path) -> Path:
+    """The run folder that a checkpoint lies in, or `path` itself if it is a folder."""
+    return path.resolve().parent.parent if path.is_file() else path
+
+
 def stored_experiment(values: Any, path: Path) -> Experiment:
     if not isinstance(values, Mapping):
         raise InputError(f"{path} has no training config.")
@@ -129,12 +169,29 @@ def stored_experiment(values: Any, path: Path) -> Experiment:
         raise InputError(f"The config stored in {path} cannot be used. {error}") from None
 
 
-def _from_checkpoint(name: str, path: Path) -> Source:
+def _from_checkpoint(name: str, path: Path, moved: Sequence[str]) -> Source:
     state = checkpoints.load(latest_checkpoint(path))
     experiment, spec = (
         stored_experiment(state["experiment"], path),
         EnvSpec.from_json(state["spec"]),
     )
+    inputs = Inputs.find(state.get("inputs", {}), experiment, run_of(path), moved)
+    experiment = inputs.applied(experiment)
+    inputs.require(experiment.model.model_dump())
+    if spec.encoder and (encoder := inputs.by_key.get(ENCODER_KEY)):
+        record = dataclasses.replace(spec.encoder, name=str(encoder.path))
+        spec = dataclasses.replace(spec, encoder=record)
+    env_steps = state["learner"]["interaction"]["env_steps"]
+    provenance = {
+        "version": state["realward_version"],
+        "seed": experiment.seed,
+        "env_steps": env_steps,
+        "config": state["experiment"],
+    }
+    if "inputs" in state:
+        provenance["inputs"] = state["inputs"]
+    if own := scores.of_run(run_of(path), state["experiment"], env_steps):
+        provenance["scores"] = own
     policy = experiment.make_policy(spec)
     policy.load_state_dict(state["learner"]["policy"])
     manifest = Manifest(
@@ -149,20 +206,19 @@ def _from_checkpoint(name: str, path: Path) -> Source:
         decision_steps=policy.decision_steps,
         blend_steps=policy.blend_steps,
         encoder=spec.encoder if INSTRUCTION in policy.inputs else None,
-        provenance={
-            "version": state["realward_version"],
-            "seed": experiment.seed,
-            "env_steps": state["learner"]["interaction"]["env_steps"],
-            "config": state["experiment"],
-        },
+        provenance=provenance,
     )
-    return Source(name, experiment, manifest, policy)
+    return Source(name, experiment, manifest, policy, inputs)
 
 
-def _from_bundle(name: str, path: Path) -> Source:
+def _from_bundle(name: str, path: Path, moved: Sequence[str]) -> Source:
     bundle = Bundle.load(path)
-    experiment = stored_experiment(bundle.manifest.provenance.get("config"), path)
-    return Source(name, experiment, bundle.manifest, bundle)
+    provenance = bundle.manifest.provenance
+    experiment = stored_experiment(provenance.get("config"), path)
+    if "inputs" in provenance:
+        require_no_paths(provenance["config"], provenance["inputs"], experiment, path)
+    inputs = Inputs.find(provenance.get("inputs", {}), experiment, path, moved)
+    return Source(name, inputs.applied(experiment), bundle.manifest, bundle, inputs)
 
 
 class BundleController(OpenLoopController):

@@ -16,13 +16,15 @@ import torch
 
 from realward import __version__, checkpoints, distributed, initial_weights
 from realward.experiment import Experiment, seed_for
+from realward.inputs import Inputs
 from realward.teachers.staff import CLIP, Staff, models_for
 from realward.training_log import TrainingLog
-from realward_hardware.errors import CheckError
+from realward_hardware.errors import CheckError, InputError
 from realward_hardware.inference import ModelError
 from realward_policies.algorithms.interaction import Interaction
 from realward_policies.ranks import ALONE, LostRankError, Ranks
-from realward_sim.interfaces import StateTree
+from realward_sim.interfaces import EnvSpec, StateTree, Task
+from realward_sim.interfaces.saved_state import StateError, require_like
 
 NAN_REPORT = "nan_world.json"
 CURVE_POINTS = 2000  # the most that the learning curve keeps
@@ -59,12 +61,19 @@ class Training:
     """Builds everything at once, so that bad input shows before anything is written.
 
     With several `ranks`, each makes the same calls, and only the first reads or `writes` files.
+    A resumed run is given the `inputs` that it has a record of, wherever they are now.
     """
 
     def __init__(
-        self, experiment: Experiment, resuming: bool = False, ranks: Ranks = ALONE
+        self,
+        experiment: Experiment,
+        resuming: bool = False,
+        ranks: Ranks = ALONE,
+        inputs: Inputs | None = None,
     ) -> None:
-        self.experiment, seed = experiment, experiment.seed
+        self.experiment, seed, inputs = experiment, experiment.seed, inputs or Inputs()
+        experiment = inputs.applied(experiment)
+        inputs.require(experiment.to_json())
         self.ranks, self.writes = ranks, ranks.index == 0
         worlds = distributed.worlds_for(experiment, ranks)
         self.device = distributed.device_for(experiment, ranks)
@@ -83,11 +92,12 @@ class Training:
             self.env.share_run(ranks.count, 0)
             self._load_learner(distributed.of_first(ranks, self.learner.state_dict()), None)
         self.teachers = Staff(models, getattr(self.learner, "guide", None))
+        self.inputs = inputs.completed(experiment, training=True) if self.writes else inputs
         self.train_seconds = 0.0
         self.curve: list[list[float]] = []  # environment steps and mean episode return
         self._nan_level = 0.0
         self._saved_steps: int | None = None
-        self._stored_config: StateTree | None = None
+        self._stored: tuple[StateTree, StateTree | None] | None = None  # config and inputs
         if experiment.features.symmetric and not self.policy.symmetric:
             cause = "This robot or task has no mirror image"
             if self.env.spec.mirrors:
@@ -109,6 +119,7 @@ class Training:
             **({"workers": others} if others else {}),
             "realward_version": __version__,
             "experiment": self.experiment.to_json(),
+            "inputs": self.inputs.to_json(),
             "spec": self.env.spec.to_json(),
             "learner": self.learner.state_dict(),
             "threads": torch.get_num_threads(),
@@ -120,8 +131,13 @@ class Training:
 
     def load_state_dict(self, state: StateTree) -> None:
         shared, others = state["learner"], state.get("workers", [])
+        self._require_same_policy(state)
         if self.ranks.count == 1 + len(others):
-            self._load_learner(shared, [{}, *others][self.ranks.index])
+            own = [{}, *others][self.ranks.index]
+            restored = self._restore_worlds((own or shared)["interaction"]["env"])
+            self._load_learner(shared, own if restored else None)
+            if not restored:
+                self.env.share_run(self.ranks.count, self.env_steps)
         else:
             self._load_learner(shared, None)
             self.env.share_run(self.ranks.count, self.env_steps)
@@ -131,7 +147,7 @@ class Training:
             )
         self.train_seconds, self.curve = state["train_seconds"], state["curve"]
         self._nan_level = state["nan_level"]
-        self._stored_config = state["experiment"]
+        self._stored = state["experiment"], state.get("inputs")
         self.teachers.load_state_dict(state.get("teachers", {}))
         if not self.env.can_save_state:
             _note(
@@ -140,6 +156,40 @@ class Training:
             )
         if state["threads"] != torch.get_num_threads():
             _note(f"The run had threads={state['threads']}; with another count, rounding differs.")
+
+    def _require_same_policy(self, state: StateTree) -> None:
+        """A run that has no record of its input files may meet a changed robot."""
+        files = [f"{key}={found.path}" for key, found in self.inputs.by_key.items()]
+        unchecked = files if "inputs" not in state else []
+        advice = f" Has {' or '.join(unchecked)} changed since training?" if unchecked else ""
+        try:
+            require_like(state["learner"]["policy"], self.policy.state_dict(), "policy")
+        except StateError as error:
+            raise InputError(f"The checkpoint does not fit its config: {error}.{advice}") from None
+        if unchecked and EnvSpec.from_json(state["spec"]).actions != self.env.spec.actions:
+            raise InputError(f"The robot's limits or gains are not the checkpoint's.{advice}")
+
+    def _restore_worlds(self, saved: StateTree | None) -> bool:
+        """False if they do not fit this simulator, which then keeps its new episodes."""
+        try:
+            if saved is not None:
+                require_like(saved, self.env.state_dict())
+                self.env.load_state_dict(saved)
+        except StateError as error:
+            _note(
+                f"The saved worlds do not fit this simulator ({error}). All that was learned is "
+                "kept, but new episodes start here, so the run will differ from an unbroken one."
+            )
+            return False
+        return True
+
+    def final_task(self, folder: Path) -> Task:
+        """The task to score on. An input may have been edited meanwhile, but not its copy."""
+        if not self.inputs.any_changed(self.experiment):
+            return self.task
+        copies = Inputs.find(self.inputs.to_json(), self.experiment, folder)
+        kept = Inputs({key: found for key, found in copies.by_key.items() if found.record.kept})
+        return kept.applied(self.inputs.applied(self.experiment)).make_task(self.device)
 
     def _load_learner(self, shared: StateTree, own: StateTree | None) -> None:
         """`own` is where this worker's state differs from the first's; None keeps its worlds."""
@@ -162,12 +212,16 @@ class Training:
 
     def _loop(self, folder: Path, signals: list[int], follower: Follower | None) -> None:
         total, every = self.experiment.steps, self.experiment.checkpoint_every
-        if self._stored_config is not None:
-            same = self._stored_config == self.experiment.to_json()
+        if self.writes:
+            self.inputs.keep_in(folder)
+        if self._stored is not None:
+            same = self._stored == (self.experiment.to_json(), self.inputs.to_json())
             there = self.writes and checkpoints.path_for(folder, self.env_steps).exists()
             if self.ranks.total(int(same and there)):
                 self._saved_steps = self.env_steps
             self._save(folder)  # a kill then loses neither a new `steps` nor a new folder's start
+        elif self.ranks.total(int(bool(self.inputs.by_key or self.experiment.init))):
+            self._save(folder)  # the config alone would not say what those files held
         with contextlib.ExitStack() as stack:
             followers = [follower] if follower else []
             if self.writes:

@@ -3,14 +3,14 @@
 import hashlib
 import io
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
-from realward_hardware.manifest import MANIFEST, Manifest
+from realward_hardware.manifest import KEPT_INPUTS, MANIFEST, Manifest
 
 NETWORK = "policy.onnx"
 TEST_VECTORS = "test_vectors.npz"
@@ -40,7 +40,7 @@ class Bundle:
             if name not in manifest.checksums:
                 raise InputError(f"{folder / MANIFEST} has no checksum for {name}.")
         files = {name: _read(folder, name, sha) for name, sha in manifest.checksums.items()}
-        return cls(folder, manifest, files)
+        return cls(folder, _with_kept_encoder(manifest, folder), files)
 
     def test_vectors(self) -> dict[str, Array]:
         """Rows of inputs and state, with the outputs and next state that training's policy gave."""
@@ -49,6 +49,18 @@ class Bundle:
                 return dict(arrays)
         except (OSError, ValueError, zipfile.BadZipFile) as error:
             raise InputError(f"{self.folder / TEST_VECTORS} cannot be read: {error}") from None
+
+
+def _with_kept_encoder(manifest: Manifest, folder: Path) -> Manifest:
+    """A sentence encoder that the bundle holds is named from the bundle's folder."""
+    if not (manifest.encoder and manifest.encoder.name.startswith(f"{KEPT_INPUTS}/")):
+        return manifest
+    path = (folder / manifest.encoder.name).resolve()
+    if not path.is_relative_to(folder.resolve()):
+        raise InputError(f"{folder / MANIFEST} names an encoder outside the bundle: {path}.")
+    if not path.exists():
+        return manifest  # a folder of the user's own
+    return replace(manifest, encoder=replace(manifest.encoder, name=str(path)))
 
 
 def _read(folder: Path, name: str, expected: str) -> bytes:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from realward_hardware.bundle import Bundle
+from realward_hardware.console import never_fail_on_encoding
 from realward_hardware.errors import CheckError, RealwardError
 from realward_hardware.runtime import PROVIDERS, TOLERANCE, PolicyRunner
 from realward_hardware.user_files import user_path
@@ -44,6 +45,7 @@ def check(folder: Path, provider: str, max_milliseconds: float | None) -> None:
     policy, manifest = PolicyRunner(bundle, provider), bundle.manifest
     print(f"{folder}: robot {manifest.robot}, {manifest.rate_hz:g} Hz, provider {provider}")
     print(f"  checksums and test vectors match (tolerance {TOLERANCE:g})")
+    print(f"  {manifest.warning or 'it passed its own evaluation in simulation'}")
     times = 1000 * np.array(step_seconds(bundle, policy))
     median, slow = np.percentile(times, [50, 99])
     print(f"  a step takes {median:.3f} ms; 99th percentile {slow:.3f}, worst {times.max():.3f}")
@@ -73,4 +75,5 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    never_fail_on_encoding()
     sys.exit(run(sys.argv[1:]))

@@ -2,23 +2,23 @@
 
 import dataclasses
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.torch
 import torch
 
-from realward import composition, firmware, folders, results, sources
-from realward.experiment import Seed, seed_for, typed
+from realward import composition, firmware, folders, inputs, results, sources
+from realward.experiment import Episodes, Seed, seed_for, typed
 from realward.initial_weights import WEIGHTS
 from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle, checksum
 from realward_hardware.channels import Channel, require_channels
 from realward_hardware.errors import InputError
 from realward_hardware.firmware import app, microcontroller
-from realward_hardware.manifest import Manifest
+from realward_hardware.manifest import KEPT_INPUTS, Manifest
 from realward_hardware.runtime import TOLERANCE, Network, checked_network
 from realward_policies.export import check
 from realward_policies.export.c_compiler import UnsupportedGraphError
@@ -29,6 +29,7 @@ from realward_policies.policy import Policy
 from realward_sim.interfaces import Evaluation, Settings
 
 VECTOR_EVERY = 20  # steps of the check; takes in both of its resets
+MOST_EPISODES = 50  # by default, in evaluating a policy that has no scores
 
 
 class ExportSettings(Settings):
@@ -39,6 +40,8 @@ class ExportSettings(Settings):
     propellers: str | None = None
     mass: float | None = None
     mcu: bool = False
+    episodes: Episodes | None = None
+    moved: str | None = None
     seed: Seed
     plugins: list[str]
 
@@ -48,12 +51,14 @@ class Export:
     manifest: Manifest
     files: dict[str, bytes]
     evaluation: Evaluation
+    kept: inputs.Inputs = dataclasses.field(default_factory=inputs.Inputs)
 
     def write(self, folder: Path) -> None:
         """The manifest comes last, so a folder that has one is whole."""
         for name, content in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
+        self.kept.keep_in(folder)
         checksums = {name: checksum(name, content) for name, content in self.files.items()}
         dataclasses.replace(self.manifest, checksums=checksums).write(folder)
 
@@ -80,6 +85,13 @@ def run(overrides: Sequence[str]) -> None:
     build, note = _firmware_build(source, settings)
     if settings.mcu:
         microcontroller.require_tools()
+    _require_exportable(source)
+    if settings.episodes or source.manifest.scores is None:
+        source = scored(source, settings.episodes)
+    if build and source.manifest.warning and settings.firmware is not True:
+        if _insists(settings):
+            raise InputError(f"{source.manifest.warning} For firmware all the same: firmware=true")
+        build, note = None, "So the bundle has no firmware. For it all the same: firmware=true"
     export = prepare(source, settings.seed, True if _insists(settings) else settings.c)
     if build and SOURCE not in export.files:
         build, note = None, "The bundle has no firmware, because it has no C."
@@ -88,7 +100,57 @@ def run(overrides: Sequence[str]) -> None:
         _add_firmware(export, build, settings.mcu)
     with folders.new_folder(settings.out, label) as folder:
         export.deliver(folder)
-        results.conclude(folder, "export", "Export", export.evaluation, settings.model_dump())
+        conclude(folder, "export", export, settings.model_dump())
+
+
+def conclude(folder: Path, verb: str, export: Export, config: Mapping[str, Any]) -> None:
+    """The result lies in the bundle, so it too has only the last part of each path."""
+    short = inputs.shortened(config, composition.PATH_KEYS)
+    if "overrides" in short:
+        short["overrides"] = list(map(_without_path, short["overrides"]))
+    results.conclude(folder, verb, verb.capitalize(), export.evaluation, short)
+
+
+def _without_path(word: str) -> str:
+    key, _, value = word.partition("=")
+    return f"{key}={inputs.last_part(value)}" if key.lstrip("+") in composition.PATH_KEYS else word
+
+
+def scored(source: sources.Source, episodes: int | None = None) -> sources.Source:
+    """The policy with the scores of a fresh evaluation on its own task."""
+    experiment, cpu = source.experiment, torch.device("cpu")
+    episodes = episodes or min(experiment.eval_episodes, MOST_EPISODES)
+    print(f"Evaluating the policy on {episodes:,} episodes, for the bundle's scores.", flush=True)
+    task, seed = source.make_task(cpu), seed_for("evaluation", experiment.seed)
+    evaluation = task.evaluate(source.controller(task.spec, cpu), episodes, seed)
+    scores = results.scores(evaluation) | {"episodes": episodes}
+    provenance = {**source.manifest.provenance, "scores": scores}
+    manifest = dataclasses.replace(source.manifest, provenance=provenance)
+    return dataclasses.replace(source, manifest=manifest)
+
+
+def _require_exportable(source: sources.Source) -> None:
+    if not (isinstance(source.content, Bundle) or source.content.exportable):
+        raise InputError(
+            f"model={source.experiment.model.kind} is too large to export. inference_node serves "
+            "it from its run folder: see docs/vla.md."
+        )
+
+
+def _without_paths(source: sources.Source, kept: inputs.Inputs) -> Manifest:
+    """The manifest as a bundle has it, with nothing of this machine."""
+    manifest = source.manifest
+    provenance = dict(manifest.provenance)
+    provenance["config"] = kept.without_paths(provenance["config"], source.experiment)
+    provenance["inputs"] = kept.to_json(places=False)
+    if trained := (imported := provenance.get("imported", {})).get("trained"):
+        paths = composition.PATH_KEYS
+        provenance["imported"] = imported | {"trained": inputs.shortened(trained, paths)}
+    encoder = manifest.encoder
+    if encoder and (found := kept.by_key.get(sources.ENCODER_KEY)):
+        name = f"{KEPT_INPUTS}/{sources.ENCODER_KEY}/{found.record.name}"
+        encoder = dataclasses.replace(encoder, name=name)
+    return dataclasses.replace(manifest, provenance=provenance, encoder=encoder)
 
 
 def prepare(
@@ -96,14 +158,11 @@ def prepare(
 ) -> Export:
     """Make each format and check it. From a bundle, the reference is its own verified graph; for
     a policy that is a translation, it is the `original`."""
-    manifest = source.manifest
-    if not (isinstance(source.content, Bundle) or source.content.exportable):
-        raise InputError(
-            f"model={source.experiment.model.kind} is too large to export. inference_node serves "
-            "it from its run folder: see docs/vla.md."
-        )
-    task = source.experiment.make_task(torch.device("cpu"))
+    _require_exportable(source)
+    task = source.make_task(torch.device("cpu"))
     source.require_fit(task.spec)
+    kept = source.inputs.completed(source.experiment)
+    manifest = _without_paths(source, kept)
     if robot := task.spec.robot:
         require_channels(manifest.inputs, robot.inputs, f"a real {robot.name}")
 
@@ -121,6 +180,14 @@ def prepare(
             files[WEIGHTS] = safetensors.torch.save(source.content.state_dict())
 
     found = Evaluation({"tolerance": TOLERANCE})
+    if manifest.scores and manifest.warning:
+        found.notes.append(f"Warning: {manifest.warning}")
+    found.notes.extend(
+        f"{key} is too large to keep in the bundle, which names it by its content. To evaluate "
+        f"the bundle, add moved=PATH for {held.record.name}."
+        for key, held in kept.by_key.items()
+        if not held.record.kept
+    )
     try:
         if c:
             c_files, runner = _c_format(files[NETWORK], manifest)
@@ -143,7 +210,7 @@ def prepare(
                 f"The {name} export differs from the trained policy by {comparison.error:.2g} at "
                 f"step {comparison.step} (tolerance {TOLERANCE:g}), so no bundle was written."
             )
-    return Export(manifest, files, found)
+    return Export(manifest, files, found, kept)
 
 
 def _note_limits(comparison: check.Comparison, target: Channel, found: Evaluation) -> None:

@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from realward import (
+    arm_requests,
     composition,
     distributed,
     folders,
+    idle_keys,
+    initial_weights,
     registry,
     results,
     resuming,
@@ -21,6 +25,7 @@ from realward import (
 )
 from realward.experiment import Experiment, seed_for, typed
 from realward.identification import fit_file
+from realward.inputs import Inputs
 from realward.resuming import CONFIG, MAX_CONFIG_BYTES, RESUME_MAY_CHANGE
 from realward.training import Training, deferred_signals
 from realward.wandb_log import WandbSettings
@@ -28,7 +33,16 @@ from realward_hardware.errors import InputError
 from realward_hardware.user_files import user_path
 from realward_policies.ranks import ALONE, Ranks
 from realward_policies.sequence import controller_for
-from realward_sim.interfaces import Evaluation, Plot, Series, Settings, StateTree, offer_folder
+from realward_sim.interfaces import (
+    Command,
+    Evaluation,
+    IdleKeys,
+    Plot,
+    Series,
+    Settings,
+    StateTree,
+    offer_folder,
+)
 
 __all__ = ["CONFIG", "MAX_CONFIG_BYTES", "RESUME_MAY_CHANGE", "run", "settings_of", "start"]
 
@@ -39,6 +53,7 @@ EXPERIMENT_FOR = {
     ("task", "isaaclab"): "isaaclab",
     ("sim", "isaaclab"): "isaaclab",
 }
+FIXED_BY_WEIGHTS = ("experiment", "model", "features")
 
 
 class Launch(Settings):
@@ -50,6 +65,11 @@ class Launch(Settings):
     dataset: str | None  # stored as algo.dataset, by the algorithms that read one
     wandb: WandbSettings | None = None
     fit: str | None = None  # its values are stored, and not its path
+    moved: str | None = None
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if not self.resume:
+            yield ["moved"], "it says where the input of a resumed run is now"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,9 +79,11 @@ class Job:
     wandb: WandbSettings
     ranks: Ranks = ALONE
     restarts: bool = False  # whether a launcher gives the same command again after a failure
+    moved: tuple[str, ...] = ()  # where the inputs of a resumed run may be now
 
 
 def run(overrides: Sequence[str], multirun: bool = False, config_dir: str | None = None) -> None:
+    typed_words = overrides
     experiment, resume = (composition.value_of(key, overrides) for key in ("experiment", "resume"))
     for (key, value), name in EXPERIMENT_FOR.items():
         if composition.value_of(key, overrides) == value and not (experiment or resume):
@@ -69,24 +91,62 @@ def run(overrides: Sequence[str], multirun: bool = False, config_dir: str | None
     if fit := fit_file.Fit.named_in(overrides):
         chosen = [] if experiment or resume else [f"experiment={fit_file.EXPERIMENTS[fit.kind]}"]
         overrides = [*chosen, *fit_file.overrides_of(fit.training), *overrides]
+        if not (resume or any(word.lstrip("+").startswith("init=") for word in overrides)):
+            overrides = [*overrides, *_shipped_start(overrides, config_dir, multirun)]
     if multirun:
         from realward.workflows import sweep
 
-        sweep.run(overrides, config_dir)
+        sweep.run(overrides, config_dir, typed_words)
         return
     with distributed.joined() as ranks:
         if resume:
-            _resume(user_path(resume), overrides, config_dir, ranks)
+            _resume(user_path(resume), overrides, typed_words, config_dir, ranks)
         else:
             values = composition.compose("train", overrides, config_dir)
             if values.get("fit") and not fit:
                 raise InputError(
                     "fit= cannot be set in a config file. Give it on the command line."
                 )
-            launch(job_of(values, ranks, distributed.under_torchrun()))
+            launch(job_of(values, ranks, distributed.under_torchrun(), typed_words))
 
 
-def job_of(values: Mapping[str, Any], ranks: Ranks = ALONE, restarts: bool = False) -> Job:
+def _shipped_start(overrides: Sequence[str], config_dir: str | None, multirun: bool) -> list[str]:
+    """The override that makes a run on a fitted robot fine-tune a pretrained policy."""
+    words = composition.prepared(overrides, config_dir)
+    if multirun:
+        words = _unswept(words)
+    experiment = job_of(composition.compose_prepared("train", words)).experiment
+    if experiment.init is not None:
+        return []
+    if name := initial_weights.shipped_for(experiment):
+        print(f"Starting from the pretrained policy {name}. To start from scratch, add init=null.")
+        return [f"init={name}"]
+    print(
+        "Starting from scratch, since no pretrained policy has this robot, model and features. A "
+        "robot far from its defaults may then never learn: if so, name a trained policy in init=."
+    )
+    return []
+
+
+def _unswept(words: Sequence[str]) -> list[str]:
+    """The words that all the runs of a sweep share."""
+    parsed = OverridesParser.create().parse_overrides(list(words))
+    shared = [w for w, own in zip(words, parsed, strict=True) if not own.is_sweep_override()]
+    for own in parsed:
+        if own.is_sweep_override() and own.key_or_group.startswith(FIXED_BY_WEIGHTS):
+            raise InputError(
+                f"fit= starts from a pretrained policy, which cannot suit every {own.key_or_group} "
+                "of this sweep. Add init=null to start all from scratch."
+            )
+    return shared
+
+
+def job_of(
+    values: Mapping[str, Any],
+    ranks: Ranks = ALONE,
+    restarts: bool = False,
+    typed_words: Sequence[str] = (),
+) -> Job:
     rest = dict(values)
     own = typed(Launch, {key: rest.pop(key, None) for key in Launch.model_fields})
     registry.load_plugins(own.plugins)
@@ -98,10 +158,22 @@ def job_of(values: Mapping[str, Any], ranks: Ranks = ALONE, restarts: bool = Fal
             f"This run cannot take dataset={own.dataset}. Only a new run of "
             "experiment=vla_sft reads one."
         )
+    idle_keys.refuse("train", typed_words, experiment, own)
     distributed.require_same_config(ranks, experiment)
+    if not own.resume:
+        experiment = _with_requests(experiment, ranks)
     wandb = own.wandb if own.wandb and ranks.index == 0 else WandbSettings()
     wandb.require_usable()
     return Job(experiment, own.out, wandb, ranks, restarts)
+
+
+def _with_requests(experiment: Experiment, ranks: Ranks) -> Experiment:
+    """Only the first worker is sure to have the policy that `init=` names."""
+    own = arm_requests.noted(experiment) if ranks.index == 0 else experiment
+    task = distributed.of_first(ranks, own.task.model_dump(mode="json"))
+    if ranks.index == 0:
+        return own
+    return own.model_copy(update={"task": typed(type(own.task), task, "task")})
 
 
 def settings_of(values: Mapping[str, Any]) -> tuple[Experiment, str | None]:
@@ -114,18 +186,23 @@ def start(experiment: Experiment, out: str | None) -> dict[str, float]:
     return launch(Job(experiment, out, WandbSettings()))
 
 
-def launch(job: Job, state: StateTree | None = None) -> dict[str, float]:
-    """Train in a new folder, from `state` if there is one. Only the first worker gets figures."""
+def launch(job: Job, state: StateTree | None = None, origin: Path = Path()) -> dict[str, float]:
+    """Train in a new folder, from the `state` of the run `origin` if there is one.
+
+    Only the first worker gets metrics.
+    """
     ranks, writes = job.ranks, job.ranks.index == 0
     if job.restarts and (folder := _interrupted_run(job)):
         with folders.held(folder) if writes else contextlib.nullcontext():
-            training = _training(job, _last_state(folder, ranks))
+            training = _training(job, _last_state(folder, ranks), folder)
             return _complete(job, training, contextlib.nullcontext(folder))
     name = job.experiment.name
     if not writes:
-        return _complete(job, _training(job, state), contextlib.nullcontext(Path(job.out or "")))
+        training = _training(job, state, origin)
+        return _complete(job, training, contextlib.nullcontext(Path(job.out or "")))
     folders.choose_folder(job.out, name)  # refuse before the slow part
-    return _complete(job, _training(job, state), folders.new_folder(job.out, f"train-{name}"))
+    training = _training(job, state, origin)
+    return _complete(job, training, folders.new_folder(job.out, f"train-{name}"))
 
 
 def _interrupted_run(job: Job) -> Path | None:
@@ -146,9 +223,14 @@ def _last_state(path: Path, ranks: Ranks) -> StateTree:
     return distributed.of_first(ranks, resuming.last_state(path) if ranks.index == 0 else {})
 
 
-def _training(job: Job, state: StateTree | None) -> Training:
+def _training(job: Job, state: StateTree | None, origin: Path) -> Training:
     experiment, saved = job.experiment, state if state and "learner" in state else None
-    training = Training(experiment, saved is not None, job.ranks)
+    records = saved.get("inputs", {}) if saved else {}
+    inputs = Inputs.find(records, experiment, origin, job.moved, training=True)
+    inputs.require_all_used()
+    if saved and "inputs" not in saved and job.ranks.index == 0:
+        sources.note_unchecked(experiment, training=True)
+    training = Training(experiment, saved is not None, job.ranks, inputs)
     if saved:
         training.load_state_dict(saved)
         if saved["experiment"]["steps"] != experiment.steps < training.env_steps:
@@ -157,10 +239,18 @@ def _training(job: Job, state: StateTree | None) -> Training:
             )
     if state and training.writes:
         print(f"Resuming from step {training.env_steps:,} of {experiment.steps:,}.")
+    if training.writes and (account := getattr(training.task, "account", str)()):
+        print(account)
     return training
 
 
-def _resume(path: Path, overrides: Sequence[str], config_dir: str | None, ranks: Ranks) -> None:
+def _resume(
+    path: Path,
+    overrides: Sequence[str],
+    typed_words: Sequence[str],
+    config_dir: str | None,
+    ranks: Ranks,
+) -> None:
     out, writes = composition.value_of("out", overrides), ranks.index == 0
     in_place = path.is_dir() and (out is None or user_path(out).resolve() == path.resolve())
     in_place = distributed.of_first(ranks, {"in_place": in_place})["in_place"]
@@ -171,14 +261,16 @@ def _resume(path: Path, overrides: Sequence[str], config_dir: str | None, ranks:
         composition.offer_stored(before.to_json())
         # The stored experiment stands in for the one of its name, whose file may have changed.
         words = [word for word in overrides if word != f"experiment={before.name}"]
+        words, moved = resuming.split_off_places(words, state.get("inputs", {}))
         words.insert(0, f"experiment={composition.STORED}")
         values = composition.compose("train", words, config_dir)
-        job = job_of(values, ranks, distributed.under_torchrun())
+        job = job_of(values, ranks, distributed.under_torchrun(), typed_words)
+        job = dataclasses.replace(job, moved=tuple(moved))
         resuming.require_same_run(before, job.experiment)
         if in_place:
-            _complete(job, _training(job, state), contextlib.nullcontext(path))
+            _complete(job, _training(job, state, path), contextlib.nullcontext(path))
         else:
-            launch(job, state)
+            launch(job, state, sources.run_of(path))
 
 
 def _complete(
@@ -206,16 +298,16 @@ def _complete(
                 f"Training {experiment.name} on {training.device}{workers} in {folder}", flush=True
             )
             training.run(folder, signals, wandb.record)
-        offer_folder(training.task, folder)
-        evaluation = _final_evaluation(training)
+        evaluation = _final_evaluation(training, folder)
         wandb.conclude(evaluation.metrics)
         results.conclude(folder, "train", f"Training of {experiment.name}", evaluation, config)
     return evaluation.metrics
 
 
-def _final_evaluation(training: Training) -> Evaluation:
-    experiment = training.experiment
-    evaluation = training.task.evaluate(
+def _final_evaluation(training: Training, folder: Path) -> Evaluation:
+    experiment, task = training.experiment, training.final_task(folder)
+    offer_folder(task, folder)
+    evaluation = task.evaluate(
         controller_for(training.policy, training.device),
         experiment.eval_episodes,
         seed_for("evaluation", experiment.seed),
