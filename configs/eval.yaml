@@ -5,6 +5,7 @@ defaults:                     # as in training, unless you set GROUP=NAME or GRO
   - sim: _as_trained
 
 policy: ???                   # a run folder, a checkpoint, a bundle folder, a pretrained name or expert
+moved: null                   # where an input file of the policy is now, if it was too large to keep
 out: null                     # default: a new folder under runs/
 seed: 0                       # no seed gives worlds that training drew
 fit: null                     # the output of identify: score on that robot

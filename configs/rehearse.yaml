@@ -4,6 +4,7 @@ defaults:                     # adjust with twin.KEY=VALUE and mission.KEY=VALUE
   - mission: null             # default: that of the policy's robot; or chirp, for identify
 
 policy: ???                   # a bundle folder or a pretrained name; a run is exported first
+moved: null                   # where an input file of the policy is now, if it was too large to keep
 out: null                     # default: a new folder under runs/
 seed: 0                       # of the twin's sensor noise, and of random commands
 plugins: []                   # modules to import, that register your own kinds

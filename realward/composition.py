@@ -20,7 +20,7 @@ CONFIG_MODULE = "realward.configs"
 PATH_KEYS = {
     *("mission.map", "mission.routes", "mission.traffic"),
     *("out", "policy", "resume", "log", "control", "results", "network", "config"),
-    *("sim.resume", "dataset", "algo.recording.calibration", "task.encoder"),
+    *("moved", "sim.resume", "dataset", "algo.recording.calibration", "task.encoder"),
     *("adviser_model", "adviser_url", "serial_port", "fit", "validate", "columns"),
     *("base", "model.base", "teacher.model", "teacher.adapter", "teacher.clip.model"),
     *("init", "robot.model", "twin.model", "task.terrain.scan"),
@@ -137,7 +137,8 @@ def plain_errors(verb: str, words: Sequence[str]) -> Iterator[None]:
     except (HydraException, OmegaConfBaseException) as error:
         raise InputError(_explained(error, verb, words)) from None
     except (yaml.YAMLError, UnicodeDecodeError) as error:
-        raise InputError(f"A config file is not valid UTF-8 YAML: {error}") from None
+        reason = config_folder.without_copy(str(error))
+        raise InputError(f"A config file is not valid UTF-8 YAML: {reason}") from None
 
 
 def _explained(error: Exception, verb: str, words: Sequence[str]) -> str:

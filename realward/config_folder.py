@@ -9,7 +9,8 @@ from pathlib import Path
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import BYTE_ORDER_MARKS, decode, user_path
 
-_PACKAGE = re.compile(r"(?m)^(?:--- +)?(?P<line>#[ \t]*@package[ \t]+\S+)[ \t]*\r?$")
+_COPY = "realward-configs-"
+_PACKAGE = re.compile(rb"(?m)^(?:--- +)?(?P<line>#[ \t]*@package[ \t]+\S+)[ \t]*\r?$")
 
 
 def for_hydra(config_dir: str) -> Path:
@@ -24,7 +25,7 @@ def for_hydra(config_dir: str) -> Path:
     cleaned = {name: _cleaned(name, content) for name, content in files.items()}
     if cleaned == files:
         return folder
-    copy = Path(tempfile.mkdtemp(prefix="realward-configs-"))
+    copy = Path(tempfile.mkdtemp(prefix=_COPY))
     atexit.register(shutil.rmtree, copy, ignore_errors=True)
     for name, content in cleaned.items():
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
@@ -32,12 +33,17 @@ def for_hydra(config_dir: str) -> Path:
     return copy
 
 
+def without_copy(message: str) -> str:
+    """Names a file by its place in the user's folder, rather than in the copy."""
+    return re.sub(rf'[^"\s]*{_COPY}\w+[/\\]', "", message)
+
+
 def _cleaned(name: Path, content: bytes) -> bytes:
     if content.startswith(BYTE_ORDER_MARKS):
         content = decode(content).encode()
-    package = _PACKAGE.search(content.decode(errors="replace"))
+    package = _PACKAGE.search(content)
     if package and package.start("line"):
-        return f"{package['line']}\n".encode() + content
+        return package["line"] + b"\n" + content
     if not package and name.parts[0] == "experiment":  # an experiment can mean nothing else
         return b"# @package _global_\n" + content
     return content

@@ -35,23 +35,23 @@ def refuse_found(reasons: Mapping[str, str]) -> None:
 def found(verb: str, typed_words: Sequence[str], *settings: Settings) -> dict[str, str]:
     """For each typed key that is idle, the reason."""
     config = {key: value for part in settings for key, value in part.model_dump().items()}
-    declared = [idle for part in settings for idle in _declared(part, Command(verb, config), "")]
+    patterns = [idle for part in settings for idle in declared(part, Command(verb, config))]
     reasons: dict[str, str] = {}
     for key in _keys_in(typed_words):
-        for pattern, reason in declared:
+        for pattern, reason in patterns:
             if fnmatchcase(key, pattern) or fnmatchcase(key, f"{pattern}.*"):
                 reasons.setdefault(key, reason)
     return reasons
 
 
-def _declared(node: object, command: Command, prefix: str) -> Iterator[tuple[str, str]]:
-    """Outer settings come first, as theirs is the more general reason."""
+def declared(node: object, command: Command, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each idle key and its reason. Outer settings come first, as their reason is more general."""
     if isinstance(node, Settings):
         for keys, reason in node.idle_keys(command):
             yield from ((prefix + key, reason) for key in keys)
     if isinstance(node, Settings | dict):
         for name, child in dict(node).items():
-            yield from _declared(child, command, f"{prefix}{name}.")
+            yield from declared(child, command, f"{prefix}{name}.")
 
 
 def _keys_in(words: Sequence[str]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from realward import folders, results, training_log
+from realward_hardware.console import as_unicode
 from realward_sim.interfaces import Evaluation, Plot, Series, estimates
 
 FAILURE, TABLE = "failure.txt", "sweep.csv"
@@ -19,7 +20,7 @@ CURVE_POINTS = 200
 
 def note_failure(run: str, error: Exception) -> None:
     print(f"The run {run} failed: {error}", file=sys.stderr)
-    folders.write_atomically(Path(run, FAILURE), str(error).encode())
+    folders.write_atomically(Path(run, FAILURE), as_unicode(str(error)).encode())
 
 
 def summarise(folder: Path, jobs: Sequence[Sequence[str]], failures: Sequence[str]) -> Evaluation:
@@ -83,4 +84,4 @@ def _table(by_setting: dict[str, dict[str, float]]) -> bytes:
     writer.writeheader()
     # A spreadsheet would take Hydra's +key=value for a formula.
     writer.writerows({"setting": label.lstrip("+"), **row} for label, row in by_setting.items())
-    return text.getvalue().encode()
+    return as_unicode(text.getvalue()).encode()

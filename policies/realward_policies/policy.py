@@ -24,6 +24,8 @@ class FeatureSettings(Settings):
         own_network = command.value("algo.kind") in ("sac", "guided_sac", "srl")
         if self.symmetric and (own_network or command.value("algo.distribution") == "beta"):
             yield ["symmetric"], "this learner's actor is never symmetric"
+        if command.value("algo.kind") in ("vla_sft", "vla_grpo", "rift"):
+            yield ["critic", "critic_sees_actor"], "this learner has no critic"
 
 
 class Policy(nn.Module):

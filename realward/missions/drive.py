@@ -105,7 +105,7 @@ class DriveMission(Mission):
         for episode in range(len(trips)):
             streets = self.streets(make_twin(episode), trips, episode, seed)
             chauffeur = Chauffeur(bundle.manifest, streets, limits, self.obstacles == "points")
-            stops.append(chauffeur.drive(_pilot(policy, chauffeur, recorder)))
+            stops.append(chauffeur.drive(_pilot(policy, chauffeur, recorder), recorder))
             drives.append(streets.shadow.drive)
         return self.judge(bundle, streets.twin.car, drives, stops, seed)
 

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from realward_hardware.channels import Array
+from realward_hardware.console import as_unicode
 from realward_sim.interfaces import Animation
 
 WIDTH, HEIGHT = 640, 400
@@ -43,7 +44,7 @@ def _frame(animation: Animation, index: int) -> Image.Image:
     for segment, colour in zip(animation.segments[index], animation.colours, strict=True):
         draw(segment, colour, 2)
     image = image.reduce(OVERSAMPLE)
-    caption = animation.captions[index] if animation.captions else ""
+    caption = as_unicode(animation.captions[index]) if animation.captions else ""
     text = f"{index * animation.frame_seconds * animation.speed:5.1f} s   {caption}"
     ImageDraw.Draw(image).text((10, 8), text, "#222222", ImageFont.load_default(15))
     return image

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from realward import __version__
 from realward.report.animation import to_gif
 from realward.results import shown, shown_interval
+from realward_hardware.console import as_unicode
 from realward_sim.interfaces import Evaluation, Plot
 
 
@@ -21,7 +22,7 @@ def render(title: str, evaluation: Evaluation, config: Mapping[str, Any]) -> str
     )
     animation = evaluation.animation
     intervals = {name: shown_interval(value) for name, value in evaluation.metrics.items()}
-    return templates.get_template("report.html.jinja").render(
+    page = templates.get_template("report.html.jinja").render(
         title=title,
         evaluation=evaluation,
         reasons=[*evaluation.failures, *evaluation.shortfalls],
@@ -29,9 +30,12 @@ def render(title: str, evaluation: Evaluation, config: Mapping[str, Any]) -> str
         metrics={name: shown(value) for name, value in evaluation.metrics.items()},
         plots=[(plot.title, _data_url("png", _to_png(plot))) for plot in evaluation.plots],
         gif=animation and _data_url("gif", to_gif(animation)),
-        config=yaml.safe_dump(dict(config), sort_keys=False, default_flow_style=None),
+        config=yaml.safe_dump(
+            dict(config), sort_keys=False, default_flow_style=None, allow_unicode=True
+        ),
         version=__version__,
     )
+    return as_unicode(page)
 
 
 def _data_url(image_type: str, content: bytes) -> str:
@@ -44,7 +48,7 @@ def _to_png(plot: Plot) -> bytes:
     for series in plot.series:
         style = series.marker or ("--" if series.dashed else "-")
         colour = "#c4c9cf" if series.faint else None
-        label = series.label.replace("$", r"\$")  # else Matplotlib reads it as a formula
+        label = as_unicode(series.label).replace("$", r"\$")  # else it is read as a formula
         (line,) = axes.plot(series.x, series.y, style, label=label, linewidth=1.2, color=colour)
         if series.spread is not None:
             low, high = series.y - series.spread, series.y + series.spread

@@ -35,6 +35,7 @@ class EvalSettings(Settings):
     threads: Threads
     plugins: list[str]
     fit: str | None = None
+    moved: str | None = None
     task: SerializeAsAny[TaskSettings]
     robot: SerializeAsAny[Component]
     sim: SerializeAsAny[SimSettings]
@@ -59,6 +60,8 @@ def run(overrides: Sequence[str]) -> None:
         words[:0] = fit_file.overrides_of(fit.training)
     settings = typed(EvalSettings, composition.compose("eval", words))
     idle_keys.refuse("eval", overrides, settings)
+    if isinstance(source, sources.Source):
+        source.inputs.require(settings.model_dump())
     device = use_machine(settings.device, settings.threads)
     task = settings.task.build(settings.robot, settings.sim, device)
 

@@ -51,6 +51,7 @@ class RehearseSettings(Settings):
     fault_seconds: Annotated[float, Field(gt=0, le=60)] = 2.0
     stall_seconds: Annotated[float, Field(gt=0, le=5)] = 0.12
     fit: str | None = None
+    moved: str | None = None
 
     def idle_keys(self, command: Command) -> IdleKeys:
         faults = faults_of(command)
@@ -96,6 +97,8 @@ def run(overrides: Sequence[str]) -> None:
             "log= replays a recording, so it does not go with ros=true or record=true."
         )
     idle_keys.refuse("rehearse", typed_words, settings)
+    robot = source.experiment.robot
+    source.inputs.require(settings.mission.model_dump(exclude={"task"}), robot.model_dump())
     folders.choose_folder(settings.out, "")  # refuse before the slow part
     recording = Recording.read(user_path(settings.log)) if settings.log else None
     served = settings.ros and not (isinstance(source.content, Bundle) or source.content.exportable)
@@ -111,11 +114,13 @@ def run(overrides: Sequence[str]) -> None:
 
             evaluation = RosRehearsal(source, settings, overrides, folder).run(bundle)
         elif recording:
-            task = source.experiment.make_task(CPU)
+            task = source.make_task(CPU)
             controller, seed = source.controller(task.spec, CPU), seed_for("ranges", settings.seed)
             evaluation = replay(recording, bundle, task, controller, seed)
         else:
             evaluation = _in_lockstep(source, bundle, settings, folder)
+        if source.manifest.scores and source.manifest.warning:
+            evaluation.warnings.append(source.manifest.warning)
         verdict = "failed" if evaluation.failures else "passed"
         title = f"{_subject(settings, source.name)}: {verdict}"
         print(title)

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from realward_policies.algorithms.learner import Fraction
-from realward_sim.interfaces import Settings
+from realward_sim.interfaces import Command, IdleKeys, Settings
 
 
 class ValueMargin(Settings):
@@ -50,3 +50,11 @@ class GuidanceSettings(Settings):
     clip_bonus: ClipBonus
     answered_share: Fraction
     trusted_after: NonNegativeInt = 0
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if command.value("teacher.kind") != "none":
+            return
+        keys = [name for name, part in (("vmr", self.vmr), ("awag", self.awag)) if part.enabled]
+        if not self.clip_bonus.enabled:
+            keys.append("answered_share")
+        yield [*keys, "trusted_after"], "with teacher=none, nobody suggests actions"

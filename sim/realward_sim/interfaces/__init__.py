@@ -2,6 +2,7 @@
 
 from realward_sim.interfaces import candidates, marks
 from realward_sim.interfaces.env import Env, EnvSpec, Mirror, StateTree, Step, Tensors
+from realward_sim.interfaces.input_paths import InputPath
 from realward_sim.interfaces.results import Animation, Evaluation, Plot, Series
 from realward_sim.interfaces.settings import Command, Component, IdleKeys, Range, Settings
 from realward_sim.interfaces.task import (
@@ -25,6 +26,7 @@ __all__ = [
     "EnvSpec",
     "Evaluation",
     "IdleKeys",
+    "InputPath",
     "Mirror",
     "Plot",
     "Range",

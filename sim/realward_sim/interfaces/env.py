@@ -129,7 +129,10 @@ class Env(ABC):
 
     @abstractmethod
     def load_state_dict(self, state: StateTree) -> None:
-        """Continue exactly from `state`."""
+        """Continue exactly from `state`.
+
+        Raises `saved_state.StateError`, with nothing loaded, if an index in it is out of range.
+        """
 
     def share_run(self, shards: int, env_steps: int) -> None:  # noqa: B027
         """For schedules in environment steps: this is one of `shards`, with `env_steps` done."""

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from realward_hardware.channels import Array
+
 TAIL = 0.025  # of probability, on either side of an interval
 _Z = float(special.ndtri(1 - TAIL))
 
@@ -56,17 +58,36 @@ def ratio(
     value, count = parts.sum() / wholes.sum(), np.count_nonzero(wholes)
     if count < 2 or not math.isfinite(value):
         return Estimate(value)
-    variance = np.square(parts - value * wholes).sum() * count / (count - 1)
-    half = special.stdtrit(count - 1, 1 - TAIL) * math.sqrt(variance) / wholes.sum()
-    below = above = half
+    pulls = (parts - value * wholes) * (count - 1) / (wholes.sum() - wholes)  # the jackknife's
+    below, above = _margins(pulls[wholes != 0])
     if math.isfinite(high - low):
         # Three perfect routes have no spread, yet prove little. This is Wilson's bound on the
         # share of episodes of a kind that was never seen, and those may lie at either end.
         unseen = _Z**2 / (count + _Z**2)
-        below, above = max(half, unseen * (value - low)), max(half, unseen * (high - value))
+        below, above = max(below, unseen * (value - low)), max(above, unseen * (high - value))
     return Estimate(
         value, max(value - below, min(low, value)), min(value + above, max(high, value))
     )
+
+
+def _margins(residuals: Array) -> tuple[float, float]:
+    """Student's, below and above a mean, widened on the side of a long tail such as rare crashes.
+
+    The widening is Hall's cubic transformation, which removes the skewness of Student's statistic.
+    """
+    count, deviation = len(residuals), residuals.std(ddof=1)
+    quantile, error = special.stdtrit(count - 1, 1 - TAIL), deviation / math.sqrt(count)
+    if count < 3 or not deviation:
+        return quantile * error, quantile * error
+    skewness = np.power(residuals / deviation, 3).sum() * count / ((count - 1) * (count - 2))
+    bend = skewness / (6 * math.sqrt(count))
+    if abs(bend) < 1e-9:
+        return quantile * error, quantile * error
+    below, above = (
+        side * (np.cbrt(1 + 6 * bend * (side * quantile - bend)) - 1) / (2 * bend)
+        for side in (1, -1)
+    )
+    return max(below, quantile) * error, max(above, quantile) * error
 
 
 def frequency(events: ArrayLike, exposures: ArrayLike) -> Estimate:
