@@ -26,7 +26,6 @@ FAULTS = (*Scenario.faults, "frozen_camera", *OF_THE_POLICY, *OF_THE_BUS)
 MAX_REACTION = 0.25  # s, beyond the age limit or the chunk that a fault has to outlast
 MOVING_SECONDS, HOLD_SECONDS = 0.8, 0.75
 MOVED = 0.02  # rad, by which a goal other than the jaw's must have moved before the fault
-SILENCES, SILENCE_ALLOWANCE = ("link_lost", "silent_servo"), 0.05  # s, since it is first ridden out
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,6 @@ def injure(
     """In one launch, which also shows that it can be armed again after each."""
     allowances = dict.fromkeys(OF_CAMERAS, MAX_IMAGE_AGE)
     allowances |= dict.fromkeys(OF_THE_POLICY, chunk_seconds)
-    allowances |= dict.fromkeys(SILENCES, SILENCE_ALLOWANCE)
     limits = {fault: max_reaction or MAX_REACTION + allowances.get(fault, 0) for fault in chosen}
     with launched(launch) as session:
         trials, fault = [], chosen[0]

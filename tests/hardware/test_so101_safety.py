@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import subprocess
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -111,7 +112,7 @@ def test_it_gives_way_to_a_program_that_opens_its_port_without_a_lock(rig):
     assert rig.twin.firmware.writes == 0
     armed(rig)
     with rival():
-        rig.run(len(os.listdir("/proc")) / 30, lambda: mode(rig) is Mode.SAFE_STOP)
+        rig.run(len([*Path("/proc").iterdir()]) / 30, lambda: mode(rig) is Mode.SAFE_STOP)
     assert "is also open in cat" in said(rig.driver.status().faults)
 
 

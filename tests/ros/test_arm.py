@@ -10,6 +10,8 @@ import yaml
 pytest.importorskip("rclpy")
 from realward.ros import launch_file
 from realward.ros.arm_faults import Trial
+from realward.ros.arm_twin import full_size
+from realward_hardware.images import central_square
 from realward_ros.arm_link import is_live
 
 
@@ -24,6 +26,13 @@ def test_the_twin_is_the_default_and_only_a_port_replaces_it(tmp_path):
     assert "policy=my run" in found["twin"]
     found, port = launch(bundle="b", port="/dev/ttyACM0", inference="false")
     assert ({*found}, port) == ({"driver_node"}, "/dev/ttyACM0")
+
+
+@pytest.mark.parametrize("pixels", [48, 96])
+def test_the_twins_pictures_are_a_webcams_size_and_crop_back_to_trainings(pixels):
+    frame = np.random.default_rng(0).integers(0, 256, (pixels, pixels, 3), np.uint8)
+    assert full_size(frame).shape == (480, 640, 3)
+    np.testing.assert_array_equal(central_square(full_size(frame), pixels), frame)
 
 
 def test_a_link_that_is_older_than_its_terminal_is_not_a_twins(tmp_path):
@@ -42,6 +51,7 @@ def test_a_link_that_is_older_than_its_terminal_is_not_a_twins(tmp_path):
         ([0, 1, 2, 2, 2], {}, None),
         ([0, 1, 2, 2, 3], {}, "took 0.900 s"),
         ([1, 1, 1, 1, 1], {}, "not moving"),
+        ([1, 1.001, 1.001, 1.001, 1.001], {}, "not moving"),
         ([0, 1, 2, 2, 2], {"torque_on": np.zeros((5, 6), bool)}, "lost its torque"),
         ([0, 1, 2, 2, 2], {"joint_position": np.zeros((5, 6))}, "did not hold"),
     ],

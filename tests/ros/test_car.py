@@ -30,6 +30,7 @@ from realward_hardware.robots.car import Body
 from realward_ros import advising, car_messages, slow_work
 
 TURNING, STOPPING = Order(-2.0, 0.2, 9.4, False), Order(-5.0, -0.1, 8.5, True)
+ALWAYS = {"driver_node", "policy_node", "watchdog_node"}
 
 
 def header(seconds=7.0, frame="map"):
@@ -120,14 +121,14 @@ def test_the_launch_arguments_choose_the_processes_and_topics(tmp_path):
     def launch(**arguments):
         found = launch_file.commands(launch_file.path_of("car"), arguments, tmp_path)
         given = yaml.safe_load((tmp_path / "driver_node.yaml").read_text())
-        return found, given["/**"]["ros__parameters"]["centre_ahead"]
+        return found, given["/**"]["ros__parameters"]["launch.centre_ahead"]
 
     found, centre = launch(bundle="b")
-    assert ({*found}, centre) == ({"twin", "obstacles_node", "driver_node", "policy_node"}, 1.425)
+    assert ({*found}, centre) == ({"twin", "obstacles_node", *ALWAYS}, "")
     found, centre = launch(bundle="b", base="carla", obstacles="boxes", drive_topic="/carla/cmd")
-    assert ({*found}, centre) == ({"driver_node", "policy_node"}, 0)
-    assert "drive:=/carla/cmd" in found["driver_node"]
-    found, _ = launch(bundle="b", adviser="vlm", image_topic="/front/image_raw")
+    assert ({*found}, float(centre)) == (ALWAYS, 0)
+    assert all("drive:=/carla/cmd" in found[name] for name in ("driver_node", "watchdog_node"))
+    found, _ = launch(bundle="b", base="twist", adviser="vlm", image_topic="/front/image_raw")
     assert "image:=/front/image_raw" in found["inference_node"]
 
 

@@ -73,5 +73,5 @@ def test_an_episode_from_a_topic_survives_a_frozen_camera_and_ctrl_c(tmp_path):
         assert process.wait(10) == 130 and follower.truth()["torque_on"].all()
     (episode,) = So101Dataset("set", {"front": 8})
     assert 10 <= len(episode.joint_target) <= 20
-    np.testing.assert_allclose(episode.joint_target[-1], HOME, atol=0.01)
+    np.testing.assert_allclose(episode.joint_target[-1, :5], HOME[:5], atol=0.01)
     np.testing.assert_allclose(episode.frames["front"].mean((0, 1, 2)), [202, 102, 22], atol=4)

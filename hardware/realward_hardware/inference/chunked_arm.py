@@ -91,6 +91,9 @@ class ChunkedArm(Driver):
     def receive(self, values: Values) -> None:
         self._arm.receive(values)
 
+    def sent(self) -> dict[str, Array]:
+        return self._arm.sent()
+
     def arm(self) -> list[Fault]:
         return self._arm.arm()
 

@@ -13,6 +13,7 @@ from realward_hardware.roads.nearest import PointFinder
 from realward_hardware.roads.planner import Planner
 from realward_hardware.roads.road_map import RoadMap
 from realward_hardware.roads.route import Route
+from realward_hardware.roads.steering import TIGHTEST
 
 BUSY = "the route is being planned"
 
@@ -33,7 +34,9 @@ class _Request:
 class Navigator:
     """Only the newest request counts. One thread calls every method; the readers run in another."""
 
-    def __init__(self) -> None:
+    def __init__(self, radius: float = TIGHTEST) -> None:
+        """`radius` is that of the tightest turn of the car's centre, in m."""
+        self._radius = radius
         self._wanted, self._begun = _Request(), _Request()
         self._job: Future[Plan | str] | None = None
         self._outcome: Plan | str = ""
@@ -77,7 +80,12 @@ class Navigator:
             return "there is no map"
         if self._read is None or self._read[0] is not request.read_map:
             road_map, self._planned = request.read_map(), None
-            self._read = request.read_map, road_map, PointFinder(road_map), Planner(road_map)
+            self._read = (
+                request.read_map,
+                road_map,
+                PointFinder(road_map),
+                Planner(road_map, self._radius),
+            )
         _, road_map, finder, planner = self._read
         if request.read_keypoints is None or not len(keypoints := request.read_keypoints()):
             return "there is no route"

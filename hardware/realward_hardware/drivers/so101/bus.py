@@ -44,7 +44,7 @@ class Bus:
         # The same under each of a device's links. A twin's terminal has a new number each time.
         device = os.path.realpath(self._serial.port)
         twin = device.startswith("/dev/pts/")
-        self.address = os.path.abspath(self._serial.port) if twin else device
+        self.address = str(user_path(port).absolute()) if twin else device
 
     def send(self, data: bytes) -> None:
         """What a full buffer cannot take is lost, which shows as servos that do not answer."""

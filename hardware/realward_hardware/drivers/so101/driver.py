@@ -107,6 +107,10 @@ class So101Driver(Driver):
         self._answers.receive(values, self._clock())
         self._supervisor.command(values)
 
+    def sent(self) -> dict[str, Array]:
+        """The supply, which sets what a goal does, and so belongs in a recording."""
+        return {"supply_voltage": np.array([self._volts()])} if self._servos.known else {}
+
     def arm(self) -> list[Fault]:
         if self.estopped:
             return self._supervisor.arm()  # which refuses
@@ -124,7 +128,7 @@ class So101Driver(Driver):
         return []
 
     def home(self) -> None:
-        """If armed, go gently to HOME again with the jaw as it is, and follow the commands from there."""
+        """If armed, go gently to HOME with the jaw as it is, and then follow the commands again."""
         if self._supervisor.armed:
             self._safeguards.home()
 
@@ -147,7 +151,7 @@ class So101Driver(Driver):
         self._engaging = self._releasing = None
         self._wants_passive, self._gave_up = False, []
         self._supervisor.estop()
-        self._supervisor.tick()  # the hold is chosen now, even if a reset comes before the next step
+        self._supervisor.tick()  # chooses the hold, even if a reset comes before the next step
 
     def unconfirmed_stop(self) -> str:
         servos, name = self._servos, self._calibration.name
@@ -189,7 +193,7 @@ class So101Driver(Driver):
         if heard := servos.known:
             details["torque"] = "on" if servos.value(protocol.TORQUE_ENABLE).any() else "off"
             details["hottest servo"] = f"{self._heat[-1].max():.0f} °C"
-            details["supply"] = f"{servos.value(protocol.VOLTAGE).min() / 10:.1f} V"
+            details["supply"] = f"{self._volts():.1f} V"
             details["gripper protection"] = "acting" if servos.gripper_protected else "idle"
         blockers = self._blockers() if mode is Mode.PASSIVE else []
         faults = [f for f in self._supervisor.faults if f != REQUEST and not self._engaging]
@@ -206,7 +210,7 @@ class So101Driver(Driver):
         if (counts := self._servos.listen()) is None:
             return {}
         self._heat.append(self._servos.value(protocol.TEMPERATURE))
-        self.supply.note(self._servos.value(protocol.VOLTAGE).min() / 10, self._clock())
+        self.supply.note(self._volts(), self._clock())
         return {JOINT_POSITION.name: self._calibration.radians(counts).astype(np.float32)}
 
     def _goals(self) -> bytes:
@@ -216,6 +220,9 @@ class So101Driver(Driver):
         lapsed, silent = torque.lapsed(servos), servos.silent()
         steered = [joint for joint in range(len(JOINTS)) if not (lapsed[joint] or joint in silent)]
         return servos.write(protocol.GOAL, self._calibration.counts(self.goal), steered)
+
+    def _volts(self) -> float:
+        return float(self._servos.value(protocol.VOLTAGE).min() / 10)
 
     def _late(self) -> list[int]:
         return self._servos.unheard_since(self._clock() - LATE_SECONDS)

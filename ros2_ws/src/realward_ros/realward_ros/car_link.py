@@ -1,6 +1,7 @@
 """Joins a car's driver to its topics."""
 
 import contextlib
+import math
 import posixpath
 import sys
 from collections.abc import Callable, Sequence
@@ -73,8 +74,11 @@ class CarLink:
             self.driver.complain("fit", misfit(manifest, chassis))
         self._orders = None if dry_run else program.publisher(kind, topic)
 
-        self._navigator, self._boxes = Navigator(), car_messages.BoxReader(self._frame)
+        steering_limit = self.driver.wants[1].high[0]
+        radius = chassis.wheelbase * math.hypot(1 / math.tan(steering_limit), 0.5)
+        self._navigator, self._boxes = Navigator(radius), car_messages.BoxReader(self._frame)
         self._map_text, self._route, self._stamp = "", b"", 0.0
+        self._notes: tuple[str, ...] = ()
         if file := program.parameter("map", ""):
             road_map = read_map(user_path(file), synthesise_lights=self._invent_lights)
             self._navigator.use_map(lambda: road_map)
@@ -145,6 +149,9 @@ class CarLink:
     def _poll(self) -> None:
         if (plan := self._navigator.poll()) is not None:
             self.driver.follow(plan)
+            if not isinstance(plan, str) and plan.road_map.notes != self._notes:
+                self._notes = plan.road_map.notes
+                self._node.get_logger().info(" ".join(["Of the map:", *self._notes]))
         self.driver.complain("rival", self._rival())
         if self._orders:
             listeners = self._node.get_subscriptions_info_by_topic(self._topic)
