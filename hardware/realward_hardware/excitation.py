@@ -4,74 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from realward_hardware.channels import Array, Values
+from realward_hardware.chirp import HANGING_TORQUE, ArmContact, Chirp, LegContact
 from realward_hardware.drivers import Driver
-from realward_hardware.errors import CheckError, InputError
+from realward_hardware.errors import CheckError
 from realward_hardware.robots import arm, go2
 from realward_hardware.safety.supervisor import HALTING, Fault, Mode
 
 if TYPE_CHECKING:
     from realward_hardware.recording.writer import Recorder
 
-SWEEP_SECONDS, FADE_SECONDS = 6.0, 0.5
-SIZES = (1.0, 0.4, 0.7, 0.85)  # of each sweep. Friction shows in small ones, and damping in large
 CONNECT_SECONDS, ARMING_SECONDS, HOIST_SECONDS, ENDING_SECONDS = 5.0, 40.0, 60.0, 40.0
-CLEAR_SECONDS = 2.0  # for which the legs must carry nothing, before they move
-HANGING_TORQUE = 2.5  # N m at a knee. Standing takes 5 or more, and a free shin 0.3
+CLEAR_SECONDS = 2.0  # for which the legs must carry nothing, or the arm rests, before the chirp
+CONFIRMING_SECONDS = 2.0  # for the robot to show that an emergency stop has taken effect
 HANGING_SPIN = 0.5  # rad/s of the trunk, above which it is still being handled, or swings
-TOUCHING_TORQUE = 8.0  # N m at a knee during the chirp, which alone takes under 5
-
-
-@dataclass(frozen=True)
-class Chirp:
-    """Sweeps of rising pitch around a pose, which shrink so that no target outruns `max_speed`."""
-
-    centre: Array
-    amplitude: Array  # rad; a sign reverses a joint
-    phase: Array  # rad
-    frequencies: tuple[float, float]  # Hz
-    max_speed: float  # rad/s
-    rate_hz: float
-    scale: float = 1.0
-
-    def __post_init__(self) -> None:
-        if not 0 < self.scale <= 1:
-            raise InputError(f"scale is {self.scale:g}, but must be above 0 and at most 1.")
-
-    @property
-    def seconds(self) -> float:
-        return SWEEP_SECONDS * len(SIZES)
-
-    def at(self, seconds: float) -> Array:
-        if not 0 < seconds < self.seconds:
-            return self.centre
-        sweep, time = divmod(seconds, SWEEP_SECONDS)
-        low, high = self.frequencies
-        growth = math.log(high / low) / SWEEP_SECONDS
-        turning = math.tau * low * math.exp(growth * time)
-        edge = min(time, SWEEP_SECONDS - time, FADE_SECONDS) / FADE_SECONDS
-        size = self.scale * SIZES[int(sweep)] * edge * edge * (3 - 2 * edge)
-        share = np.minimum(1, 0.9 * self.max_speed / turning / np.abs(self.amplitude))
-        angle = (turning - math.tau * low) / growth + self.phase * (1 + sweep)
-        return np.asarray(self.centre + size * share * self.amplitude * np.sin(angle))
-
-
-def go2_chirp(scale: float = 1.0) -> Chirp:
-    """Left and right mirror each other, as do front and rear, so that the trunk stays still."""
-    amplitude = np.tile([0.15, 0.3, 0.3], 4) * [-1, 1, 1, 1, 1, 1, -1, -1, -1, 1, -1, -1]
-    return Chirp(go2.STANDING, amplitude, np.tile([0, 1.0, 2.3], 4), (0.4, 6.0), 3.0, 50.0, scale)
-
-
-def so101_chirp(scale: float = 1.0) -> Chirp:
-    """Around the home pose. The hand stays clear of the table."""
-    amplitude = np.array([0.3, 0.22, 0.22, 0.12, 0.4, 0.3])
-    phase = np.array([0.0, 1.1, 2.5, 4.0, 0.7, 1.9])
-    return Chirp(np.array(arm.HOME), amplitude, phase, (0.3, 4.0), 2.0, arm.RATE_HZ, scale)
 
 
 class Excitation:
@@ -102,6 +52,7 @@ class Excitation:
         self._script = self._run()
 
     def interrupt(self) -> None:
+        """End early, and bring the robot to rest."""
         self._interrupted = True
 
     def step(self) -> None:
@@ -121,40 +72,78 @@ class Excitation:
             mode = self._driver.status().mode
             waiting = mode is Mode.ACTIVE and self._began is None
             self._recorder.note_mode(now, "holding" if waiting else mode.value)
-            self._recorder.write(now, {**readings, **sent})
+            self._recorder.write(now, {**readings, **sent, **self._driver.sent()})
         self.done = next(self._script, True) is True
 
     def _run(self) -> Iterator[None]:
-        driver = self._driver
         try:
-            yield from self._until(lambda: not driver.status().blockers, CONNECT_SECONDS, "arm")
-            _require_none(driver.arm(), "It cannot arm")
-            self._say("Arming. Ctrl-C ends it gently.")
-            yield from self._until(
-                lambda: driver.status().mode is Mode.ACTIVE, ARMING_SECONDS, "reach its pose"
-            )
-            if self._legged:
-                self._say(
-                    "Hoist it, with its feet well clear of everything, and step back. Once it has "
-                    f"hung still for {CLEAR_SECONDS:g} s, Enter starts its legs swinging."
-                )
-                yield from self._until_hanging()
-            self._say(f"The chirp takes {self._chirp.seconds:g} s. Keep clear.")
-            self._began = self._clock()
-            yield from self._until(self._has_played, self._chirp.seconds + 1, "finish")
+            yield from self._prepare()
+            yield from self._play()
         except CheckError as error:
             self.problem = str(error)
         self._began = None
-        self._say("Bringing it to rest.")
+        yield from self._come_to_rest()
+
+    def _prepare(self) -> Iterator[None]:
+        driver = self._driver
+        _require_none(driver.vetoes(), "It cannot arm")
+        yield from self._until(lambda: not driver.status().blockers, CONNECT_SECONDS, "arm")
+        _require_none(driver.vetoes() or driver.arm(), "It cannot arm")
+        self._say("Arming.")
+        yield from self._until(
+            lambda: driver.status().mode is Mode.ACTIVE, ARMING_SECONDS, "reach its pose"
+        )
+        if self._legged:
+            self._say(
+                "Hoist it, with its feet well clear of everything, and step back. Once it has "
+                f"hung still for {CLEAR_SECONDS:g} s, Enter starts its legs swinging."
+            )
+            yield from self._until_hanging()
+        else:
+            rested = self._clock() + CLEAR_SECONDS
+            yield from self._until(lambda: self._clock() >= rested, math.inf, "rest")
+
+    def _play(self) -> Iterator[None]:
+        chirp, angles = self._chirp, self.readings[arm.JOINT_POSITION.name]
+        contact = LegContact(chirp) if self._legged else ArmContact(chirp, angles)
+
+        def has_played() -> bool:
+            if sign := contact.find(self.played, self.readings):
+                # To disarm alone would press on, and then fold or park against the obstacle.
+                self._driver.report(Fault("blocked", sign))
+                raise CheckError(f"It is touching something: {sign}.")
+            return self.played >= chirp.seconds
+
+        self._say(f"The chirp takes {chirp.seconds:g} s. Keep clear.")
+        self._began = self._clock()
+        yield from self._until(has_played, chirp.seconds + 1, "finish")
+
+    def _come_to_rest(self) -> Iterator[None]:
+        driver = self._driver
+        if driver.status().mode is not Mode.PASSIVE and not driver.estopped:
+            self._say("Bringing it to rest.")
         driver.disarm()
-        deadline = self._clock() + ENDING_SECONDS
-        while driver.status().mode is not Mode.PASSIVE and self._clock() < deadline:
-            yield
+        yield from self._wait(
+            lambda: driver.estopped or driver.status().mode is Mode.PASSIVE, ENDING_SECONDS
+        )
+        if driver.estopped:
+            yield  # the stop goes out with a step
+            yield from self._wait(lambda: not driver.unconfirmed_stop(), CONFIRMING_SECONDS)
+            self.problem = "The emergency stop was pressed."
+            if doubt := driver.unconfirmed_stop():
+                self.problem += f" It may NOT have stopped: {doubt}. Cut its power."
         status = driver.status()
-        # A passive arm may be holding its pose, and one with a silent servo cannot say.
-        holding = not self._legged and status.details.get("torque") != "off"
-        if status.mode is not Mode.PASSIVE or holding:
+        if self._legged:
+            powered = status.mode is not Mode.PASSIVE and not driver.estopped
+        else:  # a passive arm may be holding its pose, and one with a silent servo cannot say
+            powered = status.details.get("torque") != "off"
+        if powered:
             self.problem = f"{self.problem} Its motors may still be on.".strip()
+
+    def _wait(self, reached: Callable[[], bool], seconds: float) -> Iterator[None]:
+        deadline = self._clock() + seconds
+        while not reached() and self._clock() < deadline:
+            yield
 
     def _until(self, reached: Callable[[], bool], seconds: float, what: str) -> Iterator[None]:
         deadline = self._clock() + seconds
@@ -177,26 +166,18 @@ class Excitation:
                 raise CheckError(f"It did not {what} within {seconds:g} s.")
             yield
 
-    def _knee_load(self) -> float:
-        return float(np.abs(self.readings[go2.JOINT_TORQUE.name][2::3]).max())
-
     def _until_hanging(self) -> Iterator[None]:
         loaded_at = self._clock()
 
         def hangs() -> bool:
             nonlocal loaded_at
             spin = np.linalg.norm(self.readings["angular_velocity"])
-            if not (self._knee_load() <= HANGING_TORQUE and spin <= HANGING_SPIN):
+            load = np.abs(self.readings[go2.JOINT_TORQUE.name]).max()
+            if not (load <= HANGING_TORQUE and spin <= HANGING_SPIN):
                 loaded_at = self._clock()
             return self._go_ahead() and self._clock() - loaded_at >= CLEAR_SECONDS
 
         yield from self._until(hangs, HOIST_SECONDS, "hang still, and get the go-ahead,")
-
-    def _has_played(self) -> bool:
-        if self._legged and (load := self._knee_load()) > TOUCHING_TORQUE:
-            self._driver.estop()  # to disarm would press on, and then fold the legs stiffly
-            raise CheckError(f"A knee took {load:.1f} N m, so a leg is touching something.")
-        return self.played >= self._chirp.seconds
 
 
 def _require_none(faults: list[Fault], what: str) -> None:

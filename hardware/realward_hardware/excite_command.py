@@ -2,8 +2,6 @@
 
 import argparse
 import contextlib
-import os
-import select
 import shlex
 import signal
 import sys
@@ -11,12 +9,20 @@ import time
 from collections.abc import Sequence
 
 from realward_hardware.bundle import Bundle
+from realward_hardware.chirp import GENTLE_SCALE, Chirp, go2_chirp, so101_chirp
+from realward_hardware.console import never_fail_on_encoding
 from realward_hardware.drivers import Driver
 from realward_hardware.errors import CheckError, RealwardError, missing_extra
-from realward_hardware.excitation import Chirp, Excitation, go2_chirp, so101_chirp
+from realward_hardware.excitation import Excitation
+from realward_hardware.keyboard import Keyboard
 from realward_hardware.manifest import Manifest
 from realward_hardware.recording import open_recorder
+from realward_hardware.safety.latch import Claim, StoredStop
 from realward_hardware.user_files import user_path
+
+STOP_KEY, QUIT_KEY, GO_KEY = b" ", b"q", b"\n"
+# Each would otherwise kill or suspend the program, and leave the robot on its last command.
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
 
 
 def _go2(options: argparse.Namespace) -> tuple[Chirp, Driver]:
@@ -49,36 +55,53 @@ def _say(text: str) -> None:
         print(text, flush=True)
 
 
-def _entered() -> bool:
-    """Whether Enter was pressed since the last call. It never waits."""
-    try:
-        return bool(select.select([0], [], [], 0)[0]) and b"\n" in os.read(0, 4096)
-    except OSError:
-        return False
-
-
 def _play(options: argparse.Namespace) -> None:
     chirp, driver = options.connect(options)
+    reset = f"To release it: realward-reset-estop {shlex.quote(driver.machine)}"
     with contextlib.ExitStack() as stack:
         stack.callback(driver.close)
+        stop = StoredStop(driver)
+        claim = stack.enter_context(contextlib.closing(Claim(driver.machine)))
+        driver.vetoes = lambda: stop.blockers() + claim.blockers()
+        if stop.blockers():
+            raise CheckError(f"This robot's emergency stop was pressed. {reset}")
         about = Manifest(options.robot, None, chirp.rate_hz, driver.sensors, driver.wants, 0)
         recorder = open_recorder(options.record, about, (*driver.sensors, *driver.wants), "driver")
         if recorder:
             stack.callback(recorder.close)
-        routine = Excitation(driver, chirp, time.monotonic, recorder, _say, _entered)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        keyboard, keys = stack.enter_context(Keyboard()), b""
+        routine = Excitation(
+            driver,
+            chirp,
+            time.monotonic,
+            recorder,
+            _say,
+            go_ahead=lambda: GO_KEY in keys,
+        )
+        for number in SIGNALS:
             before = signal.signal(number, lambda *_: routine.interrupt())
             stack.callback(signal.signal, number, before)
+        _say("Space is the emergency stop. Q or Ctrl-C ends it gently.")
         due = time.monotonic()
         while not routine.done:
+            keys = keyboard.pressed().lower()
+            if STOP_KEY in keys:
+                driver.estop()
+            elif QUIT_KEY in keys:
+                routine.interrupt()
             routine.step()
+            stop.update()
             due = max(due + 1 / driver.rate_hz, time.monotonic())
             time.sleep(max(due - time.monotonic(), 0))
+    if driver.estopped:
+        raise CheckError(f"{routine.problem} {stop.problem.capitalize() or reset}")
     if problem := routine.problem or (recorder and recorder.problem):
         raise CheckError(problem)
     _say(
         f"Recorded. Next: realward identify robot={options.robot} log={shlex.quote(options.record)}"
     )
+    if chirp.scale < 1:
+        _say("If nothing came close to it, a larger --scale, up to 1, identifies more.")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -97,7 +120,12 @@ def _parser() -> argparse.ArgumentParser:
     so101.set_defaults(connect=_so101)
     for robot in (go2, so101):
         robot.add_argument("--record", required=True, help="the MCAP file to write")
-        robot.add_argument("--scale", type=float, default=1.0, help="below 1, smaller movements")
+        robot.add_argument(
+            "--scale",
+            type=float,
+            default=GENTLE_SCALE,
+            help="of the movements, up to 1; default: %(default)s",
+        )
     return parser
 
 
@@ -115,4 +143,5 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    never_fail_on_encoding()
     sys.exit(run(sys.argv[1:]))

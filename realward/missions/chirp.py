@@ -9,18 +9,19 @@ import numpy as np
 from pydantic import Field
 
 from realward.missions import Mission, TwinMaker
-from realward_hardware import excitation
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Channel
+from realward_hardware.chirp import Chirp, go2_chirp, so101_chirp
 from realward_hardware.drivers import Driver
 from realward_hardware.errors import InputError, missing_extra
+from realward_hardware.excitation import Excitation
 from realward_hardware.manifest import Manifest
 from realward_hardware.recording import open_recorder
 from realward_hardware.recording.writer import Recorder
 from realward_hardware.robots import arm, go2
 from realward_sim.interfaces import Evaluation, Plot, Series, Twin
 
-Rig = tuple[Driver, excitation.Chirp, Callable[[], None]]
+Rig = tuple[Driver, Chirp, Callable[[], None]]
 """The last lets a period of the driver pass in the twin."""
 
 
@@ -43,7 +44,7 @@ class ChirpMission(Mission):
             driver, chirp, wait = (
                 self._go2(twin, bundle.manifest, stack) if is_go2 else self._so101(twin, stack)
             )
-            routine = excitation.Excitation(driver, chirp, lambda: twin.time, recorder)
+            routine = Excitation(driver, chirp, lambda: twin.time, recorder)
             while not routine.done:
                 routine.step()
                 if "joint_position" in routine.readings:
@@ -60,7 +61,8 @@ class ChirpMission(Mission):
         ]
         metrics = {"chirp_seconds": min(routine.played, chirp.seconds), "seconds": twin.time}
         note = "The twin is a simulation. With record=true, realward identify can fit the file."
-        return Evaluation(metrics, plots, None, [routine.problem] * bool(routine.problem), [note])
+        failures = [routine.problem] if routine.problem else []
+        return Evaluation(metrics, plots, None, failures, [note])
 
     def _go2(self, twin: Twin, manifest: Manifest, stack: contextlib.ExitStack) -> Rig:
         from realward.ros.loopback import spare_domains
@@ -80,7 +82,7 @@ class ChirpMission(Mission):
             for _ in range(int(1 / driver.rate_hz / wired.period)):
                 wired.step()
 
-        return driver, excitation.go2_chirp(self.scale), wait
+        return driver, go2_chirp(self.scale), wait
 
     def _so101(self, twin: Twin, stack: contextlib.ExitStack) -> Rig:
         from realward.missions.arm_rig import ArmRig
@@ -89,7 +91,7 @@ class ChirpMission(Mission):
         if not isinstance(twin, ArmTwin):
             raise InputError("The chirp needs the built-in kind of twin.")
         rig = stack.enter_context(ArmRig(twin))
-        return rig.driver, excitation.so101_chirp(self.scale), rig.wait
+        return rig.driver, so101_chirp(self.scale), rig.wait
 
 
 def _robot_of(manifest: Manifest) -> str:

@@ -1,0 +1,116 @@
+"""The sweeps that `realward-excite` plays, and how to tell that a joint has met something."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from realward_hardware.channels import Array, Values
+from realward_hardware.errors import InputError
+from realward_hardware.robots import arm, go2
+
+GENTLE_SCALE = 0.3
+SWEEP_SECONDS, FADE_SECONDS, FIRST_FADE_SECONDS = 6.0, 0.5, 2.0
+SIZES = (0.4, 1.0, 0.7, 0.85)  # of each sweep. Friction shows in small ones, and damping in large
+HANGING_TORQUE = 2.5  # N m. Standing takes 5 or more at a knee, and a free leg 1.2 at its hip
+SWUNG_INERTIA = 0.15  # kg m²: a free joint takes no more torque per rad/s² of its target
+TOUCHING_TORQUE = 8.0  # N m, which no free joint reaches
+ARM_LAG, ARM_SLACK = 0.35, 0.05  # s and rad, by which a free joint of the arm may trail its target
+
+
+@dataclass(frozen=True)
+class Chirp:
+    """Sweeps of rising pitch around a pose, which shrink so that no target outruns `max_speed`."""
+
+    centre: Array
+    amplitude: Array  # rad; a sign reverses a joint
+    phase: Array  # rad
+    frequencies: tuple[float, float]  # Hz
+    max_speed: float  # rad/s
+    rate_hz: float
+    scale: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.scale <= 1:
+            raise InputError(f"scale is {self.scale:g}, but must be above 0 and at most 1.")
+
+    @property
+    def seconds(self) -> float:
+        return SWEEP_SECONDS * len(SIZES)
+
+    def at(self, seconds: float) -> Array:
+        """The joints' targets."""
+        if not 0 < seconds < self.seconds:
+            return self.centre
+        sweep, time = divmod(seconds, SWEEP_SECONDS)
+        (low, high), (size, turning) = self.frequencies, self._swing(seconds)
+        edge = min(time, SWEEP_SECONDS - time, FADE_SECONDS) / FADE_SECONDS
+        edge = min(edge, seconds / FIRST_FADE_SECONDS)
+        angle = (turning - math.tau * low) * SWEEP_SECONDS / math.log(high / low)
+        wave = np.sin(angle + self.phase * (1 + sweep))
+        return np.asarray(self.centre + edge * edge * (3 - 2 * edge) * size * wave)
+
+    def peak_acceleration(self, seconds: float) -> float:
+        """Of any target, in rad/s², around this time."""
+        size, turning = self._swing(min(seconds, self.seconds - 1e-6))
+        return float(np.abs(size).max()) * turning**2
+
+    def _swing(self, seconds: float) -> tuple[Array, float]:
+        """Each joint's amplitude before it is faded, and the pitch in rad/s."""
+        sweep, time = divmod(seconds, SWEEP_SECONDS)
+        low, high = self.frequencies
+        turning = math.tau * low * (high / low) ** (time / SWEEP_SECONDS)
+        share = np.minimum(1, 0.9 * self.max_speed / turning / np.abs(self.amplitude))
+        return self.scale * SIZES[int(sweep)] * share * self.amplitude, turning
+
+
+def go2_chirp(scale: float = GENTLE_SCALE) -> Chirp:
+    """Left and right mirror each other, as do front and rear, so that the trunk stays still."""
+    amplitude = np.tile([0.15, 0.3, 0.3], 4) * [-1, 1, 1, 1, 1, 1, -1, -1, -1, 1, -1, -1]
+    return Chirp(go2.STANDING, amplitude, np.tile([0, 1.0, 2.3], 4), (0.4, 6.0), 3.0, 50.0, scale)
+
+
+def so101_chirp(scale: float = GENTLE_SCALE) -> Chirp:
+    """Around the home pose. The hand stays clear of the table."""
+    amplitude = np.array([0.3, 0.22, 0.22, 0.12, 0.4, 0.3])
+    phase = np.array([0.0, 1.1, 2.5, 4.0, 0.7, 1.9])
+    return Chirp(np.array(arm.HOME), amplitude, phase, (0.3, 4.0), 2.0, arm.RATE_HZ, scale)
+
+
+class LegContact:
+    """A hanging leg touches something if a joint takes more torque than swinging it would."""
+
+    def __init__(self, chirp: Chirp) -> None:
+        self._chirp = chirp
+
+    def find(self, seconds: float, readings: Values) -> str:
+        """What shows a contact, `seconds` into the chirp, or nothing."""
+        swinging = SWUNG_INERTIA * self._chirp.peak_acceleration(seconds)
+        torques = np.abs(readings[go2.JOINT_TORQUE.name])
+        if torques.max() > min(HANGING_TORQUE + swinging, TOUCHING_TORQUE):
+            return f"{go2.JOINTS[torques.argmax()]} took {torques.max():.1f} N m"
+        return ""
+
+
+class ArmContact:
+    """The arm touches something if a joint is away from all of its recent targets.
+
+    Its servos measure no torque. `resting` are its angles at the chirp's centre, where it sags.
+    """
+
+    def __init__(self, chirp: Chirp, resting: Array) -> None:
+        self._chirp, self._sag = chirp, resting - chirp.centre
+        self._targets = deque([(0.0, chirp.centre)])
+
+    def find(self, seconds: float, readings: Values) -> str:
+        """What shows a contact, `seconds` into the chirp, or nothing."""
+        self._targets.append((seconds, self._chirp.at(seconds)))
+        while self._targets[1][0] < seconds - ARM_LAG:
+            self._targets.popleft()
+        recent = np.array([target for _, target in self._targets])
+        angles = readings[arm.JOINT_POSITION.name] - self._sag
+        away = np.abs(angles - angles.clip(recent.min(axis=0), recent.max(axis=0)))
+        if away.max() > ARM_SLACK:
+            return f"{arm.JOINTS[away.argmax()]} is {away.max():.2f} rad from where it should be"
+        return ""

@@ -1,0 +1,31 @@
+"""Single keys from the terminal, without waiting for them or for Enter."""
+
+import contextlib
+import os
+import select
+import termios
+import tty
+
+STDIN = 0
+
+
+class Keyboard:
+    """As a context, it makes the terminal pass each key on at once. A pipe is read as it is."""
+
+    def __enter__(self) -> "Keyboard":
+        self._settings = termios.tcgetattr(STDIN) if os.isatty(STDIN) else None
+        if self._settings:
+            tty.setcbreak(STDIN)  # which also drops what was typed ahead
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._settings:
+            with contextlib.suppress(termios.error):  # the terminal may be gone
+                termios.tcsetattr(STDIN, termios.TCSAFLUSH, self._settings)
+
+    def pressed(self) -> bytes:
+        """The keys since the last call."""
+        try:
+            return os.read(STDIN, 4096) if select.select([STDIN], [], [], 0)[0] else b""
+        except OSError:
+            return b""
