@@ -1,19 +1,24 @@
-"""Twins with parameters drawn at random, each of which records a log for `realward identify`."""
+"""Twins with parameters drawn at random, each of which records a log for `realward identify`.
+
+A lively log is made to be fitted. A `gentle` one is what a user has without trying: a shipped
+policy's ordinary mission, or, for joints, the small chirp that `realward-excite` plays by default.
+"""
 
 import contextlib
 import io
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
-from realward import composition
+from realward import composition, results
 from realward.experiment import typed
 from realward.ros import RECORDING
 from realward.workflows import rehearse
+from realward_hardware.chirp import GENTLE_SCALE
 from realward_hardware.drivers.so101.driver import So101Driver
-from realward_hardware.errors import CheckError
 from realward_sim.driving.settings import CarSettings
 from realward_sim.twins.arm import PERIOD
 from realward_sim.twins.car import CarTwinSettings
@@ -41,14 +46,16 @@ def keys(values: dict[str, object], prefix: str = "twin.") -> list[str]:
 
 
 def rehearsed(folder: Path, *words: str) -> Path:
-    """A robot that misses its marks has still made a log."""
-    with contextlib.suppress(CheckError), contextlib.redirect_stdout(io.StringIO()):
+    """Without a verdict or a report: a robot that misses its marks has still made a log."""
+    with mock.patch.object(results, "conclude"), contextlib.redirect_stdout(io.StringIO()):
         rehearse.run([*words, f"out={folder}"])
     return folder
 
 
-def crazyflie(random: np.random.Generator, folder: Path) -> Drawn:
-    """The pretrained policy flies its figure-eight."""
+def crazyflie(random: np.random.Generator, folder: Path, gentle: bool = False) -> Drawn:
+    """The pretrained policy flies six laps of its figure-eight."""
+    if gentle:
+        return _ordinary_flight(random, folder)
     airframe, between = str(random.choice(list(AIRFRAMES))), random.uniform
     mass, arm, roll = between(0.026, 0.034), between(0.027, 0.034), between(9e-6, 17e-6)
     inertia = [roll, roll * between(0.95, 1.1), roll * between(1.5, 1.9)]
@@ -65,32 +72,69 @@ def crazyflie(random: np.random.Generator, folder: Path) -> Drawn:
     return Drawn(truth, 0.01, [f"log={folder / RECORDING}"])
 
 
+def _ordinary_flight(random: np.random.Generator, folder: Path) -> Drawn:
+    """Two laps or three, no faster than by default, on a published airframe with another mass.
+
+    It flies in air, whose drag is not linear and so has no one true value.
+    """
+    airframe = str(random.choice(["rl_tools", *AIRFRAMES]))  # the default one twice as often
+    frame, delay = AIRFRAMES[airframe], round(random.uniform(0.002, 0.014), 3)
+    mass = frame.mass * random.uniform(0.95, 1.1)
+    words = keys({"airframe": airframe, "changes.mass": mass, "delay": delay})
+    words += keys({"laps": random.integers(2, 4), "period": random.uniform(5.5, 8)}, "mission.")
+    rehearsed(folder, "policy=crazyflie", "record=true", f"seed={random.integers(10**6)}", *words)
+    levers = (frame.arm, frame.arm, frame.torque_per_thrust)
+    truth = {
+        f"torque_per_inertia_{axis}": lever / moment
+        for axis, lever, moment in zip(("roll", "pitch", "yaw"), levers, frame.inertia, strict=True)
+    }
+    truth |= {"lag_up": frame.lag_up, "lag_down": frame.lag_down, "delay": delay}
+    truth |= {"max_thrust": sum(frame.thrust_curve), "thrust_per_mass": 1 / mass}
+    return Drawn(truth, 0.01, [f"log={folder / RECORDING}"])
+
+
 def _chirped(
-    random: np.random.Generator, folder: Path, friction: float, armature: float, *words: str
+    random: np.random.Generator,
+    folder: Path,
+    gentle: bool,
+    friction: float,
+    armature: float,
+    *words: str,
 ) -> dict[str, float]:
     joints = {"stiffness_gain": random.uniform(0.6, 1.4), "damping_gain": random.uniform(0.6, 1.8)}
     joints["friction"] = friction * random.uniform(0.5, 2)
     joints["armature"] = armature * random.uniform(0.6, 2)
     delay = {"delay": 0.002 * int(random.integers(0, 21))}
     words = (*words, *keys(joints, "twin.joints."), *keys(delay))
-    rehearsed(folder, "mission=chirp", "record=true", *words)
+    rehearsed(
+        folder,
+        "mission=chirp",
+        f"mission.scale={GENTLE_SCALE if gentle else 1}",
+        "record=true",
+        *words,
+    )
     return joints | delay
 
 
-def go2(random: np.random.Generator, folder: Path) -> Drawn:
+def go2(random: np.random.Generator, folder: Path, gentle: bool = False) -> Drawn:
     words = ("policy=go2", "twin.hanging=true", "twin.joint_damping=0")
-    return Drawn(_chirped(random, folder, 0.3, 0.012, *words), 0.02, [f"log={folder / RECORDING}"])
+    truth = _chirped(random, folder, gentle, 0.3, 0.012, *words)
+    return Drawn(truth, 0.02, [f"log={folder / RECORDING}"])
 
 
-def so101(random: np.random.Generator, folder: Path) -> Drawn:
+def so101(random: np.random.Generator, folder: Path, gentle: bool = False) -> Drawn:
     """The log's delay is the twin's, in whole steps of its servos, and a tick of the driver."""
-    truth = _chirped(random, folder, 0.06, 0.028, "policy=so101")
+    truth = _chirped(random, folder, gentle, 0.06, 0.028, "policy=so101")
     truth["delay"] = round(truth["delay"] / PERIOD) * PERIOD + 1 / So101Driver.rate_hz
     return Drawn(truth, 1 / 30, [f"log={folder / RECORDING}"])
 
 
 def car(
-    random: np.random.Generator, folder: Path, seconds: float = 120.0, sensed: bool = True
+    random: np.random.Generator,
+    folder: Path,
+    gentle: bool = False,
+    seconds: float = 120.0,
+    sensed: bool = True,
 ) -> Drawn:
     """A slalom of changing pitch, between 2 and 12 m/s, with bursts of each pedal.
 
@@ -103,8 +147,15 @@ def car(
     truth |= {"delay": 0.01 * int(random.integers(0, 11)), "acceleration_gain": between(0.7, 1.2)}
     truth |= {"max_acceleration": between(1.0, 1.6), "max_braking": between(2.0, 3.0)}
     lag = between(0.1, 0.4)
-    words = ["policy=carl", "mission=chirp", "twin=car/mujoco"]
-    words += keys(truth | {"pedal_lag": lag, "payload": 0})
+    changes = keys(truth | {"pedal_lag": lag, "payload": 0})
+    truth["acceleration_lag"] = lag
+    for part in ("gain", "offset"):
+        truth[f"curvature_{part}"] = truth[f"steering_{part}"] / truth["wheelbase"]
+    if gentle:
+        words = ["mission.obstacles=boxes", "mission.episodes=2", f"seed={random.integers(10**6)}"]
+        rehearsed(folder, "policy=carl", "record=true", *words, *changes)
+        return Drawn(truth, 0.1, [f"log={folder / RECORDING}"])
+    words = ["policy=carl", "mission=chirp", "twin=car/mujoco", *changes]
     robot = typed(CarSettings, composition.compose("train", ["experiment=carl"])["robot"])
     settings = typed(CarTwinSettings, composition.compose("rehearse", words)["twin"])
     twin, rows, pedal, wanted, phase = settings.build(robot, 0), [], 0.0, 1.0, 0.0
@@ -123,9 +174,6 @@ def car(
     folder.mkdir()
     np.savetxt(folder / "log.csv", rows, "%.6f", ",", header="t,v,r,pedal,wheel,angle", comments="")
     (folder / "columns.yaml").write_text(CAR_COLUMNS + WHEEL_SENSOR * sensed)
-    truth["acceleration_lag"] = lag
-    for part in ("gain", "offset"):
-        truth[f"curvature_{part}"] = truth[f"steering_{part}"] / truth["wheelbase"]
     return Drawn(truth, 0.1, [f"log={folder}/log.csv", f"columns={folder}/columns.yaml"])
 
 

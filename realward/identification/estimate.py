@@ -55,6 +55,11 @@ class Residuals:
         above, below = np.split(self(np.concatenate(ends).T), 2, axis=1)
         return (above - below) / np.diag(ends[0] - ends[1])
 
+    def rough_jacobian(self, point: Array, errors: Array) -> Array:
+        """One-sided from the `errors` at the point, for half the work."""
+        nudges = np.where(point + NUDGE > self.bounds[1], -NUDGE, NUDGE)
+        return (self(point[:, None] + np.diag(nudges)) - errors) / nudges
+
     def _errors(self, points: Array) -> dict[str, Array]:
         predicted, errors = self._trial.predict(self.candidates(points), self._windows), {}
         for name, samples in self._samples.items():
@@ -66,7 +71,8 @@ class Residuals:
 def estimate(
     model: Model, trial: Trial, windows: Windows, known: Mapping[str, float]
 ) -> dict[str, Estimate]:
-    residuals = Residuals(model, trial, windows, known)
+    held = {name: p.nominal for name, p in model.parameters.items() if not p.fitted} | dict(known)
+    residuals = Residuals(model, trial, windows, held)
     point = _best_start(residuals)
     for _ in range(ROUNDS):
         residuals.weigh(point)
@@ -76,7 +82,10 @@ def estimate(
     freedom = residuals.block.max()
     quantile = 1.96 + 2.37 / freedom + 3.3 / freedom**2  # Student's, for 95%
 
-    found = {k: Estimate(v, 0.0, model.parameters[k].unit, True) for k, v in known.items()}
+    found = {
+        name: Estimate(value, 0.0, model.parameters[name].unit, name in known, signed=value < 0)
+        for name, value in held.items()
+    }
     values = point * residuals.sizes
     halves = quantile * np.sqrt(np.diag(covariance)) * residuals.sizes
     for index, (name, p) in enumerate(residuals.free.items()):
@@ -84,20 +93,23 @@ def estimate(
         half = float(np.hypot(halves[index], p.share * abs(value) + p.least))
         # Zero is a bound that a real robot may be at. At any other, the search was cut short.
         stuck = any(bound and abs(value - bound) < NUDGE * p.size for bound in p.bounds)
-        identified = not (stuck or p.confounded) and half <= max(WIDEST * abs(value), p.enough)
-        found[name] = Estimate(value, half, p.unit, bool(identified))
+        narrow = half <= max(WIDEST * abs(value), p.enough) and value + half < p.asked
+        identified = narrow and not (stuck or p.confounded)
+        found[name] = Estimate(value, half, p.unit, bool(identified), signed=p.bounds[0] < 0)
 
     nudged = point[:, None] + np.column_stack([0 * point, 1e-4 * np.eye(len(point))])
     free = zip(residuals.free.values(), point, strict=True)
     allowance = [p.share * abs(x) + p.least / p.size for p, x in free]
-    for name, (figures, unit, enough) in model.derived(residuals.candidates(nudged)).items():
-        slope, value = (figures[1:] - figures[0]) / 1e-4, float(figures[0])
+    for name, figure in model.derived(residuals.candidates(nudged)).items():
+        slope, value = (figure.values[1:] - figure.values[0]) / 1e-4, float(figure.values[0])
         half = np.hypot(
             quantile * np.sqrt(slope @ covariance @ slope), np.linalg.norm(slope * allowance)
         )
-        sound = all(found[k].identified for k, s in zip(residuals.free, slope, strict=True) if s)
-        narrow = half <= max(WIDEST * abs(value), enough)
-        found[name] = Estimate(value, float(half), unit, bool(sound and narrow))
+        sources = [found[source] for source in figure.sources]
+        narrow = half <= max(WIDEST * abs(value), figure.enough)
+        identified = bool(narrow) and all(source.identified for source in sources)
+        signed = any(source.signed for source in sources)
+        found[name] = Estimate(value, float(half), figure.unit, identified, signed)
     return found
 
 
@@ -118,11 +130,13 @@ def _descend(residuals: Residuals, start: Array) -> Array:
         start,
         lambda x: np.vstack([residuals(x), PULL * (x - residuals.nominal[:, None])]),
         list(residuals.bounds),
-        lambda x, _: np.vstack([residuals.jacobian(x[:, 0]), PULL * np.eye(len(x))]),
+        lambda x, r: np.vstack(
+            [residuals.rough_jacobian(x[:, 0], r[: -len(x)]), PULL * np.eye(len(x))]
+        ),
         mu_min=1.0,
         mu_max=1e9,
         mu_factor=10.0,
-        xtol=3e-4,
+        xtol=1e-3,
         max_iter=ITERATIONS,
         verbose=minimize.Verbosity.SILENT,
     )

@@ -10,11 +10,14 @@ import yaml
 
 from realward import composition
 from realward_hardware.errors import InputError
+from realward_hardware.robots.arm import RATED_VOLTAGE
 from realward_hardware.user_files import decode, user_path
 
 FILE, FORMAT_VERSION, MAX_BYTES = "fit.yaml", 1, 2**20
 EXPERIMENTS = {"quadrotor": "quadrotor", "legged": "go2", "arm": "vla_sft", "car": "carl"}
 """What `train fit=DIR` runs for each kind of robot, unless experiment= says."""
+SAG = 0.9  # of an arm's supply voltage, to which it may fall under load
+KIT_VOLTAGE = 5.0
 _KEYS = {"training": r"(robot|task)(\.[a-z_]+)+", "twin": r"twin(\.[a-z_]+)+"}
 
 
@@ -62,6 +65,8 @@ class Fit:
             parts = {part: _checked(values[part], keys) for part, keys in _KEYS.items()}
             if values["kind"] not in EXPERIMENTS:
                 raise ValueError(f"the kind {values['kind']!r} is unknown")
+            if values["kind"] == "arm":
+                _separate_supply(**parts)
             return cls(values["kind"], str(values["robot"]), **parts)
         except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is not a fit: {error!r}") from None
@@ -80,6 +85,18 @@ def _checked(keys: Mapping[str, Any], pattern: str) -> dict[str, Any]:
         if np.ndim(value) > 1 or not np.isfinite(np.array(value, float)).all():
             raise ValueError(f"{key} is not a number or a list of numbers")
     return {key: np.array(value, float).tolist() for key, value in keys.items()}
+
+
+def _separate_supply(training: dict[str, Any], twin: dict[str, Any]) -> None:
+    """An arm's fit that names no voltage has its supply within a stiffness gain against 7.4 V."""
+    gain, gains = "twin.joints.stiffness_gain", "task.randomise.servos.stiffness_gain"
+    if "twin.voltage" in twin or gain not in twin:
+        return
+    volts = min(KIT_VOLTAGE, RATED_VOLTAGE, key=lambda v: abs(v / RATED_VOLTAGE - twin[gain]))
+    twin |= {"twin.voltage": volts, gain: twin[gain] * RATED_VOLTAGE / volts}
+    training["task.randomise.supply"] = [SAG * volts, volts]
+    if gains in training:
+        training[gains] = [end * RATED_VOLTAGE / volts for end in training[gains]]
 
 
 def overrides_of(keys: Mapping[str, Any]) -> list[str]:

@@ -72,6 +72,7 @@ class Log:
     joint_target: Channel | None = None  # with the gains that were commanded, if the log says
     robot: str | None = None
     notes: list[str] = field(default_factory=list)
+    supervised: bool = False  # its commands went through a supervisor, which may have changed them
 
     def __post_init__(self) -> None:
         """Times count from the first sample."""

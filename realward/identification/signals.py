@@ -36,21 +36,25 @@ KINDS = {
     "rotor_thrust": Kind(4, {"N": 1.0, "mN": 1e-3}, (0, 50)),
     "motor_pwm": Kind(4, {"1": 1.0, "%": 0.01, "uint16": 1 / 65535}, (0, 1.01)),
     "battery_voltage": Kind(1, {"V": 1.0, "mV": 1e-3}, (2.5, 60)),
+    "supply_voltage": Kind(1, {"V": 1.0, "mV": 1e-3}, (3, 14)),
     "joint_position": Kind(None, _ANGLE, (0, 7)),
     "joint_target": Kind(None, _ANGLE, (0, 7)),
     "speed": Kind(1, _SPEED, (0, 90)),
     "yaw_rate": Kind(1, _TURNING, (0, 4)),
     "acceleration": Kind(1, _ACCELERATION, (0, 20)),
     "steering_angle": Kind(1, _ANGLE, (0, 1.3)),
+    "sent_acceleration": Kind(1, _ACCELERATION, (0, 20)),
+    "sent_steering_angle": Kind(1, _ANGLE, (0, 1.3)),
     "wheel_angle": Kind(1, _ANGLE, (0, 1.3)),
 }
 _TURNS, _JOINTS = {"orientation", "angular_velocity"}, {"joint_position", "joint_target"}
 _FLIGHT = {"position", "linear_velocity", "body_velocity", "linear_acceleration"}
+_ORDERS = {"acceleration", "steering_angle"}
 USED = {
     "quadrotor": _TURNS | _FLIGHT | {"rotor_thrust", "motor_pwm", "battery_voltage"},
     "legged": _TURNS | _JOINTS,
-    "arm": _JOINTS,
-    "car": {"speed", "yaw_rate", "acceleration", "steering_angle", "wheel_angle"},
+    "arm": _JOINTS | {"supply_voltage"},
+    "car": {"speed", "yaw_rate", "wheel_angle"} | _ORDERS | {f"sent_{name}" for name in _ORDERS},
 }
 """By kind of robot. The rest of a log may hold anything, as a car's place far from the origin."""
 
@@ -66,7 +70,7 @@ def require_plausible(log: Log, used: Collection[str]) -> None:
                 f"{log.name}: {name} reaches {largest:.4g}, where {low:g} to {high:g} is plausible "
                 f"in the unit {unit}. " + (f"Is it in {fitting[0]}?" if fitting else "Check it.")
             )
-        if name != "battery_voltage" and not PERIODS[0] <= signal.period <= PERIODS[1]:
+        if not name.endswith("voltage") and not PERIODS[0] <= signal.period <= PERIODS[1]:
             raise InputError(
                 f"{log.name}: {name} has a sample every {signal.period:.3g} s, where a fit needs "
                 f"one every {PERIODS[0]:g} to {PERIODS[1]:.2g} s. Check the unit of the time."

@@ -4,24 +4,23 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from realward.identification.models import Comparison, Estimate, Model, Trial
+from realward.identification.models import Centres, Comparison, Model, Trial
 from realward.identification.windows import Windows
 from realward_hardware.channels import Array
 from realward_sim.interfaces import Plot, Series
 
 PLOTTED_WINDOWS, PLOTTED_POINTS = 24, 4000
+WORSE = 1.05  # times its nominal error, which a signal besides the headline may reach
 ALIKE = 0.5  # the cosine between a prediction and a measurement
 
 
-def compare(
-    model: Model, trial: Trial, windows: Windows, estimates: Mapping[str, Estimate]
-) -> dict[str, Comparison]:
-    """The candidates: the nominal robot, the fitted one, and one with only what was identified."""
-    candidates = {}
-    for name, parameter in model.parameters.items():
-        fitted = estimates[name]
-        kept = fitted.value if fitted.identified else parameter.nominal
-        candidates[name] = np.array([parameter.nominal, fitted.value, kept])
+def compare(model: Model, trial: Trial, windows: Windows, fit: Centres) -> dict[str, Comparison]:
+    """The candidates: the nominal robot, the fitted one, and the one that training would get."""
+    trained = model.as_trained(fit)
+    candidates = {
+        name: np.array([parameter.nominal, fit.estimates[name].value, trained[name]])
+        for name, parameter in model.parameters.items()
+    }
     predicted, found = trial.predict(candidates, windows), {}
     for name, output in trial.outputs.items():
         samples = windows.samples_of(output.signal)
@@ -34,6 +33,20 @@ def compare(
             title, output.unit, samples.time, samples.values, at_samples, samples.window
         )
     return found
+
+
+def shortfalls(headline: Comparison, comparisons: Mapping[str, Comparison]) -> list[str]:
+    """Why what training would get is no better than no fit, on data that was held out."""
+    found = []
+    for comparison in (headline, *(c for c in comparisons.values() if c is not headline)):
+        nominal, _, trained = comparison.errors()
+        if not trained < nominal * (1 if comparison is headline else WORSE):
+            found.append(
+                f"What training would get predicts the held-out {comparison.title.rstrip(',')} no "
+                f"better than no fit: its error is {trained:.3g} {comparison.unit}, against "
+                f"{nominal:.3g}. Keep the defaults, or record a longer and livelier log."
+            )
+    return found[:1]
 
 
 def opposed(comparison: Comparison) -> bool:

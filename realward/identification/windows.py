@@ -89,6 +89,19 @@ class Windows:
         unique, which = np.unique(delays, return_inverse=True)
         return np.stack([signal.held_between(self.grid - delay) for delay in unique])[which]
 
+    def split_commands(self, signal: Signal, delays: Array) -> tuple[Array, Array]:
+        """As `commands`, with each step cut in two where a new one arrives; and the parts' seconds.
+
+        What responds unevenly up and down does not respond to two commands as to their mean.
+        """
+        unique, which = np.unique(delays, return_inverse=True)
+        grid = self.grid - unique[:, None, None]
+        middles = grid[..., :-1] + self.step / 2
+        nearest = signal.time[np.searchsorted((signal.time[1:] + signal.time[:-1]) / 2, middles)]
+        cuts = middles + (nearest - middles).clip(-0.499 * self.step, 0.499 * self.step)
+        edges = np.insert(grid, np.arange(1, grid.shape[-1]), cuts, axis=-1)
+        return signal.held_between(edges)[which], np.diff(edges)[which]
+
 
 def usable_spans(
     log: Log, time: Array, good: Array, needed: Sequence[Signal]

@@ -7,25 +7,30 @@ from typing import Annotated
 
 from pydantic import Field, SerializeAsAny
 
-from realward import composition, folders, results
+from realward import composition, folders, idle_keys, results
 from realward.experiment import Threads, typed, use_machine
 from realward.identification import fit_file, validation
 from realward.identification.estimate import estimate
 from realward.identification.log import Log
 from realward.identification.models import Centres, Estimate, Model, Trial
+from realward.identification.models.flight_log import is_of_pwm
 from realward.identification.readers import column_map, read_log
 from realward.identification.signals import KINDS, USED
 from realward.identification.windows import Windows
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.firmware.app import PROPELLERS
 from realward_hardware.user_files import user_path
-from realward_sim.interfaces import Component, Evaluation, Settings
+from realward_sim.interfaces import Command, Component, Evaluation, IdleKeys, Settings
 
 PARAMETERS = "parameters.json"
 ROBOTS = "crazyflie, go2, so101 or car"
 HELD_OUT = 0.3  # of the usable windows, without validate=
 FEWEST_WINDOWS = 6  # to fit on; with fewer, an interval means little
-WORSE = 1.25  # a fitted error this many times the nominal one fails
+UNREAD = {  # keys of each kind of robot, which only training reads
+    "quadrotor": ("inertia_y_over_x", "quickest_share", "thrust_gain"),
+    "car": ("length", "width", "steering_limit", "grip"),
+    "arm": ("cameras",),
+}
 
 
 class IdentifySettings(Settings):
@@ -38,18 +43,30 @@ class IdentifySettings(Settings):
     spread: Annotated[float, Field(ge=0, le=0.5)]
     propellers: str
     battery_voltage: Annotated[float, Field(ge=2.5, le=4.5)]
+    supply_voltage: Annotated[float, Field(ge=3, le=14)]
     threads: Threads
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        kind = self.robot.kind
+        if kind != "quadrotor":
+            yield ["propellers", "battery_voltage"], "it is for a Crazyflie's log"
+        if kind != "arm":
+            yield ["supply_voltage"], "it is for an SO-101's log"
+        unread = [f"robot.{key}" for key in UNREAD.get(kind, ())]
+        yield unread, "the fit does not read it. Give it to train"
 
 
 def run(overrides: Sequence[str]) -> None:
     settings = settings_of(overrides)
     folders.choose_folder(settings.out, "")  # refuse before the slow part
-    evaluation = identify(settings)
+    evaluation = identify(settings, overrides)
     name = fit_file.name_of(settings.robot.model_dump())
     with folders.new_folder(settings.out, f"identify-{name}") as folder:
-        print(*evaluation.notes, sep="\n")
         config = settings.model_dump(mode="json", by_alias=True)
-        results.conclude(folder, "identify", f"Fit of {name}", evaluation, config)
+        try:
+            results.conclude(folder, "identify", f"Fit of {name}", evaluation, config)
+        finally:  # last, so that no trouble with the terminal can lose the fit
+            print(*evaluation.notes, sep="\n")
 
 
 def settings_of(overrides: Sequence[str]) -> IdentifySettings:
@@ -57,19 +74,25 @@ def settings_of(overrides: Sequence[str]) -> IdentifySettings:
         if composition.value_of(key, overrides) is None:
             raise InputError(f"Name the {key}, with {key}={what}.")
     words = [f"++{word}" if word.startswith("known.") else word for word in overrides]
-    return typed(IdentifySettings, composition.compose("identify", words))
+    settings = typed(IdentifySettings, composition.compose("identify", words))
+    idle_keys.refuse("identify", words, settings)
+    return settings
 
 
-def identify(settings: IdentifySettings) -> Evaluation:
+def identify(settings: IdentifySettings, overrides: Sequence[str] = ()) -> Evaluation:
+    """Of the keys in `overrides`, those that this log leaves without effect are refused."""
     began, robot = time.perf_counter(), settings.robot.model_dump()
     use_machine("cpu", settings.threads)
     log = _open(settings.log, settings)
+    other = _open(settings.validation, settings) if settings.validation else None
+    _refuse_idle(overrides, [log, other] if other else [log])
     model = _model_for(settings, log)
     _require_known(settings.known, model)
     trial = model.trial(log)
-    held_trial, fitted, held, notes = _split(settings, model, log, trial)
+    held_trial, fitted, held, notes = _split(settings, model, trial, other)
     estimates = estimate(model, trial, fitted, settings.known)
-    comparisons = validation.compare(model, held_trial, held, estimates)
+    centres = Centres(estimates, settings.spread)
+    comparisons = validation.compare(model, held_trial, held, centres)
     headline = model.headline(held_trial, comparisons)
     nominal_error, fitted_error, identified_error = headline.errors().tolist()
     metrics = {"nominal_error": nominal_error, "fitted_error": fitted_error}
@@ -79,16 +102,14 @@ def identify(settings: IdentifySettings) -> Evaluation:
     for name, comparison in comparisons.items():
         plots += validation.plots_of(comparison, held_trial.outputs[name].labels)
         if comparison is not headline:
-            errors = comparison.errors().tolist()
-            metrics |= {f"nominal_{name}_error": errors[0], f"fitted_{name}_error": errors[1]}
+            kinds = (f"{kind}_{name}_error" for kind in ("nominal", "fitted", "identified"))
+            metrics |= dict(zip(kinds, comparison.errors().tolist(), strict=True))
     metrics |= {"fitted_seconds": fitted.seconds, "held_out_seconds": held.seconds}
     metrics["fit_seconds"] = time.perf_counter() - began
 
     hidden = {name for name, parameter in model.parameters.items() if not parameter.shown}
     shown = {name: found for name, found in estimates.items() if name not in hidden}
     failures = []
-    if not fitted_error <= WORSE * nominal_error:
-        failures.append("On the held-out data the fit predicts worse than the nominal simulator.")
     if validation.opposed(headline):
         failures.append(
             f"The measured {headline.title} is the opposite of what the commands should give. "
@@ -96,7 +117,8 @@ def identify(settings: IdentifySettings) -> Evaluation:
         )
     if not any(found.identified for name, found in shown.items() if name not in settings.known):
         failures.append("This log identifies no parameter. Check its units, signs and timing.")
-    files, centres = {PARAMETERS: _to_json(shown)}, Centres(estimates, settings.spread)
+    failures = failures or validation.shortfalls(headline, comparisons)
+    files = {PARAMETERS: _to_json(shown)}
     if not failures:
         fit = fit_file.Fit(robot["kind"], fit_file.name_of(robot), *model.configs(centres))
         files[fit_file.FILE] = fit.to_yaml()
@@ -117,6 +139,22 @@ def _open(name: str, settings: IdentifySettings) -> Log:
     if log.robot not in (None, robot):
         raise InputError(f"{name} is a recording of the robot {log.robot}, not of {robot}.")
     return log
+
+
+def _refuse_idle(overrides: Sequence[str], logs: list[Log]) -> None:
+    def all_have(name: str) -> bool:
+        return all(name in log.signals for log in logs)
+
+    reasons = {}
+    if all(log.robot for log in logs):
+        reasons["columns"] = "a recording names its own signals"
+    for key in filter(all_have, ("battery_voltage", "supply_voltage")):
+        reasons[key] = "the log has the measured voltage"
+    if not any(map(is_of_pwm, logs)):
+        reasons |= dict.fromkeys(("propellers", "battery_voltage"), "the log has newtons, not PWM")
+    if (target := logs[0].joint_target) and target.stiffness:
+        reasons |= dict.fromkeys(("robot.stiffness", "robot.damping"), "the log has its own gains")
+    idle_keys.refuse_found({k: v for k, v in reasons.items() if composition.value_of(k, overrides)})
 
 
 def _model_for(settings: IdentifySettings, log: Log) -> Model:
@@ -141,7 +179,7 @@ def _model_for(settings: IdentifySettings, log: Log) -> Model:
         case ArmSettings():
             from realward.identification.models.joints import ArmModel
 
-            return ArmModel()
+            return ArmModel(log, settings.supply_voltage)
         case CarSettings():
             from realward.identification.models.car import CarModel
 
@@ -162,12 +200,11 @@ def _require_known(known: Mapping[str, float], model: Model) -> None:
 
 
 def _split(
-    settings: IdentifySettings, model: Model, log: Log, trial: Trial
+    settings: IdentifySettings, model: Model, trial: Trial, other: Log | None
 ) -> tuple[Trial, Windows, Windows, list[str]]:
     """The trial to validate on, the windows to fit, those held out, and notes."""
-    windows, notes = trial.windows, []
-    if settings.validation:
-        other = _open(settings.validation, settings)
+    log, windows, notes = trial.log, trial.windows, []
+    if other and settings.validation:
         held_trial = model.trial(other)
         fitted, held, notes = windows, held_trial.windows, [*other.notes, *held_trial.notes]
         if not len(held):
@@ -193,8 +230,9 @@ def _described(name: str, found: Estimate, given: bool) -> str:
     if given:
         return f"{name}: {found.value:.4g}{unit}, as given"
     if not found.identified:
-        return f"{name}: not identifiable from this log"
-    return f"{name}: {found.value:.4g} ± {found.half:.2g}{unit}"
+        return f"{name}: not identified by this log"
+    low, high = found.interval
+    return f"{name}: {found.value:.4g}{unit} ({low:.4g} to {high:.4g})"
 
 
 def _to_json(estimates: Mapping[str, Estimate]) -> bytes:
@@ -202,9 +240,7 @@ def _to_json(estimates: Mapping[str, Estimate]) -> bytes:
         name: {
             "identifiable": found.identified,
             "value": found.value if found.identified else None,
-            "interval": [found.value - found.half, found.value + found.half]
-            if found.identified
-            else None,
+            "interval": found.interval if found.identified else None,
             "unit": found.unit,
         }
         for name, found in estimates.items()

@@ -55,10 +55,11 @@ def test_a_cars_bag_is_fitted_whatever_else_it_holds(hidden_robots, capsys, mode
         ]
     write_bag("my bag", messages)
     assert realward("identify", "robot=car", "log=my bag", "threads=1", "out=fit") == 0
-    assert ("the supervisor overrides" in capsys.readouterr().out) == (mode == "active")
+    assert "the supervisor overrides" in capsys.readouterr().out
     found = json.loads(Path("fit/parameters.json").read_text())
-    for name in ("curvature_gain", "acceleration_gain"):
-        assert found[name]["value"] == pytest.approx(drawn.truth[name], rel=0.05)
+    gain = drawn.truth["curvature_gain"]
+    assert found["curvature_gain"]["value"] == pytest.approx(gain, rel=0.05)
+    assert not found["acceleration_gain"]["identifiable"]
 
 
 @pytest.mark.parametrize(

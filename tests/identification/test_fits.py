@@ -1,5 +1,6 @@
 """Fits of twins whose values are hidden and of real logs, and their way back into training."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -23,13 +24,17 @@ from realward.identification.fit_file import Fit
 from realward.identification.log import Log, Signal, control_of
 from realward.identification.models.car import CarModel
 from realward.identification.models.joints import JointModel
+from realward_hardware.channels import Channel
+from realward_hardware.drivers.car.driver import COMMANDS
 from realward_hardware.errors import InputError
+from realward_hardware.manifest import Manifest
+from realward_hardware.recording import open_recorder
 
 FIGURE_EIGHT = "flight/B3_figure8_fast_rep1.csv"
 POLICIES = {"crazyflie": "crazyflie", "go2": "go2", "so101": "so101", "car": "carl"}
 # What must be identified; and a key of training with the parameter that it is centred on.
 EXPECTED = {
-    "crazyflie": ("thrust_per_mass lag_up torque_per_inertia_roll", "robot.drag", "drag"),
+    "crazyflie": ("thrust_per_mass drag torque_per_inertia_roll", "robot.lag_up", "lag_up"),
     "go2": ("damping_gain friction armature", "task.randomisation.stiffness", "stiffness_gain"),
     "so101": ("stiffness_gain armature", "task.randomise.servos.damping_gain", "damping_gain"),
     "car": (
@@ -74,6 +79,23 @@ def test_a_hidden_twin_is_found_and_training_is_centred_on_it(robot, hidden_robo
     assert result_of(trained)["passed"]
 
 
+@pytest.mark.slow
+def test_a_gentle_flight_on_uneven_rotors_is_fitted_without_bias(hidden_robots, refused):
+    words = ["policy=crazyflie", "twin.changes.mass=0.0335", "record=true", "seed=7919"]
+    words = ["robot=crazyflie", f"log={hidden_robots.rehearsed(Path('flight'), *words)}"]
+    found = identified(*words)
+    truth = {"lag_up": 0.0555, "lag_down": 0.2494, "delay": 0.008, "thrust_per_mass": 1 / 0.0335}
+    truth |= {"torque_per_inertia_roll": 2973, "torque_per_inertia_pitch": 2903}
+    for name, value in truth.items():
+        assert found[name]["interval"][0] < value < found[name]["interval"][1], name
+    assert min(x["interval"][0] for x in found.values() if x["identifiable"]) >= 0
+    fit = Fit.read("fit")
+    assert not found["max_thrust"]["identifiable"]
+    assert not [key for key in (*fit.training, *fit.twin) if "max_thrust" in key]
+    for key in ("propellers=legacy", "battery_voltage=4", "robot.thrust_gain=[1,1]"):
+        assert "would have no effect" in refused("identify", *words, key)
+
+
 @pytest.fixture(scope="module")
 def car_log(hidden_robots, tmp_path_factory):
     folder = tmp_path_factory.mktemp("car") / "log"
@@ -96,6 +118,10 @@ def test_what_a_log_cannot_tell_has_no_value_until_it_is_given(car_log):
         "unit": "m",
     }
     assert not blind["steering_gain"]["identifiable"]
+    assert not [
+        key for key in (*Fit.read("fit").training, *Fit.read("fit").twin) if "wheelb" in key
+    ]
+    assert blind["delay"]["interval"][0] >= 0
     assert blind["curvature_gain"]["value"] == pytest.approx(truth["curvature_gain"], rel=0.05)
     told = identified(
         *car_words(car_log, rows), f"known.wheelbase={truth['wheelbase']}", out="told"
@@ -120,8 +146,39 @@ def test_a_fit_that_predicts_worse_than_the_nominal_car_is_not_offered(car_log):
     rows = car_log[0].copy()
     rows[rows[:, 0] < 36, 2] *= 0.3
     assert realward("identify", *car_words(car_log, rows), "threads=1", "out=fit") == 1
-    assert "predicts worse" in result_of("fit")["failures"][0]
+    assert "no better than no fit" in result_of("fit")["failures"][0]
     assert not Path("fit/fit.yaml").exists()
+
+
+def test_a_fit_that_predicts_only_a_little_worse_is_not_offered_either(car_log):
+    rows, _, truth = car_log
+    rows = rows.copy()
+    nominal = 1 / 2.85 / truth["curvature_gain"]
+    rows[:, 2] *= np.where(rows[:, 0] < 36, 0.97 * nominal, 2 * nominal)
+    assert realward("identify", *car_words(car_log, rows), "threads=1", "out=fit") == 1
+    metrics = result_of("fit")["metrics"]
+    assert 1 < metrics["identified_error"] / metrics["nominal_error"] < 1.25
+    assert not Path("fit/fit.yaml").exists()
+
+
+def test_a_cars_pedals_are_fitted_to_what_it_was_sent_and_never_to_its_policys_wishes(car_log):
+    rows, _, truth = car_log
+    channels = [Channel(name, (1,), "SI") for name in ("speed", "yaw_rate", *COMMANDS)]
+    about = Manifest("car", None, 10, channels[:2], channels[2:], 0)
+    for name in ("sent", "wished"):
+        with contextlib.closing(open_recorder(f"{name}.mcap", about, channels, "driver")) as file:
+            file.note_mode(0, "active")
+            for time, speed, yaw_rate, pedal, wheel, _ in rows[:, :, None]:
+                values = {"speed": speed, "yaw_rate": yaw_rate, "steering_angle": wheel}
+                values["acceleration"] = np.maximum(pedal, 0.7 * pedal)  # it is braked harder
+                if name == "sent":
+                    values |= {"sent_acceleration": pedal, "sent_steering_angle": wheel}
+                file.write(time[0], values)
+    sent, wished = (identified("robot=car", f"log={x}.mcap", out=x) for x in ("sent", "wished"))
+    low, high = sent["acceleration_gain"]["interval"]
+    assert low < truth["acceleration_gain"] < high
+    assert not wished["acceleration_gain"]["identifiable"]
+    assert not [key for key in Fit.read("wished").training if "acceleration" in key]
 
 
 def test_a_reversed_sign_is_named_and_gives_no_fit(car_log):
@@ -139,6 +196,7 @@ def test_a_reversed_sign_is_named_and_gives_no_fit(car_log):
         (lambda rows: rows[:400], [], "At least 12 s are needed"),
         (np.array, ["validate=log.csv"], "is the log itself"),
         (np.array, ["known.wheelbas=2"], "wheelbase"),
+        (np.array, ["propellers=bogus", "battery_voltage=2.5"], "would have no effect"),
         (np.array, ["robot=crazyflie"], "has no angular_velocity"),
     ],
 )
@@ -212,6 +270,16 @@ def test_a_fit_can_set_nothing_but_numbers_of_the_robot(changes, cause):
     saved_fit(**changes)
     with pytest.raises(InputError, match=cause):
         Fit.read("fit")
+
+
+@pytest.mark.parametrize(("gain", "volts"), [(0.7, 5.0), (1.05, 7.4)])
+def test_an_arms_fit_that_names_no_supply_keeps_its_stiffness(gain, volts):
+    key = "task.randomise.servos.stiffness_gain"
+    saved_fit(kind="arm", training={key: [gain, gain]}, twin={"twin.joints.stiffness_gain": gain})
+    fit = Fit.read("fit")
+    assert fit.twin["twin.voltage"] == fit.training["task.randomise.supply"][1] == volts
+    gains = [fit.twin["twin.joints.stiffness_gain"], *fit.training[key]]
+    assert np.multiply(gains, volts / 7.4) == pytest.approx(gain)
 
 
 def test_where_the_supervisor_overrode_a_cars_pedal_is_left_out():

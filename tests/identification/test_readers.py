@@ -18,6 +18,7 @@ from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.recording import open_recorder
 from realward_hardware.robots import arm
+from realward_hardware.user_files import decode
 
 COLUMNS = column_map.parse(
     {
@@ -75,6 +76,9 @@ def test_a_table_cut_anywhere_gives_no_wrong_number(size):
         (CLEAN + CLEAN.replace("\n1", "\n-1"), "goes back from"),
         (CLEAN.replace(".0,", "000.0,"), "a sample every 20 s.*unit of the time"),
         (CLEAN.replace(",-18.000", ",-1800"), r"yaw_rate reaches 31.42.*deg/s\?"),
+        ("Time;v;r\n1,000;36;0\n1,020;37;0\n", "line 2 has '1,000'.*decimals or thousands. Save"),
+        (CLEAN.replace(",", ";").replace("36.720", "36,72"), "line 4 has '36,72' for v"),
+        ("Time v r\n1 2 3\n", "save it as CSV"),
         ("Time,v,r\n", "no rows"),
         ("", "empty"),
         ("PK\x03\x04", "spreadsheet"),
@@ -83,6 +87,17 @@ def test_a_table_cut_anywhere_gives_no_wrong_number(size):
 def test_a_bad_table_is_refused_with_its_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         table(text)
+
+
+@given(st.text(), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_any_text_is_decoded_as_it_was_saved(text, encoding):
+    assert decode(f"a: {text}".encode(encoding)) == f"a: {text}"
+
+
+@pytest.mark.parametrize("text", ["é", "t,v (m/s²)", "# Größe ± 5 °C, 3 € … “so”\nmass: 3"])
+def test_text_from_windows_is_decoded_however_short(text):
+    assert decode(text.encode("cp1252")) == text
+    assert decode(b"\x81" + text.encode("cp1252")).endswith(text[-1])
 
 
 def test_an_unknown_layout_lists_its_columns_and_a_huge_file_is_not_read(monkeypatch):
@@ -194,7 +209,7 @@ def test_a_recording_that_is_damaged_or_never_active_is_refused_with_the_cause()
             file.note_mode(0, mode)
             for step in range(50):
                 file.write(step / 30, {"joint_position": np.full(6, step / 100)})
-    assert "columns= was not used" in read_log(Path("active.mcap"), COLUMNS).notes[0]
+    assert read_log(Path("active.mcap")).robot == "so101"
     with pytest.raises(InputError, match="never active"):
         read_log(Path("passive.mcap"))
     content = Path("active.mcap").read_bytes()

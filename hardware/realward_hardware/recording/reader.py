@@ -1,7 +1,6 @@
 """Reads a recording, also one that was cut short."""
 
 import json
-import struct
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,17 +11,16 @@ import numpy as np
 from realward_hardware.channels import Array, Channel
 from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.recording import FORMAT_VERSION, METADATA, MODE, TOPIC_PREFIX, cdr
+from realward_hardware.recording.mcap_file import MCAP, content_of, records_of
 from realward_hardware.safety.supervisor import Mode
 
 try:
-    from mcap import exceptions, records
-    from mcap.stream_reader import CRCValidationError, StreamReader
-    from mcap.writer import MCAP0_MAGIC
+    from mcap import records
+    from mcap.stream_reader import CRCValidationError
 except ImportError as error:
     raise missing_extra("Reading a recording", "record", error) from None
 
 MAX_BYTES = 2**30  # of the file, and of its messages once decompressed
-MAX_RECORD_BYTES = 2**26
 
 
 @dataclass(frozen=True)
@@ -60,27 +58,24 @@ class Recording:
 
 
 def _records(path: Path) -> tuple[list[Any], bool]:
-    found, size = [], 0
-    with path.open("rb") as file:
-        if file.read(len(MCAP0_MAGIC)) != MCAP0_MAGIC:
-            raise InputError(f"{path} is not an MCAP file.")
-        file.seek(0)
-        reader = StreamReader(file, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES)
-        try:
-            for record in reader.records:
-                size += len(record.data) if isinstance(record, records.Message) else 0
-                if size > MAX_BYTES:
-                    raise InputError(f"{path} holds more than the limit of {MAX_BYTES >> 30} GiB.")
-                found.append(record)
-        except (exceptions.McapError, struct.error, ValueError):
-            if file.tell() < path.stat().st_size:
-                raise
-            return found, True
+    content, found, size = content_of(path, MAX_BYTES + 1), [], 0
+    if not content.startswith(MCAP):
+        raise InputError(f"{path} is not an MCAP file, as a recording of Realward's is.")
+    try:
+        for record in records_of(content):
+            size += len(record.data) if isinstance(record, records.Message) else 0
+            if max(size, len(content)) > MAX_BYTES:
+                raise InputError(f"{path} holds more than the limit of {MAX_BYTES >> 30} GiB.")
+            found.append(record)
+    except EOFError:
+        return found, True
     return found, False
 
 
 def _assemble(path: Path, found: list[Any], cut_short: bool) -> Recording:
     ours = [r.metadata for r in found if isinstance(r, records.Metadata) and r.name == METADATA]
+    if not ours and cut_short and len(found) < 2:
+        raise InputError(f"{path} holds no messages: it was cut short at its very start.")
     if not ours:
         raise InputError(f"{path} is an MCAP file, but not one that Realward recorded.")
     about = {key: json.loads(value) for key, value in ours[0].items()}

@@ -29,8 +29,10 @@ class Parameter:
     least: float = 0.0
     enough: float = 0.0  # half an interval this small identifies it, whatever its value
     tries: tuple[float, ...] = ()  # starting values to choose from
+    asked: float = np.inf  # of a limit: the most that the log asks. It shows only a lower one
     shown: bool = True  # false for one that only keeps the others honest, such as a sensor's bias
     confounded: bool = False  # with something unmodelled, so that no interval of it would be true
+    fitted: bool = True  # false for one that the log cannot tell, which stays nominal
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,22 @@ class Estimate:
     half: float  # of the 95% interval
     unit: str
     identified: bool
+    signed: bool = False  # whether it can physically be below zero
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        low = self.value - self.half
+        return low if self.signed else max(low, 0.0), self.value + self.half
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A figure that follows from parameters, and is identified only if they are."""
+
+    values: Array  # for each candidate
+    unit: str
+    sources: tuple[str, ...]
+    enough: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -98,8 +116,13 @@ class Model(ABC):
     def configs(self, fit: "Centres") -> tuple[Keys, Keys]:
         """The keys for training, and for the twin."""
 
-    def derived(self, candidates: Candidates) -> dict[str, tuple[Array, str, float]]:
-        """Further figures that follow from the parameters, with their `unit` and `enough`."""
+    def as_trained(self, fit: "Centres") -> dict[str, float]:
+        """The parameters of the robot in the middle of training's ranges, after `configs`."""
+        found = {name: fit.value(name) for name in self.parameters}
+        return {k: self.parameters[k].nominal if v is None else v for k, v in found.items()}
+
+    def derived(self, candidates: Candidates) -> dict[str, Derived]:
+        """Further figures that follow from the parameters."""
         return {}
 
 
@@ -136,6 +159,7 @@ def middle(bounds: tuple[float, float]) -> float:
 
 
 def delay_parameter(nominal: float, control_step: float, longest: float = 0.1) -> Parameter:
+    """A lag or a sampling time of a quarter of a control step may pass for delay."""
     tries = tuple(np.linspace(0.02, 0.8, 6) * longest)
-    least, enough = 0.2 * control_step, 0.75 * control_step
+    least, enough = 0.25 * control_step, 0.75 * control_step
     return Parameter("s", nominal, (0, longest), control_step, 0, least, enough, tries)

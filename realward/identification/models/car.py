@@ -1,6 +1,7 @@
 """A car: its wheelbase, its steering's gain and offset, its lags, and its pedals' limits."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from realward.identification.models import (
     Candidates,
     Centres,
     Comparison,
+    Derived,
     Keys,
     Model,
     Output,
@@ -26,6 +28,12 @@ from realward_sim.prediction.car import drive
 LEAD, LENGTH, STEP = 1.5, 2.0, 0.01  # s
 CONTROL_STEP = 0.1  # s, of training, which can delay a command by no more
 MOVING, REVERSING = 0.5, -0.3  # m/s
+GAINS, OFFSETS = (0.05, 1.25), (-0.05, 0.05)  # of the steering, which training can simulate
+OVERRIDDEN = (
+    "acceleration_gain", "acceleration_lag", "max_acceleration", "max_braking", "delay",
+    "steering_lag", "steering_delay",
+)  # fmt: skip
+"""What a supervisor's braking, and its limit on the steering's rate, would pass for."""
 AMPLE_GRIP = 30.0  # m/s²; the limits of the pedals are fitted instead
 
 
@@ -35,6 +43,11 @@ def _overridden(windows: Windows, speed: Signal, pedal: Signal) -> Array:
     gained = (speed.at(starts + 0.5) - speed.at(starts))[..., 0] / 0.5
     least = pedal.at(starts[..., None] + np.arange(-1.0, 0.51, 0.1))[..., 0].min(axis=2)
     return np.asarray((gained < np.minimum(0.25 * least, 2 * least) - 0.2).any(axis=1))
+
+
+def _before_the_supervisor(log: Log) -> bool:
+    """Whether its commands are only the policy's, which the supervisor may have overridden."""
+    return (log.supervised or log.in_control is not None) and "sent_acceleration" not in log.signals
 
 
 class CarModel(Model):
@@ -50,6 +63,7 @@ class CarModel(Model):
         wheelbase, self._sensed = middle(robot.wheelbase), "wheel_angle" in log.signals
         offset, lengths = middle(robot.steering_offset) / wheelbase, (wheelbase / 3, 3 * wheelbase)
         curving = middle(robot.steering_gain) / wheelbase
+        delay = delay_parameter(middle(robot.delay), CONTROL_STEP, 0.5)
 
         def lag(bounds: tuple[float, float]) -> Parameter:
             return Parameter("s", middle(bounds), (0, 1.5), 0.2, 0.05, 0.015, 0.03)
@@ -59,52 +73,58 @@ class CarModel(Model):
             return Parameter("m/s^2", nominal, (0.2, 3 * nominal), nominal, 0.07, tries=tries)
 
         self.parameters = {
-            "wheelbase": Parameter(
-                "m", wheelbase, lengths, wheelbase, 0.04, confounded=not self._sensed
+            "wheelbase": Parameter("m", wheelbase, lengths, wheelbase, 0.04, fitted=self._sensed),
+            "curvature_gain": Parameter(
+                "1/m", curving, (curving / 5, 5 * curving), curving, 0.02 if self._sensed else 0.04
             ),
-            "curvature_gain": Parameter("1/m", curving, (curving / 5, 5 * curving), curving, 0.02),
             "curvature_offset": Parameter("1/m", offset, (-0.1, 0.1), 0.01, 0.05, 1e-4, 0.001),
             "understeer": Parameter(
                 "rad/(m/s^2)", middle(robot.understeer), (0, 0.05), 0.004, 0.1, 5e-4, 0.001
             ),
             "steering_lag": lag(robot.steering_lag),
             "acceleration_lag": lag(robot.acceleration_lag),
-            "delay": delay_parameter(middle(robot.delay), CONTROL_STEP, 0.5),
-            # Than the pedals. It has another actuator, and tyres take a while to build up force.
-            "steering_later": Parameter("s", 0, (-0.3, 0.3), CONTROL_STEP, shown=False),
+            "delay": delay,
+            # It has another actuator than the pedals, and tyres take a while to build up force.
+            "steering_delay": delay,
             "acceleration_gain": Parameter(
                 "1", middle(robot.acceleration_gain), (0.2, 2.5), 1.0, 0.04
             ),
             "max_acceleration": limit(pulling),
             "max_braking": limit(-braking),
         }
+        for name in OVERRIDDEN if _before_the_supervisor(log) else ():
+            self.parameters[name] = replace(self.parameters[name], confounded=True)
 
-    def derived(self, candidates: Candidates) -> dict[str, tuple[Array, str, float]]:
-        wheelbase = candidates["wheelbase"]
+    def derived(self, candidates: Candidates) -> dict[str, Derived]:
+        def angle(curvature: str, unit: str, enough: float) -> Derived:
+            values = candidates[curvature] * candidates["wheelbase"]
+            return Derived(values, unit, (curvature, "wheelbase"), enough)
+
         return {
-            "steering_gain": (candidates["curvature_gain"] * wheelbase, "1", 0.0),
-            "steering_offset": (candidates["curvature_offset"] * wheelbase, "rad", 0.003),
+            "steering_gain": angle("curvature_gain", "1", 0.0),
+            "steering_offset": angle("curvature_offset", "rad", 0.003),
         }
 
     def trial(self, log: Log) -> Trial:
-        names = ("speed", "yaw_rate", "acceleration", "steering_angle")
-        speed, yaw_rate, *asked = needed = [log.need(name) for name in names]
+        speed, yaw_rate = log.need("speed"), log.need("yaw_rate")
+        asked = [log.need(f"sent_{name}", name) for name in ("acceleration", "steering_angle")]
+        needed = [speed, yaw_rate, *asked]
         if speed.values.max() < MOVING:
             raise InputError(f"In {log.name} the car never moved: it stays under {MOVING:g} m/s.")
         spans = usable_spans(log, speed.time, speed.values[:, 0] > REVERSING, needed)
         windows = Windows.within(spans, LEAD, LENGTH, STEP)
         windows = windows[speed.at(windows.grid[:, windows.lead :]).max(axis=(1, 2)) > MOVING]
-        if log.in_control:
+        if _before_the_supervisor(log):
             windows = windows[~_overridden(windows, speed, asked[0])]
 
         def predict(c: Candidates, chosen: Windows) -> dict[str, Array]:
-            delays = c["delay"], c["delay"] + c["steering_later"]
+            delays = c["delay"], c["steering_delay"]
             pedal, wheel = map(chosen.commands, asked, delays)
             limits = np.stack([-c["max_braking"], c["max_acceleration"]]) / c["acceleration_gain"]
             commands = np.concatenate([pedal.clip(*limits[..., None, None, None]), wheel], axis=-1)
             kept = ("wheelbase", "acceleration_gain", "understeer")
             chassis = {name: c[name] for name in kept} | {"grip": np.array(AMPLE_GRIP)}
-            chassis |= {name: values for name, (values, *_) in self.derived(c).items()}
+            chassis |= {name: figure.values for name, figure in self.derived(c).items()}
             for name in ("steering", "acceleration"):
                 chassis[f"{name}_blend"] = -np.expm1(-STEP / (c[f"{name}_lag"] + 1e-6))
             start = speed.at(chosen.starts)[:, 0].clip(0)
@@ -119,34 +139,44 @@ class CarModel(Model):
             "curvature, which is all that training needs."
         )
         notes = [] if self._sensed else [note]
-        if log.in_control:
+        if _before_the_supervisor(log):
             notes.append(
-                "This log has the policy's commands, which the supervisor overrides to brake for "
-                "the route's end, a speed limit or advice. Plain cases were left out; slight ones "
-                "bias the pedals' parameters, so check the plot of the speed."
+                "This log has only the policy's commands, which the supervisor overrides to brake "
+                "and to steer more slowly. So it cannot identify the pedals, lags or delays. The "
+                "driver's recording can: it holds what the car was sent."
             )
         return Trial(log, outputs, windows, predict, notes)
 
     def headline(self, trial: Trial, comparisons: Mapping[str, Comparison]) -> Comparison:
         return comparisons["yaw_rate"]
 
+    def as_trained(self, fit: Centres) -> dict[str, float]:
+        values = super().as_trained(fit)
+        if fit.value("steering_delay") is None or fit.value("steering_lag") is None:
+            values["steering_delay"] = min(values["delay"], CONTROL_STEP)
+        if fit.value("acceleration_lag") is None:
+            values["delay"] = min(values["delay"], CONTROL_STEP)
+        for name, bounds in (("curvature_gain", GAINS), ("curvature_offset", OFFSETS)):
+            values[name] = np.clip(values[name], *np.divide(bounds, values["wheelbase"]))
+        return values
+
     def configs(self, fit: Centres) -> tuple[Keys, Keys]:
-        wheelbase = fit.value("wheelbase") or middle(self._robot.wheelbase)
+        measured = fit.value("wheelbase")
+        wheelbase = measured or middle(self._robot.wheelbase)
         curving, offset = fit.around("curvature_gain"), fit.around("curvature_offset", 0.001, True)
         gain, offset = (None if x is None else x * wheelbase for x in (curving, offset))
         robot: Keys = {
-            "steering_gain": fit.capped("steering_gain", gain, 0.05, 1.25),
-            "steering_offset": fit.capped("steering_offset", offset, -0.05, 0.05),
+            "wheelbase": measured and measured * np.array([0.98, 1.02]),
+            "steering_gain": fit.capped("steering_gain", gain, *GAINS),
+            "steering_offset": fit.capped("steering_offset", offset, *OFFSETS),
             "understeer": fit.around("understeer", 0.001),
             "delay": fit.capped("delay", fit.around("delay", 0.02), 0, CONTROL_STEP),
             "acceleration_gain": fit.around("acceleration_gain"),
         }
-        if fit.value("wheelbase") or gain is not None:
-            robot["wheelbase"] = wheelbase * np.array([0.98, 1.02])
-        beyond = max((fit.value("delay") or 0) - CONTROL_STEP, 0)
-        later = fit.estimates["steering_later"].value if fit.value("delay") is not None else 0
-        for name, rest in (("steering_lag", beyond + later), ("acceleration_lag", beyond)):
-            lags = fit.around(name, 0.03)  # training has one delay; what is left of each adds here
+        shared = min(self.as_trained(fit)["delay"], CONTROL_STEP)
+        for name, own in (("steering_lag", "steering_delay"), ("acceleration_lag", "delay")):
+            lags, delay = fit.around(name, 0.03), fit.value(own)
+            rest = 0 if delay is None else delay - shared  # training has one delay for both
             robot[name] = None if lags is None else (lags + rest).clip(0)
         delivered = fit.value("acceleration_gain") or middle(self._robot.acceleration_gain)
         limits = [fit.value("max_braking"), fit.value("max_acceleration")]
@@ -157,7 +187,7 @@ class CarModel(Model):
             )
         same = ("steering_lag", "delay", "max_acceleration", "max_braking")
         twin: Keys = {name: fit.value(name) for name in (*same, "acceleration_gain")}
-        twin |= {"wheelbase": wheelbase, "pedal_lag": fit.value("acceleration_lag")}
+        twin |= {"wheelbase": measured, "pedal_lag": fit.value("acceleration_lag")}
         for name, bounds in (("steering_gain", gain), ("steering_offset", offset)):
             twin[name] = None if bounds is None else bounds.mean()
         twin["payload"] = None if twin["acceleration_gain"] is None else 0.0

@@ -22,6 +22,12 @@ UNSEEN_MARGIN = 2.0  # s after the rotors start and before they stop, where no h
 UPRIGHT = 0.25  # the least cosine of the tilt
 
 
+def is_of_pwm(log: Log) -> bool:
+    """Whether its motors' commands are known only as PWM, and not in newtons."""
+    thrust = log.signals.get("rotor_thrust")
+    return "motor_pwm" in log.signals and not (thrust and thrust.values.any())
+
+
 class FlightLog:
     def __init__(self, log: Log, propellers: str, assumed_volts: float) -> None:
         self.name, self.notes, found = log.name, list[str](), log.signals
@@ -34,9 +40,7 @@ class FlightLog:
         self.voltage = found.get("battery_voltage")
         self.firmware_limit = PROPELLERS[propellers].max_thrust
         self.thrust = log.need("rotor_thrust", "motor_pwm")
-        self.from_pwm = "motor_pwm" in found and not (
-            "rotor_thrust" in found and self.thrust.values.any()
-        )
+        self.from_pwm = is_of_pwm(log)
         if self.from_pwm:
             self.thrust = self._thrust_of(found["motor_pwm"], propellers, assumed_volts)
         elif "motor_pwm" in found:  # telemetry, and not the commands themselves

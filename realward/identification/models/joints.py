@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from realward.identification.fit_file import SAG
 from realward.identification.log import Log, Signal
 from realward.identification.models import (
     Candidates,
@@ -163,8 +164,16 @@ class LeggedModel(JointModel):
 
 
 class ArmModel(JointModel):
-    def __init__(self) -> None:
-        joints = HeldJoints.of_arm()
+    """`volts` is its supply's, if the log has none. Its stiffness is fitted at that voltage."""
+
+    def __init__(self, log: Log, volts: float) -> None:
+        measured = log.signals.get("supply_voltage")
+        self._volts = float(np.quantile(measured.values, 0.95)) if measured else volts  # unloaded
+        if not measured:
+            log.notes.append(
+                f"The log has no supply voltage, so supply_voltage={volts:g} was taken."
+            )
+        joints = HeldJoints.of_arm(self._volts)
         nominal = {"damping": 1.0, "friction": joints.model.dof_frictionloss.mean(), "delay": 0.0}
         super().__init__(joints, nominal, arm.RATE_HZ)
 
@@ -187,7 +196,8 @@ class ArmModel(JointModel):
         ranges: Keys = {name: fit.around(name) for name in names}
         ranges["delay"] = fit.around("delay", self._step / 4)
         training = {f"task.randomise.servos.{key}": value for key, value in ranges.items()}
-        twin = self._twin_keys(fit)
+        training["task.randomise.supply"] = np.array([SAG, 1]) * self._volts
+        twin = self._twin_keys(fit) | {"twin.voltage": self._volts}
         if twin["twin.delay"] is not None:  # a rehearsal has the driver, and so its part already
             twin["twin.delay"] = max(twin["twin.delay"] - DRIVER_PERIOD, 0.0)
         return training, twin

@@ -32,7 +32,9 @@ from realward_sim.quadrotor.settings import QuadrotorSettings
 # In a shorter window, the gyro noise that the controller answers would bias the yaw torque.
 LEAD, LENGTH, STEP = 0.8, 0.5, 0.005  # s
 DIFFERENCE = 0.2  # s over which a velocity's change stands in for an accelerometer
-AXES = ("roll", "pitch", "yaw")
+AXES, XYZ = ("roll", "pitch", "yaw"), ("x", "y", "z")
+TURNING = tuple(f"torque_per_inertia_{axis}" for axis in AXES)
+MARGIN = 1.15  # of the thrust for hovering, below which little is left to steer with
 CURVE_SHARES = {"idle_share": (0.0, 0.3), "linear_share": (-0.3, 0.6)}
 UNKNOWN_VOLTAGE = 0.15  # of the thrust, for a battery 0.3 V from that assumed
 
@@ -50,8 +52,8 @@ class QuadrotorModel(Model):
         doubt = UNKNOWN_VOLTAGE * (flight.from_pwm and flight.voltage is None)
         hovering = GRAVITY / 4 / flight.usual_thrust
 
-        def lag(bounds: tuple[float, float], *tries: float) -> Parameter:
-            return Parameter("s", middle(bounds), (0, 0.6), 0.1, 0.04, 0.003, tries=tries)
+        def lag(bounds: tuple[float, float]) -> Parameter:
+            return Parameter("s", middle(bounds), (0, 0.6), 0.1, 0.04, 0.003, 0.005)
 
         def turning(nominal: float) -> Parameter:
             bounds = (nominal / 50, nominal * 10)
@@ -64,8 +66,7 @@ class QuadrotorModel(Model):
             "lag_up": lag(robot.lag_up),
             "lag_down": lag(robot.lag_down),
             "delay": delay_parameter(middle(robot.delay), 0.01),
-            **{f"torque_per_inertia_{axis}": turning(rolling) for axis in AXES[:2]},
-            "torque_per_inertia_yaw": turning(yawing),
+            **dict(zip(TURNING, map(turning, (rolling, rolling, yawing)), strict=True)),
             **{f"bias_{x}": Parameter("m/s^2", 0, (-2, 2), 0.5, shown=False) for x in "xy"},
         }
         for name in ("drag", "drag_axial"):
@@ -74,7 +75,7 @@ class QuadrotorModel(Model):
             top = middle(robot.max_thrust)
             tries = tuple(flight.highest_thrust * np.array([0.7, 0.8, 0.9, 0.97, 1.1]))
             self.parameters["max_thrust"] = Parameter(
-                "N", top, (top / 4, top * 4), top, 0.02, tries=tries
+                "N", top, (top / 4, top * 4), top, 0.02, tries=tries, asked=flight.highest_thrust
             )
             # The lag is of the rotor's speed, so the curve from speed to thrust shapes it.
             for name, bounds in CURVE_SHARES.items():
@@ -92,9 +93,9 @@ class QuadrotorModel(Model):
         # make its commands look as if they had no effect.
         outputs = {"angular_velocity": Output(flight.spin, "rad/s", AXES, drift=2)}
         if flight.felt:
-            outputs["linear_acceleration"] = Output(flight.felt, "m/s^2", tuple("xyz"))
+            outputs["linear_acceleration"] = Output(flight.felt, "m/s^2", XYZ)
         elif flight.velocity:
-            outputs["linear_velocity"] = Output(flight.velocity, "m/s", tuple("xyz"), drift=1)
+            outputs["linear_velocity"] = Output(flight.velocity, "m/s", XYZ, drift=1)
         windows = Windows.within(flight.spans, LEAD, LENGTH, STEP)
         windows = windows[np.asarray(flight.in_the_air(windows.grid[:, windows.lead :]).all(1))]
         return Trial(log, outputs, windows, lambda c, w: self._predict(flight, c, w), flight.notes)
@@ -103,14 +104,18 @@ class QuadrotorModel(Model):
         def each(name: str) -> Array:
             return c[name][:, None, None, None]
 
-        usual, thrust = self._flight.usual_thrust, windows.commands(flight.thrust, c["delay"])
+        usual = self._flight.usual_thrust
+        thrust, seconds = windows.split_commands(flight.thrust, c["delay"])
         if "thrust_exponent" in c:
             thrust = usual * (thrust / usual) ** each("thrust_exponent")
         if "battery_exponent" in c and flight.voltage:
-            sag = flight.voltage.at(windows.grid[:, :-1]) / self._flight.usual_voltage
+            sag = (
+                flight.voltage.at(windows.grid[:, :-1].repeat(2, axis=1))
+                / self._flight.usual_voltage
+            )
             thrust = thrust * sag ** each("battery_exponent")
         # Training's rotors follow the asked thrust one for one, so its torque has the slope in it.
-        turning = np.column_stack([c[f"torque_per_inertia_{axis}"] for axis in AXES])
+        turning = np.column_stack([c[name] for name in TURNING])
         turning = turning / np.reshape(c.get("thrust_exponent", 1.0), (-1, 1))
         arm, yaw_inertia = middle(self._robot.arm), self._yaw_inertia(turning[:, :2].mean(axis=1))
         airframes = {
@@ -127,7 +132,7 @@ class QuadrotorModel(Model):
         bias = np.column_stack([c["bias_x"], c["bias_y"], 0 * c["bias_x"]])
         turned = flight.orientation_at(windows.grid), flight.spin.at(windows.grid)
         start = flight.velocity.at(windows.starts) if flight.velocity else 0 * turned[1][:, 0]
-        return fly(airframes, bias, thrust, *turned, start, windows.lead, STEP)
+        return fly(airframes, bias, thrust, *turned, start, seconds, windows.lead)
 
     def _yaw_inertia(self, rolling: Array) -> Array:
         return middle(self._robot.arm) / rolling * middle(self._robot.inertia_z_over_x)
@@ -152,9 +157,20 @@ class QuadrotorModel(Model):
         along = along_z(moved.measured), along_z(moved.predicted)
         return Comparison(title, "m/s^2", time, *along, moved.window[first])
 
+    def as_trained(self, fit: Centres) -> dict[str, float]:
+        values = super().as_trained(fit)
+        unused = {"bias_x", "bias_y", "thrust_exponent", "battery_exponent", *CURVE_SHARES}
+        if None in map(fit.value, TURNING[:2]):  # training draws their inertias together
+            unused |= set(TURNING)
+        return values | {name: self.parameters[name].nominal for name in unused & values.keys()}
+
     def configs(self, fit: Centres) -> tuple[Keys, Keys]:
         robot: Keys = {name: fit.around(name, 0.01) for name in ("lag_up", "lag_down")}
-        robot |= {"delay": fit.around("delay", 0.005), "drag": fit.around("drag", 0.1)}
+        robot["delay"] = fit.around("delay", 0.005)
+        drags = [fit.around(name, 0.1) for name in ("drag", "drag_axial")]
+        if any(drag is not None for drag in drags):  # training draws both from one range
+            ends = np.concatenate([self._robot.drag if drag is None else drag for drag in drags])
+            robot["drag"] = np.array([ends.min(), ends.max()])
         twin: Keys = {name: fit.value(name) for name in ("lag_up", "lag_down", "max_thrust")}
         heaviest = self._robot.mass[1]
         if lift := fit.value("thrust_per_mass"):
@@ -163,9 +179,7 @@ class QuadrotorModel(Model):
             robot["mass"], twin["mass"] = np.array([1 - doubt, 1 + doubt]) / lift, 1 / lift
             robot["thrust_gain"] = np.array([1 - fit.spread / 2, 1 + fit.spread / 2])
             heaviest = robot["mass"][1]
-        robot["max_thrust"] = self._thrust_range(fit, heaviest, robot)
-        if lift and twin["max_thrust"] is None:
-            twin["max_thrust"] = robot["max_thrust"].mean()
+        self._thrust_keys(fit, 1.02 * heaviest * GRAVITY / 4, robot, twin)
         if (uneven := min(self._flight.unevenness, 0.3)) > self._robot.rotor_gain[1] - 1:
             robot["rotor_gain"] = np.array([1 - uneven, 1 + uneven])
         self._turning_keys(fit, robot, twin)
@@ -177,27 +191,33 @@ class QuadrotorModel(Model):
             | {f"twin.{key}": value for key, value in beyond.items()},
         )
 
-    def _thrust_range(self, fit: Centres, heaviest: float, robot: Keys) -> Array:
-        hover = 1.02 * heaviest * GRAVITY / 4
+    def _thrust_keys(self, fit: Centres, hover: float, robot: Keys, twin: Keys) -> None:
+        """`hover` is the least thrust of a rotor, in N, that lifts training's heaviest robot."""
         if hover > self._robot.thrust_limit:
             robot["thrust_limit"] = 1.3 * hover
         if top := fit.value("max_thrust"):
-            return np.maximum(top * (1 + np.array([-0.5, 0.5]) * fit.spread), hover)
-        if self._flight.from_pwm:
+            robot["max_thrust"] = np.maximum(top * (1 + np.array([-0.5, 0.5]) * fit.spread), hover)
+        elif self._flight.from_pwm:  # the firmware asks for no more, whatever the rotors can give
             limit = self._flight.firmware_limit
-            if hover * 1.15 > limit:
+            if hover * MARGIN > limit:
                 fit.notes.append(
                     f"Hovering takes about {hover:.3f} N a rotor, of the {limit:g} N that the "
                     "firmware allows. That leaves little to steer with: lighten it."
                 )
-            return np.maximum([0.95 * limit, limit], hover)
-        reached = min(self._flight.highest_thrust, fit.estimates["max_thrust"].value)
-        return np.maximum(self._robot.max_thrust, max(hover, reached))
+            robot["max_thrust"] = np.maximum([0.95 * limit, limit], hover)
+            twin["max_thrust"] = robot["max_thrust"][1]
+        elif hover * MARGIN > self._robot.max_thrust[0]:
+            if hover > self._robot.max_thrust[0]:
+                robot["max_thrust"] = np.maximum(self._robot.max_thrust, hover)
+            fit.notes.append(
+                f"Hovering takes about {hover:.3f} N a rotor, and this log does not show how much "
+                "more they give. Training keeps what of its range can hover, and the twin its own "
+                "rotors, which may be too weak. If you know better, give known.max_thrust=."
+            )
 
     def _turning_keys(self, fit: Centres, robot: Keys, twin: Keys) -> None:
-        arm, (roll, pitch, yaw) = middle(self._robot.arm), (f"torque_per_inertia_{a}" for a in AXES)
-        rolling, pitching = fit.value(roll) or fit.value(pitch), fit.value(pitch) or fit.value(roll)
-        bounds = fit.around(roll if fit.value(roll) else pitch)
+        arm, (roll, pitch, yaw) = middle(self._robot.arm), TURNING
+        rolling, pitching, bounds = fit.value(roll), fit.value(pitch), fit.around(roll)
         if rolling is None or pitching is None or bounds is None:
             return
         yaw_inertia = self._yaw_inertia(np.array((rolling + pitching) / 2))

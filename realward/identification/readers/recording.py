@@ -14,14 +14,16 @@ MARK = METADATA.encode() + b" "  # the header names the library that wrote the f
 def read(path: Path) -> Log:
     recording, signals = Recording.read(path), {}
     for name, track in recording.tracks.items():
-        if name in KINDS and track.channel:
-            if len(track.channel.shape) > 1:
+        if name in KINDS:
+            if track.channel and len(track.channel.shape) > 1:
                 raise InputError(
                     f"its {name} is in chunks, of which only parts were played. Give the driver's "
                     "recording, or that of realward-excite"
                 )
-            signals[name] = Signal.tidy(name, track.arrived, track.values, track.channel.labels)
+            labels = track.channel.labels if track.channel else ()
+            signals[name] = Signal.tidy(name, track.arrived, track.values, labels)
     target = recording.tracks.get("joint_target")
-    notes = ["The recording was cut short; what is whole was read."] * recording.cut_short
+    notes = ["The recording was cut short; what is whole was read."] if recording.cut_short else []
     robot, control = recording.about["robot"], control_of(recording.modes)
-    return Log(str(path), signals, control, target.channel if target else None, robot, notes)
+    channel = target.channel if target else None
+    return Log(str(path), signals, control, channel, robot, notes, supervised=True)

@@ -18,7 +18,7 @@ from realward_hardware.user_files import decode
 
 DELIMITERS, HEADER_LINES = ",;\t|", 100
 NO_VALUE = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
-_GROUPED = r"[-+]?[1-9]\d{{0,2}}({}\d{{3}})+"
+_GROUPS = r"[-+]?[1-9]\d{{0,2}}(?:{}\d{{3}})+"  # of thousands, between a mark
 _IN_NUMBERS = str.maketrans({"\u2212": "-"} | dict.fromkeys(" '\u00a0\u202f\u2019"))
 # Upstream gives the gyro in rad/s, and Vicon's own rates in the world frame, so those are unused.
 NANOBENCH = column_map.layout(
@@ -40,8 +40,8 @@ def read(path: Path, columns: ColumnMap | None) -> Log:
     wanted = list(dict.fromkeys(key_of(c) for entry in entries.values() for c in entry.columns))
     text = decode(path.read_bytes())
     try:
-        found, line, delimiter, header = _header(text, wanted)
-        if columns is None and found <= len(wanted) / 2:
+        line, delimiter, header = _header(text, wanted)
+        if columns is None and len(set(map(key_of, header)) & set(wanted)) <= len(wanted) / 2:
             raise InputError(
                 "its columns are not NanoBench's. Say what they are, with columns=FILE. They are: "
                 + ", ".join(repr(name[:40]) for name in header[:80])
@@ -64,17 +64,25 @@ def _split(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
-def _header(text: str, wanted: list[str]) -> tuple[int, int, str, list[str]]:
-    """The line with most of the wanted names: how many, its number, its delimiter, its cells."""
-    options = []
-    for number, line in enumerate(itertools.islice(_lines(text[: 2**20]), HEADER_LINES), 1):
-        for delimiter in DELIMITERS:
-            cells = next(_split(iter([line.removeprefix("#")]), delimiter), [])
-            found = len(set(map(key_of, cells)).intersection(wanted))
-            options.append((found, number, delimiter, [cell.strip() for cell in cells]))
+def _header(text: str, wanted: list[str]) -> tuple[int, str, list[str]]:
+    """The line that names most of the wanted columns: its number, its delimiter, its cells."""
+
+    def merit(line: str) -> tuple[int, int]:
+        cells = [key_of(cell).strip('"') for cell in re.split(f"[{DELIMITERS}]", line)]
+        return len(set(cells).intersection(wanted)), sum(map(bool, cells))
+
     if not text.strip():
         raise InputError("it is empty")
-    return max(options, key=lambda option: (option[0], sum(map(bool, option[3])), -option[1]))
+    lines = [line.removeprefix("#") for line in itertools.islice(_lines(text), HEADER_LINES)]
+    line = max(lines, key=merit)
+    try:
+        delimiter = csv.Sniffer().sniff(line, DELIMITERS).delimiter
+    except csv.Error:
+        raise InputError(
+            "it is no table: save it as CSV, with commas, semicolons or tabs between the columns"
+        ) from None
+    header = [cell.strip() for cell in next(_split(iter([line]), delimiter))]
+    return lines.index(line) + 1, delimiter, header
 
 
 def _cells(
@@ -111,41 +119,43 @@ def _cells(
 
 def _numbers(cells: dict[str, tuple[str, ...]], lines: list[int]) -> dict[str, Array]:
     """An empty cell is NaN, as in a table of signals with different rates."""
-    comma = _has_decimal_commas([cell for column in cells.values() for cell in column[:5000]])
-    decimal, grouping = (",", ".") if comma else (".", ",")
-    grouped = re.compile(_GROUPED.format(re.escape(grouping)) + rf"({re.escape(decimal)}\d*)?")
+    try:
+        return {name: np.array(column, float) for name, column in cells.items()}  # far quicker
+    except ValueError:
+        plain = {k: [cell.strip().translate(_IN_NUMBERS) for cell in v] for k, v in cells.items()}
+    # A file is read with a decimal point and with a decimal comma, and may make sense in only one.
+    point, comma = (
+        np.array([[_number(cell, *marks) for cell in column] for column in plain.values()], object)
+        for marks in (".,", ",.")
+    )
+    unread = [np.equal(reading, np.array(None)) for reading in (point, comma)]
 
-    def number(cell: str, name: str, line: int) -> float:
-        plain = cell.strip().translate(_IN_NUMBERS)
-        if plain.casefold() in NO_VALUE:
-            return np.nan
-        try:
-            if grouping in plain and not grouped.fullmatch(plain):
-                raise ValueError
-            return float(plain.replace(grouping, "").replace(decimal, "."))
-        except ValueError:
+    def first(chosen: Array) -> str:
+        row, column = np.argwhere(chosen.T)[0]
+        name = list(cells)[column]
+        return f"line {lines[row]} has {cells[name][row][:40]!r} for {name}"
+
+    if unread[0].any() and unread[1].any():
+        where = first(min(unread, key=np.count_nonzero))
+        raise InputError(f"{where}, which is no number, or not written as the others are")
+    if not (unread[0].any() or unread[1].any()):
+        unclear = np.char.count(list(plain.values()), ",") > 0
+        if unclear.any():
             raise InputError(
-                f"line {line} has {cell[:40]!r} for {name}, which is no number with the "
-                f"decimal {'comma' if comma else 'point'} of the others"
-            ) from None
-
-    numbers = {}
-    for name, column in cells.items():
-        try:
-            if comma:
-                raise ValueError
-            numbers[name] = np.array(column, float)  # the usual case, and far quicker
-        except ValueError:
-            numbers[name] = np.array(list(map(number, column, itertools.repeat(name), lines)))
-    return numbers
+                f"{first(unclear)}, where the comma may mark decimals or thousands. Save it with "
+                "decimal points, and no thousands separators"
+            )
+    return dict(zip(cells, (comma if unread[0].any() else point).astype(float), strict=True))
 
 
-def _has_decimal_commas(cells: list[str]) -> bool:
-    """The last mark in a number is its decimal one, unless it may be grouping thousands."""
-    votes = dict.fromkeys(".,", 0)
-    grouped = re.compile(_GROUPED.format("[.,]"))
-    for cell in cells:
-        place = max(cell.rfind("."), cell.rfind(","))
-        if place >= 0 and not grouped.fullmatch(cell.strip()):
-            votes[cell[place]] += 1
-    return votes[","] > votes["."]
+def _number(cell: str, decimal: str, grouping: str) -> float | None:
+    if cell.casefold() in NO_VALUE:
+        return np.nan
+    whole, _, fraction = cell.partition(decimal)
+    grouped = grouping not in whole or re.fullmatch(_GROUPS.format(re.escape(grouping)), whole)
+    if not grouped or grouping in fraction:
+        return None
+    try:
+        return float(cell.replace(grouping, "").replace(decimal, "."))
+    except ValueError:
+        return None

@@ -21,6 +21,14 @@ wp.set_module_options(FAST_FORWARD_ONLY)
 CPU = torch.device("cpu")
 
 
+@wp.func
+def speeds_for(frame: Airframe, thrusts: wp.vec4) -> wp.vec4:
+    speeds = wp.vec4()
+    for rotor in range(4):
+        speeds[rotor] = speed_for(frame, thrusts[rotor])
+    return speeds
+
+
 @wp.kernel
 def follow_thrusts(
     frames: wp.array[Airframe],
@@ -29,22 +37,16 @@ def follow_thrusts(
     orientation: wp.array2d[wp.vec4],
     spin: wp.array2d[wp.vec3],
     start_velocity: wp.array[wp.vec3],
+    seconds: wp.array3d[float],
     lead: int,
-    seconds: float,
     motion: wp.array4d[wp.vec3],
 ) -> None:
     candidate, window = wp.tid()
     vehicle = Vehicle()
     vehicle.airframe = frames[candidate]
-    steps = thrust.shape[2]
     spun = wp.vec3()
-    for step in range(steps + 1):
-        wanted = wp.vec4()
-        for rotor in range(4):
-            asked = thrust[candidate, window, wp.min(step, steps - 1)][rotor]
-            wanted[rotor] = speed_for(vehicle.airframe, asked)
-        if step == 0:
-            vehicle.rotor_speed = wanted
+    vehicle.rotor_speed = speeds_for(vehicle.airframe, thrust[candidate, window, 0])
+    for step in range(spin.shape[1]):
         if step <= lead:
             vehicle.body.velocity = start_velocity[window]
             spun = spin[window, step]
@@ -59,7 +61,9 @@ def follow_thrusts(
         motion[candidate, window, step, 2] = wp.quat_rotate_inv(
             turn, felt + wp.vec3(0.0, 0.0, GRAVITY)
         )
-        vehicle = advance(vehicle, wanted, seconds)
+        for part in range(2 * step, wp.min(2 * step + 2, thrust.shape[2])):
+            wanted = speeds_for(vehicle.airframe, thrust[candidate, window, part])
+            vehicle = advance(vehicle, wanted, seconds[candidate, window, part])
         spun += vehicle.body.angular_velocity - spin[window, step]
 
 
@@ -70,23 +74,24 @@ def fly(
     orientation: Array,
     spin: Array,
     start_velocity: Array,
+    seconds: Array,
     lead: int,
-    seconds: float,
 ) -> dict[str, Array]:
     """`airframes` has members of `Airframe`, and `bias` is a body-frame acceleration.
 
+    Each step has two parts, each with its `thrust` and its `seconds`.
     For `lead` steps only the rotors run. Forces and torques are worked out at the log's own
     `orientation` and `spin`, and then summed, so that an error on one axis stays on that axis.
     """
-    device, (count, windows, steps, _) = warp_device(CPU), thrust.shape
+    device, (count, windows) = warp_device(CPU), thrust.shape[:2]
     frames = Records(Airframe, count, CPU)
     for name, values in airframes.items():
         frames[name][:] = torch.as_tensor(values)
-    motion = wp.zeros((count, windows, steps + 1, 3), dtype=wp.vec3, device=device)
+    motion = wp.zeros((count, windows, spin.shape[1], 3), dtype=wp.vec3, device=device)
     given = [(bias, wp.vec3), (thrust, wp.vec4), (orientation, wp.vec4)]
-    given += [(spin, wp.vec3), (start_velocity, wp.vec3)]
+    given += [(spin, wp.vec3), (start_velocity, wp.vec3), (seconds, float)]
     arrays = [wp.array(values.astype(np.float32), dtype=t, device=device) for values, t in given]
-    inputs = [frames.rows(0, count), *arrays, lead, seconds, motion]
+    inputs = [frames.rows(0, count), *arrays, lead, motion]
     wp.launch(follow_thrusts, (count, windows), inputs, device=device)
     names = ("linear_velocity", "angular_velocity", "linear_acceleration")
     return dict(zip(names, np.moveaxis(motion.numpy().astype(float), 3, 0), strict=True))

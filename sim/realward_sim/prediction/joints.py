@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from realward_hardware.channels import Array
+from realward_hardware.robots.arm import RATED_VOLTAGE
 from realward_sim.arm.model import SHAPES, scene_spec
 from realward_sim.legged.mjcf import held_model
 from realward_sim.legged.robot import LeggedRobot
@@ -32,12 +33,15 @@ class HeldJoints:
         return cls(held_model(robot), stiffness, damping)
 
     @classmethod
-    def of_arm(cls) -> "HeldJoints":
+    def of_arm(cls, volts: float) -> "HeldJoints":
+        """A servo's stiffness and its greatest torque go with its supply's `volts`."""
         spec = scene_spec({})
         for name in SHAPES:
             spec.delete(spec.body(name))
         model = spec.compile()
-        return cls(model, model.actuator_gainprm[:, 0].copy(), model.dof_damping.copy())
+        model.actuator_forcerange *= volts / RATED_VOLTAGE
+        stiffness = model.actuator_gainprm[:, 0] * volts / RATED_VOLTAGE
+        return cls(model, stiffness, model.dof_damping.copy())
 
     def follow(
         self, candidates: Mapping[str, Array], targets: Array, start: Array, gravity: Array
