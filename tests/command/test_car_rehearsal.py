@@ -25,7 +25,8 @@ def test_a_drive_by_lidar_on_a_users_map_is_recorded_and_replays():
 def test_a_stop_by_the_supervisor_fails_and_costs_the_rest_of_the_route():
     words = [*BRIEF, *ALONE, "mission.obstacles=boxes", "twin.noise.position=0.2"]
     assert realward("rehearse", *words, "mission.limits.max_route_error=0.65", "out=out") == 1
-    stop, score = result_of("out")["failures"]
+    stop, floor, score = result_of("out")["failures"]
+    assert "below the pass mark of 50" in floor
     assert "from the route" in stop
     assert "below the training simulator's" in score
 

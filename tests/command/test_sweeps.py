@@ -45,7 +45,9 @@ def test_a_failed_run_is_named_and_the_others_are_reported(monkeypatch):
     monkeypatch.setattr(Training, "_guard_weights", diverge)
     assert realward("train", "-m", *SHORT, "seed=3,4", "out=sweep") == 1
     result = result_of("sweep")
-    assert result["failures"] == ["Run 0 (seed=3): It diverged."]
+    lost, *untrained = result["failures"]
+    assert lost == "Run 0 (seed=3): It diverged."
+    assert {reason.partition(":")[0] for reason in untrained} == {"Run 1 (seed=4)"}
     assert result["metrics"]["runs"] == 1
 
 

@@ -28,9 +28,12 @@ from realward_sim.driving.task import DrivingTask
 SMALL = [
     *("scenes=6", "held_out_scenes=3", "untuned_scenes=2", "drive_seconds=1", "picture_size=64"),
     *("task.towns=1", "task.routes_per_town=1", "task.route_length=50", "task.vehicles=2"),
-    *("vlm.layers=1", "vlm.vision_layers=1", "clip.vision_layers=1"),
-    *("vlm.epochs=1", "clip.epochs=1", "threads=1"),
+    "threads=1",
 ]
+RECIPES = {
+    "vlm": ["vlm.layers=1", "vlm.vision_layers=1", "vlm.epochs=1"],
+    "clip": ["clip.vision_layers=1", "clip.epochs=1"],
+}
 # They differ only in their pictures.
 LEFT, RIGHT = scene(aside=2.0), scene(aside=-2.0, signal=(9, 0, 0, 1, 0))
 PAIR = Scenes([situation(LEFT, 64), situation(RIGHT, 64)], np.array([(1.5, 0.35), (-4.5, -0.07)]))
@@ -47,7 +50,8 @@ def bases(tmp_path_factory):
 def folders(bases, tmp_path_factory):
     made = {kind: tmp_path_factory.mktemp("tuned") / kind for kind in bases}
     for kind, folder in made.items():
-        assert realward("tune", f"kind={kind}", f"base={bases[kind]}", f"out={folder}", *SMALL) == 0
+        words = [f"kind={kind}", f"base={bases[kind]}", *SMALL, *RECIPES[kind]]
+        assert realward("tune", *words, f"out={folder}") == 0
     return made
 
 
@@ -172,7 +176,8 @@ def test_a_reply_is_escaped_in_the_report():
     ],
 )
 def test_tune_refuses(bases, refused, words, cause):
-    assert cause in refused("tune", f"base={bases['vlm']}", *SMALL, *words)
+    own = RECIPES["clip" if "kind=clip" in words else "vlm"]
+    assert cause in refused("tune", f"base={bases['vlm']}", *SMALL, *own, *words)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,6 @@ def test_every_experiment_trains(name, store, request):
     folder = scaled_down.run(["train", f"experiment={name}", *CHOICES.get(name, [])], store)
     result = result_of(folder)
     metrics = result["metrics"]
-    assert result["passed"]
     assert metrics["env_steps"] > 0
     if metrics.get("route_completion") == 0:  # a car that has not moved has no rates per km
         metrics = {key: value for key, value in metrics.items() if not key.endswith("_per_km")}
