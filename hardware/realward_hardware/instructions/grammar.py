@@ -12,13 +12,15 @@ from realward_hardware.instructions.vocabulary import one_of
 
 _PUNCTUATION = r"[.,;:!?()\"“”„«»*\u2013\u2014]| -+ "
 _THE = "(?:(?:the|that|this|a) )?"
+_PART = "(?:the (?:middle|centre|center|inside|bottom) of )?"
 _SIDE = "(?: (?:over )?there| (?:on|to) (?:the|your) {})?"
 _THINGS = {
     "OBJECT": f"{_THE}(?:{v.LOOK} )?(?:(?P<colour>{v.COLOUR})(?: colou?red)? {v.OBJECT}"
     f"|{v.OBJECT} (?:(?:that|which) is |thats )(?P<later>{v.COLOUR}))"
     "(?: (?:over )?there| in front of you| you see)?",
-    "BOWL": f"{_THE}(?:{v.BOWL_LOOK} ){{0,2}}{v.BOWL}{_SIDE.format('left')}",
-    "MAT": f"{_THE}(?:{v.MAT_LOOK} ){{0,2}}{v.MAT}{_SIDE.format('right')}",
+    "BOWL": f"{_PART}{_THE}(?:{v.BOWL_LOOK} ){{0,2}}{v.BOWL}{_SIDE.format('left')}",
+    "MAT": f"{_PART}{_THE}(?:{v.MAT_LOOK} ){{0,2}}(?:{v.MAT}|(?:black|dark) surface)"
+    f"{_SIDE.format('right')}",
     "TABLE": f"{_THE}{v.TABLE}",
 }
 _IT = f"(?:OBJECT|it|that|(?:the|that) {v.OBJECT})"
@@ -31,7 +33,7 @@ _UNTIL = f"(?:until|till|so|so that) (?:it {_ARRIVES}|its)"
 _TAKE = one_of(
     f"""(?:{v.LIFT}|{v.GRASP})(?: up)? {_IT}(?: {_UP})*, {v.LIFT_WITH_UP} up {_IT}(?: {_UP})*,
     {v.LIFT_WITH_UP} {_IT}(?: {_UP})+, give {_IT} a (?:lift|hoist|boost),
-    (?:{v.LIFT}|pick up|grab) OBJECT on TABLE, remove {_IT} from TABLE"""
+    (?:{v.LIFT}|pick up|grab|grasp) OBJECT on TABLE, remove {_IT} from TABLE"""
 )
 _TAKE_MORE = one_of(
     f"""{_TAKE}, {v.LIFT}(?: {_UP})*, (?:keep|hold) {_IT}(?: {_HELD})+, hold,
@@ -39,7 +41,8 @@ _TAKE_MORE = one_of(
 )
 _TO_BOWL = f"(?:(?:down|over|away|off|back|across|right|straight) )*(?:from TABLE )?{v.INTO} BOWL"
 _PLACE = one_of(
-    f"""(?:{v.PUT}|{v.MOVE})(?: down| away)?(?: {_IT})? {_TO_BOWL},
+    f"""(?:{v.PUT}|{v.MOVE})(?: down| away)?(?: {_IT})? {_TO_BOWL}, release {_IT} into BOWL,
+    (?:{v.PUT}|{v.MOVE}) {_TO_BOWL} OBJECT, {v.INTO} BOWL {v.PUT} OBJECT, fill BOWL with OBJECT,
     {v.CARRY}(?: {_IT})? (?:over |across )?(?:to|into) BOWL,
     (?:{v.LIFT}|scoop) {_IT}(?: up)? into BOWL, {v.MOVE} {_IT} {_UNTIL} {v.INTO} BOWL,
     let {_IT} (?:drop|fall) {v.INTO} BOWL"""
@@ -52,11 +55,12 @@ _PLACE_HELD = one_of(
 )
 _TO_MAT = f"(?:{v.ALONG} )*(?:right |straight )?(?:{v.ONTO}|{_UNTIL}(?: {v.ONTO})?) MAT"
 _PUSHED = one_of(
-    f"""(?:{v.PUSH}|{v.PUSH_TO}|{v.MOVE}|put|place|set|position)(?: over)? {_IT} {_TO_MAT},
+    f"""(?:{v.PUSH}|{v.PUSH_TO}|{v.MOVE}|take|put|place|set|position)(?: over)? {_IT}(?: sliding)?
+    {_TO_MAT},
     give {_IT} a (?:little |gentle )?{v.PUSH} {_TO_MAT}"""
 )
 _BY_PUSHING = "(?: (?:by (?:push|slid|shov|nudg|dragg)ing(?: it)?|with a push)(?: there)?)?"
-_FOUND = f"(?:(?:{v.FIND} )?OBJECT{_THEN})?"
+_FOUND = f"(?:(?:{v.FIND} |take |get |grab )?OBJECT{_THEN})?"
 _SKILLS = {
     "lift": f"{_FOUND}(?:{v.GRASP} and {v.LIFT} {_IT}|{_TAKE})(?:{_THEN}{_TAKE_MORE}){{0,2}}",
     "place": f"{_FOUND}(?:(?:{_TAKE}{_THEN}){{1,2}}{_PLACE_HELD}|(?:pick (?:up )?and )?{_PLACE})"
@@ -118,6 +122,8 @@ def skill_asked(text: str) -> str | None:
         return None
     for name, pattern in _THINGS.items():
         words = re.sub(rf"\b{pattern}\b", name, words)
+    words = re.sub("OBJECT (?:that is |thats )?(?:lying |sitting )?on TABLE ", "OBJECT ", words)
+    words = re.sub("^BOWL is where OBJECT (?:goes|belongs|should go)$", "put OBJECT in BOWL", words)
     if re.search(r"\bplease\b", text.casefold()):  # it makes a request of "OBJECT in BOWL"
         words = re.sub("^OBJECT (in BOWL|on MAT)$", r"get OBJECT \1", words)
     for reading in (words, _as_command(words)):
