@@ -1,6 +1,7 @@
 """A compiled controller app on a twin, with and without the real driver in front of it."""
 
 import functools
+import threading
 import time
 
 import numpy as np
@@ -11,6 +12,7 @@ from realward import firmware
 from realward_hardware import trajectories
 from realward_hardware.bundle import Bundle
 from realward_hardware.drivers.crazyflie import CrazyflieDriver
+from realward_hardware.drivers.crazyflie_link import Session
 from realward_hardware.firmware import AppMode
 from realward_policies.export.c_runner import find_compiler
 from realward_sim.twins.crazyflie import CrazyflieTwin, CrazyflieTwinSettings
@@ -19,7 +21,9 @@ from realward_sim.twins.crazyflie_radio import CrazyflieRadioTwin
 
 needs_compiler = pytest.mark.skipif(find_compiler() is None, reason="needs a C compiler")
 NOISE = {"position": 0.002, "orientation": 0.003, "velocity": 0.01, "angular_velocity": 0.02}
-PATIENCE = 20.0  # s on the wall clock, for cflib's threads on a busy machine
+MARKER = 0xB0  # the header of a port that nothing uses
+FLOOR = 0.06  # m
+PATIENCE = 60.0  # s on the wall clock, for cflib's threads on a busy machine
 
 
 @functools.cache
@@ -34,7 +38,8 @@ def compiled():
 
 def twin_settings(**changes):
     values = {"kind": "", "airframe": "rl_tools", "payload": 0, "delay": 0.008, "air_density": 1.2}
-    return CrazyflieTwinSettings(**values | {"start_yaw": 0.7, "noise": NOISE} | changes)
+    values |= {"start_yaw": 0.7, "noise": NOISE, "floor": FLOOR}
+    return CrazyflieTwinSettings(**values | changes)
 
 
 class Lockstep:
@@ -44,7 +49,7 @@ class Lockstep:
         self.twin, self.board = CrazyflieTwin(twin_settings(**changes), 0), Board(app or compiled())
         self.board.set("realward.enable", policy)
         self.watchdog, self.rows = watchdog, []
-        self.fly(0.1)
+        self.fly(0.5)
 
     def fly(self, seconds, target_at=None):
         """Without `target_at`, the link is silent."""
@@ -57,8 +62,8 @@ class Lockstep:
             self.rows.append(self.twin.truth())
 
     def take_off(self, height):
-        top = np.array([0, 0, height])
-        self.fly(3.5, lambda t: trajectories.move(np.zeros(3), top, 2.5, t))
+        start = self.twin.truth()["position"]
+        self.fly(3.5, lambda t: trajectories.move(start, start + (0, 0, height), 2.5, t))
         assert self.board.mode in (AppMode.POLICY, AppMode.STOCK)
         self.rows.clear()
         return self
@@ -69,31 +74,54 @@ class Lockstep:
 
 
 class Wired:
-    """The real driver and cflib against the twin. The driver's clock is the twin's, and the twin
-    waits for its packets to be delivered, so a busy machine changes no result."""
+    """The real driver and cflib against the twin. The driver's clock is the twin's, and each waits
+    until the other's packets have been delivered, so a busy machine changes no flight."""
 
-    def __init__(self, app=None, flown=None, **options):
-        self.twin = CrazyflieRadioTwin(twin_settings(), app or compiled(), port=0)
+    def __init__(self, app=None, flown=None, twin=None, **options):
+        self.twin = CrazyflieRadioTwin(twin_settings(**twin or {}), app or compiled(), port=0)
         self.driver = CrazyflieDriver(
             flown or bundle(), self.twin.uri, clock=lambda: self.twin.time, **options
         )
-        self.readings, self.logging = {}, False
+        self.readings, self._cf, self._echoed = {}, None, threading.Event()
+        link, flush = self.driver._link, Session.flush
 
-    def step(self, commands=None):
+        def spy(session, cf, wait):
+            if session.ready and self._cf is not cf:
+                cf.packet_received.add_callback(self._on_packet)
+                self._cf = cf
+            with self._flushing:
+                flush(session, cf, 0)
+            session._posted.wait(wait)
+
+        self._flushing = threading.Lock()
+        link.session.flush = functools.partial(spy, link.session)
+
+    def _on_packet(self, packet):
+        if packet.port == MARKER >> 4:
+            self._echoed.set()
+
+    def _deliver(self):
+        """cflib takes packets in order, so once it has this marker, it has all before it."""
+        if self._cf is None or not self._cf.link:
+            time.sleep(1e-3)  # still connecting, which only takes more or less simulated time
+            return
+        self._echoed.clear()
+        self.twin._socket.sendto(bytes([MARKER, 0]), self.twin._peer)
+        assert self._echoed.wait(PATIENCE)
+
+    def step(self, commands=None, paused=False):
+        """While `paused`, the driver does not run."""
         self.twin.step()
         self.twin.step()
+        self._deliver()
+        if paused:
+            return
         if commands:
             self.driver.receive(commands)
-        session, deadline = self.driver._link.session, time.monotonic() + 1
-        expected = self.logging and session.ready and "link_lost" not in self.twin.faults
-        while time.monotonic() < deadline:
-            time.sleep(1e-4 if expected else 1e-3)
-            arrived = {sample[0] for sample in list(session.samples)} >= {"motion", "attitude"}
-            if not expected or (arrived and not session._outbox):
-                break
-        new = self.driver.step()
-        self.logging = "position" in new and "orientation" in new
-        self.readings |= new
+        self.readings |= self.driver.step()
+        if self._cf and self._cf.link:
+            with self._flushing:
+                Session.flush(self.driver._link.session, self._cf, 0)
 
     def run(self, seconds, commands=None):
         for _ in range(round(100 * seconds)):

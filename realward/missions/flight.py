@@ -1,12 +1,13 @@
 """A quadrotor's rehearsal: take-off, hover, figure-eight and landing."""
 
+import math
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from realward.missions import Mission, TwinMaker
+from realward.missions import Mission, TwinMaker, only_injects_faults
 from realward.missions.pilots import FirmwarePilot, GraphPilot, Pilot
 from realward_hardware import trajectories
 from realward_hardware.bundle import Bundle
@@ -15,12 +16,24 @@ from realward_hardware.recording.writer import Recorder
 from realward_hardware.robots.quadrotor import ROTORS
 from realward_hardware.rotations import tilt
 from realward_hardware.safety.quadrotor import FlightLimits
-from realward_sim.interfaces import Evaluation, Plot, Series, Settings, Twin
+from realward_sim.interfaces import (
+    Command,
+    Evaluation,
+    IdleKeys,
+    Plot,
+    Series,
+    Settings,
+    Twin,
+    estimates,
+    marks,
+)
 from realward_sim.quadrotor.drawing import flight_animation
 
 CLIMB_SECONDS, HOVER_SECONDS, SETTLED_SECONDS, DESCENT_SECONDS = 2.5, 3.0, 1.0, 4.0
 BELOW_FLOOR = -0.15  # m: the landing aims here, so that a policy that flies high still lands
 UPRIGHT = 0.2  # rad
+WAITING_SECONDS = 0.5  # the app on board measures the floor meanwhile
+ERRORS = ("hover_error", "tracking_error")
 
 
 class PassMarks(Settings):
@@ -45,6 +58,13 @@ class FlightMission(Mission):
     limits: Limits
     pass_marks: PassMarks
 
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if only_injects_faults(command):
+            yield ["period", "laps", "pass_marks"], "fault trials take the mission's place"
+        if command.value("ros"):
+            yield ["pass_marks.tracking_error"], "through ROS 2 it follows velocities, and no path"
+            yield ["controller"], "through ROS 2 the firmware always flies"
+
     def run(
         self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None
     ) -> Evaluation:
@@ -54,8 +74,8 @@ class FlightMission(Mission):
         pilot = kind(bundle, twin, limits, self.observation_hz, recorder)
         flight = _Flight(pilot, twin, bundle.manifest.rate_hz, limits)
         start = twin.truth()["position"]
-        top, bottom = np.append(start[:2], self.height), np.append(start[:2], BELOW_FLOOR)
-        flight.fly("waiting", 0.2, lambda t: trajectories.hold(start))
+        top, bottom = start + (0, 0, self.height), start + (0, 0, BELOW_FLOOR)
+        flight.fly("waiting", WAITING_SECONDS, lambda t: trajectories.hold(start))
         refusals = pilot.arm()
         if not refusals:
             eight_seconds = self.laps * self.period + trajectories.FIGURE_EIGHT_RAMP
@@ -81,31 +101,38 @@ class FlightMission(Mission):
 
     def _judge(self, flight: "_Flight") -> Evaluation:
         log = {name: np.array([row[name] for row in flight.rows]) for name in flight.rows[0]}
+        for name in ("position", "target_position"):
+            log[name][:, 2] -= log["floor"]
         error = np.linalg.norm(log["position"] - log["target_position"], axis=1)
-        hover, eight = (error[log["phase"] == phase] for phase in ("hover", "figure-eight"))
+        idle = np.linalg.norm(log["position"][0] - log["target_position"], axis=1)
+        hover, eight = (np.flatnonzero(log["phase"] == name) for name in ("hover", "figure-eight"))
         airborne = np.flatnonzero(~log["on_floor"] & (log["position"][:, 2] > 0.1))
         contacts = np.flatnonzero(log["on_floor"])
         touchdowns = contacts[contacts > airborne[0]] if len(airborne) else []
 
         metrics: dict[str, Any] = {
             "seconds": flight.twin.time,
-            "max_tilt": max(map(tilt, log["orientation"])),
+            "max_tilt": float(max(map(tilt, log["orientation"]))),
         }
         if len(eight):  # and so the hover was completed
-            metrics["hover_error"] = hover[-round(SETTLED_SECONDS * flight.rate_hz) :].mean()
-            metrics["tracking_error"] = np.sqrt(np.square(eight).mean())
+            settled = hover[-round(SETTLED_SECONDS * flight.rate_hz) :]
+            metrics |= {
+                "hover_error": estimates.mean([error[settled].mean()], low=0),
+                "idle_hover_error": float(idle[settled].mean()),
+                "tracking_error": estimates.mean([_rms(error[eight])], low=0),
+                "idle_tracking_error": _rms(idle[eight]),
+            }
         if len(touchdowns):
-            metrics["touchdown_speed"] = np.linalg.norm(log["linear_velocity"][touchdowns[0] - 1])
+            metrics["touchdown_speed"] = math.hypot(*log["linear_velocity"][touchdowns[0] - 1])
 
         failures = [
             f"The supervisor stopped the flight during {flight.stopped_in}: {fault.message}."
             for fault in flight.pilot.faults[:1]
         ]
-        failures += [
-            f"{name} is {metrics[name]:.3g}, above the pass mark of {mark:g}."
-            for name, mark in self.pass_marks
-            if metrics.get(name, 0) > mark
-        ]
+        for name, mark in self.pass_marks:
+            if name in metrics:
+                missed = marks.at_most(metrics, name, mark)
+                failures += missed or (marks.below_idle(metrics, name) if name in ERRORS else [])
         if not len(airborne):
             failures.append("It never took off.")
         elif len(touchdowns) and log["phase"][touchdowns[0]] in (
@@ -119,7 +146,7 @@ class FlightMission(Mission):
         elif not log["on_floor"][-1] or tilt(log["orientation"][-1]) > UPRIGHT:
             failures.append("It did not end upright on the floor.")
         return Evaluation(
-            {name: float(value) for name, value in metrics.items()},
+            metrics,
             _plots(log, error),
             flight_animation(
                 "The flight",
@@ -143,6 +170,7 @@ class _Flight:
         self.rows: list[dict[str, Array]] = []
         self.stopped_in: str | None = None
         self.landed = False
+        self._standing = float(twin.truth()["position"][2])
 
     def fly(self, phase: str, seconds: float, target_at: Callable[[float], Values]) -> None:
         for index in range(round(seconds * self.rate_hz)):
@@ -166,11 +194,15 @@ class _Flight:
                 return
 
     def _step(self, phase: str, target: Values) -> float:
-        """Returns the measured height."""
+        """Returns the measured height above where it stood."""
         before = {**self.twin.truth(), "time": np.array(self.twin.time), "phase": np.array(phase)}
         sensed, commands = self.pilot.step(target)
         self.rows.append({**before, **target, **commands})
-        return float(sensed["position"][2])
+        return float(sensed["position"][2]) - self._standing
+
+
+def _rms(values: Array) -> float:
+    return float(np.sqrt(np.square(values).mean()))
 
 
 def _plots(log: dict[str, Array], error: Array) -> list[Plot]:
@@ -180,7 +212,7 @@ def _plots(log: dict[str, Array], error: Array) -> list[Plot]:
     thrusts = [Series(name, time, log["rotor_thrust"][:, i]) for i, name in enumerate(ROTORS)]
     return [
         Plot("From above", "x (m)", "y (m)", paths, equal_axes=True),
-        Plot("Height", "time (s)", "z (m)", heights),
+        Plot("Height", "time (s)", "m above the floor", heights),
         Plot("Distance to the target", "time (s)", "m", [Series("", time, error)]),
         Plot("Rotor commands", "time (s)", "thrust (N)", thrusts),
     ]

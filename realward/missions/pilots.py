@@ -56,7 +56,7 @@ class GraphPilot:
         return self._loop.arm()
 
     def disarm(self) -> None:
-        self._loop.supervisor.disarm()
+        self._loop.disarm()
 
     def step(self, target: Values) -> tuple[Values, Values]:
         sensed = self._twin.sense()

@@ -47,7 +47,7 @@ def test_the_app_is_part_of_the_bundle_and_flies_the_rehearsal():
 def test_the_apps_own_supervisor_fails_a_rehearsal(capsys):
     words = ["mission.controller=firmware", "mission.limits.fence_height=0.5"]
     assert realward("rehearse", "policy=crazyflie", *words, "out=flight") == 1
-    assert "during take-off: on board, the position or the target" in capsys.readouterr().err
+    assert "during take-off: on board, the target, the position or" in capsys.readouterr().err
 
 
 def test_a_bundles_own_c_is_never_compiled():

@@ -131,7 +131,7 @@ class Bench:
         parts = quadrotor("crazyflie", 0.15), QuadrotorSafeguards(FlightLimits()), timing
         bundle = Bundle.load(pretrained(name))
         self.loop = ControlLoop(bundle, *parts, lambda: self.tick / 100, observation_hz)
-        self.loop.step(HOVERING)
+        self.loop.step(HOVERING | {"position": np.zeros(3)})
         assert not self.loop.arm()
 
     def run(self, ticks, sensing=True):
@@ -148,8 +148,9 @@ def test_slow_observations_reach_the_policy_while_silence_still_stops(name, ever
     assert bench.run(41).any()
     assert bench.calls == [(tick, tick // 10 * 10) for tick in range(0, 41, every)]
     assert bench.loop.supervisor.mode is Mode.ACTIVE
-    assert not bench.run(6, sensing=False).any()
+    bench.run(6, sensing=False)
     assert bench.loop.supervisor.faults[0].kind == "stale"
+    assert not bench.run(13, sensing=False).any()
 
 
 def test_a_dry_queue_stops_the_robot_on_that_tick_and_it_lands(monkeypatch):
@@ -160,7 +161,8 @@ def test_a_dry_queue_stops_the_robot_on_that_tick_and_it_lands(monkeypatch):
     assert [fault.kind for fault in bench.loop.supervisor.faults] == ["dry"]
     bench.run(60)
     assert bench.loop.supervisor.mode is Mode.SAFE_STOP
-    bench.loop.supervisor.disarm()
+    bench.loop.disarm()
+    bench.loop.step(HOVERING | {"position": np.zeros(3)})
     assert not bench.loop.arm()
     bench.run(12)
     assert bench.loop.supervisor.mode is Mode.ACTIVE

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crazyflie_helpers import Lockstep, bundle, compiled, needs_compiler
+from crazyflie_helpers import FLOOR, Lockstep, bundle, compiled, needs_compiler
 from realward import firmware
 from realward_hardware import trajectories
 from realward_hardware.firmware import AppMode, Reason, app
@@ -22,7 +22,7 @@ HERE = np.array([0.3, -0.2, 1.0])
 GOOD = {
     "position": HERE,
     "linear_velocity": np.zeros(3),
-    "orientation": np.array([0.9, 0.1, -0.2, 0.37]) / np.linalg.norm([0.9, 0.1, -0.2, 0.37]),
+    "orientation": np.array([0.9, 0.05, -0.1, 0.37]) / np.linalg.norm([0.9, 0.05, -0.1, 0.37]),
     "angular_velocity": np.zeros(3),
 }
 FATAL = {
@@ -37,6 +37,7 @@ STRAYED = {
     "far": {"position": np.array([2.2, -2.2, 1])},
     "high": {"position": np.array([0, 0, 2.6])},
     "fast": {"linear_velocity": np.array([3, 0, -3])},
+    "too fast to stop": {"linear_velocity": np.array([0, -2.9, 0])},
 }
 STATES = {name: change for name, (change, _) in FATAL.items()} | STRAYED
 STATES |= {"good": {}, "down": {"position": np.array([0, 0, 0.01])}}
@@ -113,9 +114,9 @@ def test_the_policy_gets_si_units_and_runs_at_its_own_rate():
 
 def test_there_is_no_thrust_until_a_live_setpoint_and_no_policy_until_it_is_enabled():
     board = Board(compiled())
-    tick(board, setpoint="silence", ms=100)
+    tick(board, "down", "silence", ms=100)
     board.set("realward.enable", 1)
-    tick(board, setpoint="silence", ms=600)
+    tick(board, "down", "silence", ms=600)
     assert (board.mode, board.thrust.any()) == (AppMode.OFF, False)
     board.set("realward.enable", 0)
     tick(board)
@@ -151,6 +152,7 @@ def test_a_bad_state_cuts_the_motors_for_good(mode, state):
     [
         ("far", "hold", Reason.GEOFENCE, False),
         ("high", "hold", Reason.GEOFENCE, False),
+        ("too fast to stop", "hold", Reason.GEOFENCE, False),
         ("fast", "hold", Reason.SPEED, False),
         ("good", "outside", Reason.GEOFENCE, True),
         ("good", "nan", Reason.SETPOINT, True),
@@ -197,9 +199,18 @@ def test_no_run_of_events_breaks_the_rules(mode, clock, events):
             assert not board.mode.flying
         if setpoint == "stop" or (state in FATAL and (state != "frozen" or ms > 50)):
             assert not board.mode.flying
-        if state in STRAYED or (setpoint == "silence" and ms > 250) or request == "land":
-            guided = (AppMode.STOCK, AppMode.POLICY)
+        guided = (AppMode.STOCK, AppMode.POLICY)
+        if setpoint == "silence" and ms > 170:
             assert before not in guided or board.mode not in guided
+        strayed = state in STRAYED and (
+            state != "high" or not board.logs["realward.floor"].cell.value
+        )
+        if strayed or request == "land":
+            assert not before.flying or board.mode in (
+                AppMode.LANDING,
+                AppMode.STOPPED,
+                AppMode.OFF,
+            )
 
 
 @pytest.mark.parametrize(
@@ -208,16 +219,16 @@ def test_no_run_of_events_breaks_the_rules(mode, clock, events):
 def test_after_a_lost_link_it_lands_and_only_then_does_the_firmware_lock(airframe, policy):
     flight = Lockstep(policy=policy, airframe=airframe).take_off(1.2)
     board = flight.board
-    flight.fly(0.24)
+    flight.fly(0.16)
     assert board.mode is not AppMode.LANDING
     flight.fly(0.01)
     assert (board.mode, board.reason) == (AppMode.LANDING, Reason.LINK)
-    flight.fly(2.2)  # past both the watchdog's 1 s and the setpoint's 2 s
+    flight.fly(2.3)  # past both the watchdog's 1 s and the setpoint's 2 s
     assert (board.mode, board.locked) == (AppMode.LANDING, False)
     flight.fly(2.5)
     assert (board.mode, board.reason, board.locked) == (AppMode.STOPPED, Reason.LINK, True)
     assert flight.touchdown_speed() < 1.0
-    assert np.linalg.norm(flight.rows[-1]["position"]) < 0.2
+    assert np.linalg.norm(flight.rows[-1]["position"][:2]) < 0.2
     assert tilt(flight.rows[-1]["orientation"]) < 0.05
 
 
@@ -242,6 +253,55 @@ def test_the_stock_controller_lands_when_the_policy_gives_nan():
     trap = b"if (in->target_position[1] > 0.1f) { out->rotor_thrust[2] = NAN; return; }"
     broken = sources.files | {name: sources.files[name].replace(start, start + trap)}
     flight = Lockstep(dataclasses.replace(sources, files=broken).compile()).take_off(0.6)
-    flight.fly(3, lambda t: trajectories.hold(np.array([0, 0.2, 0.6])))
+    flight.fly(3, lambda t: trajectories.hold(np.array([0, 0.2, FLOOR + 0.6])))
     assert (flight.board.mode, flight.board.reason) == (AppMode.STOPPED, Reason.POLICY)
+    assert flight.touchdown_speed() < 1.0
+
+
+def by_gamepad(flight, seconds, velocity):
+    for _ in range(round(100 * seconds)):
+        if velocity is not None:
+            flight.board.follow_velocity(np.array(velocity))
+        flight.fly(0.01)
+
+
+@pytest.mark.parametrize(
+    ("airframe", "velocity", "reason"),
+    [
+        ("rl_tools", [3, 1, 0], Reason.GEOFENCE),
+        ("crazyflow", [-1, 1, 0], Reason.GEOFENCE),
+        ("rl_tools", [0, 0, 2], Reason.GEOFENCE),
+        ("rl_tools", None, Reason.LINK),
+    ],
+)
+def test_a_gamepads_flight_is_landed_inside_the_geofence(airframe, velocity, reason):
+    flight = Lockstep(airframe=airframe, watchdog=False)
+    by_gamepad(flight, 1.5, [0, 0, 0.6])
+    assert flight.board.mode is AppMode.MANUAL
+    flight.rows.clear()
+    while flight.board.mode.flying and flight.twin.time < 15:
+        by_gamepad(flight, 0.1, velocity)
+    by_gamepad(flight, 0.2, velocity)
+    places = np.array([row["position"] for row in flight.rows])
+    assert (flight.board.mode, flight.board.reason) == (AppMode.STOPPED, reason)
+    assert np.hypot(*places.T[:2]).max() < 3
+    assert places[:, 2].max() < FLOOR + 2.5
+    assert flight.touchdown_speed() < 1.0
+
+
+def test_a_throttle_that_closes_in_mid_air_does_not_move_the_floor():
+    flight = Lockstep(airframe="pybullet_drones", watchdog=False)
+    by_gamepad(flight, 1.5, [0, 0, 1])
+    flight.board.stop()
+    flight.fly(0.35)  # over the top of its arc
+    assert flight.twin.truth()["position"][2] > 0.8
+    assert flight.board.logs["realward.floor"].cell.value == pytest.approx(FLOOR + 0.012, abs=0.003)
+
+
+def test_a_landing_beside_the_table_that_it_left_goes_on_to_the_ground():
+    flight = Lockstep(floor=0.75).take_off(0.3)
+    flight.twin.model.geom_pos[0, 2] = 0.0
+    flight.board.set("realward.land", 1)
+    flight.fly(3.5)
+    assert flight.board.mode is AppMode.STOPPED
     assert flight.touchdown_speed() < 1.0

@@ -1,19 +1,23 @@
 """The driver, on real cflib, against the twin that answers it over UDP on loopback."""
 
 import dataclasses
+import re
 import socket
 import time
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from crazyflie_helpers import Wired, bundle, compiled, needs_compiler, twin_settings
+from crazyflie_helpers import FLOOR, Wired, bundle, compiled, needs_compiler, twin_settings
 from helpers import pretrained
 from realward import firmware
 from realward_hardware.bundle import Bundle
 from realward_hardware.drivers.crazyflie import CrazyflieDriver
 from realward_hardware.drivers.crazyflie_guidance import Guidance
-from realward_hardware.drivers.crazyflie_telemetry import Telemetry, wrong_firmware
+from realward_hardware.drivers.crazyflie_preflight import wrong_firmware
+from realward_hardware.drivers.crazyflie_telemetry import Telemetry
 from realward_hardware.errors import InputError
 from realward_hardware.firmware import AppMode, Reason, app
 from realward_hardware.safety.quadrotor import FlightLimits
@@ -44,7 +48,7 @@ def test_it_takes_off_follows_commands_lands_and_flies_again(wired):
     assert not rig.settle().twin.heard
     truth = rig.take_off().twin.truth
     assert rig.twin.board.mode is AppMode.POLICY
-    assert truth()["position"] == pytest.approx([0, 0, 0.5], abs=0.05)
+    assert truth()["position"] == pytest.approx([0, 0, FLOOR + 0.5], abs=0.05)
     assert {name: value.shape for name, value in rig.readings.items()} == {
         channel.name: channel.shape for channel in rig.driver.sensors
     }
@@ -61,7 +65,7 @@ def test_it_takes_off_follows_commands_lands_and_flies_again(wired):
     rig.run(0.5)
     assert (rig.driver.status().phase, truth()["safe"]) == ("landing", True)
     rig.until(lambda: rig.driver.status().mode is Mode.PASSIVE)
-    assert truth()["position"][2] < 0.05
+    assert truth()["position"][2] < FLOOR + 0.05
     rig.run(2.5)  # past the firmware's timeouts
     assert (truth()["on_floor"], kinds(rig), rig.blockers()) == (True, [], {})
     rig.take_off()
@@ -77,7 +81,7 @@ def test_readings_come_in_our_conventions(wired):
         "angular_velocity": np.array([0.5, -1.5, 2.5]),
     }
     rig.twin.body.sense = lambda: state
-    rig.run(0.05)
+    rig.run(0.1)
     for name, value in state.items():
         assert rig.readings[name] == pytest.approx(value, rel=1e-3)
     logs = rig.twin.board.logs
@@ -92,23 +96,104 @@ def test_readings_come_in_our_conventions(wired):
 def test_a_fault_cuts_the_motors_in_time_and_for_good(wired, fault, kind):
     rig = wired().take_off()
     rig.driver.estop() if fault == "estop" else rig.twin.inject(fault)
-    assert rig.until(lambda: rig.twin.truth()["safe"]) <= 0.1
+    assert rig.until(lambda: rig.twin.truth()["safe"]) <= (0.06 if kind == "stale" else 0.03)
     rig.twin.faults.clear()
     for _ in range(60):
         rig.step()
         assert not rig.twin.truth()["rotor_thrust"].any()
     assert (rig.driver.status().mode, kinds(rig)[0]) == (Mode.SAFE_STOP, kind)
-    assert rig.driver.arm()[0].kind == "mode"
+    assert rig.driver.arm()[0].kind == ("estop" if fault == "estop" else "mode")
     rig.driver.disarm()
     rig.run(0.1)
-    assert rig.driver.status().mode is Mode.PASSIVE
+    assert rig.driver.status().mode is (Mode.SAFE_STOP if fault == "estop" else Mode.PASSIVE)
+    assert rig.driver.reset_estop() == []
+    rig.run(0.1)
+    assert (rig.driver.status().mode, rig.driver.estopped) == (Mode.PASSIVE, False)
     assert ("restart" in rig.blockers().get("firmware", "")) == (fault == "estop")
+    assert not rig.twin.truth()["rotor_thrust"].any()
+
+
+def test_an_emergency_stop_is_confirmed_only_by_the_vehicle(wired):
+    rig = wired().take_off()
+    rig.twin.inject("link_lost")
+    rig.driver.estop()
+    for _ in range(40):
+        assert rig.driver.unconfirmed_stop()
+        rig.step()
+    assert rig.twin.truth()["rotor_thrust"].any()
+    assert "not answering" in rig.driver.unconfirmed_stop()
+    rig.twin.recover()
+    assert rig.until(lambda: not rig.driver.unconfirmed_stop()) <= 0.15
+    assert rig.twin.board.locked
+    assert not rig.twin.truth()["rotor_thrust"].any()
+
+
+def test_pauses_of_the_driver_or_the_link_are_ridden_out_but_not_one_after_another(wired):
+    rig, ahead = wired().take_off(), {"flight_velocity": np.array([0.3, 0, 0])}
+
+    def pause(link):
+        if link:
+            rig.twin.inject("link_lost")
+        for _ in range(12):
+            rig.step(ahead, paused=not link)
+        rig.twin.recover()
+
+    for link in (False, True, False, True):
+        pause(link)
+        rig.run(0.6, ahead)
+        assert (rig.driver.status().phase, rig.twin.board.mode) == ("flying", AppMode.POLICY)
+    assert rig.driver.status().details["stalls"] == "4"
+    assert rig.twin.truth()["linear_velocity"] == pytest.approx([0.3, 0, 0], abs=0.05)
+    for _ in range(10):
+        pause(link=True)
+        rig.run(0.05, ahead)
+    assert (kinds(rig)[0], rig.twin.board.mode) == ("stalls", AppMode.LANDING)
+
+
+def test_corrupt_and_lost_packets_stop_nothing(wired):
+    rig = wired(twin={"radio": {"corruption": 0.03, "loss": 0.05}}).take_off()
+    rig.run(6)
+    assert (rig.driver.status().phase, kinds(rig)) == ("flying", [])
+
+
+@pytest.mark.parametrize("floor", [-0.1, 0.75])
+def test_heights_count_from_the_floor_that_it_measures(wired, floor):
+    limits = FlightLimits(fence_height=0.9)
+    rig = wired(twin={"floor": floor}, limits=limits).take_off()
+    truth = rig.twin.truth
+    assert truth()["position"][2] == pytest.approx(floor + 0.5, abs=0.05)
+    rig.driver.disarm()
+    rig.until(lambda: not truth()["rotor_thrust"].any())
+    assert truth()["position"][2] < floor + 0.045
+    assert rig.twin.board.reason is Reason.REQUESTED  # and not overdue
+
+
+def test_it_is_not_armed_beside_another_commander(wired):
+    rig = wired().settle()
+    for step in range(200):  # as cflib's MotionCommander does, at 5 Hz
+        if step % 20 == 0:
+            rig.twin.board.stop()
+        rig.step()
+    assert [fault.kind for fault in rig.driver.arm()] == ["commander"]
+    rig.run(2)
+    assert rig.driver.arm() == []
+
+
+def test_the_app_of_the_last_release_is_refused_with_the_way_out(wired):
+    sources, name = firmware.Sources.of(bundle()), "firmware/src/realward_app.c"
+    lines = sources.files[name].replace(b"= REALWARD_PROTOCOL", b"= 1").splitlines(keepends=True)
+    old = b"".join(line for line in lines if not re.match(rb"LOG_ADD.*(floor|setpoints),", line))
+    rig = wired(app=dataclasses.replace(sources, files=sources.files | {name: old}).compile())
+    (refusal,) = rig.settle().driver.arm()
+    assert "another version" in refusal.message
+    assert "realward export policy=BUNDLE" in refusal.message
 
 
 def test_a_lost_link_disarms_and_its_return_neither_drops_nor_restarts_the_vehicle(wired):
     rig = wired(height=1.0).take_off()
     rig.twin.inject("link_lost")
-    assert rig.until(lambda: rig.driver.status().mode is Mode.SAFE_STOP) <= 0.1
+    assert rig.until(lambda: rig.driver.status().mode is Mode.SAFE_STOP) <= 0.2
+    assert rig.until(lambda: rig.twin.truth()["safe"]) <= 0.02
     assert kinds(rig)[0] == "link"
     rig.run(0.5)
     rig.twin.faults.clear()
@@ -143,7 +228,7 @@ def test_closing_in_flight_lands_and_leaves_the_watchdog_to_lock(wired):
 def test_a_bad_command_or_a_flat_battery_lands_it(wired, commands, kind):
     rig = wired().take_off()
     if commands is None:
-        rig.twin.board.logs["pm.vbat"].cell.value = 3.05
+        rig.twin.battery.resting_volts = 3.45  # which sags to 3 V
         rig.run(1.5)
         assert rig.driver.status().mode is Mode.ACTIVE
     rig.step(commands)
@@ -151,7 +236,7 @@ def test_a_bad_command_or_a_flat_battery_lands_it(wired, commands, kind):
     rig.driver.disarm()
     rig.until(lambda: rig.driver.status().mode is Mode.PASSIVE)
     assert (kinds(rig)[0], rig.twin.board.reason) == (kind, Reason.REQUESTED)
-    assert rig.twin.truth()["position"][2] < 0.05
+    assert rig.twin.truth()["position"][2] < FLOOR + 0.05
 
 
 def test_a_brushless_is_armed_for_the_flight_only(wired):
@@ -173,6 +258,7 @@ def test_a_dry_run_sends_nothing_even_as_it_closes(wired):
     rig.run(0.2, {"flight_velocity": np.ones(3)})
     rig.driver.estop()
     rig.run(0.2)
+    assert "dry run" in rig.driver.unconfirmed_stop()
     rig.driver.disarm()
     rig.run(0.2)
     rig.driver.close()
@@ -199,7 +285,7 @@ def test_it_keeps_trying_until_the_vehicle_appears():
         assert driver.step() == {}
         assert time.monotonic() < deadline
         time.sleep(0.01)
-    twin = CrazyflieRadioTwin(twin_settings(), compiled(), port)
+    twin = CrazyflieRadioTwin(twin_settings(radio={"loss": 0, "corruption": 0}), compiled(), port)
     with socket.socket(type=socket.SOCK_DGRAM) as stranger:
         for junk in (b"", b"\x70\x06short", b"\x22\xff\xff\x01"):
             stranger.sendto(junk, ("127.0.0.1", port))
@@ -218,7 +304,7 @@ def test_it_keeps_trying_until_the_vehicle_appears():
         ({"uri": "E7E7E7E7E7"}, "radio://"),
         ({"height": 50}, "height is 50"),
         ({"max_speed": np.nan}, "max_speed is nan"),
-        ({"limits": FlightLimits(fence_radius=40)}, "fence_radius"),
+        ({"limits": FlightLimits(fence_radius=0.4)}, "fence_radius"),
     ],
 )
 def test_impossible_options_are_refused_before_connecting(options, text):
@@ -236,7 +322,7 @@ def test_impossible_options_are_refused_before_connecting(options, text):
     ],
 )
 def test_the_wrong_firmware_is_named(change, text):
-    right = {"realward.protocol": "1", "realward.policy": "7", "realward.controller": "6"}
+    right = {"realward.protocol": "2", "realward.policy": "7", "realward.controller": "6"}
     right |= {"stabilizer.controller": "6", "stabilizer.estimator": "2"}
     assert not list(wrong_firmware(right, 7, None))
     (fault,) = wrong_firmware({k: v for k, v in (right | change).items() if v}, 7, None)
@@ -273,5 +359,29 @@ def test_steering_stops_short_of_the_fence_and_the_floor_and_waits_for_the_vehic
         assert np.hypot(*position[:2]) < 2.9
         assert now < 2.5 or 0.15 < position[2] < 2.3
         waiting = held.target(np.array([0.5, -2.0, 0.5]), now)["target_position"]
-    assert np.hypot(*position[:2]) > 2.6
+    assert np.hypot(*position[:2]) > 2.5
     assert np.linalg.norm(waiting - start) < 1.5
+
+
+SAMPLE = dict.fromkeys(("stateEstimate.qx", "stateEstimate.qy", "stateEstimate.qz"), 0.0)
+SAMPLE |= {"stateEstimate.qw": 1.0, "realward.objection": 0, "supervisor.info": 14}
+
+
+@given(
+    name=st.sampled_from(sorted(SAMPLE)),
+    wrong=st.floats(width=32) | st.integers(0, 255),
+    lasting=st.booleans(),
+)
+def test_one_odd_sample_changes_nothing_and_a_second_is_believed(name, wrong, lasting):
+    wrong = wrong if name.startswith("state") else int(np.nan_to_num(wrong) % 256)
+    seen, odd = Telemetry(), SAMPLE | {name: wrong}
+    seen.take("health", {"pm.vbat": 4.0}, 0)
+    seen.take("attitude", SAMPLE, 0)
+    taken = seen.take("attitude", odd, 0).get("orientation", [1, 0, 0, 0])
+    assert taken == pytest.approx([1, 0, 0, 0], abs=0.101)
+    assert abs(np.linalg.norm(taken) - 1) < 0.02
+    assert not list(seen.faults(0))
+    second = odd if lasting else SAMPLE
+    assert seen.take("attitude", second, 0)["orientation"][0] == pytest.approx(
+        second["stateEstimate.qw"], nan_ok=True
+    )

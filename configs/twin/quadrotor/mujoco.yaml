@@ -13,6 +13,7 @@ changes:                      # in place of the airframe's own; units as in robo
   max_thrust: null
   lag_up: null
   lag_down: null
+floor: 0.06                   # m: its z, which no positioning system puts at exactly zero
 start_yaw: 0.0                # rad
 noise:                        # Gaussian deviation per axis
   position: 0.002             # m
@@ -23,3 +24,11 @@ flow_deck:                    # its errors along x and y, drawn anew for each fl
   enabled: false
   drift: 0.01                 # m/s: Gaussian deviation of the velocity's bias
   lag: [0.02, 0.08]           # s: time constant of the velocity
+radio:                        # between a driver and the twin, each way
+  jitter: 0.006               # s: the greatest delay of a packet
+  loss: 0.01                  # share of setpoints and telemetry
+  corruption: 0.002           # further share: telemetry arrives garbled, and a setpoint is dropped
+battery:                      # as a driver reads it
+  volts: 4.1                  # at rest, at the start
+  sag: 0.45                   # V, in a hover
+  minutes: 7.0                # of hover from 4.2 to 3.3 V at rest

@@ -15,21 +15,17 @@ from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array, Values
 from realward_hardware.drivers import Driver, Status
 from realward_hardware.drivers import crazyflie_guidance as guidance
+from realward_hardware.drivers import crazyflie_preflight as preflight
 from realward_hardware.drivers import crazyflie_telemetry as telemetry
 from realward_hardware.drivers.crazyflie_link import Link
-from realward_hardware.errors import InputError
 from realward_hardware.firmware import AppMode, Reason, app, limit_parameters
-from realward_hardware.rotations import tilt
-from realward_hardware.safety.quadrotor import ESTIMATE, FlightLimits, QuadrotorSafeguards
+from realward_hardware.safety.quadrotor import ESTIMATE, FlightLimits
 from realward_hardware.safety.supervisor import Fault, Mode, Supervisor, Timing
 
-MAX_INPUT_AGE = 0.07  # s: with a step and some jitter, a lost link still disarms within 0.1 s
+MAX_INPUT_AGE = 0.17  # s, as on board: a pause of 0.12 s is ridden out, and a lost link is not
+STALL_SECONDS = 0.06
 REPEAT_SECONDS = 0.1  # between watchdog packets, and other things that are sent again
 START_SECONDS, ANSWER_SECONDS = 4.0, 0.5  # for the firmware to arm, and for the app to follow
-FLOOR = (-0.1, 0.03)  # m, at the start: any higher, and a landing would not see its touchdown
-MAX_START_SPEED, MAX_START_TILT = 0.2, 0.3  # m/s, rad
-MAX_FENCE = 30.0  # m: setpoints travel as 16-bit millimetres
-MAX_HEIGHT = 3.0  # m: the app gives a landing 10 s at most
 
 
 class _Phase(enum.Enum):
@@ -41,10 +37,20 @@ class _Phase(enum.Enum):
     LANDING = "landing"
 
 
-class _LimitsOnly(QuadrotorSafeguards):
+class _LimitsOnly:
     """The motors are the app's, so there are no commands to give."""
 
+    needs = ESTIMATE
+
+    def __init__(self, limits: FlightLimits) -> None:
+        self._limits = limits
+        self.floor: float | None = None  # its z, from the take-off until the driver is passive
+
+    def breaches(self, readings: Values) -> Iterator[Fault]:
+        return self._limits.breaches(readings, self.floor)
+
     def passive(self, readings: Values) -> Values:
+        self.floor = None
         return {}
 
     def drive(self, share: float, at_arming: Values, command: Values) -> Values:
@@ -55,7 +61,7 @@ class _LimitsOnly(QuadrotorSafeguards):
 
 
 class CrazyflieDriver(Driver):
-    """`height` is that of the take-off in m, and `max_speed` caps `flight_velocity` in m/s.
+    """`height` is the take-off's, in m above the floor. `max_speed` caps `flight_velocity` in m/s.
 
     With `policy=False` the firmware's stock controller flies, which is the first flight to make.
     """
@@ -76,19 +82,21 @@ class CrazyflieDriver(Driver):
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._limits = limits or FlightLimits()
-        _check(height, max_speed, self._limits)
+        preflight.check_options(height, max_speed, self._limits)
+        self.machine = f"crazyflie {uri}"
         self._dry_run, self._height, self._max_speed = dry_run, height, max_speed
         self._pilot, self._clock = AppMode.POLICY if policy else AppMode.STOCK, clock
         self._unfit = app.unfit(bundle.manifest)
         build = app.Build.of(bundle)
         self._ids = app.policy_id(bundle.files), build.id if build else None
         self._safeguards = _LimitsOnly(self._limits)
-        timing = Timing(MAX_INPUT_AGE, MAX_INPUT_AGE, ramp=1 / self.rate_hz)
+        timing = Timing(MAX_INPUT_AGE, MAX_INPUT_AGE, ramp=1 / self.rate_hz, stall=STALL_SECONDS)
         self._supervisor = Supervisor((), (), self._safeguards, timing, clock)
         self._phase, self._phase_at, self._repeated_at = _Phase.STARTING, 0.0, -math.inf
         self._guidance: guidance.Guidance | None = None
         self._engaged = False  # whether this connection has started the watchdog
         self._ending = False  # whether to go passive once it is down
+        self._estopped_at = math.inf
         self._link = Link(uri, telemetry.BLOCKS, dry_run, clock)
         self._session, self._telemetry = self._link.session, telemetry.Telemetry()
 
@@ -127,15 +135,31 @@ class CrazyflieDriver(Driver):
         return []
 
     def disarm(self) -> None:
-        self._ending = self._supervisor.mode is not Mode.PASSIVE
+        self._ending = self._supervisor.mode is not Mode.PASSIVE and not self.estopped
         if self._supervisor.armed and self._phase is not _Phase.LANDING:
             self._enter(_Phase.LANDING, self._clock())
             self._session.write("realward.land", 1)
 
     def estop(self) -> None:
         self._supervisor.estop()
-        self._ending = False
+        self._ending, self._estopped_at = False, min(self._estopped_at, self._clock())
         self._cut()
+
+    def unconfirmed_stop(self) -> str:
+        seen, now = self._telemetry, self._clock()
+        if self._dry_run:
+            return "a dry run sends nothing"
+        if now - seen.motors_at > MAX_INPUT_AGE:
+            return "the Crazyflie is not answering; if it is flying, it lands by itself"
+        # Motors that are still may only be about to start. The lock shows that the stop arrived.
+        if seen.motors_at < self._estopped_at or seen.motors_run or not seen.has(telemetry.LOCKED):
+            return "the Crazyflie has not yet reported that its motors are off and locked"
+        return ""
+
+    def reset_estop(self) -> list[Fault]:
+        """The firmware's own lock stays until the Crazyflie is restarted, and blocks arming."""
+        self._estopped_at = math.inf
+        return super().reset_estop()
 
     def status(self) -> Status:
         supervisor, seen = self._supervisor, self._telemetry
@@ -143,11 +167,19 @@ class CrazyflieDriver(Driver):
         if supervisor.armed:
             rising = self._phase in (_Phase.STARTING, _Phase.TAKING_OFF)
             mode, phase = Mode.RAMP if rising else Mode.ACTIVE, self._phase.value
-        details = {"link": "up" if self._heard(self._clock()) else "down"}
-        if details["link"] == "up" and seen.mode is not None:
+        heard = self._heard(self._clock())
+        details = {"link": "up" if heard else "down"}
+        if heard and seen.mode is not None:
             details |= {"on board": seen.mode.name.lower(), "battery": f"{seen.volts:.2f} V"}
+        if heard and math.isfinite(seen.floor):
+            details["floor"] = f"{seen.floor:.2f} m"
         blockers = self._blockers() if mode is Mode.PASSIVE else []
-        return Status(mode, phase, supervisor.faults, blockers, details, details["link"] == "up")
+        warnings = list(seen.warnings()) if heard else []
+        if supervisor.stalls:
+            details["stalls"] = str(supervisor.stalls)
+        if supervisor.stalling:
+            warnings.append("telemetry is late")
+        return Status(mode, phase, supervisor.faults, blockers, details, heard, warnings)
 
     def close(self) -> None:
         """In flight, the app then lands as after any lost link."""
@@ -166,7 +198,7 @@ class CrazyflieDriver(Driver):
         samples = self._session.samples
         readings: dict[str, Array] = {}
         for _ in range(len(samples)):
-            sample = self._telemetry.take(*samples.popleft())
+            sample = self._telemetry.take(*samples.popleft(), self._session.setpoints)
             self._supervisor.observe(sample)
             readings |= sample
         if self._supervisor.armed and not self._heard(now):
@@ -185,11 +217,11 @@ class CrazyflieDriver(Driver):
             return [*found, Fault("link", "the Crazyflie is connected but silent")]
         return [
             *found,
-            *telemetry.wrong_firmware(self._session.parameters, *self._ids),
+            *preflight.wrong_firmware(self._session.parameters, *self._ids),
             *self._supervisor.blockers(),
             *self._telemetry.faults(now),
             *self._telemetry.not_ready(),
-            *_not_at_rest(self._supervisor.readings()),
+            *preflight.not_at_rest(self._supervisor.readings(), self._telemetry.floor),
         ]
 
     def _surprises(self, now: float) -> Iterator[Fault]:
@@ -229,8 +261,9 @@ class CrazyflieDriver(Driver):
     def _start(self, position: Array, now: float, repeat: bool) -> None:
         session, seen = self._session, self._telemetry
         if session.confirmed and seen.mode is AppMode.OFF and seen.has(telemetry.CAN_FLY):
+            self._safeguards.floor, start = seen.floor, np.append(position[:2], seen.floor)
             self._guidance = guidance.Guidance(
-                position, self._height, self._limits, self._max_speed, now
+                start, self._height, self._limits, self._max_speed, now
             )
             self._enter(_Phase.TAKING_OFF, now)
         elif repeat:
@@ -243,8 +276,7 @@ class CrazyflieDriver(Driver):
         supervisor, seen = self._supervisor, self._telemetry
         heard = self._heard(now)
         down = heard and seen.mode is not None and not seen.mode.flying
-        stopping = supervisor.mode is Mode.SAFE_STOP
-        if stopping and any(fault.kind == "estop" for fault in supervisor.faults):
+        if self.estopped:
             self._cut()
         elif self._engaged and down:
             # The firmware locks if setpoints end within 2 s of the last thrust.
@@ -263,26 +295,3 @@ class CrazyflieDriver(Driver):
         """The app obeys the stop setpoint at once, and the firmware the other within 40 ms."""
         self._session.stop_motors()
         self._session.emergency_stop()
-
-
-def _not_at_rest(readings: Values) -> Iterator[Fault]:
-    if all(channel.name in readings for channel in ESTIMATE):
-        height, speed = readings["position"][2], np.linalg.norm(readings["linear_velocity"])
-        if not FLOOR[0] <= height <= FLOOR[1]:
-            yield Fault("floor", f"it is at z = {height:.2f} m, but must start on a floor at 0")
-        if speed > MAX_START_SPEED or tilt(readings["orientation"]) > MAX_START_TILT:
-            yield Fault("floor", "it is not standing still and level")
-
-
-def _check(height: float, max_speed: float, limits: FlightLimits) -> None:
-    top = limits.fence_height - guidance.FENCE_MARGIN
-    for name, value, low, high in (
-        ("limits.fence_radius", limits.fence_radius, 2 * guidance.FENCE_MARGIN, MAX_FENCE),
-        ("limits.fence_height", limits.fence_height, 2 * guidance.FENCE_MARGIN, MAX_HEIGHT),
-        ("limits.max_tilt", limits.max_tilt, MAX_START_TILT, math.pi / 2),
-        ("limits.max_speed", limits.max_speed, 1.0, 10.0),
-        ("height", height, guidance.MIN_HEIGHT, top),
-        ("max_speed", max_speed, 0.01, limits.max_speed / 2),
-    ):
-        if not low <= value <= high:
-            raise InputError(f"{name} is {value:g}, but must be from {low:g} to {high:g}.")

@@ -5,15 +5,16 @@ import numpy as np
 from realward_hardware import trajectories
 from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.robots.quadrotor import INPUTS
+from realward_hardware.safety.flight_limits import FENCE_DEPTH, FlightLimits, stopping_point
 from realward_hardware.safety.freshness import Fault, Latest
-from realward_hardware.safety.quadrotor import FENCE_DEPTH, FlightLimits
 
 FLIGHT_VELOCITY = Channel("flight_velocity", (3,), "m/s")  # world frame
 TARGETS = tuple(channel for channel in INPUTS if channel.name.startswith("target"))
 MAX_COMMAND_AGE = 0.5  # s
 MIN_HEIGHT, FENCE_MARGIN = 0.2, 0.3  # m: steering by velocity stays within these
 RESPONSE = 3.0  # 1/s, with which the target's velocity follows the command
-APPROACH = RESPONSE / 4  # 1/s: the fastest approach to a margin that does not overshoot it
+APPROACH = 0.5  # 1/s, to a margin: it neither overshoots, nor comes too fast for a landing to stop
+CAUTION = 1.6  # it keeps room to stop from this many times its speed, since it is slow to turn
 STEERING_ACCELERATION, MAX_ACCELERATION = 2.0, 10.0  # m/s²
 LEASH = 0.5  # m: the target waits for a vehicle that is further behind
 _ZERO = np.zeros(3)
@@ -25,12 +26,14 @@ def capped(vector: Array, limit: float) -> Array:
 
 
 class Guidance:
-    """Of one flight. Commands that arrive during the climb count once it is over, if fresh."""
+    """Of one flight, from `start` on the floor. Commands that arrive during the climb count once
+    it is over, if fresh."""
 
     def __init__(
         self, start: Array, height: float, limits: FlightLimits, max_speed: float, now: float
     ) -> None:
-        self._start, self._top = start.astype(float), np.append(start[:2], height)
+        self._start, self._floor = start.astype(float), float(start[2])
+        self._top = np.append(start[:2], self._floor + height)
         self._limits, self._max_speed = limits, max_speed
         self._climb_seconds = 2.5 * max(1.0, height)
         self._started_at = self._stepped_at = now
@@ -58,8 +61,9 @@ class Guidance:
             self._position, self._velocity = fresh["target_position"].astype(float), _ZERO
             velocity = capped(fresh.get("target_velocity", _ZERO), self._limits.max_speed)
             acceleration = capped(fresh.get("target_acceleration", _ZERO), MAX_ACCELERATION)
-            if FENCE_DEPTH <= self._position[2] < MIN_HEIGHT:  # any lower is a fault, and lands it
-                self._position[2], velocity[2], acceleration[2] = MIN_HEIGHT, 0, 0
+            height = self._position[2] - self._floor
+            if FENCE_DEPTH <= height < MIN_HEIGHT:  # any lower is a fault, and lands it
+                self._position[2], velocity[2], acceleration[2] = self._floor + MIN_HEIGHT, 0, 0
         else:
             wanted = fresh.get(FLIGHT_VELOCITY.name, _ZERO) if self._steering else _ZERO
             wanted = self._allowed(capped(wanted, self._max_speed), position)
@@ -74,7 +78,7 @@ class Guidance:
 
     def _allowed(self, velocity: Array, position: Array) -> Array:
         """Slows towards the floor, the fence and the end of the leash."""
-        x, y, z = self._position
+        x, y, z = self._position - (0, 0, self._floor)
         lead = self._position - position
         for outward, room in (
             (lead, np.inf if np.linalg.norm(lead) < LEASH else 0.0),
@@ -85,4 +89,9 @@ class Guidance:
             direction = outward / max(np.linalg.norm(outward), 1e-9)
             # Past a margin, where sliding along a round fence leads, it is drawn back.
             velocity = velocity - direction * max(velocity @ direction - APPROACH * room, 0.0)
+        reach = max(self._limits.fence_radius - FENCE_MARGIN / 2, np.hypot(x, y))
+        for _ in range(20):  # along a round fence, a landing would leave it by the tangent
+            if np.hypot(*stopping_point(self._position, CAUTION * velocity)[:2]) <= reach:
+                break
+            velocity = velocity * (0.9, 0.9, 1.0)
         return velocity

@@ -29,6 +29,7 @@ class Session:
         # Each sample of a log block: its name, its values and its time of arrival.
         self.samples: deque[tuple[str, dict[str, float], float]] = deque(maxlen=256)
         self.ready = False
+        self.setpoints = 0  # that have been sent
         self._dry_run = dry_run
         self._unconfirmed: set[str] = set()
         # One slot for each kind of packet: a slow radio must not build a backlog of old ones.
@@ -86,6 +87,7 @@ class Session:
             due, self._outbox = self._outbox, {}
         for send in due.values():
             send(cf)
+        self.setpoints += "setpoint" in due
 
 
 class Link:

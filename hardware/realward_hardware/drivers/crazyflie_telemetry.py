@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from realward_hardware.channels import Array, Channel
 from realward_hardware.drivers.crazyflie_link import LogBlocks
-from realward_hardware.firmware import PROTOCOL, AppMode, Reason
+from realward_hardware.drivers.crazyflie_sieve import Sieve
+from realward_hardware.firmware import AppMode, Reason
 from realward_hardware.robots.quadrotor import ROTORS
 from realward_hardware.safety.supervisor import Fault
 
@@ -35,7 +36,11 @@ BLOCKS: LogBlocks = {
         | {"realward.objection": "uint8_t", "supervisor.info": "uint16_t"},
     ),
     "motors": (20, dict.fromkeys(_THRUST, "float") | dict.fromkeys(_PWM, "uint16_t")),
-    "health": (100, dict.fromkeys(("pm.vbat", *_VARIANCE), "float")),
+    "health": (
+        100,
+        dict.fromkeys(("pm.vbat", *_VARIANCE, "realward.floor"), "float")
+        | {"realward.setpoints": "uint16_t"},
+    ),
 }
 EXTRAS = (
     Channel("rotor_thrust", (4,), "N", labels=ROTORS),  # zero unless the policy is flying
@@ -53,14 +58,15 @@ _READINGS = {
 }
 
 TAKE_OFF_VOLTS, LANDING_VOLTS = 3.7, 3.1  # at rest, and under load
+LOW_VOLTS = 3.3  # under load: worth a warning
 WINDOW = 20  # samples of health: 2 s
 MAX_HEALTH_AGE = 1.0  # s
 MAX_VARIANCE, MAX_VARIANCE_SPREAD = 0.1, 0.001  # m²/s²
-KALMAN = "2"  # as stabilizer.estimator
-AUTO_ARMS, CAN_FLY = 1 << 2, 1 << 3  # bits of supervisor.info
+STRAY_SETPOINTS = 3  # over the window: so many may have been under way when they were counted
+AUTO_ARMS, CAN_FLY, LOCKED = 1 << 2, 1 << 3, 1 << 6  # bits of supervisor.info
 _TROUBLES = {
     1 << 5: "the firmware finds the vehicle tumbled",
-    1 << 6: "the firmware is locked, by an emergency stop or its watchdog: restart the Crazyflie",
+    LOCKED: "the firmware is locked, by an emergency stop or its watchdog: restart the Crazyflie",
     1 << 7: "the firmware has detected a crash: restart the Crazyflie",
     1 << 11: "a deck reports a hardware fault",
 }
@@ -70,19 +76,28 @@ class Telemetry:
     """Of one connection."""
 
     def __init__(self) -> None:
-        self.heard_at = self._health_at = -math.inf
+        self.heard_at = self.motors_at = self._health_at = -math.inf
         self._values: dict[str, float] = {}
+        self._sieves: dict[str, Sieve] = defaultdict(Sieve)
         self._volts: deque[float] = deque(maxlen=WINDOW)
         self._variances: deque[list[float]] = deque(maxlen=WINDOW)
+        self._strays: deque[int] = deque(maxlen=WINDOW)
 
-    def take(self, block: str, values: Mapping[str, float], now: float) -> dict[str, Array]:
-        """Returns the readings in this sample."""
+    def take(
+        self, block: str, values: Mapping[str, float], now: float, sent: int = 0
+    ) -> dict[str, Array]:
+        """Returns the readings in this sample. `sent` counts this connection's setpoints."""
+        if not self._sieves[block].passes(values):
+            return {}
         self.heard_at = now
         self._values.update(values)
+        if block == "motors":
+            self.motors_at = now
         if block == "health":
             self._health_at = now
             self._volts.append(values.get("pm.vbat", math.nan))
             self._variances.append([values.get(name, math.nan) for name in _VARIANCE])
+            self._strays.append(int(values.get("realward.setpoints", sent)) - sent)
         return {
             channel: np.array([values[name] * scale for name in names], np.float32)
             for channel, (names, scale) in _READINGS.items()
@@ -100,6 +115,19 @@ class Telemetry:
     @property
     def volts(self) -> float:
         return self._volts[-1] if self._volts else math.nan
+
+    @property
+    def floor(self) -> float:
+        """Its z in m, as the app has measured it."""
+        return self._values.get("realward.floor", math.nan)
+
+    @property
+    def motors_run(self) -> bool:
+        return any(self._values.get(name, 1) for name in _PWM)
+
+    def warnings(self) -> Iterator[str]:
+        if self._volts and max(self._volts) < LOW_VOLTS:
+            yield f"the battery is at {self.volts:.2f} V; it lands at {LANDING_VOLTS}"
 
     def has(self, bit: int) -> bool:
         return bool(int(self._values.get("supervisor.info", 0)) & bit)
@@ -129,6 +157,18 @@ class Telemetry:
             yield Fault("estimator", "the estimator has not converged")
         if self.mode is not None and self.mode.flying:
             yield Fault("flying", f"the app is in its mode {self.mode.name.lower()}")
+        if self._has_rival():
+            yield Fault("commander", "another client or a gamepad is sending it setpoints")
+
+    def _has_rival(self) -> bool:
+        """Whether the app has lately counted more setpoints than were sent. Its count wraps."""
+        if len(self._strays) < WINDOW:
+            return False
+        first = self._strays[0]
+        gains = [(strays - first + 2**15) % 2**16 - 2**15 for strays in self._strays]
+        # Medians, which a count that was garbled or read late does not move.
+        quarter = WINDOW // 4
+        return bool(np.median(gains[-quarter:]) - np.median(gains[:quarter]) > STRAY_SETPOINTS)
 
 
 def _member(kind: type[_Code], value: float | None) -> _Code | None:
@@ -138,24 +178,3 @@ def _member(kind: type[_Code], value: float | None) -> _Code | None:
 
 def on_board(reason: Reason) -> Fault:
     return Fault(reason.name.lower(), f"on board, {reason.meaning}")
-
-
-def wrong_firmware(
-    parameters: Mapping[str, str], policy: int, build: int | None
-) -> Iterator[Fault]:
-    """`policy` and `build` are the ids that the bundle's own app would report."""
-    problem = None
-    if "realward.protocol" not in parameters:
-        problem = "the Crazyflie has no Realward app"
-    elif parameters["realward.protocol"] != str(PROTOCOL):
-        problem = "the app on board is from another version of Realward"
-    elif parameters["realward.policy"] != str(policy):
-        problem = "the app on board was made from another policy"
-    elif build is not None and parameters["realward.build"] != str(build):
-        problem = "the app on board was made for other propellers or another mass"
-    if problem:
-        yield Fault("app", f"{problem}: build and flash the firmware/ that realward export writes")
-    elif parameters["stabilizer.controller"] != parameters["realward.controller"]:
-        yield Fault("app", "stabilizer.controller does not select the app: restart the Crazyflie")
-    if parameters.get("stabilizer.estimator") != KALMAN:
-        yield Fault("estimator", "the Kalman filter is not in use: fit a positioning deck")

@@ -5,7 +5,7 @@ import enum
 from realward_hardware.safety.quadrotor import FlightLimits
 
 FOLDER = "firmware/"  # in a bundle
-PROTOCOL = 1  # of the app's parameters and log variables
+PROTOCOL = 2  # of the app's parameters and log variables
 
 
 class AppMode(enum.IntEnum):
@@ -49,7 +49,7 @@ _MEANINGS = {
     Reason.REQUESTED: "a landing was asked for",
     Reason.LINK: "setpoints stopped arriving",
     Reason.SETPOINT: "a setpoint was not a finite position",
-    Reason.GEOFENCE: "the position or the target is outside the geofence",
+    Reason.GEOFENCE: "the target, the position or its stopping point is outside the geofence",
     Reason.SPEED: "the speed is over its limit",
     Reason.POLICY: "the policy gave a thrust that is not finite",
     Reason.INVALID: "the state estimate is NaN, infinite or not a rotation",

@@ -1,38 +1,31 @@
-"""A quadrotor's limits and its safe action: land if it can still fly, else cut the motors."""
+"""A quadrotor's safe action: land if it can still fly, else cut the motors."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from realward_hardware.channels import Array, Values
 from realward_hardware.robots.quadrotor import GRAVITY, INPUTS, ROTOR_X, ROTOR_Y, ROTOR_YAW
-from realward_hardware.rotations import rotation_matrix, tilt
+from realward_hardware.rotations import rotation_matrix
+from realward_hardware.safety.flight_limits import DESCENT_SPEED, MAX_BRAKING
+from realward_hardware.safety.flight_limits import FlightLimits as FlightLimits
 from realward_hardware.safety.supervisor import Fault, Timing
 
+# A rotor command that is held for longer turns the vehicle over, so the lander takes it by then.
 TIMING = Timing(max_input_age=0.05, max_command_age=0.05, ramp=0.1)
 ESTIMATE = tuple(channel for channel in INPUTS if not channel.name.startswith("target"))
-FENCE_DEPTH = -0.3  # m: further below the floor, the estimate or the target must be wrong
 MOTORS_OFF = {"rotor_thrust": np.zeros(4, np.float32)}
+BLIND_SECONDS = 0.12  # that a landing coasts through without an estimate, on even thrust
+STILL_SINKING = 0.15  # m/s
+AIM_SECONDS, AIM_MARGIN = (
+    0.3,
+    0.5,
+)  # a landing aims this far ahead, and this many m inside the fence
 
 # The lander's gains are low enough for the slowest published Crazyflie rotors.
-DESCENT_SPEED = 0.5  # m/s
-BRAKE_GAIN, CLIMB_GAIN, CLIMB_INTEGRAL_GAIN = 1.4, 3.0, 2.0  # 1/s, 1/s, 1/s²
-MAX_BRAKING = 3.0  # m/s²
+AIM_GAIN, BRAKE_GAIN, CLIMB_GAIN = 0.4, 1.4, 3.0  # 1/s
+CLIMB_INTEGRAL_GAIN = 2.0  # 1/s²
 TILT_GAIN, RATE_GAIN, YAW_RATE_GAIN = 0.008, 0.0024, 0.001  # N a rotor, per rad or rad/s
-
-
-@dataclass(frozen=True)
-class FlightLimits:
-    """The world's origin is on the floor."""
-
-    max_tilt: float = 1.3  # rad
-    max_speed: float = 4.0  # m/s
-    fence_radius: float = 3.0  # m from the origin, horizontally
-    fence_height: float = 2.5  # m
-    touchdown_height: float = 0.04  # m: a landing cuts the motors below it
-    max_landing_seconds: float = 10.0  # ...or after this long
-    mass: float = 0.030  # kg, for the landing
 
 
 class QuadrotorSafeguards:
@@ -43,6 +36,8 @@ class QuadrotorSafeguards:
     def __init__(self, limits: FlightLimits) -> None:
         self.limits = limits
         self._cut = True
+        self._floor: float | None = None  # its z, from arming until it is passive again
+        self._aim: Array | None = None
         self._last_seconds = self._lift_trim = 0.0
 
     @property
@@ -51,39 +46,49 @@ class QuadrotorSafeguards:
         return self._cut
 
     def breaches(self, readings: Values) -> Iterator[Fault]:
-        limits = self.limits
-        if "orientation" in readings and (angle := tilt(readings["orientation"])) > limits.max_tilt:
-            yield Fault("tilt", f"tilt is {angle:.2f} rad (limit {limits.max_tilt:g})")
-        if "linear_velocity" in readings:
-            speed = np.linalg.norm(readings["linear_velocity"].astype(float))
-            if speed > limits.max_speed:
-                yield Fault("speed", f"speed is {speed:.2f} m/s (limit {limits.max_speed:g})")
-        for name in ("position", "target_position"):
-            x, y, z = readings[name].astype(float) if name in readings else (0, 0, 0)
-            if np.hypot(x, y) > limits.fence_radius or not FENCE_DEPTH <= z <= limits.fence_height:
-                where = f"{name} ({x:.2f}, {y:.2f}, {z:.2f}) m"
-                yield Fault("geofence", f"{where} is outside the geofence")
+        return self.limits.breaches(readings, self._floor)
 
     def passive(self, readings: Values) -> Values:
-        self._cut = True
+        self._cut, self._floor = True, None
         return MOTORS_OFF
 
     def drive(self, share: float, at_arming: Values, command: Values) -> Values:
         self._cut = share < 1  # until the ramp is over it has not flown, and needs no landing
+        self._floor = float(at_arming["position"][2])
         return {"rotor_thrust": share * command["rotor_thrust"]}
 
     def stop(self, faults: list[Fault], readings: Values, seconds: float) -> Values:
         if seconds == 0:
             self._last_seconds = self._lift_trim = 0.0
+            self._aim = None
+        missing = {channel.name for channel in ESTIMATE} - readings.keys()
         # Once cut, the motors stay cut: a sensor that comes back must not start them.
         self._cut = (
             self._cut
             or any(fault.kind in ("estop", "tilt") for fault in faults)
-            or any(channel.name not in readings for channel in ESTIMATE)
-            or bool(readings["position"][2] < self.limits.touchdown_height)
+            or any(fault.kind == "invalid" and fault.channel in missing for fault in faults)
+            or (seconds - self._last_seconds > BLIND_SECONDS if missing else self._down(readings))
             or seconds > self.limits.max_landing_seconds
         )
-        return MOTORS_OFF if self._cut else {"rotor_thrust": self._land(readings, seconds)}
+        if self._cut:
+            return MOTORS_OFF
+        if missing:
+            return {"rotor_thrust": np.full(4, self.limits.mass * GRAVITY / 4)}
+        return {"rotor_thrust": self._land(readings, seconds)}
+
+    def _down(self, readings: Values) -> bool:
+        """The height alone would drop a vehicle that took off from a table."""
+        height = readings["position"][2] - (self._floor or 0.0)
+        sinking = -readings["linear_velocity"][2]
+        return bool(height < self.limits.touchdown_height and sinking < STILL_SINKING)
+
+    def _wanted_velocity(self, position: Array, velocity: Array) -> Array:
+        """Horizontally. With no place to hold, an uneven load would carry it through the fence."""
+        if self._aim is None:
+            aim, radius = position + AIM_SECONDS * velocity, self.limits.fence_radius
+            reach = max(radius - AIM_MARGIN, radius / 2)
+            self._aim = aim * reach / max(np.linalg.norm(aim), reach)
+        return np.asarray(np.clip(AIM_GAIN * (self._aim - position), -1.0, 1.0))
 
     def _land(self, readings: Values, seconds: float) -> Array:
         rotation = rotation_matrix(readings["orientation"])
@@ -94,7 +99,8 @@ class QuadrotorSafeguards:
         trim = self._lift_trim + CLIMB_INTEGRAL_GAIN * sinking * (seconds - self._last_seconds)
         self._lift_trim, self._last_seconds = float(np.clip(trim, -3, 3)), seconds
 
-        braking = np.clip(-BRAKE_GAIN * velocity[:2], -MAX_BRAKING, MAX_BRAKING)
+        wanted = self._wanted_velocity(readings["position"][:2].astype(float), velocity[:2])
+        braking = np.clip(BRAKE_GAIN * (wanted - velocity[:2]), -MAX_BRAKING, MAX_BRAKING)
         lift = np.clip(GRAVITY + CLIMB_GAIN * sinking + self._lift_trim, 6.0, 13.0)
         lean = rotation.T @ np.append(braking, GRAVITY) / GRAVITY  # wanted up, in the body frame
         roll = -TILT_GAIN * lean[1] - RATE_GAIN * spin[0]

@@ -9,9 +9,10 @@ from pydantic import Field, NonNegativeFloat
 
 from realward_hardware.channels import Array, Values
 from realward_hardware.robots.quadrotor import quadrotor
-from realward_sim.interfaces import Component, TwinSettings
+from realward_sim.interfaces import Command, Component, IdleKeys, TwinSettings
 from realward_sim.quadrotor.settings import FlowDeck, Noise
 from realward_sim.twins.crazyflie_airframes import AIRFRAMES, AirframeChanges, AirframeName
+from realward_sim.twins.crazyflie_untidy import BatterySettings, RadioSettings
 
 PHYSICS_SECONDS = 0.001
 HALF_HEIGHT = 0.012  # m: the centre's height when standing on the floor
@@ -23,8 +24,8 @@ _MODEL = """
   <compiler balanceinertia="true"/>
   <option timestep="{step}" integrator="RK4" density="{density}" viscosity="{viscosity}"/>
   <worldbody>
-    <geom type="plane" size="5 5 0.1"/>
-    <body pos="0 0 {half_height}">
+    <geom type="plane" size="5 5 0.1" pos="0 0 {floor}"/>
+    <body pos="0 0 {standing}">
       <freejoint/>
       <inertial pos="0 0 0" mass="{mass}" diaginertia="{inertia}"/>
       <geom type="box" size="{arm} {arm} {half_height}"/>
@@ -54,6 +55,15 @@ class CrazyflieTwinSettings(TwinSettings):
     flow_deck: FlowDeck = FlowDeck()
     changes: AirframeChanges = AirframeChanges()
     drag: Annotated[float, Field(ge=0, le=20)] = 0.0
+    floor: Annotated[float, Field(ge=-10, le=10)] = 0.0
+    radio: RadioSettings = RadioSettings()
+    battery: BatterySettings = BatterySettings()
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if not self.flow_deck.enabled:
+            yield ["flow_deck.drift", "flow_deck.lag"], "twin.flow_deck.enabled is false"
+        if command.verb == "rehearse" and not command.value("ros"):
+            yield ["radio", "battery"], "only a driver sees them, with ros=true"
 
     def build(self, robot: Component, seed: int) -> "CrazyflieTwin":
         return CrazyflieTwin(self, seed)
@@ -84,6 +94,8 @@ class CrazyflieTwin:
                 density=settings.air_density,
                 viscosity=1.5e-5 * settings.air_density,
                 half_height=HALF_HEIGHT,
+                floor=settings.floor,
+                standing=settings.floor + HALF_HEIGHT,
                 mass=frame.mass + settings.payload,
                 inertia=" ".join(map(str, frame.inertia)),
                 arm=frame.arm,
@@ -100,7 +112,7 @@ class CrazyflieTwin:
         self._in_transit: deque[Array] = deque(
             [np.zeros(4)] * round(settings.delay / PHYSICS_SECONDS)
         )
-        self._elapsed = 0.0
+        self._floor, self._elapsed = settings.floor, 0.0
         self._steps = 0
         curve = self._thrust(_COMMANDS)
         rising = len(curve) - 1 - int(curve[::-1].argmin())
@@ -139,11 +151,12 @@ class CrazyflieTwin:
             "orientation": self.data.qpos[3:].copy(),
             "angular_velocity": self.data.qvel[3:].copy(),
             "on_floor": np.array(self.data.ncon > 0),
+            "floor": np.array(self._floor),
         }
 
     def sense(self) -> dict[str, Array]:
         seen, noise = self.truth(), self._noise
-        del seen["on_floor"]
+        del seen["on_floor"], seen["floor"]
         seen["position"] += self._random.normal(0, noise.position, 3)
         seen["linear_velocity"] += self._random.normal(0, noise.velocity, 3)
         seen["angular_velocity"] += self._random.normal(0, noise.angular_velocity, 3)

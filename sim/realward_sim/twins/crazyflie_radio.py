@@ -9,12 +9,15 @@ import numpy as np
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.firmware import AppMode
+from realward_hardware.robots.quadrotor import GRAVITY
 from realward_sim.twins.crazyflie import CrazyflieTwin, CrazyflieTwinSettings
 from realward_sim.twins.crazyflie_board import Board, CompiledApp
-from realward_sim.twins.crazyflie_crtp import Crtp
+from realward_sim.twins.crazyflie_crtp import COMMANDER, SETPOINT, SUPERVISOR, Crtp
+from realward_sim.twins.crazyflie_untidy import Air, Battery
 
 FAULTS = ("stale_sensor", "nan_sensor", "link_lost")
 MAX_PACKETS_PER_STEP = 64  # so that a flood cannot stop time
+STREAMED_PORTS = (COMMANDER, SETPOINT, SUPERVISOR)
 
 
 class CrazyflieRadioTwin:
@@ -26,7 +29,11 @@ class CrazyflieRadioTwin:
         self.body, self.board = CrazyflieTwin(settings, seed), Board(app)
         self.period = self.board.sample_ms / 1000
         self.faults: set[str] = set()
-        self._crtp = Crtp(self.board)
+        self.battery, self._crtp = Battery(settings.battery), Crtp(self.board)
+        self._weight = GRAVITY * float(self.body.model.body_mass.sum())
+        self._up, self._down = (
+            Air(settings.radio, np.random.default_rng([seed, n])) for n in (2, 3)
+        )
         self._peer: tuple[str, int] | None = None
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         try:
@@ -54,7 +61,11 @@ class CrazyflieRadioTwin:
                 break
             if "link_lost" not in self.faults:
                 self._peer = sender
-                self._send(self._crtp.answer(request))
+                self._up.send(
+                    request, self.time, bool(request) and request[0] >> 4 in STREAMED_PORTS
+                )
+        for request in self._up.arrivals(self.time + self.period / 2):
+            self._send(self._crtp.answer(request))
 
         if "stale_sensor" not in self.faults:
             readings = self.body.sense()
@@ -63,7 +74,11 @@ class CrazyflieRadioTwin:
             self.board.sense(readings)
         self.board.run(self.board.sample_ms)
         self.body.advance({"rotor_thrust": self.board.thrust}, self.period)
+        load = float(np.nan_to_num(self.board.thrust).sum()) / self._weight
+        self.board.logs["pm.vbat"].cell.value = self.battery.draw(load, self.period)
         for packet in self._crtp.log_packets():
+            self._down.send(packet, self.time, losable=True, garbles=True)
+        for packet in self._down.arrivals(self.time + self.period / 2):
             self._send(packet)
 
     def _send(self, packet: bytes | None) -> None:
@@ -81,6 +96,7 @@ class CrazyflieRadioTwin:
         self.faults.clear()
 
     def truth(self) -> dict[str, Array]:
+        """`safe` is true from the start of a landing or a cut. `floor` is its z in m."""
         mode, thrust = self.board.mode, self.board.thrust.copy()
         safe = mode is AppMode.LANDING or not (mode.flying or thrust.any())
         return self.body.truth() | {"rotor_thrust": thrust, "safe": np.array(safe)}

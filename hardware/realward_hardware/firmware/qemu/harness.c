@@ -29,8 +29,9 @@ static uint32_t now;
 
 uint32_t xTaskGetTickCount(void) { return now; }
 bool supervisorCanFly(void) { return true; }
-/* Only a landing calls the rest, and the host fails a run in which one begins. */
+uint32_t commanderGetInactivityTime(void) { return 0; }
 int commanderGetActivePriority(void) { return 0; }
+/* Only a landing calls the rest, and the host fails a run in which one begins. */
 void commanderSetSetpoint(setpoint_t *s, int priority) { (void)s, (void)priority; }
 uint32_t crtpSupervisorGetEmergencyStopWatchdogNotificationTick(void) { return 0; }
 void crtpSupervisorNotifyEmergencyStopWatchdog(void) {}

@@ -32,6 +32,7 @@ uint32_t xTaskGetTickCount(void) { return board_now; }
 void vTaskDelay(uint32_t ticks) { board_now += ticks; }
 bool supervisorCanFly(void) { return armed && !locked; }
 int commanderGetActivePriority(void) { return 2; }
+uint32_t commanderGetInactivityTime(void) { return board_now - latest.timestamp; }
 uint32_t crtpSupervisorGetEmergencyStopWatchdogNotificationTick(void) { return watchdog_at; }
 void crtpSupervisorNotifyEmergencyStopWatchdog(void) { watchdog_at = board_now; }
 void board_emergency_stop(void) { emergency = true; }

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #define CONFIG_ENABLE_THRUST_BAT_COMPENSATED 1
+#define COMMANDER_PRIORITY_HIGHLEVEL 1
 #define M2T(ms) (ms)
 #define T2M(ticks) (ticks)
 
@@ -42,6 +43,7 @@ void vTaskDelay(uint32_t ticks);
 bool supervisorCanFly(void);
 void commanderSetSetpoint(setpoint_t *setpoint, int priority);
 int commanderGetActivePriority(void);
+uint32_t commanderGetInactivityTime(void);
 uint32_t crtpSupervisorGetEmergencyStopWatchdogNotificationTick(void);
 void crtpSupervisorNotifyEmergencyStopWatchdog(void);
 void controllerPidInit(void);

@@ -1,0 +1,70 @@
+"""The untidy parts of a wired Crazyflie twin: its radio link and its battery."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from realward_sim.interfaces import Settings
+
+EMPTY_VOLTS, FULL_VOLTS = 3.3, 4.2  # at rest
+_Share = Annotated[float, Field(ge=0, le=1)]
+_INTACT_BYTES = 2  # the header, and a log block's number
+
+
+class RadioSettings(Settings):
+    jitter: Annotated[float, Field(ge=0, le=1)] = 0.006
+    loss: _Share = 0.01
+    corruption: _Share = 0.002
+
+
+class BatterySettings(Settings):
+    volts: Annotated[float, Field(ge=2.5, le=4.35)] = 4.1
+    sag: Annotated[float, Field(ge=0, le=2)] = 0.45
+    minutes: Annotated[float, Field(gt=0)] = 7.0
+
+
+class Air:
+    """One direction of the link. Packets come late by varying times, but in order."""
+
+    def __init__(self, settings: RadioSettings, random: np.random.Generator) -> None:
+        self._settings, self._random = settings, random
+        self._under_way: deque[tuple[float, bytes]] = deque()
+
+    def send(self, packet: bytes, now: float, losable: bool, garbles: bool = False) -> None:
+        """cflib does not repeat a request over UDP, so only what is streamed may be `losable`."""
+        settings, random = self._settings, self._random
+        if losable and random.random() < settings.loss:
+            return
+        if losable and random.random() < settings.corruption:
+            if not garbles:  # the receiver's radio finds the checksum wrong
+                return
+            packet = self._garbled(packet)
+        self._under_way.append((now + random.uniform(0, settings.jitter), packet))
+
+    def arrivals(self, until: float) -> Iterator[bytes]:
+        while self._under_way and self._under_way[0][0] <= until:
+            yield self._under_way.popleft()[1]
+
+    def _garbled(self, packet: bytes) -> bytes:
+        """Cut short, or with one bit flipped."""
+        place, changed = int(self._random.integers(_INTACT_BYTES, len(packet))), bytearray(packet)
+        changed[place] ^= 1 << int(self._random.integers(8))
+        return packet[:place] if self._random.random() < 0.5 else bytes(changed)
+
+
+class Battery:
+    """Runs down with use, and sags under load. The firmware makes up for both in the thrust."""
+
+    def __init__(self, settings: BatterySettings) -> None:
+        self._settings = settings
+        self.resting_volts = settings.volts
+
+    def draw(self, load: float, seconds: float) -> float:
+        """`load` is the thrust over that of a hover. Returns the volts at the terminals."""
+        current, settings = load**1.5, self._settings
+        used = (FULL_VOLTS - EMPTY_VOLTS) * current * seconds / (60 * settings.minutes)
+        self.resting_volts = max(self.resting_volts - used, 0.0)
+        return float(self.resting_volts - settings.sag * current)
