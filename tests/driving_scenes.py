@@ -35,7 +35,7 @@ def street(length=600, lanes=(1, -1), sign=None, rule="RHT"):
 def junction(lights):
     """Arms reach 60 m from the origin. Without lights, a far-off sign keeps any from being made."""
     sign = road("far", start=500j, more=signals(signal("s", 50, kind=STOP_SIGN)))
-    return parse_map(crossroads(after="" if lights else sign), "junction")
+    return parse_map(crossroads(after="" if lights else sign), "junction", synthesise_lights=True)
 
 
 def trip(road_map, *places):

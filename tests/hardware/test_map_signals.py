@@ -1,5 +1,7 @@
 """Lights and stop signs: read from a map, or made up for one that has none."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -15,9 +17,11 @@ from opendrive_text import (
     signals,
     ways,
 )
-from realward_hardware.roads.opendrive import parse_map
+from realward_hardware.roads import opendrive
 from realward_hardware.roads.road_map import GREEN, NONE, RED, STOP, YELLOW, Signal
 from realward_hardware.roads.signals import shown, with_signals
+
+parse_map = functools.partial(opendrive.parse_map, synthesise_lights=True)
 
 
 def stop_lines(text):
@@ -28,6 +32,11 @@ def stop_lines(text):
         each.name: set(map(tuple, xy[road_map.points.signal == index].tolist()))
         for index, each in enumerate(road_map.signals)
     }
+
+
+def test_no_lights_are_made_up_unless_a_simulator_asks():
+    road_map = opendrive.parse_map(crossroads(), "test")
+    assert not road_map.signals and (road_map.points.signal == NONE).all()
 
 
 def test_a_bare_crossroads_gets_lights_with_one_approach_green_at_a_time():

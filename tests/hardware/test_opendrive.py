@@ -43,7 +43,9 @@ def assert_sound(road_map):
         xy = points.position[lanes.first[index] : lanes.first[index + 1], :2]
         spacing = lanes.length[index] / (len(xy) - 1)
         assert np.hypot(*np.diff(xy, axis=0).T).max() - 1e-6 <= spacing <= 1 + 1e-6
-        assert all(math.dist(xy[-1], points.position[lanes.first[s], :2]) < 1.1 for s in successors)
+        for to in successors:
+            gap = math.dist(xy[-1], points.position[lanes.first[to], :2])
+            assert gap < (1.1 if lanes.junction[to] == lanes.junction[index] else 2.6)
     for side, may in (points.left, points.may_change_left), (points.right, points.may_change_right):
         assert ((side >= NONE) & (side < len(side))).all() and (side[may] != NONE).all()
         assert (lanes.junction[points.lane[may]] == NONE).all()
@@ -203,8 +205,13 @@ PREFIXED = re.sub(r"<(/?)(?=\w)", r"<\1x:", TEXT).replace("DRIVE>", 'DRIVE xmlns
         ("\n\n<!-- licence -->\n" + TEXT.replace("<lanes>", "<!-- <road> --><lanes>")).encode(),
         TEXT.replace("<OpenDRIVE>", '<OpenDRIVE xmlns="urn:x">').encode(),
         PREFIXED.encode(),
+        TEXT.replace("UTF-8", "IBM850").encode("cp850"),
+        TEXT.replace("UTF-8", "GB18030").encode("gb18030"),
     ],
-    ids=["bom", "crlf", "utf16", "utf16-declared", "latin1", "comments", "namespace", "prefixes"],
+    ids=[
+        *("bom", "crlf", "utf16", "utf16-declared", "latin1", "comments", "namespace", "prefixes"),
+        *("dos", "chinese"),
+    ],
 )
 def test_files_as_people_save_them_read_the_same(content, tmp_path):
     (tmp_path / "Town.xodr").write_bytes(content)
@@ -223,9 +230,10 @@ LONG = [road(name, length=1e5) for name in range(26)]
         ("", "is empty"),
         ("\x1f\x8b\0\0", "is not XML"),
         ("<routes/>", "starts with <routes>"),
-        (TEXT[: TEXT.index("hdg")], 'line 5, in <road id="W"> <planView>: the file ends early'),
-        (TEXT.replace("</lanes>", "</lane>", 1), 'line 9, in <road id="W"> <lanes>.*mismatched'),
-        ('<!DOCTYPE a [\n<!ENTITY b "c">]><a>&b;</a>', "line 2: <!ENTITY b> is not allowed"),
+        (TEXT[: TEXT.index("hdg")], "cut short.*line 5"),
+        (TEXT.replace("</lanes>", "</lane>", 1), "mismatched tag: line 9"),
+        ('<!DOCTYPE a [\n<!ENTITY b "c">]><a>&b;</a>', "<!ENTITY b> is not allowed"),
+        (TEXT.replace("UTF-8", "ASCII"), "not in the encoding that it declares"),
         (TEXT.replace('hdg="0.0"', 'hdg="nan"', 1), '<road id="W"> <geometry> has hdg="nan"'),
         (TEXT.replace('a="4"', 'a="3,5"', 1), '<road id="W"> <lane id="1"> <width> has a="3,5"'),
         (TEXT.replace(' length="50"', "", 1), '<road id="W"> has no length'),
@@ -233,8 +241,6 @@ LONG = [road(name, length=1e5) for name in range(26)]
         (TEXT.replace('a="4"', 'a="4000"', 1), '<lane id="1"> is 4000 m wide'),
         (TEXT.replace("<line/>", "<bezier/>", 1), '<road id="W"> <geometry s="0"> needs one of'),
         (TEXT.replace('id="S"', 'id="W"', 1), "an id that no other <road> has"),
-        (TEXT.replace('elementId="J"', 'elementId="K"', 1), '"W"> <successor> has elementId="K"'),
-        (TEXT.replace('ingRoad="JWS"', 'ingRoad="Z"'), '<junction id="J"> <connection> .*"Z"'),
         (TEXT.replace("driving", "sidewalk"), 'no <road> has a <lane type="driving">'),
         (document(road("a", more=signals(signal(7, 1, kind=None)))), '<signalReference id="7">'),
         (document(road("a").replace("</planView>", JUMP)), '<road id="a"> .* jumps by 8950 m'),

@@ -50,7 +50,7 @@ def test_version_2(tmp_path):
         (OLD.replace('<waypoint x="4.5" y="-6"/>', ""), "keypoints, and has 1"),
         (OLD.replace(' town="Town01"', ""), "needs the attribute town"),
         (OLD[:-9] + OLD[8:], "appears twice"),
-        (OLD[:100], "ends early"),
+        (OLD[:100], "cut short"),
         (NEW.replace('"100"', '"101"'), "<weather> number 1: route_percentage=101"),
         (NEW.replace("<waypoints>", '<waypoint x="0" y="0"/><waypoints>'), "one layout"),
         ("<routes/>", "has 0"),

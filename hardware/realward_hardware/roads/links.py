@@ -4,32 +4,50 @@ import math
 from collections.abc import Iterator, Mapping
 from xml.etree.ElementTree import Element
 
-from realward_hardware.roads.attributes import inside, integer, keyword, unusable, word
+from realward_hardware.roads.attributes import inside, integer, keyword
 from realward_hardware.roads.strips import HEADING, Road, Section, Strip, X, Y
 
-MAX_GAP = 1.0  # m between the ends of linked lanes
+# m between the ends of linked lanes. Converters fit their ways through junctions only roughly.
+MAX_GAP, MAX_JUNCTION_GAP = 1.0, 2.5
 _TAGS = {False: "predecessor", True: "successor"}
 
 End = tuple[Strip | None, bool]  # True for the end with the greater s
 
 
-def link(roads: Mapping[str, Road], junctions: Mapping[str, Element]) -> None:
-    """Files state a link from either side or both, along s, whichever way the traffic goes."""
+def link(roads: Mapping[str, Road], junctions: Mapping[str, Element]) -> int:
+    """Files state a link from either side or both, along s, whichever way the traffic goes.
+
+    Gives the number of links to what the file lacks. Converters leave those at dead ends, and at
+    the edge of the area that they cut out.
+    """
+    missing = 0
     for road in roads.values():
         with inside(road.element):
-            for first, second in _lane_links(road, roads, junctions):
+            for first, second in _lane_links(road, roads):
                 _connect(first, second)
+            for tag in _TAGS.values():
+                for target in road.element.findall(f"link/{tag}"):
+                    known = junctions if keyword(target, "elementType") == "junction" else roads
+                    missing += _name(target, "elementId") not in known
     for name, junction in junctions.items():
         with inside(junction):
             for connection in junction.findall("connection"):
-                for first, second in _connection_links(name, connection, roads):
+                source = _name(connection, "incomingRoad")
+                goal = _name(connection, "linkedRoad") or _name(connection, "connectingRoad")
+                if keyword(connection, "type") == "virtual" or source == "-1":
+                    continue
+                if source not in roads or goal not in roads:
+                    missing += 1
+                    continue
+                for first, second in _connection_links(
+                    name, connection, roads[source], roads[goal]
+                ):
                     _connect(first, second)
+    return missing
 
 
-def _road(element: Element, key: str, roads: Mapping[str, Road]) -> Road:
-    if (road := roads.get(word(element, key))) is None:
-        raise unusable(element, key, "the id of a road in this file")
-    return road
+def _name(element: Element, key: str) -> str:
+    return element.get(key, "").strip()
 
 
 def _section(road: Road, at_end: bool) -> Section:
@@ -41,17 +59,13 @@ def _contacts(element: Element) -> tuple[bool, ...]:
     return {"start": (False,), "end": (True,)}.get(keyword(element, "contactPoint"), (False, True))
 
 
-def _lane_links(
-    road: Road, roads: Mapping[str, Road], junctions: Mapping[str, Element]
-) -> Iterator[tuple[End, End]]:
+def _lane_links(road: Road, roads: Mapping[str, Road]) -> Iterator[tuple[End, End]]:
     for at_end, tag in _TAGS.items():
         beyond: list[tuple[Section, bool]] = []
-        if (target := road.element.find(f"link/{tag}")) is not None:
-            if keyword(target, "elementType") != "junction":
-                other = _road(target, "elementId", roads)
+        for target in road.element.findall(f"link/{tag}")[:1]:
+            other = roads.get(_name(target, "elementId"))
+            if other and keyword(target, "elementType") != "junction":
                 beyond = [(_section(other, end), end) for end in _contacts(target)]
-            elif word(target, "elementId") not in junctions:
-                raise unusable(target, "elementId", "the id of a junction in this file")
         for index, section in enumerate(road.sections):
             step = index + (1 if at_end else -1)
             within = 0 <= step < len(road.sections)
@@ -63,21 +77,16 @@ def _lane_links(
 
 
 def _connection_links(
-    junction: str, connection: Element, roads: Mapping[str, Road]
+    junction: str, connection: Element, incoming: Road, onward: Road
 ) -> Iterator[tuple[End, End]]:
     pairs = [
         (integer(each, "from"), integer(each, "to")) for each in connection.findall("laneLink")
     ]
-    if keyword(connection, "type") == "virtual" or connection.get("incomingRoad") == "-1":
-        return
-    incoming = _road(connection, "incomingRoad", roads)
-    direct = "linkedRoad" in connection.attrib
-    onward = _road(connection, "linkedRoad" if direct else "connectingRoad", roads)
     ends = [
         at_end
         for at_end, tag in _TAGS.items()
         for target in incoming.element.findall(f"link/{tag}")
-        if keyword(target, "elementType") == "junction" and word(target, "elementId") == junction
+        if keyword(target, "elementType") == "junction" and _name(target, "elementId") == junction
     ]
     for at_end in ends or (False, True):
         for contact in _contacts(connection):
@@ -95,6 +104,7 @@ def _connect(first: End, second: End) -> None:
     if b in a.successors:
         return
     step = b.samples[:, 0] - a.samples[:, -1]
-    if math.hypot(step[X], step[Y]) <= MAX_GAP and math.cos(step[HEADING]) > 0:
+    gap = MAX_GAP if a.junction == b.junction else MAX_JUNCTION_GAP
+    if math.hypot(step[X], step[Y]) <= gap and math.cos(step[HEADING]) > 0:
         a.successors.append(b)
         b.predecessors.append(a)

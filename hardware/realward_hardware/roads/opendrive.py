@@ -10,26 +10,31 @@ from realward_hardware.roads.junctions import synthesise
 from realward_hardware.roads.lanes import Network, check_length
 from realward_hardware.roads.links import link
 from realward_hardware.roads.road_map import RoadMap
-from realward_hardware.roads.signal_records import RECORDS, read_signals
+from realward_hardware.roads.signal_records import read_signals, records
 from realward_hardware.roads.signals import with_signals
+from realward_hardware.roads.speed_signs import post_limits
 from realward_hardware.roads.strips import Road
 from realward_hardware.roads.xml_file import label, parse_xml, read_text
 
 MAX_BYTES = 300_000_000
 
 
-def read_map(path: Path) -> RoadMap:
-    """The map is named after the file, without its suffix."""
-    return _parse(read_text(path, "the map", MAX_BYTES), path.stem, str(path))
+def read_map(path: Path, *, synthesise_lights: bool = False) -> RoadMap:
+    """The map is named after the file, without its suffix.
+
+    With `synthesise_lights`, a map that has no signal at all gets lights at its crossings.
+    Only a simulator may ask for that: a real car would wait at them for ever.
+    """
+    return _parse(read_text(path, "the map", MAX_BYTES), path.stem, str(path), synthesise_lights)
 
 
-def parse_map(text: str, name: str) -> RoadMap:
+def parse_map(text: str, name: str, *, synthesise_lights: bool = False) -> RoadMap:
     if len(text) > MAX_BYTES:
         raise InputError(f"{name} is over {MAX_BYTES / 1e6:.0f} MB, which is the limit for a map.")
-    return _parse(text, name, name)
+    return _parse(text, name, name, synthesise_lights)
 
 
-def _parse(text: str, name: str, source: str) -> RoadMap:
+def _parse(text: str, name: str, source: str, synthesise_lights: bool) -> RoadMap:
     root = parse_xml(text, source)
     with inside(source):
         if root.tag != "OpenDRIVE":
@@ -41,11 +46,17 @@ def _parse(text: str, name: str, source: str) -> RoadMap:
         check_length(sum((each.end - each.start) * len(each.driving) for each in sections))
         for road in roads.values():
             road.sample()
-        link(roads, _by_id(root, "junction"))
+        missing = link(roads, _by_id(root, "junction"))
+        blank_signs = post_limits(roads)
         network = Network([strip for section in sections for strip in section.strips.values()])
-        synthesised = not any(each.tag in RECORDS for each in root.findall("road/signals/*"))
+        synthesised = synthesise_lights and not any(records(roads))
         placed = synthesise(network) if synthesised else read_signals(root, roads, network)
-    bare = RoadMap(name, network.points, network.lanes, (), synthesised, text)
+    notes = []
+    if missing:
+        notes.append(f"{missing} links name a road or junction that it lacks, and lead nowhere.")
+    if blank_signs:
+        notes.append(f"{blank_signs} speed signs show no speed, and set no limit.")
+    bare = RoadMap(name, network.points, network.lanes, (), synthesised, text, tuple(notes))
     signalled = with_signals(bare, [each for each, _ in placed], [points for _, points in placed])
     return dataclasses.replace(signalled, synthesised_signals=synthesised)
 

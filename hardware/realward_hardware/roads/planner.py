@@ -1,6 +1,7 @@
 """Routes on a road map: through given keypoints, or at random."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,22 +9,31 @@ import numpy as np
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_hardware.roads.lane_changes import CLEARANCE, SHORTEST_RAMP, Hop, LaneChanges
-from realward_hardware.roads.road_map import NONE, Lanes, RoadMap
+from realward_hardware.roads.road_map import NONE, RoadMap
 from realward_hardware.roads.route import Route
 from realward_hardware.roads.route_line import route_along
 from realward_hardware.roads.route_search import Search
+from realward_hardware.roads.steering import TIGHTEST, blocked_points, too_tight
 
 MAX_KEYPOINTS = 20_000
 SHORTEST_ROAD = 20.0  # m
 RUN_UP = 10  # points at the start of a random route that have no junction or stop line
 BETWEEN_CHANGES = (60.0, 350.0)  # m
 ANOTHER_CHANGE = 0.25  # the chance that a lane change is followed at once by one more
+DRAWS = 8  # of a random route, before one is cut short at a bend that is too tight
 SPARE = 5.0  # m walked past the end of a random route, as ramps and smoothing alter its length
 
 
 class Planner:
-    def __init__(self, road_map: RoadMap) -> None:
-        self.map, self._changes = road_map, LaneChanges(road_map)
+    """Its routes keep out of bends that a car cannot steer, whose least radius is `radius` m."""
+
+    def __init__(self, road_map: RoadMap, radius: float = TIGHTEST) -> None:
+        self.map, self._changes, self._radius = road_map, LaneChanges(road_map), radius
+        self._blocked = blocked_points(road_map, radius)
+        # For each point, the last that can be reached in its lane.
+        lane, index = road_map.points.lane, np.arange(len(self._blocked))
+        barrier = np.minimum.accumulate(np.where(self._blocked, index, len(index))[::-1])[::-1]
+        self._furthest = np.minimum(road_map.lanes.first[lane + 1] - 1, barrier)
 
     def plan(self, keypoints: Array, what: str) -> Route:
         """`keypoints` is (n, 3) in the map's frame, where z is only a hint and may be NaN.
@@ -36,13 +46,32 @@ class Planner:
         if (bad := np.flatnonzero(~np.isfinite(keypoints[:, :2]).all(axis=1))).size:
             raise InputError(f"{what}: keypoint {bad[0] + 1} needs a finite x and y.")
         path, hops = self._search.through(keypoints, what)
-        route = route_along(self.map, self._changes, path, hops, math.inf)
+        route = route_along(self.map, self._changes, path, hops, math.inf, self._radius)
         if route is None:
             raise InputError(f"{what} is under 1 m long. Move its keypoints further apart.")
+        if (tight := self._first_too_tight(route)) is not None:
+            x, y, _ = route.position[tight]
+            raise InputError(
+                f"{what} turns more tightly than the car can steer at x={x:.6g}, y={y:.6g} in the "
+                "map's frame. Add a keypoint that leads it another way."
+            )
         return route
 
     def random_route(self, rng: np.random.Generator, length: float) -> Route:
         """It is `length` m long, rounded down, unless the map runs out first."""
+        routes = []
+        for _ in range(DRAWS):  # bends in neighbouring lanes may be too tight only together
+            route = self._walk(rng, length)
+            if (tight := self._first_too_tight(route)) is None:
+                return route
+            routes.append(route.up_to(max(tight, 1)))
+        return max(routes, key=lambda route: route.length)
+
+    def _first_too_tight(self, route: Route) -> int | None:
+        marked = too_tight(route.position[:, 0] + 1j * route.position[:, 1], self._radius)
+        return int(marked.argmax()) if marked.any() else None
+
+    def _walk(self, rng: np.random.Generator, length: float) -> Route:
         lanes, changes, road = self.map.lanes, self._changes, self._road_ahead
         starts, ahead = self._starts
         # Any start with road enough, or else those that have nearly the most.
@@ -57,7 +86,8 @@ class Planner:
             last = lanes.first.item(lane + 1) - 1
             spacing = lanes.length.item(lane) / (last - lanes.first.item(lane))
             first = point + max(math.ceil((left - due) / spacing), 0)
-            if first < last and (change := self._change(rng, first, last, min(left, due), spacing)):
+            stop = self._furthest.item(point)
+            if first < stop and (change := self._change(rng, first, stop, min(left, due), spacing)):
                 start, side = change
                 *passed, landing = changes.across(start, side)
                 path += [*range(point, start + 1), *passed]
@@ -67,16 +97,17 @@ class Planner:
                 if changes.ahead[side, point] > SHORTEST_RAMP and rng.random() < ANOTHER_CHANGE:
                     due = left
                 continue
-            end = min(last, point + math.ceil(left / spacing))
+            end = min(stop, point + math.ceil(left / spacing))
             path += range(point, end + 1)
             left -= (end - point) * spacing
             onward = [lanes.first.item(to) for to in lanes.successors[lane]]
-            if end < last or not onward:
+            onward = [to for to in onward if not self._blocked[to]]
+            if end < last or self._blocked[end] or not onward:
                 break
             enough = min(left, max(road.item(to) for to in onward))
             onward = [to for to in onward if road.item(to) >= enough]
             point = onward[int(rng.random() * len(onward))]
-        route = route_along(self.map, changes, np.array(path), hops, max(length, 1.0))
+        route = route_along(self.map, changes, np.array(path), hops, max(length, 1.0), self._radius)
         assert route is not None  # every start has road ahead of it
         return route
 
@@ -105,14 +136,19 @@ class Planner:
 
     @cached_property
     def _search(self) -> Search:
-        return Search(self.map, self._changes)
+        return Search(self.map, self._changes, self._blocked)
 
     @cached_property
     def _road_ahead(self) -> Array:
         """The furthest that one can drive from each point without changing lane."""
         lanes, lane = self.map.lanes, self.map.points.lane
-        done = (np.arange(len(lane)) - lanes.first[lane]) / (np.diff(lanes.first)[lane] - 1)
-        return _longest_ways(lanes)[lane] - done * lanes.length[lane]
+        spacing = lanes.length / (np.diff(lanes.first) - 1)
+        within = (self._furthest - np.arange(len(lane))) * spacing[lane]
+        ends, starts = self._blocked[self._furthest], lanes.first[:-1]
+        links = [() if ends[i] else to for i, to in zip(starts, lanes.successors, strict=True)]
+        longest = _longest_ways(links, within[starts])
+        beyond = np.array([max(longest[list(to)], default=0.0) for to in lanes.successors])
+        return within + np.where(ends, 0.0, beyond[lane])
 
     @cached_property
     def _starts(self) -> tuple[Array, Array]:
@@ -135,19 +171,19 @@ class Planner:
         return starts, road[starts]
 
 
-def _longest_ways(lanes: Lanes) -> Array:
+def _longest_ways(links: Sequence[Sequence[int]], lengths: Array) -> Array:
     """From the start of each lane; infinite for one that leads to a loop."""
-    before: list[list[int]] = [[] for _ in lanes.successors]
-    for lane, successors in enumerate(lanes.successors):
+    before: list[list[int]] = [[] for _ in links]
+    for lane, successors in enumerate(links):
         for successor in successors:
             before[successor].append(lane)
     longest = np.full(len(before), np.inf)
-    unknown = [len(successors) for successors in lanes.successors]
+    unknown = [len(successors) for successors in links]
     ready = [lane for lane, count in enumerate(unknown) if not count]
     while ready:
         lane = ready.pop()
-        onward = max((longest[to] for to in lanes.successors[lane]), default=0.0)
-        longest[lane] = lanes.length[lane] + onward
+        onward = max((longest[to] for to in links[lane]), default=0.0)
+        longest[lane] = lengths[lane] + onward
         for earlier in before[lane]:
             unknown[earlier] -= 1
             if not unknown[earlier]:

@@ -59,5 +59,6 @@ class RoadMap:
     points: Points
     lanes: Lanes
     signals: tuple[Signal, ...]
-    synthesised_signals: bool  # the file had none
+    synthesised_signals: bool  # the file had none, and a simulator asked for some
     opendrive: str = field(repr=False)  # the text that it was read from
+    notes: tuple[str, ...] = ()  # on the parts of the file that are not used

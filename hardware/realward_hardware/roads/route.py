@@ -18,3 +18,8 @@ class Route:
     @property
     def length(self) -> float:
         return len(self.position) - 1.0
+
+    def up_to(self, metres: int) -> "Route":
+        points, stops = slice(metres + 1), self.stop_distance <= metres
+        line = self.position[points], self.heading[points], self.point[points]
+        return Route(*line, self.stop_distance[stops], self.stop_signal[stops])

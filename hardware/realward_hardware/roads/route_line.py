@@ -8,18 +8,26 @@ from realward_hardware.channels import Array
 from realward_hardware.roads.lane_changes import LEFT, RIGHT, Hop, LaneChanges
 from realward_hardware.roads.road_map import NONE, RoadMap
 from realward_hardware.roads.route import Route
+from realward_hardware.roads.steering import TIGHTEST
 
 SAME_STOP = 10.0  # m; a signal met again within this distance is the same stop line
 SEAM, SEAM_RAMP = 0.02, 12.0  # m; lanes that meet further off centre are joined over this length
-TIGHTEST = 4.4  # m; about the least radius that a car can steer, though maps have tighter lanes
 # Takes out kinks, and leaves any cubic as it is, so that corners are not cut.
 SMOOTHING = np.array([-2.0, 3.0, 6.0, 7.0, 6.0, 3.0, -2.0]) / 21
 
 
 def route_along(
-    road_map: RoadMap, changes: LaneChanges, path: Array, hops: Sequence[Hop], limit: float
+    road_map: RoadMap,
+    changes: LaneChanges,
+    path: Array,
+    hops: Sequence[Hop],
+    limit: float,
+    radius: float = TIGHTEST,
 ) -> Route | None:
-    """At most `limit` m of it, or None if it is under 1 m long. Places are complex numbers."""
+    """At most `limit` m of it, or None if it is under 1 m long.
+
+    Corners are cut to `radius`. Places are complex numbers.
+    """
     points = road_map.points
     place = points.position[path, 0] + 1j * points.position[path, 1]
     direction = np.exp(1j * points.heading[path])
@@ -47,7 +55,7 @@ def route_along(
     if along[-1] < 0.999:
         return None
     even = np.linspace(0.0, along[-1], int(np.ceil(along[-1])) + 1)
-    smooth = _eased(_smoothed(np.interp(even, along, line[kept])))
+    smooth = _eased(_smoothed(np.interp(even, along, line[kept])), radius)
     marks = _every_metre(smooth, even, limit)
     if len(marks) < 2:
         return None
@@ -87,12 +95,12 @@ def _smoothed(line: Array) -> Array:
     return np.convolve(np.concatenate([before, line, after]), SMOOTHING, "valid")
 
 
-def _eased(line: Array) -> Array:
+def _eased(line: Array, radius: float) -> Array:
     """Cuts the corners that are too tight to steer, and leaves the rest as it is."""
     for _ in range(40):
         step = np.diff(line)
         turn = np.abs(np.angle(step[1:] * step[:-1].conjugate()))
-        tight = turn * TIGHTEST > (np.abs(step[1:]) + np.abs(step[:-1])) / 2
+        tight = turn * radius > (np.abs(step[1:]) + np.abs(step[:-1])) / 2
         if not tight.any():
             break
         weight = np.minimum(np.convolve(tight, np.hanning(13))[6:-6], 1.0)

@@ -30,7 +30,8 @@ class Search:
     """Every point near a keypoint is a candidate for it. One A* search for each leg starts from
     all the last keypoint's candidates at their costs so far, so the choice among them is joint."""
 
-    def __init__(self, road_map: RoadMap, changes: LaneChanges) -> None:
+    def __init__(self, road_map: RoadMap, changes: LaneChanges, blocked: Array) -> None:
+        self._blocked = blocked  # points that no route may enter
         self.map, self.changes, self.finder = road_map, changes, PointFinder(road_map)
         points, lanes = road_map.points, road_map.lanes
         self.place = (points.position[:, 0] + 1j * points.position[:, 1]).tolist()
@@ -55,9 +56,11 @@ class Search:
         if costs:
             return self._unwound(min(costs, key=costs.__getitem__), trails)
         before, after = (_named(keypoints, stages[len(trails) + k][0]) for k in (0, 1))
+        advice = "Check their order, and the direction of the lanes."
+        if self._blocked.any():
+            advice += " Turns that are too tight for the car are not used."
         raise InputError(
-            f"{what}: the lanes of {self.map.name} have no path from {before} to {after}. "
-            "Check their order, and the direction of the lanes."
+            f"{what}: the lanes of {self.map.name} have no path from {before} to {after}. {advice}"
         )
 
     def _misses(self, keypoint: Array, near: Array) -> dict[int, float]:
@@ -117,7 +120,7 @@ class Search:
                     abs(self.place[to] - self.place[point]) + CHANGE_COST + CRAMPED_COST * cramped
                 )
                 links.append((to, cost, side))
-        self._links[point] = links
+        links = self._links[point] = [link for link in links if not self._blocked[link[0]]]
         return links
 
     def _unwound(self, point: int, trails: Sequence[Trail]) -> tuple[Array, list[Hop]]:

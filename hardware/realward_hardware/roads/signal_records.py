@@ -11,28 +11,10 @@ from realward_hardware.roads.attributes import inside, integer, keyword, number,
 from realward_hardware.roads.junctions import SETBACK, approach, approaches, stop_point
 from realward_hardware.roads.lanes import Network
 from realward_hardware.roads.road_map import NONE, Signal
+from realward_hardware.roads.sign_codes import is_light, is_stop_sign
 from realward_hardware.roads.signals import Placed, take_turns
 from realward_hardware.roads.strips import Road, Strip
 
-RECORDS = ("signal", "signalReference")
-STOP_SIGNS = frozenset(("206", "r1-1", "stop"))
-# Dynamic, but no light for cars: those for pedestrians, cycles and trams, warning flashers,
-# lone arrows, and variable speed signs.
-NOT_LIGHTS = frozenset(
-    (
-        "1000002",
-        "1000007",
-        "1000008",
-        "1000012",
-        "1000013",
-        "1000014",
-        "1000015",
-        "274",
-        "f",
-        "w",
-        "a",
-    )
-)
 FAR_SIDE = 15.0  # m: a light this soon after a junction is for the traffic that crosses it
 _SAME_LINE = 10.0  # m: stop lines this close in one lane are one
 _NEAR_JUNCTION = 50.0  # m: a light this close before a junction belongs to it
@@ -63,7 +45,7 @@ def read_signals(root: Element, roads: Mapping[str, Road], network: Network) -> 
     signs: list[Placed] = []
     for element, points in stops.items():
         name = word(element, "id")
-        if _is_light(element):
+        if is_light(element):
             ahead, side = _junction_ahead(network, points[0])
             phase = controller_of.get(name, side or element)
             group, _ = turns.setdefault(phase, (ahead or element, math.inf))
@@ -77,35 +59,36 @@ def read_signals(root: Element, roads: Mapping[str, Road], network: Network) -> 
     return lights + signs
 
 
-def _is_light(signal: Element) -> bool:
-    kind = keyword(signal, "type")
-    dynamic = keyword(signal, "dynamic") in ("yes", "true")
-    return kind == "1000001" or (dynamic and kind not in NOT_LIGHTS and kind not in STOP_SIGNS)
+def records(roads: Mapping[str, Road]) -> Iterator[tuple[Road, Element, Element]]:
+    """Each <signal> and <signalReference>, between its road and the <signal> that it stands for."""
+    by_id = {
+        signal.get("id", "").strip(): signal
+        for road in reversed(list(roads.values()))
+        for signal in reversed(road.element.findall("signals/signal"))
+    }
+    for road in roads.values():
+        for record in road.element.findall("signals/*"):
+            if record.tag == "signal":
+                yield road, record, record
+            elif record.tag == "signalReference":
+                with inside(road.element):
+                    if (signal := by_id.get(word(record, "id"))) is None:
+                        raise unusable(record, "id", "the id of a <signal> in this file")
+                yield road, record, signal
 
 
 def _claims(roads: Mapping[str, Road], network: Network) -> Iterator[Claim]:
-    by_id: dict[str, Element] = {}
-    for road in roads.values():
+    for road, record, signal in records(roads):
         with inside(road.element):
-            for signal in road.element.findall("signals/signal"):
-                by_id.setdefault(word(signal, "id"), signal)
-    for road in roads.values():
-        with inside(road.element):
-            for record in road.element.findall("signals/*"):
-                if record.tag not in RECORDS:
-                    continue
-                source = record if record.tag == "signal" else by_id.get(word(record, "id"))
-                if source is None:
-                    raise unusable(record, "id", "the id of a <signal> in this file")
-                if (light := _is_light(source)) or keyword(source, "type") in STOP_SIGNS:
-                    s = number(record, "s")
-                    for strip in _governed(record, road, s):
-                        for point, direct in _lines(network, strip, s, light):
-                            if direct or record.find("validity") is None:
-                                yield Claim(not direct, not light, point, source)
+            if (light := is_light(signal)) or is_stop_sign(signal):
+                s = number(record, "s")
+                for strip in governed(record, road, s):
+                    for point, direct in _lines(network, strip, s, light):
+                        if direct or record.find("validity") is None:
+                            yield Claim(not direct, not light, point, signal)
 
 
-def _governed(record: Element, road: Road, s: float) -> list[Strip]:
+def governed(record: Element, road: Road, s: float) -> list[Strip]:
     sections = [each for each in road.sections if each.start <= s] or road.sections[:1]
     strips = list(sections[-1].strips.values())
     if valid := record.findall("validity"):

@@ -39,7 +39,7 @@ X, Y, Z, HEADING, WIDTH, LEFT_EDGE, RIGHT_EDGE, SPEED, MAY_LEFT, MAY_RIGHT = ran
 _STEP = 0.5  # m of s between samples
 _HAIRLINE = 0.01  # m: a lane that is never wider is not there
 _MAX_JUMP = 10.0  # m between samples
-_UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "mph": 0.44704}
+UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "mph": 0.44704}
 
 
 @dataclass(eq=False)
@@ -173,11 +173,11 @@ def _speed(record: Element | None) -> float:
         return math.nan
     if text == "no limit":
         return NO_LIMIT
-    if (unit := keyword(record, "unit", "m/s")) not in _UNITS:
+    if (unit := keyword(record, "unit", "m/s")) not in UNITS:
         raise unusable(record, "unit", "m/s, km/h or mph")
     # Some exporters write 0 or -1 for "not known".
     limit = number(record, "max", None, -1.0, 1000.0)
-    return limit * _UNITS[unit] if limit > 0 else math.nan
+    return limit * UNITS[unit] if limit > 0 else math.nan
 
 
 def _borders(section: Section, ds: Array, offset: Array) -> dict[int, tuple[Array, Array]]:

@@ -1,5 +1,6 @@
 """What can be set for the car and the driving task. The values are explained in `configs/`."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,7 +14,8 @@ from pydantic import (
 
 from realward_hardware.robots import Robot
 from realward_hardware.robots.car import ACTOR_FOCUS, ACTOR_RANGE, car
-from realward_sim.interfaces import Component, Range, Settings
+from realward_sim.interfaces import Command, Component, IdleKeys, Range, Settings
+from realward_sim.interfaces.input_paths import InputPath
 
 SIGHT = ACTOR_FOCUS + ACTOR_RANGE  # m: the car sees no actor beyond this
 MAX_ACTORS = 2000  # of each kind, in a world
@@ -37,6 +39,17 @@ class CarSettings(Component):
 
     def describe(self) -> Robot:
         return car(self.name, self.acceleration, self.steering_limit)
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if command.value("sim.kind") == "carla":
+            dynamics = ["*_lag", "*_gain", "steering_offset", "understeer", "grip", "delay"]
+            yield dynamics, "CARLA's own vehicle has the dynamics"
+
+    @property
+    def turning_radius(self) -> float:
+        """The least, in m, of the path of its centre, for the car that steers worst."""
+        angle = self.steering_limit * min(self.steering_gain[0], 1.0)
+        return round(self.wheelbase[1] * math.hypot(1 / math.tan(angle), 0.5), 1)
 
 
 class Hazards(Settings):
@@ -72,9 +85,11 @@ def _as_text(value: Any) -> Any:
 
 class Driving(Settings):
     rate_hz: Annotated[float, Field(ge=5, le=100)]
-    map: str | None
-    routes: str | None
-    rules: Annotated[Literal["1.0", "2.0", "2.1", "longest6"], BeforeValidator(_as_text)]
+    map: Annotated[str | None, InputPath(patterns=("*.[xX][oO][dD][rR]",))]
+    routes: Annotated[str | None, InputPath()]
+    rules: Annotated[
+        Literal["1.0", "2.0", "2.1", "longest6", "bench2drive"], BeforeValidator(_as_text)
+    ]
     towns: Annotated[int, Field(ge=1, le=1000)]
     routes_per_town: Annotated[int, Field(ge=1, le=10_000)]
     route_length: Annotated[float, Field(ge=20, le=20_000)]
@@ -86,8 +101,16 @@ class Driving(Settings):
     raster: Raster | None
     episode_seconds: Annotated[float, Field(gt=0, le=100_000)]
     reward: Reward
-    traffic: str | None = None
-    recordings: str | None = None
+    traffic: Annotated[
+        str | None, InputPath(patterns=("manifest.json", "*.onnx", "*.npz", "weights.*", "c/*"))
+    ] = None
+    recordings: Annotated[str | None, InputPath(patterns=("**/*.[xX][mM][lL]",))] = None
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if command.verb == "eval" and not command.value("fas"):
+            yield ["episode_seconds", "reward", "routes_per_town"], "only training uses it"
+        if self.routes is not None:
+            yield ["towns", "routes_per_town", "route_length"], "task.routes gives the routes"
 
     @model_validator(mode="after")
     def _routes_fit_in_memory(self) -> Self:

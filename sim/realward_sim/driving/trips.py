@@ -9,6 +9,7 @@ from realward_hardware.errors import InputError
 from realward_hardware.roads.opendrive import parse_map, read_map
 from realward_hardware.roads.planner import Planner
 from realward_hardware.roads.road_map import RoadMap
+from realward_hardware.roads.steering import TIGHTEST, without_tight_ways
 from realward_hardware.user_files import user_path
 from realward_sim.driving.records import Trip
 from realward_sim.driving.route_file import read_routes
@@ -21,7 +22,7 @@ ROUTES_PER_SCORED_TOWN = 2
 
 @functools.lru_cache(maxsize=64)
 def generated_town(seed: int) -> RoadMap:
-    return parse_map(generate_town(seed), f"town-{seed}")
+    return parse_map(generate_town(seed), f"town-{seed}", synthesise_lights=True)
 
 
 def map_files(text: str) -> list[Path]:
@@ -42,19 +43,27 @@ def _town_key(name: str) -> str:
 
 
 class Trips:
-    """Files are read, and their routes planned, at once. `listed` has the route file's trips."""
+    """Files are read, and their routes planned, at once. `listed` has the route file's trips.
 
-    def __init__(self, driving: Driving) -> None:
+    `radius` is the least, in m, that the car can steer.
+    """
+
+    def __init__(self, driving: Driving, radius: float = TIGHTEST) -> None:
+        self._radius = radius
         self._driving, self.skipped, self.scenarios = driving, 0, 0
         self.listed: list[Trip] = []
         self._maps: list[RoadMap] = []
         files = [] if driving.map is None else map_files(driving.map)
         if driving.routes is None:
-            self._maps = [read_map(file) for file in files]
+            self._maps = [self._read(file) for file in files]
         elif not files:
             raise InputError("task.routes needs the map that they are on: add task.map=FILE.")
         else:
             self._plan_listed(user_path(driving.routes), files)
+
+    def _read(self, file: Path) -> RoadMap:
+        """Traffic follows the links, and cannot steer what the car cannot."""
+        return without_tight_ways(read_map(file, synthesise_lights=True), self._radius)
 
     def _plan_listed(self, path: Path, files: list[Path]) -> None:
         entries, by_town = read_routes(path), {_town_key(file.stem): file for file in files}
@@ -64,8 +73,8 @@ class Trips:
                 self.skipped += 1
                 continue
             if town not in planners:
-                road_map = read_map(by_town[town])
-                planners[town] = road_map, Planner(road_map)
+                road_map = self._read(by_town[town])
+                planners[town] = road_map, Planner(road_map, self._radius)
             road_map, planner = planners[town]
             route = planner.plan(entry.keypoints, f'{path}: <route id="{entry.id}">')
             self.listed.append(Trip(entry.id, road_map, route))
@@ -97,7 +106,8 @@ class Trips:
         return self._random(maps, count, rng)
 
     def _random(self, maps: list[RoadMap], count: int, rng: np.random.Generator) -> list[Trip]:
-        planners, length = [Planner(road_map) for road_map in maps], self._driving.route_length
+        planners = [Planner(road_map, self._radius) for road_map in maps]
+        length = self._driving.route_length
         return [
             Trip(str(i), maps[town], planners[town].random_route(rng, length))
             for i, town in enumerate(np.arange(count) * len(maps) // count)

@@ -1,0 +1,61 @@
+"""Where a map's lanes bend more than a car can steer."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from realward_hardware.channels import Array
+from realward_hardware.roads.road_map import NONE, RoadMap
+
+TIGHTEST = 4.4  # m; the least radius of the path of a saloon car's centre
+MOST_CUT = 1.5  # m by which a route may leave its lane's centre, to round a corner
+
+
+def too_tight(line: Array, radius: float) -> Array:
+    """Marks the points of the bends that an arc of this radius would cut by over MOST_CUT.
+
+    `line` has places as complex numbers. A right angle can be cut, but a U-turn cannot.
+    """
+    marked, steps = np.zeros(len(line), bool), np.diff(line)
+    moving = np.flatnonzero(np.abs(steps) > 1e-3)
+    heading = np.unwrap(np.angle(steps[moving]))
+    along = np.cumsum(np.abs(steps[moving])) - np.abs(steps[moving]) / 2
+    for span in range(1, len(moving)):
+        length = along[span:] - along[:-span]
+        if length.min() > math.pi * radius:
+            break
+        turn = np.clip(np.abs(heading[span:] - heading[:-span]), 1e-6, math.radians(170))
+        cut = (radius - length / turn) * (1 / np.cos(turn / 2) - 1)
+        for start in np.flatnonzero(cut > MOST_CUT):
+            marked[moving[start] : moving[start + span] + 2] = True
+    return marked
+
+
+def blocked_points(road_map: RoadMap, radius: float) -> Array:
+    """Marks the points of such bends. A way through a junction that has one is marked whole."""
+    points, first = road_map.points, road_map.lanes.first
+    place = points.position[:, 0] + 1j * points.position[:, 1]
+    steps = np.diff(place)
+    sharp = np.abs(np.angle(steps[1:] * steps[:-1].conjugate())) * radius > np.abs(steps[1:])
+    blocked = np.zeros(len(place), bool)
+    for lane in np.unique(points.lane[2:][sharp & (points.lane[2:] == points.lane[:-2])]):
+        part = slice(first[lane], first[lane + 1])
+        marked = too_tight(place[part], radius)
+        blocked[part] = marked if road_map.lanes.junction[lane] == NONE else marked.any()
+    return blocked
+
+
+def without_tight_ways(road_map: RoadMap, radius: float) -> RoadMap:
+    """The map with no link into a way through a junction that a car cannot steer."""
+    lanes = road_map.lanes
+    closed = blocked_points(road_map, radius)[lanes.first[:-1]] & (lanes.junction != NONE)
+    if not closed.any():
+        return road_map
+    successors = tuple(tuple(to for to in onward if not closed[to]) for onward in lanes.successors)
+    note = f"{closed.sum()} ways through its junctions are too tight for the car, and are not used."
+    return dataclasses.replace(
+        road_map,
+        lanes=dataclasses.replace(lanes, successors=successors),
+        notes=(*road_map.notes, note),
+    )
