@@ -3,10 +3,13 @@
 import ast
 import importlib
 import inspect
+import json
 import math
+import shutil
 import sys
 import types
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -176,25 +179,82 @@ class Script:
         return {"acceleration": np.array([min(push, 2.0)]), "steering_angle": np.array([angle])}
 
 
+def agent_for(car, world, monkeypatch):
+    """Loaded as an evaluator does it, with Bench2Drive's addition to the base class."""
+    methods = {"set_global_plan": lambda *_: None, "get_metric_info": lambda _: {"rotation": [0]}}
+    provider = types.SimpleNamespace(get_world=lambda: world, get_hero_actor=lambda: car)
+    for name, members in {
+        "leaderboard.autoagents.autonomous_agent": {
+            "AutonomousAgent": type("AutonomousAgent", (), methods),
+            "Track": types.SimpleNamespace(MAP="MAP", SENSORS="SENSORS"),
+        },
+        "leaderboard.utils.route_parser": {"ET": ElementTree},
+        "srunner.scenariomanager.carla_data_provider": {"CarlaDataProvider": provider},
+    }.items():
+        monkeypatch.setitem(sys.modules, name, types.SimpleNamespace(**members))
+    monkeypatch.syspath_prepend(Path(pilot.__file__).parent)
+    module = importlib.import_module("realward_agent")
+    del sys.modules["realward_agent"]
+    return getattr(module, module.get_entry_point())()
+
+
+def test_the_agent_starts_under_bench2drive(world_of, monkeypatch, tmp_path):
+    world = world_of()
+    agent = agent_for(spawn(world, pose(100)), world, monkeypatch)
+    (tmp_path / "routes.xml").write_text("<scenario><trigger_point/></scenario>")
+    routes = sys.modules["leaderboard.utils.route_parser"].ET.parse(tmp_path / "routes.xml")
+    assert [child.tag for child in routes.getroot().getchildren()] == ["trigger_point"]
+
+    monkeypatch.setattr(sys, "argv", ["leaderboard_evaluator.py", "--track=SENSORS", "--debug=0"])
+    monkeypatch.setenv("SAVE_PATH", str(tmp_path))
+    bundle = shutil.copytree(pretrained("carl"), tmp_path / "c++")
+    agent.set_global_plan([], [(pose(s), "LANEFOLLOW") for s in range(100, 180)])
+    agent.setup(str(bundle) + "".join(f"+RouteScenario_{i}_rep0_Town12" for i in range(220)))
+    assert agent.track == "SENSORS"
+    assert [agent.run_step({}, STEP * tick).throttle > 0 for tick in (1, 2)] == [True, True]
+    agent.destroy()
+    written = (tmp_path / "RouteScenario_219_rep0_Town12/metric_info.json").read_text()
+    assert json.loads(written) == {"0": {"rotation": [0]}, "1": {"rotation": [0]}}
+
+
+def test_the_shipped_policy_stands_within_4_m_of_a_signs_box(world_of, monkeypatch):
+    world = world_of(signs=[spot(135)])
+    car = spawn(world, pose(100))
+    agent = agent_for(car, world, monkeypatch)
+    agent.set_global_plan([], [(pose(s), "LANEFOLLOW") for s in range(100, 190)])
+    agent.setup(str(pretrained("carl")))
+    stood = []
+    for tick in range(400):
+        car.apply_control(agent.run_step({}, STEP * tick))
+        world.tick()
+        s = world.get_map().get_waypoint(car.get_transform().location).s
+        stood += [s] if car._speed < 0.1 else []
+    assert s > 145 and sum(131.5 < at < 136 for at in stood) >= 2
+
+
+def test_a_sign_inside_a_junction_has_its_line_there_on_every_way(world_of):
+    text = shared("driving/maps/other/TShapeRoad.xodr").read_text()
+    carla_map = carla.Map("T", text)
+    entry = next(
+        w
+        for w in carla_map.generate_waypoints(0.5)
+        if not w.is_junction and w.next(0.5) and w.next(0.5)[0].is_junction
+    )
+    inside = entry.next(2.0)[0].transform.location
+    signals = WorldSignals(world_of(text, signs=[[inside.x, inside.y]]), carla_map)
+    points = signalled(parse_map(text, "T"), signals.lines).points
+    line = points.position[points.signal == 0, :2]
+    assert (
+        len(line) >= len(entry.next(2.0)) and np.hypot(*(line - (inside.x, -inside.y)).T).max() < 1
+    )
+
+
 @pytest.mark.parametrize("order", [("setup", "plan"), ("plan", "setup")], ids=["1.0", "2.x"])
 def test_the_leaderboard_agent_in_both_evaluators_order(order, world_of, monkeypatch):
     world = world_of(lights=[[*spot(140), "Red"]])
     car, parked, script = spawn(world, pose(100)), spawn(world, pose(130, lane=1)), Script()
-    base = type("AutonomousAgent", (), {"set_global_plan": lambda *_: None})
-    provider = types.SimpleNamespace(get_world=lambda: world, get_hero_actor=lambda: car)
-    for name, members in {
-        "leaderboard.autoagents.autonomous_agent": {
-            "AutonomousAgent": base,
-            "Track": types.SimpleNamespace(MAP="MAP"),
-        },
-        "srunner.scenariomanager.carla_data_provider": {"CarlaDataProvider": provider},
-    }.items():
-        monkeypatch.setitem(sys.modules, name, types.SimpleNamespace(**members))
     monkeypatch.setattr(pilot, "open_bundle", lambda folder: script)
-    monkeypatch.syspath_prepend(Path(pilot.__file__).parent)  # as the evaluator does
-    module = importlib.import_module("realward_agent")
-    del sys.modules["realward_agent"]
-    agent = getattr(module, module.get_entry_point())()
+    agent = agent_for(car, world, monkeypatch)
     plan = [(pose(s), "LANEFOLLOW") for s in range(100, 180)]
     for call in order:
         agent.setup("folder") if call == "setup" else agent.set_global_plan([], plan)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from car_helpers import CAR, driving
 from realward_hardware.errors import InputError
 from realward_policies.features import Features
+from realward_policies.features.driving import LawfulStopLines
 from realward_sim.driving.env import driving_spec
 
 SPEC = driving_spec(CAR, driving())
@@ -83,6 +84,15 @@ def test_stop_lines_by_what_they_show():
     found = features({"stop_lines": {"nose": 2.0}}, values).reshape(3, 4)
     expected = [[0, 0, 15 / 33, 15 / 17], [0, 0, 0, 0.3], [0, 0, 1, 3]]
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_stop_sign_counts_until_the_car_has_stood_where_the_referee_wants():
+    term, memory = LawfulStopLines(SPEC, nose=2.0, sign_nose=0.5), torch.zeros(1, 1)
+    # Distance, speed, the channel's mark, and whether the policy should still see a sign.
+    steps = [(20, 8, 1, 1), (6, 0, 0, 1), (3.5, 1, 0, 1), (3, 0, 0, 0), (1, 2, 0, 0), (30, 5, 1, 1)]
+    for distance, speed, marked, owed in [*steps, (3, 1, 1, 1)]:
+        found, memory = term(scene(speed, signals=[(distance, 0, 0, 0, marked)]), memory)
+        assert found[0, 3].item() == pytest.approx(owed * 15 / (14.5 + distance))
 
 
 @pytest.mark.parametrize("radius", [1e9, 25, -25])

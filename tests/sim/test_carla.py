@@ -1,6 +1,5 @@
 """CARLA through its workers. Tests with the `anywhere` fixture also run against a live server."""
 
-import io
 import json
 import math
 import os
@@ -14,7 +13,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from PIL import Image
 
 from helpers import realward, result_of, task_of
 from realward_hardware.errors import CheckError, InputError
@@ -98,8 +96,9 @@ def records(out="out"):
 
 
 def pictures(path):
-    found = re.findall(rb"\xff\xd8\xff.*?\xff\xd9", Path(path).read_bytes(), re.DOTALL)
-    return [Image.open(io.BytesIO(jpeg)) for jpeg in found]
+    av = pytest.importorskip("av")
+    with av.open(str(path)) as video:
+        return [frame.to_image() for frame in video.decode(video=0)]
 
 
 def until(condition):

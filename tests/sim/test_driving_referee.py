@@ -130,13 +130,27 @@ def test_a_red_light_is_run_when_the_tail_crosses_on_red(red_from, red_until, ra
 
 
 @pytest.mark.parametrize(
-    ("x", "speed", "ran"), [(97, 0.05, False), (101, 0.0, False), (97, 0.2, True), (90, 0.0, True)]
+    ("x", "speed", "marked", "ran"),
+    [
+        (97, 0.05, False, False),
+        (101, 0.0, False, False),
+        (97, 0.2, True, True),
+        (90, 0.0, True, True),
+        (95, 0.0, False, True),  # near enough for the channel, but not for the leaderboard
+    ],
 )
-def test_a_stop_sign_needs_a_halt_near_it(x, speed, ran):
+def test_a_stop_sign_needs_a_halt_within_4_m(x, speed, marked, ran):
     shadow = begun(STOP_SIGN)
     follow(shadow, [*along(10, x), body(x, -2, speed)])
-    assert shadow.worlds.seen["signals"][0, 0].tolist() == [100 - x, 0, 0, 0, ran]
+    assert shadow.worlds.seen["signals"][0, 0].tolist() == [100 - x, 0, 0, 0, marked]
     follow(shadow, along(x, 120))
+    assert kinds(shadow) == ["stop_infraction"] * ran
+
+
+@pytest.mark.parametrize(("steps", "ran"), [(1, True), (2, False)])
+def test_the_step_that_enters_a_stop_signs_zone_does_not_count(steps, ran):
+    shadow = begun(STOP_SIGN)
+    follow(shadow, [*along(10, 95), *[body(96.1, -2)] * steps, *along(97, 120)])
     assert kinds(shadow) == ["stop_infraction"] * ran
 
 

@@ -12,6 +12,7 @@ from realward_hardware.carla.frames import heading_of, position_of
 from realward_hardware.roads.nearest import PointFinder
 from realward_hardware.roads.road_map import GREEN, NONE, RED, STOP, YELLOW, RoadMap, Signal
 from realward_hardware.roads.signals import with_signals
+from realward_hardware.robots.car import LAWFUL_STOP_ZONE
 
 _STRIDE, _STRIDES = 0.5, 60  # m, and how many of them a light may stand before its junction
 _REACH, _LEVEL, _TURN = 2.0, 3.0, math.radians(45)  # within which a lane is the stop line's
@@ -91,7 +92,16 @@ def _lanes_under(sign: Any, carla_map: Any) -> list[Any]:
     for point in found:
         if point.road_id == centre.road_id and point.lane_id * centre.lane_id > 0:
             lanes.setdefault(point.lane_id, point)
-    return [_before_junction(point) for point in lanes.values()]
+    # The leaderboard measures a stop straight to the box's centre, so a lane to one side of that
+    # has less of the zone. Its line lies further on to match.
+    middle = carla.Location(box.location.x, box.location.y, box.location.z)
+    transform.transform(middle)
+    waypoints = []
+    for point in lanes.values():
+        aside = min(point.transform.location.distance(middle), LAWFUL_STOP_ZONE)
+        lost = LAWFUL_STOP_ZONE - math.sqrt(LAWFUL_STOP_ZONE**2 - aside**2)
+        waypoints += (point.next(lost) if lost > 0.1 else []) or [point]
+    return waypoints
 
 
 def signalled(road_map: RoadMap, lines: Sequence[StopLine]) -> RoadMap:
@@ -104,5 +114,10 @@ def signalled(road_map: RoadMap, lines: Sequence[StopLine]) -> RoadMap:
             near = near[np.cos(points.heading[near] - heading) > math.cos(_TURN)]
             near = near[np.abs(points.position[near, 2] - z) < _LEVEL]
             outside = near[road_map.lanes.junction[points.lane[near]] == NONE]
-            chosen += (outside if len(outside) else near)[:1].tolist()
+            gaps = np.hypot(*(points.position[outside, :2] - (x, y)).T)
+            if len(outside) and (line.is_light or gaps[0] < _STRIDE or outside[0] == near[0]):
+                chosen.append(int(outside[0]))
+            else:  # ways through a junction overlap, and each needs the line
+                ways = near[~np.isin(near, outside)]
+                chosen += ways[np.unique(points.lane[ways], return_index=True)[1]].tolist()
     return with_signals(road_map, [Signal(line.name, line.is_light) for line in lines], stop_points)

@@ -3,11 +3,17 @@
 from typing import Annotated
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from realward_hardware.errors import InputError
-from realward_hardware.robots.car import LANE_STATIONS, ROUTE_POINTS, ROUTE_SPACING
+from realward_hardware.robots.car import (
+    LANE_STATIONS,
+    LAWFUL_STOP_ZONE,
+    ROUTE_POINTS,
+    ROUTE_SPACING,
+    STANDING_SPEED,
+)
 from realward_policies.features.term import Inputs, Term, feature_term
 from realward_sim.interfaces import EnvSpec
 
@@ -100,12 +106,42 @@ class StopLines(Term):
         self.nose = nose
 
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
+        signals = inputs["signals"]
+        return _urgency(signals[..., 0] - self.nose, signals[..., 1:], inputs["speed"]), memory
+
+
+@feature_term("lawful_stop_lines")
+class LawfulStopLines(StopLines):
+    """As `stop_lines`, but a stop sign counts until the car has stood where the referee wants it.
+
+    The channel's own mark goes at any standstill near the sign, such as one behind another car.
+    Room before a sign is measured from `sign_nose`, which is short so that the car pulls up close.
+    """
+
+    memory_size = 1  # whether it has stood at the nearest line
+
+    def __init__(self, spec: EnvSpec, *, nose: PositiveFloat, sign_nose: NonNegativeFloat) -> None:
+        super().__init__(spec, nose=nose)
+        self.read("signals_mask")
+        self.sign_nose = sign_nose
+
+    def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         signals, speed = inputs["signals"], inputs["speed"]
-        room = signals[..., 0] - self.nose
-        measures = [
-            15 / (15 + room.clamp(min=0)),
-            ((5 - room) / 10).clamp(min=0),
-            braking_needed(speed * speed, room).sqrt(),
-        ]
-        each = torch.stack(measures, dim=2)[..., None] * signals[:, :, None, 1:]
-        return each.amax(dim=1).flatten(1), memory
+        distance, lights, marked = signals[..., 0], signals[..., 1:4], signals[..., 4]
+        is_sign = inputs["signals_mask"].float() * (1 - lights.sum(dim=2))
+        # Both margins make sure that the referee has seen it too, despite noise and delay.
+        near = is_sign[:, :1] * (distance[:, :1] <= LAWFUL_STOP_ZONE - 0.3).float()
+        standing = (speed < STANDING_SPEED / 2).float()
+        stood = near * (1 - marked[:, :1]) * torch.maximum(memory, standing)
+        owed = torch.cat([is_sign[:, :1] - stood, is_sign[:, 1:]], dim=1)
+        room = distance - self.nose + is_sign * (self.nose - self.sign_nose)
+        return _urgency(room, torch.cat([lights, owed[..., None]], dim=2), speed), stood
+
+
+def _urgency(room: Tensor, showing: Tensor, speed: Tensor) -> Tensor:
+    measures = [
+        15 / (15 + room.clamp(min=0)),
+        ((5 - room) / 10).clamp(min=0),
+        braking_needed(speed * speed, room).sqrt(),
+    ]
+    return (torch.stack(measures, dim=2)[..., None] * showing[:, :, None]).amax(dim=1).flatten(1)

@@ -9,7 +9,6 @@ import carla
 from PIL import Image
 
 from realward_sim.carla.messages import Setup
-from realward_sim.carla.video import Video
 
 MOST_DROPPED = 10  # in a row, before the camera counts as dead
 
@@ -53,6 +52,8 @@ class Camera:
     """Films the car from behind, one picture per control step."""
 
     def __init__(self, world: Any, car: Any, plan: Setup, step_seconds: float) -> None:
+        from realward_sim.carla.video import Video  # only filming needs PyAV
+
         self.dropped = self._in_a_row = 0
         self._timeout, size = plan.frame_timeout, (plan.video_size[0], plan.video_size[1])
         self._picture = Image.new("RGB", size)

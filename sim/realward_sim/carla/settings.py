@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, field_serializer, field_validator, model_validator
 
-from realward_sim.interfaces import SimSettings
+from realward_sim.interfaces import Command, IdleKeys, SimSettings
 
 MAX_SERVERS = 256
 Port = Annotated[int, Field(ge=1024, le=65535)]
@@ -67,6 +67,14 @@ class CarlaSettings(SimSettings):
     def _not_stored(self, value: object) -> list[str] | None:
         """Evaluating a shared bundle must not take over the servers that it was trained on."""
         return [] if isinstance(value, list) else None
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if self.servers:
+            yield ["start", "port", "gpus", "quality"], "sim.servers names servers that already run"
+        if not self.video:
+            yield ["video_size", "frame_timeout"], "only sim.video=true reads it"
+        if command.verb == "train":
+            yield ["resume"], "it goes on with an evaluation; a run goes on with resume="
 
     @property
     def count(self) -> int:

@@ -45,8 +45,10 @@ class Stage:
         ours, theirs = self._client.get_client_version(), self._client.get_server_version()
         if check_version and _release(ours) != _release(theirs):
             raise InputError(
-                f"The server at {host}:{port} is CARLA {theirs}, but the client is {ours}. Install "
-                "the server's own client, or set sim.check_version=false for a build from source."
+                f"The server at {host}:{port} is CARLA {theirs}, but the client is {ours}. "
+                "sim=carla needs a 0.9.16 server, since no older client runs on Python 3.11. For "
+                "an older server, run the bundle with the leaderboard agent on Python 3.10, as "
+                "docs/carla.md says. For a build from source, set sim.check_version=false."
             )
         return [path.rpartition("/")[2] for path in self._client.get_available_maps()]
 

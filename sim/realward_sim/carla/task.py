@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import importlib
 import json
 import os
 import shlex
@@ -44,6 +45,8 @@ class CarlaTask:
             raise InputError("sim=carla runs on Linux. The server itself may be on Windows.")
         if not sim.servers:
             launcher.require_script()
+        if sim.video:
+            importlib.import_module("realward_sim.carla.video")  # refuse now if PyAV is missing
         presets = [name for name in dir(carla.WeatherParameters) if name[0].isupper()]
         if sim.weather not in (None, *presets):
             raise InputError(
@@ -77,7 +80,8 @@ class CarlaTask:
         conditions, routes = self._conditions, self._routes
         if conditions.sim.video and self.output_folder is None:
             raise InputError("sim.video=true needs the task's output_folder to be set.")
-        trips = [] if routes else Trips(conditions.driving).for_scoring(episodes, seed)
+        radius = conditions.car.turning_radius
+        trips = [] if routes else Trips(conditions.driving, radius).for_scoring(episodes, seed)
         answers = answers_of(controller, self.spec, self._device)
         self._free_servers()
         with contextlib.closing(Fleet(conditions)) as fleet:

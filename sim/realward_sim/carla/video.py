@@ -1,48 +1,29 @@
-"""Writes Motion JPEG in an AVI file as pictures come, which needs no encoder but Pillow."""
+"""Films a drive as Motion JPEG, which every build of PyAV can encode."""
 
-import io
-import struct
+from fractions import Fraction
 from pathlib import Path
 
 from PIL import Image
 
-MAX_BYTES = 2**30  # as much as every player takes of a plain AVI; later pictures are left out
-_HAS_INDEX = _KEY_FRAME = 0x10
+from realward_hardware.errors import missing_extra
 
-
-def _chunk(name: bytes, content: bytes) -> bytes:
-    return name + struct.pack("<I", len(content)) + content + b"\0" * (len(content) % 2)
+try:
+    import av
+except ImportError as error:
+    raise missing_extra("sim.video=true", "carla", error) from None
 
 
 class Video:
     def __init__(self, path: Path, size: tuple[int, int], frame_seconds: float) -> None:
-        self._size, self._microseconds = size, round(frame_seconds * 1e6)
-        self._index: list[bytes] = []
-        self._length = 4  # of the list of pictures, from its name on
-        self._file = path.open("wb")
-        self._file.write(self._header())
+        self._file = av.open(str(path), "w")
+        rate = Fraction(1 / frame_seconds).limit_denominator(1000)
+        self._stream = self._file.add_stream("mjpeg", rate, {"qmin": "4", "qmax": "4"})
+        self._stream.width, self._stream.height = size
+        self._stream.pix_fmt = "yuvj420p"
 
     def add(self, picture: Image.Image) -> None:
-        if self._length > MAX_BYTES:
-            return
-        jpeg = io.BytesIO()
-        picture.save(jpeg, "JPEG", quality=80)
-        self._index.append(struct.pack("<4s3I", b"00dc", _KEY_FRAME, self._length, jpeg.tell()))
-        self._length += self._file.write(_chunk(b"00dc", jpeg.getvalue()))
+        self._file.mux(self._stream.encode(av.VideoFrame.from_image(picture)))
 
     def close(self) -> None:
         with self._file:
-            self._file.write(_chunk(b"idx1", b"".join(self._index)))
-            self._file.seek(0)
-            self._file.write(self._header())
-
-    def _header(self) -> bytes:
-        (width, height), count, period = self._size, len(self._index), self._microseconds
-        main = struct.pack("<10I16x", period, 0, 0, _HAS_INDEX, count, 0, 1, 0, width, height)
-        stream = b"vidsMJPG" + struct.pack("<12x4I16x2H", period, 10**6, 0, count, width, height)
-        form = struct.pack("<3I2H4sI16x", 40, width, height, 1, 24, b"MJPG", 3 * width * height)
-        streams = _chunk(b"LIST", b"strl" + _chunk(b"strh", stream) + _chunk(b"strf", form))
-        head = b"AVI " + _chunk(b"LIST", b"hdrl" + _chunk(b"avih", main) + streams)
-        head += b"LIST" + struct.pack("<I", self._length)
-        total = len(head) + self._length + 8 + 16 * count
-        return b"RIFF" + struct.pack("<I", total) + head + b"movi"
+            self._file.mux(self._stream.encode(None))

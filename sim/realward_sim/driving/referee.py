@@ -3,7 +3,7 @@
 import warp as wp
 
 from realward_hardware.roads.road_map import NONE, RED, STOP
-from realward_hardware.robots.car import SIGNAL_BEHIND, STANDING_SPEED
+from realward_hardware.robots.car import LAWFUL_STOP_ZONE, SIGNAL_BEHIND, STANDING_SPEED
 from realward_sim.driving.geometry import boxes_overlap, same_level, touching
 from realward_sim.driving.grids import WRONG_WAY, beyond_lanes
 from realward_sim.driving.paths import follow_route, on_route, shown
@@ -75,13 +75,16 @@ def judge_signals(
     since = route.first + int(wp.max(before - SIGNAL_BEHIND - tail, 0.0))
     for i in range(sim.waypoints[since].stop, route.stops[1]):
         line = sim.stops[i]
-        if line.distance > world.completed:
+        # The leaderboard does not count the step in which the car enters the zone.
+        if line.distance > wp.max(before + LAWFUL_STOP_ZONE, world.completed):
             break
         showing = shown(sim, world, line.signal)
         passed = before < line.distance + tail and world.completed >= line.distance + tail
         if passed and showing == RED:
             world.events = world.events | RAN_RED
-        if passed and showing == STOP and car.served != line.signal:
+        if showing == STOP and car.speed < STANDING_SPEED and before < line.distance + tail:
+            world.stood = i + 1
+        if passed and showing == STOP and world.stood <= i:
             world.events = world.events | RAN_STOP
     serve_stop_sign(sim, world, car)
 

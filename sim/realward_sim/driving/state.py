@@ -187,6 +187,7 @@ class World:
     traffic_speed: float  # their mean
     traffic_collisions: int  # between two vehicles other than the car
     traffic_metres: float
+    stood: int  # one more than the index in Sim.stops of the last line at which the car stood
 
 
 @wp.struct
