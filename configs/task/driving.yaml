@@ -3,7 +3,7 @@ kind: driving
 rate_hz: 10
 map: null                     # an OpenDRIVE file, or a folder of them; default: generated towns
 routes: null                  # a leaderboard route file; default: random routes
-rules: "1.0"                  # for scoring: 1.0, 2.0, 2.1 or longest6
+rules: "1.0"                  # for scoring: 1.0, 2.0, 2.1, longest6 or bench2drive
 towns: 48                     # how many are generated; scoring draws its own
 routes_per_town: 16           # random routes to train on
 route_length: 800             # m, of a random route

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from realward import composition, folders, results
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.user_files import user_path
-from realward_sim.driving import results_file, scoring
-from realward_sim.interfaces import Evaluation
+from realward_sim.driving import results_file, scoring, summary
+from realward_sim.interfaces import Evaluation, estimates
 
 KEYS = ("results", "rules", "out")
 # Percentages in the leaderboard's messages have two decimals, so a score is good to about this.
@@ -24,10 +24,16 @@ def run(overrides: Sequence[str]) -> None:
     path = user_path(config["results"])
     found = results_file.read_results(path)
     rules = asked or _best_fit(found)
-    metrics = scoring.metrics(found.records, rules)
+    metrics = summary.route_metrics(found.records, rules)
     notes = [f"Scored by the rules {rules.name}.", *_notes(found, rules, metrics["driving_score"])]
+    if rules.name == "bench2drive":
+        metrics["success_rate"] = estimates.rate(
+            [scoring.is_success(record, rules) for record in found.records]
+        )
     if missing := found.total - len(found.records):
         metrics["routes_missing"] = missing
+        for name in [name for name in ("driving_score", "success_rate") if name in metrics]:
+            metrics[f"{name}_of_all_routes"] = metrics[name] * len(found.records) / found.total
     with folders.new_folder(config.get("out"), f"score-{path.stem}") as folder:
         rescored = results_file.to_json(found.records, rules, found.total)
         folders.write_atomically(folder / "results.json", json.dumps(rescored, indent=2).encode())
@@ -38,6 +44,7 @@ def run(overrides: Sequence[str]) -> None:
 
 def _best_fit(found: results_file.Results) -> scoring.Rules:
     options = [rules for rules in scoring.RULES.values() if rules.generation == found.generation]
+    options.sort(key=lambda rules: (rules.name == "bench2drive") != found.is_bench2drive)
     for rules in options if found.stored_score is not None else ():
         score = scoring.metrics(found.records, rules)["driving_score"]
         if abs(score - (found.stored_score or 0.0)) <= ROUNDING:
@@ -55,7 +62,8 @@ def _notes(found: results_file.Results, rules: scoring.Rules, score: float) -> l
     if done < found.total:
         notes.append(
             f"Only {done} of {found.total} routes are in the file, and the figures are of those. "
-            f"The leaderboard counts the rest as 0, which gives {score * done / found.total:.3f}."
+            f"{found.total - done} are missing. The leaderboard counts the rest as 0, which gives "
+            f"{score * done / found.total:.3f}."
         )
     if crashed := [r.name for r in found.records if "Simulation crashed" in r.status]:
         notes.append(

@@ -41,7 +41,8 @@ def route(*kinds, completion=100.0, outside=0.0):
     ],
 )
 def test_scores_worked_by_hand(record, expected):
-    found = [scoring.scores(record, rules).driving_score for rules in RULES.values()]
+    names = ("1.0", "2.0", "2.1", "longest6")
+    found = [scoring.scores(record, RULES[name]).driving_score for name in names]
     assert found == pytest.approx(expected, abs=1e-4)
 
 
@@ -64,7 +65,7 @@ def test_repeated_collisions(hits, first, second):
 
 
 def test_time_limits():
-    assert [rules.time_limit(101.0) for rules in RULES.values()] == [85, 300, 300, 85]
+    assert [rules.time_limit(101.0) for rules in RULES.values()] == [85, 300, 300, 85, 200]
 
 
 def test_each_layout_has_its_own_overall_figures():
@@ -156,6 +157,20 @@ def test_an_unfinished_file_shows_its_rules_and_what_is_missing(tmp_path):
     result = result_of("out")
     assert (result["config"]["rules"], result["metrics"]["routes_missing"]) == ("2.1", 3)
     assert "9.524" in result["notes"][1]
+
+
+def test_bench2drives_merged_results_count_220_routes_and_no_slowness(tmp_path):
+    driven = [route(SLOW, SLOW), route(CAR, SLOW), route(SLOW, completion=60)]
+    records = results_file.to_json(driven, RULES["2.0"])["_checkpoint"]["records"]
+    for record, score in zip(records, (100, 60, 60), strict=True):
+        record["scores"]["score_composed"] = score
+    merged = {"_checkpoint": {"records": records}, "driving score": 1.0, "eval num": 3}
+    (tmp_path / "merged.json").write_text(json.dumps(merged))
+    assert realward("score", "results=merged.json", "out=out") == 0
+    result = result_of("out")
+    names = ("driving_score", "routes_missing", "driving_score_of_all_routes", "success_rate")
+    assert [result["metrics"][name] for name in names] == pytest.approx([220 / 3, 217, 1, 1 / 3])
+    assert result["config"]["rules"] == "bench2drive" and "217 are missing" in result["notes"][1]
 
 
 def test_bad_input_is_named(tmp_path, refused):

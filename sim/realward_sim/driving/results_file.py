@@ -165,6 +165,7 @@ class Results:
     total: int  # routes that the evaluation set out to drive
     generation: int  # of its layout
     stored_score: float | None  # the mean of the routes' own driving scores: only to compare with
+    is_bench2drive: bool = False
 
 
 def read_results(path: Path) -> Results:
@@ -194,9 +195,15 @@ def from_json(data: Any, name: str) -> Results:
     progress, total = checkpoint.get("progress"), len(checkpoint["records"])
     if isinstance(progress, list) and len(progress) == 2:
         total = max(total, int(_number(progress[1], f"{name}: _checkpoint.progress[1]")))
-    is_second = any(kind not in scoring.KINDS_1 for record in records for kind in record.messages)
+    if is_merged := "eval num" in data:  # Bench2Drive's merged files have no progress
+        total = max(total, scoring.BENCH2DRIVE_ROUTES)
+    is_bench2drive = is_merged or all("save_name" in entry for entry in checkpoint["records"])
+    is_second = is_bench2drive or any(
+        kind not in scoring.KINDS_1 for record in records for kind in record.messages
+    )
     is_stored = all(type(value) in (int, float) and 0 <= value <= 100 for value in stored)
-    return Results(records, total, 1 + is_second, statistics.fmean(stored) if is_stored else None)
+    stored_score = statistics.fmean(stored) if is_stored else None
+    return Results(records, total, 1 + is_second, stored_score, is_bench2drive)
 
 
 def _mapping(value: Any, where: str) -> dict[str, Any]:

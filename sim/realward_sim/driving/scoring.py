@@ -26,6 +26,7 @@ class Rules:
     # Per event: a factor on the score or, if `additive`, a term of 1 / (1 + their sum).
     coefficients: Mapping[str, float]
     additive: bool = False
+    longest_seconds: float = math.inf  # after which the evaluator stops any route
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -39,10 +40,11 @@ class Rules:
     @property
     def earns_time(self) -> bool:
         """Whether each advance adds the time that it takes at a tenth of the speed limit."""
-        return self.generation == 2
+        return self.generation == 2 and self.longest_seconds == math.inf
 
     def time_limit(self, length_m: float) -> float:
-        return float(math.floor(0.8 * length_m + 5)) if self.generation == 1 else 300.0
+        limit = float(math.floor(0.8 * length_m + 5)) if self.generation == 1 else 300.0
+        return min(limit, self.longest_seconds)
 
 
 _FACTORS = {
@@ -65,7 +67,12 @@ RULES = {
     "2.0": Rules("2.0", 2, _FACTORS | dict.fromkeys(_NEW_IN_2, 0.7)),
     "2.1": Rules("2.1", 2, _TERMS, additive=True),
     "longest6": Rules("longest6", 1, _FACTORS | {"stop_infraction": 1.0}),
+    # It lists the minimum speed, and charges nothing for it. A route has 4,000 ticks at most.
+    "bench2drive": Rules(
+        "bench2drive", 2, _FACTORS | dict.fromkeys(_NEW_IN_2, 0.7) | {MIN_SPEED: 1.0}, False, 200.0
+    ),
 }
+BENCH2DRIVE_ROUTES = 220
 
 
 def rules_named(name: object) -> Rules:
@@ -156,6 +163,12 @@ def counts(record: RouteRecord, rules: Rules) -> dict[str, int]:
     kinds = [event.kind for event in counted(record, rules)]
     found = {kind: kinds.count(kind) for kind in rules.kinds}
     return found | {OUTSIDE_LANES: int(outside_share(record) > 0)}
+
+
+def is_success(record: RouteRecord, rules: Rules) -> bool:
+    """Bench2Drive's: the whole route, with no event but a low speed."""
+    faults = [kind for kind, count in counts(record, rules).items() if count and kind != MIN_SPEED]
+    return record.completion >= 100 and not faults
 
 
 def metrics(records: Sequence[RouteRecord], rules: Rules) -> dict[str, float]:
