@@ -118,7 +118,7 @@ def file(tmp_path_factory):
 def read(file):
     def read(text, encoding="utf-8"):
         file.write_bytes(text.encode(encoding))
-        return commonroad.read_recordings(str(file))
+        return commonroad.read_recordings(str(file)).samples
 
     return read
 
@@ -295,7 +295,7 @@ def test_a_folder_keeps_its_files_vehicles_apart(tmp_path, monkeypatch):
     for name, text in {"a.xml": PLAIN, "more/b.XML": PLAIN, "._a.xml": "", "a.txt": ""}.items():
         (tmp_path / name).write_text(text)
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert commonroad.read_recordings("~").track.tolist() == [0, 0, 1, 1]
+    assert commonroad.read_recordings("~").samples.track.tolist() == [0, 0, 1, 1]
     with pytest.raises(InputError, match=r"Cannot read .*absent\.xml"):
         commonroad.read_recordings("~/absent.xml")
     with pytest.raises(InputError, match="No recordings"):
@@ -312,15 +312,15 @@ REFUSED = {
     "no motor vehicle": scenario(ROAD, obstacle(7, lambda t: cruise(t) + 9j, range(13))),
     "recorded for 1 s": scenario(ROAD, obstacle(7, cruise, range(10))),
     "no <lanelet>": PLAIN.replace(ROAD, ""),
-    "ends early": PLAIN[:-200],
+    "cut short": PLAIN[:-200],
     "ENTITY": PLAIN.replace("<commonRoad", '<!DOCTYPE a [<!ENTITY b "c">]><commonRoad'),
     "no CommonRoad scenario": "<OpenDRIVE/>",
     "commonRoadVersion='2017a'": PLAIN.replace("2020a", "2017a"),
     "timeStepSize='0,1'": PLAIN.replace('"0.1"', '"0,1"'),
-    'id="7">: it has a set-based': PLAIN.replace("trajectory", "occupancySet"),
-    "<velocity> at time step 0 is uncertain": PLAIN.replace("<exact>10.0</exact>", INTERVAL),
-    "<position> at time step 1 is uncertain": PLAIN.replace(point(11), BOX),
-    "<time> is uncertain": PLAIN.replace("<exact>3</exact>", INTERVAL),
+    "has set-based": PLAIN.replace("trajectory", "occupancySet"),
+    "<velocity> at time step 0 is uncertain": PLAIN.replace("<exact>10.0</exact>", INTERVAL, 1),
+    "has uncertain states": PLAIN.replace(point(11), BOX),
+    "uncertain states, which": PLAIN.replace("<exact>3</exact>", INTERVAL),
     "two states at time step 2": PLAIN.replace("<exact>3<", "<exact>2<"),
     "a position is nan": PLAIN.replace("11.00000", "nan"),
     "'lorry'": PLAIN.replace(">car<", ">lorry<"),
@@ -336,6 +336,20 @@ REFUSED = {
 def test_what_cannot_be_used_is_refused_by_name(read, reason):
     with pytest.raises(InputError, match=rf"drive\.xml.*{re.escape(reason)}"):
         read(REFUSED[reason])
+
+
+def test_a_mixed_folder_is_read_and_each_file_left_out_is_named(tmp_path):
+    reasons = ["has no trajectories", "no motor vehicle", "has set-based", "no CommonRoad scenario"]
+    for number, text in enumerate([*(REFUSED[reason] for reason in reasons), PLAIN]):
+        (tmp_path / f"{number}.xml").write_text(text)
+    samples, notes = commonroad.read_recordings(str(tmp_path))
+    assert samples.track.tolist() == [0, 0]
+    for number, (reason, note) in enumerate(zip(reasons, notes, strict=True)):
+        assert f"{number}.xml" in note and reason in note
+    for name in "ab":
+        (tmp_path / f"{name}.xml").write_text(REFUSED["cut short"])
+    with pytest.raises(InputError, match=r"a\.xml.*\n.*b\.xml"):
+        commonroad.read_recordings(str(tmp_path))
 
 
 def test_without_the_extra_it_says_how_to_get_it(read, monkeypatch):
@@ -366,7 +380,7 @@ def test_a_damaged_file_is_refused_or_gives_finite_samples(read, part, value):
     try:
         samples = read(RICH[: part[0]] + value + RICH[part[1] :])
     except InputError as error:
-        assert "drive.xml" in str(error) and "\n" not in str(error)
+        assert "drive.xml" in str(error)
     else:
         assert all(np.isfinite(v).all() for v in (samples.acceleration, *samples.channels.values()))
 
@@ -375,7 +389,7 @@ def test_a_damaged_file_is_refused_or_gives_finite_samples(read, part, value):
 @pytest.mark.parametrize("name", ["Peach-4_8", "US101-3_3", "US101-4_1"])
 def test_real_recordings_agree_with_the_librarys_own_reader(name):
     path = shared(f"driving/traffic/USA_{name}_T-1.xml")
-    channels = commonroad.read_recordings(str(path)).channels
+    channels = commonroad.read_recordings(str(path)).samples.channels
     recording, _ = library.CommonRoadFileReader(str(path)).open()
     expected = []
     for vehicle in recording.dynamic_obstacles:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
-from realward_sim.driving import kernels, raster, sensing, state
+from realward_sim.driving import kernels, raster, restoring, sensing, state
 from realward_sim.driving.handover import Handover, joined
 from realward_sim.driving.records import Trip
 from realward_sim.driving.settings import CarSettings, Driving
@@ -60,8 +60,7 @@ class DrivingEnv(Env):
         )
 
     def state_dict(self) -> StateTree:
-        return {name: part.clone() for name, part in self.worlds.memory().items()}
+        return restoring.saved(self.worlds, self.worlds.memory())
 
     def load_state_dict(self, state: StateTree) -> None:
-        for name, part in self.worlds.memory().items():
-            part.copy_(state[name])
+        restoring.restore(self.worlds, self.worlds.memory(), state)

@@ -71,7 +71,7 @@ class DrivingTask:
 
     @functools.cached_property
     def trips(self) -> Trips:
-        return Trips(self.driving)
+        return Trips(self.driving, self.car.turning_radius)
 
     @property
     def default_episodes(self) -> int | None:
@@ -93,11 +93,17 @@ class DrivingTask:
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         drives = self.drive(self.trips_to_score(episodes, seed), controller, seed)
         notes = ["These scores are from Realward's simulator. They are not CARLA scores."]
+        for road_map in dict.fromkeys(drive.trip.road_map for drive in drives):
+            notes += [f"The map {road_map.name}: {note}" for note in road_map.notes]
         if self.trips.scenarios:
             notes.append(
                 f"The route file's {self.trips.scenarios} scenarios were skipped. The hazards "
                 "are those of task.hazards."
             )
+        if self.driving.recordings is not None:
+            from realward_sim.traffic.recordings import left_out
+
+            notes += left_out(self.driving.recordings)
         evaluation = summarise(drives, self.driving, notes, self.car)
         if self.driving.routes is not None:
             evaluation.metrics["routes_skipped"] = self.trips.skipped

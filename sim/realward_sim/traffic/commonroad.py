@@ -1,7 +1,9 @@
 """Recorded traffic from CommonRoad scenarios."""
 
+import importlib
 import math
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from realward_hardware.errors import InputError
@@ -12,13 +14,39 @@ from realward_sim.traffic.samples import Samples
 MAX_BYTES, MAX_FOLDER_BYTES = 100_000_000, 500_000_000
 VERSIONS = ("2018b", "2020a")
 STEP_SECONDS = (0.01, 1.0)  # the least and the most
+_UNCERTAIN = ("*/intervalStart", "position/rectangle", "position/circle", "position/polygon")
 
 
-def read_recordings(text: str) -> Samples:
-    """`text` names a CommonRoad XML file, or a folder with such files at any depth."""
+class Recordings(NamedTuple):
+    samples: Samples
+    notes: list[str]  # one for each file that was left out
+
+
+class NothingRecordedError(InputError):
+    """A sound file with nothing to learn from. Collections mix such files with recordings."""
+
+
+def read_recordings(text: str) -> Recordings:
+    """`text` names a CommonRoad XML file, or a folder with such files at any depth.
+
+    A sound file with nothing to learn from is left out. Damaged ones are refused, all at once.
+    """
     if not text.strip():  # it would name the working folder
         raise InputError("No recordings are named. Give a CommonRoad file, or a folder of them.")
-    return Samples.joined([_read(path) for path in _files(user_path(text))])
+    importlib.import_module("realward_sim.traffic.commonroad_elements")  # no fault of any file
+    parts, empty, damaged = [], [], []
+    for path in _files(user_path(text)):
+        try:
+            parts.append(_read(path))
+        except NothingRecordedError as error:
+            empty.append(str(error))
+        except InputError as error:
+            damaged.append(str(error))
+    if damaged:
+        raise InputError("\n  ".join(damaged))
+    if not parts:
+        raise InputError("\n  ".join([*empty, "Give scenarios with recorded vehicles."]))
+    return Recordings(Samples.joined(parts), [f"Left out: {reason}" for reason in empty])
 
 
 def _files(path: Path) -> list[Path]:
@@ -50,14 +78,18 @@ def _read(path: Path) -> Samples:
     from realward_sim.traffic.tracks import read_tracks
 
     root, name = read_scenario(path), str(path)
+    if root.find("*/occupancySet") is not None:
+        raise NothingRecordedError(f"{name} has set-based predictions, which are no recordings.")
+    if root.find("*/trajectory/state") is None:
+        raise NothingRecordedError(f"{name} has no trajectories.")
+    if any(root.find(f"*/trajectory/state/{part}") is not None for part in _UNCERTAIN):
+        raise NothingRecordedError(f"{name} has uncertain states, which are no recordings.")
     step_seconds = _step_seconds(root, name)
     tracks = read_tracks(root, name, step_seconds)
-    if root.find("*/trajectory/state") is None:
-        raise InputError(f"{name} has no trajectories. Give scenarios with recorded vehicles.")
     if (samples := moments(read_network(root, name), tracks, step_seconds)) is None:
-        raise InputError(
+        raise NothingRecordedError(
             f"{name} has no motor vehicle that is recorded for {LEAST_FUTURE:g} s on end and "
-            "heads along a lanelet. Leave this file out."
+            "heads along a lanelet."
         )
     return samples
 
@@ -66,9 +98,11 @@ def read_scenario(path: Path) -> Element:
     """Flattened, and with no white space around its values."""
     root = read_xml(path, "a recording", MAX_BYTES)
     if root.tag != "commonRoad":
-        raise InputError(f"{path} is no CommonRoad scenario: it starts with {label(root.tag)}.")
+        raise NothingRecordedError(
+            f"{path} is no CommonRoad scenario: it starts with {label(root.tag)}."
+        )
     if (version := root.get("commonRoadVersion", "").strip()) not in VERSIONS:
-        raise InputError(
+        raise NothingRecordedError(
             f"{path} has commonRoadVersion={version[:20]!r}. Convert it to {' or '.join(VERSIONS)}."
         )
     for element in root.iter():

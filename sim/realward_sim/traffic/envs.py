@@ -5,12 +5,14 @@ import torch
 import warp as wp
 
 from realward_hardware.robots.car import INPUTS
+from realward_sim.driving import restoring
 from realward_sim.driving.expert import Expert
 from realward_sim.driving.handover import joined
 from realward_sim.driving.settings import CarSettings
 from realward_sim.driving.worlds import Worlds
 from realward_sim.interfaces import Env, EnvSpec, StateTree, Step, Tensors
 from realward_sim.interfaces.candidates import FUTURE, FUTURE_MASK, LINE_OFFSETS, PLAN, SCORES
+from realward_sim.interfaces.saved_state import require_within
 from realward_sim.traffic import rollouts
 from realward_sim.traffic.director import PLAN_HZ, Director
 from realward_sim.traffic.samples import Samples
@@ -58,6 +60,7 @@ class RecordedEnv(Env):
         return {"random": self._random.get_state(), "rows": self._rows}
 
     def load_state_dict(self, state: StateTree) -> None:
+        require_within("rows", state["rows"], 0, self._count - 1)
         self._random.set_state(state["random"])
         self._show(state["rows"].to(self.device))
 
@@ -149,11 +152,10 @@ class ClosedLoopEnv(Env):
         return self.worlds.memory() | self.director.memory() | seen
 
     def state_dict(self) -> StateTree:
-        return {name: part.clone() for name, part in self._memory().items()}
+        return restoring.saved(self.worlds, self._memory())
 
     def load_state_dict(self, state: StateTree) -> None:
-        for name, part in self._memory().items():
-            part.copy_(state[name])
+        restoring.restore(self.worlds, self._memory(), state)
 
 
 def thinned(samples: Samples, share: float, seed: int) -> Samples:

@@ -1,6 +1,6 @@
 """How realistic and how lively traffic is: in closed loop, and against recordings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ import torch
 from realward_hardware.channels import Array
 from realward_sim.driving.records import Drive
 from realward_sim.driving.settings import CarSettings, Driving
-from realward_sim.interfaces import Controller, Plot, Series
+from realward_sim.interfaces import Controller, Plot, Series, estimates, marks
 from realward_sim.interfaces.candidates import POINT_SECONDS
 from realward_sim.traffic.critical import ACCELERATION_BIN, BINS, SPEED_BIN
 from realward_sim.traffic.logs import log_traffic
@@ -18,6 +18,7 @@ from realward_sim.traffic.samples import Samples
 REFERENCE_MOMENTS, REFERENCE_SEED = 10_000, 0
 BEST_OF, HORIZON_POINTS = 6, 8  # 4 s
 BATCH = 1024
+LEAST_SPEED, MOST_OFF_ROAD, MOST_COLLISIONS = 1.0, 0.1, 5.0  # m/s, of the time, and per km
 
 
 def recorded_traffic(drives: Sequence[Drive], car: CarSettings, driving: Driving) -> Samples:
@@ -37,22 +38,24 @@ def closed_loop(
     drives: Sequence[Drive], car: CarSettings, driving: Driving
 ) -> tuple[dict[str, float], list[Plot]]:
     """Of the critical vehicles. A figure that nothing was counted for is left out."""
-    total = {name: np.sum([d.traffic[name] for d in drives], axis=0) for name in drives[0].traffic}
+    each = {name: np.array([d.traffic[name] for d in drives]) for name in drives[0].traffic}
+    total = {name: values.sum(axis=0) for name, values in each.items()}
     endings = [{event.kind for event in drive.record.infractions} for drive in drives]
-    metrics = {
+    metrics: dict[str, float] = {
         "traffic_vehicles": round(float(total["chosen"])),
-        "traffic_progress_m": float(total["metres"]) / len(drives),
-        "blocked_rate": float(np.mean(["vehicle_blocked" in kinds for kinds in endings])),
+        "traffic_progress_m": estimates.mean(each["metres"], low=0),
+        "blocked_rate": estimates.rate(["vehicle_blocked" in kinds for kinds in endings]),
     }
-    ratios = {
-        "traffic_collisions_per_km": (1000 * total["collisions"], total["metres"]),
-        "traffic_red_lights_per_km": (1000 * total["red_lights"], total["metres"]),
-        "traffic_speed": (total["metres"], total["seconds"]),
-        "traffic_offroad_rate": (total["off_road_seconds"], total["seconds"]),
-        "traffic_discomfort_rate": (total["uncomfortable_seconds"], total["seconds"]),
-        "time_to_collision": (total["ttc_sum"], total["ttc_count"]),
-    }
-    metrics |= {name: float(part / whole) for name, (part, whole) in ratios.items() if whole}
+    for name in ("collisions", "red_lights") if total["metres"] else ():
+        metrics[f"traffic_{name}_per_km"] = estimates.frequency(each[name], each["metres"] / 1000)
+    for name, part, whole in (
+        ("traffic_speed", "metres", "seconds"),
+        ("traffic_offroad_rate", "off_road_seconds", "seconds"),
+        ("traffic_discomfort_rate", "uncomfortable_seconds", "seconds"),
+        ("time_to_collision", "ttc_sum", "ttc_count"),
+    ):
+        if total[whole]:
+            metrics[name] = estimates.ratio(each[part], each[whole], low=0)
     if not total["seconds"]:
         return metrics, []
     recorded, plots = recorded_traffic(drives, car, driving), []
@@ -92,5 +95,20 @@ def open_loop(planner: Controller, samples: Samples, device: torch.device) -> di
     if not errors:
         return {"displacement_samples": 0}
     names = ("displacement_best_of_6", "displacement_best_scored", "displacement_constant_velocity")
-    means = torch.cat(errors).mean(dim=0).tolist()
-    return dict(zip(names, means, strict=True)) | {"displacement_samples": len(samples)}
+    track = np.unique(samples.track, return_inverse=True)[1]  # one's moments are not independent
+    figures: dict[str, float] = {
+        name: estimates.ratio(np.bincount(track, column), np.bincount(track), low=0)
+        for name, column in zip(names, torch.cat(errors).cpu().numpy().T, strict=True)
+    }
+    return figures | {"displacement_samples": len(samples)}
+
+
+def shortfalls(metrics: Mapping[str, float]) -> list[str]:
+    """Why a planner makes no usable traffic. Standing still has no speed, and fails."""
+    if "traffic_collisions_per_km" not in metrics:
+        return ["The planner moved no vehicle."]
+    return [
+        *marks.at_least(metrics, "traffic_speed", LEAST_SPEED),
+        *marks.at_most(metrics, "traffic_offroad_rate", MOST_OFF_ROAD),
+        *marks.at_most(metrics, "traffic_collisions_per_km", MOST_COLLISIONS),
+    ]

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from realward_hardware.errors import suggest
 from realward_sim.driving.settings import Driving
-from realward_sim.interfaces import Settings
+from realward_sim.interfaces import Command, IdleKeys, Settings
 
 Share = Annotated[float, Field(gt=0, le=1)]
 Factor = Annotated[float, Field(ge=1, le=3)]
@@ -42,6 +42,22 @@ class Traffic(Driving):
     style: str
     styles: dict[str, Style]
     horizon: Horizon
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        yield from super().idle_keys(command)
+        imitation, rewards = ["moments", "standing_share"], ["style", "styles", "horizon"]
+        if command.verb == "eval":
+            yield [*imitation, *rewards], "only training uses it"
+        elif self.stage == "imitation":
+            yield rewards, "only task.stage=closed_loop has a reward"
+        else:
+            yield imitation, "only task.stage=imitation reads it"
+            unused = [f"styles.{name}" for name in self.styles if name != self.style]
+            yield unused, f"task.style is {self.style}"
+        if self.recordings is None:
+            yield ["held_out"], "it is a share of task.recordings"
+        else:
+            yield ["moments"], "task.recordings gives the moments"
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

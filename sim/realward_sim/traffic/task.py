@@ -23,7 +23,7 @@ from realward_sim.interfaces import (
 from realward_sim.traffic import envs, metrics
 from realward_sim.traffic.director import TRAINING
 from realward_sim.traffic.logs import log_traffic
-from realward_sim.traffic.recordings import open_recordings
+from realward_sim.traffic.recordings import left_out, open_recordings
 from realward_sim.traffic.samples import Samples
 from realward_sim.traffic.settings import Traffic
 
@@ -79,7 +79,8 @@ class TrafficTask:
         trips = self._driving.trips_to_score(episodes, seed)
         drives = self._driving.drive(trips, Expert(self.car), seed, planner=controller)
         note = "The driving scores are the expert's, among vehicles that this policy drives."
-        evaluation = summarise(drives, self.traffic, [note], self.car)
+        notes = [note, *left_out(self.traffic.recordings)]
+        evaluation = summarise(drives, self.traffic, notes, self.car)
         if self.traffic.recordings is None:
             samples = log_traffic(
                 trips, self.car, self.traffic, MOMENTS_PER_EPISODE * episodes, seed
@@ -87,7 +88,11 @@ class TrafficTask:
         else:
             samples = self._recordings(held_out=True)
         errors = metrics.open_loop(controller, samples, self.device)
-        return dataclasses.replace(evaluation, metrics=evaluation.metrics | errors)
+        return dataclasses.replace(
+            evaluation,
+            metrics=evaluation.metrics | errors,
+            shortfalls=metrics.shortfalls(evaluation.metrics),
+        )
 
     def _check_recordings(self) -> None:
         """Refuse before the slow part."""

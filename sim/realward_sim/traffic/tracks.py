@@ -63,8 +63,6 @@ def _tracks(element: Element, index: int, step_seconds: float) -> list[Track]:
         raise InputError("it has no <type>. Add one, such as car.")
     if known.value in SCENERY:
         return []
-    if element.find("occupancySet") is not None:
-        raise InputError("it has a set-based prediction. Give it a <trajectory>, or remove it.")
     size, centre, turn = _box(factories.ObstacleFactory.read_shape(element.find("shape")))
     nodes = [element.find("initialState"), *element.iterfind("trajectory/state")]
     states = [_state(node) for node in nodes[: 1 if role == "static" else None]]
