@@ -31,7 +31,7 @@ def test_the_pretrained_crazyflie_flies_each_published_airframe(airframe):
         ("twin.payload=0.05", "It never took off."),
         ("twin.delay=0.3", "The supervisor stopped the flight"),
         ("mission.limits.fence_radius=0.6", "outside the geofence"),
-        ("mission.limits.fence_height=0.001", "Arming was refused"),
+        ("twin.floor=3", "Arming was refused"),
         ("mission.pass_marks.tracking_error=0.001", "above the pass mark"),
     ],
 )

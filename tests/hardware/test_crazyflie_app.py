@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 from crazyflie_helpers import FLOOR, Lockstep, bundle, compiled, needs_compiler
 from realward import firmware
 from realward_hardware import trajectories
+from realward_hardware.drivers.crazyflie_guidance import Guidance
 from realward_hardware.firmware import AppMode, Reason, app
 from realward_hardware.rotations import tilt
 from realward_hardware.runtime import PolicyRunner
+from realward_hardware.safety.quadrotor import FlightLimits
 from realward_sim.twins.crazyflie_airframes import AIRFRAMES
 from realward_sim.twins.crazyflie_board import Board
 
@@ -305,3 +307,19 @@ def test_a_landing_beside_the_table_that_it_left_goes_on_to_the_ground():
     flight.fly(3.5)
     assert flight.board.mode is AppMode.STOPPED
     assert flight.touchdown_speed() < 1.0
+
+
+@pytest.mark.parametrize(("radius", "speed"), [(3.0, 2.0), (0.8, 0.5)])
+def test_steering_at_the_geofence_and_along_it_starts_no_landing(radius, speed):
+    flight = Lockstep(airframe="crazyflow")
+    flight.board.set("realward.fenceRadius", radius)
+    start, limits = flight.twin.truth()["position"], FlightLimits(fence_radius=radius)
+    guidance = Guidance(start, 0.5, limits, speed, now=0)
+
+    def steered(now):
+        guidance.receive({"flight_velocity": [9, 0, 0] if now < 6.5 else [0, 9, 0]}, now)
+        return guidance.target(flight.twin.truth()["position"], now)
+
+    flight.fly(9.5, steered)
+    assert flight.board.mode is AppMode.POLICY
+    assert np.hypot(*flight.twin.truth()["position"][:2]) > 0.55 * radius

@@ -10,10 +10,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crazyflie_helpers import FLOOR, Wired, bundle, compiled, needs_compiler, twin_settings
+from crazyflie_helpers import (
+    FLOOR,
+    PATIENCE,
+    Wired,
+    bundle,
+    compiled,
+    needs_compiler,
+    twin_settings,
+)
 from helpers import pretrained
 from realward import firmware
 from realward_hardware.bundle import Bundle
+from realward_hardware.drivers import crazyflie_link
 from realward_hardware.drivers.crazyflie import CrazyflieDriver
 from realward_hardware.drivers.crazyflie_guidance import Guidance
 from realward_hardware.drivers.crazyflie_preflight import wrong_firmware
@@ -29,7 +38,8 @@ pytestmark = needs_compiler
 
 
 @pytest.fixture
-def wired():
+def wired(monkeypatch):
+    monkeypatch.setattr(crazyflie_link, "SILENCE_SECONDS", PATIENCE)  # it is on the wall clock
     made = []
     yield lambda **options: made.append(Wired(**options)) or made[-1]
     for rig in made:
