@@ -1,54 +1,19 @@
 """`init=`: starts a run from another policy's weights."""
 
-from pathlib import Path
-
 import onnx
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
 
 from realward import sources
-from realward.catalogue import pretrained
-from realward.experiment import Experiment
 from realward.input_contents import marked
 from realward_hardware.bundle import NETWORK, Bundle
 from realward_hardware.errors import InputError
-from realward_hardware.manifest import Manifest
 from realward_policies.networks import ModelSettings
 from realward_policies.policy import Policy
 
 WEIGHTS = "weights.safetensors"
 """In the bundle of a policy whose graph does not keep its weights by name."""
-
-
-def shipped_for(experiment: Experiment) -> str | None:
-    """The best pretrained policy whose weights suit this experiment, if any passed its evaluation.
-
-    That is one of the same experiment; or else, one that learned in another way.
-    """
-    wanted, suited = _what_weights_fix(experiment), {}
-    for name, folder in pretrained().items():
-        manifest = Manifest.read(folder)
-        config = manifest.provenance["config"]
-        if config["task"]["kind"] != experiment.task.kind:
-            continue  # before its settings load another engine
-        trained = sources.stored_experiment(config, folder)
-        failed = manifest.scores is not None and not manifest.scores["passed"]
-        if _what_weights_fix(trained) == wanted and not failed:
-            is_hidden = Path(name).exists()  # by a folder of the user's, which init= prefers
-            suited[str(folder) if is_hidden else name] = trained.name == experiment.name
-    return max(suited, key=suited.__getitem__, default=None)
-
-
-def _what_weights_fix(experiment: Experiment) -> tuple[object, ...]:
-    robot = experiment.robot.model_dump()
-    return (
-        type(experiment.algo).make_policy,
-        experiment.model,
-        experiment.features,
-        getattr(experiment.task, "rate_hz", None),
-        [robot.get(key) for key in ("kind", "name", "model", "joints", "cameras")],
-    )
 
 
 def load_into(policy: Policy, name: str, model: ModelSettings | None = None) -> None:

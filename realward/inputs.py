@@ -1,10 +1,10 @@
 """The input files of a run or bundle: named by their content, and kept in it if they are small."""
 
-import copy
 import dataclasses
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath, PureWindowsPath
+from pathlib import Path, PurePath
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -16,11 +16,10 @@ from realward.input_contents import Contents, contents_of, marked
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import KEPT_INPUTS
 from realward_hardware.user_files import user_path
-from realward_sim.interfaces import Settings
+from realward_sim.interfaces import EnvSpec, Settings
 from realward_sim.interfaces.input_paths import InputPath
 
 TRAINING_ONLY = ("algo.", "teacher.")  # no bundle holds these, and only `train` looks for them
-NOT_READ_AGAIN = ("init", "sim.resume")  # paths whose files are needed only at the start
 
 
 class Record(Settings):
@@ -52,10 +51,15 @@ class Inputs:
         moved: Sequence[str] = (),
         training: bool = False,
     ) -> "Inputs":
-        """Looks for each stored record's content in `holder`, in `moved`, and where it was."""
+        """Looks for each stored record's content in `holder`, in `moved`, and where it was.
+
+        An earlier Realward stored no `records`. Then a path in `moved` is matched by its name.
+        """
+        if records is None:
+            return cls._by_name(experiment, moved)
         markers = {key: marker for key, _, marker in marked(experiment)}
         found, used = {}, set[str]()
-        for key, record in _checked(records, markers, holder).items():
+        for key, record in checked_records(records, markers, holder).items():
             if training or not key.startswith(TRAINING_ONLY):
                 places = {text: _moved_to(text, record, markers[key]) for text in moved}
                 used.update(text for text, place in places.items() if place)
@@ -64,20 +68,36 @@ class Inputs:
                 found[key] = _locate(key, record, markers[key], holder)
         return cls(found, tuple(text for text in moved if text not in used))
 
+    @classmethod
+    def _by_name(cls, experiment: Experiment, moved: Sequence[str]) -> "Inputs":
+        places = {last_part(text): text for text in moved}
+        found = {
+            key: recorded
+            for key, value, marker in marked(experiment)
+            if last_part(value) in places
+            if (recorded := _recorded(places[last_part(value)], marker))
+        }
+        used = {places[each.record.name] for each in found.values()}
+        return cls(found, tuple(text for text in moved if text not in used))
+
     def completed(self, experiment: Experiment, training: bool = False) -> "Inputs":
         """With a record of each file that has none yet, as it is now."""
         found = dict(self.by_key)
         for key, value, marker in marked(experiment):
             if key in found or (key.startswith(TRAINING_ONLY) and not training):
                 continue
-            path = user_path(value).absolute()
-            name = last_part(value)
-            if contents := contents_of(path, name, marker):
-                files = {file: input_contents.sha256_of(held) for file, held in contents.items()}
-                kept = input_contents.size_of(contents) <= marker.max_kept_bytes
-                record = Record(name=name, files=files, kept=kept, place=str(path))
-                found[key] = Input(record, path, contents)
+            if recorded := _recorded(value, marker):
+                found[key] = recorded
         return Inputs(found)
+
+    def unchecked(self, experiment: Experiment, training: bool = False) -> list[str]:
+        """Each `key=path` that has no record here."""
+        return [
+            f"{key}={value}"
+            for key, value, _ in marked(experiment)
+            if key not in self.by_key and (training or not key.startswith(TRAINING_ONLY))
+            if os.path.exists(user_path(value))  # noqa: PTH110 (it never raises, whatever the text)
+        ]
 
     def any_changed(self, experiment: Experiment) -> bool:
         """Whether a kept input of the task or robot differs now, at the path that is in use."""
@@ -104,9 +124,10 @@ class Inputs:
     def require_all_used(self) -> None:
         if self.unused:
             named = [f"{key} ({found.record.name})" for key, found in self.by_key.items()]
+            listed = f" Its inputs are: {', '.join(named)}." if named else ""
             raise InputError(
-                f"{self.unused[0]} does not hold what the policy was trained with. Its inputs "
-                f"that are read here: {', '.join(named) or 'none'}."
+                f"{self.unused[0]} does not hold an input that the policy was trained with, and "
+                f"that this command reads.{listed}"
             )
 
     def keep_in(self, holder: Path) -> None:
@@ -124,29 +145,17 @@ class Inputs:
             key: found.record.model_dump(exclude=left_out) for key, found in self.by_key.items()
         }
 
-    def without_paths(self, config: Mapping[str, Any], experiment: Experiment) -> dict[str, Any]:
-        """The experiment's stored config, with only the last part of each path."""
-        keys = {
-            key for key, value, _ in marked(experiment) if is_path(value) or key.startswith("algo.")
-        }
-        short = shortened(config, [*keys, *NOT_READ_AGAIN])
-        for key, found in self.by_key.items():
-            _set(short, key, found.record.name)
-        return short
+
+def require_same_actions(trained: EnvSpec, now: EnvSpec, unchecked: Sequence[str]) -> None:
+    """For inputs without a record: a changed robot shows in its joints, limits or gains."""
+    if unchecked and trained.actions != now.actions:
+        raise InputError(
+            "The robot's joints, limits or gains are not those of training. Has "
+            f"{' or '.join(unchecked)} changed? Say where the original is with moved=PATH."
+        )
 
 
-def require_no_paths(
-    config: Mapping[str, Any], records: Any, experiment: Experiment, bundle: Path
-) -> None:
-    """A bundle that lists its inputs may name nothing outside itself."""
-    values, keys = dict(leaves(config)), [key for key, _, _ in marked(experiment)]
-    paths = [values[key] for key in keys if is_path(values.get(key, ""))]
-    paths += [record.place for record in _checked(records, keys, bundle).values() if record.place]
-    if paths:
-        raise InputError(f"The bundle {bundle} names a file outside itself: {paths[0]}")
-
-
-def _checked(records: Any, keys: Iterable[str], holder: Path) -> dict[str, Record]:
+def checked_records(records: Any, keys: Iterable[str], holder: Path) -> dict[str, Record]:
     try:
         checked = TypeAdapter(dict[str, Record]).validate_python(records)
     except ValidationError as error:
@@ -156,6 +165,16 @@ def _checked(records: Any, keys: Iterable[str], holder: Path) -> dict[str, Recor
     if unknown := checked.keys() - set(keys):
         raise InputError(f"{holder} lists the input {min(unknown)!r}, which names no file.")
     return checked
+
+
+def _recorded(text: str, marker: InputPath) -> Input | None:
+    """What is at this path now, or None if it is only a name."""
+    path, name = user_path(text).absolute(), last_part(text)
+    if not (contents := contents_of(path, name, marker)):
+        return None
+    files = {file: input_contents.sha256_of(held) for file, held in contents.items()}
+    kept = input_contents.size_of(contents) <= marker.max_kept_bytes
+    return Input(Record(name=name, files=files, kept=kept, place=str(path)), path, contents)
 
 
 def _compare(path: Path, record: Record, marker: InputPath) -> tuple[Contents, str]:
@@ -195,31 +214,9 @@ def _locate(key: str, record: Record, marker: InputPath, holder: Path) -> Input:
     return Input(record, folder / "not found" / record.name, problem=" ".join(problem))
 
 
-def is_path(value: str) -> bool:
-    """Whether it is surely a path of some machine, and no name such as a hub's `owner/model`."""
-    path = PureWindowsPath(value)  # it takes either separator
-    return bool(path.anchor) or value.startswith(("~", "./")) or ".." in path.parts
-
-
 def last_part(value: str) -> str:
     name = PurePath(value).name
     return name if name.strip(".~") else user_path(value).resolve().name or "root"
-
-
-def shortened(config: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
-    """A copy in which each of these keys, if it is set, has only the last part of its path."""
-    short, values = copy.deepcopy(dict(config)), dict(leaves(config))
-    for key in keys:
-        if isinstance(values.get(key), str):
-            _set(short, key, last_part(values[key]))
-    return short
-
-
-def _set(config: dict[str, Any], key: str, value: str) -> None:
-    *groups, name = key.split(".")
-    for group in groups:
-        config = config[group]
-    config[name] = value
 
 
 def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

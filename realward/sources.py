@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from realward import checkpoints, composition, registry, scores, scripted
+from realward import bundle_paths, checkpoints, composition, registry, scores, scripted
 from realward.catalogue import pretrained
 from realward.experiment import Experiment, typed
-from realward.input_contents import marked
-from realward.inputs import TRAINING_ONLY, Inputs, require_no_paths
+from realward.inputs import Inputs, require_same_actions
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import NEXT_STATE, STATE, require_channels
 from realward_hardware.errors import InputError, suggest
@@ -27,8 +26,6 @@ from realward_policies.policy import Policy
 from realward_policies.sequence import OpenLoopController, controller_for, one_step_chunks
 from realward_sim.arm.holding import within_repertoire
 from realward_sim.interfaces import Controller, EnvSpec, Task, Tensors
-
-ENCODER_KEY = "task.encoder"  # the one input that a robot reads too
 
 
 @dataclass(frozen=True)
@@ -44,10 +41,19 @@ class Source:
     content: Policy | Bundle
     inputs: Inputs = field(default_factory=Inputs)
 
+    @property
+    def unchecked(self) -> list[str]:
+        """Each `key=path` of an input whose content was not recorded in training."""
+        recorded = "inputs" in self.manifest.provenance
+        return [] if recorded else self.inputs.unchecked(self.experiment)
+
     def make_task(self, device: torch.device) -> Task:
         """The task that it was trained on."""
         self.inputs.require(self.experiment.to_json())
-        return self.experiment.make_task(device)
+        task = self.experiment.make_task(device)
+        if isinstance(self.content, Policy):
+            require_same_actions(self.content.spec, task.spec, self.unchecked)
+        return task
 
     def controller(
         self, spec: EnvSpec, device: torch.device, length: int | None = None
@@ -105,8 +111,7 @@ def open_policy(overrides: Sequence[str]) -> Source:
     registry.load_plugins(plugins_in(overrides))
     source = find_policy(name, moved=moved_in(overrides))
     source.inputs.require_all_used()
-    if "inputs" not in source.manifest.provenance:
-        note_unchecked(source.experiment)
+    note_unchecked(source.unchecked)
     composition.offer_stored(source.experiment.to_json())
     return source
 
@@ -116,15 +121,13 @@ def moved_in(overrides: Sequence[str]) -> list[str]:
     return list(filter(None, (composition.value_of("moved", [word]) for word in overrides)))
 
 
-def note_unchecked(experiment: Experiment, training: bool = False) -> None:
-    """For a run or bundle that has no record of its input files."""
-    for key, value, _ in marked(experiment):
-        if (training or not key.startswith(TRAINING_ONLY)) and user_path(value).exists():
-            print(
-                f"Note: an earlier Realward stored only the path of {key}={value}, so it cannot be "
-                "checked against what was trained on. It is read as it is now.",
-                file=sys.stderr,
-            )
+def note_unchecked(inputs: Sequence[str]) -> None:
+    for word in inputs:
+        print(
+            f"Note: an earlier Realward stored only the path of {word}, so it cannot be checked "
+            "against what was trained on. It is read as it is now.",
+            file=sys.stderr,
+        )
 
 
 def find_policy(name: str, key: str = "policy", moved: Sequence[str] = ()) -> Source:
@@ -175,10 +178,10 @@ def _from_checkpoint(name: str, path: Path, moved: Sequence[str]) -> Source:
         stored_experiment(state["experiment"], path),
         EnvSpec.from_json(state["spec"]),
     )
-    inputs = Inputs.find(state.get("inputs", {}), experiment, run_of(path), moved)
+    inputs = Inputs.find(state.get("inputs"), experiment, run_of(path), moved)
     experiment = inputs.applied(experiment)
     inputs.require(experiment.model.model_dump())
-    if spec.encoder and (encoder := inputs.by_key.get(ENCODER_KEY)):
+    if spec.encoder and (encoder := inputs.by_key.get(bundle_paths.ENCODER_KEY)):
         record = dataclasses.replace(spec.encoder, name=str(encoder.path))
         spec = dataclasses.replace(spec, encoder=record)
     env_steps = state["learner"]["interaction"]["env_steps"]
@@ -216,8 +219,8 @@ def _from_bundle(name: str, path: Path, moved: Sequence[str]) -> Source:
     provenance = bundle.manifest.provenance
     experiment = stored_experiment(provenance.get("config"), path)
     if "inputs" in provenance:
-        require_no_paths(provenance["config"], provenance["inputs"], experiment, path)
-    inputs = Inputs.find(provenance.get("inputs", {}), experiment, path, moved)
+        bundle_paths.require_none(provenance, experiment, path)
+    inputs = Inputs.find(provenance.get("inputs"), experiment, path, moved)
     return Source(name, inputs.applied(experiment), bundle.manifest, bundle, inputs)
 
 

@@ -16,7 +16,7 @@ import torch
 
 from realward import __version__, checkpoints, distributed, initial_weights
 from realward.experiment import Experiment, seed_for
-from realward.inputs import Inputs
+from realward.inputs import Inputs, require_same_actions
 from realward.teachers.staff import CLIP, Staff, models_for
 from realward.training_log import TrainingLog
 from realward_hardware.errors import CheckError, InputError
@@ -92,6 +92,7 @@ class Training:
             self.env.share_run(ranks.count, 0)
             self._load_learner(distributed.of_first(ranks, self.learner.state_dict()), None)
         self.teachers = Staff(models, getattr(self.learner, "guide", None))
+        self.unchecked = inputs.unchecked(experiment, training=True)
         self.inputs = inputs.completed(experiment, training=True) if self.writes else inputs
         self.train_seconds = 0.0
         self.curve: list[list[float]] = []  # environment steps and mean episode return
@@ -158,16 +159,13 @@ class Training:
             _note(f"The run had threads={state['threads']}; with another count, rounding differs.")
 
     def _require_same_policy(self, state: StateTree) -> None:
-        """A run that has no record of its input files may meet a changed robot."""
-        files = [f"{key}={found.path}" for key, found in self.inputs.by_key.items()]
-        unchecked = files if "inputs" not in state else []
-        advice = f" Has {' or '.join(unchecked)} changed since training?" if unchecked else ""
+        if "inputs" not in state:
+            trained = EnvSpec.from_json(state["spec"])
+            require_same_actions(trained, self.env.spec, self.unchecked)
         try:
             require_like(state["learner"]["policy"], self.policy.state_dict(), "policy")
         except StateError as error:
-            raise InputError(f"The checkpoint does not fit its config: {error}.{advice}") from None
-        if unchecked and EnvSpec.from_json(state["spec"]).actions != self.env.spec.actions:
-            raise InputError(f"The robot's limits or gains are not the checkpoint's.{advice}")
+            raise InputError(f"The checkpoint does not fit its config: {error}.") from None
 
     def _restore_worlds(self, saved: StateTree | None) -> bool:
         """False if they do not fit this simulator, which then keeps its new episodes."""

@@ -11,14 +11,14 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from realward import composition, firmware, folders, inputs, results, sources
+from realward import bundle_paths, composition, firmware, folders, inputs, results, sources
 from realward.experiment import Episodes, Seed, seed_for, typed
 from realward.initial_weights import WEIGHTS
 from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle, checksum
 from realward_hardware.channels import Channel, require_channels
 from realward_hardware.errors import InputError
 from realward_hardware.firmware import app, microcontroller
-from realward_hardware.manifest import KEPT_INPUTS, Manifest
+from realward_hardware.manifest import Manifest
 from realward_hardware.runtime import TOLERANCE, Network, checked_network
 from realward_policies.export import check
 from realward_policies.export.c_compiler import UnsupportedGraphError
@@ -105,15 +105,8 @@ def run(overrides: Sequence[str]) -> None:
 
 def conclude(folder: Path, verb: str, export: Export, config: Mapping[str, Any]) -> None:
     """The result lies in the bundle, so it too has only the last part of each path."""
-    short = inputs.shortened(config, composition.PATH_KEYS)
-    if "overrides" in short:
-        short["overrides"] = list(map(_without_path, short["overrides"]))
+    short = bundle_paths.command_without_paths(config)
     results.conclude(folder, verb, verb.capitalize(), export.evaluation, short)
-
-
-def _without_path(word: str) -> str:
-    key, _, value = word.partition("=")
-    return f"{key}={inputs.last_part(value)}" if key.lstrip("+") in composition.PATH_KEYS else word
 
 
 def scored(source: sources.Source, episodes: int | None = None) -> sources.Source:
@@ -137,22 +130,6 @@ def _require_exportable(source: sources.Source) -> None:
         )
 
 
-def _without_paths(source: sources.Source, kept: inputs.Inputs) -> Manifest:
-    """The manifest as a bundle has it, with nothing of this machine."""
-    manifest = source.manifest
-    provenance = dict(manifest.provenance)
-    provenance["config"] = kept.without_paths(provenance["config"], source.experiment)
-    provenance["inputs"] = kept.to_json(places=False)
-    if trained := (imported := provenance.get("imported", {})).get("trained"):
-        paths = composition.PATH_KEYS
-        provenance["imported"] = imported | {"trained": inputs.shortened(trained, paths)}
-    encoder = manifest.encoder
-    if encoder and (found := kept.by_key.get(sources.ENCODER_KEY)):
-        name = f"{KEPT_INPUTS}/{sources.ENCODER_KEY}/{found.record.name}"
-        encoder = dataclasses.replace(encoder, name=name)
-    return dataclasses.replace(manifest, provenance=provenance, encoder=encoder)
-
-
 def prepare(
     source: sources.Source, seed: int, c: bool | Literal["auto"], original: Policy | None = None
 ) -> Export:
@@ -162,7 +139,7 @@ def prepare(
     task = source.make_task(torch.device("cpu"))
     source.require_fit(task.spec)
     kept = source.inputs.completed(source.experiment)
-    manifest = _without_paths(source, kept)
+    manifest = bundle_paths.manifest_without_paths(source.manifest, source.experiment, kept)
     if robot := task.spec.robot:
         require_channels(manifest.inputs, robot.inputs, f"a real {robot.name}")
 

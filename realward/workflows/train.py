@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 import yaml
-from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from realward import (
     arm_requests,
     composition,
     distributed,
+    fit_start,
     folders,
     idle_keys,
-    initial_weights,
     registry,
     results,
     resuming,
@@ -53,7 +52,6 @@ EXPERIMENT_FOR = {
     ("task", "isaaclab"): "isaaclab",
     ("sim", "isaaclab"): "isaaclab",
 }
-FIXED_BY_WEIGHTS = ("experiment", "model", "features")
 
 
 class Launch(Settings):
@@ -92,7 +90,7 @@ def run(overrides: Sequence[str], multirun: bool = False, config_dir: str | None
         chosen = [] if experiment or resume else [f"experiment={fit_file.EXPERIMENTS[fit.kind]}"]
         overrides = [*chosen, *fit_file.overrides_of(fit.training), *overrides]
         if not (resume or any(word.lstrip("+").startswith("init=") for word in overrides)):
-            overrides = [*overrides, *_shipped_start(overrides, config_dir, multirun)]
+            overrides += fit_start.overrides_for(overrides, config_dir, multirun, _experiment_of)
     if multirun:
         from realward.workflows import sweep
 
@@ -108,37 +106,6 @@ def run(overrides: Sequence[str], multirun: bool = False, config_dir: str | None
                     "fit= cannot be set in a config file. Give it on the command line."
                 )
             launch(job_of(values, ranks, distributed.under_torchrun(), typed_words))
-
-
-def _shipped_start(overrides: Sequence[str], config_dir: str | None, multirun: bool) -> list[str]:
-    """The override that makes a run on a fitted robot fine-tune a pretrained policy."""
-    words = composition.prepared(overrides, config_dir)
-    if multirun:
-        words = _unswept(words)
-    experiment = job_of(composition.compose_prepared("train", words)).experiment
-    if experiment.init is not None:
-        return []
-    if name := initial_weights.shipped_for(experiment):
-        print(f"Starting from the pretrained policy {name}. To start from scratch, add init=null.")
-        return [f"init={name}"]
-    print(
-        "Starting from scratch, since no pretrained policy has this robot, model and features. A "
-        "robot far from its defaults may then never learn: if so, name a trained policy in init=."
-    )
-    return []
-
-
-def _unswept(words: Sequence[str]) -> list[str]:
-    """The words that all the runs of a sweep share."""
-    parsed = OverridesParser.create().parse_overrides(list(words))
-    shared = [w for w, own in zip(words, parsed, strict=True) if not own.is_sweep_override()]
-    for own in parsed:
-        if own.is_sweep_override() and own.key_or_group.startswith(FIXED_BY_WEIGHTS):
-            raise InputError(
-                f"fit= starts from a pretrained policy, which cannot suit every {own.key_or_group} "
-                "of this sweep. Add init=null to start all from scratch."
-            )
-    return shared
 
 
 def job_of(
@@ -180,6 +147,10 @@ def settings_of(values: Mapping[str, Any]) -> tuple[Experiment, str | None]:
     """The experiment and the output folder in a composed config."""
     job = job_of(values)
     return job.experiment, job.out
+
+
+def _experiment_of(values: Mapping[str, Any]) -> Experiment:
+    return job_of(values).experiment
 
 
 def start(experiment: Experiment, out: str | None) -> dict[str, float]:
@@ -225,11 +196,11 @@ def _last_state(path: Path, ranks: Ranks) -> StateTree:
 
 def _training(job: Job, state: StateTree | None, origin: Path) -> Training:
     experiment, saved = job.experiment, state if state and "learner" in state else None
-    records = saved.get("inputs", {}) if saved else {}
+    records = saved.get("inputs") if saved else None
     inputs = Inputs.find(records, experiment, origin, job.moved, training=True)
     inputs.require_all_used()
-    if saved and "inputs" not in saved and job.ranks.index == 0:
-        sources.note_unchecked(experiment, training=True)
+    if saved and records is None and job.ranks.index == 0:
+        sources.note_unchecked(inputs.unchecked(experiment, training=True))
     training = Training(experiment, saved is not None, job.ranks, inputs)
     if saved:
         training.load_state_dict(saved)
