@@ -40,6 +40,7 @@ static realward_outputs outputs;
 static setpoint_t own_setpoint;
 static float thrust[4]; /* N wanted of M1..M4 by the policy; zero when it is not flying */
 static uint32_t policy_ms, ramp_ms;
+static uint16_t setpoints; /* counted, so that a driver can tell that some are not its own */
 
 /* Parameters. The radio's task writes them, and none outlasts a restart. */
 static realward_limits limits = REALWARD_DEFAULT_LIMITS;
@@ -85,6 +86,17 @@ static void observe(const setpoint_t *setpoint, const sensorData_t *sensors, con
     in->reset = take(&reset);
 }
 
+/* The commander is asked, since a controller is shown no setpoint until the vehicle is armed. Left
+ * out are the app's own, and those that an idle high-level commander makes. */
+static void count_setpoints(void)
+{
+    static uint32_t last_age;
+    const uint32_t age = commanderGetInactivityTime();
+    const bool outside = commanderGetActivePriority() > COMMANDER_PRIORITY_HIGHLEVEL;
+    if (age < last_age && outside && supervisor.mode != REALWARD_LANDING) ++setpoints;
+    last_age = age;
+}
+
 static void step_policy(void)
 {
     const struct {
@@ -100,7 +112,7 @@ static void step_policy(void)
     REALWARD_EACH_INPUT(COPY_INPUT)
     realward_policy_step(&policy, &inputs, &outputs);
     if (!realward_finite(outputs.rotor_thrust, 4)) {
-        realward_distrust_policy(&supervisor, &situation, REALWARD_BAD_THRUST);
+        realward_distrust_policy(&supervisor, &limits, &situation, REALWARD_BAD_THRUST);
     }
 }
 
@@ -156,6 +168,7 @@ void controllerOutOfTree(control_t *control, const setpoint_t *setpoint,
 {
     const realward_pilot before = supervisor.pilot;
     observe(setpoint, sensors, state);
+    count_setpoints();
     realward_supervise(&supervisor, &limits, &situation);
     if (supervisor.pilot == REALWARD_POLICY_PILOT) run_policy(before);
 
@@ -202,6 +215,8 @@ LOG_GROUP_START(realward)
 LOG_ADD(LOG_UINT8, mode, &supervisor.mode)
 LOG_ADD(LOG_UINT8, reason, &supervisor.reason)
 LOG_ADD(LOG_UINT8, objection, &supervisor.objection)
+LOG_ADD(LOG_FLOAT, floor, &supervisor.floor)
+LOG_ADD(LOG_UINT16, setpoints, &setpoints)
 LOG_ADD(LOG_FLOAT, m1, &thrust[0])
 LOG_ADD(LOG_FLOAT, m2, &thrust[1])
 LOG_ADD(LOG_FLOAT, m3, &thrust[2])

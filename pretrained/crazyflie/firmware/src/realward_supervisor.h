@@ -4,7 +4,7 @@
  *    ^-----stop setpoint-----------'   '------------no estimate to fly on--------^  |
  *    '---------------------------------reset----------------------------------------'
  *
- * SI units; x forward, y left, z up; quaternions w, x, y, z; the floor is at z = 0.
+ * SI units; x forward, y left, z up; quaternions w, x, y, z; heights count from `floor`.
  */
 #ifndef REALWARD_SUPERVISOR_H
 #define REALWARD_SUPERVISOR_H
@@ -71,8 +71,9 @@ typedef struct {
     uint8_t objection; /* what is wrong with the estimate now, in any mode */
     realward_pilot pilot;
     realward_target target; /* for the pilot to follow, unless MANUAL */
-    float landing_height;
-    uint32_t landing_at, called_at, estimate_at, gyro_at;
+    float floor;            /* m: the z at which it last stood still with its motors off */
+    float landing_height;   /* m above the floor */
+    uint32_t moved_at, landing_at, called_at, estimate_at, gyro_at;
     realward_estimate last_estimate;
     float last_gyro[3];
 } realward_supervisor;
@@ -82,7 +83,8 @@ void realward_supervise(realward_supervisor *s, const realward_limits *limits,
                         const realward_situation *in);
 
 /* Takes the vehicle from the policy, for the stock controller to land. */
-void realward_distrust_policy(realward_supervisor *s, const realward_situation *in, uint8_t reason);
+void realward_distrust_policy(realward_supervisor *s, const realward_limits *limits,
+                              const realward_situation *in, uint8_t reason);
 
 bool realward_finite(const float *values, int count);
 
