@@ -11,8 +11,6 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from hidden_robots import rehearsed
-
 from realward import cli
 from realward.ros import RECORDING
 
@@ -36,7 +34,7 @@ LOOPS = {
     "go2": Loop(
         "twin.joints.stiffness_gain=0.6 twin.joints.damping_gain=2.5 twin.joints.friction=0.8 "
         "twin.joints.armature=0.03 twin.delay=0.04",
-        "mission=chirp twin.hanging=true",
+        "mission=chirp mission.scale=1 twin.hanging=true",
         "seed=2 mission.episodes=20",
         ("velocity_error", "yaw_rate_error", "falls"),
     ),
@@ -49,7 +47,8 @@ def main() -> None:
 
     def rehearse(name: str, policy: str | Path, words: str) -> dict[str, float]:
         if not (out / name).exists():
-            rehearsed(out / name, f"policy={policy}", *loop.twin.split(), *words.split())
+            given = [f"policy={policy}", *loop.twin.split(), *words.split(), f"out={out / name}"]
+            cli.run(["rehearse", *given])  # one that misses its marks still has its figures
         return json.loads((out / name / "result.json").read_text())["metrics"]
 
     def step(name: str, *words: str) -> Path:

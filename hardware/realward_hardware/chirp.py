@@ -15,8 +15,9 @@ SWEEP_SECONDS, FADE_SECONDS, FIRST_FADE_SECONDS = 6.0, 0.5, 2.0
 SIZES = (0.4, 1.0, 0.7, 0.85)  # of each sweep. Friction shows in small ones, and damping in large
 HANGING_TORQUE = 2.5  # N m. Standing takes 5 or more at a knee, and a free leg 1.2 at its hip
 SWUNG_INERTIA = 0.15  # kg m²: a free joint takes no more torque per rad/s² of its target
-TOUCHING_TORQUE = 8.0  # N m, which no free joint reaches
+TOUCHING_TORQUES = np.tile([15.0, 15.0, 8.0], 4)  # N m. A free hip or thigh may resonate, to 13
 ARM_LAG, ARM_SLACK = 0.35, 0.05  # s and rad, by which a free joint of the arm may trail its target
+SLOWEST_SERVO = 0.6  # s, the time constant of a weak one, which never reaches a moving target
 
 
 @dataclass(frozen=True)
@@ -88,27 +89,32 @@ class LegContact:
         """What shows a contact, `seconds` into the chirp, or nothing."""
         swinging = SWUNG_INERTIA * self._chirp.peak_acceleration(seconds)
         torques = np.abs(readings[go2.JOINT_TORQUE.name])
-        if torques.max() > min(HANGING_TORQUE + swinging, TOUCHING_TORQUE):
-            return f"{go2.JOINTS[torques.argmax()]} took {torques.max():.1f} N m"
+        excess = torques - np.minimum(HANGING_TORQUE + swinging, TOUCHING_TORQUES)
+        if excess.max() > 0:
+            return f"{go2.JOINTS[excess.argmax()]} took {torques[excess.argmax()]:.1f} N m"
         return ""
 
 
 class ArmContact:
-    """The arm touches something if a joint is away from all of its recent targets.
+    """The arm touches something if a joint is neither near its recent targets, nor between them
+    and where the slowest of servos would be.
 
     Its servos measure no torque. `resting` are its angles at the chirp's centre, where it sags.
     """
 
     def __init__(self, chirp: Chirp, resting: Array) -> None:
         self._chirp, self._sag = chirp, resting - chirp.centre
-        self._targets = deque([(0.0, chirp.centre)])
+        self._targets, self._slowest = deque([(0.0, chirp.centre)]), chirp.centre
 
     def find(self, seconds: float, readings: Values) -> str:
         """What shows a contact, `seconds` into the chirp, or nothing."""
+        then, target = self._targets[-1]
+        share = -math.expm1((then - seconds) / SLOWEST_SERVO)
+        self._slowest = self._slowest + share * (target - self._slowest)
         self._targets.append((seconds, self._chirp.at(seconds)))
         while self._targets[1][0] < seconds - ARM_LAG:
             self._targets.popleft()
-        recent = np.array([target for _, target in self._targets])
+        recent = np.array([self._slowest, *(target for _, target in self._targets)])
         angles = readings[arm.JOINT_POSITION.name] - self._sag
         away = np.abs(angles - angles.clip(recent.min(axis=0), recent.max(axis=0)))
         if away.max() > ARM_SLACK:

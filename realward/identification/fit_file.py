@@ -19,6 +19,7 @@ EXPERIMENTS = {"quadrotor": "quadrotor", "legged": "go2", "arm": "vla_sft", "car
 SAG = 0.9  # of an arm's supply voltage, to which it may fall under load
 KIT_VOLTAGE = 5.0
 _KEYS = {"training": r"(robot|task)(\.[a-z_]+)+", "twin": r"twin(\.[a-z_]+)+"}
+_NEEDED = ("format_version", "kind", "robot", *_KEYS)
 
 
 def name_of(robot: Mapping[str, Any]) -> str:
@@ -57,9 +58,11 @@ class Fit:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
         try:
             values = yaml.safe_load(decode(path.read_bytes()))
-            if (version := values["format_version"]) > FORMAT_VERSION:
+            if missing := [key for key in _NEEDED if key not in (values or ())]:
+                raise ValueError(f"it has no {missing[0]}")
+            if (version := float(values["format_version"])) > FORMAT_VERSION:
                 raise InputError(
-                    f"{path} has format version {version}, newer than the {FORMAT_VERSION} that "
+                    f"{path} has format version {version:g}, newer than the {FORMAT_VERSION} that "
                     "this Realward reads. Upgrade Realward."
                 )
             parts = {part: _checked(values[part], keys) for part, keys in _KEYS.items()}
@@ -68,8 +71,8 @@ class Fit:
             if values["kind"] == "arm":
                 _separate_supply(**parts)
             return cls(values["kind"], str(values["robot"]), **parts)
-        except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path} is not a fit: {error!r}") from None
+        except (yaml.YAMLError, AttributeError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is not a fit: {error}") from None
 
     def require_robot(self, robot: Mapping[str, Any]) -> None:
         if (robot.get("kind"), name_of(robot)) != (self.kind, self.robot):

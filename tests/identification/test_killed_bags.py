@@ -164,6 +164,8 @@ def test_a_split_bag_is_read_in_order_whatever_state_its_parts_are_in():
     write_mcap("bag/other.mcap")
     with pytest.raises(InputError, match="more than one bag"):
         count_in("bag")
+    Path("bag/metadata.yaml").write_text("relative_file_paths: [run_0.mcap.zstd]")
+    assert count_in("bag") == (1200, True)
 
 
 def test_a_bag_that_is_damaged_or_holds_nothing_is_refused_with_the_cause():

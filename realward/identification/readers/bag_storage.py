@@ -1,6 +1,6 @@
 """The messages in a ROS bag's files, also where the recorder was killed.
 
-Such a bag has no index and no metadata.yaml, so neither is ever used. Nothing beside it is written.
+Such a bag has no index and no metadata.yaml, so neither is needed. Nothing beside it is written.
 """
 
 import bz2
@@ -48,6 +48,10 @@ def files_in(folder: Path) -> list[Path]:
         raise InputError("it is a folder with no .mcap, .db3 or .bag file in it. Name a file")
     # A part that was being compressed is there twice, and only the plain one is whole.
     files = [file for file in series if file.with_suffix("") not in series]
+    if (metadata := folder / "metadata.yaml").is_file():  # it may lag behind, but names the bag
+        text = metadata.read_text(errors="replace")
+        own = {series[file] for file in files if file.name in text}
+        files = [file for file in files if series[file] in own] or files
     if len({series[file] for file in files}) > 1:
         listed = ", ".join(sorted(file.name for file in files)[:8])
         raise InputError(f"it holds more than one bag: {listed}. Name one file")
