@@ -50,7 +50,7 @@ def test_it_rises_gently_and_parks_before_it_lets_go(goal_engages):
 
         rig.run(0.05)
         rig.target = RAISED
-        rig.run(0.5)
+        rig.run(1)
         assert rig.readings["joint_position"] == pytest.approx(RAISED, abs=0.1)
         rig.driver.disarm()
         rig.target = None  # as when Ctrl-C ends the policy too
@@ -139,7 +139,7 @@ def test_a_fault_ends_in_a_hold_that_names_it_and_lasts(rig, fault, words, parks
         assert not rig.driver.arm()
         again = logged(rig, 0.5)
         assert rig.driver.status().phase == "homing"
-        assert np.abs(np.diff(again["joint_goal"][:, :4], axis=0)).max() < 0.02
+        assert np.abs(np.diff(again["joint_goal"][:, :4], axis=0)).max() < 0.035  # 3 periods
 
 
 def test_a_servo_that_went_limp_is_sent_no_more_goals(rig):

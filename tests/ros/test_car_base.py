@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-rclpy = pytest.importorskip("rclpy")
+pytest.importorskip("rclpy")
 pytest.importorskip("visualization_msgs")
+import rclpy
 from geometry_msgs.msg import TwistStamped
 from nav_msgs.msg import Path as Route
 from rclpy.executors import SingleThreadedExecutor

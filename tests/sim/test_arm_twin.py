@@ -69,7 +69,9 @@ def test_frames_have_noise_unless_frozen_and_the_port_comes_and_goes():
 
 
 def test_the_demonstrator_puts_an_object_in_the_bowl_through_the_driver():
-    with ArmRig(twin := default_twin(2)) as rig:
+    with ArmRig(
+        twin := default_twin(2, voltage=7.4)
+    ) as rig:  # as its allowance for gravity assumes
         assert not rig.arm()
         rig.twin.frames = dict  # it needs none
         assert twin.layout.skill == "place"

@@ -51,11 +51,14 @@ class Tracker:
         gates = np.array([min(GATE + 2 * track.doubt, MAX_GATE) for track in self._tracks])
         gaps = np.minimum.reduceat(distances, np.cumsum([0, *sizes[:-1]]), axis=1)
         # A wide gate finds one cluster only, and a track that touches it comes before the others.
-        best = np.arange(len(clusters)) == gaps.argmin(axis=1)[:, None]
+        # A vehicle's is the largest: the nearest may be one stray point of its side.
+        small = np.array([track.is_pedestrian for track in self._tracks])
+        largest = np.where(gaps < gates[:, None], sizes, 0).argmax(axis=1)
+        best = np.arange(len(clusters)) == np.where(small, gaps.argmin(axis=1), largest)[:, None]
         touching = gaps < GATE
         claims = touching | (best & (gaps < gates[:, None]) & ~touching.any(axis=0))
         # Inside a vehicle's box, a small track is only a piece of it.
-        distances += 0.2 * np.array([track.is_pedestrian for track in self._tracks])[:, None]
+        distances += 0.2 * small[:, None]
         distances[~np.repeat(claims, sizes, axis=1)] = np.inf
         owners = np.where(np.isfinite(distances.min(axis=0)), distances.argmin(axis=0), -1)
         labels, taken = np.repeat(np.arange(len(clusters)), sizes), set()

@@ -16,9 +16,9 @@ HAND = np.array([*itertools.product([0.045], [-0.026, 0.022], [-0.032, 0.028]), 
 JAW_HINGE, JAW_TIP = 0.0234 + 0.0202j, 0.082 - 0.008j
 CLEAR = 0.04  # m: above the things that lie on the table
 TOUCHING = 0.005  # m by which a hand that is on the table may go lower
-# Angles of the shoulder, the elbow and the wrist that lift the hand, in rad.
-RAISED, CURLED = (-0.9, -0.2, 0.6), (-1.5, 1.6, 1.6)
-SAMPLES = np.linspace(0, 1, 25)[:, None]  # along each leg
+FLEX, CURLED = 3, 1.65  # the wrist's joint, and its angle in rad just short of its stop
+TRIED = {1: (-0.9, -0.2), 2: (-1.0, -0.2), 3: (0.6, CURLED)}  # rad, by joint, for a pose on the way
+SAMPLES = np.linspace(0, 1, 16)[:, None]  # along each leg
 DIP_COST, LOW_COST = 2000.0, 50.0  # as rad of travel: for a metre of depth, and one moved low
 
 
@@ -42,21 +42,23 @@ def way_home(start: Array) -> list[Array] | None:
     home = np.append(HOME[:JAW], start[JAW])
     if outline(start + SAMPLES * (home - start)).imag.min() >= CLEAR:
         return [home]
-    risen = start.copy()
-    risen[PITCHING] = home[PITCHING]
-    angles = list(itertools.product(*np.c_[start[PITCHING], home[PITCHING], RAISED, CURLED]))
-    vias = np.tile(start, (len(angles), 1))
-    vias[:, PITCHING] = angles
-    costs = _costs(start, vias, risen)
-    return [vias[costs.argmin()], risen, home] if costs.min() < np.inf else None
+    risen, curled = start.copy(), start.copy()
+    risen[PITCHING], curled[FLEX] = home[PITCHING], CURLED
+    # A hand that points back under the forearm must curl up, before it can pass over the table.
+    choices = [(start[joint], home[joint], *TRIED[joint]) for joint in PITCHING]
+    pairs = list(itertools.product((start, curled), itertools.product(*choices)))
+    ways = np.tile([start, start, start, risen], (len(pairs), 1, 1))
+    ways[:, 1], ways[:, 2, PITCHING] = zip(*pairs, strict=True)
+    costs = _costs(ways)
+    return [*ways[costs.argmin(), 1:], home] if costs.min() < np.inf else None
 
 
-def _costs(start: Array, vias: Array, end: Array) -> Array:
-    there, on = vias[:, None] - start, end - vias[:, None]
-    points = outline(np.concatenate([start + SAMPLES * there, vias[:, None] + SAMPLES * on], 1))
-    height, lowest = outline(start).imag.min(), points.imag.min(axis=(1, 2))
+def _costs(ways: Array) -> Array:
+    """Of (n, poses, 6) ways from one start. One that goes into the table costs infinity."""
+    legs = np.diff(ways, axis=1)
+    points = outline((ways[:, :-1, None] + SAMPLES * legs[:, :, None]).reshape(len(ways), -1, 6))
+    height, lowest = points[0, 0].imag.min(), points.imag.min(axis=(1, 2))
     dip = (min(height, CLEAR) - lowest).clip(min=0)
     dip[lowest < min(height - TOUCHING, TOUCHING)] = np.inf
     dragged = (np.abs(np.diff(points.real, axis=1)) * (points.imag[:, 1:] < CLEAR)).sum(1).max(1)
-    travel = np.abs(there).max(axis=(1, 2)) + np.abs(on).max(axis=(1, 2))
-    return DIP_COST * dip + LOW_COST * dragged + travel
+    return DIP_COST * dip + LOW_COST * dragged + np.abs(legs).max(axis=2).sum(axis=1)

@@ -1,6 +1,7 @@
 """Notices another program on an arm's bus: by its open port, or by the goals that it writes."""
 
-# ruff: noqa: PTH (a Path for each open file would cost more than the look at it)
+# A Path for each open file would cost more than the look at it.
+# ruff: noqa: PTH115, PTH121, PTH208
 
 import contextlib
 import math
