@@ -1,6 +1,7 @@
 """Channels: the named, unit-carrying tensors that enter and leave a policy."""
 
 import dataclasses
+import functools
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -65,8 +66,13 @@ class Channel:
 
     def clip(self, value: Array) -> Array:
         """`value` held within the limits, if there are any. NaN stays NaN."""
-        clipped = np.clip(value, self.low, self.high) if self.low else value
-        return np.asarray(clipped, dtype=self.dtype)
+        if self.low:
+            value = np.minimum(np.maximum(value, self._limits[0]), self._limits[1])
+        return np.asarray(value, dtype=self.dtype)
+
+    @functools.cached_property
+    def _limits(self) -> tuple[Array, Array]:
+        return np.array(self.low), np.array(self.high)
 
     def to_json(self) -> dict[str, Any]:
         fields = dataclasses.asdict(self)

@@ -199,4 +199,5 @@ def _joined(parts: Sequence[Evaluation]) -> Evaluation:
         next((part.animation for part in parts if part.animation), None),
         [failure for part in parts for failure in part.failures],
         [note for part in parts for note in part.notes],
+        warnings=[warning for part in parts for warning in part.warnings],
     )

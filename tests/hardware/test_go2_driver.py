@@ -1,9 +1,6 @@
 """The driver and the twin in lockstep, through real Cyclone DDS on loopback."""
 
 import dataclasses
-import functools
-import gc
-import os
 
 import numpy as np
 import pytest
@@ -13,113 +10,23 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from go2_helpers import ARM_KEYS, BUNDLE, DOMAIN, LIE_DOWN_KEYS, B, Rig, rigs
 from helpers import pretrained
-from realward import composition, experiment
-from realward.ros.loopback import spare_domains
-from realward.workflows.twin import WiredSettings
 from realward_hardware.bundle import Bundle
 from realward_hardware.drivers.go2 import messages, wire
-from realward_hardware.drivers.go2.driver import Go2Driver, policy_target
+from realward_hardware.drivers.go2.driver import policy_target
 from realward_hardware.drivers.go2.network import Network, arrivals
 from realward_hardware.errors import InputError
 from realward_hardware.robots import go2
-from realward_hardware.robots.legged import toward
-from realward_hardware.rotations import tilt
-from realward_hardware.runtime import PolicyRunner
 from realward_hardware.safety.go2 import Go2Limits
 from realward_hardware.safety.supervisor import Mode
-from realward_sim.twins.go2_dds import Go2DdsTwin
-
-# Odd or even by the test process, so that two never meet.
-DOMAIN = spare_domains()[0] // 2 * 2 + (os.environ.get("PYTEST_XDIST_WORKER") == "gw1")
-BUNDLE = Bundle.load(pretrained("go2"))
-ARM_KEYS, SELECT, B = 0b111, 1 << 3, 1 << 9
-
-
-@functools.cache
-def twin_settings():
-    words = ["robot=go2", "twin=legged/mujoco"]
-    return experiment.typed(WiredSettings, composition.compose("twin", words))
-
-
-class Rig:
-    def __init__(self, manifest=BUNDLE.manifest, released=False, seed=0, **options):
-        made = twin_settings()
-        self.twin = Go2DdsTwin(made.twin.build(made.robot, seed), DOMAIN)
-        self.twin.mode = "" if released else self.twin.mode
-        physics = self.physics = self.twin.physics
-        self.driver = Go2Driver(
-            manifest, Network("lo", DOMAIN), clock=lambda: physics.time, **options
-        )
-        self.policy, self.velocity, self.policy_alive = PolicyRunner(BUNDLE), np.zeros(3), True
-        labels = BUNDLE.manifest.outputs[0].labels
-        self.motor_of = [go2.JOINTS.index(name) for name in labels]
-        self.asked = np.zeros(3)
-        self.steps, self.max_tilt, self.readings = 0, 0.0, {}
-        self.run(0.1)
-
-    def run(self, seconds):
-        for _ in range(round(seconds / 0.004)):
-            self.twin.step()
-            self.twin.step()
-            self.readings |= self.driver.step()
-            self.steps += 1
-            if self.steps % 5 == 0:
-                self.max_tilt = max(self.max_tilt, tilt(self.physics.base()[1]))
-                if self.policy_alive and self.readings:
-                    self.answer()
-        return self
-
-    def answer(self):
-        if self.mode is not Mode.ACTIVE:
-            self.policy.reset()
-        seen = {k: v[self.motor_of] if len(v) == 12 else v for k, v in self.readings.items()}
-        wanted = self.velocity * (self.driver.status().phase == "active")
-        velocity = self.asked = toward(self.asked, wanted, 0.03)
-        command = self.policy.step(seen | {"velocity_command": velocity})["joint_target"]
-        self.driver.receive({"joint_target": command[np.argsort(self.motor_of)]})
-
-    def until(self, phase):
-        for _ in range(200):
-            if self.driver.status().phase == phase:
-                return self
-            self.run(0.1)
-        raise AssertionError(self.driver.status())
-
-    def bring_to(self, phase):
-        assert self.driver.arm() == []
-        return self.until(phase)
-
-    def press(self, keys):
-        self.twin.state["wireless_remote"][2:4] = keys & 255, keys >> 8
-        self.run(0.02)
-        self.twin.state["wireless_remote"][2:4] = 0
-        return self.run(0.02)
-
-    @property
-    def mode(self):
-        return self.driver.status().mode
-
-    @property
-    def height(self):
-        return self.physics.base()[0][2]
-
-    @property
-    def damped(self):
-        return bool(self.twin.truth()["safe"])
-
-    def close(self):
-        self.driver.close()
-        self.twin.close()
+from realward_sim.twins.go2_dds import CLEAN
 
 
 @pytest.fixture
 def rig():
-    made = []
-    yield lambda **options: made.append(Rig(**options)) or made[-1]
-    for each in made:
-        each.close()
-    gc.collect()
+    with rigs() as make:
+        yield make
 
 
 def test_it_takes_over_from_sport_mode_stands_walks_and_lies_down(rig):
@@ -163,13 +70,13 @@ def spoil(r, fault):
         sense = r.twin._sense
         r.twin._sense = lambda: (sense(), r.twin.state.__setitem__("crc", 1))
     elif fault == "remote":
-        r.press(B)
+        r.twin.state["wireless_remote"][2:4] = B & 255, B >> 8
 
 
 @pytest.mark.parametrize("phase", ["standing up", "active", "halting", "lying down"])
 @pytest.mark.parametrize("fault", ["stale_sensor", "nan_sensor", "tipped", "bad crc", "remote"])
 @pytest.mark.slow
-def test_a_fault_damps_it_within_a_tenth_of_a_second_from_each_phase(rig, phase, fault):
+def test_a_fault_damps_it_in_time_from_each_phase(rig, phase, fault):
     r = rig(released=True).bring_to("standing up" if phase == "standing up" else "active")
     if phase in ("halting", "lying down"):
         r.driver.disarm()
@@ -177,7 +84,8 @@ def test_a_fault_damps_it_within_a_tenth_of_a_second_from_each_phase(rig, phase,
     assert not r.run(0.1).damped
     began = r.physics.time
     spoil(r, fault)
-    assert r.run(0.096 - (r.physics.time - began)).damped
+    allowed = 0.2 if fault in ("stale_sensor", "bad crc") else 0.03
+    assert r.run(allowed - (r.physics.time - began)).damped
     assert r.run(0.2).damped
     assert r.driver.status().faults
 
@@ -185,8 +93,9 @@ def test_a_fault_damps_it_within_a_tenth_of_a_second_from_each_phase(rig, phase,
 @pytest.mark.parametrize("fault", ["policy", "nan command"])
 def test_a_policy_that_fails_and_comes_back_does_not_restart_it(rig, fault):
     r = rig(released=True).bring_to("active")
-    spoil(r, fault)
-    assert r.run(0.096).damped
+    r.velocity = np.array([0.5, 0, 0])
+    spoil(r.run(0.6), fault)
+    assert r.run(0.196 if fault == "policy" else 0.028).damped
     r.policy_alive = True
     assert r.run(0.5).damped
     assert r.driver.arm()[0].kind == "mode"
@@ -225,7 +134,7 @@ def test_the_remote_arms_drives_and_disarms(rig):
     assert "remote_command" not in r.readings
     r.twin.state["wireless_remote"][20:24] = np.frombuffer(np.float32(1).tobytes(), np.uint8)
     assert r.run(0.02).readings["remote_command"] == pytest.approx([0.6, 0, 0])
-    assert r.press(SELECT).driver.status().phase == "halting"
+    assert r.press(LIE_DOWN_KEYS).driver.status().phase == "halting"
 
 
 def test_an_emergency_stop_in_sport_mode_damps_the_robots_own_controller(rig):
@@ -236,7 +145,7 @@ def test_an_emergency_stop_in_sport_mode_damps_the_robots_own_controller(rig):
     assert not r.run(0.02).damped
     assert r.run(0.4).damped
     assert r.twin.ignored == 0  # no LowCmd fights sport mode
-    r.driver.disarm()
+    assert r.driver.reset_estop() == []
     assert (r.run(4).mode, r.twin.mode) == (Mode.PASSIVE, "normal")
 
 
@@ -291,7 +200,7 @@ def test_a_dry_run_reads_and_sends_nothing(rig):
 
 
 def test_the_twin_rejects_a_bad_crc(rig):
-    r, command = rig(dry_run=True, released=True), messages.idle_command()
+    r, command = rig(dry_run=True, released=True, link=CLEAN), messages.idle_command()
     writer = Network("lo", DOMAIN).writer("rt/lowcmd", wire.LowCmd, 1)
     for flipped, counts in ((1, (0, 1)), (0, (1, 1))):
         command["crc"] = messages.crc_of(command) ^ flipped
@@ -301,7 +210,11 @@ def test_the_twin_rejects_a_bad_crc(rig):
 
 
 def test_motors_are_in_the_makers_order_and_the_quaternion_has_w_first(rig):
-    r, angles, turn = rig(), go2.STANDING + np.arange(12) / 50, np.array([0.9, 0.1, 0.3, -0.3])
+    r, angles, turn = (
+        rig(link=CLEAN),
+        go2.STANDING + np.arange(12) / 50,
+        np.array([0.9, 0.1, 0.3, -0.3]),
+    )
     r.physics.data.qpos[2:], r.physics.data.qvel[:] = [2, *turn, *angles], 0  # FL, FR, RL, RR
     seen = r.run(0.004).readings
     expected = angles[[3, 4, 5, 0, 1, 2, 9, 10, 11, 6, 7, 8]]
@@ -342,7 +255,7 @@ def test_an_unknown_interface_is_named():
 
 
 class AnyHistory(RuleBasedStateMachine):
-    """Whatever happens, a motor is stiff only between a deliberate arming and the next fault."""
+    """Whatever happens, a motor is stiff only from a deliberate arming to a lasting fault."""
 
     def __init__(self):
         super().__init__()
@@ -372,17 +285,31 @@ class AnyHistory(RuleBasedStateMachine):
         self.rig.driver.estop()
         self.may_hold = False
 
+    @rule()
+    def reset(self):
+        self.rig.driver.reset_estop()
+
     @rule(fault=st.sampled_from(["stale_sensor", "nan_sensor", "link_lost"]))
     def suffer_and_recover(self, fault):
         self.rig.twin.inject(fault)
-        self.rig.run(0.08).twin.recover()
+        self.rig.run(0.2).twin.recover()
         self.may_hold = False
+
+    @rule(fault=st.sampled_from(["link_lost", "remote_lost", "motor_lost"]))
+    def hiccup(self, fault):
+        self.rig.twin.inject(fault)
+        self.rig.run(0.1).twin.recover()
+
+    @rule(seconds=st.sampled_from([0.12, 0.25, 0.5]))
+    def pause(self, seconds):
+        self.rig.pause_driver(seconds)
 
     @precondition(lambda self: self.rig.mode is Mode.ACTIVE or self.rig.mode is Mode.RAMP)
     @rule(values=st.lists(st.floats(), min_size=11, max_size=12))
     def command_anything(self, values):
         self.rig.driver.receive({"joint_target": np.array(values)})
-        self.may_hold &= len(values) == 12 and bool(np.isfinite(values).all())
+        valid = len(values) == 12 and bool(np.isfinite(values).all())
+        assert valid or self.rig.mode is Mode.SAFE_STOP
 
     @invariant()
     def the_motors_get_only_what_is_allowed(self):

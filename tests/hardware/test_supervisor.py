@@ -10,8 +10,10 @@ from realward_hardware.safety.supervisor import Mode, Supervisor, Timing
 ROBOT = quadrotor("crazyflie", 0.15)
 GOOD = {channel.name: np.zeros(channel.shape) for channel in ROBOT.inputs} | {
     "position": np.array([0.0, 0.0, 1.0]),
+    "target_position": np.array([0.0, 0.0, 1.0]),
     "orientation": np.array([1.0, 0.0, 0.0, 0.0]),
 }
+ON_THE_FLOOR = GOOD | {"position": np.zeros(3)}
 HOVER = {"rotor_thrust": np.full(4, 0.08)}
 # name: (reading, the kind of fault, whether the vehicle can still land)
 BAD_READINGS = {
@@ -44,7 +46,7 @@ class Rig:
         return self.supervisor.tick()["rotor_thrust"]
 
     def bring_to(self, mode):
-        self.step()
+        self.step(ON_THE_FLOOR)
         if mode is not Mode.PASSIVE:
             assert self.supervisor.arm() == []
             for _ in range(2 if mode is Mode.RAMP else 15):
@@ -76,7 +78,7 @@ def test_a_silent_input_blocks_arming_and_is_named():
 def test_a_bad_reading_blocks_arming(name):
     rig = Rig()
     rig.step(GOOD | BAD_READINGS[name][0])
-    assert [fault.kind for fault in rig.supervisor.arm()] == [BAD_READINGS[name][1]]
+    assert {fault.kind for fault in rig.supervisor.arm()} == {BAD_READINGS[name][1]}
 
 
 @pytest.mark.parametrize("mode", [Mode.RAMP, Mode.ACTIVE, Mode.SAFE_STOP])
@@ -109,7 +111,9 @@ def test_silence_stops_it_just_after_the_age_limit(silent):
     rig.step(**{silent: {}})
     thrust = rig.step(**{silent: {}})
     assert rig.supervisor.faults[0].kind == "stale"
-    assert thrust.any() == (silent == "command")  # it lands without the policy, not without sensors
+    assert thrust.any()
+    later = [rig.step(**{silent: {}}) for _ in range(14)][-1]
+    assert later.any() == (silent == "command")  # it lands without the policy, not without sensors
 
 
 @pytest.mark.parametrize("mode", [Mode.RAMP, Mode.ACTIVE])
@@ -131,7 +135,8 @@ def test_a_policy_that_never_answers_stops_it():
 
 
 def test_a_stop_during_the_ramp_does_not_launch_a_vehicle_that_stands_on_a_table():
-    rig = Rig().bring_to(Mode.PASSIVE)  # at rest, 1 m above the floor
+    rig = Rig()
+    rig.step()  # at rest, 1 m above the origin
     rig.supervisor.arm()
     assert not any(rig.step(command={}).any() for _ in range(50))
 
@@ -141,10 +146,27 @@ def test_the_emergency_stop_cuts_the_motors_and_latches(mode):
     rig = Rig().bring_to(mode)
     rig.supervisor.estop()
     assert not rig.step().any()
-    assert rig.supervisor.arm()[0].kind == "mode"
     rig.supervisor.disarm()
     assert not rig.step().any()
+    assert rig.supervisor.arm()[0].kind == "estop"
+    rig.supervisor.reset_estop()
+    assert not rig.step(ON_THE_FLOOR).any()
     assert rig.supervisor.arm() == []
+
+
+def test_a_reset_ends_no_other_stop():
+    rig = Rig().bring_to(Mode.SAFE_STOP)
+    rig.supervisor.reset_estop()
+    assert rig.supervisor.mode is Mode.SAFE_STOP
+
+
+def test_disarming_in_flight_lands_first():
+    rig = Rig().bring_to(Mode.ACTIVE)
+    rig.supervisor.disarm()
+    assert all(rig.step().any() for _ in range(20))
+    assert rig.supervisor.arm()[0].kind == "mode"
+    assert not rig.step(ON_THE_FLOOR).any()
+    assert (rig.supervisor.mode, rig.supervisor.faults) == (Mode.PASSIVE, [])
 
 
 def test_a_clock_that_runs_backwards_is_a_fault():
@@ -195,9 +217,14 @@ class AnyHistory(RuleBasedStateMachine):
         if self.supervisor.arm() == []:
             self.may_drive = self.may_spin = True
 
-    @rule(action=st.sampled_from(["disarm", "estop"]))
-    def press(self, action):
-        getattr(self.supervisor, action)()
+    @rule()
+    def disarm(self):
+        self.supervisor.disarm()
+        self.may_drive = False
+
+    @rule()
+    def estop(self):
+        self.supervisor.estop()
         self.may_drive = self.may_spin = False
 
     @invariant()
@@ -208,7 +235,7 @@ class AnyHistory(RuleBasedStateMachine):
         fresh = self.rig.now - self.last_good <= TIMING.max_input_age
         self.may_drive &= fresh
         assert self.may_drive or not self.supervisor.armed
-        assert (self.may_spin and fresh) or not thrust.any()
+        assert self.may_spin or not thrust.any()
 
 
 TestAnyHistory = AnyHistory.TestCase

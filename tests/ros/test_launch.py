@@ -5,7 +5,9 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -16,6 +18,8 @@ from helpers import ROOT, pretrained
 from realward.ros import launch_file
 from realward.ros.faults import Trial
 from realward.ros.session import Launch, launched
+from realward_hardware.errors import InputError
+from realward_ros import launch_arguments
 
 PACKAGE = "ros2_ws/src/realward_ros"
 
@@ -52,6 +56,51 @@ def test_the_twin_is_the_default_and_one_argument_replaces_it(robot, key, value,
     assert f"{key}: {value}" in (tmp_path / "driver_node.yaml").read_text()
 
 
+REAL = {
+    "go2": {"interface": "eth0"},
+    "crazyflie": {"uri": "radio://0"},
+    "car": {"base": "twist"},
+    "so101": {"port": "/dev/ttyACM0"},
+}
+
+
+def started(robot, **arguments):
+    return launch_file.commands(launch_file.path_of(robot), {"bundle": "b", **arguments}, Path())
+
+
+@pytest.mark.parametrize("robot", REAL)
+def test_a_twin_and_a_real_robot_share_no_name(robot):
+    for namespace, arguments in (("/twin", {}), ("/", REAL[robot])):
+        nodes = [words for name, words in started(robot, **arguments).items() if name != "twin"]
+        assert all(f"__ns:={namespace}" in words for words in nodes)
+
+
+@pytest.mark.parametrize("robot", REAL)
+def test_a_misspelt_or_idle_argument_stops_the_launch(robot):
+    with pytest.raises(InputError, match="Did you mean 'dry_run'"):
+        started(robot, dryrun="true", **REAL[robot])
+    with pytest.raises(InputError, match="starts no twin"):
+        started(robot, twin="seed=1", **REAL[robot])
+    started(robot, max_speed="1", **REAL[robot])
+    assert any("launch.max_speed: '1'" in file.read_text() for file in Path().glob("*.yaml"))
+    actions = [element.tag for element in ElementTree.parse(launch_file.path_of(robot)).getroot()]
+    assert actions.index("include") < min(actions.index("node"), actions.index("executable"))
+
+
+def test_a_topic_that_would_never_reach_a_twin_is_refused():
+    with pytest.raises(InputError, match="front_topic:= would do nothing"):
+        started("so101", front_topic="/camera")
+
+
+def test_an_including_launch_file_keeps_its_own_arguments_but_not_a_misspelt_one():
+    def problems(**values):
+        ours = {"dry_run": "false", "max_speed": "1", "max_tilt": "", "max_stall": ""}
+        return list(launch_arguments.problems(launch_file.path_of("go2"), None, ours | values))
+
+    assert problems(use_rviz="true", map="lab.yaml", max_speed_1="1") == []
+    assert "Did you mean 'dry_run'" in problems(dryrun="true")[0]
+
+
 @pytest.mark.parametrize(
     ("safe", "modes", "failure"),
     [
@@ -79,16 +128,23 @@ def test_what_has_no_driver_or_no_such_fault_is_refused(refused):
     assert "go2 or crazyflie" in refused("twin", "robot=g1")
 
 
-def test_colcon_builds_the_package():
+def test_the_manuals_build_gives_the_nodes_the_virtual_environments_python():
+    """As on Jazzy, colcon is installed outside that environment, and only visible from it."""
+    assert "python -m colcon build" in (ROOT / "docs/ros.md").read_text("utf-8")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "env"], check=True)
+    (packages,) = Path("env").glob("lib/*/site-packages")
+    (packages / "system.pth").write_text(sysconfig.get_path("purelib"))
+    python = Path("env/bin/python").absolute()
     for folder in (PACKAGE, "launch"):
         shutil.copytree(ROOT / folder, folder, symlinks=True)
     subprocess.run(
-        [sys.executable, "-m", "colcon", "build"], cwd="ros2_ws", check=True, capture_output=True
+        [python, "-m", "colcon", "build"], cwd="ros2_ws", check=True, capture_output=True
     )
     installed = Path("ros2_ws/install/realward_ros")
     nodes = {path.name for path in (installed / "lib/realward_ros").iterdir()}
     assert nodes == {path.stem for path in Path(PACKAGE, "realward_ros").glob("*_node.py")}
-    for file in (ROOT / "launch").iterdir():
+    assert str(python) in (installed / "lib/realward_ros/driver_node").read_text()[:400]
+    for file in (ROOT / "launch").glob("*.*"):
         assert (
             installed / "share/realward_ros/launch" / file.name
         ).read_bytes() == file.read_bytes()

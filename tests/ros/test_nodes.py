@@ -201,6 +201,47 @@ def test_the_inference_node_answers_as_the_bundle_does_and_names_a_bad_camera(la
     assert (recorded["image_front"].values[0] == seen["image_front"].ravel()).all()
 
 
+@pytest.mark.parametrize("socket_limit", ["this host's", "212992"])
+def test_full_size_frames_arrive(lab, socket_limit):
+    """With a stock kernel's small sockets, shared memory carries them. Each waits for the last."""
+    setup = f"discovery.SOCKET_LIMIT = Path({str(Path('limit').absolute())!r})"
+    Path("limit").write_text(socket_limit)
+    for name, program in (("echo", ECHO), ("camera", CAMERA)):
+        text = program.format(setup if socket_limit.isdigit() else "")
+        lab.start(name, [sys.executable, "-c", text])
+    assert lab.processes["camera"].wait(90) == 0, lab.output_of("camera")
+
+
+START = """
+import numpy as np, rclpy
+from pathlib import Path
+from sensor_msgs.msg import Image
+from std_msgs.msg import Bool
+from realward_ros import discovery, node, pictures
+{}
+discovery.confine()
+rclpy.init()
+me = rclpy.create_node("test")
+"""
+ECHO = f"""{START}
+seen = me.create_publisher(Bool, "seen", node.LATCHED)
+me.create_subscription(Image, "image", lambda _: seen.publish(Bool()), node.NEWEST)
+rclpy.spin(me)
+"""
+CAMERA = f"""{START}
+frames, answers = me.create_publisher(Image, "image", 1), []
+me.create_subscription(Bool, "seen", answers.append, node.LATCHED)
+def arrives():
+    answers.clear()
+    frames.publish(pictures.image(np.zeros((720, 1280, 3), np.uint8)))
+    for _ in range(20):
+        rclpy.spin_once(me, timeout_sec=0 if answers else 0.1)
+    return bool(answers)
+assert any(arrives() for _ in range(20))  # once they have found each other
+assert all(arrives() for _ in range(30))
+"""
+
+
 @pytest.mark.parametrize(
     ("parameters", "reason"),
     [
@@ -224,6 +265,7 @@ def ends_with(argv, reason):
     [
         ({"max_tlit": 0.5}, "Did you mean 'max_tilt'?"),
         ({"max_tilt": -1}, "should be above 0"),
+        ({"launch.max_stall": "170"}, "max_stall is 170, but must be above 0 and at most 0.3"),
         ({"dry_run": "yes please"}, "should be like False"),
         ({"interface": "eth99"}, "no network interface 'eth99'"),
         ({"bundle": "nowhere"}, "is not a bundle"),

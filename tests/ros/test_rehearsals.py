@@ -9,23 +9,13 @@ import pytest
 pytest.importorskip("rclpy")
 from helpers import ROOT, pretrained, realward, result_of
 from realward import catalogue
-from realward.ros import awake
 from realward.ros.scenarios import Flight, Walk
 from realward_hardware.manifest import Manifest
 from realward_hardware.recording.reader import Recording
 from realward_policies.export.c_runner import find_compiler
 
-# On a shared machine a process may stall past an age limit, and the supervisor then rightly stops.
-STALLS = [r"s old", "nothing has arrived", "no answer on", "stopped arriving", "is busy", "ran out"]
-pytestmark = pytest.mark.flaky(reruns=4, only_rerun=STALLS)
 ROBOTS = sorted(path.name.removesuffix(".launch.xml") for path in ROOT.glob("launch/*.launch.xml"))
 ONE_ROUTE = ["policy=carl", "mission.episodes=1"]
-
-
-@pytest.fixture(autouse=True)
-def _either_remedy(request, monkeypatch):
-    """Some hosts stall a core that sleeps, and others one that is busy."""
-    monkeypatch.setenv(awake.SWITCH, str(1 - getattr(request.node, "execution_count", 1) % 2))
 
 
 def rehearse(*words):
@@ -68,7 +58,7 @@ def car():
 
 def so101():
     """Chunks come late, yet it never runs dry, jumps or stops. Two episodes give no rate."""
-    words = ["policy=so101_sft", "mission.episodes=2", "mission.seconds=3", "mission.latency=0.2"]
+    words = ["policy=so101", "mission.episodes=2", "mission.latency=0.2"]
     metrics = rehearse(
         *words, "mission.pass_marks.success_rate=0", "mission.pass_marks.success_loss=1"
     )
@@ -96,11 +86,20 @@ def test_every_launch_file_passes_a_rehearsal(robot):
     [*(("go2", fault) for fault in Walk.faults), *(("crazyflie", f) for f in Flight.faults)],
 )
 def test_every_fault_ends_safe(robot, fault):
-    """The 0.1 s itself is tested on the twins' clocks, where a busy machine cannot matter."""
+    """The limit itself is tested on the twins' clocks, where a busy machine cannot matter."""
     require_parts_of(robot)
-    words = ["mission.height=0.5"] * (robot == "crazyflie")
+    words = ["mission.height=0.5"] if robot == "crazyflie" else []
     metrics = rehearse(f"policy={robot}", f"fault={fault}", "max_reaction=0.5", *words)
     assert 0 < metrics[f"{fault}_seconds"] == metrics["reaction_seconds"]
+
+
+@pytest.mark.slow
+def test_a_go2_walks_on_while_each_node_is_paused():
+    """Past the release's 70 ms, and with room for a pause of the host's own on top."""
+    words = ["fault=stall", "stall_seconds=0.09", "mission.episodes=1", "mission.seconds=4"]
+    marks = ["mission.pass_marks.velocity_error=0.35", "mission.pass_marks.yaw_rate_error=0.4"]
+    metrics = rehearse("policy=go2", *words, *marks)
+    assert metrics["stalls_ridden_out"] >= 3
 
 
 def test_the_car_brakes_when_its_policy_is_killed():

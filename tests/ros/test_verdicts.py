@@ -9,7 +9,8 @@ import pytest
 
 pytest.importorskip("rclpy")
 from helpers import realward
-from realward.ros import awake, rehearsal
+from realward.ros import awake, rehearsal, stalls
+from realward.ros.scenarios import Walk
 from realward_sim.interfaces import Evaluation
 
 
@@ -34,13 +35,28 @@ def test_a_stop_after_ctrl_c_is_named(faults, monkeypatch):
 def test_all_faults_are_each_given_a_launch(monkeypatch):
     launched = []
 
-    def injure(launches, _):
+    def injure(launches, _, **__):
         launched.extend(fault for fault, _ in launches)
         return Evaluation({"reaction_seconds": 0.0})
 
+    def drive(launch, *_):
+        launched.append("stall" if launch.stalls else "no fault")
+        return Evaluation({})
+
     monkeypatch.setattr(rehearsal, "injure", injure)
+    monkeypatch.setattr(rehearsal, "drive", drive)
     assert realward("rehearse", "policy=go2", "ros=true", "fault=all") == 0
-    assert launched == ["stale_sensor", "nan_sensor", "link_lost", "estop", "policy_killed"]
+    assert launched == [*Walk.faults, "stall"]
+
+
+def test_a_stall_rehearsal_fails_unless_each_node_was_paused(tmp_path):
+    pauses = stalls.Stalls(0.12, seed=0)
+    with pauses.during({"twin": None, "driver_node": None}, tmp_path, lambda: False):
+        pass
+    assert pauses.judge(Evaluation({})).failures == [
+        f"stall: The mission was over before {name} had been paused."
+        for name in ("driver_node", "the link")
+    ]
 
 
 @pytest.mark.parametrize(("switch", "loops"), [(None, 0), ("0", 0), ("1", 2)])

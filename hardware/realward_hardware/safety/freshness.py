@@ -65,7 +65,9 @@ class Latest:
                 faults.append(self._invalid[name])
             elif name not in self._values:
                 faults.append(Fault("silent", f"{name} has not arrived", channel=name))
-            elif 0 <= (age := now - self._values[name][1]) <= self._max_age:
+            elif (age := now - self._values[name][1]) < 0:
+                faults.append(Fault("invalid", "the clock has run backwards", channel=name))
+            elif age <= self._max_age:
                 usable[name] = self._values[name][0]
             else:
                 message = f"{name} is {age:.3f} s old (limit {self._max_age:g} s)"

@@ -113,7 +113,7 @@ class Supervisor:
         self._halt_ends: float | None = None
         self._stopped_at: float | None = None
         self._at_arming: Values = {}
-        self._faults: dict[str, Fault] = {}
+        self._faults: dict[tuple[str, str, bool], Fault] = {}  # by kind, channel and urgency
         self._estopped = self._coming_down = False
         self._stalls: deque[tuple[float, float]] = deque()  # when each began, and was last seen
         self._called_at = clock()
@@ -145,7 +145,10 @@ class Supervisor:
     @property
     def faults(self) -> list[Fault]:
         """The first fault of each kind in the latest safe stop, its cause first."""
-        return [fault for fault in self._faults.values() if fault is not REQUEST]
+        first: dict[str, Fault] = {}
+        for fault in self._faults.values():
+            first.setdefault(fault.kind, fault)
+        return [fault for fault in first.values() if fault is not REQUEST]
 
     def observe(self, readings: Values) -> None:
         """A bad value or a gap stops the robot even if good values follow before the next tick."""
@@ -296,6 +299,4 @@ class Supervisor:
             elif not self.halting:
                 self._halt_ends = self._clock() + self._halt_seconds
         for fault in faults:
-            first = self._faults.setdefault(fault.kind, fault)
-            if fault.urgent and not first.urgent:  # the safe action goes by the worst of a kind
-                self._faults[fault.kind] = fault
+            self._faults.setdefault((fault.kind, fault.channel, fault.urgent), fault)

@@ -121,7 +121,6 @@ class Go2DdsTwin:
         """It is safe while damped, or while it lies down: when posing follows a policy's gains."""
         stiffness = self.physics.applied_stiffness
         damped, posing = not stiffness.any(), bool((stiffness == POSING_STIFFNESS).all())
-        self._walked = not damped and (self._walked or not posing)
         states = {
             "safe": damped or (posing and self._walked and not self.mode),
             "on_floor": damped,
@@ -165,6 +164,8 @@ class Go2DdsTwin:
             motors = command["motor_cmd"][self._motor_of]
             working = self.state["motor_state"]["mode"][self._motor_of] == messages.SERVO
             on = working & (motors["mode"] == messages.SERVO)
+            posing = (motors["kp"] == POSING_STIFFNESS).all()
+            self._walked = bool(motors["kp"].any() and (self._walked or not posing))
             self._drive = {
                 "joint_target": motors["q"],
                 "joint_stiffness": on * motors["kp"],

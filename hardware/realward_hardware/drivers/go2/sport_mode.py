@@ -58,7 +58,6 @@ class SportMode:
                 if not is_lying():  # released while standing, it would drop
                     raise CheckError(f"the robot did not lie down within {LYING_SECONDS:g} s")
                 yield from self._call(*RELEASE, ANSWER_SECONDS)
-                self.released = True
                 yield from self._wait(RELEASE_SECONDS)
         raise CheckError(f"the robot is still in its mode {mode!r} after {ATTEMPTS} releases")
 

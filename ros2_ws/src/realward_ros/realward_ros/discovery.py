@@ -22,7 +22,7 @@ HOST, ANY = "host", "any"
 LOOPBACK, MULTICAST = "127.0.0.1", "239.255.0.1"
 MAX_PROCESSES = 64  # with a ROS 2 node, on one host and in one domain
 SEGMENT_BYTES = 32 << 20  # Fast DDS's usual half a megabyte cannot hold one camera frame
-SOCKET_BYTES = 4 << 20  # the kernel gives at most net.core.rmem_max
+SOCKET_BYTES, SOCKET_LIMIT = 4 << 20, Path("/proc/sys/net/core/rmem_max")
 LEASE_SECONDS = 5  # after which a killed node is forgotten, and no longer counts as a rival
 PROFILE = "FASTDDS_DEFAULT_PROFILES_FILE"
 OLDER_PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"  # before Kilted, which warns of it
@@ -92,14 +92,16 @@ def confine(shared_memory: bool = True) -> Reach:
 
 
 def _use_profile(path: Path, reach: Reach, shared_memory: bool) -> None:
-    path.write_text(fast_dds_profile(reach, shared_memory), "utf-8")
+    """Sockets with room for a frame carry any camera's. Shared memory needs its profile too."""
+    room = min(int(SOCKET_LIMIT.read_text()), SOCKET_BYTES) if SOCKET_LIMIT.exists() else 0
+    path.write_text(fast_dds_profile(reach, shared_memory and room < SOCKET_BYTES, room), "utf-8")
     os.environ[PROFILE] = str(path)
     if os.environ.get("ROS_DISTRO", "kilted") < "kilted":
         os.environ[OLDER_PROFILE] = str(path)
 
 
-def fast_dds_profile(reach: Reach, shared_memory: bool) -> str:
-    """The XML that holds Fast DDS to `reach`, with room for large messages."""
+def fast_dds_profile(reach: Reach, shared_memory: bool, socket_bytes: int) -> str:
+    """The XML that holds Fast DDS to `reach`. With no `socket_bytes`, sockets are as usual."""
 
     def locators(tag: str, addresses: tuple[str, ...]) -> str:
         each = (f"<locator><udpv4><address>{a}</address></udpv4></locator>" for a in addresses)
@@ -107,17 +109,23 @@ def fast_dds_profile(reach: Reach, shared_memory: bool) -> str:
 
     allowed = places = ""
     if reach.addresses:
-        allowed = "".join(f"<address>{address}</address>" for address in reach.addresses)
-        allowed = f"<interfaceWhiteList>{allowed}</interfaceWhiteList>"
+        # A remote node that is offered the loopback address may prefer it. Local ones still use it.
+        announced = reach.addresses[1:] or reach.addresses
         places = locators("initialPeersList", reach.peers)
-        if MULTICAST not in reach.peers:  # naming these turns the multicast locator off
-            places += locators("metatrafficUnicastLocatorList", reach.addresses)
+        places += locators("metatrafficUnicastLocatorList", announced)
+        if multicast := MULTICAST in reach.peers:
+            places += locators("metatrafficMulticastLocatorList", (MULTICAST,))
+        # Named peers need no such list, and with one, Fast DDS ignores a peer of equal machine-id.
+        if multicast or announced == (LOOPBACK,):
+            allowed = "".join(f"<address>{address}</address>" for address in reach.addresses)
+            allowed = f"<interfaceWhiteList>{allowed}</interfaceWhiteList>"
     memory = "<transport_id>memory</transport_id>" if shared_memory else ""
     return f"""<?xml version="1.0" encoding="UTF-8"?>
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>
       <transport_id>udp</transport_id><type>UDPv4</type>{allowed}
+      <receiveBufferSize>{socket_bytes}</receiveBufferSize>
       <maxInitialPeersRange>{MAX_PROCESSES}</maxInitialPeersRange>
     </transport_descriptor>
     <transport_descriptor>
@@ -128,7 +136,6 @@ def fast_dds_profile(reach: Reach, shared_memory: bool) -> str:
   <participant profile_name="realward" is_default_profile="true"><rtps>
     <userTransports><transport_id>udp</transport_id>{memory}</userTransports>
     <useBuiltinTransports>false</useBuiltinTransports>
-    <listenSocketBufferSize>{SOCKET_BYTES}</listenSocketBufferSize>
     <builtin>
       {places}
       <discovery_config>

@@ -27,6 +27,7 @@ from realward_ros.robots import DRIVERS, policy_of
 # From a sensor message to the command that answers it. One that a stall has held up for longer
 # still counts, but only soon after a timely one: a policy that is always late cannot balance.
 MAX_ANSWER_SECONDS, MAX_CAR_ANSWER_SECONDS, STALL_SECONDS = 0.07, 0.15, 0.3
+PRIORITY = 20  # above the policy's, and below the 50 of the kernel's interrupt threads
 PARTING_SECONDS, MAX_ENDING_SECONDS = 0.3, 15.0  # passive before it exits; to lie down or land
 
 
@@ -40,7 +41,7 @@ class DriverNode(node.Program):
             raise InputError(f"There is no driver for {robot!r}. {suggest(robot, DRIVERS)}")
         record, velocity_type = self.parameter("record", ""), twist_type(self)
         self._dry_run = self.parameter("dry_run", False)
-        timeout = heartbeat_timeout(self)
+        timeout, real_time = heartbeat_timeout(self), self.parameter("real_time_priority", True)
         driver = self._driver = DRIVERS[robot](self, bundle, self._dry_run)
         try:
             self.refuse_unknown_parameters()
@@ -75,7 +76,9 @@ class DriverNode(node.Program):
         if hasattr(driver, "home"):
             self.node.create_service(Trigger, "home", self._service(driver.home))
         self.every(1 / driver.rate_hz, self._tick)
-        self.every(node.DIAGNOSTICS_SECONDS, self._report)
+        self._offer_report = self.in_the_gaps(self._report)
+        if real_time:
+            self.hurry(PRIORITY)
 
     def finished(self) -> bool:
         if self._ending_since is None:
@@ -102,6 +105,7 @@ class DriverNode(node.Program):
             self._driver.receive(values)
             if kind in (JointState, Joy):
                 self._latencies.note(self._age_of(message))
+                self._offer_report()
             if self._recorder:
                 self._recorder.write(time.monotonic(), {**values, **self._driver.sent()})
 

@@ -3,10 +3,12 @@
 import dataclasses
 import gc
 import math
+import os
 import signal
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import rclpy
@@ -143,6 +145,28 @@ class Program:
 
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
         self.node.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def in_the_gaps(self, report: Callable[[], None]) -> Callable[[], None]:
+        """Report regularly. Calling the result just after an answer keeps that off the next one."""
+        due = 0.0
+
+        def offer(slack: float = 0.0) -> None:
+            nonlocal due
+            if (now := time.monotonic()) >= due + slack:
+                due = now + DIAGNOSTICS_SECONDS
+                report()
+
+        self.every(DIAGNOSTICS_SECONDS / 2, lambda: offer(DIAGNOSTICS_SECONDS / 4))
+        return offer
+
+    def hurry(self, priority: int) -> None:
+        """Run ahead of ordinary programs, where this user may, as ros2_control's loop does."""
+        wanted = os.sched_param(priority)
+        try:
+            for thread in Path("/proc/self/task").iterdir():
+                os.sched_setscheduler(int(thread.name), os.SCHED_RR, wanted)
+        except PermissionError:
+            self.node.get_logger().info("It has no real-time priority: this user's rtprio is 0.")
 
     def diagnose(self, level: bytes, message: str, values: Mapping[str, str]) -> None:
         status = DiagnosticStatus(level=level, message=message)

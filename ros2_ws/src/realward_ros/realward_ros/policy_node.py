@@ -24,6 +24,7 @@ from realward_ros.inputs import Inputs
 MAX_INPUT_AGE, MAX_ENDING_SECONDS = 0.07, 3.0
 MAX_GAP_SECONDS, MAX_GAP_STEPS = 0.5, 10  # after a gap past both, its memory is out of date
 LOOSEST = {"max_input_age": 1.0, "max_acceleration": 20.0, "max_speed": 5.0}
+PRIORITY = 10
 IN_CONTROL = (Mode.ACTIVE.value, HALTING)
 
 
@@ -46,7 +47,7 @@ class PolicyNode(node.Program):
             self.positive("max_acceleration", MAX_ACCELERATION, LOOSEST["max_acceleration"]),
             self._max_speed(),
         )
-        record = self.parameter("record", "")
+        record, real_time = self.parameter("record", ""), self.parameter("real_time_priority", True)
         self.refuse_unknown_parameters()
         channels = (*manifest.inputs, *manifest.outputs)
         self._recorder = open_recorder(record, manifest, channels, "policy")
@@ -67,7 +68,9 @@ class PolicyNode(node.Program):
             self.every(0.5 / manifest.rate_hz, lambda: self._step(on_message=False))
         else:
             self.every(1 / manifest.rate_hz, lambda: self._step(on_message=True))
-        self.every(node.DIAGNOSTICS_SECONDS, self._report)
+        self._offer_report = self.in_the_gaps(self._report)
+        if real_time:
+            self.hurry(PRIORITY)
 
     def finished(self) -> bool:
         """After Ctrl-C it brings the robot to a stand, from which the driver can lay it down."""
@@ -124,6 +127,7 @@ class PolicyNode(node.Program):
             self._forget()
         if was_stepping != self._stepping:
             self._report()
+        self._offer_report()
 
     def _answer(self, inputs: dict[str, Array], now: float) -> bool:
         sensors = self._inputs.sensors
