@@ -8,9 +8,10 @@ from typing import Any
 
 from pydantic import Field, PositiveFloat, field_validator
 
-from realward.importing import isaac_descriptors, isaac_env, rl_sar, unitree_deploy
+from realward.importing import isaac_descriptors, isaac_env, rl_sar, unitree_deploy, unitree_gym
 from realward.importing.config_file import Foreign, parsed, read_yaml
 from realward.importing.isaac_terms import short_name
+from realward.importing.metadata import ClockAtRest, with_clock
 from realward_hardware.errors import InputError
 from realward_hardware.robots import go2
 from realward_policies.imported.description import Description, HistoryOrder
@@ -24,6 +25,9 @@ class Hints(Settings):
     joint_order: Any = None  # physx, newton, or names
     history_order: HistoryOrder | None = None
     base_body: str | None = None
+    terms: list[unitree_gym.Term] | None = None
+    gait_period: PositiveFloat | None = None
+    clock_at_rest: ClockAtRest | None = None
 
     @field_validator("joint_order")
     @classmethod
@@ -53,6 +57,7 @@ class ConfigReader:
     path: Path
     robot: LeggedSettings
     hints: Hints
+    metadata: Mapping[str, str] = field(default_factory=dict)  # the network's
     kind: str = ""
     files: list[Path] = field(default_factory=list)  # all that were read
     notes: list[str] = field(default_factory=list)
@@ -62,6 +67,11 @@ class ConfigReader:
         inner = next(iter(config.values())) if len(config) == 1 else None
         if "joint_ids_map" in config:
             self.kind, read, takes = "unitree_rl_lab", self._deploy, {"joint_order"}
+        elif "default_angles" in config:
+            self.kind, read = "unitree_rl_gym", self._gym
+            takes = {"joint_order", "terms", "gait_period"}
+        elif isinstance(config.get("scene"), Mapping) and "entities" in config["scene"]:
+            raise InputError(f"{self.path} is mjlab's env.yaml. Give the policy's deploy.yaml.")
         elif "articulations" in config:
             self.kind, read, takes = "isaac_lab_descriptors", self._descriptors, {"history_order"}
         elif {"scene", "observations"} <= config.keys():
@@ -71,17 +81,19 @@ class ConfigReader:
         else:
             raise InputError(
                 f"{self.path} is none of the configs that can be imported: a manager-based Isaac "
-                "Lab task's IO_descriptors.yaml or env.yaml, unitree_rl_lab's deploy.yaml, or the "
-                "config.yaml beside an rl_sar policy."
+                "Lab task's IO_descriptors.yaml or env.yaml, the deploy.yaml of unitree_rl_lab or "
+                "unitree_rl_mjlab, a config under unitree_rl_gym's deploy/, or the config.yaml "
+                "beside an rl_sar policy."
             )
         for key, value in self.hints:
-            if value is not None and key not in takes:
+            if value is not None and key not in {*takes, "clock_at_rest"}:
                 raise InputError(f"{key}= does not apply to {self.path}. Leave it out.")
         with _about(self.path):
             description = read(config)
             if self.kind in ("unitree_rl_lab", "isaac_lab_env"):
                 _require_unsorted(config, description)
-            return description
+        known = self.kind != "unitree_rl_lab"
+        return with_clock(description, self.metadata, self.hints.clock_at_rest, known=known)
 
     def _read(self, path: Path) -> dict[str, Any]:
         self.files.append(path)
@@ -128,7 +140,30 @@ class ConfigReader:
         order = self.hints.joint_order
         if isinstance(order, str):
             raise InputError(f"joint_order={order} does not apply: joint_ids_map gives the order.")
-        return unitree_deploy.describe(config, order or self._joints("motors"))
+        return unitree_deploy.describe(
+            config, order or self._named_motors(config) or self._joints("motors")
+        )
+
+    def _named_motors(self, config: dict[str, Any]) -> list[str]:
+        """For the user's own robot: the network's joints, put in the order of their motors."""
+        names, numbers = self.metadata.get("joint_names", "").split(","), config["joint_ids_map"]
+        if self.robot.model in BUILT_IN or not isinstance(numbers, list):
+            return []
+        if len(numbers) != len(names) or any(n not in numbers for n in range(len(names))):
+            return []
+        return [names[numbers.index(motor)] for motor in range(len(names))]
+
+    def _gym(self, config: dict[str, Any]) -> Description:
+        hints = self.hints
+        order = hints.joint_order
+        return unitree_gym.describe(
+            config,
+            joint_order=self._joints(order) if isinstance(order, str) else order,
+            motors=self._joints("motors") if self.robot.model in BUILT_IN else None,
+            model_order=self._joints("any"),
+            terms=hints.terms,
+            period=hints.gait_period,
+        )
 
     def _rl_sar(self, config: dict[str, Any]) -> Description:
         ((key, own),) = config.items()

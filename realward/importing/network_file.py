@@ -1,26 +1,20 @@
 """Opens an ONNX or TorchScript file, as a network stage and as the original to check it against."""
 
-import contextlib
-import io
-import sys
-import warnings
 import zipfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
 import onnx.inliner
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from realward.importing.torchscript import Script
 from realward_hardware.errors import InputError
-from realward_policies.export.onnx_graph import OPSET
 from realward_policies.imported.description import Description
 from realward_policies.imported.onnx_network import OnnxNetwork, OnnxOriginal
 
 MAX_BYTES = 256 * 2**20
-MAX_INPUTS = 2**16
 
 
 @dataclass(frozen=True)
@@ -28,16 +22,27 @@ class NetworkFile:
     format: str
     translated: nn.Module
     original: nn.Module
+    notes: list[str]
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    """What the exporter wrote into an ONNX file. TorchScript has none."""
+    if _is_torchscript(path):
+        return {}
+    return {entry.key: entry.value for entry in _read_onnx(path).metadata_props}
 
 
 def open_network(path: Path, description: Description) -> NetworkFile:
-    if not path.is_file():
-        raise InputError(f"network={path} is not a file.")
-    _require_small(path)
-    original: nn.Module
+    original: Script | OnnxOriginal
+    observation, notes = description.observation, []
     if _is_torchscript(path):
-        kind, original = "torchscript", _Script(path, description)
-        model = original.to_onnx(description.observation.size)
+        kind, original = "torchscript", Script(path)
+        _require_input(original.input_size(observation.size), description)
+        terms = f"{observation.size} values ({observation.itemised()})"
+        original.find_memory(observation.size, f"The network does not run on the config's {terms}")
+        model = original.to_onnx(observation.size)
+        if original.memory:
+            notes.append(f"The network's memory is its {' and '.join(original.memory)}.")
     else:
         kind, model = "onnx", _read_onnx(path)
         original = OnnxOriginal(model)
@@ -51,7 +56,7 @@ def open_network(path: Path, description: Description) -> NetworkFile:
         )
     if not action.isfinite().all():
         raise InputError("The network's actions are not finite: its weights may be damaged.")
-    return NetworkFile(kind, OnnxNetwork(model), original)
+    return NetworkFile(kind, OnnxNetwork(model), original, notes)
 
 
 def _require_small(path: Path) -> None:
@@ -79,6 +84,9 @@ def _require_input(size: int, description: Description) -> None:
 
 def _is_torchscript(path: Path) -> bool:
     """By the archive's listing alone, so that a checkpoint's pickle is never loaded."""
+    if not path.is_file():
+        raise InputError(f"network={path} is not a file.")
+    _require_small(path)
     with path.open("rb") as file:
         start = file.read(64)
     if start.startswith(b"version https://git-lfs"):
@@ -93,7 +101,7 @@ def _is_torchscript(path: Path) -> bool:
     if not any(entry.filename.endswith("/constants.pkl") for entry in entries):
         raise InputError(
             f"{path} is not TorchScript. If it is a training checkpoint, export the policy first: "
-            "Isaac Lab's play script writes exported/policy.onnx."
+            "its trainer's play script writes it under exported/."
         )
     if sum(entry.file_size for entry in entries) > MAX_BYTES:
         raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 20} MiB.")
@@ -117,70 +125,3 @@ def _read_onnx(path: Path) -> onnx.ModelProto:
     except (onnx.checker.ValidationError, ValueError) as error:
         raise InputError(f"The weights of {path} cannot be read: {error}") from None
     return onnx.inliner.inline_local_functions(model) if model.functions else model
-
-
-class _Script(nn.Module):
-    """A TorchScript module, a sample at a time."""
-
-    hidden_size = 0
-
-    def __init__(self, path: Path, description: Description) -> None:
-        super().__init__()
-        print(
-            f"Warning: {path} is TorchScript, which is code, and importing it runs that code. "
-            "Import only files that you trust, or use ONNX. The bundle holds none of it.",
-            file=sys.stderr,
-        )
-        with _torch_errors(f"{path} cannot be loaded"):
-            self.script = torch.jit.load(io.BytesIO(path.read_bytes()), map_location="cpu").eval()
-        size = description.observation.size
-        if not self._takes(size):  # it does not declare its input, but a weight has that width
-            widths = [n for tensor in self.script.state_dict().values() for n in tensor.shape[::-1]]
-            for width in dict.fromkeys(widths):
-                if width <= MAX_INPUTS and self._takes(width):
-                    _require_input(width, description)
-        probe = torch.linspace(-1, 1, size)[None]
-        terms = description.observation.itemised()
-        with _torch_errors(f"The network does not run on the config's {size} values ({terms})"):
-            first, second = self._act(probe), self._act(probe)
-        if first.isfinite().all() and not torch.equal(first, second):
-            raise InputError(
-                f"{path} answers the same input differently each time, so it keeps a state inside "
-                "or draws random numbers. Import a recurrent policy from its policy.onnx."
-            )
-
-    def forward(self, features: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        return torch.stack([self._act(row[None]) for row in features]), hidden
-
-    def to_onnx(self, size: int) -> onnx.ModelProto:
-        file = io.BytesIO()
-        with _torch_errors("The TorchScript network cannot be converted to ONNX"):
-            example = (torch.zeros(1, size),)
-            torch.onnx.export(self.script, example, file, opset_version=OPSET, dynamo=False)  # type: ignore[arg-type]
-        return onnx.load_from_string(file.getvalue())
-
-    @torch.no_grad()
-    def _act(self, row: Tensor) -> Tensor:
-        result = self.script(row.clone())
-        return (result[0] if isinstance(result, tuple | list) else result).flatten().clone()
-
-    def _takes(self, size: int) -> bool:
-        try:
-            with _torch_errors(""):
-                self._act(torch.zeros(1, size))
-        except InputError:
-            return False
-        return True
-
-
-@contextlib.contextmanager
-def _torch_errors(problem: str) -> Iterator[None]:
-    """Torch puts the cause after a traceback of the script, and warns that it is deprecated."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    except Exception as error:  # a script can raise anything
-        lines = str(error).strip().splitlines() or [type(error).__name__]
-        cause = lines[-1] if "Traceback" in str(error) else lines[0]
-        raise InputError(f"{problem}: {cause[:300]}") from None

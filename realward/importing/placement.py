@@ -3,7 +3,6 @@
 Its bundle then stores an experiment as a trained one does, so every other verb takes it.
 """
 
-import fnmatch
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,11 +12,13 @@ from torch import nn
 
 from realward import __version__, composition, sources
 from realward.experiment import Experiment, typed
+from realward.importing import metadata
 from realward_hardware.errors import InputError
 from realward_hardware.robots import Robot
 from realward_policies.imported.description import Description, Joint
 from realward_policies.imported.policy import ImportedPolicy, feature_settings, joints_of
-from realward_sim.legged.robot import LeggedSettings
+from realward_sim.legged.account import account_of
+from realward_sim.legged.robot import LeggedSettings, covers
 
 LONGEST_PHYSICS_STEP = 0.01  # s
 _AXES = ("forward", "sideways", "yaw_rate")
@@ -64,17 +65,27 @@ class Placement:
         return sources.Source(name, self.experiment, policy.manifest(stored), policy)
 
 
-def place(description: Description, words: Sequence[str]) -> Placement:
-    """`words` may replace the config's gains and command ranges."""
+def place(
+    description: Description, words: Sequence[str], written: Mapping[str, str] | None = None
+) -> Placement:
+    """`words` may replace the config's gains and command ranges. `written` is the network's
+    metadata, which the rest of the config must agree with."""
     settings = chosen_robot(words)
     body, notes = settings.load(), list(description.notes)
     joints = joints_of(description, body.describe())
+    asked = {
+        key: getattr(settings, key)
+        for key in ("stiffness", "damping")
+        if any(word.lstrip("+").startswith(f"robot.{key}") for word in words)
+    }
+    notes += metadata.check(
+        description, written or {}, lambda key, name: covers(asked.get(key), name)
+    )
     gains = {}
     for key in ("stiffness", "damping"):
-        asked = any(word.lstrip("+").startswith(f"robot.{key}") for word in words)
-        given = getattr(settings, key) if asked else None
+        given = asked.get(key)
         gains[key] = [
-            own if _covers(given, joint.name) else _config_gain(joint, key)
+            own if covers(given, joint.name) else _config_gain(joint, key)
             for joint, own in zip(joints, getattr(body, key).tolist(), strict=True)
         ]
         if given is not None:
@@ -98,14 +109,9 @@ def place(description: Description, words: Sequence[str]) -> Placement:
     experiment = typed(Experiment, values)
     if max(abs(end) for axis in _AXES[:2] for end in held[axis]) > held["max_speed"]:
         notes.append(f"task.commands.max_speed holds commands to {held['max_speed']:g} m/s.")
+    if account := account_of(typed(LeggedSettings, values["robot"], "robot").load()):
+        notes.append(account)
     return Placement(description, body.describe(), experiment, notes)
-
-
-def _covers(given: Any, joint: str) -> bool:
-    """For any other joint, the loaded robot has a gain that it guessed from its weight."""
-    if isinstance(given, dict):
-        return any(fnmatch.fnmatchcase(joint, pattern) for pattern in given)
-    return given is not None
 
 
 def _config_gain(joint: Joint, key: str) -> float:

@@ -1,4 +1,4 @@
-"""Translates unitree_rl_lab's `deploy.yaml`, as that project's own runtime reads it."""
+"""Translates the `deploy.yaml` of unitree_rl_lab or unitree_rl_mjlab, as their runtime reads it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -24,6 +24,7 @@ QUANTITIES: dict[str, Quantity] = {
     "base_ang_vel": "angular_velocity",
     "projected_gravity": "gravity",
     "velocity_commands": "velocity_command",
+    "keyboard_velocity_commands": "velocity_command",
     "joint_pos": "joint_position",
     "joint_pos_rel": "joint_position",
     "joint_vel_rel": "joint_velocity",
@@ -72,7 +73,8 @@ def describe(config: Mapping[str, Any], motors: Sequence[str]) -> Description:
     file = parsed(_Deploy, config)
     if len(file.joint_ids_map) != len(motors):
         raise InputError(
-            f"joint_ids_map has {len(file.joint_ids_map)} joints, but the robot has {len(motors)}."
+            f"joint_ids_map has {len(file.joint_ids_map)} joints, but the robot has {len(motors)}. "
+            "A bundle drives legs only, so a policy that moves arms or wheels cannot be imported."
         )
     names = picked(tuple(motors), file.joint_ids_map, "joint_ids_map")
     pose = dict(

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from realward import composition, folders, results
-from realward.experiment import Seed, typed
+from realward import composition, folders, idle_keys
+from realward.experiment import Episodes, Seed, typed
 from realward.importing import placement
 from realward.importing.formats import ConfigReader, Hints
-from realward.importing.network_file import open_network
+from realward.importing.network_file import open_network, read_metadata
 from realward.workflows import export
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import user_path
 
+_REWARD = ("task.reward", "task.gait")
 _NEEDED = {
     "network": "an ONNX or TorchScript file",
-    "config": "the policy's IO_descriptors.yaml, env.yaml, deploy.yaml or config.yaml",
+    "config": "the policy's IO_descriptors.yaml, env.yaml, deploy.yaml, or other deploy config",
     "robot": "go2, g1, or quadruped with robot.model=FILE",
 }
 
@@ -26,6 +27,7 @@ class ImportSettings(Hints):
     config: str
     out: str | None
     c: bool | Literal["auto"]
+    episodes: Episodes
     seed: Seed
 
 
@@ -39,10 +41,16 @@ def run(overrides: Sequence[str]) -> None:
     settings = typed(ImportSettings, values)
     folders.choose_folder(settings.out, "")  # refuse before the slow part
     hints = Hints(**settings.model_dump(include=set(Hints.model_fields)))
-    reader = ConfigReader(user_path(settings.config), placement.chosen_robot(words), hints)
-    placed = placement.place(reader.describe(), words)
+    path, config = user_path(settings.network), user_path(settings.config)
+    metadata = read_metadata(path)
+    reader = ConfigReader(config, placement.chosen_robot(words), hints, metadata)
+    placed = placement.place(reader.describe(), words, metadata)
+    unused = dict.fromkeys(
+        (key for word in words if (key := word.partition("=")[0].lstrip("+~")).startswith(_REWARD)),
+        "it shapes a reward, and the policy is already trained",
+    )
+    idle_keys.refuse_found(idle_keys.found("import", words, placed.experiment) | unused)
 
-    path = user_path(settings.network)
     network = open_network(path, placed.description)
     origin = {
         "network_format": network.format,
@@ -50,20 +58,21 @@ def run(overrides: Sequence[str]) -> None:
         "files": {file.name: _sha256(file) for file in (path, *reader.files)},
     }
     source = placed.source(path.name, network.translated, {"imported": origin})
+    source = export.scored(source, settings.episodes)
     made = export.prepare(source, settings.seed, settings.c, placed.policy(network.original))
     observation = placed.description.observation
     made.evaluation.notes[:0] = [
-        f"Read {', '.join(map(str, reader.files))}.",
+        f"Read {', '.join(file.name for file in reader.files)}.",
         f"The network takes {observation.size} values at {source.manifest.rate_hz:g} Hz: "
         f"{observation.itemised()}.",
         f"Its actions drive {', '.join(placed.description.joint_names)}.",
+        *network.notes,
         *reader.notes,
         *placed.notes,
     ]
     with folders.new_folder(settings.out, f"bundle-{path.stem}") as folder:
         made.deliver(folder)
-        config = settings.model_dump() | {"overrides": words}
-        results.conclude(folder, "import", "Import", made.evaluation, config)
+        export.conclude(folder, "import", made, settings.model_dump() | {"overrides": words})
 
 
 def _sha256(path: Path) -> str:

@@ -1,7 +1,5 @@
 """`realward import`, from files to a bundle that walks."""
 
-import contextlib
-import io
 import zipfile
 
 import numpy as np
@@ -27,16 +25,16 @@ from realward_policies.imported import onnx_operators
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # torch has deprecated TorchScript
 SAMPLE = "legged/rl_sar_go2/robot_lab"
+BRIEF = ["episodes=1", "task.episode_seconds=0.2"]
 
 
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
-    folder, errors = tmp_path_factory.mktemp("imported") / "bundle", io.StringIO()
+    folder = tmp_path_factory.mktemp("imported") / "bundle"
     files = f"network={shared(SAMPLE) / 'policy.pt'}", f"config={shared(SAMPLE) / 'config.yaml'}"
-    with contextlib.redirect_stderr(errors), pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(check, "STEPS", 100)
-        assert realward("import", *files, "robot=go2", "c=false", f"out={folder}") == 0
-    assert "TorchScript, which is code" in errors.getvalue()
+        assert realward("import", *files, *BRIEF, "robot=go2", "c=false", f"out={folder}") == 0
     return folder
 
 
@@ -100,7 +98,7 @@ def with_history(tmp_path, monkeypatch):
     path = save_onnx(network, 135, folder / "policy.onnx")
     onnx.save(onnx.load(path), path, save_as_external_data=True, location="policy.onnx.data")
     files = f"network={path}", f"config={folder / 'env.yaml'}"
-    return [*files, "robot=go2", "joint_order=physx", "out=bundle"], network
+    return [*files, *BRIEF, "robot=go2", "joint_order=physx", "out=bundle"], network
 
 
 def test_an_onnx_network_with_history_becomes_a_bundle_with_c(with_history):
@@ -128,7 +126,7 @@ def test_a_wrong_translation_fails_the_check(monkeypatch, tmp_path):
     monkeypatch.setattr(check, "STEPS", 4)
     monkeypatch.setitem(onnx_operators.OPERATORS, "Elu", lambda graph, x, alpha: x)
     words = f"network={network}", f"config={config}", "robot=go2", "c=false", "out=bundle"
-    assert realward("import", *words) == 1
+    assert realward("import", *words, *BRIEF) == 1
     assert [path.name for path in (tmp_path / "bundle").iterdir()] == ["result.json"]
 
 
@@ -137,6 +135,8 @@ def test_refusals_of_the_command(with_history, refused, tmp_path):
     assert "robot= is needed" in refused("import", *words[:2])
     assert "sim=isaaclab" in refused("export", "policy=go2", "robot=g1")
     assert "with each joint once" in refused("import", *words, "joint_order=[a,a]")
+    assert "would have no effect" in refused("import", *words, "task.reward.alive=2")
+    assert "the ground is flat" in refused("import", *words, "task.terrain.levels=2")
     assert "robot.pose cannot be set" in refused("import", *words, "robot.pose=[0,1,-2]")
     assert "which the robot g1 does not have" in refused(
         "import", words[0], f"config={foreign.rl_sar(tmp_path)}", "robot=g1"
@@ -170,17 +170,7 @@ def test_sizes_that_do_not_add_up(tmp_path, description, kind, inputs, outputs, 
         open_network(path, description)
 
 
-class Remembering(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("hidden_state", torch.zeros(1, 12))
-
-    def forward(self, x):
-        self.hidden_state[:] = self.hidden_state + x[:, :12]
-        return self.hidden_state
-
-
-def test_files_that_are_no_usable_network(tmp_path, description, capsys):
+def test_files_that_are_no_usable_network(tmp_path, description):
     path = tmp_path / "policy.pt"
 
     def refusal():
@@ -200,9 +190,7 @@ def test_files_that_are_no_usable_network(tmp_path, description, capsys):
         assert "neither ONNX nor TorchScript" in refusal()
     path.write_text("version https://git-lfs.github.com/spec/v1\n")
     assert "git lfs pull" in refusal()
-    assert not capsys.readouterr().err  # nothing so far was loaded as code
-    torch.jit.script(Remembering()).save(path)
-    assert "keeps a state inside" in refusal()
+    torch.jit.script(foreign.perceptron(45)).save(path)
     path.write_bytes(path.read_bytes()[:-100])
     assert "truncated" in refusal()
     with zipfile.ZipFile(path, "w") as archive:

@@ -6,7 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from helpers import CPU, experiment, task_of
-from realward_hardware.errors import InputError
+from realward_hardware.errors import CheckError, InputError
 from realward_policies.networks import Reflection
 from realward_sim.legged import randomisation
 from realward_sim.legged.env import LeggedEnv
@@ -289,3 +289,25 @@ def test_on_a_gpu_a_robot_stands_and_a_step_never_waits_for_the_host():
     assert (
         0.2 < step.observation["base_height"].min() < step.observation["base_height"].max() < 0.34
     )
+
+
+def test_warp_prints_nothing_and_fails_on_a_full_buffer(monkeypatch, capfd):
+    env, _ = make(2, *CALM, "sim=mujoco_warp")
+    assert not env.engine._model.opt.warn_overflow  # a bool in MuJoCo Warp 3.12, so not a mask
+    env.step(standing(env))
+    env.state_dict()
+    env.engine._data.naconmax = 1
+    env.engine.qpos[:, 2] -= 0.05
+    capfd.readouterr()
+    monkeypatch.setattr("realward_sim.mujoco_engine.gpu.STEPS_PER_CHECK", 1)
+    with pytest.raises(CheckError, match="out of room for contacts"):
+        env.step(standing(env))
+    assert "overflow" not in capfd.readouterr().out
+
+
+def test_a_saved_level_that_the_terrain_lacks_is_refused():
+    env, _ = make(2)
+    state = env.state_dict()
+    state["task"]["level"] += 3
+    with pytest.raises(InputError, match="level has the value 3"):
+        env.load_state_dict(state)

@@ -92,7 +92,7 @@ TIED = {
     "joint equality gear": go2_with(
         '<equality><joint name="gear" joint1="FL_calf_joint" joint2="FL_thigh_joint"/></equality>'
     ),
-    "closed chain of the equality rod": go2_with(
+    "closed chain of FL_calf and base .equality rod": go2_with(
         '<equality><connect name="rod" body1="FL_calf" body2="base" anchor="0 0 0"/></equality>'
     ),
     "equality stand": go2_with('<equality><weld name="stand" body1="base"/></equality>'),

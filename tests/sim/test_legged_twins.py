@@ -103,8 +103,10 @@ def test_a_pretrained_robot_stands_still_on_a_zero_command(name):
         realward(
             "rehearse", f"policy={name}", *words, "mission.episodes=1", "mission.seconds=6", "out=w"
         )
-        == 0
+        == 1
     )
+    (reason,) = result_of("w")["failures"]
+    assert "no movement" in reason
     assert result_of("w")["metrics"]["settled_velocity_error"] < 0.02
 
 

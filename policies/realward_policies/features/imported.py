@@ -85,6 +85,8 @@ class ImportedObservation(Term):
     def _source(self, reading: Reading, spec: EnvSpec) -> _Source:
         name = _CHANNELS.get(reading.quantity, reading.quantity)
         try:
+            if reading.rest_below:
+                self.read("velocity_command")
             return _Source(reading, (self.read(name) if name else spec.actions[0]).labels)
         except InputError as error:
             raise InputError(f"The term {reading.name} cannot be used: {error}") from None
@@ -99,6 +101,9 @@ class ImportedObservation(Term):
             if reading.quantity == "gait_phase":
                 angle = 2 * math.pi * phases[:, clocks : clocks + 1]
                 value, clocks = torch.cat([angle.sin(), angle.cos()], dim=1), clocks + 1
+                if reading.rest_below:  # a step from 0 to 1, in operators that the C export has
+                    x, y, yaw = (inputs["velocity_command"] / reading.rest_below).split(1, dim=1)
+                    value = value * (x * x + y * y + yaw * yaw).clamp(0, 1).floor()
             elif reading.quantity == "gravity":
                 value = -inputs.rotation()[:, 2]
             elif reading.quantity == "last_action":

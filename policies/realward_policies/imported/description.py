@@ -38,6 +38,7 @@ class Reading(Settings):
     w_last: bool = False  # an orientation is x, y, z, w
     w_positive: bool = False  # an orientation has the sign that makes w >= 0
     period: PositiveFloat = 1.0  # s, of gait_phase, which is a sine and then a cosine
+    rest_below: NonNegativeFloat = 0.0  # gait_phase is (0, 0) while the command is shorter
     offset: tuple[float, ...] = (0.0,)  # one for all elements, or one each
     scale: tuple[float, ...] = (1.0,)  # likewise
     clip: Range[Bound] = UNBOUNDED

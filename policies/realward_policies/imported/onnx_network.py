@@ -19,6 +19,8 @@ from realward_policies.export.c_compiler import MOVES
 from realward_policies.imported.flat_graph import FlatGraph, Operand, Value
 from realward_policies.imported.onnx_operators import OPERATORS, UnsupportedError
 
+_SCATTERS = ("ScatterElements", "ScatterND")  # what an assignment to a slice becomes
+
 
 @dataclass(frozen=True)
 class Ends:
@@ -86,7 +88,9 @@ class OnnxNetwork(nn.Module):
                     node, [x.numbers if isinstance(x, Value) else x for x in inputs]
                 )
             if node.op_type in MOVES and not any(varying[data:]):
-                return self._move(node, inputs[:data], inputs[data:])
+                return self._move(node, inputs, range(data))
+            if node.op_type in _SCATTERS and not varying[1] and not _reduces(node):
+                return self._move(node, inputs, (0, 2))
             if node.op_type not in OPERATORS or node.domain not in ("", "ai.onnx"):
                 raise UnsupportedError("it is none of those that docs/import.md lists")
             options = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
@@ -105,14 +109,18 @@ class OnnxNetwork(nn.Module):
         results: Any = ReferenceEvaluator(renamed, opsets=self._opsets).run(None, feeds)
         return [np.asarray(result) for result in results]
 
-    def _move(self, node: onnx.NodeProto, data: list[Operand], rest: list[Any]) -> list[Value]:
-        """Run the operator on element numbers, to see where each element goes."""
-        pool, ends = self._graph.join(data), np.cumsum([part.size for part in data])
-        numbered = [
-            np.arange(end - part.size, end).reshape(part.shape)
-            for part, end in zip(data, ends, strict=True)
-        ]
-        return [self._graph.take(pool, n) for n in self._evaluate(node, [*numbered, *rest])]
+    def _move(self, node: onnx.NodeProto, inputs: list[Any], data: Sequence[int]) -> list[Value]:
+        """Run the operator on the element numbers of its `data` inputs, to see where each goes."""
+        pool, numbered, start = self._graph.join([inputs[n] for n in data]), list(inputs), 0
+        for place in data:
+            part = inputs[place]
+            numbered[place] = np.arange(start, start + part.size).reshape(part.shape)
+            start += part.size
+        return [self._graph.take(pool, numbers) for numbers in self._evaluate(node, numbered)]
+
+
+def _reduces(node: onnx.NodeProto) -> bool:
+    return any(option.name == "reduction" and option.s != b"none" for option in node.attribute)
 
 
 def _needed(nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[onnx.NodeProto]:

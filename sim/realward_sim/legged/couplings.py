@@ -77,7 +77,8 @@ def _equality(model: mujoco.MjModel, number: int) -> Coupling:
         )
     if model.eq_objtype[number] == mujoco.mjtObj.mjOBJ_SITE:
         ends = model.site_bodyid[ends].tolist()
-    return Coupling(f"the closed chain of the equality {name}", between_bodies(model, ends))
+    bodies = " and ".join(model.body(end).name or f"body {end}" for end in ends)
+    return Coupling(f"the closed chain of {bodies} (equality {name})", between_bodies(model, ends))
 
 
 def _along_tendon(model: mujoco.MjModel, tendon: int) -> set[int]:

@@ -11,6 +11,7 @@ from torch.nn import functional
 from realward_hardware.channels import Array
 from realward_hardware.robots.legged import MOVING_COMMAND, gait_level, moving_share
 from realward_sim.interfaces import Env, StateTree, Step, Tensors
+from realward_sim.interfaces.saved_state import require_within
 from realward_sim.legged import randomisation
 from realward_sim.legged.ground import Ground
 from realward_sim.legged.mjcf import training_model
@@ -149,6 +150,9 @@ class LeggedEnv(Env):
         }
 
     def load_state_dict(self, state: StateTree) -> None:
+        require_within("task.level", state["task"]["level"], 0, len(self._terrain.starts) - 1)
+        for name, values in state["draws"].items():
+            require_within(f"draws.{name}", values, -RUNAWAY, RUNAWAY)
         self._use_draws({name: value.numpy() for name, value in state["draws"].items()})
         self.engine.load_state_dict(state["engine"])
         self._state = {

@@ -1,6 +1,5 @@
 """Reads the points and triangles of a PLY, PCD or OBJ file."""
 
-import codecs
 import re
 import tempfile
 from itertools import pairwise
@@ -10,6 +9,7 @@ import numpy as np
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
+from realward_hardware.user_files import decode
 from realward_sim.quiet import native_output_hidden
 
 SUFFIXES = (".ply", ".pcd", ".obj")
@@ -45,12 +45,10 @@ def read_scan(path: Path) -> tuple[Array, Array]:
 
 def _plain(content: bytes) -> bytes:
     """Undoes what text editors do to the ASCII forms."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        content = content.decode("utf-16", errors="replace").encode()
-    content = content.removeprefix(codecs.BOM_UTF8).lstrip()
     if re.search(rb"^(format|DATA) binary", content[:65536], re.MULTILINE):
         return content
-    return b"\n".join(filter(None, map(bytes.strip, content.splitlines()))) + b"\n"
+    lines = decode(content).encode().splitlines()
+    return b"\n".join(filter(None, map(bytes.strip, lines))) + b"\n"
 
 
 def _require_whole(path: Path, suffix: str, content: bytes) -> None:

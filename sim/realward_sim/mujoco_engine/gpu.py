@@ -13,11 +13,15 @@ import torch
 import warp as wp
 
 from realward_hardware.channels import Array
+from realward_hardware.errors import CheckError
 from realward_sim.mujoco_engine.engine import VIEWS, Engine
 from realward_sim.warp_engine import warp_device
 
 CONTACTS_PER_GEOM = 8  # a sphere on a height field touches several of its prisms
 ROWS_PER_CONTACT = 4  # of a pyramidal cone with three dimensions
+STEPS_PER_CHECK = 1000  # of the buffers, since reading their flags waits for the device
+_FLAG = mujoco_warp.OverflowType
+_FULL = _FLAG.NEFC | _FLAG.NJMAX_NNZ | _FLAG.BROADPHASE | _FLAG.NARROWPHASE | _FLAG.CCD
 
 
 class WarpEngine(Engine):
@@ -29,28 +33,28 @@ class WarpEngine(Engine):
         self._stream = wp.Stream(self._warp_device) if device.type == "cuda" else None
         contacts = model.ngeom * (CONTACTS_PER_GEOM if model.nhfield else 2)
         with self._in_turn():
-            self._model = mujoco_warp.put_model(model)
+            self._put_model()
             self._data = mujoco_warp.make_data(
                 model, worlds, nconmax=contacts, njmax=ROWS_PER_CONTACT * contacts + 2 * model.nv
             )
         for name in VIEWS:
             setattr(self, name, wp.to_torch(getattr(self._data, name)))
-        self._worlds = worlds
+        self._worlds, self._unchecked = worlds, 0
+        self._overflow = wp.to_torch(self._data.overflow)
 
     def set_model_fields(self, fields: Mapping[str, Array]) -> None:
         # set_const derives these from the masses, so each world needs its own.
         derived = ("body_subtreemass", "body_invweight0", "dof_invweight0", "actuator_acc0")
         kept = self.state_dict()
         with self._in_turn():
-            sizes = dict.fromkeys([*fields, *derived], self._worlds)
-            self._model = mujoco_warp.put_model(self.model, batch_sizes=sizes)
-            self._hush_iteration_warnings()
+            self._put_model(batch_sizes=dict.fromkeys([*fields, *derived], self._worlds))
             for name, values in fields.items():
                 getattr(self._model, name).assign(values.astype("float32"))
             mujoco_warp.set_const(self._model, self._data)
             # A first step compiles the kernels, which cannot happen while capturing.
             mujoco_warp.step(self._model, self._data)
         self.load_state_dict(kept)
+        self._overflow.zero_()  # that step was from wherever the worlds happened to be
         self._graph = None
 
     def live_model_fields(self, names: Sequence[str]) -> dict[str, torch.Tensor]:
@@ -58,12 +62,31 @@ class WarpEngine(Engine):
         self.set_model_fields({name: row.repeat(self._worlds, 0) for name, row in shared.items()})
         return {name: wp.to_torch(getattr(self._model, name)) for name in names}
 
-    def _hush_iteration_warnings(self) -> None:
-        """Models cap the solver's iterations on purpose. Full buffers still get their warning."""
-        capped = mujoco_warp.OverflowType.ITERATIONS | mujoco_warp.OverflowType.LS_ITERATIONS
-        self._model.opt.warn_overflow &= ~int(capped)
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        self._require_room()
+        return super().state_dict()
+
+    def _put_model(self, **options: Any) -> None:
+        self._model = mujoco_warp.put_model(self.model, **options)
+        # Models cap the solver's iterations on purpose, and kernels would print at each cap.
+        # MuJoCo Warp 3.12 can only turn all such lines off, so `_require_room` stands in for them.
+        self._model.opt.warn_overflow = False
+
+    def _require_room(self) -> None:
+        """A full buffer drops contacts. Each world's flags stay set."""
+        self._unchecked = 0
+        flags = [flag for flag in (self._overflow & int(_FULL)).tolist() if flag]
+        if flags:
+            raise CheckError(
+                f"MuJoCo Warp ran out of room for contacts in {len(flags)} worlds "
+                f"({_FLAG(flags[0]).name}), so their physics is wrong. Use device=cpu, or a model "
+                "with fewer collision shapes."
+            )
 
     def _advance(self, steps: int, wanted: torch.Tensor | None) -> None:
+        if self._unchecked >= STEPS_PER_CHECK:
+            self._require_room()
+        self._unchecked += steps
         with self._in_turn():
             if self._stream is None:
                 for _ in range(steps):
