@@ -77,19 +77,29 @@ def _torchrun(words):
     return [[given.training_script, *given.training_script_args]]
 
 
+def _is_the_drivers(name):
+    sources = "".join(
+        (NODES / file).read_text() for file in ("driver_node.py", "emergency_stop.py")
+    )
+    return f'"{name.removeprefix("/twin")[1:]}"' in sources
+
+
 def _ros2(words):
     match words:
         case ["launch", "realward_ros", file, *given]:
             arguments = dict(word.split(":=") for word in given)
             assert (ROOT / arguments["bundle"]).is_dir()
             started = launch_file.commands(ROOT / "launch" / file, arguments, Path())
-            return [started["twin"][2:]] if "twin" in started else []
+            twin = started.get("twin")
+            return [twin[twin.index("-m") + 1 :]] if twin else []
+        case ["run", "realward_ros", name, *_]:
+            assert (NODES / f"{name}.py").is_file()
         case ["service", "call", name, "std_srvs/srv/Trigger"]:
-            assert f"def _{name[1:]}(" in (NODES / "driver_node.py").read_text()
+            assert _is_the_drivers(name)
         case ["topic", "echo", name]:
             assert f'"{name}"' in (NODES / "node.py").read_text()
         case ["topic", "pub", *_, name, kind, values]:
-            assert f'"{name[1:]}"' in (NODES / "driver_node.py").read_text()
+            assert _is_the_drivers(name)
             package, _, kind = kind.replace("/", ".").rpartition(".")
             message = getattr(pytest.importorskip(package), kind)()
             assert yaml.safe_load(values).keys() <= message.get_fields_and_field_types().keys()
@@ -124,7 +134,10 @@ CHECKS = {
     "torchrun": _torchrun,
 }
 # They have nothing of ours to check. tests/ros builds the package with colcon.
-NOT_OURS = r"source \S+|colcon build|wandb login|export (CARLA_ROOT|ISAACSIM_ASSET_ROOT)=\S+"
+NOT_OURS = (
+    r"source \S+|(python -m )?colcon build|python3 -m venv .*|wandb login"
+    r"|export (CARLA_ROOT|ISAACSIM_ASSET_ROOT)=\S+"
+)
 
 
 def check_command(words):

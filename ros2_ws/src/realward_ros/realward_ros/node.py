@@ -166,7 +166,7 @@ class Program:
             for thread in Path("/proc/self/task").iterdir():
                 os.sched_setscheduler(int(thread.name), os.SCHED_RR, wanted)
         except PermissionError:
-            self.node.get_logger().info("It has no real-time priority: this user's rtprio is 0.")
+            self.node.get_logger().info("This user's rtprio allows no real-time priority.")
 
     def diagnose(self, level: bytes, message: str, values: Mapping[str, str]) -> None:
         status = DiagnosticStatus(level=level, message=message)
