@@ -50,7 +50,7 @@ def declared(node: object, command: Command, prefix: str = "") -> Iterator[tuple
         for keys, reason in node.idle_keys(command):
             yield from ((prefix + key, reason) for key in keys)
     if isinstance(node, Settings | dict):
-        for name, child in dict(node).items():
+        for name, child in node.items() if isinstance(node, dict) else node:
             yield from declared(child, command, f"{prefix}{name}.")
 
 

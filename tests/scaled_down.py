@@ -14,7 +14,6 @@ import pytest
 
 from helpers import realward, result_of
 from realward import cli, composition, folders, idle_keys
-from realward.workflows import train
 from realward_policies.export import check
 
 # A row applies to a config that has its first entry, and sets those of its keys that exist there.
@@ -72,7 +71,8 @@ def validated(words):
 
     def checking(schema, *arguments):
         settings = typed(schema, *arguments)
-        return settings if schema is train.Launch or hasattr(module, "idle_keys") else stop()
+        will_refuse = hasattr(module, "idle_keys") and not getattr(settings, "control", None)
+        return settings if will_refuse else stop()
 
     def refusing(verb, typed_words, *settings):
         refuse(verb, typed_words, *settings)

@@ -10,6 +10,7 @@ pedestrians: ${trained:task.pedestrians}
 traffic: ${trained:task.traffic}
 hazards: true                 # those of training
 task: ${trained:task}         # for the rest
+robot: ${trained:robot}       # routes keep to what it can steer
 obstacles: points             # found with the lidar; or boxes, the true ones
 limits:                       # of the supervisor
   max_speed: 14.0             # m/s

@@ -57,6 +57,7 @@ class DriveMission(Mission):
     pedestrians: int
     hazards: bool
     task: dict[str, Any]
+    robot: CarSettings
     obstacles: Literal["points", "boxes"]
     limits: Limits
     max_score_loss: NonNegativeFloat
@@ -65,6 +66,7 @@ class DriveMission(Mission):
 
     def idle_keys(self, command: Command) -> IdleKeys:
         yield [f"task.{key}" for key in _OF_THE_TASK], "the mission has its own key of that name"
+        yield ["robot"], "it is the car of training. Change the twin with twin.KEY=VALUE"
         if self.routes is not None:
             yield ["route_length"], "mission.routes gives the routes"
         if only_injects_faults(command):
@@ -87,7 +89,7 @@ class DriveMission(Mission):
 
     def trips(self, seed: int) -> list[Trip]:
         try:
-            return Trips(self.driving()).for_scoring(self.episodes, seed)
+            return Trips(self.driving(), self.robot.turning_radius).for_scoring(self.episodes, seed)
         except InputError as error:
             raise InputError(re.sub(r"\btask\.(?=map|routes)", "mission.", str(error))) from None
 

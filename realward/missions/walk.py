@@ -102,6 +102,8 @@ class WalkMission(Mission):
             **self._errors(episodes),
         }
         if twin.course:
+            # The steering depends on where the robot is, so an idle one would get other commands.
+            metrics = {k: value for k, value in metrics.items() if not k.startswith(marks.IDLE)}
             metrics["crossing_rate"] = estimates.rate([e.crossed for e in episodes])
             metrics["idle_crossing_rate"] = 0.0
             missed = self.pass_marks.missed_on_a_course(metrics)

@@ -29,6 +29,7 @@ IDLE = {
     "train experiment=rift": "algo.kl_weight=1 features.critic_sees_actor=false",
     "train -m seed=0,1": "task.limits.tilt=0.1,0.2 wandb.group=mine",
     "identify robot=car log=drive.mcap": "propellers=bogus battery_voltage=2.5",
+    "twin robot=go2": "port=19851 episode=1",
     "tune kind=clip": "vlm.rank=4 prompt=drive",
 }
 

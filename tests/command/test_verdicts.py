@@ -13,6 +13,7 @@ from helpers import BRIEF, QUICK, TINY_DRIVING, TINY_PPO, TINY_VLA, pretrained, 
 from realward import catalogue
 from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle, checksum
 from realward_hardware.runtime import Network
+from realward_sim.legged.tracking import SWAY, no_better_than_idle
 
 SLOWLY = ["commands.max_speed=0.19", "commands.yaw_rate=[-0.5,0.5]"]
 # By mission: a short training run, and keys that shorten the rehearsal and leave its marks alone.
@@ -110,6 +111,21 @@ def test_within_every_fixed_mark_only_a_working_policy_passes(policy, words):
     idle = doing_nothing(pretrained(policy), "idle")
     assert realward("rehearse", f"policy={idle}", *words, "out=still") == 1
     assert all("doing nothing gives" in reason for reason in result_of("still")["failures"])
+
+
+@pytest.mark.parametrize(
+    ("errors", "idle", "named"),
+    [
+        ((0.05, 0.22), (0.5, 0.29), []),  # a biped's sway
+        ((0.05, 0.1), (0.5, 0.02), []),  # hardly asked to turn
+        ((0.05, 0.29), (0.5, 0.29), ["yaw_rate_error"]),  # walks, and never turns
+        ((0.05, 0.0), (0.05, 0.0), ["velocity_error"]),  # the slowest command still counts
+    ],
+)
+def test_a_walk_is_judged_on_what_its_commands_ask(errors, idle, named):
+    names = [*SWAY, *(f"idle_{name}" for name in SWAY)]
+    reasons = no_better_than_idle(dict(zip(names, [*errors, *idle], strict=True)))
+    assert [reason.split()[0] for reason in reasons] == named
 
 
 def test_standing_on_command_is_no_pass():

@@ -23,9 +23,9 @@ def at_least(metrics: Mapping[str, float], name: str, mark: float) -> list[str]:
     return [f"{name} is {metrics[name]:.3g}, below the pass mark of {mark:g}."]
 
 
-def below_idle(metrics: Mapping[str, float], name: str) -> list[str]:
+def below_idle(metrics: Mapping[str, float], name: str, share: float = ERROR_SHARE) -> list[str]:
     """The reason why this error is not clearly less than `idle_NAME`, if it is not."""
-    needed = ERROR_SHARE * metrics[IDLE + name]
+    needed = share * metrics[IDLE + name]
     return [] if metrics[name] < needed else [_like_idle(metrics, name, f"under {needed:.4g}")]
 
 
@@ -45,5 +45,5 @@ def above_idle(metrics: Mapping[str, float], name: str, best: float | None = Non
 def _like_idle(metrics: Mapping[str, float], name: str, needed: str) -> str:
     return (
         f"{name} is {metrics[name]:.4g}, and doing nothing gives {metrics[IDLE + name]:.4g}. "
-        f"To beat that clearly, it must be {needed}."
+        f"To beat that, it must be {needed}."
     )

@@ -29,9 +29,15 @@ def tracking_errors(
 
 
 def no_better_than_idle(metrics: Mapping[str, float]) -> list[str]:
-    """Judges the error that the commands ask most of, and the other too if it exceeds the sway."""
+    """The error that the commands ask most of must clearly beat standing still.
+
+    The other must merely beat it, and only if its commands exceed the sway.
+    """
     asked = {name: metrics[marks.IDLE + name] / sway for name, sway in SWAY.items()}
     if not any(asked.values()):
         return ["The commands ask for no movement, so following them is the same as doing nothing."]
-    judged = [name for name, size in asked.items() if size >= min(1, max(asked.values()))]
-    return [reason for name in judged for reason in marks.below_idle(metrics, name)]
+    lesser, greater = sorted(asked, key=asked.__getitem__)
+    reasons = marks.below_idle(metrics, greater)
+    if asked[lesser] >= 1:
+        reasons += marks.below_idle(metrics, lesser, share=1)
+    return reasons
