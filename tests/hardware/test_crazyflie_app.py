@@ -300,12 +300,13 @@ def test_a_throttle_that_closes_in_mid_air_does_not_move_the_floor():
     assert flight.board.logs["realward.floor"].cell.value == pytest.approx(FLOOR + 0.012, abs=0.003)
 
 
-def test_a_landing_beside_the_table_that_it_left_goes_on_to_the_ground():
-    flight = Lockstep(floor=0.75).take_off(0.3)
+@pytest.mark.parametrize("policy", [True, False])
+def test_a_landing_beside_the_table_that_it_left_goes_on_to_the_ground(policy):
+    flight = Lockstep(policy=policy, floor=0.75).take_off(0.3)
     flight.twin.model.geom_pos[0, 2] = 0.0
     flight.board.set("realward.land", 1)
-    flight.fly(3.5)
-    assert flight.board.mode is AppMode.STOPPED
+    flight.fly(3.9)
+    assert (flight.board.mode, flight.board.reason) == (AppMode.STOPPED, Reason.REQUESTED)
     assert flight.touchdown_speed() < 1.0
 
 

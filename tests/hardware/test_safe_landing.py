@@ -56,10 +56,10 @@ class Rig:
 @pytest.mark.parametrize("airframe", AIRFRAMES)
 def test_it_lands_gently_when_the_policy_dies_in_a_turn(airframe):
     rig = Rig(airframe)
-    rig.hold(0, BANKED, [1.2, -0.9, 0, 0.5, -0.5, 0.3])
+    rig.hold(-1.5, BANKED, [1.2, -0.9, 0, 0.5, -0.5, 0.3])
     log = rig.lands_gently()
-    assert "stale" in [fault.kind for fault in rig.supervisor.faults]
-    assert np.hypot(*log["position"].T[:2]).max() < 2.5
+    assert rig.supervisor.faults[0].kind == "stale"
+    assert np.hypot(*(log["position"] - log["position"][0]).T[:2]).max() < 2.5
 
 
 @pytest.mark.parametrize("airframe", ["rl_tools", "crazyflow"])  # the slowest

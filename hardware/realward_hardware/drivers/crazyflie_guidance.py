@@ -15,7 +15,8 @@ MIN_HEIGHT, FENCE_MARGIN = 0.2, 0.3  # m: steering by velocity stays within thes
 RESPONSE = 3.0  # 1/s, with which the target's velocity follows the command
 APPROACH = 0.5  # 1/s, to a margin: it neither overshoots, nor comes too fast for a landing to stop
 CAUTION = 1.6  # it keeps room to stop from this many times its speed, since it is slow to turn
-STEERING_ACCELERATION, MAX_ACCELERATION = 2.0, 10.0  # m/s²
+# It gains speed more gently than it sheds it: a sharp lean outwards would start a landing.
+SPEEDING_UP, SLOWING, MAX_ACCELERATION = 1.0, 2.0, 10.0  # m/s²
 LEASH = 0.5  # m: the target waits for a vehicle that is further behind
 _ZERO = np.zeros(3)
 
@@ -67,7 +68,9 @@ class Guidance:
         else:
             wanted = fresh.get(FLIGHT_VELOCITY.name, _ZERO) if self._steering else _ZERO
             wanted = self._allowed(capped(wanted, self._max_speed), position)
-            acceleration = capped(RESPONSE * (wanted - self._velocity), STEERING_ACCELERATION)
+            slowing = np.linalg.norm(wanted) < np.linalg.norm(self._velocity)
+            most = SLOWING if slowing else SPEEDING_UP
+            acceleration = capped(RESPONSE * (wanted - self._velocity), most)
             velocity = self._velocity = self._velocity + acceleration * seconds
             self._position = self._position + velocity * seconds
         return {

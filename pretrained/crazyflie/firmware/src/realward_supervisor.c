@@ -194,7 +194,10 @@ void realward_distrust_policy(realward_supervisor *s, const realward_limits *lim
 static void fly(realward_supervisor *s, const realward_limits *limits, const realward_situation *in)
 {
     const bool manual = in->asks == REALWARD_ASKS_OTHER && s->mode != REALWARD_POLICY;
-    const uint8_t strayed = excursion(limits, s->floor, &in->estimate);
+    /* A landing may find lower ground, and a change of pilot there would look like a touchdown. */
+    const bool lower = s->mode == REALWARD_LANDING && in->estimate.position[2] < s->floor;
+    const float ground = lower ? in->estimate.position[2] : s->floor;
+    const uint8_t strayed = excursion(limits, ground, &in->estimate);
     const uint8_t reason = reason_to_land(s, limits, in, manual);
     if (s->mode == REALWARD_LANDING && !(strayed && s->pilot == REALWARD_POLICY_PILOT)) {
         descend(s, limits, in);
