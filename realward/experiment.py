@@ -66,6 +66,8 @@ class Experiment(Settings):
     def idle_keys(self, command: Command) -> IdleKeys:
         if self.features.symmetric and not self.task.has_mirror:
             yield ["features.symmetric"], "this task has no mirror image"
+        if command.value("algo.clip_bonus.enabled") is False:
+            yield ["teacher.clip"], "only algo.clip_bonus.enabled=true asks that model"
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
