@@ -34,7 +34,7 @@ class Script(nn.Module):
             script_check.check_graphs(path, self.script)
             self.script.eval()
             values = {name: self._get(name) for name in _attributes(self.script)}
-        self._saved = {
+        self._saved: dict[str, Any] = {
             name: value.detach().clone() if isinstance(value, Tensor) else value
             for name, value in values.items()
             if isinstance(value, Tensor | bool | int | float)
@@ -87,9 +87,14 @@ class Script(nn.Module):
             with torch.backends.mkldnn.flags(enabled=False):
                 recorded = make_fx(lambda features, hidden: self._step(features, hidden))(*example)
             logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists absent packages
-            names = {"input_names": ["obs", "memory_in"], "output_names": ["actions", "memory_out"]}
             program = torch.onnx.export(
-                recorded, example, **names, opset_version=OPSET, dynamo=True, verbose=False
+                recorded,
+                example,
+                input_names=["obs", "memory_in"],
+                output_names=["actions", "memory_out"],
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
             )
             assert program is not None
             return program.model_proto
@@ -106,7 +111,7 @@ class Script(nn.Module):
         return action, torch.cat(after) if after else hidden
 
     def _act(self, row: Tensor) -> Tensor:
-        with torch.no_grad(), torch.jit.optimized_execution(False):
+        with torch.no_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             result = self.script.forward(row.clone())
         return (result[0] if isinstance(result, tuple | list) else result).flatten().clone()
 

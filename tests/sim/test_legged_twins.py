@@ -1,3 +1,5 @@
+from importlib import resources
+
 import numpy as np
 import pytest
 
@@ -122,3 +124,13 @@ def test_a_fall_fails_the_rehearsal(capsys):
     )
     assert "Episode 1" in capsys.readouterr().err
     assert result_of("walk")["metrics"]["fall_rate"] == 1
+
+
+@pytest.mark.parametrize("engine", ["mujoco", "pybullet"])
+def test_a_joints_spring_acts_in_the_twin(engine, tmp_path):
+    """A spring that is far stiffer than the servo holds the knee near its own rest angle."""
+    text = (resources.files("realward_sim.legged") / "models/go2.xml").read_text()
+    sprung = 'name="FL_calf_joint" stiffness="600" springref="-1.9"'
+    (tmp_path / "sprung.xml").write_text(text.replace('name="FL_calf_joint"', sprung))
+    twin = twin_of(engine, model=str(tmp_path / "sprung.xml"))
+    assert sway(twin, 40)["joint_position"][2] == pytest.approx(-1.9, abs=0.05)

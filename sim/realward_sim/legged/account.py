@@ -13,7 +13,7 @@ def account_of(robot: LeggedRobot) -> str:
     skeleton = robot.skeleton
     names = [joint.name for joint in skeleton.joints]
     width = max(12, *map(len, names))
-    row = "  {:<{width}}  {:>14} {:>7} {:>7} {:>9} {:>8}"
+    row = "  {:<{width}}  {:>15} {:>7} {:>7} {:>9} {:>8}"
     lines = [
         f"Check that this is your robot. {robot.name}: {skeleton.mass:.3f} kg, "
         f"{len(skeleton.legs)} legs, {len(names)} joints, standing {robot.height:.3f} m high.",
