@@ -39,7 +39,7 @@ STRAYED = {
     "far": {"position": np.array([2.2, -2.2, 1])},
     "high": {"position": np.array([0, 0, 2.6])},
     "fast": {"linear_velocity": np.array([3, 0, -3])},
-    "too fast to stop": {"linear_velocity": np.array([0, -2.9, 0])},
+    "too fast to stop": {"linear_velocity": np.array([0, -3.2, 0])},
 }
 STATES = {name: change for name, (change, _) in FATAL.items()} | STRAYED
 STATES |= {"good": {}, "down": {"position": np.array([0, 0, 0.01])}}

@@ -63,7 +63,7 @@ def test_it_lands_gently_when_the_policy_dies_in_a_turn(airframe):
 
 
 @pytest.mark.parametrize("airframe", ["rl_tools", "crazyflow"])  # the slowest
-@pytest.mark.parametrize(("speed", "lean"), [(0.5, 0.0), (1.2, 0.25), (2.5, 0.0)])
+@pytest.mark.parametrize(("speed", "lean"), [(0.5, 0.0), (1.2, 0.25), (0.8, 0.6), (2.5, 0.0)])
 def test_a_vehicle_that_heads_for_the_geofence_is_landed_inside_it(airframe, speed, lean):
     rig, x = Rig(airframe, height=0.8), 0.0
     while rig.supervisor.armed:

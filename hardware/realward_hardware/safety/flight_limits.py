@@ -16,7 +16,7 @@ FENCE_DEPTH = -0.3  # m: further below the floor, the estimate or the target mus
 MAX_FLOOR = 2.0  # m from z = 0: further, and the estimate must be wrong
 DESCENT_SPEED, LANDING_SLACK = 0.5, 2.0  # m/s, s
 # What a landing needs to stop, on the slowest published Crazyflie rotors.
-LEVELLING_SECONDS = 0.35  # for which a lean goes on pushing
+LEAN_SECONDS_SQUARED = 0.22  # the metres that a lean adds, for each m/s² with which it pushes
 COASTING_SECONDS, RISING_SECONDS = 0.65, 0.35
 MAX_BRAKING = 3.0  # m/s²
 _LOOSEST = {
@@ -33,10 +33,10 @@ _LOOSEST = {
 def stopping_point(position: Array, velocity: Array, orientation: Array | None = None) -> Array:
     """As far out and up as a landing that began now could carry the vehicle."""
     level, rising = velocity[:2].astype(float), max(float(velocity[2]), 0.0)
+    ahead = level * (COASTING_SECONDS + math.hypot(*level) / (2 * MAX_BRAKING))
     if orientation is not None:
         up = rotation_matrix(orientation)[:, 2]
-        level = level + LEVELLING_SECONDS * GRAVITY * up[:2] / max(up[2], 0.5)
-    ahead = level * (COASTING_SECONDS + math.hypot(*level) / (2 * MAX_BRAKING))
+        ahead = ahead + LEAN_SECONDS_SQUARED * GRAVITY * up[:2] / max(up[2], 0.5)
     above = rising * (RISING_SECONDS + rising / (2 * MAX_BRAKING))
     return np.asarray(position + np.append(ahead, above))
 

@@ -21,7 +21,7 @@
 #define FENCE_DEPTH (-0.3f)    /* m: further below the floor, the estimate or target is wrong */
 
 /* What a landing needs to stop, as in safety/flight_limits.py. */
-#define LEVELLING_SECONDS 0.35f
+#define LEAN_SECONDS_SQUARED 0.22f
 #define COASTING_SECONDS 0.65f
 #define RISING_SECONDS 0.35f
 #define MAX_BRAKING 3.0f /* m/s² */
@@ -56,12 +56,12 @@ static void stopping_point(const realward_estimate *e, float *point)
 {
     const float w = e->orientation[0], x = e->orientation[1];
     const float y = e->orientation[2], z = e->orientation[3];
-    const float push = LEVELLING_SECONDS * GRAVITY / fmaxf(1.0f - 2.0f * (x * x + y * y), 0.5f);
-    const float level[2] = {e->linear_velocity[0] + push * 2.0f * (x * z + w * y),
-                            e->linear_velocity[1] + push * 2.0f * (y * z - w * x)};
-    const float seconds = COASTING_SECONDS + length(level, 2) / (2.0f * MAX_BRAKING);
-    const float rising = fmaxf(e->linear_velocity[2], 0.0f);
-    for (int i = 0; i < 2; ++i) point[i] = e->position[i] + level[i] * seconds;
+    const float push = LEAN_SECONDS_SQUARED * GRAVITY / fmaxf(1.0f - 2.0f * (x * x + y * y), 0.5f);
+    const float lean[2] = {2.0f * (x * z + w * y), 2.0f * (y * z - w * x)};
+    const float *velocity = e->linear_velocity;
+    const float seconds = COASTING_SECONDS + length(velocity, 2) / (2.0f * MAX_BRAKING);
+    const float rising = fmaxf(velocity[2], 0.0f);
+    for (int i = 0; i < 2; ++i) point[i] = e->position[i] + velocity[i] * seconds + push * lean[i];
     point[2] = e->position[2] + rising * (RISING_SECONDS + rising / (2.0f * MAX_BRAKING));
 }
 
