@@ -20,7 +20,6 @@ MACHINE_KEYS = ("device=", "threads=")
 REMEDIES = {
     "l2f": f"{BENCH_EXTRA}, which builds it for up to ten minutes",
     "mjlab": "make bench-mjlab",
-    "open3d": "make install EXTRAS=scan",
     "rclpy": "source your ROS 2, or make install ROS=ros",
 }
 
@@ -54,7 +53,7 @@ BENCHMARKS = {
     ),
     "control_period": Benchmark(
         "the car's control period with a faulty adviser against a sound one",
-        ("rclpy", "open3d"),
+        ("rclpy",),
         trains=False,
     ),
     "phases": Benchmark("where four training loops spend their time"),

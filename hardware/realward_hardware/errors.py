@@ -2,7 +2,20 @@
 
 import difflib
 import importlib.util
+import re
 from collections.abc import Iterable
+
+_DEBIAN_PACKAGES = {
+    "libEGL.so.1": "libegl1",
+    "libGL.so.1": "libgl1",
+    "libX11.so.6": "libx11-6",
+    "libatomic.so.1": "libatomic1",
+    "libgfortran.so.5": "libgfortran5",
+    "libgomp.so.1": "libgomp1",
+    "libidn2.so.0": "libidn2-0",
+    "libudev.so.1": "libudev1",
+    "libusb-1.0.so.0": "libusb-1.0-0",
+}
 
 
 class RealwardError(Exception):
@@ -21,7 +34,20 @@ class CheckError(RealwardError):
     """The input was fine, but a check on the work failed."""
 
 
+def missing_library(error: BaseException) -> str:
+    """The system library for want of which a module did not load, and its package; or ""."""
+    if not (found := re.search(r"([\w.+-]+\.so[\d.]*): cannot open shared object", str(error))):
+        cause = error.__cause__ or error.__context__
+        return missing_library(cause) if cause else ""
+    package = _DEBIAN_PACKAGES.get(found[1])
+    how = f"apt install {package}" if package else f"apt-file search {found[1]}"
+    return f"the system library {found[1]}. On Debian or Ubuntu: {how}"
+
+
 def missing_extra(feature: str, extra: str, error: ImportError) -> InputError:
+    """Why `feature` cannot be used, given the failure to import a module of `extra`."""
+    if library := missing_library(error):
+        return InputError(f"{feature} needs {library}")
     where = "." if importlib.util.find_spec("realward_sim") else "./hardware"
     return InputError(
         f"{feature} needs the {extra} extra ({error}). "

@@ -84,7 +84,7 @@ class Chauffeur:
         if self._tracker is None:
             self.driver.see_obstacles(streets.boxes(), self.time)
             return
-        from realward_hardware.perception.clusters import find_clusters  # it needs Open3D
+        from realward_hardware.perception.clusters import find_clusters
 
         try:
             clusters = find_clusters(streets.points(), size.length, size.width)

@@ -1,12 +1,13 @@
 """`realward doctor`: tries each part on this machine, and says how to get what is missing."""
 
+import importlib
 import os
 import platform
 from collections.abc import Callable, Sequence
 from importlib import metadata
 
 from realward import __version__
-from realward_hardware.errors import CheckError, InputError
+from realward_hardware.errors import CheckError, InputError, missing_library
 
 
 class UnavailableError(Exception):
@@ -79,9 +80,27 @@ def _library(name: str, extra: str) -> Callable[[], str]:
         try:
             return f"{name} {metadata.version(name)}"
         except metadata.PackageNotFoundError:
-            raise UnavailableError(f"in the checkout: pip install '.[{extra}]'") from None
+            raise _needs(extra) from None
 
     return check
+
+
+def _compiled(name: str, extra: str) -> Callable[[], str]:
+    """Only an import shows whether the system has the libraries that the module links to."""
+
+    def check() -> str:
+        try:
+            return f"{name} {importlib.import_module(name).__version__}"
+        except ModuleNotFoundError as error:
+            if error.name != name:
+                raise
+            raise _needs(extra) from None
+
+    return check
+
+
+def _needs(extra: str) -> UnavailableError:
+    return UnavailableError(f"in the checkout: pip install '.[{extra}]'")
 
 
 def _microcontroller() -> str:
@@ -125,9 +144,11 @@ CHECKS: dict[str, Callable[[], str]] = {
     "CARLA": _carla,
     "Isaac Lab": _isaac_lab,
     "CommonRoad": _library("commonroad-io", "commonroad"),
+    "Terrain scans": _compiled("open3d", "scan"),
+    "PyBullet twin": _library("pybullet", "pybullet"),
     "Go2 driver": _library("cyclonedds", "go2"),
     "Crazyflie": _library("cflib", "crazyflie"),
-    "Arm": _library("av", "arm"),
+    "Arm": _compiled("av", "arm"),
     "VLM and CLIP": _library("peft", "vlm"),
 }
 
@@ -141,8 +162,11 @@ def run(overrides: Sequence[str]) -> None:
         except UnavailableError as absent:
             status, detail = "absent", str(absent)
         except Exception as error:  # a broken installation can fail in any way
-            status, detail = "BROKEN", f"{type(error).__name__}: {error}"
-            broken.append(name)
+            if library := missing_library(error):
+                status, detail = "absent", f"needs {library}"
+            else:
+                status, detail = "BROKEN", f"{type(error).__name__}: {error}"
+                broken.append(name)
         print(f"  {status:<7} {name:<13} {detail}")
     if any(metadata.distributions(name="realward-hardware")):
         print(

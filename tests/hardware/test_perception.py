@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-pytest.importorskip("open3d", exc_type=ImportError)
 from car_helpers import twin
 from realward_hardware.drivers.car.surroundings import is_sound
 from realward_hardware.errors import InputError

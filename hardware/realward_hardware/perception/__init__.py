@@ -1,4 +1,4 @@
-"""From a lidar's points to tracked boxes. Only `clusters` needs Open3D."""
+"""From a lidar's points to tracked boxes. Only `clusters` needs SciPy."""
 
 from dataclasses import dataclass
 
