@@ -7,6 +7,7 @@ import pytest
 
 from helpers import SHARED
 
+pytest_plugins = ["optional_parts"]
 ALLOWED = r"CUDA device|without a GPU|CARLA server|Isaac Lab"
 NO_WHEEL_ELSEWHERE = r"import '(carla|cyclonedds|rclpy|\w+_msgs[\w.]*)'|the (carla|go2|ros) extra"
 
