@@ -7,6 +7,7 @@ dataset_share: 0.5            # of each batch, if there are both kinds
 recording:                    # about dataset=
   unit: null                  # degrees, range or radians; default: recorded or inferred
   calibration: null           # the follower's LeRobot file
+  assume_zeros: false         # take another program's dataset without a checked calibration
   cameras: {}                 # ours to the dataset's, as in +algo.recording.cameras.front=top
 batch_size: 256
 updates: 20                   # per iteration

@@ -86,7 +86,10 @@ def test_radians_and_pictures_come_back_and_the_file_holds_degrees():
 def test_a_servos_counts_give_away_their_unit_and_range_whatever_the_joint_order(unit):
     order = [3, 5, 0, 1, 4, 2]
     folder = foreign(as_lerobot(unit)[:, order], names=tuple(NAMES[j] for j in order))
-    data = So101Dataset(folder, {})
+    for unchecked in (None, ARM):
+        with pytest.raises(InputError, match="where its joints' zeros are"):
+            So101Dataset(folder, {}, calibration=unchecked)
+    data = So101Dataset(folder, {}, assume_zeros=True)
     assert data.unit == unit and "inferred" in data.notes[0]
     np.testing.assert_allclose(data[0].joint_position, RADIANS, atol=1e-5)
     with pytest.raises(InputError, match=f"counts in {unit}"):
@@ -108,7 +111,7 @@ def test_a_checked_calibration_file_sets_zeros_and_signs():
 def test_values_off_any_grid_are_judged_by_their_extremes(peak, unit):
     values = SMOOTH.copy()
     values[:3, 1] = -peak
-    assert So101Dataset(foreign(SMOOTH, values), {}).unit == unit
+    assert So101Dataset(foreign(SMOOTH, values), {}, assume_zeros=True).unit == unit
 
 
 @pytest.mark.parametrize(

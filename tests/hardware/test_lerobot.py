@@ -343,3 +343,31 @@ def test_the_v20_sample_loads_with_its_quirks():
 def test_the_v30_sample_is_refused_for_having_only_metadata():
     with pytest.raises(InputError, match=r"data/chunk-000/file-000\.parquet is missing"):
         Dataset(shared("arm/lerobot_v30_so101_meta"))
+
+
+def three_episodes():
+    with DatasetWriter("merged", FEATURES, 10) as writer:
+        for first in (0, 4, 8):
+            record(writer, range(first, first + 4))
+    return Path("merged")
+
+
+@pytest.mark.parametrize("named", [1, 7], ids=["the file before", "a file that is not there"])
+def test_an_episode_is_found_where_a_converter_or_a_merge_left_it(named):
+    """LeRobot 0.4.0's converter from v2.1 does the first, and its merging the second."""
+    folder = three_episodes()
+    edit_table(folder / ROWS.replace("001", "002"), with_column("data/file_index", [named]))
+    (folder / "data/chunk-000/._file-000.parquet").write_bytes(b"macOS")
+    expected = [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11]]
+    assert numbers_in(folder) == expected
+    with DatasetWriter(folder, FEATURES, 10, append=True) as writer:
+        record(writer, [12, 13])
+    assert numbers_in(folder) == [*expected, [12, 13]]
+
+
+def test_episodes_that_claim_the_same_pictures_are_refused():
+    """LeRobot 0.4.0's merging gives all of a source's episodes its last video."""
+    folder = three_episodes()
+    edit_table(folder / ROWS, with_column(f"videos/{FILM}/file_index", [2]))
+    with pytest.raises(InputError, match="Episodes 1 and 2 claim the same frames"):
+        Dataset(folder)

@@ -1,6 +1,8 @@
 """The lists of a dataset's episodes and tasks, in one form for every version of the format."""
 
-from dataclasses import dataclass
+import contextlib
+import itertools
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +54,47 @@ def read_episodes(info: Info) -> list[Episode]:
             f"{info.folder} is missing frames: its info.json counts {info.frames} in "
             f"{info.episodes} episodes, but {source.name} lists {frames} in {len(episodes)}."
         )
-    return episodes
+    if info.version != "v3.0":
+        return episodes
+    _require_own_pictures(info, episodes)
+    return _with_true_tables(info, episodes)
+
+
+def _with_true_tables(info: Info, episodes: list[Episode]) -> list[Episode]:
+    """LeRobot's converter and its merging have named wrong tables. Its own loader opens them all.
+
+    The first names the file before, wherever it starts a new one. The second adds up the numbers
+    of files that it has joined.
+    """
+    holders: dict[int, list[Path]] = {}
+    for path in sorted(info.folder.glob("data/*/[!.]*.parquet")):
+        # A damaged table is reported if an episode needs it. A crash leaves one that none does.
+        with contextlib.suppress(InputError), reading(path):
+            for index in read_table(path, {"episode_index"})["episode_index"].unique().to_pylist():
+                holders.setdefault(index, []).append(path)
+
+    def table_of(episode: Episode) -> Path:
+        found = holders.get(episode.index, [episode.table])
+        if episode.table in found:
+            return episode.table
+        if len(found) > 1:
+            raise InputError(f"Episode {episode.index} is in both {found[0]} and {found[1]}.")
+        return found[0]
+
+    return [replace(episode, table=table_of(episode)) for episode in episodes]
+
+
+def _require_own_pictures(info: Info, episodes: list[Episode]) -> None:
+    """LeRobot's merging has pointed episodes at others' pictures, which would decode well."""
+    for key in info.keys("video"):
+        clips = sorted((e.clips[key].path, e.clips[key].start, e.length, e.index) for e in episodes)
+        for (path, start, length, one), (its, begins, _, other) in itertools.pairwise(clips):
+            # Starts are sums of durations, which some files give without their last frame.
+            if path == its and (begins - start) * info.fps < max(length - 1.5, 0.5):
+                raise InputError(
+                    f"Episodes {one} and {other} claim the same frames of {path}. Older releases "
+                    "of LeRobot do that when they merge datasets: merge them with a newer one."
+                )
 
 
 def episode_tables(info: Info) -> list[Path]:

@@ -61,6 +61,7 @@ class Joints:
             raise InputError(f"There is no joint unit {unit!r}. {suggest(unit, known)}")
         self._dataset, self._folder = dataset, dataset.folder
         self.notes: list[str] = []
+        self.assumes_zeros = False
         self._states, self._actions = self._read(STATE), self._read(ACTION)
         if record := read_record(dataset.folder):
             self.scale = self._as_recorded(*record, unit, calibration)
@@ -140,6 +141,7 @@ class Joints:
                     f"spans {span} counts, not {theirs}."
                 )
         if not given.checked:
+            self.assumes_zeros = True
             self.notes.append("No checked calibration was given, so zeros and signs are assumed.")
         return given
 

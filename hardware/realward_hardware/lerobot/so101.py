@@ -35,6 +35,7 @@ class So101Dataset:
 
     `cameras` gives each wanted camera's side in pixels. `aliases` gives the dataset's name for
     any camera that it calls otherwise. `notes` say what was inferred, assumed or resampled.
+    Another program's dataset needs its arm's checked `calibration`, or else `assume_zeros`.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class So101Dataset:
         unit: str | None = None,
         calibration: str | Path | Calibration | None = None,
         aliases: Mapping[str, str] | None = None,
+        assume_zeros: bool = False,
     ) -> None:
         if isinstance(calibration, str | Path):
             calibration = Calibration.read(user_path(str(calibration)))
@@ -69,6 +71,14 @@ class So101Dataset:
             if not texts[0].strip():
                 raise InputError(f"Episode {episode.index} of {dataset.folder} has an empty task.")
             self.tasks.append(texts[0])
+        if self._joints.assumes_zeros and not assume_zeros:
+            raise InputError(
+                f"{dataset.folder} does not say where its joints' zeros are, nor which way they "
+                "turn, and a policy that learns wrong ones moves the arm wrongly. Give "
+                "algo.recording.calibration=FILE, once the recorded arm has passed `realward-arm "
+                "calibrate`. Without that arm, algo.recording.assume_zeros=true takes it for one "
+                "that was built and calibrated as LeRobot describes."
+            )
 
     def __len__(self) -> int:
         return len(self.tasks)

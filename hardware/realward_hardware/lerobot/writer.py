@@ -14,7 +14,12 @@ import pyarrow.parquet as pq
 from realward_hardware.channels import Array, Values
 from realward_hardware.errors import InputError, RealwardError
 from realward_hardware.lerobot import statistics, tables
-from realward_hardware.lerobot.contents import EPISODES, episode_tables, read_episode_rows
+from realward_hardware.lerobot.contents import (
+    EPISODES,
+    episode_tables,
+    read_episode_rows,
+    read_episodes,
+)
 from realward_hardware.lerobot.files import reading, write_object
 from realward_hardware.lerobot.info import (
     INFO,
@@ -190,6 +195,10 @@ class DatasetWriter:
             if not np.array_equal(indices, np.arange(count)):
                 raise InputError(f"The {what} of {self.folder} are not numbered 0 to {count - 1}.")
         self._latest = max(read_episode_rows(self._info), key=lambda row: row["episode_index"])
+        # After a conversion, the last episode may lie in the file after the one that it names.
+        tables = {episode.table for episode in read_episodes(self._info)}
+        while self._info.path("data_path", **(place := self._next("data"))) in tables:
+            self._latest |= {f"data/{name}": number for name, number in place.items()}
         self._schema = pq.read_schema(episode_tables(self._info)[0]).remove_metadata()
 
     def _add_picture(self, key: str, picture: Array) -> None:

@@ -25,6 +25,7 @@ class RecordingSettings(Settings):
     unit: Literal["degrees", "range", "radians"] | None
     calibration: Annotated[str | None, InputPath(also=_check_beside)]
     cameras: dict[str, str]
+    assume_zeros: bool = True  # for a stored run that has no such key; the config says false
 
 
 def read(folder: str, settings: RecordingSettings, spec: EnvSpec) -> list[Demonstration]:
@@ -39,6 +40,7 @@ def read(folder: str, settings: RecordingSettings, spec: EnvSpec) -> list[Demons
         unit=settings.unit,
         calibration=settings.calibration,
         aliases=settings.cameras,
+        assume_zeros=settings.assume_zeros,
     )
     size = sum(dataset.lengths) * sum(channel.size for channel in cameras.values())
     if size > MAX_IMAGE_BYTES:
