@@ -3,12 +3,19 @@
 import contextlib
 import datetime
 import os
+import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import torch
 from torch import distributed
-from torch.distributed import PrefixStore, Store, rendezvous  # type: ignore[attr-defined]
+from torch.distributed import (  # type: ignore[attr-defined]
+    FileStore,
+    PrefixStore,
+    Store,
+    rendezvous,
+)
 
 from realward import checkpoints, resuming
 from realward.experiment import Experiment, use_machine
@@ -18,6 +25,7 @@ from realward_sim.interfaces import StateTree
 
 # Long enough for one host to compile its kernels while the others wait.
 TIMEOUT = datetime.timedelta(minutes=10)
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
 def under_torchrun() -> bool:
@@ -32,10 +40,10 @@ def joined() -> Iterator[Ranks]:
         return
     nccl = torch.cuda.is_available() and distributed.is_nccl_available()
     try:
-        store, index, _ = next(rendezvous("env://", timeout=TIMEOUT))
+        index = int(os.environ["RANK"])
         distributed.init_process_group(
             "cpu:gloo,cuda:nccl" if nccl else "gloo",
-            store=_unused_part_of(store, index, count),
+            store=_unused_part_of(_meeting_place(count), index, count),
             rank=index,
             world_size=count,
             timeout=TIMEOUT,
@@ -46,6 +54,23 @@ def joined() -> Iterator[Ranks]:
         yield Ranks(distributed.group.WORLD)
     finally:
         distributed.destroy_process_group()
+
+
+def _meeting_place(count: int) -> Store:
+    """Workers on one host talk over loopback, and meet in a file.
+
+    torchrun's own store listens on every interface, whatever address it is given, so anyone could
+    tell a worker where its peers are. torchrun's folder for this attempt is private, and new.
+    """
+    if int(os.environ.get("LOCAL_WORLD_SIZE", 0)) == count:
+        os.environ.update(GLOO_SOCKET_IFNAME=LOOPBACK, NCCL_SOCKET_IFNAME=LOOPBACK)
+        error_file = Path(os.environ.get("TORCHELASTIC_ERROR_FILE", ""))  # ATTEMPT/RANK/error.json
+        if error_file.name != "error.json":
+            raise InputError("Workers meet in torchrun's log folder. Do not set --log-dir to null.")
+        store = FileStore(str(error_file.parents[1] / "realward_store"), count)
+        store.set_timeout(TIMEOUT)
+        return store
+    return next(rendezvous("env://", timeout=TIMEOUT))[0]
 
 
 def _unused_part_of(store: Store, index: int, count: int) -> Store:
