@@ -19,7 +19,7 @@ def main(url: str, model: str) -> None:
         picture = np.full((32, 128, 3), colour, np.uint8)  # wide, so that SmolVLM cuts few tiles
         client = ChatClient(url, model, timeout=600, attempts=1, image_format=image_format)
         began = time.monotonic()
-        reply = client.ask("What colour is this image?", [picture], max_tokens=8)
+        reply = client.ask("What colour is this image? Say one word.", [picture], max_tokens=2048)
         print(f"{name} as {image_format}: {reply!r} in {time.monotonic() - began:.1f} s")
         if name not in reply.lower():
             sys.exit(f"The reply does not say {name}.")

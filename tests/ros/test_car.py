@@ -24,7 +24,6 @@ from realward.ros.car_rehearsal import judge_stop
 from realward.ros.faults import Trial
 from realward_hardware.drivers.car.driver import Order
 from realward_hardware.errors import InputError
-from realward_hardware.inference import chat
 from realward_hardware.perception import Obstacle
 from realward_hardware.robots.car import Body
 from realward_ros import advising, car_messages, slow_work
@@ -171,4 +170,5 @@ def test_a_bad_adviser_is_refused_and_a_key_in_its_address_is_not_repeated(refus
 def test_a_remote_adviser_gives_up_on_a_request_before_it_would_count_as_hung():
     _, options = advising.model_of("remote", "m", "http://127.0.0.1/v1")
     attempts, timeout = options["attempts"], options["timeout"]
-    assert attempts * timeout + (attempts - 1) * chat.LONGEST_RETRY < slow_work.DEADLINE
+    one_request = attempts * (timeout + 0.5) + options["longest_wait"]
+    assert 2 * one_request < slow_work.DEADLINE  # a reply that is cut off is asked for again

@@ -37,6 +37,15 @@ def from_image(image: Array, speed: float, command: int = FOLLOW) -> Values:
     return {"image": image, "speed": np.array([speed], np.float32), "command": np.array([command])}
 
 
+def straight_road(speed: float) -> Values:
+    """The channels of a car at `speed` in the middle of an empty lane."""
+    scene = {channel.name: np.zeros(channel.shape, channel.dtype) for channel in car.INPUTS}
+    scene["speed"][0] = speed
+    scene["route"][:, 0] = car.ROUTE_SPACING * np.arange(car.ROUTE_POINTS)
+    scene["route"][:, 3:5] = 3.5, 10.0  # m wide; m/s allowed
+    return scene
+
+
 def command_of(route: Array, lanes: Array | None = None) -> int:
     """The navigation command that the channels of these names imply."""
     in_junction = route[:, 5] > 0.5

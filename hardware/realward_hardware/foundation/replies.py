@@ -18,6 +18,7 @@ CAMERA_PROMPT = f"You drive a car, and this is the road ahead. {_TASK}"
 MAX_TOKENS = 16
 MAX_CHARACTERS = 200  # of a reply; the rest is not kept
 PROBLEMS = UNPARSABLE, NOT_FINITE, OUT_OF_RANGE = "unparsable", "not_finite", "out_of_range"
+CUT_OFF = "cut_off"  # an endpoint's reply that ran out of tokens, and is not read
 ADVICE_SECONDS, CRAWL = 2.0, 0.5  # the cap is the speed after braking so long; m/s, below which 0
 
 _NUMBER = r"([+-]?(?:\d+(?:\.\d+)?|nan|inf(?:inity)?))"

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from realward_hardware.errors import InputError
-from realward_hardware.foundation.question import Situation, situation
+from realward_hardware.foundation.question import Situation, situation, straight_road
 from realward_hardware.foundation.replies import Reply, speed_cap
 from realward_hardware.inference import Payload
 from realward_hardware.inference.server import Model
+
+TRIAL_SPEEDS = (5.0, 0.0, 8.0, 2.0, 12.0, 4.0, 6.0, 1.0)  # m/s
 
 
 def served(
@@ -30,6 +32,17 @@ def served(
         return [next(answers) if isinstance(each, Situation) else each for each in asked]
 
     return model
+
+
+def require_usable(answer: Callable[[Situation], Reply], size: int) -> None:
+    """Asks how to drive down an empty road, until a reply can be used or all trials are spent."""
+    for speed in TRIAL_SPEEDS:
+        if (reply := answer(situation(straight_road(speed), size))).action is not None:
+            return
+    raise InputError(
+        f"It gave no usable answer to {len(TRIAL_SPEEDS)} trial questions, which ask for two "
+        f"numbers. The last was {reply.problem}: {reply.text!r}"
+    )
 
 
 def as_payload(reply: Reply, seen: Situation) -> Payload:

@@ -26,7 +26,7 @@ except ImportError as error:
 LOCAL, REMOTE = "realward_policies.foundation.vlm:load", "realward_hardware.foundation.remote:load"
 # A later reply would be too old. The client gives up before the model's deadline, since a restart
 # during an outage could not load, and would end the node.
-PATIENCE = {"timeout": 4.0, "attempts": 2}
+PATIENCE = {"timeout": 4.0, "attempts": 2, "longest_wait": 4.0}
 MAX_SCENE_AGE = 0.5  # s
 MAX_SHOWN = 200  # characters of a reply
 
