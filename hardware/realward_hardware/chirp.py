@@ -15,8 +15,10 @@ SWEEP_SECONDS, FADE_SECONDS, FIRST_FADE_SECONDS = 6.0, 0.5, 2.0
 SIZES = (0.4, 1.0, 0.7, 0.85)  # of each sweep. Friction shows in small ones, and damping in large
 HANGING_TORQUE = 2.5  # N m. Standing takes 5 or more at a knee, and a free leg 1.2 at its hip
 SWUNG_INERTIA = 0.15  # kg m²: a free joint takes no more torque per rad/s² of its target
+RINGING_SECONDS = 1.0  # for which a leg may swing on after a fast sweep
 TOUCHING_TORQUES = np.tile([15.0, 15.0, 8.0], 4)  # N m. A free hip or thigh may resonate, to 13
-ARM_LAG, ARM_SLACK = 0.35, 0.05  # s and rad, by which a free joint of the arm may trail its target
+ARM_LAG = 0.35  # s by which a free joint of the arm may trail its target
+ARM_SLACK = np.array([0.05] * 5 + [0.1])  # rad besides. The gripper is given less torque
 SLOWEST_SERVO = 0.6  # s, the time constant of a weak one, which never reaches a moving target
 
 
@@ -87,7 +89,8 @@ class LegContact:
 
     def find(self, seconds: float, readings: Values) -> str:
         """What shows a contact, `seconds` into the chirp, or nothing."""
-        swinging = SWUNG_INERTIA * self._chirp.peak_acceleration(seconds)
+        times = (seconds, max(seconds - RINGING_SECONDS, 0))
+        swinging = SWUNG_INERTIA * max(map(self._chirp.peak_acceleration, times))
         torques = np.abs(readings[go2.JOINT_TORQUE.name])
         excess = torques - np.minimum(HANGING_TORQUE + swinging, TOUCHING_TORQUES)
         if excess.max() > 0:
@@ -117,6 +120,7 @@ class ArmContact:
         recent = np.array([self._slowest, *(target for _, target in self._targets)])
         angles = readings[arm.JOINT_POSITION.name] - self._sag
         away = np.abs(angles - angles.clip(recent.min(axis=0), recent.max(axis=0)))
-        if away.max() > ARM_SLACK:
-            return f"{arm.JOINTS[away.argmax()]} is {away.max():.2f} rad from where it should be"
+        if (away > ARM_SLACK).any():
+            joint = (away - ARM_SLACK).argmax()
+            return f"{arm.JOINTS[joint]} is {away[joint]:.2f} rad from where it should be"
         return ""

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from realward_hardware.recording.writer import Recorder
 
 CONNECT_SECONDS, ARMING_SECONDS, HOIST_SECONDS, ENDING_SECONDS = 5.0, 40.0, 60.0, 40.0
-CLEAR_SECONDS = 2.0  # for which the legs must carry nothing, or the arm rests, before the chirp
+CLEAR_SECONDS = 2.0  # for which the legs must carry nothing, before they move
+RESTING_ANGLE, RESTING_SECONDS = 0.01, 1.0  # an arm is at rest once it moves less in this time
 CONFIRMING_SECONDS = 2.0  # for the robot to show that an emergency stop has taken effect
 HANGING_SPIN = 0.5  # rad/s of the trunk, above which it is still being handled, or swings
 
@@ -100,8 +101,7 @@ class Excitation:
             )
             yield from self._until_hanging()
         else:
-            rested = self._clock() + CLEAR_SECONDS
-            yield from self._until(lambda: self._clock() >= rested, math.inf, "rest")
+            yield from self._until_resting()
 
     def _play(self) -> Iterator[None]:
         chirp, angles = self._chirp, self.readings[arm.JOINT_POSITION.name]
@@ -165,6 +165,17 @@ class Excitation:
                 _require_none(status.blockers, f"It cannot {what}")
                 raise CheckError(f"It did not {what} within {seconds:g} s.")
             yield
+
+    def _until_resting(self) -> Iterator[None]:
+        moved_at, angles = self._clock(), self.readings[arm.JOINT_POSITION.name]
+
+        def rests() -> bool:
+            nonlocal moved_at, angles
+            if np.abs(self.readings[arm.JOINT_POSITION.name] - angles).max() > RESTING_ANGLE:
+                moved_at, angles = self._clock(), self.readings[arm.JOINT_POSITION.name]
+            return self._clock() - moved_at >= RESTING_SECONDS
+
+        yield from self._until(rests, ARMING_SECONDS, "come to rest")
 
     def _until_hanging(self) -> Iterator[None]:
         loaded_at = self._clock()

@@ -126,7 +126,7 @@ def identify(settings: IdentifySettings, overrides: Sequence[str] = ()) -> Evalu
         *(_described(name, found, name in settings.known) for name, found in shown.items()),
         f"Intervals are of 95%. nominal_error and fitted_error are the RMS error of the "
         f"{headline.title}, in {headline.unit}, on data that the fit never saw.",
-        *dict.fromkeys([*log.notes, *trial.notes, *notes, *centres.notes]),
+        *dict.fromkeys([*log.notes, *trial.notes, *notes, *model.remarks(centres), *centres.notes]),
     ]
     source = "The simulator's predictions are held against the log named above."
     return Evaluation(metrics, plots, None, failures, notes, files, source=source)

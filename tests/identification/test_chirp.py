@@ -67,7 +67,7 @@ def play(monkeypatch):
             def sleep(seconds):
                 for _ in range(round(seconds / twin.period)):
                     twin.step()
-                if twin.physics.time > 10 and events:
+                if twin.physics.time > 11 and events:
                     events.pop()(twin)
 
             clock = types.SimpleNamespace(monotonic=lambda: twin.physics.time, sleep=sleep)
@@ -161,6 +161,13 @@ def test_a_silent_servo_ends_the_chirp_in_a_hold(play, capsys):
     assert "The supervisor stopped it" in message
     assert "motors may still be on" in message
     assert truth["torque_on"].all()
+
+
+@pytest.mark.slow
+def test_a_weak_and_slow_arm_is_not_taken_for_one_that_touches():
+    joints = ["stiffness_gain=0.6", "damping_gain=1.8", "friction=0.12"]
+    words = ["policy=so101", "mission=chirp", "mission.scale=1", "twin.delay=0.04"]
+    assert realward("rehearse", *words, *(f"twin.joints.{key}" for key in joints)) == 0
 
 
 @pytest.mark.alone

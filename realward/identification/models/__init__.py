@@ -121,6 +121,10 @@ class Model(ABC):
         found = {name: fit.value(name) for name in self.parameters}
         return {k: self.parameters[k].nominal if v is None else v for k, v in found.items()}
 
+    def remarks(self, fit: "Centres") -> list[str]:
+        """Notes on the estimates, whether or not they reach training."""
+        return []
+
     def derived(self, candidates: Candidates) -> dict[str, Derived]:
         """Further figures that follow from the parameters."""
         return {}

@@ -22,6 +22,7 @@ from realward.identification.models import (
 from realward.identification.windows import Windows, usable_spans
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
+from realward_hardware.safety.car import CarLimits
 from realward_sim.driving.settings import CarSettings
 from realward_sim.prediction.car import drive
 
@@ -29,11 +30,8 @@ LEAD, LENGTH, STEP = 1.5, 2.0, 0.01  # s
 CONTROL_STEP = 0.1  # s, of training, which can delay a command by no more
 MOVING, REVERSING = 0.5, -0.3  # m/s
 GAINS, OFFSETS = (0.05, 1.25), (-0.05, 0.05)  # of the steering, which training can simulate
-OVERRIDDEN = (
-    "acceleration_gain", "acceleration_lag", "max_acceleration", "max_braking", "delay",
-    "steering_lag", "steering_delay",
-)  # fmt: skip
-"""What a supervisor's braking, and its limit on the steering's rate, would pass for."""
+PEDALS = ("acceleration_gain", "acceleration_lag", "max_acceleration", "max_braking", "delay")
+HELD_BACK = 0.01  # s by which a limit on the steering's rate may delay it, and not be mistaken
 AMPLE_GRIP = 30.0  # m/s²; the limits of the pedals are fitted instead
 
 
@@ -48,6 +46,15 @@ def _overridden(windows: Windows, speed: Signal, pedal: Signal) -> Array:
 def _before_the_supervisor(log: Log) -> bool:
     """Whether its commands are only the policy's, which the supervisor may have overridden."""
     return (log.supervised or log.in_control is not None) and "sent_acceleration" not in log.signals
+
+
+def _confounded(log: Log) -> tuple[str, ...]:
+    """What a supervisor's braking, and its usual limit on the steering's rate, would pass for."""
+    if not _before_the_supervisor(log):
+        return ()
+    steps = np.abs(np.diff(log.need("steering_angle").values[:, 0]))
+    late = np.average(steps / CarLimits().max_steering_rate / 2, weights=steps**2 + 1e-18)
+    return PEDALS if late < HELD_BACK else (*PEDALS, "steering_lag", "steering_delay")
 
 
 class CarModel(Model):
@@ -92,7 +99,7 @@ class CarModel(Model):
             "max_acceleration": limit(pulling),
             "max_braking": limit(-braking),
         }
-        for name in OVERRIDDEN if _before_the_supervisor(log) else ():
+        for name in _confounded(log):
             self.parameters[name] = replace(self.parameters[name], confounded=True)
 
     def derived(self, candidates: Candidates) -> dict[str, Derived]:
@@ -142,8 +149,8 @@ class CarModel(Model):
         if _before_the_supervisor(log):
             notes.append(
                 "This log has only the policy's commands, which the supervisor overrides to brake "
-                "and to steer more slowly. So it cannot identify the pedals, lags or delays. The "
-                "driver's recording can: it holds what the car was sent."
+                "and to steer more slowly. So it cannot identify the pedals, nor the lag of brisk "
+                "steering. The driver's recording can: it holds what the car was sent."
             )
         return Trial(log, outputs, windows, predict, notes)
 

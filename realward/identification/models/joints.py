@@ -81,13 +81,18 @@ class JointModel(Model):
             first = chosen.grid[:, 0]
             change = angles.at(first + SPEED_SPAN) - angles.at(first - SPEED_SPAN)
             start = np.stack([angles.at(first), change / (2 * SPEED_SPAN)])
-            return {"joint_position": self._joints.follow(candidates, commands, start, gravity)}
+            strength = self._strength(log, chosen.grid[:, :-1])
+            followed = self._joints.follow(candidates, commands, start, gravity, strength)
+            return {"joint_position": followed}
 
         output = Output(angles, "rad", self._joints.names, pooled=True)
         return Trial(log, {"joint_position": output}, windows, predict, notes)
 
     def _as_sent(self, log: Log, targets: Signal) -> Signal:
         return targets
+
+    def _strength(self, log: Log, times: Array) -> Array:
+        return np.ones((*times.shape, 1))
 
     def _gravity(self, log: Log, windows: Windows, notes: list[str]) -> Array:
         return np.array([0, 0, -GRAVITY])
@@ -168,7 +173,7 @@ class ArmModel(JointModel):
 
     def __init__(self, log: Log, volts: float) -> None:
         measured = log.signals.get("supply_voltage")
-        self._volts = float(np.quantile(measured.values, 0.95)) if measured else volts  # unloaded
+        self._volts = float(np.quantile(measured.values, 0.99)) if measured else volts  # unloaded
         if not measured:
             log.notes.append(
                 f"The log has no supply voltage, so supply_voltage={volts:g} was taken."
@@ -176,6 +181,11 @@ class ArmModel(JointModel):
         joints = HeldJoints.of_arm(self._volts)
         nominal = {"damping": 1.0, "friction": joints.model.dof_frictionloss.mean(), "delay": 0.0}
         super().__init__(joints, nominal, arm.RATE_HZ)
+
+    def _strength(self, log: Log, times: Array) -> Array:
+        """A supply sags as the arm speeds up, which would pass for armature."""
+        supply = log.signals.get("supply_voltage")
+        return supply.at(times) / self._volts if supply else super()._strength(log, times)
 
     def _as_sent(self, log: Log, targets: Signal) -> Signal:
         """Our driver spreads a large step over its ticks, which would pass for armature."""

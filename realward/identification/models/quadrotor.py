@@ -191,6 +191,15 @@ class QuadrotorModel(Model):
             | {f"twin.{key}": value for key, value in beyond.items()},
         )
 
+    def remarks(self, fit: Centres) -> list[str]:
+        exponent = fit.estimates.get("thrust_exponent")
+        if not (exponent and exponent.identified and abs(exponent.value - 1) > exponent.half):
+            return []
+        return [
+            f"Its thrust goes with the power {exponent.value:.2f} of the firmware's, and training "
+            "takes that to be 1. Check propellers= and the battery's voltage."
+        ]
+
     def _thrust_keys(self, fit: Centres, hover: float, robot: Keys, twin: Keys) -> None:
         """`hover` is the least thrust of a rotor, in N, that lifts training's heaviest robot."""
         if hover > self._robot.thrust_limit:

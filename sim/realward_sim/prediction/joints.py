@@ -44,9 +44,17 @@ class HeldJoints:
         return cls(model, stiffness, model.dof_damping.copy())
 
     def follow(
-        self, candidates: Mapping[str, Array], targets: Array, start: Array, gravity: Array
+        self,
+        candidates: Mapping[str, Array],
+        targets: Array,
+        start: Array,
+        gravity: Array,
+        strength: Array,
     ) -> Array:
-        """`start` is each window's angles and speeds, and `gravity` is in the base's frame."""
+        """`start` is each window's angles and speeds, and `gravity` is in the base's frame.
+
+        `strength` (windows, steps, 1) is the share of their stiffness that the motors have.
+        """
         count, windows, steps, joints = targets.shape
         model = copy.copy(self.model)
         model.opt.gravity = gravity
@@ -71,8 +79,9 @@ class HeldJoints:
         qpos[:], qvel[:] = np.tile(start, (1, count, 1))
         angles = np.empty((count * windows, steps + 1, joints))
         angles[:, 0], flat = qpos, targets.reshape(-1, steps, joints)
+        strength = np.tile(strength, (count, 1, 1))
         for step in range(steps):
-            ctrl[:] = flat[:, step]
+            ctrl[:] = qpos + strength[:, step] * (flat[:, step] - qpos)
             engine.step()
             angles[:, step + 1] = qpos
         return angles.reshape(count, windows, steps + 1, joints)
