@@ -48,7 +48,9 @@ def _call(words):
     printed = io.StringIO()
     with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
         status = realward(*words)
-    if status == 2 and (part := re.search(r"the \w+ extra|C compiler", printed.getvalue())):
+    if status == 2 and (
+        part := re.search(r"the \w+ extra|the system library \S+|C compiler", printed.getvalue())
+    ):
         pytest.skip(f"{words[0]} lacks: {part[0]}")
     return status, f"realward {' '.join(words)}\n{printed.getvalue()}"
 

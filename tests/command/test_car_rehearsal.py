@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pytest
-
 from car_helpers import bend_map
 from helpers import realward, result_of
 
@@ -12,7 +10,6 @@ ALONE = ["mission.vehicles=0", "mission.pedestrians=0", "mission.hazards=false"]
 
 
 def test_a_drive_by_lidar_on_a_users_map_is_recorded_and_replays():
-    pytest.importorskip("open3d", exc_type=ImportError)
     Path("my bend, é.xodr").write_text(bend_map())
     words = [*BRIEF, *ALONE, "mission.map=my bend, é.xodr", "record=true"]
     assert realward("rehearse", *words, "out=drive") == 0

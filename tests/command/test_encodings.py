@@ -39,6 +39,7 @@ def _programs():
             "scripts"
         ].values():
             yield Path(find_spec(target.partition(":")[0]).origin)
+    yield ROOT / "hardware/realward_hardware/inference/__main__.py"
     yield from ROOT.glob("ros2_ws/src/realward_ros/realward_ros/*_node.py")
 
 
