@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
 from realward import input_contents
 from realward.experiment import Experiment
@@ -22,8 +22,14 @@ from realward_sim.interfaces.input_paths import InputPath
 TRAINING_ONLY = ("algo.", "teacher.")  # no bundle holds these, and only `train` looks for them
 
 
+def _one_part(name: str) -> str:
+    if not name.strip(".") or set(name) & set("/\\\0"):
+        raise ValueError("it should be a file's name, with no folder")
+    return name
+
+
 class Record(Settings):
-    name: Annotated[str, Field(pattern=r"^\.*[^./\\\x00][^/\\\x00]*$")]  # one part of a path
+    name: Annotated[str, AfterValidator(_one_part)]
     files: Annotated[dict[str, str], Field(min_length=1)]  # SHA-256 by name
     kept: bool
     place: str | None = None  # where it was last seen; a bundle does not say
