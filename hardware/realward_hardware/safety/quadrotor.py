@@ -87,7 +87,7 @@ class QuadrotorSafeguards:
         if self._aim is None:
             aim, radius = position + AIM_SECONDS * velocity, self.limits.fence_radius
             reach = max(radius - AIM_MARGIN, radius / 2)
-            self._aim = aim * reach / max(np.linalg.norm(aim), reach)
+            self._aim = aim * reach / max(float(np.linalg.norm(aim)), reach)
         return np.asarray(np.clip(AIM_GAIN * (self._aim - position), -1.0, 1.0))
 
     def _land(self, readings: Values, seconds: float) -> Array:
