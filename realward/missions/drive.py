@@ -1,7 +1,6 @@
 """A car's rehearsal: drive routes in traffic, and compare with the training simulator's score."""
 
 import dataclasses
-import importlib
 import re
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
@@ -80,13 +79,6 @@ class DriveMission(Mission):
         values |= {} if self.hazards else {"hazards": dict.fromkeys(Hazards.model_fields)}
         return typed(Driving, values, "mission")
 
-    def require_extras(self) -> None:
-        try:
-            if self.obstacles == "points":
-                importlib.import_module("realward_hardware.perception.clusters")
-        except InputError as error:
-            raise InputError(f"{error}. Or do without: mission.obstacles=boxes") from None
-
     def trips(self, seed: int) -> list[Trip]:
         try:
             return Trips(self.driving(), self.robot.turning_radius).for_scoring(self.episodes, seed)
@@ -101,7 +93,6 @@ class DriveMission(Mission):
     def run(
         self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None
     ) -> Evaluation:
-        self.require_extras()
         trips, drives, stops = self.trips(seed), [], []
         limits, policy = CarLimits(**self.limits.model_dump()), PolicyRunner(bundle)
         for episode in range(len(trips)):

@@ -66,7 +66,6 @@ class RosRehearsal:
         twin = settings.twin.build(self.source.experiment.robot, settings.seed)
         if not isinstance(mission, DriveMission) or not isinstance(twin, CarTwin):
             raise InputError("With ros=true, a car needs the built-in kinds of mission and twin.")
-        mission.require_extras()
         name, url = settings.adviser_model or "", settings.adviser_url or ""
         model = model_of(settings.adviser, name, url) if settings.adviser else None
         arguments = {"obstacles": mission.obstacles, "twin_takes": twin.settings.takes}

@@ -1,5 +1,6 @@
 """Each launch file's own processes, against its twin in real time."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -35,6 +36,14 @@ def recorded(channel):
     return Recording.read(Path("out/recording.mcap")).tracks[channel].values
 
 
+def test_no_test_is_retried_until_it_passes():
+    """A rerun would hide the very stop that a user meets."""
+    files = [ROOT / "pyproject.toml", *ROOT.glob("tests/**/*.py")]
+    assert not [
+        file for file in files if re.search(r"rerun[f]ailures|mark\.flaky", file.read_text())
+    ]
+
+
 def go2():
     """It climbs four steps of 8 cm by its points."""
     shutil.copytree(pretrained("go2_rough"), "my bundle, é [1]")
@@ -51,7 +60,6 @@ def crazyflie():
 
 def car():
     """It drives a route by its lidar."""
-    pytest.importorskip("open3d", exc_type=ImportError)
     assert rehearse(*ONE_ROUTE, "mission.route_length=30", "record=true")["route_completion"] == 100
     assert recorded("actors_mask").any()
 

@@ -27,7 +27,7 @@ SILENT_SECONDS = 1.0
 class ObstaclesNode(node.Program):
     def __init__(self) -> None:
         super().__init__("obstacles_node")
-        # These raise InputError if Open3D or visualization_msgs is missing.
+        # These raise InputError if SciPy or visualization_msgs is missing.
         from realward_hardware.perception.clusters import find_clusters
         from realward_ros import car_link, car_messages
 
