@@ -22,6 +22,7 @@ RESUME_MAY_CHANGE = (
     *("teacher.latency", "teacher.device", "teacher.service.*"),
     *("teacher.url", "teacher.key_variable", "teacher.timeout", "teacher.attempts"),
     *("teacher.clip.device", "teacher.clip.service.*"),
+    *("teacher.max_tokens", "teacher.request", "teacher.request.*", "algo.recording.assume_zeros"),
 )
 
 

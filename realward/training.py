@@ -17,7 +17,7 @@ import torch
 from realward import __version__, checkpoints, distributed, initial_weights
 from realward.experiment import Experiment, seed_for
 from realward.inputs import Inputs, require_same_actions
-from realward.teachers.staff import CLIP, Staff, models_for
+from realward.teachers.staff import CLIP, Staff, Unguided, models_for
 from realward.training_log import TrainingLog
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.inference import ModelError
@@ -134,7 +134,7 @@ class Training:
         shared, others = state["learner"], state.get("workers", [])
         self._require_same_policy(state)
         if self.ranks.count == 1 + len(others):
-            own = [{}, *others][self.ranks.index]
+            own: StateTree = [{}, *others][self.ranks.index]
             restored = self._restore_worlds((own or shared)["interaction"]["env"])
             self._load_learner(shared, own if restored else None)
             if not restored:
@@ -250,6 +250,10 @@ class Training:
     def _iterate(self, folder: Path) -> dict[str, float]:
         try:
             figures = self.learner.iterate(self.env_steps / self.experiment.steps)
+            self.teachers.require_answers(self.env_steps >= self.experiment.steps)
+        except Unguided as error:
+            self._save(folder)
+            raise CheckError(f"Training stopped. {error} {_way_back(folder)}") from None
         except ModelError as error:  # raised between two steps, so the state is whole
             self._save(folder)
             raise CheckError(
