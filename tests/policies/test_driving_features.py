@@ -87,12 +87,16 @@ def test_stop_lines_by_what_they_show():
 
 
 def test_a_stop_sign_counts_until_the_car_has_stood_where_the_referee_wants():
-    term, memory = LawfulStopLines(SPEC, nose=2.0, sign_nose=0.5), torch.zeros(1, 1)
+    term, memory = (
+        LawfulStopLines(SPEC, nose=2.0, sign_nose=0.5, sign_seconds=0.5),
+        torch.zeros(1, 1),
+    )
     # Distance, speed, the channel's mark, and whether the policy should still see a sign.
     steps = [(20, 8, 1, 1), (6, 0, 0, 1), (3.5, 1, 0, 1), (3, 0, 0, 0), (1, 2, 0, 0), (30, 5, 1, 1)]
     for distance, speed, marked, owed in [*steps, (3, 1, 1, 1)]:
         found, memory = term(scene(speed, signals=[(distance, 0, 0, 0, marked)]), memory)
-        assert found[0, 3].item() == pytest.approx(owed * 15 / (14.5 + distance))
+        room = max(distance - 0.5 - speed / 2 + (3 if distance == 6 else 0), 0)
+        assert found[0, 3].item() == pytest.approx(owed * 15 / (15 + room))
 
 
 @pytest.mark.parametrize("radius", [1e9, 25, -25])

@@ -18,6 +18,7 @@ from realward_policies.features.term import Inputs, Term, feature_term
 from realward_sim.interfaces import EnvSpec
 
 MOST_BRAKING = 10.0  # m/s², where features of the braking needed level off
+RECEDES = 3.0  # m, of a stop sign that the car must pull nearer to
 
 
 def braking_needed(speed_squared: Tensor, room: Tensor) -> Tensor:
@@ -115,15 +116,23 @@ class LawfulStopLines(StopLines):
     """As `stop_lines`, but a stop sign counts until the car has stood where the referee wants it.
 
     The channel's own mark goes at any standstill near the sign, such as one behind another car.
-    Room before a sign is measured from `sign_nose`, which is short so that the car pulls up close.
+    Room before a sign is measured from `sign_nose`, which is short so that the car pulls up close,
+    and from `sign_seconds` further on at its present speed, so that it brakes in good time.
     """
 
     memory_size = 1  # whether it has stood at the nearest line
 
-    def __init__(self, spec: EnvSpec, *, nose: PositiveFloat, sign_nose: NonNegativeFloat) -> None:
+    def __init__(
+        self,
+        spec: EnvSpec,
+        *,
+        nose: PositiveFloat,
+        sign_nose: NonNegativeFloat,
+        sign_seconds: NonNegativeFloat,
+    ) -> None:
         super().__init__(spec, nose=nose)
         self.read("signals_mask")
-        self.sign_nose = sign_nose
+        self.sign_nose, self.sign_seconds = sign_nose, sign_seconds
 
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         signals, speed = inputs["signals"], inputs["speed"]
@@ -134,7 +143,10 @@ class LawfulStopLines(StopLines):
         standing = (speed < STANDING_SPEED / 2).float()
         stood = near * (1 - marked[:, :1]) * torch.maximum(memory, standing)
         owed = torch.cat([is_sign[:, :1] - stood, is_sign[:, 1:]], dim=1)
-        room = distance - self.nose + is_sign * (self.nose - self.sign_nose)
+        # A car that has stood too far back would wait there for ever, unless the sign recedes.
+        too_far = (1 - marked) * (distance > LAWFUL_STOP_ZONE - 0.3).float()
+        ahead = self.sign_nose + self.sign_seconds * speed - RECEDES * too_far
+        room = distance - self.nose - is_sign * (ahead - self.nose)
         return _urgency(room, torch.cat([lights, owed[..., None]], dim=2), speed), stood
 
 
