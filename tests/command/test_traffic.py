@@ -123,7 +123,6 @@ def test_imitation_learns_from_recordings_and_is_scored_on_other_vehicles():
         (["eval", "policy=expert", "task.traffic=."], "use realward export"),
         (["eval", "policy=traffic_rift", "task.traffic=rules"], "must stay null"),
         (["eval", "policy=expert", "task.recordings=x.xml"], "Add task.traffic"),
-        (["train", *RIFT, "task.recordings=x.xml"], "x.xml"),
         (["rehearse", "policy=traffic_rift"], "controls no robot"),
         (["train", *RIFT, "task.style=agressive"], "Did you mean 'aggressive'"),
         (["train", *RIFT, "init=go2"], "no weights"),
@@ -136,3 +135,8 @@ def test_imitation_learns_from_recordings_and_is_scored_on_other_vehicles():
 )
 def test_bad_input_is_named(refused, words, cause):
     assert cause in refused(*words)
+
+
+def test_absent_recordings_are_named(refused):
+    pytest.importorskip("commonroad")
+    assert "x.xml" in refused("train", *RIFT, "task.recordings=x.xml")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opendrive_text import crossroads, document, lane, link, road, section, signals
+from opendrive_text import crossroads, cubic, document, lane, link, road, section, signals
 from realward_hardware.errors import InputError
 from realward_hardware.roads.opendrive import parse_map
 from realward_hardware.roads.planner import Planner
@@ -140,6 +140,12 @@ def test_keypoints_that_need_such_a_turn_are_refused():
         Planner(loop(7), 12).plan(there_and_back * (1, 7 / 2.2, 1), "It")
 
 
+def test_a_jog_where_a_width_jumps_is_no_bend():
+    wider = cubic("width", 50, 6)
+    planner = Planner(parse_map(document(road("a", section(lane(-1, wider)))), "jog"))
+    assert planner.plan(np.array([(5, -2, 0), (95, -3, 0)]), "It").length > 85
+
+
 def test_a_way_that_meets_its_lanes_only_roughly_is_still_linked():
     assert all(loop(6, gap=2).lanes.successors) and not any(loop(6, gap=3).lanes.successors)
 
@@ -149,10 +155,11 @@ def test_a_way_that_meets_its_lanes_only_roughly_is_still_linked():
 def test_a_bend_is_too_tight_if_the_cars_own_arc_would_miss_it_by_much(radius, degrees):
     turn = math.radians(degrees)
     s = np.arange(-15, 15 + radius * turn, 0.1)
-    line = 0.1 * np.exp(1j * np.clip(s / radius, 0, turn)).cumsum()
+    heading = np.clip(s / radius, 0, turn)
+    line = 0.1 * np.c_[np.cos(heading), np.sin(heading)].cumsum(axis=0)
     missed = (4.4 - radius) * (1 / math.cos(turn / 2) - 1)  # between arcs with the same tangents
     if not 1.2 < missed < 1.8:
-        assert too_tight(line, 4.4).any() == (missed > 1.5)
+        assert too_tight(line, heading, 4.4).any() == (missed > 1.5)
 
 
 def test_a_route_ends_before_a_hairpin_within_a_lane():

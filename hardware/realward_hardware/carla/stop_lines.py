@@ -96,7 +96,7 @@ def _lanes_under(sign: Any, carla_map: Any) -> list[Any]:
     # has less of the zone. Its line lies further on to match.
     middle = carla.Location(box.location.x, box.location.y, box.location.z)
     transform.transform(middle)
-    waypoints = []
+    waypoints: list[Any] = []
     for point in lanes.values():
         aside = min(point.transform.location.distance(middle), LAWFUL_STOP_ZONE)
         lost = LAWFUL_STOP_ZONE - math.sqrt(LAWFUL_STOP_ZONE**2 - aside**2)

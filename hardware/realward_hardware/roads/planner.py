@@ -68,7 +68,7 @@ class Planner:
         return max(routes, key=lambda route: route.length)
 
     def _first_too_tight(self, route: Route) -> int | None:
-        marked = too_tight(route.position[:, 0] + 1j * route.position[:, 1], self._radius)
+        marked = too_tight(route.position, route.heading, self._radius)
         return int(marked.argmax()) if marked.any() else None
 
     def _walk(self, rng: np.random.Generator, length: float) -> Route:

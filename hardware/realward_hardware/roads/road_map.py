@@ -2,10 +2,17 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from realward_hardware.channels import Array
 
 NONE = -1  # in any array of indices
 GREEN, YELLOW, RED, STOP = 0, 1, 2, 3  # what a signal shows; a stop sign always shows STOP
+
+
+def directions(heading: Array) -> Array:
+    """Unit vectors, along a new last axis."""
+    return np.stack([np.cos(heading), np.sin(heading)], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,8 +23,8 @@ _COUNTRIES = {
 }
 # Dynamic, but no light for cars: those for pedestrians, cycles and trams, warning flashers,
 # and lone arrows.
-_NOT_LIGHTS = ("1000002", "1000007", "1000008", "1000012", "1000013", "1000014", "1000015")
-_NOT_LIGHTS += ("f", "w", "a")
+_NOT_LIGHTS = {"1000002", "1000007", "1000008", "1000012", "1000013", "1000014", "1000015"}
+_NOT_LIGHTS |= {"f", "w", "a"}
 # As OpenStreetMap tags have it, "DE:274-30" or "DE:274[30]".
 _TAG = re.compile(r"(?:([a-z]{2}):)?(.*?)(?:(?:(?<=27[48])-|(?<=274\.[12])-|\[)(\d+)\]?)?", re.S)
 _FASTEST = 300 / 3.6  # m/s

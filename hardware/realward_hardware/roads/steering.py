@@ -12,36 +12,35 @@ TIGHTEST = 4.4  # m; the least radius of the path of a saloon car's centre
 MOST_CUT = 1.5  # m by which a route may leave its lane's centre, to round a corner
 
 
-def too_tight(line: Array, radius: float) -> Array:
+def too_tight(position: Array, heading: Array, radius: float) -> Array:
     """Marks the points of the bends that an arc of this radius would cut by over MOST_CUT.
 
-    `line` has places as complex numbers. A right angle can be cut, but a U-turn cannot.
+    A right angle can be cut, but a U-turn cannot. A small jog to one side, as maps have where a
+    width jumps, does not show in `heading` and is no bend.
     """
-    marked, steps = np.zeros(len(line), bool), np.diff(line)
-    moving = np.flatnonzero(np.abs(steps) > 1e-3)
-    heading = np.unwrap(np.angle(steps[moving]))
-    along = np.cumsum(np.abs(steps[moving])) - np.abs(steps[moving]) / 2
-    for span in range(1, len(moving)):
+    marked, heading = np.zeros(len(heading), bool), np.unwrap(heading)
+    along = np.append(0.0, np.hypot(*np.diff(position[:, :2], axis=0).T).cumsum())
+    for span in range(1, len(heading)):
         length = along[span:] - along[:-span]
         if length.min() > math.pi * radius:
             break
         turn = np.clip(np.abs(heading[span:] - heading[:-span]), 1e-6, math.radians(170))
         cut = (radius - length / turn) * (1 / np.cos(turn / 2) - 1)
         for start in np.flatnonzero(cut > MOST_CUT):
-            marked[moving[start] : moving[start + span] + 2] = True
+            marked[start : start + span + 1] = True
     return marked
 
 
 def blocked_points(road_map: RoadMap, radius: float) -> Array:
     """Marks the points of such bends. A way through a junction that has one is marked whole."""
     points, first = road_map.points, road_map.lanes.first
-    place = points.position[:, 0] + 1j * points.position[:, 1]
-    steps = np.diff(place)
-    sharp = np.abs(np.angle(steps[1:] * steps[:-1].conjugate())) * radius > np.abs(steps[1:])
-    blocked = np.zeros(len(place), bool)
-    for lane in np.unique(points.lane[2:][sharp & (points.lane[2:] == points.lane[:-2])]):
+    steps = np.hypot(*np.diff(points.position[:, :2], axis=0).T)
+    turns = np.abs(np.angle(np.exp(1j * np.diff(points.heading))))
+    sharp = (turns * radius > steps) & (np.diff(points.lane) == 0)
+    blocked = np.zeros(len(points.lane), bool)
+    for lane in np.unique(points.lane[1:][sharp]):
         part = slice(first[lane], first[lane + 1])
-        marked = too_tight(place[part], radius)
+        marked = too_tight(points.position[part], points.heading[part], radius)
         blocked[part] = marked if road_map.lanes.junction[lane] == NONE else marked.any()
     return blocked
 

@@ -3,6 +3,7 @@
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from realward_hardware.errors import missing_extra
@@ -22,7 +23,7 @@ class Video:
         self._stream.pix_fmt = "yuvj420p"
 
     def add(self, picture: Image.Image) -> None:
-        self._file.mux(self._stream.encode(av.VideoFrame.from_image(picture)))
+        self._file.mux(self._stream.encode(av.VideoFrame.from_ndarray(np.asarray(picture))))
 
     def close(self) -> None:
         with self._file:

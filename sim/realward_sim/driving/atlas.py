@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from realward_hardware.channels import Array
-from realward_hardware.roads.road_map import NONE, RoadMap
+from realward_hardware.roads.road_map import NONE, RoadMap, directions
 from realward_sim.driving import state
 from realward_sim.driving.conflicts import conflicts_of
 from realward_sim.driving.records import Trip
@@ -27,10 +27,6 @@ def rows(struct: Any, count: int, **columns: Any) -> Array:
     for name, column in columns.items():
         table[name] = column
     return table
-
-
-def directions(heading: Array) -> Array:
-    return np.stack([np.cos(heading), np.sin(heading)], axis=-1)
 
 
 def _ranges(counts: Sequence[int]) -> Array:

@@ -7,8 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from realward_hardware.channels import Array
-from realward_hardware.roads.road_map import NONE, RoadMap
-from realward_sim.driving.atlas import directions
+from realward_hardware.roads.road_map import NONE, RoadMap, directions
 from realward_sim.driving.records import Drive, Infraction
 from realward_sim.interfaces import Animation, Plot, Series
 

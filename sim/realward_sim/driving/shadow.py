@@ -8,10 +8,10 @@ import torch
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
-from realward_hardware.roads.road_map import NONE
+from realward_hardware.roads.road_map import NONE, directions
 from realward_hardware.robots.car import Body
 from realward_sim.driving import state
-from realward_sim.driving.atlas import directions, layout
+from realward_sim.driving.atlas import layout
 from realward_sim.driving.logbook import Logbook
 from realward_sim.driving.records import Drive, Trip
 from realward_sim.driving.settings import CarSettings, Driving
