@@ -10,17 +10,35 @@ from realward_hardware.foundation.question import situation
 
 
 def fragile(adapter, **_):
-    """Brakes. Given the path of its weights, it deletes them at the first request, and dies."""
-    if adapter and not Path(adapter).exists():
-        raise InputError("There are no weights.")
+    """Brakes. Given an adapter, it deletes its licence at the first request, and dies."""
+    licence = Path(f"{adapter}.licence")
+    if adapter and not licence.exists():
+        raise InputError("There is no licence.")
 
     def answer(payloads):
         if adapter:
-            Path(adapter).unlink()
+            licence.unlink()
             os._exit(3)
         return [{"action": [-min(situation(p, 32).speed, 8), 0.0]} for p in payloads]
 
     return answer
+
+
+def tiring(**_):
+    """Answers one batch well."""
+    first, tired = (
+        iter([{"action": [0.0, 0.0]}]),
+        {"problem": "unparsable", "text": "I am not sure."},
+    )
+    return lambda payloads: [next(first, tired)] * len(payloads)
+
+
+def reckless(**_):
+    return lambda payloads: [{"action": [99.0, 0.0]}] * len(payloads)
+
+
+def crashing(**_):
+    return lambda _: os._exit(3)
 
 
 def judge():

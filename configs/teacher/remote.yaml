@@ -12,6 +12,8 @@ attempts: 3
 image_format: jpeg            # or png
 picture_size: null            # px; default: 384
 prompt: null                  # replaces the usual one; {speed} and {command} are filled in
+max_tokens: null              # of a reply, with its reasoning; default: 16, or 2048 once that is too few
+request: {}                   # further fields, as in +teacher.request.reasoning_effort=none
 service:
   batch_size: 16              # these are sent at once
   queue_size: 16

@@ -13,7 +13,7 @@ from realward_hardware.inference import Answer, InferenceService, Limits
 from realward_sim.interfaces import Answers, StateTree, Tensors
 
 FAILED, MALFORMED = "failed", "malformed"
-QUOTED = 200  # characters of a model's words that are kept
+QUOTED = 300  # characters of a model's words that are kept
 _COUNTS = ("submitted", "answered", "dropped", "lost", "restarts")
 
 
@@ -37,6 +37,7 @@ class ServedTeacher:
         self._oldest, self._running = 0.0, False
         self.problems: Counter[str] = Counter()
         self.examples: dict[str, str] = {}  # of each problem, in the model's words
+        self.last_masked = ""  # the latest problem, with its example
         self._shuffle = np.random.default_rng(0).permutation
 
     def start(self) -> None:
@@ -104,3 +105,4 @@ class ServedTeacher:
     def _note(self, problem: str, words: object) -> None:
         self.problems[problem] += 1
         self.examples[problem] = str(words)[:QUOTED]
+        self.last_masked = f"{problem}: {self.examples[problem]!r}"

@@ -1,14 +1,16 @@
 """What can be set for each kind of teacher. The values are explained in `configs/teacher/`."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
+from pydantic import AfterValidator, Field, JsonValue, NonNegativeFloat, PositiveFloat
 
 from realward_hardware.errors import InputError
 from realward_hardware.inference import Limits, model_command
 from realward_hardware.user_files import user_path
 from realward_sim.interfaces import Component, Settings
+from realward_sim.interfaces.input_paths import InputPath
 
 Count = Annotated[int, Field(ge=1, le=65_536)]
 
@@ -19,7 +21,18 @@ def _from_anywhere(name: str) -> str:
     return str(path.absolute()) if os.path.isdir(path) else name  # noqa: PTH112, never raises
 
 
+def _base_files(folder: Path) -> dict[str, Path]:
+    """A tuned teacher also depends on its base model, where that is a folder."""
+    from realward_policies.foundation import tuned
+
+    if not (folder / tuned.RECORD).is_file():
+        return {}
+    base = user_path(tuned.read_record(folder / tuned.RECORD).base)
+    return {f"base/{file.name}": file for file in sorted(base.glob("[!.]*")) if file.is_file()}
+
+
 NameOrFolder = Annotated[str, Field(min_length=1), AfterValidator(_from_anywhere)]
+LOCAL_MODEL = InputPath(max_kept_bytes=0, also=_base_files)
 
 
 class Service(Settings):
@@ -36,7 +49,7 @@ class Service(Settings):
 
 
 class Clip(Settings):
-    model: NameOrFolder | None
+    model: Annotated[NameOrFolder | None, LOCAL_MODEL]
     device: str
     picture_size: int | None
     service: Service
@@ -84,10 +97,13 @@ class ExpertSettings(ServedSettings):
 class VLMSettings(ServedSettings):
     factory: ClassVar[str] = "realward_policies.foundation.vlm:load"
 
-    model: NameOrFolder
-    adapter: NameOrFolder | None
+    model: Annotated[NameOrFolder, LOCAL_MODEL]
+    adapter: Annotated[NameOrFolder | None, LOCAL_MODEL]
     device: str
     picture_size: int | None
+
+    def options(self, robot: Component) -> dict[str, Any]:
+        return super().options(robot) | {"must_drive": True}
 
 
 class RemoteSettings(ServedSettings):
@@ -101,6 +117,8 @@ class RemoteSettings(ServedSettings):
     image_format: str
     picture_size: int | None
     prompt: str | None
+    max_tokens: Annotated[int, Field(ge=1, le=200_000)] | None = None
+    request: dict[str, JsonValue] = Field(default_factory=dict)
 
     def options(self, robot: Component) -> dict[str, Any]:
         """Refuses a key in a setting, without repeating it, before any setting is stored."""
@@ -116,5 +134,11 @@ class RemoteSettings(ServedSettings):
                 "teacher.key_variable is not the key, but the name of the environment variable "
                 "that holds it, in capitals."
             )
-        ChatClient(self.url, self.model, self.key_variable, image_format=self.image_format)
+        ChatClient(
+            self.url,
+            self.model,
+            self.key_variable,
+            image_format=self.image_format,
+            request=self.request,
+        )
         return super().options(robot)

@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Self
+from typing import NamedTuple, Self
 
 from realward.experiment import Experiment
 from realward.teachers.served import ModelSpec, ServedTeacher
 from realward.teachers.settings import ServedSettings
-from realward_hardware.errors import InputError
+from realward_hardware.errors import CheckError, InputError
 from realward_hardware.foundation import anchors
 from realward_hardware.inference import ModelError
 from realward_policies.guidance.guide import Guide
@@ -17,6 +17,20 @@ from realward_sim.interfaces import StateTree
 
 TEACHER, CLIP = "teacher", "clip"
 _KEYS = {TEACHER: "teacher", CLIP: "teacher.clip"}
+# In a row. A model that is usable one time in ten has such a spell once in 700,000 answers.
+MOST_UNUSABLE = 128
+MOST_RESTARTS = 3  # of each of its processes, with no usable answer between
+
+
+class Unguided(CheckError):
+    """A model has stopped giving usable answers, or never gave one."""
+
+
+class _Tally(NamedTuple):
+    usable: int  # a late answer counts: its model is only slow
+    masked: int
+    lost: int
+    restarts: int
 
 
 def models_for(experiment: Experiment) -> dict[str, ModelSpec]:
@@ -50,6 +64,7 @@ class Staff:
     def __init__(self, models: dict[str, ModelSpec], guide: Guide | None) -> None:
         self.members = {name: ServedTeacher(model) for name, model in models.items()}
         self._guide, self._running = guide, contextlib.ExitStack()
+        self._when_usable: dict[str, _Tally] = {}  # each model's tally at its last usable answer
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as running:
@@ -64,10 +79,31 @@ class Staff:
             self._running = running.pop_all()
         if guide := self._guide:
             guide.teacher, guide.judge = self.members.get(TEACHER), self.members.get(CLIP)
+        self._when_usable = self._tallies()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._running.close()
+
+    def require_answers(self, finished: bool) -> None:
+        """Raises Unguided. It counts failures and never seconds, so a slow model is left alone."""
+        for name, now in self._tallies().items():
+            member, then = self.members[name], self._when_usable.setdefault(name, now)
+            if now.usable > then.usable:
+                self._when_usable[name] = now
+                continue
+            masked, lost = now.masked - then.masked, now.lost - then.lost
+            limits = member.service.limits
+            if (
+                masked >= max(MOST_UNUSABLE, 2 * limits.batch_size)
+                or (lost and now.restarts - then.restarts >= MOST_RESTARTS * limits.workers)
+                or (finished and not now.usable and masked + lost)
+            ):
+                cause = member.last_masked or "its numbers were not finite, or out of range"
+                raise Unguided(
+                    f"The {name} model gave no usable answer to its last {masked + lost:,} "
+                    f"requests ({cause if masked else member.service.last_problem})."
+                )
 
     def metrics(self) -> dict[str, float]:
         """A learner that could have a teacher always reports `teacher_answers`."""
@@ -95,6 +131,15 @@ class Staff:
     def load_state_dict(self, state: StateTree) -> None:
         for name, member in self.members.items():
             member.load_state_dict(state[name])
+        self._when_usable = self._tallies()
+
+    def _tallies(self) -> dict[str, _Tally]:
+        tallies = {}
+        for name, member, ledger in self._each():
+            counts, served = ledger.counts, member.metrics()
+            usable, lost = counts["answers"] + counts["late"], int(served["lost"])
+            tallies[name] = _Tally(usable, counts["masked"], lost, int(served["restarts"]))
+        return tallies
 
     def _each(self) -> Iterator[tuple[str, ServedTeacher, Ledger]]:
         for name, member in self.members.items():

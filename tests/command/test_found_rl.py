@@ -122,17 +122,43 @@ def test_with_no_teacher_it_is_plain_sac():
 def test_a_teacher_that_cannot_come_back_stops_the_run_with_its_state_saved(
     patient, stand_in_models, capsys, refused
 ):
-    Path("weights").touch()  # the stand-in deletes these, and then dies
+    Path("weights").touch()
+    Path("weights.licence").touch()  # the stand-in deletes this, and then dies
     assert realward("train", *SAC, "teacher=vlm", "teacher.adapter=weights", "out=run") == 1
     message = capsys.readouterr().err
     assert "could not be restarted" in message
-    assert "There are no weights" in message
+    assert "There is no licence" in message
     assert "resume=run" in message
     assert final_state("run")["teachers"]["teacher"]["totals"]["lost"] == 8
-    assert "teacher: The model cannot start: There are no" in refused(
-        "train", "resume=run", "out=b"
-    )
+    assert "teacher: The model cannot start: There is no" in refused("train", "resume=run", "out=b")
     assert not Path("b").exists()
+
+
+@pytest.mark.parametrize(
+    ("factory", "steps", "cause", "stops_early"),
+    [
+        ("tiring", 100_000, "unparsable: 'I am not sure.'", True),
+        ("reckless", 100_000, "out of range", True),
+        ("crashing", 100_000, "ended with status 3", True),
+        ("reckless", 500, "out of range", False),
+    ],
+)
+def test_a_teacher_without_usable_answers_stops_the_run(
+    factory, steps, cause, stops_early, patient, unscored, stand_in_models, monkeypatch, capsys
+):
+    monkeypatch.setattr(VLMSettings, "factory", f"slow_teachers:{factory}")
+    monkeypatch.setattr("realward_hardware.inference.service.LONGEST_RESTART", 0.01)
+    assert realward("train", *SAC, "teacher=vlm", f"steps={steps}", "out=run") == 1
+    message = capsys.readouterr().err
+    assert "no usable answer" in message and cause in message and "resume=run" in message
+    asks = final_state("run")["teachers"]["teacher"]["totals"]["asks"]  # each of 50 steps
+    assert (50 * asks < steps / 2) == stops_early
+
+
+def test_a_teacher_that_is_only_slow_is_left_alone(unscored, stand_in_models):
+    words = ["teacher=vlm", "teacher.latency=200", "steps=1000"]
+    assert realward("train", *SAC, *words, "out=run") == 0
+    assert result_of("run")["metrics"]["teacher_dropped"] > 500
 
 
 def test_a_killed_run_takes_its_teacher_with_it():
@@ -172,7 +198,7 @@ def test_a_remote_teachers_words_stay_text_and_its_key_stays_out(patient, monkey
     replies = ["-1.5 +4", "nan 0", "9 0", "refused KEY", "<script>KEY</script>\x1b\ud800"]
     monkeypatch.setenv("REALWARD_API_KEY", KEY)
     with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as server:
-        server.replies, server.keys = iter(["Yes.", *replies * 9]), set()
+        server.replies, server.keys = iter(["0 0", *replies * 9]), set()
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         words = [f"teacher.url=http://127.0.0.1:{server.server_port}/v1", "teacher.model=driver"]
         words += ["teacher.service.queue_size=5", "teacher.picture_size=32", "steps=500"]

@@ -47,7 +47,7 @@ def resolve(
             raise InputError(f"{folder} is not a whole tuned model or adapter: it has no {name}.")
     if not (folder / RECORD).is_file():
         return asked, folder
-    record = _read(folder / RECORD)
+    record = read_record(folder / RECORD)
     if record.kind != kind:
         raise InputError(f"{folder} holds a tuned {record.kind}, but a {kind} is needed here.")
     if picture_size not in (None, record.picture_size):
@@ -57,7 +57,7 @@ def resolve(
     return record if is_tuned else record.model_copy(update={"base": model}), folder
 
 
-def _read(path: Path) -> Record:
+def read_record(path: Path) -> Record:
     if path.stat().st_size > MAX_RECORD_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_RECORD_BYTES:,} bytes.")
     try:

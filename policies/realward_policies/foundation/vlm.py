@@ -9,7 +9,7 @@ from realward_hardware.channels import Values
 from realward_hardware.errors import InputError
 from realward_hardware.foundation import replies
 from realward_hardware.foundation.question import DEFAULT_SIZE, Situation, situation
-from realward_hardware.foundation.serving import as_payload, served
+from realward_hardware.foundation.serving import as_payload, require_usable, served
 from realward_hardware.inference.server import Model
 from realward_policies.foundation import DEFAULT_VLM, loading, tuned
 
@@ -80,7 +80,9 @@ def _turn(role: str, *content: dict[str, str]) -> dict[str, Any]:
     return {"role": role, "content": list(content)}
 
 
-def load(**options: Any) -> Model:
+def load(must_drive: bool = False, **options: Any) -> Model:
     """The service's factory. It takes the arguments of `VisionLanguageModel`."""
     vlm = VisionLanguageModel(**options)
+    if must_drive:
+        require_usable(lambda seen: vlm.answer([seen])[0], vlm.size)
     return served(lambda seen: map(as_payload, vlm.answer(seen), seen), vlm.size)
