@@ -2,6 +2,7 @@
 
 import json
 import math
+import types
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from helpers import shared
 from realward_hardware.drivers.so101 import protocol
+from realward_hardware.drivers.so101.bus import Bus
 from realward_hardware.drivers.so101.calibration import NOMINAL, TWIN, UNITS, Calibration
 from realward_hardware.drivers.so101.protocol import Packet, Parser
 from realward_hardware.errors import InputError
@@ -162,3 +164,19 @@ def test_a_check_is_kept_beside_the_calibration_and_lapses_with_it():
     with pytest.raises(InputError, match="has changed"):
         read(entries())
     assert not Calibration.read(path, with_check=False).checked
+
+
+def test_an_arm_keeps_its_address_when_it_is_plugged_in_again(tmp_path, monkeypatch):
+    """Its stored emergency stop goes by that. Plain files stand in for the devices."""
+    numbers = {"ttyACM0": "58FA083324", "ttyACM1": "58FA083324", "ttyACM2": "5A46", "ttyS0": None}
+    ports = [
+        types.SimpleNamespace(device=str(tmp_path.resolve() / name), serial_number=number)
+        for name, number in numbers.items()
+    ]
+    monkeypatch.setattr("serial.tools.list_ports.comports", lambda: ports)
+    monkeypatch.setattr("serial.Serial.open", lambda _: None)
+    for name in numbers:
+        Path(name).touch()
+    Path("follower").symlink_to("ttyACM1")
+    addresses = [Bus(name).address for name in ("follower", *numbers)]
+    assert addresses == [*["usb-58FA083324"] * 3, "usb-5A46", ports[-1].device]

@@ -44,7 +44,7 @@ class Bus:
         # The same under each of a device's links. A twin's terminal has a new number each time.
         device = os.path.realpath(self._serial.port)
         twin = device.startswith("/dev/pts/")
-        self.address = str(user_path(port).absolute()) if twin else device
+        self.address = str(user_path(port).absolute()) if twin else _adapter(device)
 
     def send(self, data: bytes) -> None:
         """What a full buffer cannot take is lost, which shows as servos that do not answer."""
@@ -78,6 +78,14 @@ class Bus:
         self._serial.close()
         self.problem = self.problem or f"the port {self.port} is unplugged ({_reason(error)})"
         self._reopen_at = self.clock() + REOPEN_SECONDS
+
+
+def _adapter(device: str) -> str:
+    """Its USB serial number, which survives replugging. Without one, the device's name."""
+    from serial.tools.list_ports import comports
+
+    numbers = {port.device: port.serial_number for port in comports()}
+    return f"usb-{number}" if (number := numbers.get(device)) else device
 
 
 def _reason(error: Exception) -> str:
