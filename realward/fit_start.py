@@ -1,5 +1,6 @@
 """Chooses the pretrained policy that `train fit=` starts from."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from realward.catalogue import pretrained
 from realward.experiment import Experiment
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
+from realward_policies.features.term import TERMS
 
 FIXED_BY_WEIGHTS = ("experiment", "model", "features")
 
@@ -70,12 +72,22 @@ def shipped_for(experiment: Experiment) -> str | None:
     return max(suited, key=suited.__getitem__, default=None)
 
 
+def _term(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """A feature's options with its defaults, which a stored config may have left out."""
+    kind = str(options.get("term", name))
+    parameters = inspect.signature(TERMS[kind]).parameters.values() if kind in TERMS else ()
+    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    return {**defaults, **options, "term": kind}
+
+
 def _what_weights_fix(experiment: Experiment) -> tuple[object, ...]:
     robot = experiment.robot.model_dump()
     return (
         type(experiment.algo).make_policy,
         experiment.model,
-        experiment.features,
+        experiment.features.action,
+        experiment.features.symmetric,
+        [_term(name, own) for name, own in experiment.features.actor.items() if own is not None],
         getattr(experiment.task, "rate_hz", None),
         [robot.get(key) for key in ("kind", "name", "model", "joints", "cameras")],
     )
