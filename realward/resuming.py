@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from realward import checkpoints, composition, results, sources
+from realward import checkpoints, composition, migrations, results, sources
 from realward.experiment import Experiment
 from realward.inputs import leaves
 from realward_hardware.errors import InputError
@@ -31,7 +31,7 @@ def last_state(path: Path) -> StateTree:
     if not path.exists():
         raise InputError(f"resume={path}: there is no such run.")
     if path.is_file() or checkpoints.in_run(path):
-        return checkpoints.load(sources.latest_checkpoint(path))
+        return migrations.of_checkpoint(checkpoints.load(sources.latest_checkpoint(path)))
     if not _unfinished(path):
         raise InputError(f"resume={path} has no checkpoint in {checkpoints.FOLDER}/.")
     return {"experiment": _config_in(path)}

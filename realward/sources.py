@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from realward import bundle_paths, checkpoints, composition, registry, scores, scripted
+from realward import bundle_paths, checkpoints, composition, migrations, registry, scores, scripted
 from realward.catalogue import pretrained
 from realward.experiment import Experiment, typed
 from realward.inputs import Inputs, require_same_actions
@@ -173,7 +173,7 @@ def stored_experiment(values: Any, path: Path) -> Experiment:
 
 
 def _from_checkpoint(name: str, path: Path, moved: Sequence[str]) -> Source:
-    state = checkpoints.load(latest_checkpoint(path))
+    state = migrations.of_checkpoint(checkpoints.load(latest_checkpoint(path)))
     experiment, spec = (
         stored_experiment(state["experiment"], path),
         EnvSpec.from_json(state["spec"]),
@@ -216,12 +216,13 @@ def _from_checkpoint(name: str, path: Path, moved: Sequence[str]) -> Source:
 
 def _from_bundle(name: str, path: Path, moved: Sequence[str]) -> Source:
     bundle = Bundle.load(path)
-    provenance = bundle.manifest.provenance
+    manifest = migrations.of_manifest(bundle.manifest)
+    provenance = manifest.provenance
     experiment = stored_experiment(provenance.get("config"), path)
     if "inputs" in provenance:
         bundle_paths.require_none(provenance, experiment, path)
     inputs = Inputs.find(provenance.get("inputs"), experiment, path, moved)
-    return Source(name, inputs.applied(experiment), bundle.manifest, bundle, inputs)
+    return Source(name, inputs.applied(experiment), manifest, bundle, inputs)
 
 
 class BundleController(OpenLoopController):
