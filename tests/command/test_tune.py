@@ -232,3 +232,8 @@ def test_pickled_weights_and_a_models_own_code_are_never_loaded(bases, tmp_path)
     with pytest.raises(InputError, match="custom code"):
         alignment.ActionAlignment(str(folder))
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_vlm_that_cannot_drive_is_refused_as_a_teacher(bases):
+    with pytest.raises(InputError, match="no usable answer to 8 trial questions"):
+        driver.load(must_drive=True, model=bases["vlm"], picture_size=64)

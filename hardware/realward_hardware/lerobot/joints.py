@@ -47,7 +47,8 @@ def read_record(folder: Path) -> tuple[Scale, int] | None:
         servos = tuple(Servo(**servo) for servo in stored["servos"])
         zeros, signs = tuple(map(float, stored["zeros"])), tuple(map(int, stored["signs"]))
         complete = {len(servos), len(zeros), len(signs)} == {len(JOINTS)} and set(signs) <= {1, -1}
-        if not complete or not all(0 <= s.range_min < s.range_max for s in servos):
+        sound = np.isfinite(zeros).all() and all(0 <= s.range_min < s.range_max for s in servos)
+        if not (complete and sound):
             raise ValueError("its calibration needs a range, a zero and a sign for every joint")
         calibration = Calibration(servos, zeros, signs, bool(stored["checked"]))
         return Scale(record["unit"], calibration), whole(record, "episodes")

@@ -89,6 +89,8 @@ class Dataset:
             return
         if key in self.info.keys("video"):
             require_file(self.episodes[0].clips[key].path)
+        if feature := self.info.features.get(key):
+            raise InputError(f"{key} in {self.folder} is {feature.dtype!r}, not video or image.")
         others = suggest(key, self.cameras) if self.cameras else "It has none at all."
         raise InputError(f"{self.folder} has no camera {key!r}. {others}")
 
