@@ -12,6 +12,11 @@ from realward_hardware.errors import InputError
 from realward_hardware.user_files import decode
 
 MAX_BYTES = 2**20
+MORE_JOINTS = (
+    "The built-in robots have only their legs. For a waist or arms, add robot.model=FILE, with a "
+    "URDF or MJCF that has those joints. For the G1, that is robot=g1 robot.model=g1_29dof.urdf "
+    "(or g1_23dof.urdf), from robots/g1_description in Unitree's unitree_ros."
+)
 MAX_KEYS = 10_000  # in one mapping; merge keys could otherwise multiply without end
 
 

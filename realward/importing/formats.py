@@ -58,6 +58,7 @@ class ConfigReader:
     robot: LeggedSettings
     hints: Hints
     metadata: Mapping[str, str] = field(default_factory=dict)  # the network's
+    product: str | None = None  # what robot= says that it is, whatever its model
     kind: str = ""
     files: list[Path] = field(default_factory=list)  # all that were read
     notes: list[str] = field(default_factory=list)
@@ -121,7 +122,7 @@ class ConfigReader:
 
     def _joints(self, order: str) -> list[str]:
         """The robot's joints: leg by leg from the front left, or level by level for PhysX."""
-        names = [joint.name for joint in self.robot.load().skeleton.joints]
+        names = [joint.name for joint in self.robot.skeleton().joints]
         if order == "any":
             return names
         if self.robot.model not in BUILT_IN:
@@ -140,9 +141,10 @@ class ConfigReader:
         order = self.hints.joint_order
         if isinstance(order, str):
             raise InputError(f"joint_order={order} does not apply: joint_ids_map gives the order.")
-        return unitree_deploy.describe(
-            config, order or self._named_motors(config) or self._joints("motors")
-        )
+        order = order or self._named_motors(config)
+        if not order and self.product == "g1" and self.robot.model not in BUILT_IN:
+            return unitree_deploy.describe(config, unitree_deploy.G1_MOTORS, spare=True)
+        return unitree_deploy.describe(config, order or self._joints("motors"))
 
     def _named_motors(self, config: dict[str, Any]) -> list[str]:
         """For the user's own robot: the network's joints, put in the order of their motors."""

@@ -13,12 +13,13 @@ from torch import nn
 from realward import __version__, composition, sources
 from realward.experiment import Experiment, typed
 from realward.importing import metadata
+from realward.importing.config_file import MORE_JOINTS
 from realward_hardware.errors import InputError
 from realward_hardware.robots import Robot
 from realward_policies.imported.description import Description, Joint
 from realward_policies.imported.policy import ImportedPolicy, feature_settings, joints_of
 from realward_sim.legged.account import account_of
-from realward_sim.legged.robot import LeggedSettings, covers
+from realward_sim.legged.robot import BUILT_IN, LeggedSettings, covers
 
 LONGEST_PHYSICS_STEP = 0.01  # s
 _AXES = ("forward", "sideways", "yaw_rate")
@@ -70,7 +71,7 @@ def place(
 ) -> Placement:
     """`words` may replace the config's gains and command ranges. `written` is the network's
     metadata, which the rest of the config must agree with."""
-    settings = chosen_robot(words)
+    settings = _with_upper_body(chosen_robot(words), description.joint_names)
     body, notes = settings.load(), list(description.notes)
     joints = joints_of(description, body.describe())
     asked = {
@@ -98,7 +99,7 @@ def place(
         update={"joints": tuple(by_name[name] for name in description.joint_names)}
     )
     values = _composed([*_task_words(description), *words])
-    values["robot"] |= gains | {"pose": [joint.pose for joint in joints]}
+    values["robot"] |= gains | {"pose": [joint.pose for joint in joints], "joints": settings.joints}
     values["features"] = feature_settings(description).model_dump()
     if not description.commands and not any("task.commands" in word for word in words):
         notes.append(
@@ -112,6 +113,19 @@ def place(
     if account := account_of(typed(LeggedSettings, values["robot"], "robot").load()):
         notes.append(account)
     return Placement(description, body.describe(), experiment, notes)
+
+
+def _with_upper_body(settings: LeggedSettings, driven: Sequence[str]) -> LeggedSettings:
+    """Unlocks the joints outside the legs that the policy drives, unless robot.joints is set."""
+    skeleton = settings.skeleton()
+    names = [joint.name for joint in skeleton.joints]
+    if settings.model in BUILT_IN and set(names) < set(driven):
+        raise InputError(
+            f"The policy drives {len(driven)} joints, but the robot has {len(names)}. {MORE_JOINTS}"
+        )
+    if settings.joints is None and (upper := [n for n in skeleton.locked if n in driven]):
+        return settings.model_copy(update={"joints": [*names, *upper]})
+    return settings
 
 
 def _config_gain(joint: Joint, key: str) -> float:

@@ -6,7 +6,15 @@ from typing import Any
 from pydantic import Field, PositiveFloat
 
 from realward.importing import isaac_terms
-from realward.importing.config_file import Foreign, OneOrMore, checked, each, parsed, picked
+from realward.importing.config_file import (
+    MORE_JOINTS,
+    Foreign,
+    OneOrMore,
+    checked,
+    each,
+    parsed,
+    picked,
+)
 from realward.importing.isaac_joints import numbered
 from realward.importing.isaac_terms import Processing, VelocityCommand
 from realward_hardware.errors import InputError
@@ -31,6 +39,16 @@ QUANTITIES: dict[str, Quantity] = {
     "last_action": "last_action",
     "gait_phase": "gait_phase",
 }
+
+_LEG = ("hip_pitch", "hip_roll", "hip_yaw", "knee", "ankle_pitch", "ankle_roll")
+_ARM = ("shoulder_pitch", "shoulder_roll", "shoulder_yaw", "elbow")
+_WRIST = ("wrist_roll", "wrist_pitch", "wrist_yaw")
+G1_MOTORS = (
+    *(f"{side}_{part}_joint" for side in ("left", "right") for part in _LEG),
+    *(f"waist_{axis}_joint" for axis in ("yaw", "roll", "pitch")),
+    *(f"{side}_{part}_joint" for side in ("left", "right") for part in (*_ARM, *_WRIST)),
+)
+"""As Unitree's SDK numbers them, and its models name them. A G1 with fewer leaves gaps."""
 
 
 class _Entity(Foreign):
@@ -68,18 +86,21 @@ class _Deploy(Foreign):
     observations: dict[str, Any]
 
 
-def describe(config: Mapping[str, Any], motors: Sequence[str]) -> Description:
-    """`motors` names the robot's joints in the order of its maker's SDK."""
+def describe(config: Mapping[str, Any], motors: Sequence[str], spare: bool = False) -> Description:
+    """`motors` names the robot's joints in the order of its maker's SDK. With `spare`, the policy
+    may leave some of them out."""
     file = parsed(_Deploy, config)
-    if len(file.joint_ids_map) != len(motors):
+    if len(file.joint_ids_map) != len(motors) and not spare:
         raise InputError(
             f"joint_ids_map has {len(file.joint_ids_map)} joints, but the robot has {len(motors)}. "
-            "A bundle drives legs only, so a policy that moves arms or wheels cannot be imported."
+            + (MORE_JOINTS if len(file.joint_ids_map) > len(motors) else "")
         )
     names = picked(tuple(motors), file.joint_ids_map, "joint_ids_map")
     pose = dict(
         zip(names, each(file.default_joint_pos, len(names), "default_joint_pos"), strict=True)
     )
+    if len(file.stiffness) == len(names):  # gains of only the motors that it has
+        motors = [name for name in motors if name in names]
     joints, terms = _joints(file, motors, pose), file.observations
     if len(terms) == 1 and isinstance(terms.get("obs"), Mapping):  # a group, named after the input
         terms = terms["obs"]

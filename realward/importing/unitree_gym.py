@@ -10,7 +10,15 @@ from typing import Any, Literal, get_args
 from pydantic import AliasChoices, Field, PositiveFloat, PositiveInt
 
 from realward.importing import isaac_terms
-from realward.importing.config_file import Foreign, OneOrMore, checked, each, parsed, picked
+from realward.importing.config_file import (
+    MORE_JOINTS,
+    Foreign,
+    OneOrMore,
+    checked,
+    each,
+    parsed,
+    picked,
+)
 from realward_hardware.errors import InputError
 from realward_policies.imported.description import (
     UNBOUNDED,
@@ -86,9 +94,12 @@ def describe(
 ) -> Description:
     """`motors` is the order of the maker's SDK, if known, and `model_order` that of its models."""
     file = parsed(_Config, config)
-    if file.num_actions != len(model_order):
+    count = len(joint_order or file.model_joint_names or model_order)
+    if file.num_actions != count:
+        advice = f" {MORE_JOINTS} Name them all in joint_order=[NAME,...]."
         raise InputError(
-            f"num_actions is {file.num_actions}, but the robot has {len(model_order)} joints."
+            f"num_actions is {file.num_actions}, but the robot has {count} joints."
+            + (advice if file.num_actions > count else "")
         )
     names = tuple(joint_order or _joint_names(file, motors, model_order))
     joints, notes = _joints(file, names), []
@@ -103,7 +114,7 @@ def describe(
     if "phase" in terms and not (period or file.period):
         notes.append(f"The clock is unitree_rl_gym's, of {STOCK_PERIOD} s. Or set gait_period=.")
     if any(file.arm_waist_target):
-        notes.append("Warning: arm_waist_target is not all zero, but a bundle drives only legs.")
+        notes.append("Warning: arm_waist_target is not all zero, but the bundle drives no arms.")
     known = {*_Config.model_fields, *_OF_THE_RUNTIME.split(), *sum(_ALIASES.values(), ())}
     if unread := [str(key) for key in config if key not in known]:
         notes.append(

@@ -43,7 +43,8 @@ def run(overrides: Sequence[str]) -> None:
     hints = Hints(**settings.model_dump(include=set(Hints.model_fields)))
     path, config = user_path(settings.network), user_path(settings.config)
     metadata = read_metadata(path)
-    reader = ConfigReader(config, placement.chosen_robot(words), hints, metadata)
+    product = composition.value_of("robot", words)
+    reader = ConfigReader(config, placement.chosen_robot(words), hints, metadata, product)
     placed = placement.place(reader.describe(), words, metadata)
     unused = dict.fromkeys(
         (key for word in words if (key := word.partition("=")[0].lstrip("+~")).startswith(_REWARD)),

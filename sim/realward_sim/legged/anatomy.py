@@ -11,7 +11,7 @@ from realward_hardware.channels import Array
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.robots.quadrotor import GRAVITY
 from realward_sim.legged.feet import mark_feet
-from realward_sim.legged.legs import find_legs
+from realward_sim.legged.legs import find_limbs
 from realward_sim.legged.model_file import ModelFile, open_model
 from realward_sim.legged.rigid_parts import Parts
 from realward_sim.legged.skeleton import Skeleton
@@ -29,13 +29,14 @@ def read_skeleton(
     up: str | None = None,
     forward: str | None = None,
 ) -> Skeleton:
-    """The keyword arguments override what would be found. Joints outside the legs are locked."""
+    """The keyword arguments override what would be found, which is the legs alone."""
     file = open_model(path)
     model = file.model
     try:
         root = _base_of(model, base)
-        chains, notes = find_legs(file, root, leg_count, joints)
-        parts = Parts(model, root, [joint for chain in chains for joint in chain])
+        limbs = find_limbs(file, root, leg_count, joints)
+        chains, notes = list(limbs.legs), list(limbs.notes)
+        parts = Parts(model, root, [j for chain in (*chains, limbs.upper) for j in chain])
         frame = _upright_frame(parts, chains, up, forward)
         parts.turn(frame)
         middle = np.mean([parts.anchor(chain[0]) for chain in chains], axis=0)
@@ -45,15 +46,16 @@ def read_skeleton(
                 "its hips are not left and right, or front and rear, of one another. Check "
                 "robot.up and robot.forward."
             )
-        links, legs = parts.links(chains, file.lost_meshes)
+        links, legs = parts.links(chains, limbs.upper, file.lost_meshes)
         notes += mark_feet(links, legs, feet)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     cone = "elliptic" if model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC else "pyramidal"
-    addresses = model.jnt_qposadr[[joint for chain in chains for joint in chain]]
+    addresses = model.jnt_qposadr[[joint for chain in (*chains, limbs.upper) for joint in chain]]
     keyframe = model.key_qpos[0, addresses].copy() if model.nkey else None
     notes += [*file.notes, *parts.notes, *_departures(file, root, frame)]
-    return Skeleton(links, legs, {"cone": cone, "impratio": model.opt.impratio}, keyframe, notes)
+    options = {"cone": cone, "impratio": model.opt.impratio}
+    return Skeleton(links, legs, options, keyframe, limbs.locked, notes)
 
 
 def _departures(file: ModelFile, base: int, frame: Array) -> Iterator[str]:

@@ -23,8 +23,12 @@ def _outline(skeleton: Skeleton, angles: Array) -> tuple[Array, list[str]]:
     if len(hips) == 4:
         segments = [(hips[a], hips[b]) for a, b in ((0, 1), (1, 3), (3, 2), (2, 0))]
     else:
-        head = 2.5 * skeleton.links[0].centre
+        head = origins[0] if skeleton.upper_body else 2.5 * skeleton.links[0].centre
         segments = [(hips[0], hips[1]), (hips[0], head), (hips[1], head)]
+    for number in skeleton.upper_body:
+        link = skeleton.links[number]
+        centre = origins[number] + rotations[number] @ (link.centre - link.origin)
+        segments += [(origins[link.parent], origins[number]), (origins[number], centre)]
     colours = ["#222222"] * len(segments)
     for leg, foot, colour in zip(skeleton.legs, feet, LEG_COLOURS, strict=False):
         last = skeleton.links[leg[-1]]

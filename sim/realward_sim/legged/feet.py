@@ -50,6 +50,14 @@ def mark_feet(links: list[Link], legs: list[list[int]], names: Sequence[str] | N
     )
 
 
+def ends_in_own_sphere(link: Link) -> bool:
+    """Whether it has no mesh, and its foot is one sphere of the file's that nothing outreaches."""
+    feet = [shape for shape in link.shapes if shape.is_foot]
+    if len(feet) > 1 or not feet[0].names or any(s.hull is not None for s in link.shapes):
+        return False
+    return _furthest(link, feet)[0] >= _furthest(link, link.shapes)[0]
+
+
 def is_round(shapes: list[Shape], centre: Array, axis: Array) -> bool:
     first, second = _plane(axis, np.eye(3)[np.abs(axis).argmin()])
     reach = _reach(

@@ -1,6 +1,7 @@
-"""Picks the legs' joints out of a model, and refuses what would move unlike a chain of hinges."""
+"""Picks the driven joints out of a model, and refuses what would move unlike a chain of hinges."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import mujoco
 import numpy as np
@@ -16,13 +17,17 @@ _KINDS = {int(_JOINT.mjJNT_SLIDE): "prismatic joint", int(_JOINT.mjJNT_BALL): "b
 _SHOWN = 8  # names in a message
 
 
-def find_legs(
-    file: ModelFile, base: int, count: int, chosen: Sequence[str] | None
-) -> tuple[list[list[int]], list[str]]:
-    """Each leg's joints from the hip down, and notes on the other joints, which are locked.
+@dataclass(frozen=True)
+class Limbs:
+    legs: list[list[int]]  # each one's joints from the hip down
+    upper: list[int]  # driven joints outside the legs, in the file's order
+    locked: list[str]  # hinges outside the legs that are not driven
+    notes: list[str]
 
-    A joint that moves a leg or hangs on one is locked only if `chosen` leaves it out.
-    """
+
+def find_limbs(file: ModelFile, base: int, count: int, chosen: Sequence[str] | None) -> Limbs:
+    """A joint that moves a leg or hangs on one is locked only if `chosen` leaves it out. Any
+    other is driven only if `chosen` lists it."""
     model = file.model
     on_robot = model.body_rootid[model.jnt_bodyid] == model.body_rootid[base]
     free = set(np.flatnonzero(on_robot & (model.jnt_type == _JOINT.mjJNT_FREE)).tolist())
@@ -52,20 +57,26 @@ def find_legs(
         )
 
     chains = _unbranched_chains(model, candidates)
-    legs = chains
+    legs = [chain for chain in chains if len(chain) >= 2]
     if chosen is None:
         legs = [[j for j in leg if j not in wheels] for leg in _legs_among(chains, count, parts)]
+    elif len(legs) != count:
+        legs = _legs_among(chains, count, parts)
     used = {joint for leg in legs for joint in leg}
     found = len(legs) == count and min(map(len, legs)) >= 2
-    if chosen is not None and (branching := [j for j in candidates if j not in used]):
-        raise InputError(f"robot.joints lists what is no chain: {by_kind(branching)}.")
-    moving = used | free if found else {*joints, *free}
+    upper = [] if chosen is None else [j for j in candidates if j not in used]
+    if not found and (branching := [j for j in upper if not any(j in c for c in chains)]):
+        raise InputError(
+            f"robot.joints should list {count} legs (robot.legs), but these are no chain: "
+            f"{by_kind(branching)}."
+        )
+    moving = {*used, *upper, *free} if found else {*joints, *free}
     if ties := [coupling.what for coupling in file.couplings if coupling.joints & moving]:
         raise InputError(
             f"it has {_listed(ties)}. Realward trains free-standing robots whose legs are open "
             "chains, each joint with its own motor. Give a model in which they are."
         )
-    others = [joint for joint in joints if joint not in used]
+    others = [joint for joint in joints if joint not in used and not (found and joint in upper)]
     if not found:
         starts = _listed(f"{len(leg)} from {parts.joint_name(leg[0])}" for leg in legs) or "none"
         raise InputError(
@@ -86,11 +97,11 @@ def find_legs(
     if carried := [joint for joint in others if joint not in in_legs]:
         at = (f"{parts.joint_name(j)} at {parts.position(j):g}" for j in carried)
         notes.append(f"Locked, and carried as a rigid load: {', '.join(at)}.")
-    if turned := [parts.joint_name(joint) for joint in wheels if joint in used]:
+    if turned := [parts.joint_name(joint) for joint in wheels if joint in {*used, *upper}]:
         notes.append(f"Wheels that are turned to an angle, and never rolled: {', '.join(turned)}.")
     if idle := [coupling.what for coupling in file.couplings if coupling.joints & set(joints)]:
         notes.append(f"Left out, since its joints are locked: {_listed(idle)}.")
-    return legs, notes
+    return Limbs(legs, upper, [parts.joint_name(j) for j in carried if j in hinges], notes)
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""Merges a compiled model's bodies into one link per leg joint, in the base frame."""
+"""Merges a compiled model's bodies into one link per driven joint, in the base frame."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ import numpy as np
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
-from realward_sim.legged.couplings import joint_drives
+from realward_sim.legged.couplings import joint_drives, joints_above
 from realward_sim.legged.skeleton import Joint, Link, Shape
 
 _PRIMITIVES = {
@@ -21,16 +21,16 @@ LEAST_MASS = 1e-4  # kg, for a link between two joints of one body
 
 
 class Parts:
-    """The model with its leg joints at zero, and its other joints as near to where the file
+    """The model with its driven joints at zero, and its other joints as near to where the file
     starts them as their limits allow."""
 
-    def __init__(self, model: mujoco.MjModel, base: int, leg_joints: list[int]) -> None:
+    def __init__(self, model: mujoco.MjModel, base: int, driven: list[int]) -> None:
         self._model, self._data, self._base = model, mujoco.MjData(model), base
         self.notes: list[str] = []
         limited = model.jnt_limited & (model.jnt_type != mujoco.mjtJoint.mjJNT_BALL)
         held = model.jnt_qposadr[limited]
         self._data.qpos[held] = self._data.qpos[held].clip(*model.jnt_range[limited].T)
-        self._data.qpos[model.jnt_qposadr[leg_joints]] = 0
+        self._data.qpos[model.jnt_qposadr[driven]] = 0
         mujoco.mj_kinematics(model, self._data)
         self._origin = self._data.xpos[base].copy()
         self._frame = self._data.xmat[base].reshape(3, 3).T.copy()  # world to base
@@ -52,11 +52,15 @@ class Parts:
         return str(self._model.joint(joint).name or f"joint_{joint}")
 
     def links(
-        self, chains: list[list[int]], lost_meshes: Mapping[int, str]
+        self, chains: list[list[int]], upper: list[int], lost_meshes: Mapping[int, str]
     ) -> tuple[list[Link], list[list[int]]]:
-        model, order = self._model, [joint for chain in chains for joint in chain]
+        model, order = self._model, [joint for chain in (*chains, upper) for joint in chain]
         legs = [[order.index(joint) + 1 for joint in chain] for chain in chains]
-        parents = {link: above for leg in legs for above, link in zip([0, *leg], leg, strict=False)}
+        parents = {}
+        for number, own_joint in enumerate(order, 1):
+            above = [j for j in joints_above(model, model.jnt_bodyid[own_joint]) if j in order]
+            nearest = max((j for j in above if j < own_joint), default=None)
+            parents[number] = 0 if nearest is None else order.index(nearest) + 1
         owner: dict[int, int] = {}  # link by body; MuJoCo numbers parents before children
         for body in np.flatnonzero(model.body_rootid == model.body_rootid[self._base]).tolist():
             own = [number for number, j in enumerate(order, 1) if model.jnt_bodyid[j] == body]

@@ -1,7 +1,7 @@
 """A legged robot's config, and the robot that it describes once the blanks are filled in."""
 
 import fnmatch
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -80,19 +80,25 @@ class LeggedSettings(Component):
     def robot_name(self) -> str:
         return self.name or Path(self.model).stem
 
-    def load(self) -> LeggedRobot:
-        path = Path(self.model)
-        if self.model in BUILT_IN:
-            path = Path(
-                str(resources.files("realward_sim.legged") / "models" / f"{self.model}.xml")
-            )
-        found = {key: getattr(self, key) for key in ("base", "joints", "feet", "up", "forward")}
-        skeleton = read_skeleton(path, self.legs, **found)
-        joints, names = skeleton.joints, [joint.name for joint in skeleton.joints]
+    @property
+    def path(self) -> Path:
+        if self.model not in BUILT_IN:
+            return Path(self.model)
+        return Path(str(resources.files("realward_sim.legged") / "models" / f"{self.model}.xml"))
 
-        pose = _per_joint("pose", self.pose, names, np.full(len(names), np.nan))
-        if np.isnan(pose).any():
-            pose = np.where(np.isnan(pose), stance.standing_pose(skeleton), pose)
+    def skeleton(self) -> Skeleton:
+        found = {key: getattr(self, key) for key in ("base", "joints", "feet", "up", "forward")}
+        return read_skeleton(self.path, self.legs, **found)
+
+    def load(self) -> LeggedRobot:
+        skeleton = self.skeleton()
+        joints, names = skeleton.joints, [joint.name for joint in skeleton.joints]
+        in_legs = np.arange(len(names)) < skeleton.leg_joint_count
+
+        start = np.where(in_legs, np.nan, stance.starting_pose(skeleton))
+        pose = _per_joint("pose", self.pose, skeleton, start)
+        if (unset := np.isnan(pose)).any():
+            pose[unset] = stance.standing_pose(skeleton)[unset[in_legs]]
         free = pose[:, None] + [-FREE_JOINT_RANGE, FREE_JOINT_RANGE]
         limits = np.array([joint.limits or free[i] for i, joint in enumerate(joints)])
         for name, angle, (low, high) in zip(names, pose, limits, strict=True):
@@ -103,17 +109,18 @@ class LeggedSettings(Component):
         height = stance.standing_height(skeleton, pose)
         if not 0.03 < height < 5:
             raise InputError(
-                f"{path} would stand {height:.3g} m high. Check robot.pose and robot.up, and that "
-                "the model is in metres."
+                f"{self.path} would stand {height:.3g} m high. Check robot.pose and robot.up, and "
+                "that the model is in metres."
             )
 
         load = np.full(len(names), skeleton.mass * GRAVITY * height)
-        stiffness = _per_joint(
-            "stiffness", self.stiffness, names, (STIFFNESS_PER_LOAD * load).round(2)
-        )
-        damping = _per_joint("damping", self.damping, names, DAMPING_PER_STIFFNESS * stiffness)
         rated = np.array([joint.torque_limit or TORQUE_PER_LOAD * load[0] for joint in joints])
-        torque_limit = _per_joint("torque_limit", self.torque_limit, names, rated)
+        torque_limit = _per_joint("torque_limit", self.torque_limit, skeleton, rated)
+        # An arm carries no weight, so its gains follow from its motor.
+        borne = np.where(in_legs, load, np.minimum(load, torque_limit / TORQUE_PER_LOAD))
+        usual = (STIFFNESS_PER_LOAD * borne).round(2)
+        stiffness = _per_joint("stiffness", self.stiffness, skeleton, usual)
+        damping = _per_joint("damping", self.damping, skeleton, DAMPING_PER_STIFFNESS * stiffness)
         armature = np.array([joint.armature or ARMATURE_PER_LOAD * load[0] for joint in joints])
         mirror = stance.joint_mirror(skeleton, pose)
         notes = [*skeleton.notes, *self._guesses(skeleton, torque_limit / load)]
@@ -161,15 +168,21 @@ def covers(given: object, joint: str) -> bool:
 def _per_joint(
     key: str,
     given: float | dict[str, float] | list[float] | None,
-    names: Sequence[str],
+    skeleton: Skeleton,
     default: Array,
 ) -> Array:
-    """One value for all joints, one for each joint of a leg or of the robot, or values by name."""
+    """One value for all joints, one for each joint of a leg or of the robot, or values by name.
+
+    A list for the legs leaves the other joints at their defaults.
+    """
+    names, in_legs = [joint.name for joint in skeleton.joints], skeleton.leg_joint_count
     if not isinstance(given, dict):
         values = np.atleast_1d(default if given is None else given).astype(float)
-        if not len(values) or len(names) % len(values):
+        if len(values) in (1, len(names)):
+            return np.resize(values, len(names))
+        if not len(values) or in_legs % len(values):
             raise InputError(f"robot.{key} has {len(values)} values, for {len(names)} joints.")
-        return np.tile(values, len(names) // len(values))
+        return np.concatenate([np.resize(values, in_legs), default[in_legs:]])
     values = default.copy()
     for pattern, value in given.items():
         matches = [fnmatch.fnmatchcase(name, pattern) for name in names]

@@ -57,15 +57,25 @@ class Link:
 
 @dataclass(frozen=True)
 class Skeleton:
-    links: list[Link]  # the base, then leg after leg; joint i moves link i + 1
+    links: list[Link]  # the base, leg after leg, then any others; joint i moves link i + 1
     legs: list[list[int]]  # link numbers from hip to foot; front before rear, left before right
     options: Mapping[str, Any]  # the source's contact cone, as MuJoCo's option attributes
     keyframe: Array | None  # joint angles that the source offers for standing
+    locked: list[str]  # hinges outside the legs that could be driven too
     notes: list[str]  # where this differs from the file
 
     @property
     def joints(self) -> list[Joint]:
         return [link.joint for link in self.links if link.joint]
+
+    @property
+    def leg_joint_count(self) -> int:
+        return sum(map(len, self.legs))
+
+    @property
+    def upper_body(self) -> range:
+        """The numbers of the links that joints outside the legs move: a waist, arms, a neck."""
+        return range(self.leg_joint_count + 1, len(self.links))
 
     @property
     def mass(self) -> float:

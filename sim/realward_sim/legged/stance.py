@@ -22,23 +22,26 @@ def standing_height(skeleton: Skeleton, pose: Array) -> float:
     return float(np.max(radii - skeleton.feet(pose)[:, 2]))
 
 
+def starting_pose(skeleton: Skeleton) -> Array:
+    """The file's first keyframe, or else zero, as nearly as the limits allow."""
+    start = np.zeros(len(skeleton.joints)) if skeleton.keyframe is None else skeleton.keyframe
+    return start.clip(*np.array([j.limits or (-np.inf, np.inf) for j in skeleton.joints]).T)
+
+
 def standing_pose(skeleton: Skeleton) -> Array:
-    """The file's first keyframe if the robot stands in it; else each foot under its thigh."""
-    keyframe = skeleton.keyframe
+    """The legs' angles: the first keyframe's if they stand; else each foot under its thigh."""
+    keyframe, in_legs = starting_pose(skeleton), slice(skeleton.leg_joint_count)
     on_soles = all(_has_sole(skeleton, leg) for leg in skeleton.legs)
     reach = min(_reach(skeleton, leg) for leg in skeleton.legs)
     if reach < 1e-3:
         raise InputError("No standing pose was found: the legs point sideways. Give robot.pose.")
-    if keyframe is not None:
-        keyframe = keyframe.clip(
-            *np.array([j.limits or (-np.inf, np.inf) for j in skeleton.joints]).T
-        )
+    if skeleton.keyframe is not None:
         hips = np.array([skeleton.links[leg[0]].origin[2] for leg in skeleton.legs])
         drop = (hips - skeleton.feet(keyframe)[:, 2]) / reach
         level = all(_pitch(skeleton, keyframe, leg) ** 2 < 0.01 for leg in skeleton.legs)
-        bent = level and np.ptp(keyframe) > 0.2 if on_soles else drop.mean() < 0.9
+        bent = level and np.ptp(keyframe[in_legs]) > 0.2 if on_soles else drop.mean() < 0.9
         if np.ptp(drop) < 0.1 and drop.mean() > 0.55 and bent:
-            return keyframe
+            return keyframe[in_legs]
     for bend in (SOLE_BEND,) if on_soles else BENDS:
         solve = _bend_over_sole if on_soles else _bend_leg
         legs = [solve(skeleton, number, bend * reach) for number in range(len(skeleton.legs))]
@@ -134,18 +137,29 @@ def _bend_leg(skeleton: Skeleton, number: int, height: float) -> Array | None:
 
 def joint_mirror(skeleton: Skeleton, pose: Array) -> Mirror | None:
     """None if the robot, standing in `pose`, is not its own mirror image."""
-    index, sign = [], []
+    partners = {0: 0}  # by link
     for number, leg in enumerate(skeleton.legs):
-        partner = skeleton.legs[number ^ 1]
-        if len(partner) != len(leg):
+        if len(skeleton.legs[number ^ 1]) != len(leg):
             return None
-        for link, other in zip(leg, partner, strict=True):
-            # An axis of rotation reflects with the opposite sign to a position.
-            alignment = -REFLECT * skeleton.joints[link - 1].axis @ skeleton.joints[other - 1].axis
-            if abs(alignment) < 0.99:
-                return None
-            index.append(other - 1)
-            sign.append(float(np.sign(alignment)))
+        partners |= zip(leg, skeleton.legs[number ^ 1], strict=True)
+    for link in skeleton.upper_body:  # a waist's is itself
+        own = skeleton.links[link]
+        distances = {
+            other: float(np.linalg.norm(skeleton.links[other].origin - REFLECT * own.origin))
+            for other in skeleton.upper_body
+            if skeleton.links[other].parent == partners[own.parent]
+        }
+        if min(distances.values(), default=np.inf) > MIRROR_TOLERANCE:
+            return None
+        partners[link] = min(distances, key=distances.__getitem__)
+    index, sign = [], []
+    for link, joint in enumerate(skeleton.joints, 1):
+        # An axis of rotation reflects with the opposite sign to a position.
+        alignment = -REFLECT * joint.axis @ skeleton.joints[partners[link] - 1].axis
+        if abs(alignment) < 0.99 or partners[partners[link]] != link:
+            return None
+        index.append(partners[link] - 1)
+        sign.append(float(np.sign(alignment)))
     feet = skeleton.feet(pose)
     lopsided = max(
         np.abs(feet - REFLECT * feet[np.arange(len(feet)) ^ 1]).max(),
