@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opendrive_text import crossroads, cubic, document, lane, link, road, section, signals
+from opendrive_text import crossroads, cubic, document, lane, link, road, section, signal, signals
 from realward_hardware.errors import InputError
 from realward_hardware.roads.opendrive import parse_map
 from realward_hardware.roads.planner import Planner
@@ -91,6 +91,24 @@ def test_a_sign_that_cannot_be_read_is_named():
 def test_other_codes_for_a_stop_sign(values):
     (found,) = parse_map(document(road("a", more=signals(sign(40, **values)))), "test").signals
     assert not found.is_light
+
+
+def test_one_controller_for_a_whole_junction_does_not_give_everyone_green():
+    controls = "".join(f'<control signalId="{side}"/>' for side in "WSEN")
+    more = {side: signals(signal(side, 48)) for side in "WSEN"}
+    text = crossroads(more=more, after=f'<controller id="J">{controls}</controller>')
+    assert sorted(light.green_from for light in parse_map(text, "test").signals) == [0, 15, 30, 45]
+
+
+@pytest.mark.parametrize(("apart", "groups"), [(5, 1), (40, 2)])
+def test_lights_with_no_room_between_them_share_a_clock(apart, groups):
+    def onward(name, more=""):
+        lanes, links = section(lane(-1, before=-1)), link("predecessor", "a", "end")
+        return road(name, lanes, start=100 + 0j, links=links, more=more)
+
+    first = road("a", section(lane(-1)), more=signals(signal("a", 98)))
+    text = document(first, onward("b", signals(signal("b", apart - 2))), onward("fork"))
+    assert len({light.group for light in parse_map(text, "test").signals}) == groups
 
 
 def test_links_to_what_the_file_lacks_are_dead_ends():

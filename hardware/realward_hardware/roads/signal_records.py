@@ -1,6 +1,7 @@
 """The lights and stop signs of an OpenDRIVE file, as stop lines on its lanes."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -19,6 +20,9 @@ FAR_SIDE = 15.0  # m: a light this soon after a junction is for the traffic that
 _SAME_LINE = 10.0  # m: stop lines this close in one lane are one
 _NEAR_JUNCTION = 50.0  # m: a light this close before a junction belongs to it
 
+Lit = Mapping[Element, list[int]]  # each light, with its stop points
+Turns = dict[Hashable, tuple[Hashable, float]]
+
 
 class Claim(NamedTuple):
     """A signal's claim to a stop line. The first two fields rank it: False comes first."""
@@ -36,27 +40,77 @@ def read_signals(root: Element, roads: Mapping[str, Road], network: Network) -> 
         for control in controller.findall("control"):
             controller_of.setdefault(word(control, "signalId"), word(controller, "id"))
     # Each phase's group, and its turn there. A phase is a controller, an approach or a lone light.
-    turns: dict[Hashable, tuple[Hashable, float]] = {}
+    turns: Turns = {}
     for junction in root.findall("junction"):
         for place, entry in enumerate(junction.findall("controller")):
             turns[word(entry, "id")] = word(junction, "id"), number(entry, "sequence", place)
 
+    signs = [(Signal(word(e, "id"), False), at) for e, at in stops.items() if not is_light(e)]
+    lit = {element: points for element, points in stops.items() if is_light(element)}
+    phase_of: dict[Element, Hashable] = {}
+    side_of: dict[Element, Hashable] = {}
+    for element, points in lit.items():
+        ahead, side = _junction_ahead(network, points[0])
+        side_of[element] = side or element
+        phase_of[element] = controller_of.get(word(element, "id"), side_of[element])
+        turns.setdefault(phase_of[element], (ahead or element, math.inf))
+    _split_lone_controllers(lit, phase_of, side_of, turns, network)
+    _join_near_lights(lit, phase_of, turns, network)
     groups: dict[Hashable, dict[Hashable, list[tuple[str, list[int]]]]] = {}
-    signs: list[Placed] = []
-    for element, points in stops.items():
-        name = word(element, "id")
-        if is_light(element):
-            ahead, side = _junction_ahead(network, points[0])
-            phase = controller_of.get(name, side or element)
-            group, _ = turns.setdefault(phase, (ahead or element, math.inf))
-            groups.setdefault(group, {}).setdefault(phase, []).append((name, points))
-        else:
-            signs.append((Signal(name, False), points))
+    for element, phase in phase_of.items():
+        members = groups.setdefault(turns[phase][0], {}).setdefault(phase, [])
+        members.append((word(element, "id"), lit[element]))
     lights: list[Placed] = []
     for index, phases in enumerate(groups.values()):
         in_turn = [phases[phase] for phase in sorted(phases, key=lambda phase: turns[phase][1])]
         lights += take_turns(in_turn, index, network.points.speed_limit)
     return lights + signs
+
+
+def _split_lone_controllers(
+    lit: Lit,
+    phase_of: dict[Element, Hashable],
+    side_of: Mapping[Element, Hashable],
+    turns: Turns,
+    network: Network,
+) -> None:
+    """SUMO gives a junction one controller for all its lights, which is no phase if they cross."""
+    members: dict[Hashable, list[Element]] = {}
+    for element, phase in phase_of.items():
+        members.setdefault(phase, []).append(element)
+    phases_in = Counter(turns[phase][0] for phase in members)
+    for phase, elements in members.items():
+        heading = network.points.heading[[lit[element][0] for element in elements]]
+        if phases_in[turns[phase][0]] == 1 and np.abs(np.sin(heading - heading[0])).max() > 0.5:
+            for element in elements:
+                phase_of[element] = phase, side_of[element]
+                turns[phase_of[element]] = turns[phase]
+
+
+def _join_near_lights(
+    lit: Lit, phase_of: dict[Element, Hashable], turns: Turns, network: Network
+) -> None:
+    """Lights with no room to wait between them turn green together, or nobody might pass both."""
+    owner = {point: element for element, points in lit.items() for point in points}
+    for point, element in owner.items():
+        for later in _points_after(network, point, _SAME_LINE):
+            kept, other = phase_of[element], phase_of[owner.get(later, element)]
+            if (group := turns[kept][0]) != (merged := turns[other][0]):
+                turns |= {key: (group, at) for key, (own, at) in turns.items() if own == merged}
+                phase_of |= {each: kept for each, phase in phase_of.items() if phase == other}
+
+
+def _points_after(network: Network, point: int, metres: float) -> Iterator[int]:
+    lanes, pending, seen = network.lanes, [(point, metres)], {point}
+    for here, left in pending:
+        lane = network.points.lane[here]
+        at_end = here == lanes.first[lane + 1] - 1
+        for there in lanes.first[list(lanes.successors[lane])].tolist() if at_end else [here + 1]:
+            rest = left - math.dist(network.points.position[here], network.points.position[there])
+            if rest > 0 and there not in seen:
+                seen.add(there)
+                pending.append((there, rest))
+                yield there
 
 
 def records(roads: Mapping[str, Road]) -> Iterator[tuple[Road, Element, Element]]:
