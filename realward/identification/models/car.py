@@ -181,8 +181,8 @@ class CarModel(Model):
             "acceleration_gain": fit.around("acceleration_gain"),
         }
         shared = min(self.as_trained(fit)["delay"], CONTROL_STEP)
-        for name, own in (("steering_lag", "steering_delay"), ("acceleration_lag", "delay")):
-            lags, delay = fit.around(name, 0.03), fit.value(own)
+        for name, source in (("steering_lag", "steering_delay"), ("acceleration_lag", "delay")):
+            lags, delay = fit.around(name, 0.03), fit.value(source)
             rest = 0 if delay is None else delay - shared  # training has one delay for both
             robot[name] = None if lags is None else (lags + rest).clip(0)
         delivered = fit.value("acceleration_gain") or middle(self._robot.acceleration_gain)
