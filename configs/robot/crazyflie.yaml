@@ -17,7 +17,6 @@ idle_share: [0.0, 0.17]
 linear_share: [-0.11, 0.31]
 lag_up: [0.0, 0.15]                  # s: time constant while speeding up
 lag_down: [0.0, 0.26]                # s: while slowing down; never less than lag_up
-quickest_share: 0.0                  # of episodes have the least of both lags
 delay: [0.0, 0.015]                  # s: from command to rotor
 
 drag: [0.0, 0.4]                     # 1/s: deceleration per m/s; drawn for plane and axis apart

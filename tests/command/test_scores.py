@@ -60,7 +60,7 @@ def test_a_checkpoint_without_scores_is_evaluated():
 @pytest.mark.parametrize("name", catalogue.pretrained())
 def test_a_shipped_bundle_carries_its_scores_and_holds_no_path(name):
     manifest = Manifest.read(pretrained(name))
-    assert manifest.scores["passed"] or name == "crazyflie_srl"  # it misses hover_error's mark
+    assert manifest.scores["passed"]
     assert manifest.scores["intervals"]
     texts = [value for _, value in inputs.leaves(manifest.provenance) if isinstance(value, str)]
     assert not list(filter(bundle_paths.is_path, texts))

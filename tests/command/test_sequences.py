@@ -24,6 +24,7 @@ from realward_hardware.safety.supervisor import Mode
 from realward_policies.export import check
 from realward_policies.export.c_runner import find_compiler
 from realward_policies.sequence import OpenLoopController
+from realward_sim.twins.crazyflie_airframes import AIRFRAMES
 
 SMALL = ["model.hidden=[16]", "algo.critic_hidden=[16]", "algo.num_envs=50", "steps=1000"]
 HOVERING = {
@@ -178,8 +179,9 @@ def test_a_chunk_is_as_old_as_its_oldest_reading(monkeypatch):
     assert bench.calls == [(4, 0)]
 
 
-def test_the_shipped_sequence_policy_hovers_on_observations_at_10_hz(refused):
-    words = ["rehearse", "policy=crazyflie_srl", "mission.laps=1"]
+@pytest.mark.parametrize("airframe", AIRFRAMES)
+def test_the_shipped_sequence_policy_flies_every_airframe_at_10_hz(airframe, refused):
+    words = ["rehearse", "policy=crazyflie_srl", "mission.laps=1", f"twin.airframe={airframe}"]
     assert realward(*words, "mission.observation_hz=10", "out=flight") == 0
     assert result_of("flight")["metrics"]["hover_error"] < 0.2
     assert "most the policy's 100 Hz" in refused(*words, "mission.observation_hz=200")

@@ -55,7 +55,6 @@ class Draws:
     linear_share: wp.vec2
     lag_up: wp.vec2
     lag_down: wp.vec2
-    quickest_share: float
     delay: wp.vec2
     drag: wp.vec2
     thrust_gain: wp.vec2
@@ -124,9 +123,6 @@ def draw_airframe(seed: int, draws: Draws) -> Airframe:
     for rotor in range(4):
         rotor_gain[rotor] = within(draws.rotor_gain, wp.randf(rng))
     frame.thrust_gain = within(draws.thrust_gain, wp.randf(rng)) * rotor_gain
-    if wp.randf(rng) < draws.quickest_share:
-        frame.lag_up = draws.lag_up[0]
-        frame.lag_down = wp.max(frame.lag_up, draws.lag_down[0])
     return frame
 
 

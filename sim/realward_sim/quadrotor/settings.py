@@ -42,7 +42,6 @@ class QuadrotorSettings(Component):
     drag: Range[NonNegativeFloat]
     thrust_gain: Range[PositiveFloat]
     rotor_gain: Range[PositiveFloat]
-    quickest_share: Annotated[float, Field(ge=0, le=1)] = 0.0
 
     @model_validator(mode="after")
     def _can_hover(self) -> Self:
