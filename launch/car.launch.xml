@@ -2,7 +2,10 @@
   <arg name="bundle" description="The folder of an exported driving policy."/>
   <arg name="base" default="twin" description="What the real car takes: twist, ackermann or carla. With twin, one is started."/>
   <arg name="map" default="" description="An OpenDRIVE file. Without one, its text is awaited on the topic map."/>
-  <arg name="obstacles" default="points" description="points: find them with a lidar. boxes: take them from the topic obstacles."/>
+  <arg name="obstacles" default="points" description="points: find them with a lidar. boxes: take them from the topic obstacles.">
+    <choice value="points"/>
+    <choice value="boxes"/>
+  </arg>
   <arg name="dry_run" default="false" description="Read the sensors and run the policy, but send nothing."/>
   <arg name="provider" default="cpu" description="Where the policy runs: cpu, cuda or tensorrt."/>
   <arg name="record" default="" description="A new MCAP file for what the policy saw and gave."/>
@@ -33,22 +36,28 @@
   <arg name="max_route_error" default="" description="In metres; by default 5."/>
   <arg name="braking" default="" description="Of a safe stop, in m/s^2; by default 5."/>
 
-  <!-- Tests for a value without running the argument as Python, in a way that Humble also reads. -->
+  <!-- Tests for a value without running the argument as Python, in a way that Humble also reads.
+       Each starts false, since values outlive an earlier include. -->
+  <let name="adviser_is_none" value="false"/>
+  <let name="base_is_carla" value="false"/>
+  <let name="base_is_twin" value="false"/>
+  <let name="obstacles_are_boxes" value="false"/>
+  <let name="obstacles_are_points" value="false"/>
   <let name="base_is_$(var base)" value="true"/>
   <let name="obstacles_are_$(var obstacles)" value="true"/>
   <let name="adviser_is_$(var adviser)" value="true"/>
   <let name="usual_centre" value=""/>
-  <let name="usual_centre" value="0.0" if="$(var base_is_carla false)"/>
+  <let name="usual_centre" value="0.0" if="$(var base_is_carla)"/>
   <arg name="centre_ahead" default="$(var usual_centre)" description="Metres from the odometry's child frame forwards to the centre of the outline: half the wheelbase, or 0 with carla."/>
   <let name="usual_namespace" value="/"/>
-  <let name="usual_namespace" value="/twin" if="$(var base_is_twin false)"/>
+  <let name="usual_namespace" value="/twin" if="$(var base_is_twin)"/>
   <arg name="namespace" default="$(var usual_namespace)" description="Of the nodes, topics and services: /twin with a twin, and otherwise /."/>
 
   <let name="checked_file" value="car.launch.xml"/>
-  <let name="idle_arguments" value="twin twin_takes"/>
-  <let name="idle_reason" value="this launch drives a real robot, and starts no twin"/>
-  <let name="idle_arguments" value="odom_topic route_topic map_topic points_topic obstacles_topic lights_topic image_topic drive_topic compressed" if="$(var base_is_twin false)"/>
-  <let name="idle_reason" value="this launch starts a twin, whose own topics are fixed" if="$(var base_is_twin false)"/>
+  <let name="idle twin twin_takes" value="this launch drives a real robot, and starts no twin" unless="$(var base_is_twin)"/>
+  <let name="idle odom_topic route_topic map_topic points_topic obstacles_topic lights_topic image_topic drive_topic compressed" value="this launch starts a twin, whose own topics are fixed" if="$(var base_is_twin)"/>
+  <let name="idle model url device image_topic compressed" value="there is no adviser" if="$(var adviser_is_none)"/>
+  <let name="idle points_topic" value="obstacles come as boxes" if="$(var obstacles_are_boxes)"/>
   <include file="$(dirname)/check_arguments.launch.py"/>
   <set_env name="REALWARD_NETWORK" value="$(var network)"/>
   <set_env name="REALWARD_PEERS" value="$(var peers)"/>
@@ -56,10 +65,10 @@
   <let name="sigterm_timeout" value="20"/>
 
 
-  <executable name="twin" output="screen" if="$(var base_is_twin false)"
+  <executable name="twin" output="screen" if="$(var base_is_twin)"
     cmd="realward twin robot=car policy=$(var bundle) namespace=$(var namespace) twin.takes=$(var twin_takes) centre_ahead=$(var centre_ahead) mission.obstacles=$(var obstacles) keys=$(var twin)"/>
 
-  <node pkg="realward_ros" exec="obstacles_node" name="obstacles_node" namespace="$(var namespace)" output="screen" if="$(var obstacles_are_points false)">
+  <node pkg="realward_ros" exec="obstacles_node" name="obstacles_node" namespace="$(var namespace)" output="screen" if="$(var obstacles_are_points)">
     <param from="$(var parameters)"/>
     <param name="parameters_file" value="$(var parameters)" type="str"/>
     <param name="base" value="$(var base)" type="str"/>
@@ -112,7 +121,7 @@
     <param name="record" value="$(var record)" type="str"/>
   </node>
 
-  <node pkg="realward_ros" exec="inference_node" name="inference_node" namespace="$(var namespace)" output="screen" unless="$(var adviser_is_none false)">
+  <node pkg="realward_ros" exec="inference_node" name="inference_node" namespace="$(var namespace)" output="screen" unless="$(var adviser_is_none)">
     <param from="$(var parameters)"/>
     <param name="parameters_file" value="$(var parameters)" type="str"/>
     <param name="adviser" value="$(var adviser)" type="str"/>

@@ -17,23 +17,23 @@
   <arg name="fence_radius" default="" description="In metres; by default 3."/>
   <arg name="fence_height" default="" description="In metres above the floor; by default 2.5."/>
 
-  <!-- Tests for twin without running the argument as Python, in a way that Humble also reads. -->
+  <!-- Tests for twin without running the argument as Python, in a way that Humble also reads.
+       Each starts false, since values outlive an earlier include. -->
+  <let name="uri_is_twin" value="false"/>
   <let name="uri_is_$(var uri)" value="true"/>
   <let name="usual_namespace" value="/"/>
-  <let name="usual_namespace" value="/twin" if="$(var uri_is_twin false)"/>
+  <let name="usual_namespace" value="/twin" if="$(var uri_is_twin)"/>
   <arg name="namespace" default="$(var usual_namespace)" description="Of the nodes, topics and services: /twin with a twin, and otherwise /."/>
 
   <let name="checked_file" value="crazyflie.launch.xml"/>
-  <let name="idle_arguments" value="twin twin_port"/>
-  <let name="idle_reason" value="this launch drives a real robot, and starts no twin"/>
-  <let name="idle_arguments" value="" if="$(var uri_is_twin false)"/>
+  <let name="idle twin twin_port" value="this launch drives a real robot, and starts no twin" unless="$(var uri_is_twin)"/>
   <include file="$(dirname)/check_arguments.launch.py"/>
   <set_env name="REALWARD_NETWORK" value="$(var network)"/>
   <set_env name="REALWARD_PEERS" value="$(var peers)"/>
   <!-- Time to land after Ctrl-C, before launch sends harder signals. -->
   <let name="sigterm_timeout" value="20"/>
 
-  <executable name="twin" output="screen" if="$(var uri_is_twin false)"
+  <executable name="twin" output="screen" if="$(var uri_is_twin)"
     cmd="realward twin robot=crazyflie policy=$(var bundle) port=$(var twin_port) keys=$(var twin)"/>
 
   <!-- The policy runs on board, so there is no policy_node. -->

@@ -16,23 +16,23 @@
   <arg name="max_stall" default="" description="Seconds without a reading or a command that it rides out; by default 0.17."/>
   <arg name="require_remote" default="true" description="With false, it arms and walks while the remote is off."/>
 
-  <!-- Tests for lo without running the argument as Python, in a way that Humble also reads. -->
+  <!-- Tests for lo without running the argument as Python, in a way that Humble also reads.
+       Each starts false, since values outlive an earlier include. -->
+  <let name="interface_is_lo" value="false"/>
   <let name="interface_is_$(var interface)" value="true"/>
   <let name="usual_namespace" value="/"/>
-  <let name="usual_namespace" value="/twin" if="$(var interface_is_lo false)"/>
+  <let name="usual_namespace" value="/twin" if="$(var interface_is_lo)"/>
   <arg name="namespace" default="$(var usual_namespace)" description="Of the nodes, topics and services: /twin with a twin, and otherwise /."/>
 
   <let name="checked_file" value="go2.launch.xml"/>
-  <let name="idle_arguments" value="twin twin_domain"/>
-  <let name="idle_reason" value="this launch drives a real robot, and starts no twin"/>
-  <let name="idle_arguments" value="" if="$(var interface_is_lo false)"/>
+  <let name="idle twin twin_domain" value="this launch drives a real robot, and starts no twin" unless="$(var interface_is_lo)"/>
   <include file="$(dirname)/check_arguments.launch.py"/>
   <set_env name="REALWARD_NETWORK" value="$(var network)"/>
   <set_env name="REALWARD_PEERS" value="$(var peers)"/>
   <!-- Time to lie down after Ctrl-C, before launch sends harder signals. -->
   <let name="sigterm_timeout" value="20"/>
 
-  <executable name="twin" output="screen" if="$(var interface_is_lo false)"
+  <executable name="twin" output="screen" if="$(var interface_is_lo)"
     cmd="realward twin robot=go2 domain=$(var twin_domain) namespace=$(var namespace) keys=$(var twin)"/>
 
   <node pkg="realward_ros" exec="driver_node" name="driver_node" namespace="$(var namespace)" output="screen">

@@ -25,24 +25,25 @@
   <arg name="max_tracking_error" default="" description="How far a joint may lag its goal, in rad; by default 0.25."/>
   <arg name="max_temperature" default="" description="Of a servo, in degrees Celsius; by default 65."/>
 
-  <!-- Tests for twin without running the argument as Python, in a way that Humble also reads. -->
+  <!-- Tests for twin without running the argument as Python, in a way that Humble also reads.
+       Each starts false, since values outlive an earlier include. -->
+  <let name="port_is_twin" value="false"/>
   <let name="port_is_$(var port)" value="true"/>
   <let name="usual_namespace" value="/"/>
-  <let name="usual_namespace" value="/twin" if="$(var port_is_twin false)"/>
+  <let name="usual_namespace" value="/twin" if="$(var port_is_twin)"/>
   <arg name="namespace" default="$(var usual_namespace)" description="Of the nodes, topics and services: /twin with a twin, and otherwise /."/>
 
   <let name="checked_file" value="so101.launch.xml"/>
-  <let name="idle_arguments" value="twin twin_port"/>
-  <let name="idle_reason" value="this launch drives a real robot, and starts no twin"/>
-  <let name="idle_arguments" value="front_topic wrist_topic compressed" if="$(var port_is_twin false)"/>
-  <let name="idle_reason" value="this launch starts a twin, whose own topics are fixed" if="$(var port_is_twin false)"/>
+  <let name="idle twin twin_port" value="this launch drives a real robot, and starts no twin" unless="$(var port_is_twin)"/>
+  <let name="idle front_topic wrist_topic compressed" value="this launch starts a twin, whose own topics are fixed" if="$(var port_is_twin)"/>
+  <let name="idle instruction front_topic wrist_topic compressed encoder provider device added_latency record" value="inference_node is started elsewhere" unless="$(var inference)"/>
   <include file="$(dirname)/check_arguments.launch.py"/>
   <set_env name="REALWARD_NETWORK" value="$(var network)"/>
   <set_env name="REALWARD_PEERS" value="$(var peers)"/>
   <!-- Time to park after Ctrl-C, before launch sends harder signals. -->
   <let name="sigterm_timeout" value="20"/>
 
-  <executable name="twin" output="screen" if="$(var port_is_twin false)"
+  <executable name="twin" output="screen" if="$(var port_is_twin)"
     cmd="realward twin robot=so101 policy=$(var bundle)$(var checkpoint) serial_port=$(var twin_port) namespace=$(var namespace) keys=$(var twin)"/>
 
   <node pkg="realward_ros" exec="driver_node" name="driver_node" namespace="$(var namespace)" output="screen">

@@ -16,6 +16,11 @@ class Keyboard:
         self._settings = termios.tcgetattr(STDIN) if os.isatty(STDIN) else None
         if self._settings:
             tty.setcbreak(STDIN)  # which also drops what was typed ahead
+            # Ctrl-S, Ctrl-Z and Ctrl-\ would freeze or end the program that must stop a robot.
+            settings = termios.tcgetattr(STDIN)
+            settings[tty.IFLAG] &= ~termios.IXON
+            settings[tty.CC][termios.VSUSP] = settings[tty.CC][termios.VQUIT] = b"\0"
+            termios.tcsetattr(STDIN, termios.TCSANOW, settings)
         return self
 
     def __exit__(self, *_: object) -> None:

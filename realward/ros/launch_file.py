@@ -39,8 +39,6 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
                 return os.environ.get(name, default.strip("'"))
             case ["var", name]:
                 return known[name]
-            case ["var", name, default]:
-                return known.get(name, default)
         raise ValueError(f"{path.name} uses {match[0]}, which is not supported")
 
     def text(written: str) -> str:
@@ -59,6 +57,9 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
         name = text(attributes["name"])
         if element.tag == "arg":
             known[name] = arguments[name] if name in arguments else text(attributes["default"])
+            choices = [choice.attrib["value"] for choice in element.iter("choice")]
+            if choices and known[name] not in choices:
+                raise InputError(f"{name}:={known[name]} should be {' or '.join(choices)}.")
         elif element.tag == "let":
             known[name] = text(attributes["value"])
         elif element.tag == "set_env":

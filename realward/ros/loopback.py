@@ -9,7 +9,7 @@ from pathlib import Path
 from realward_hardware.safety.latch import STATE_HOME
 from realward_ros import discovery
 
-_CLEARED = ("ROS_SECURITY_ENABLE", "SKIP_DEFAULT_XML_FILE", discovery.NETWORK, discovery.PEERS)
+_CLEARED = ("ROS_SECURITY_ENABLE", discovery.NETWORK, discovery.PEERS)
 
 
 def spare_domains() -> tuple[int, int]:

@@ -220,11 +220,16 @@ def test_the_emergency_stop_latches_and_only_odometry_at_rest_confirms_it():
     assert bench.sent[-1].stopping
     assert bench.driver.sent()["sent_acceleration"] == -5
     bench.driver.disarm()
-    assert "still moving, at 3.0 m/s" in bench.driver.unconfirmed_stop()
+    assert "still moving, at 3.00 m/s" in bench.driver.unconfirmed_stop()
     for _ in range(60):  # by its own reckoning it would be at rest
         bench.tick(without="odometry")
     assert "no odometry" in bench.driver.unconfirmed_stop()
+    bench.tick(dataclasses.replace(PARKED, vx=0.2))
+    assert "still moving, at 0.20 m/s" in bench.driver.unconfirmed_stop()
     bench.tick()
+    assert "staying at rest" in bench.driver.unconfirmed_stop()
+    for _ in range(20):
+        bench.tick()
     assert bench.driver.unconfirmed_stop() == ""
     assert "reset it first" in bench.driver.arm()[0].message
     bench.driver.reset_estop()

@@ -122,6 +122,20 @@ def test_it_neither_arms_nor_writes_beside_another_writer(rig, armed):
     assert "another program" in r.driver.unconfirmed_stop()
 
 
+def test_one_stray_command_does_not_leave_it_on_stiff_legs(rig):
+    r, stray = walking(rig), messages.idle_command()  # its CRC is wrong, so the motors ignore it
+    other = network.Network("lo", DOMAIN).writer("rt/lowcmd", wire.LowCmd, 1)
+    other.write(wire.LowCmd(stray))
+    assert r.run(0.04).damped
+
+
+def test_a_tap_of_b_during_a_pause_of_the_driver_is_not_lost(rig):
+    r = walking(rig)
+    r.twin.state["wireless_remote"][3] = B >> 8
+    r.pause_driver(0.08).twin.state["wireless_remote"][3] = 0
+    assert r.pause_driver(0.04).run(0.004).driver.estopped
+
+
 def test_an_emergency_stop_damps_it_though_the_switcher_is_mute(rig):
     r = rig(released=True)
     r.twin._serve = lambda: None

@@ -85,6 +85,24 @@ def test_late_chunks_play_on_time_a_jump_is_limited_and_a_dry_queue_holds():
         assert bench.arm.status().phase == "parking"
 
 
+def test_a_hold_that_begins_on_the_way_home_stops_the_arm_there():
+    def quick(pan):
+        return turning(pan, 1.0)
+
+    with ArmRig(default_twin(0)) as rig:
+        bench = Bench(rig)
+        bench.run(0.5, quick)
+        assert bench.arm.arm() == []
+        bench.run(9, quick, lambda: bench.active)
+        bench.run(1.2, quick)
+        assert bench.arm.home() == []
+        bench.run(0.2, quick)
+        bench.coming, paused_at = None, bench.pan
+        assert all((bench.arm.hold() or bench.run(0.1, None) == paused_at).all() for _ in range(9))
+        bench.run(9, quick, lambda: bench.active)
+        assert abs(bench.pan) < 0.01 < paused_at
+
+
 def test_a_hold_stops_a_chunk_at_once_stays_armed_and_runs_dry_unless_it_is_repeated():
     def quick(pan):
         return turning(pan, 1.0)

@@ -90,6 +90,10 @@ def test_a_misspelt_or_idle_argument_stops_the_launch(robot):
 def test_a_topic_that_would_never_reach_a_twin_is_refused():
     with pytest.raises(InputError, match="front_topic:= would do nothing"):
         started("so101", front_topic="/camera")
+    with pytest.raises(InputError, match="there is no adviser"):
+        started("car", model="big")
+    with pytest.raises(InputError, match="points or boxes"):
+        started("car", obstacles="point")
 
 
 def test_an_including_launch_file_keeps_its_own_arguments_but_not_a_misspelt_one():

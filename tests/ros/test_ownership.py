@@ -46,10 +46,10 @@ def test_a_key_stops_it_and_only_the_reset_releases_it():
         with terminal(operator.node.get_namespace()) as (press, screen):
             session.arm()
             assert "have stopped" not in screen()
-            press(b" ")
+            press(b"\x13")  # Ctrl-S, which would otherwise freeze the terminal
             expect("the terminal showed the stop", 10, lambda: "have stopped" in screen())
             assert not operator.call("disarm")[0]
-            assert "still true" in operator.call("reset_estop")[1]
+            assert "still pressed" in operator.call("reset_estop")[1]
         session.processes["driver_node"].send_signal(signal.SIGINT)
         assert session.processes["driver_node"].wait(20) == 0
         session.restart("driver_node")
@@ -57,6 +57,11 @@ def test_a_key_stops_it_and_only_the_reset_releases_it():
         assert "reset it first" in operator.call("arm")[1]
         with terminal(operator.node.get_namespace()) as (press, screen):
             expect("the terminal had connected", 60, lambda: "reset it first" in screen())
+            operator.send_estop(True)  # a button, which the terminal's own false must not outweigh
+            expect("the button was heard", 10, lambda: "EMERGENCY" in operator.says())
+            press(b"R")
+            expect("the reset was refused", 10, lambda: "NOT RESET" in screen())
+            operator.send_estop(False)
             press(b"R")
             expect("it was ready", 20, lambda: operator.says().startswith("ready"))
             assert operator.mode == "passive"
@@ -150,6 +155,12 @@ def test_another_host_reaches_the_driver_only_once_it_is_allowed(hosts, allowed,
     plain = {k: v for k, v in os.environ.items() if not k.startswith(("ROS_", "FAST", "REALWARD"))}
     plain |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "ROS_LOG_DIR": str(tmp_path)}
     command = launch_file.commands(launch_file.path_of("go2"), GO2 | allowed, tmp_path)
+    wide_open = discovery.fast_dds_profile(discovery.Reach("", ()), False, 0)
+    Path("DEFAULT_FASTDDS_PROFILES.xml").write_text(
+        wide_open.replace('"realward"', '"mine"')
+        .replace(">udp<", ">open<")
+        .replace(">memory<", ">spare<")
+    )
 
     def call(host, seconds, **more):
         words = [*host, sys.executable, "-c", CALLER, str(seconds)]

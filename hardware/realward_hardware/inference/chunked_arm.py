@@ -59,6 +59,7 @@ class ChunkedArm(Driver):
             if observed_at < self._still_since:
                 return
             observed_at = now
+        self._arm.pause_homing(False)
         if self._player.add(chunk, observed_at, now):
             self._chunk_seconds, self._age, self._still_since = seconds, age, None
             self._held_until = -math.inf
@@ -69,6 +70,8 @@ class ChunkedArm(Driver):
     def hold(self) -> None:
         """Drop the chunk and keep the goal, still armed. It runs dry unless this is repeated."""
         now = self._clock()
+        if now >= self._held_until:  # a hold that stood before the homing began does not bar it
+            self._arm.pause_homing(True)
         self._player.clear()
         self._chunk_seconds, self._held_until = HOLD_SECONDS, now + HOLD_SECONDS
         if self._still_since is None:

@@ -104,6 +104,7 @@ class ArmSafeguards:
         self._gentle = min(GENTLE_SPEED, limits.max_speed)
         self.goal: Array | None = None  # None unless this driver is steering the servos
         self.waiting = False  # for a servo's reply. The goal stands, or the arm would leap later
+        self.paused = False  # on the way home, by a sentence such as "stop"
         self._route: _Route | None = None
         self._trapped = False
         self._parking = self._held = self._met = False
@@ -138,6 +139,7 @@ class ArmSafeguards:
 
     def home(self) -> None:
         """The jaw stays as it is, since it may be holding something."""
+        self.paused = False
         self._follow([], parking=False)
 
     def park(self) -> None:
@@ -165,7 +167,7 @@ class ArmSafeguards:
         assert self.goal is not None
         seconds = self._elapsed()
         if self._route:
-            self.goal = self._route.advance(seconds)
+            self.goal = self._route.advance(0.0 if self.paused else seconds)
             self._route = None if self._route.done else self._route
         else:
             gap = np.clip(command[JOINT_TARGET.name], self._low, self._high) - self.goal

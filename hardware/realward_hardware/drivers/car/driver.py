@@ -22,6 +22,7 @@ from realward_hardware.safety.car import ODOMETRY, STANDING, CarLimits, CarSafeg
 from realward_hardware.safety.freshness import Latest
 from realward_hardware.safety.supervisor import Fault, Mode, Supervisor
 
+AT_REST, REST_SECONDS = 0.05, 0.3  # m/s, and for how long, to confirm an emergency stop
 COMMANDS = ("acceleration", "steering_angle")
 
 
@@ -74,6 +75,7 @@ class CarDriver(Driver):
         self._measured_speed = 0.0  # m/s over the ground, never reckoned
         self._order: Order | None = None  # the last that was sent
         self._wants_passive = False
+        self._seen_at = self._moved_at = clock()  # by the odometry
         self._ramp = (0.0, clock())  # the speed last asked for, and when
 
     def follow(self, plan: Plan | str) -> None:
@@ -102,6 +104,8 @@ class CarDriver(Driver):
         self._supervisor.observe({ODOMETRY.name: np.array(values)})
         if sound:
             self._ego, self._stamp, self._measured_speed = ego, stamp, math.hypot(ego.vx, ego.vy)
+            self._seen_at = self._clock()
+            self._moved_at = self._seen_at if self._measured_speed > AT_REST else self._moved_at
             self._safeguards.locate(ego)
             for fault in self._supervisor.blockers():
                 self._supervisor.report(fault)
@@ -158,6 +162,7 @@ class CarDriver(Driver):
 
     def estop(self) -> None:
         self._wants_passive = False
+        self._moved_at = self._moved_at if self.estopped else self._clock()
         self._supervisor.estop()
         self._act()
 
@@ -166,8 +171,10 @@ class CarDriver(Driver):
             return "this is a dry run"
         if ODOMETRY.name not in self._supervisor.readings():
             return "there is no odometry to show it"
-        if self._measured_speed >= STANDING:
-            return f"it is still moving, at {self._measured_speed:.1f} m/s"
+        if self._measured_speed > AT_REST:
+            return f"it is still moving, at {self._measured_speed:.2f} m/s"
+        if self._seen_at - self._moved_at < REST_SECONDS:
+            return "odometry has yet to show it staying at rest"
         return self._problems.get("link") or self._problems.get("rival", "")
 
     def status(self) -> Status:

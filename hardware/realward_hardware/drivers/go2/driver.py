@@ -1,6 +1,7 @@
 """The Go2's driver: LowState in, the supervisor's LowCmd out."""
 
 import dataclasses
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -25,6 +26,7 @@ from realward_hardware.safety.supervisor import HALTING, Fault, Mode, Supervisor
 MAX_STIFFNESS, MAX_DAMPING = 100.0, 10.0  # N m/rad and N m s/rad
 LYING_KNEE, LYING_SPEED = -2.4, 0.5  # rad and rad/s: it lies once it is below both
 WAKING_SECONDS = 0.5  # from the first LowCmd, for the motors to enter their control mode
+PARTING_SECONDS = 0.05  # of damping before it yields to a rival, which may send no more
 SELECT = Fault("select", "select was pressed on the remote")
 RIVAL = Fault("rival", f"another program is writing motor commands to {low_command.TOPIC}")
 NO_REMOTE = Fault("remote", "the remote is off or out of range, so B cannot stop it", urgent=False)
@@ -108,7 +110,7 @@ class Go2Driver(Driver):
         self._releasing: Iterator[None] | None = None
         self._holding_down: Iterator[None] = iter(())
         self._gave_up: list[Fault] = []
-        self._sending_since = math.inf
+        self._sending_since, self._stiff_at = math.inf, -math.inf
 
     def step(self) -> dict[str, Array]:
         readings, now = self._read(), self._clock()
@@ -264,7 +266,13 @@ class Go2Driver(Driver):
             return {}
         self._supervisor.observe(readings)
         del readings["joint_load"], readings["joint_motion"]
-        action, velocity = self._remote.read(self._states.remote, now)
+        velocity = None
+        for content, _ in itertools.groupby(self._states.remotes):
+            action, velocity = self._remote.read(content, now)
+            self._obey(action)
+        return readings if velocity is None else readings | {REMOTE_COMMAND.name: velocity}
+
+    def _obey(self, action: str | None) -> None:
         if action == "estop":
             self.estop()
         elif action == "arm" and self._supervisor.mode is Mode.PASSIVE:
@@ -273,14 +281,15 @@ class Go2Driver(Driver):
             if action == "damp":
                 self._supervisor.report(SELECT)
             self.disarm()
-        return readings if velocity is None else readings | {REMOTE_COMMAND.name: velocity}
 
     def _send(self, command: Values, now: float) -> None:
         """Two controllers would fight, so it leaves the motors to any other, but for a stop."""
         sport, commands = self._sport, self._commands
         if sport is None or commands is None:
             return
-        rivalled = self._rivalled(now)
+        if command["joint_stiffness"].any():
+            self._stiff_at = now
+        rivalled = self._rivalled(now) and now - self._stiff_at > PARTING_SECONDS
         if self.estopped and not sport.mode:  # even if the robot will not say what is on
             sport.released = True
         elif rivalled and self._supervisor.mode is Mode.PASSIVE:

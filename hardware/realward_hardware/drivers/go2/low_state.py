@@ -11,6 +11,7 @@ from realward_hardware.robots import go2
 from realward_hardware.safety.supervisor import Fault
 
 TOPIC = "rt/lowstate"
+QUEUE = 160  # states: those of the longest stall that is ridden out
 LOAD_SECONDS, MOTION_SECONDS = 0.3, 0.5  # the time constants of `joint_load` and `joint_motion`
 DROPOUT_SECONDS = 0.05  # for which a motor must be out of its control mode
 # A damped motor gives at most this torque against its motion, and no more than the first with it.
@@ -22,10 +23,10 @@ class LowStates:
     """A damaged or repeated LowState counts as a lost one, so only a run of them is a fault."""
 
     def __init__(self, network: Network, check_crc: bool, now: float) -> None:
-        self._reader, self._check_crc = network.reader(TOPIC, wire.LowState, depth=1), check_crc
+        self._reader, self._check_crc = network.reader(TOPIC, wire.LowState, QUEUE), check_crc
         self.problem = f"no LowState has arrived on {TOPIC}"  # the likely cause of a silence
         self.damaged = 0
-        self.remote = b""  # the bytes of the hand-held remote, in the latest state
+        self.remotes: list[bytes] = []  # each new state's remote: a tap must outlast a stall
         self._tick: int | None = None
         self._read_at = self._in_control_at = self._pushed_at = now
         self._load, self._motion = np.zeros(12), 0.0
@@ -54,7 +55,7 @@ class LowStates:
         if (state := self._new_state()) is None:
             return {}
         imu, motors = state["imu_state"], state["motor_state"][:12]
-        self.remote, self._motors = state["wireless_remote"].tobytes(), motors
+        self._motors = motors
         return {
             "orientation": imu["quaternion"],
             "angular_velocity": imu["gyroscope"],
@@ -86,7 +87,8 @@ class LowStates:
         return {"joint_load": load, "joint_motion": np.array([motion])}
 
     def _new_state(self) -> Array | None:
-        for sample in arrivals(self._reader, 1) if self._reader else ():
+        newest, self.remotes = None, []
+        for sample in arrivals(self._reader, QUEUE) if self._reader else ():
             state = sample.record
             if state is None or (self._check_crc and state["crc"] != messages.crc_of(state)):
                 self.damaged += 1
@@ -96,5 +98,6 @@ class LowStates:
             else:
                 self._tick = int(state["tick"])
                 self.problem = f"LowState has stopped arriving on {TOPIC}"
-                return state
-        return None
+                self.remotes.append(state["wireless_remote"].tobytes())
+                newest = state
+        return newest

@@ -132,6 +132,10 @@ class So101Driver(Driver):
         if self._supervisor.armed:
             self._safeguards.home()
 
+    def pause_homing(self, paused: bool) -> None:
+        """Stand still on the way home, or go on. Each new homing starts unpaused."""
+        self._safeguards.paused = paused
+
     def disarm(self) -> None:
         """Park and cut the torque. If it is not safe to move, go passive with the torque on."""
         self._engaging, supervisor = None, self._supervisor

@@ -72,6 +72,7 @@ class CarLink:
         )
         if real:
             self.driver.complain("fit", misfit(manifest, chassis))
+        self._has_base = False  # until then, even an order to stand would fight another's
         self._orders = None if dry_run else program.publisher(kind, topic)
 
         steering_limit = self.driver.wants[1].high[0]
@@ -94,6 +95,7 @@ class CarLink:
         program.subscribe(TwistStamped, "advice", self._on_advice)
         program.stamps.keep_for(limits.max_advice_age)
         program.every(POLL_SECONDS, self._poll)
+        program.every(POLL_SECONDS, self._take_base)
         self._poll()
         sys.setswitchinterval(0.0005)  # the planner's thread must give way quickly
 
@@ -158,6 +160,10 @@ class CarLink:
             heard = self._orders.get_subscription_count() > sum(map(self._is_watchdog, listeners))
             self.driver.complain("link", "" if heard else f"nothing listens to {self._topic}")
 
+    def _take_base(self) -> None:
+        if not (self._has_base or self._rival()):
+            self._has_base = not any(fault.kind == "rival" for fault in self.driver.vetoes())
+
     def _is_watchdog(self, end: Any) -> bool:
         own = car_messages.WATCHDOG, self._node.get_namespace()
         return (end.node_name, end.node_namespace) == own
@@ -176,5 +182,6 @@ class CarLink:
         message = self._write(order)
         if hasattr(message, "header"):
             message.header.stamp = self._node.get_clock().now().to_msg()
-        if self._orders:
+        self._has_base |= not order.stopping
+        if self._orders and (self._has_base or self.driver.estopped):
             self._orders.publish(message)

@@ -54,6 +54,12 @@ def reach_of(environment: MutableMapping[str, str]) -> Reach:
     peers = [_resolved(name) for name in re.split(r"[\s,;]+", named) if name]
     if network == ANY or (network == HOST and environment.get("ROS_DISCOVERY_SERVER")):
         return Reach("anywhere that your own ROS 2 settings allow", (), tuple(peers))
+    middleware = environment.get("RMW_IMPLEMENTATION") or "rmw_fastrtps_cpp"
+    if not re.search("fastrtps|cyclonedds", middleware):
+        raise InputError(
+            f"{middleware} cannot be kept to this host from here. Confine it by its own settings, "
+            f"and launch with network:={ANY}."
+        )
     if network == HOST and not peers:
         return THIS_HOST
     addresses, names = [LOOPBACK, *map(_facing, peers)], ["this host", *peers]
@@ -76,9 +82,9 @@ def apply(reach: Reach, profile: Path, shared_memory: bool = True) -> None:
     for name in _OVERRULING:
         environment.pop(name, None)
     _use_profile(profile, reach, shared_memory)
+    environment["SKIP_DEFAULT_XML_FILE"] = "1"  # one in the working folder would overrule ours
     environment["CYCLONEDDS_URI"] = cyclone_config(reach)
-    known = re.search("fastrtps|cyclonedds", environment.get("RMW_IMPLEMENTATION") or "fastrtps")
-    environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SYSTEM_DEFAULT" if known else "LOCALHOST"
+    environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SYSTEM_DEFAULT"  # that is, as these two say
 
 
 def confine(shared_memory: bool = True) -> Reach:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.task import Future
 from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
@@ -15,16 +15,16 @@ from realward_hardware.drivers import Driver
 from realward_hardware.errors import InputError
 from realward_hardware.safety.latch import StoredStop
 from realward_hardware.safety.supervisor import Fault
-from realward_ros.node import Program
+from realward_ros.node import LATCHED, Program
 
 TOPIC = "estop"
+KEY_TOPIC = "estop_key"  # `estop_node` has its own, so that its false never outweighs a button
 STOPPED, UNCONFIRMED = "EMERGENCY STOP: the motors have stopped", "EMERGENCY STOP NOT CONFIRMED"
 CONFIRM_SECONDS = 4.0  # a car needs over 3 s to brake from its top speed
-HELD_SECONDS = 0.5  # for which one button's true outweighs another's false
+HELD_SECONDS = 0.5  # after a true, for which the stop cannot be reset
 MAX_TIMEOUT = 10.0
 # A latched reader hears only latched publishers, and any other misses what came before it.
-# Both keep a queue, so that a true is not lost behind the false that follows it.
-STORED = QoSProfile(depth=20, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+# The second keeps a queue, so that a true is not lost behind the false that follows it.
 PASSING = QoSProfile(depth=20, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
@@ -41,12 +41,13 @@ class EmergencyStop:
     def __init__(
         self, program: Program, driver: Driver, timeout: float, act: Callable[[], None]
     ) -> None:
-        self._program, self._driver, self._timeout, self._act = program, driver, timeout, act
+        self._driver, self._timeout, self._act = driver, timeout, act
         self._stored = StoredStop(driver)
         self._held, self._held_at, self._heard_at = False, -math.inf, -math.inf
         self._waiting: list[tuple[Any, float]] = []  # each caller's future, and its deadline
-        self._latched = program.subscribe(Bool, TOPIC, self._on_message, STORED)
-        self._topic = program.subscribe(Bool, TOPIC, self._on_message, PASSING).topic_name
+        for qos in (LATCHED, PASSING):
+            self._topic = program.subscribe(Bool, TOPIC, self._on_button, qos).topic_name
+        program.subscribe(Bool, KEY_TOPIC, self._on_message, PASSING)
         group = ReentrantCallbackGroup()  # so that control goes on while a caller waits
         program.node.create_service(Trigger, "estop", self._serve_stop, callback_group=group)
         program.node.create_service(Trigger, "reset_estop", self._serve_reset)
@@ -84,8 +85,12 @@ class EmergencyStop:
         self._driver.estop()
         self._act()
 
+    def _on_button(self, message: Any) -> None:
+        self._held = message.data
+        self._on_message(message)
+
     def _on_message(self, message: Any) -> None:
-        self._held, self._heard_at = message.data, time.monotonic()
+        self._heard_at = time.monotonic()
         if message.data:
             self._held_at = self._heard_at
             if not self._driver.estopped:
@@ -101,13 +106,11 @@ class EmergencyStop:
         return response
 
     def _serve_reset(self, _: Any, response: Any) -> Any:
+        standing = self._stored.blockers()
         if self._held or time.monotonic() - self._held_at < HELD_SECONDS:
-            refusals = [f"{self._topic} is still true; publish false first"]
+            refusals = [f"it is still pressed: publish false on {self._topic}, or use Shift+R"]
         else:
             refusals = [fault.message for fault in self._stored.reset()]
-        if not refusals:  # a new reader hears again any button that is still latched at true
-            self._program.node.destroy_subscription(self._latched)
-            self._latched = self._program.subscribe(Bool, TOPIC, self._on_message, STORED)
-        response.success = not refusals
-        response.message = "; ".join(refusals) or "released; nothing moves until it is armed"
+        done = "released; nothing moves until it is armed" if standing else "no stop was set"
+        response.success, response.message = not refusals, "; ".join(refusals) or done
         return response

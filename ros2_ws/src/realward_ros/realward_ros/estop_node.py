@@ -6,6 +6,8 @@ Any key stops the robot, a capital R resets the stop, and Ctrl-C leaves. It is a
 import contextlib
 import math
 import os
+import select
+import sys
 import time
 from typing import Any
 
@@ -27,7 +29,7 @@ class EstopNode(node.Program):
         self.refuse_unknown_parameters()
         if not os.isatty(STDIN):
             raise InputError("It reads keys, so run it in a terminal, and not from a launch file.")
-        self._button = self.publisher(Bool, emergency_stop.TOPIC, node.LATCHED)
+        self._button = self.publisher(Bool, emergency_stop.KEY_TOPIC)
         self._reset = self.node.create_client(Trigger, "reset_estop")
         self._driver = f"{self.node.get_namespace().rstrip('/')}/driver_node"
         self.subscribe(
@@ -37,7 +39,7 @@ class EstopNode(node.Program):
         self._report, self._reported_at, self._shown = "", -math.inf, ""
         self._exits = contextlib.ExitStack()
         self._keyboard = self._exits.enter_context(Keyboard())
-        print("Any key stops the robot. Shift+R resets the stop. Ctrl-C leaves.", flush=True)
+        print("Any key stops the robot. Shift+R resets the stop. Ctrl-C just leaves.", flush=True)
         self.every(KEY_SECONDS, self._read_keys)
         self.every(BEAT_SECONDS, self._beat)
 
@@ -74,14 +76,21 @@ class EstopNode(node.Program):
                 self._report, self._reported_at = status.message, time.monotonic()
 
     def _show(self, line: str) -> None:
-        if node.gist_of(line) != self._shown:
+        if node.gist_of(line) != self._shown and _print(line):
             self._shown = node.gist_of(line)
-            print("".join(filter(str.isprintable, line)), flush=True)
+
+
+def _print(line: str) -> bool:
+    """A terminal that has stalled gets nothing, so that the keys are still read."""
+    writable = bool(select.select([], [sys.stdout], [], 0)[1])
+    if writable:
+        print("".join(filter(str.isprintable, line)), flush=True)
+    return writable
 
 
 def _show_answer(call: Any) -> None:
     answer = call.result()
-    print("Reset:" if answer.success else "NOT RESET:", answer.message, flush=True)
+    _print(f"{'Reset' if answer.success else 'NOT RESET'}: {answer.message}")
 
 
 def main() -> None:

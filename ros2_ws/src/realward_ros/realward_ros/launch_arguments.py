@@ -15,11 +15,13 @@ GUARDED = ("dry_run", "estop_", "max_", "fence_")
 def problems(path: Path, typed: Collection[str] | None, values: Mapping[str, str]) -> Iterator[str]:
     """`typed` are the names on the command line, or None if another launch file includes this.
 
-    `values` are all the launch's configurations. The file lists in `idle_arguments` those that
-    cannot act on this launch, and gives the reason in `idle_reason`.
+    `values` are all the launch's configurations. One that is named `idle A B` gives the reason why
+    the arguments A and B cannot act on this launch.
     """
     root = ElementTree.parse(path).getroot()
     declared = {arg.attrib["name"]: arg.get("default", "") for arg in root.findall("arg")}
+    reasons = {key: value for key, value in values.items() if key.startswith("idle ")}
+    idle = {name: reason for key, reason in reasons.items() for name in key.split()[1:]}
     if typed is None:
         yield from _near_misses(declared, values)
     for name in typed or ():
@@ -27,8 +29,8 @@ def problems(path: Path, typed: Collection[str] | None, values: Mapping[str, str
             close = difflib.get_close_matches(name, declared, n=1)
             advice = f"Did you mean {close[0]!r}?" if close else f"It has: {', '.join(declared)}."
             yield f"{path.name} has no argument {name!r}. {advice}"
-        elif name in values.get("idle_arguments", "").split() and values[name] != declared[name]:
-            yield f"{name}:= would do nothing, since {values['idle_reason']}."
+        elif name in idle and values[name] != declared[name]:
+            yield f"{name}:= would do nothing, since {idle[name]}."
 
 
 def _near_misses(declared: Collection[str], values: Mapping[str, str]) -> Iterator[str]:
