@@ -22,6 +22,7 @@ from realward_sim.twins.arm import ArmTwin
 from realward_sim.twins.arm_serial import ArmSerialTwin
 
 CONNECT_SECONDS, ROUTE_SECONDS = 0.1, 60.0
+RETRY_SECONDS = 0.5  # more, for servos whose first replies were lost
 Think = Callable[[Values], Values]
 """From the pictures and the joints to a chunk."""
 
@@ -87,6 +88,7 @@ class ArmRig:
     def arm(self) -> str:
         """Go to HOME. Returns why it could not, or nothing."""
         self.run(CONNECT_SECONDS)
+        self.run(RETRY_SECONDS, lambda: not self.driver.status().blockers)
         if not (faults := self.driver.arm()):
             self.run(ROUTE_SECONDS, lambda: self.driver.status().mode is not Mode.RAMP)
             faults = self.driver.status().faults

@@ -1,3 +1,4 @@
+import itertools
 import xml.etree.ElementTree as ET
 
 import mujoco
@@ -8,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import CPU, assert_identical, shared, task_of
+from realward.missions.arm_rig import ArmRig
+from realward_hardware.instructions import skill_asked
 from realward_hardware.robots import arm
 from realward_sim.arm import wordings
 from realward_sim.arm.demonstrator import Demonstrator
@@ -16,6 +19,8 @@ from realward_sim.arm.kinematics import Pose, cylindrical, reaching
 from realward_sim.arm.layouts import COLOURS
 from realward_sim.arm.model import BOWL, SHAPES, ZONE, scene_spec
 from realward_sim.arm.settings import SKILLS
+from realward_sim.twins import arm_motors as motors
+from so101_helpers import default_twin
 
 POSES = np.random.default_rng(0).uniform(arm.LOW, arm.HIGH, (50, 6))
 
@@ -79,6 +84,29 @@ def test_only_the_words_depend_on_what_is_asked(task, seed):
     (colour,) = (name for name in COLOURS if f"{name} " in lift.instruction)
     painted = np.array([lift.looks["geom_rgba"][task.stage.model.geom(s).id, :3] for s in SHAPES])
     assert np.abs(painted - COLOURS[colour]).max(axis=1).argmin() == lift.named
+
+
+def test_every_wording_is_read_as_its_skill():
+    random = np.random.default_rng(0)
+    for skill, kind, shape in itertools.product(SKILLS, ("trained", "paraphrased"), range(3)):
+        for colour in [*COLOURS] * 30:
+            assert skill_asked(wordings.instruction(random, skill, colour, shape, kind)) == skill
+
+
+def test_a_low_supply_makes_the_servos_sag_as_the_twins_motors_do():
+    def sag(volts):
+        keys = [f"task.randomise.supply=[{volts},{volts}]", "task.randomise.gain=0"]
+        task = task_of("experiment=vla_sft", *keys, "task.randomise.servos.friction=[0,0]")
+        env = task.make_env(1, 0)
+        env.begin([0])
+        env.play(env.goal[:, None].repeat(1, 45, 1))
+        return env.rows["qpos"][0, :6].double().numpy(), env.goal[0].double().numpy()
+
+    for volts in (5.0, 7.4):
+        joints, goal = sag(volts)
+        per_rad = 16 * motors.DUTY_PER_RAD * volts * motors.TORQUE_CONSTANT / motors.RESISTANCE
+        weight = Pose.of(joints[None]).holding_torque()[0]
+        np.testing.assert_allclose((goal - joints)[1:3] * per_rad, weight[1:3], rtol=0.03)
 
 
 def test_no_paraphrase_is_a_training_sentence():
@@ -176,3 +204,11 @@ def test_targets_keep_to_the_speed_limit_and_nan_ends_only_its_own_world(task):
 def test_the_demonstrator_succeeds_on_a_gpu():
     on_gpu = task_of("experiment=vla_sft", device=torch.device("cuda"))
     assert on_gpu.evaluate(Demonstrator(), 60, seed=5).metrics["success_rate"] > 0.8
+
+
+def test_a_rehearsal_waits_for_servos_whose_first_replies_are_lost():
+    with ArmRig(default_twin()) as rig:
+        rig.twin.inject("silent_servo:gripper")
+        step = rig.twin.step
+        rig.twin.step = lambda: (step(), rig.time > 0.15 and rig.twin.recover())
+        assert rig.arm() == ""
