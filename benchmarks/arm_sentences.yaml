@@ -93,7 +93,7 @@ place:
   - lower the {} into the bowl
   - take the {} to the bowl
   - please get the {} into the bowl
-  - Robot: place the {} in the bowl on the left
+  - "Robot: place the {} in the bowl on the left"
   - load the {} into the basket
   - the {} should go in the bowl
   - let’s put the {} in the bowl

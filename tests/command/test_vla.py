@@ -5,6 +5,7 @@ import pytest
 
 from helpers import TINY_VLA, assert_identical, realward, result_of
 from realward import checkpoints, sources
+from realward_hardware.instructions import Repertoire
 from realward_policies.export import check
 
 QUICK = ["eval_episodes=1", "threads=1", "task.skills=[lift]", "task.episode_seconds=3"]
@@ -15,13 +16,19 @@ def learner_of(run):
 
 
 def test_recorded_demonstrations_mix_with_scripted_ones_and_tune_the_backbone(refused):
-    assert realward("demonstrate", "episodes=2", "task.skills=[lift]", "out=my demos") == 0
+    recorded = ["episodes=2", "task.skills=[lift]", "task.sentence=hebe {colour}"]
+    assert realward("demonstrate", *recorded, "out=my demos") == 0
     info = json.loads(Path("my demos/dataset/meta/info.json").read_text())
     assert info["total_frames"] == result_of("my demos")["metrics"]["frames"] > 60
     words = [*QUICK, *TINY_VLA, "experiment=vla_sft", "init=so101_sft", "steps=16"]
     assert realward("train", *words, "dataset=my demos/dataset", "out=mixed") == 0
     assert learner_of("mixed")["policy"]["backbone.free.weight"].any()
     assert realward("train", "resume=mixed", "steps=32") == 0
+    again = ["experiment=vla_sft", "init=mixed", "steps=16"]
+    assert realward("train", *QUICK, *TINY_VLA, *again, "out=again") == 0
+    obeyed = Repertoire.of(sources.find_policy("again").manifest)
+    assert obeyed.requests and all(text.startswith("hebe ") for text in obeyed.requests)
+    assert not obeyed.refusal(obeyed.requests[0]) and obeyed.refusal("hebe nichts")
     assert "cannot take dataset=" in refused("train", "experiment=vla_grpo", "dataset=my demos")
     assert "info.json" in refused("train", *words, "dataset=.")
     assert "nothing to learn" in refused("train", *words, "algo.demonstrations=0")
@@ -64,9 +71,35 @@ def test_the_pretrained_policy_follows_its_words_and_needs_its_eyes():
     assert success("blind", "task.blind=true") <= 2 / 9
 
 
+@pytest.mark.parametrize(
+    ("verb", "keys", "status"),
+    [
+        ("eval", ["episodes=3", "task.episode_seconds=1", "task.randomise.supply=[4.5,4.5]"], 0),
+        (
+            "rehearse",
+            ["mission.episodes=1", "mission.seconds=1", "mission.pass_marks.success_rate=0"],
+            1,
+        ),
+    ],
+)
+def test_the_arm_holds_still_for_a_negation_and_says_why(verb, keys, status, capsys):
+    def run(out, sentence):
+        code = realward(verb, "policy=so101", *keys, f"task.sentence={sentence}", f"out={out}")
+        return code, result_of(out)["metrics"]["arm_moved_rate"], capsys.readouterr().out
+
+    code, moved, printed = run("negated", "don't lift the {colour} {shape}")
+    assert (code, moved) == (status, 0) and "says what not to do" in printed
+    assert any("doing nothing" in f or "below" in f for f in result_of("negated")["failures"])
+    _, moved, printed = run("asked", "do lift the {colour} {shape}")
+    assert moved == 1 and "held still" not in printed
+
+
 def test_bad_input_is_named(refused):
     sft = ("train", "experiment=vla_sft")
     assert "model=vla_small" in refused(*sft, "model=mlp")
+    assert "no dataset=" in refused(*sft, "algo.recording.unit=radians")
+    assert "frozen" in refused(*sft, "algo.backbone_learning_rate=0.1")
+    assert "not {color}" in refused("eval", "policy=so101", "task.sentence=lift the {color} one")
     assert "knots" in refused(*sft, "model.knots=[0,9,5]")
     assert "look_at" in refused(*sft, "robot.cameras.front.look_at=[0.5,0,0.45]")
     assert "model.span=1.2" in refused(*sft, "init=so101_sft", "model.span=2.4")

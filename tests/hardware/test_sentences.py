@@ -59,6 +59,8 @@ def test_a_manifest_proves_its_encoder_and_only_then_mentions_one(encoder, copy)
     manifest = Manifest.read(copy)
     assert manifest.encoder == encoder.record()
     assert np.array_equal(open_encoder(manifest, copy).encode(["go"]), encoder.encode(["go"]))
+    with pytest.raises(InputError, match="says to stop"):
+        open_encoder(manifest, copy).encode(["go", "stop"])
 
     tokenizer = json.loads((copy / "tokenizer.json").read_bytes())
     tokenizer["normalizer"]["lowercase"] = False
