@@ -27,7 +27,7 @@ ROBOTS = "crazyflie, go2, so101 or car"
 HELD_OUT = 0.3  # of the usable windows, without validate=
 FEWEST_WINDOWS = 6  # to fit on; with fewer, an interval means little
 UNREAD = {  # keys of each kind of robot, which only training reads
-    "quadrotor": ("inertia_y_over_x", "quickest_share", "thrust_gain"),
+    "quadrotor": ("inertia_y_over_x", "thrust_gain"),
     "car": ("length", "width", "steering_limit", "grip"),
     "arm": ("cameras",),
 }
