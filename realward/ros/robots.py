@@ -68,9 +68,9 @@ class RosRehearsal:
             raise InputError("With ros=true, a car needs the built-in kinds of mission and twin.")
         name, url = settings.adviser_model or "", settings.adviser_url or ""
         model = model_of(settings.adviser, name, url) if settings.adviser else None
-        arguments = {"obstacles": mission.obstacles, "twin_takes": twin.settings.takes}
         sizes = twin.settings.wheelbase, twin.car.length, twin.car.width
-        arguments |= dict(zip(("wheelbase", "length", "width"), map(str, sizes), strict=True))
+        arguments = dict(zip(("wheelbase", "length", "width"), map(str, sizes), strict=True))
+        arguments.update(obstacles=mission.obstacles, twin_takes=twin.settings.takes)
         alone = self._launcher("car", _of(bundle) | arguments, mission.limits.model_dump())
 
         def advised(recording: str) -> Launch:
