@@ -14,6 +14,8 @@ from realward_hardware.instructions.grammar import (
 from realward_hardware.manifest import Manifest
 from realward_hardware.robots.arm import INSTRUCTION_TEXT
 
+__all__ = ["Repertoire", "skill_asked"]
+
 EXAMPLES = {
     "lift": "lift the red cube",
     "push": "push the blue ball onto the mat",
