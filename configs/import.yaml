@@ -2,7 +2,8 @@ network: ???                  # an ONNX or TorchScript file
 config: ???                   # Isaac Lab's IO_descriptors.yaml or env.yaml, the deploy.yaml of
                               # unitree_rl_lab or unitree_rl_mjlab, a config under unitree_rl_gym's
                               # deploy/, or rl_sar's config.yaml (with ../base.yaml)
-robot: null                   # needed: go2, g1, or quadruped with robot.model=FILE. To replace the
+robot: null                   # needed: go2, g1, or quadruped with robot.model=FILE. For a G1 policy
+                              # with arms, add robot.model=g1_29dof.urdf to g1. To replace the
                               # config's values: robot.stiffness=, robot.damping=, task.commands.KEY=
 out: null                     # the bundle folder; default: a new one under runs/
 joint_order: null             # for env.yaml and unitree_rl_gym: physx, newton, or the simulator's

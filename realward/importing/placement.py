@@ -79,17 +79,21 @@ def place(
         for key in ("stiffness", "damping")
         if any(word.lstrip("+").startswith(f"robot.{key}") for word in words)
     }
-    notes += metadata.check(
-        description, written or {}, lambda key, name: covers(asked.get(key), name)
-    )
+    upper = [joint.name for joint in joints[body.skeleton.leg_joint_count :]]
+
+    def replaced(key: str, name: str) -> bool:
+        given = asked.get(key)
+        for_legs = isinstance(given, list) and 1 < len(given) < len(joints)
+        return covers(given, name) and not (for_legs and name in upper)
+
+    notes += metadata.check(description, written or {}, replaced)
     gains = {}
     for key in ("stiffness", "damping"):
-        given = asked.get(key)
         gains[key] = [
-            own if covers(given, joint.name) else _config_gain(joint, key)
+            own if replaced(key, joint.name) else _config_gain(joint, key)
             for joint, own in zip(joints, getattr(body, key).tolist(), strict=True)
         ]
-        if given is not None:
+        if asked.get(key) is not None:
             notes.append(f"robot.{key} replaces the config's {key}.")
     by_name = {
         joint.name: joint.with_gains(stiffness, damping)
@@ -98,7 +102,7 @@ def place(
     description = description.model_copy(
         update={"joints": tuple(by_name[name] for name in description.joint_names)}
     )
-    values = _composed([*_task_words(description), *words])
+    values = _composed([*_task_words(description), *_limit_words(settings), *words])
     values["robot"] |= gains | {"pose": [joint.pose for joint in joints], "joints": settings.joints}
     values["features"] = feature_settings(description).model_dump()
     if not description.commands and not any("task.commands" in word for word in words):
@@ -135,6 +139,14 @@ def _config_gain(joint: Joint, key: str) -> float:
             "robot.stiffness= and robot.damping=."
         )
     return gain
+
+
+def _limit_words(settings: LeggedSettings) -> list[str]:
+    """A humanoid's torques and forces are counted against a humanoid's limits."""
+    if settings.legs != 2:
+        return []
+    limits = composition.compose("train", ["experiment=g1"])["task"]["limits"]
+    return [f"task.limits.{name}={limit}" for name, limit in limits.items()]
 
 
 def _task_words(description: Description) -> list[str]:
