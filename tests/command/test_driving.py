@@ -99,9 +99,15 @@ def test_score_finds_the_same_figure_in_the_results_file(rules, maps, monkeypatc
     assert first["driving_score"] < 90
 
 
+def for_a_route_file(words):
+    """Without the keys that draw routes, which would be refused."""
+    drawing = ("task.towns=", "task.routes_per_town=", "task.route_length=")
+    return [word for word in words if not word.startswith(drawing)]
+
+
 def test_training_on_a_route_file(maps):
     routes = routes_file(route(0, "Street", (5, -2), (25.5, -2)))
-    assert realward("train", *TRAIN, maps, routes, "steps=1", "out=run") == 0
+    assert realward("train", *for_a_route_file(TRAIN), maps, routes, "steps=1", "out=run") == 0
     records = json.loads(Path("run/results.json").read_text())["_checkpoint"]["records"]
     assert {record["meta"]["route_length"] for record in records} == {20}
 
@@ -120,6 +126,7 @@ def test_bad_maps_and_routes_are_named_and_write_nothing(verb, maps, refused):
         found = refused(*verb, f"task.map={name}", "out=out")
         assert message in found
         assert Path(name).stem in found
+    verb = for_a_route_file(verb)
     for entry, message in [
         (route(7, "Street", (5, -2), (50, 300)), 'id="7"'),
         (route(7, "Town12", (5, -2), (50, -2)), "routes for Town12"),
