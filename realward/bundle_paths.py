@@ -20,7 +20,8 @@ NEVER_HUB_NAMES = ("init", "sim.resume", "algo.dataset", "algo.recording.calibra
 def manifest_without_paths(manifest: Manifest, experiment: Experiment, kept: Inputs) -> Manifest:
     """With the last part of each path, and a record of the inputs that has no places."""
     provenance = dict(manifest.provenance)
-    keys = [key for key, value, _ in marked(experiment) if is_path(value)]
+    files = provenance.get("inputs", ())  # a relative path may look like a hub's name
+    keys = [key for key, value, _ in marked(experiment) if is_path(value) or key in files]
     provenance["config"] = _shortened(provenance["config"], [*keys, *NEVER_HUB_NAMES])
     for key, found in kept.by_key.items():
         _set(provenance["config"], key, found.record.name)

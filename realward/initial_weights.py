@@ -10,13 +10,18 @@ from realward.input_contents import marked
 from realward_hardware.bundle import NETWORK, Bundle
 from realward_hardware.errors import InputError
 from realward_policies.networks import ModelSettings
-from realward_policies.policy import Policy
+from realward_policies.policy import FeatureSettings, Policy
 
 WEIGHTS = "weights.safetensors"
 """In the bundle of a policy whose graph does not keep its weights by name."""
 
 
-def load_into(policy: Policy, name: str, model: ModelSettings | None = None) -> None:
+def load_into(
+    policy: Policy,
+    name: str,
+    model: ModelSettings | None = None,
+    features: FeatureSettings | None = None,
+) -> None:
     own = {key: value for key, value, _ in marked(model)} if model else {}
     source = sources.find_policy(name, "init", moved=list(own.values()))
     content = source.content
@@ -50,6 +55,11 @@ def load_into(policy: Policy, name: str, model: ModelSettings | None = None) -> 
                 f"{theirs.get(key, 'missing')}, and here it is {ours.get(key, 'missing')}."
             )
     policy.load_state_dict(weights)
+    before = source.experiment.features
+    if features and (features.actor, features.action) != (before.actor, before.action):
+        print(
+            f"Note: init={name} had other features.actor or features.action, and may act otherwise."
+        )
 
 
 def _from_graph(bundle: Bundle, policy: Policy) -> dict[str, torch.Tensor]:

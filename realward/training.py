@@ -85,7 +85,9 @@ class Training:
             torch.default_generator.manual_seed(seed_for("weights", seed))
             self.policy = experiment.make_policy(self.env.spec)
             if experiment.init is not None and not resuming and self.writes:
-                initial_weights.load_into(self.policy, experiment.init, experiment.model)
+                initial_weights.load_into(
+                    self.policy, experiment.init, experiment.model, experiment.features
+                )
             self.interaction = Interaction(self.env, self.policy, experiment.features, ranks)
             self.learner = experiment.algo.build(self.interaction, seed_for(f"learner{own}", seed))
         if ranks.count > 1:

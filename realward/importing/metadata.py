@@ -83,7 +83,9 @@ def with_clock(
         return description
     is_mjlab = "phase" in _words(metadata, "observation_names")
     zero = asked == "zero" if asked else is_mjlab
-    if zero:
+    if is_mjlab and not zero:
+        notes += ("Warning: clock_at_rest= overrules the network, which is unitree_rl_mjlab's.",)
+    elif zero:
         notes += (f"The gait clock reads (0, 0) while the command is under {MJLAB_REST}.",)
     elif not (asked or known):
         notes += (

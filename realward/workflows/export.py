@@ -113,6 +113,12 @@ def scored(source: sources.Source, episodes: int | None = None) -> sources.Sourc
     """The policy with the scores of a fresh evaluation on its own task."""
     experiment, cpu = source.experiment, torch.device("cpu")
     episodes = episodes or min(experiment.eval_episodes, MOST_EPISODES)
+    earlier = source.manifest.scores
+    if earlier and not earlier["passed"] and episodes < earlier["episodes"]:
+        raise InputError(
+            f"The policy failed over {earlier['episodes']} episodes, which episodes={episodes} "
+            "cannot overturn. Give at least as many, or leave it out."
+        )
     print(f"Evaluating the policy on {episodes:,} episodes, for the bundle's scores.", flush=True)
     task, seed = source.make_task(cpu), seed_for("evaluation", experiment.seed)
     evaluation = task.evaluate(source.controller(task.spec, cpu), episodes, seed)

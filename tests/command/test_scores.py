@@ -34,10 +34,17 @@ def test_a_policy_that_crashes_gets_firmware_only_when_asked(crashing, refused, 
     check.run(["bundle"])
     assert "FAILED its own evaluation" in capsys.readouterr().out
 
+    assert "cannot overturn" in refused("export", "policy=bundle", "episodes=1")
     assert "firmware=true" in refused("export", "policy=bundle", "mass=0.03")
     assert realward("export", "policy=bundle", "firmware=true", "out=asked") == 0
     assert "FAILED its own evaluation" in capsys.readouterr().out
     assert Path("asked/firmware/Makefile").exists()
+
+
+def test_a_hover_too_short_to_fall_in_does_not_pass_a_policy():
+    short = ["task.episode_seconds=0.2", "task.start.position=0.1", "task.figure_eight_period=1"]
+    assert realward("train", *TINY_PPO, *short, "eval_episodes=2", "steps=1", "out=run") == 0
+    assert "tracking_survival_rate" in result_of("run")["failures"][0]
 
 
 def test_only_the_checkpoint_that_was_evaluated_has_the_runs_scores(crashing):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from helpers import shared
+from helpers import CPU, shared, task_of
 from realward_hardware.errors import InputError
 from realward_hardware.roads.road_map import GREEN, NONE, RED, YELLOW
 from realward_hardware.robots import car
@@ -350,6 +350,12 @@ def test_a_mixed_folder_is_read_and_each_file_left_out_is_named(tmp_path):
         (tmp_path / f"{name}.xml").write_text(REFUSED["cut short"])
     with pytest.raises(InputError, match=r"a\.xml.*\n.*b\.xml"):
         commonroad.read_recordings(str(tmp_path))
+
+
+def test_a_single_recorded_vehicle_is_learned_from_and_not_held_out(tmp_path):
+    (tmp_path / "one.xml").write_text(PLAIN)
+    task = task_of("experiment=traffic_imitation", f"task.recordings={tmp_path}", device=CPU)
+    assert [len(task._recordings(held_out).track) for held_out in (False, True)] == [2, 0]
 
 
 def test_without_the_extra_it_says_how_to_get_it(read, monkeypatch):

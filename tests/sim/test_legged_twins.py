@@ -56,7 +56,9 @@ def test_when_the_policy_dies_the_robot_sinks_damped(engine):
         if step < 40:
             supervisor.command({"joint_target": twin.body.pose})
         commands = supervisor.tick()
-        assert commands["joint_stiffness"].any() == (step < 43) or step == 42
+        assert commands["joint_stiffness"].any() == (
+            step < 48
+        )  # its last command is held for 0.17 s
         twin.advance(commands, 0.02)
         fastest = max(fastest, -twin.truth()["base_velocity"][2] * (step > 40))
     assert supervisor.mode is Mode.SAFE_STOP

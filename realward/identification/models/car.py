@@ -141,10 +141,7 @@ class CarModel(Model):
         outputs["speed"] = Output(speed, "m/s", ("",), drift=1)
         if wheels := log.signals.get("wheel_angle"):
             outputs["wheel_angle"] = Output(wheels, "rad", ("",))
-        note = (
-            "Without a measured wheel_angle or known.wheelbase=, steering is identified only as "
-            "curvature, which is all that training needs."
-        )
+        note = "With no wheel_angle in the log, steering is fitted as curvature, as training needs."
         notes = [] if self._sensed else [note]
         if _before_the_supervisor(log):
             notes.append(

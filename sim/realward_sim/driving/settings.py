@@ -109,6 +109,8 @@ class Driving(Settings):
     def idle_keys(self, command: Command) -> IdleKeys:
         if command.verb == "eval" and not command.value("fas"):
             yield ["episode_seconds", "reward", "routes_per_town"], "only training uses it"
+            if self.map is not None:
+                yield ["towns"], "task.map gives the roads"
         if self.routes is not None:
             yield ["towns", "routes_per_town", "route_length"], "task.routes gives the routes"
 

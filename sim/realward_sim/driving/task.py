@@ -93,10 +93,11 @@ class DrivingTask:
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         drives = self.drive(self.trips_to_score(episodes, seed), controller, seed)
         notes = ["These scores are from Realward's simulator. They are not CARLA scores."]
+        warnings = []
         for road_map in dict.fromkeys(drive.trip.road_map for drive in drives):
-            notes += [f"The map {road_map.name}: {note}" for note in road_map.notes]
+            warnings += [f"The map {road_map.name}: {note}" for note in road_map.notes]
         if self.trips.scenarios:
-            notes.append(
+            warnings.append(
                 f"The route file's {self.trips.scenarios} scenarios were skipped. The hazards "
                 "are those of task.hazards."
             )
@@ -105,6 +106,7 @@ class DrivingTask:
 
             notes += left_out(self.driving.recordings)
         evaluation = summarise(drives, self.driving, notes, self.car)
+        evaluation.warnings.extend(warnings)
         if self.driving.routes is not None:
             evaluation.metrics["routes_skipped"] = self.trips.skipped
         return evaluation

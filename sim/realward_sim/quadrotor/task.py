@@ -33,6 +33,7 @@ MAX_DELAY_SECONDS = 1.0
 SETTLED_SECONDS = 1.0  # hover_error is the mean over this last part of an episode
 SUCCESS_ERROR = 0.10  # m
 # A policy that misses either has failed its evaluation. One that does nothing survives no episode.
+MIN_HOVER_SECONDS = 3.0  # a shorter hover may end before a falling vehicle has gone far
 MIN_SURVIVAL, MAX_HOVER_ERROR = 0.8, 0.25
 LAPS = 2
 HOVER = {"amplitude": (0, 0, 0), "frequency": (0, 0, 0), "phase": (0, 0, 0), "ramp_seconds": 0}
@@ -136,6 +137,9 @@ class QuadrotorTask:
             "tracking_survival_rate": estimates.rate(eight.survived),
             "episodes": episodes,
         }
+        survivals = ["survival_rate"]
+        if self.flight.episode_seconds < MIN_HOVER_SECONDS:
+            survivals.append("tracking_survival_rate")
         flown, target = eight.first["true_position"], eight.first["target_position"]
         return Evaluation(
             metrics,
@@ -162,7 +166,11 @@ class QuadrotorTask:
             ),
             notes=["Errors are in metres. A failed episode keeps its last error to the end."],
             shortfalls=[
-                *marks.at_least(metrics, "survival_rate", MIN_SURVIVAL),
+                *(
+                    miss
+                    for name in survivals
+                    for miss in marks.at_least(metrics, name, MIN_SURVIVAL)
+                ),
                 *marks.at_most(metrics, "hover_error", MAX_HOVER_ERROR),
             ],
         )

@@ -87,7 +87,12 @@ class TrafficTask:
             )
         else:
             samples = self._recordings(held_out=True)
-        errors = metrics.open_loop(controller, samples, self.device)
+        errors = metrics.open_loop(controller, samples, self.device) if len(samples.track) else {}
+        if not errors:
+            evaluation.warnings.append(
+                "No recorded vehicle was held out, so there are no open-loop figures. "
+                "task.held_out=1 scores them all."
+            )
         return dataclasses.replace(
             evaluation,
             metrics=evaluation.metrics | errors,
@@ -103,9 +108,10 @@ class TrafficTask:
         """Whole vehicles are held out, and always the same ones."""
         samples = open_recordings(str(self.traffic.recordings))
         tracks = np.random.default_rng(0).permutation(np.unique(samples.track))
-        kept_back = np.isin(
-            samples.track, tracks[: int(np.ceil(self.traffic.held_out * len(tracks)))]
-        )
+        count = int(np.ceil(self.traffic.held_out * len(tracks)))
+        if self.traffic.held_out < 1:  # one stays to learn from
+            count = min(count, len(tracks) - 1)
+        kept_back = np.isin(samples.track, tracks[:count])
         if not held_out and kept_back.all():
             raise InputError(
                 f"task.held_out={self.traffic.held_out:g} leaves none of the {len(tracks)} "
