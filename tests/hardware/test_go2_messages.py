@@ -93,7 +93,8 @@ def test_the_remote_arms_only_on_a_new_press():
     remote, arm = Remote(), 0b111
     actions = [remote.read(remote_bytes(bits), 0)[0] for bits in (arm, 0, arm, arm, 0b11, arm)]
     assert actions == [None, None, "arm", None, None, "arm"]
-    assert remote.read(remote_bytes(1 << 3), 0)[0] == "disarm"
+    assert remote.read(remote_bytes(1 << 3), 0)[0] == "damp"
+    assert remote.read(remote_bytes(1 << 5 | 1 << 8), 0)[0] == "disarm"
     assert remote.read(remote_bytes(0xFFFF), 0)[0] == "estop"
 
 

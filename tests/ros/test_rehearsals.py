@@ -16,7 +16,6 @@ from realward_hardware.recording.reader import Recording
 from realward_policies.export.c_runner import find_compiler
 
 ROBOTS = sorted(path.name.removesuffix(".launch.xml") for path in ROOT.glob("launch/*.launch.xml"))
-ONE_ROUTE = ["policy=carl", "mission.episodes=1"]
 
 
 def rehearse(*words):
@@ -60,7 +59,12 @@ def crazyflie():
 
 def car():
     """It drives a route by its lidar."""
-    assert rehearse(*ONE_ROUTE, "mission.route_length=30", "record=true")["route_completion"] == 100
+    assert (
+        rehearse("policy=carl", "mission.episodes=1", "mission.route_length=30", "record=true")[
+            "route_completion"
+        ]
+        == 100
+    )
     assert recorded("actors_mask").any()
 
 
@@ -113,10 +117,10 @@ def test_a_go2_walks_on_while_each_node_is_paused():
 def test_the_car_brakes_when_its_policy_is_killed():
     """The age limits themselves are tested on an injected clock."""
     words = ["fault=policy_killed", "mission.obstacles=boxes", "max_reaction=1"]
-    assert 3 < rehearse(*ONE_ROUTE, *words)["policy_killed_metres"] < 20
+    assert 3 < rehearse("policy=carl", *words)["policy_killed_metres"] < 20
 
 
 @pytest.mark.slow
 def test_the_car_drives_on_while_its_adviser_is_too_slow():
-    metrics = rehearse(*ONE_ROUTE, "fault=slow_model", "mission.obstacles=boxes")
+    metrics = rehearse("policy=carl", "fault=slow_model", "mission.obstacles=boxes")
     assert metrics["model_answers"] > metrics["model_restarts"] == 0
