@@ -25,7 +25,7 @@ SMALL = {
         task.figure_eight_period=1 task.episode_steps=10 task.moments=100
         task.towns=1 task.routes_per_town=2 task.route_length=20 task.vehicles=3""",
     "model.kind=raster": "task.raster.pixels=224 algo.rollout_steps=2",
-    "algo.kind=vla_sft": """steps=1 task.episode_seconds=3 task.skills=[lift] algo.demonstrations=1
+    "algo.kind=vla_sft": """steps=1 task.episode_seconds=6 task.skills=[lift] algo.demonstrations=1
         algo.grounding.scenes=16 algo.grounding.pointing_batch=8 algo.grounding.locating_batch=8
         algo.grounding.locating=0.3""",
     "video=False": "task.episode_seconds=6",  # the demonstrator has to succeed
