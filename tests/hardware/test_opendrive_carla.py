@@ -96,5 +96,5 @@ def test_junctions_lead_to_the_same_places(maps):
     [("carla/Town01", 36, 36), ("other/curved_intersection", 4, 10)],
 )
 def test_every_lane_into_a_towns_junctions_has_a_light(name, approaches, lanes):
-    road_map = read_map(shared(f"driving/maps/{name}.xodr"))
+    road_map = read_map(shared(f"driving/maps/{name}.xodr"), synthesise_lights=True)
     assert (len(road_map.signals), (road_map.points.signal != NONE).sum()) == (approaches, lanes)
