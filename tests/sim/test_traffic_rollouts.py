@@ -9,8 +9,7 @@ import warp as wp
 
 from car_helpers import CAR, config, driving
 from driving_scenes import LIGHT, QUIET, STOP_SIGN, junction, put, records, street, trip
-from helpers import CPU
-from realward import checkpoints
+from helpers import CPU, assert_identical
 from realward_sim.driving import state
 from realward_sim.driving.worlds import Worlds
 from realward_sim.interfaces.candidates import NOT_OFFERED
@@ -92,13 +91,13 @@ def steps_worth(reward, steps):
 
 def test_a_return_is_the_discounted_sum_over_four_seconds():
     env = closed_loop(trip(street(), (10, -2), (400, -2)), (30, -2, 10.0))
-    before = checkpoints.to_bytes(env.state_dict())
+    before = env.state_dict()
     returns, playing = env.returns_of(plan((10 * TIMES, 0), (10 * TIMES, -2 * TIMES)))
     assert playing.tolist() == [True]
     assert returns[0, 0] == pytest.approx(steps_worth(CRUISING, 40), rel=1e-3)
     assert returns[0, 1] < -40  # off the road after a second, which does not end it
     assert not returns[0, 2:].any()
-    assert checkpoints.to_bytes(env.state_dict()) == before
+    assert_identical(env.state_dict(), before)
 
 
 def test_a_rollout_ends_with_its_first_collision():
