@@ -39,7 +39,7 @@ test-slow: install
 	$(BIN)/pytest -m 'slow and alone'
 
 # Isaac Lab 3.0 on a CPU, without Isaac Sim. It needs x86-64 Linux and micromamba.
-$(ISAACLAB)/.isaaclab: tests/isaac/requirements.txt
+$(ISAACLAB)/.isaaclab: tests/sim/isaac/requirements.txt
 	@command -v micromamba >/dev/null || { echo "This needs micromamba: see docs/isaaclab.md."; exit 2; }
 	test -x $(ISAACLAB)/bin/pip || micromamba create --yes --quiet --prefix $(abspath $(ISAACLAB)) \
 		--override-channels --channel conda-forge python=3.12 pytorch-cpu=2.10 pip
@@ -54,7 +54,7 @@ $(ISAACLAB)/.realward: $(ISAACLAB)/.isaaclab pyproject.toml setup.py
 
 test-isaaclab: $(ISAACLAB)/.realward
 	$(ISAACLAB)/bin/python -c "import isaaclab"  # without it the tests would skip
-	$(ISAACLAB)/bin/pytest tests/isaac tests/command/test_rsl_rl.py
+	$(ISAACLAB)/bin/pytest tests/sim/isaac/test_isaaclab.py tests/core/test_rsl_rl.py
 
 check: install
 	$(BIN)/ruff check .

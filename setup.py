@@ -22,7 +22,7 @@ setup(
     | DATA,
     package_data={
         "": ["py.typed", "**/*.xml", "**/*.jinja"],
-        "realward_hardware.firmware": ["**/*"],
+        "realward_hardware.drivers.crazyflie.firmware": ["**/*"],
         "realward.launch": ["*.yaml", "*.py"],
         "realward.configs": ["**/*.yaml"],
         "realward.pretrained": [

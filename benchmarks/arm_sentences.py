@@ -13,8 +13,8 @@ from pathlib import Path
 import torch
 import yaml
 
-from realward import sources
-from realward.sources import BundleController
+from realward.artifacts import sources
+from realward.artifacts.sources import BundleController
 from realward_hardware.bundle import Bundle
 from realward_sim.arm.layouts import Layout, Layouts
 from realward_sim.arm.settings import SKILLS, Skill

@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from realward import cli
-from realward.results import RESULT
-from realward.ros.model_faults import FAULTS
+from realward.artifacts.results import RESULT
+from realward.families.car.adviser_faults import FAULTS
 
 
 def main() -> None:

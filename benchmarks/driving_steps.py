@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from timing import arguments, experiment_of, rates
 
-from realward.experiment import use_machine
+from realward.experiment.settings import use_machine
 from realward_hardware.roads.opendrive import parse_map
 from realward_hardware.roads.planner import Planner
 from realward_sim.driving.env import DrivingEnv

@@ -13,13 +13,13 @@ from collections.abc import Sequence
 
 import torch
 
-from realward import composition
-from realward.experiment import seed_for
-from realward.training import Training
+from realward.experiment import composition
+from realward.experiment.settings import seed_for
+from realward.training.loop import Training
 from realward.workflows.train import settings_of
 from realward_policies.policy import Policy
 from realward_sim.driving.handover import joined
-from realward_sim.driving.logbook import Logbook
+from realward_sim.driving.infractions import Logbook
 from realward_sim.driving.records import Drive, Trip
 from realward_sim.driving.scoring import RULES, scores
 from realward_sim.driving.task import DrivingTask

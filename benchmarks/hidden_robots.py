@@ -13,16 +13,17 @@ from unittest import mock
 
 import numpy as np
 
-from realward import composition, results
-from realward.experiment import typed
-from realward.ros import RECORDING
+from realward.artifacts import results
+from realward.experiment import composition
+from realward.experiment.settings import typed
+from realward.rehearsal.ros import RECORDING
 from realward.workflows import rehearse
-from realward_hardware.chirp import GENTLE_SCALE
 from realward_hardware.drivers.so101.driver import So101Driver
+from realward_hardware.tools.chirp import GENTLE_SCALE
+from realward_sim.arm.twin.so101 import PERIOD
 from realward_sim.driving.settings import CarSettings
-from realward_sim.twins.arm import PERIOD
-from realward_sim.twins.car import CarTwinSettings
-from realward_sim.twins.crazyflie_airframes import AIRFRAMES
+from realward_sim.driving.twin.car import CarTwinSettings
+from realward_sim.quadrotor.twin.airframes import AIRFRAMES
 
 CAR_COLUMNS = """
 time: {columns: t, unit: s}

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from realward import cli
-from realward.ros import RECORDING
+from realward.rehearsal.ros import RECORDING
 
 
 @dataclass(frozen=True)

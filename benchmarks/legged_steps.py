@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from timing import experiment_of, rates, show
 
-from realward.experiment import use_machine
+from realward.experiment.settings import use_machine
 
 WORLDS = 2048
 ACTION = 0.1  # rad, at most, from the standing pose

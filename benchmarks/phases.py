@@ -16,7 +16,7 @@ from typing import Any
 
 from timing import arguments, finish, training_of
 
-from realward.training import Training
+from realward.training.loop import Training
 
 EXPERIMENTS = ("quadrotor_l2f", "go2", "carl", "vla_grpo")
 SECONDS = 4.0  # at least, after one iteration to warm up

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from timing import experiment_of, rates, show
 
-from realward.experiment import Experiment, use_machine
+from realward.experiment.settings import Experiment, use_machine
+from realward_sim.engines.warp_engine import Records, WorldKernel
 from realward_sim.quadrotor import dynamics
 from realward_sim.quadrotor.env import QuadrotorEnv
-from realward_sim.warp_engine import Records, WorldKernel
 
 WORLDS = 8192  # l2f's largest batch
 STEPS = 100  # between restarts, so that both fly ordinary states

@@ -14,8 +14,9 @@ import numpy as np
 import rclpy
 from sensor_msgs.msg import Image
 
-from realward.ros import loopback
-from realward_ros import discovery, node, pictures
+from realward.rehearsal.ros import loopback
+from realward_ros import discovery, node
+from realward_ros.topics import images
 
 RATE_HZ = 30
 
@@ -23,7 +24,7 @@ RATE_HZ = 30
 def camera(width: int, height: int, frames: int) -> None:
     rclpy.init(args=[])
     publisher = rclpy.create_node("camera").create_publisher(Image, "image", 1)
-    frame = pictures.image(np.zeros((height, width, 3), np.uint8))
+    frame = images.image(np.zeros((height, width, 3), np.uint8))
     while not publisher.get_subscription_count():
         time.sleep(0.05)
     began = time.monotonic() + 1

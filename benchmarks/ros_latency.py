@@ -15,9 +15,9 @@ import rclpy
 from sensor_msgs.msg import JointState
 
 from realward import cli
-from realward.results import RESULT
-from realward.ros import loopback
-from realward.ros.awake import cores_awake
+from realward.artifacts.results import RESULT
+from realward.rehearsal.ros import loopback
+from realward.rehearsal.ros.cpu_idle_guard import cores_awake
 from realward_hardware.robots.go2 import JOINTS
 
 TRIPS, RATE_HZ = 500, 50

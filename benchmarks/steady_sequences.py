@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.linalg import cross
 
-from realward import checkpoints, sources
+from realward.artifacts import checkpoints, sources
 from realward_hardware.robots.quadrotor import GRAVITY, ROTOR_X, ROTOR_Y, ROTOR_YAW
 
 WORLDS, DECISIONS, RATE, STEP = 192, 14, 1.5e-3, 0.01  # a window of 1.4 s, in steps of 0.01 s

@@ -19,8 +19,9 @@ import carla
 import numpy as np
 import torch
 
-from realward import composition, sources
-from realward.experiment import seed_for, typed
+from realward.artifacts import sources
+from realward.experiment import composition
+from realward.experiment.settings import seed_for, typed
 from realward.workflows.evaluate import EvalSettings
 from realward_hardware.carla.frames import transform_at
 from realward_hardware.roads.road_map import RoadMap

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from realward import cli
-from realward.results import RESULT, shown
+from realward.artifacts.results import RESULT, shown
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ import time
 
 from timing import arguments, training_of
 
-from realward.training import Training
+from realward.training.loop import Training
 
 ROUNDS, SECONDS = 3, 5.0  # of each turn
 QUICK = "expert, latency=0"

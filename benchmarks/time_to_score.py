@@ -17,7 +17,7 @@ import trainers
 from timing import arguments, experiment_of
 from torch import Tensor
 
-from realward.experiment import Experiment, seed_for, use_machine
+from realward.experiment.settings import Experiment, seed_for, use_machine
 from realward_policies.policy import PolicyController
 from realward_sim.interfaces import Task
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import torch
 
-from realward import composition
-from realward.experiment import Experiment
-from realward.training import Training
+from realward.experiment import composition
+from realward.experiment.settings import Experiment
+from realward.training.loop import Training
 from realward.workflows.train import settings_of
 
 

@@ -8,7 +8,7 @@ import torch
 from timing import experiment_of, finish, training_of
 from torch import Tensor
 
-from realward.experiment import use_machine
+from realward.experiment.settings import use_machine
 from realward_policies.algorithms.ppo import PPOSettings
 
 

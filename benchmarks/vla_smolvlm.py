@@ -8,9 +8,10 @@ from pathlib import Path
 
 import torch
 
-from realward import cli, composition
-from realward.experiment import seed_for
-from realward.training import Training
+from realward import cli
+from realward.experiment import composition
+from realward.experiment.settings import seed_for
+from realward.training.loop import Training
 from realward.workflows.train import settings_of
 
 MODEL = ["model=vla_smolvlm", "model.pixels=64", "model.lora_layers=2", "threads=1"]

@@ -10,23 +10,56 @@ from collections.abc import Sequence
 from importlib import resources
 
 from realward import __version__
-from realward_hardware.console import never_fail_on_encoding
 from realward_hardware.errors import RealwardError
+from realward_hardware.tools.console import never_fail_on_encoding
 
-# verb: (module in realward.workflows, summary)
+# verb: (module, summary)
 VERBS = {
-    "train": ("train", "train a policy, with checkpoints and a final evaluation"),
-    "eval": ("evaluate", "score a policy in closed loop"),
-    "export": ("export", "write a bundle, and check each format against the trained policy"),
-    "rehearse": ("rehearse", "run a bundle through the robot runtime against a twin"),
-    "import": ("import_policy", "make a bundle of a locomotion policy that was trained elsewhere"),
-    "identify": ("identify", "fit the simulator to a robot's log, for train and rehearse"),
-    "twin": ("twin", "run a simulated robot in real time, for a driver to talk to"),
-    "tune": ("tune", "fine-tune a VLM or a CLIP model on the expert's driving, as a teacher"),
-    "demonstrate": ("demonstrate", "record the arm's scripted demonstrator as a LeRobot dataset"),
-    "score": ("score", "recompute the scores in a CARLA leaderboard results file"),
-    "list": ("listing", "show the experiments, config options and pretrained bundles"),
-    "doctor": ("doctor", "show what this machine can run, and how to get the rest"),
+    "train": (
+        "realward.workflows.train",
+        "train a policy, with checkpoints and a final evaluation",
+    ),
+    "eval": ("realward.workflows.evaluate", "score a policy in closed loop"),
+    "export": (
+        "realward.workflows.export",
+        "write a bundle, and check each format against the trained policy",
+    ),
+    "rehearse": (
+        "realward.workflows.rehearse",
+        "run a bundle through the robot runtime against a twin",
+    ),
+    "import": (
+        "realward.workflows.import_policy",
+        "make a bundle of a locomotion policy that was trained elsewhere",
+    ),
+    "identify": (
+        "realward.workflows.identify",
+        "fit the simulator to a robot's log, for train and rehearse",
+    ),
+    "twin": (
+        "realward.workflows.twin",
+        "run a simulated robot in real time, for a driver to talk to",
+    ),
+    "tune": (
+        "realward.families.car.tune",
+        "fine-tune a VLM or a CLIP model on the expert's driving, as a teacher",
+    ),
+    "demonstrate": (
+        "realward.families.arm.demonstrate",
+        "record the arm's scripted demonstrator as a LeRobot dataset",
+    ),
+    "score": (
+        "realward.families.car.score",
+        "recompute the scores in a CARLA leaderboard results file",
+    ),
+    "list": (
+        "realward.workflows.listing",
+        "show the experiments, config options and pretrained bundles",
+    ),
+    "doctor": (
+        "realward.workflows.doctor",
+        "show what this machine can run, and how to get the rest",
+    ),
 }
 _BAD_PATH = (
     errno.EACCES,
@@ -102,7 +135,7 @@ def run(arguments: Sequence[str]) -> int:
         os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     _show_warnings_once()
     try:
-        importlib.import_module(f"realward.workflows.{VERBS[verb][0]}").run(overrides, **options)
+        importlib.import_module(VERBS[verb][0]).run(overrides, **options)
     except RealwardError as error:
         print(f"realward {verb}: {error}", file=sys.stderr)
         return error.exit_status

@@ -14,8 +14,8 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from realward import composition
-from realward.experiment import use_machine
+from realward.experiment import composition
+from realward.experiment.settings import use_machine
 from realward.workflows.train import settings_of
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError

@@ -16,7 +16,7 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
         "quadrotor": "realward_sim.quadrotor.task:QuadrotorTaskSettings",
         "legged": "realward_sim.legged.task:LeggedTaskSettings",
         "driving": "realward_sim.driving.task:DrivingTaskSettings",
-        "traffic": "realward_sim.traffic.task:TrafficTaskSettings",
+        "traffic": "realward_sim.driving.learned_traffic.task:TrafficTaskSettings",
         "gym": "realward_sim.gym.task:GymTaskSettings",
         "arm": "realward_sim.arm.task:ArmTaskSettings",
         "isaaclab": "realward_sim.isaac.lab:IsaacLabTaskSettings",
@@ -31,7 +31,7 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
     },
     "sim": {
         **{"auto": _SIM, "warp": _SIM, "mujoco": _SIM, "mujoco_warp": _SIM},
-        "carla": "realward_sim.carla.settings:CarlaSettings",
+        "carla": "realward_sim.driving.carla.settings:CarlaSettings",
         "isaaclab": "realward_sim.isaac.lab:IsaacLabSettings",
     },
     "algo": {
@@ -61,18 +61,18 @@ _KINDS: dict[str, dict[str, str | type[Component]]] = {
         "remote": "realward.teachers.settings:RemoteSettings",
     },
     "twin": {
-        "mujoco_arm": "realward_sim.twins.arm:ArmTwinSettings",
-        "mujoco_car": "realward_sim.twins.car:CarTwinSettings",
-        "mujoco_crazyflie": "realward_sim.twins.crazyflie:CrazyflieTwinSettings",
-        "mujoco_legged": "realward_sim.twins.legged_mujoco:MujocoLeggedSettings",
-        "pybullet_legged": "realward_sim.twins.legged_pybullet:PyBulletLeggedSettings",
+        "mujoco_arm": "realward_sim.arm.twin.so101:ArmTwinSettings",
+        "mujoco_car": "realward_sim.driving.twin.car:CarTwinSettings",
+        "mujoco_crazyflie": "realward_sim.quadrotor.twin.crazyflie:CrazyflieTwinSettings",
+        "mujoco_legged": "realward_sim.legged.twin.mujoco_twin:MujocoLeggedSettings",
+        "pybullet_legged": "realward_sim.legged.twin.pybullet_twin:PyBulletLeggedSettings",
     },
     "mission": {
-        "chirp": "realward.missions.chirp:ChirpMission",
-        "drive": "realward.missions.drive:DriveMission",
-        "flight": "realward.missions.flight:FlightMission",
-        "manipulate": "realward.missions.manipulate:ManipulateMission",
-        "walk": "realward.missions.walk:WalkMission",
+        "chirp": "realward.rehearsal.chirp:ChirpMission",
+        "drive": "realward.families.car.mission:DriveMission",
+        "flight": "realward.families.quadrotor.mission:FlightMission",
+        "manipulate": "realward.families.arm.mission:ManipulateMission",
+        "walk": "realward.families.legged.mission:WalkMission",
     },
 }
 GROUPS = tuple(_KINDS)

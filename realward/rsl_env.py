@@ -13,8 +13,8 @@ from rsl_rl.env import VecEnv
 from tensordict import TensorDict
 from torch import Tensor
 
-from realward import composition
-from realward.experiment import seed_for, use_machine
+from realward.experiment import composition
+from realward.experiment.settings import seed_for, use_machine
 from realward.workflows.train import settings_of
 from realward_hardware.errors import InputError
 from realward_policies.algorithms.interaction import Interaction, Outcome

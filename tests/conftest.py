@@ -6,7 +6,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from helpers import QUICK, TINY_PPO, realward
-from realward.report import page
+from realward.artifacts.report import page
 from realward_policies.export import check
 
 pytest_plugins = ["outside_simulators", "skips"]

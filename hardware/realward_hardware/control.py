@@ -51,7 +51,7 @@ class ControlLoop:
                 f"most the policy's {manifest.rate_hz:g} Hz."
             )
         self._policy = PolicyRunner(bundle)
-        self._player = PolicyPlayer(manifest, self._think)
+        self._player = PolicyPlayer(manifest, self._infer)
         self._recorder = recorder
         self._clock, self._period = clock, 1 / observation_hz if observation_hz else 0.0
         self._arrived = {channel.name: -math.inf for channel in manifest.inputs}
@@ -116,7 +116,7 @@ class ControlLoop:
             VELOCITY: self._ramp.halt() if halting else self._ramp.step(inputs[VELOCITY]),
         }
 
-    def _think(self, inputs: Values) -> dict[str, Array]:
+    def _infer(self, inputs: Values) -> dict[str, Array]:
         state, outputs = self._policy.state, self._policy.step(inputs)
         if self._recorder:
             now, arrived = self._clock(), dict.fromkeys(self._arrived, self._observed_at)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from realward import composition
+from realward.experiment import composition
 from realward_hardware.errors import InputError
 from realward_hardware.robots.arm import RATED_VOLTAGE
 from realward_hardware.user_files import decode, user_path

@@ -5,7 +5,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from realward import composition, sources
+from realward.artifacts import sources
+from realward.experiment import composition
 from realward.importing import isaac_descriptors, placement
 from realward_hardware.errors import InputError
 from realward_policies.policy import Policy

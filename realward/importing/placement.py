@@ -10,8 +10,10 @@ from typing import Any
 
 from torch import nn
 
-from realward import __version__, composition, sources
-from realward.experiment import Experiment, typed
+from realward import __version__
+from realward.artifacts import sources
+from realward.experiment import composition
+from realward.experiment.settings import Experiment, typed
 from realward.importing import metadata
 from realward.importing.config_file import MORE_JOINTS
 from realward_hardware.errors import InputError

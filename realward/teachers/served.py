@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from realward.teachers.packing import packed
+from realward.families.car.packing import packed
 from realward_hardware.inference import Answer, InferenceService, Limits
 from realward_sim.interfaces import Answers, StateTree, Tensors
 

@@ -23,7 +23,7 @@ def _from_anywhere(name: str) -> str:
 
 def _base_files(folder: Path) -> dict[str, Path]:
     """A tuned teacher also depends on its base model, where that is a folder."""
-    from realward_policies.foundation import tuned
+    from realward_policies.vlm import tuned
 
     if not (folder / tuned.RECORD).is_file():
         return {}
@@ -56,7 +56,7 @@ class Clip(Settings):
 
     def command(self) -> list[str]:
         options = self.model_dump(exclude={"service"})
-        return model_command("realward_policies.foundation.clip:load", options)
+        return model_command("realward_policies.vlm.clip:load", options)
 
 
 class TeacherSettings(Component):
@@ -87,7 +87,7 @@ class ServedSettings(TeacherSettings):
 
 
 class ExpertSettings(ServedSettings):
-    factory: ClassVar[str] = "realward.teachers.expert:load"
+    factory: ClassVar[str] = "realward.families.car.expert_teacher:load"
     packed: ClassVar[bool] = True
 
     def options(self, robot: Component) -> dict[str, Any]:
@@ -95,7 +95,7 @@ class ExpertSettings(ServedSettings):
 
 
 class VLMSettings(ServedSettings):
-    factory: ClassVar[str] = "realward_policies.foundation.vlm:load"
+    factory: ClassVar[str] = "realward_policies.vlm.vlm:load"
 
     model: Annotated[NameOrFolder, LOCAL_MODEL]
     adapter: Annotated[NameOrFolder | None, LOCAL_MODEL]
@@ -107,7 +107,7 @@ class VLMSettings(ServedSettings):
 
 
 class RemoteSettings(ServedSettings):
-    factory: ClassVar[str] = "realward_hardware.foundation.remote:load"
+    factory: ClassVar[str] = "realward_hardware.vlm.remote:load"
 
     url: str | None
     model: str | None

@@ -35,7 +35,7 @@ def _gpu() -> str:
 def _warp() -> str:
     import torch
 
-    from realward_sim.warp_engine import warp_device
+    from realward_sim.engines.warp_engine import warp_device
 
     return f"{metadata.version('warp-lang')} on {warp_device(torch.device('cpu')).name}"
 
@@ -48,7 +48,7 @@ def _mujoco() -> str:
 
 
 def _onnx_runtime() -> str:
-    from realward.catalogue import pretrained
+    from realward.experiment.catalogue import pretrained
     from realward_hardware.bundle import Bundle
     from realward_hardware.runtime import checked_network
 
@@ -66,7 +66,7 @@ def _c_compiler() -> str:
 
 
 def _ros() -> str:
-    from realward.ros import require_ros
+    from realward.rehearsal.ros import require_ros
 
     try:
         require_ros()
@@ -104,7 +104,7 @@ def _needs(extra: str) -> UnavailableError:
 
 
 def _microcontroller() -> str:
-    from realward_hardware.firmware.microcontroller import missing_tools
+    from realward_hardware.drivers.crazyflie.firmware.microcontroller import missing_tools
 
     if missing := missing_tools():
         raise UnavailableError(f"export mcu=true needs {', '.join(missing)}")
@@ -113,7 +113,7 @@ def _microcontroller() -> str:
 
 def _carla() -> str:
     """It contacts no server, and starts none."""
-    from realward_sim.carla.launcher import ROOT, installed_script
+    from realward_sim.driving.carla.launcher import ROOT, installed_script
 
     client = _library("carla", "carla")()
     try:

@@ -6,8 +6,10 @@ from typing import Annotated
 
 from pydantic import Field, SerializeAsAny, field_validator
 
-from realward import composition, folders, frequency_score, idle_keys, results, sources
-from realward.experiment import Episodes, Seed, Threads, seed_for, typed, use_machine
+from realward.artifacts import folders, results, sources
+from realward.evaluation import frequency_score
+from realward.experiment import composition, idle_keys
+from realward.experiment.settings import Episodes, Seed, Threads, seed_for, typed, use_machine
 from realward.identification import fit_file
 from realward_hardware.bundle import Bundle
 from realward_policies.sequence import MAX_STEPS

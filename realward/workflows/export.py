@@ -11,13 +11,15 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from realward import bundle_paths, composition, firmware, folders, inputs, results, sources
-from realward.experiment import Episodes, Seed, seed_for, typed
-from realward.initial_weights import WEIGHTS
+from realward.artifacts import bundle_paths, folders, inputs, results, sources
+from realward.experiment import composition
+from realward.experiment.settings import Episodes, Seed, seed_for, typed
+from realward.families.quadrotor import firmware
+from realward.training.initial_weights import WEIGHTS
 from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle, checksum
 from realward_hardware.channels import Channel, require_channels
+from realward_hardware.drivers.crazyflie.firmware import app, microcontroller
 from realward_hardware.errors import InputError
-from realward_hardware.firmware import app, microcontroller
 from realward_hardware.manifest import Manifest
 from realward_hardware.runtime import TOLERANCE, Network, checked_network
 from realward_policies.export import check

@@ -7,18 +7,19 @@ from typing import Annotated
 
 from pydantic import Field, SerializeAsAny
 
-from realward import composition, folders, idle_keys, results
-from realward.experiment import Threads, typed, use_machine
+from realward.artifacts import folders, results
+from realward.experiment import composition, idle_keys
+from realward.experiment.settings import Threads, typed, use_machine
+from realward.families.quadrotor.flight_log import is_of_pwm
 from realward.identification import fit_file, validation
 from realward.identification.estimate import estimate
 from realward.identification.log import Log
 from realward.identification.models import Centres, Estimate, Model, Trial
-from realward.identification.models.flight_log import is_of_pwm
 from realward.identification.readers import column_map, read_log
 from realward.identification.signals import KINDS, USED
 from realward.identification.windows import Windows
+from realward_hardware.drivers.crazyflie.firmware.app import PROPELLERS
 from realward_hardware.errors import InputError, suggest
-from realward_hardware.firmware.app import PROPELLERS
 from realward_hardware.user_files import user_path
 from realward_sim.interfaces import Command, Component, Evaluation, IdleKeys, Settings
 
@@ -166,7 +167,7 @@ def _model_for(settings: IdentifySettings, log: Log) -> Model:
 
     match robot := settings.robot:
         case QuadrotorSettings():
-            from realward.identification.models.quadrotor import QuadrotorModel
+            from realward.families.quadrotor.fit_model import QuadrotorModel
 
             if (name := settings.propellers) not in PROPELLERS:
                 raise InputError(f"There are no propellers {name!r}. {suggest(name, PROPELLERS)}")
@@ -181,7 +182,7 @@ def _model_for(settings: IdentifySettings, log: Log) -> Model:
 
             return ArmModel(log, settings.supply_voltage)
         case CarSettings():
-            from realward.identification.models.car import CarModel
+            from realward.families.car.fit_model import CarModel
 
             return CarModel(robot, log)
     raise InputError(f"A robot of the kind {robot.kind} has no fit. Choose from: {ROBOTS}.")

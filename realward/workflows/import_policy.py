@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from realward import composition, folders, idle_keys
-from realward.experiment import Episodes, Seed, typed
+from realward.artifacts import folders
+from realward.experiment import composition, idle_keys
+from realward.experiment.settings import Episodes, Seed, typed
 from realward.importing import placement
 from realward.importing.formats import ConfigReader, Hints
 from realward.importing.network_file import open_network, read_metadata

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from realward.catalogue import options, pretrained
+from realward.experiment.catalogue import options, pretrained
 from realward_hardware.manifest import Manifest
 
 GROUPS = (

@@ -10,12 +10,13 @@ from typing import Annotated
 import torch
 from pydantic import Field, PositiveFloat, SerializeAsAny
 
-from realward import catalogue, composition, folders, idle_keys, results, sources
-from realward.experiment import Seed, seed_for, typed
+from realward.artifacts import folders, results, sources
+from realward.experiment import catalogue, composition, idle_keys
+from realward.experiment.settings import Seed, seed_for, typed
 from realward.identification import fit_file
-from realward.missions import Mission, faults_of
-from realward.replay import replay
-from realward.ros import RECORDING, require_ros
+from realward.rehearsal.mission import Mission, faults_of
+from realward.rehearsal.replay import replay
+from realward.rehearsal.ros import RECORDING, require_ros
 from realward.workflows import export
 from realward_hardware.bundle import Bundle
 from realward_hardware.errors import CheckError, InputError, suggest
@@ -110,7 +111,7 @@ def run(overrides: Sequence[str]) -> None:
     ):
         if settings.ros or bundle is None:
             require_ros()
-            from realward.ros.robots import RosRehearsal
+            from realward.rehearsal.ros.runner import RosRehearsal
 
             evaluation = RosRehearsal(source, settings, overrides, folder).run(bundle)
         elif recording:

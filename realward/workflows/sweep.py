@@ -12,8 +12,10 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
-from realward import composition, distributed, folders, idle_keys, results, sweep_summary
-from realward.experiment import typed
+from realward.artifacts import folders, results, sweep_summary
+from realward.experiment import composition, idle_keys
+from realward.experiment.settings import typed
+from realward.training import distributed
 from realward.workflows import train
 from realward_hardware.errors import InputError, RealwardError, missing_extra
 

@@ -9,25 +9,17 @@ from typing import Any
 import numpy as np
 import yaml
 
-from realward import (
-    arm_requests,
-    composition,
-    distributed,
-    fit_start,
-    folders,
-    idle_keys,
-    registry,
-    results,
-    resuming,
-    sources,
-    wandb_log,
-)
-from realward.experiment import Experiment, seed_for, typed
+from realward import registry
+from realward.artifacts import folders, results, sources
+from realward.artifacts.inputs import Inputs
+from realward.experiment import composition, idle_keys
+from realward.experiment.settings import Experiment, seed_for, typed
+from realward.families.arm import requests
 from realward.identification import fit_file
-from realward.inputs import Inputs
-from realward.resuming import CONFIG, MAX_CONFIG_BYTES, RESUME_MAY_CHANGE
-from realward.training import Training, deferred_signals
-from realward.wandb_log import WandbSettings
+from realward.training import distributed, fit_start, resuming, wandb_log
+from realward.training.loop import Training, deferred_signals
+from realward.training.resuming import CONFIG, MAX_CONFIG_BYTES, RESUME_MAY_CHANGE
+from realward.training.wandb_log import WandbSettings
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import user_path
 from realward_policies.ranks import ALONE, Ranks
@@ -136,7 +128,7 @@ def job_of(
 
 def _with_requests(experiment: Experiment, ranks: Ranks) -> Experiment:
     """Only the first worker is sure to have the policy that `init=` names."""
-    own = arm_requests.noted(experiment) if ranks.index == 0 else experiment
+    own = requests.noted(experiment) if ranks.index == 0 else experiment
     task = distributed.of_first(ranks, own.task.model_dump(mode="json"))
     if ranks.index == 0:
         return own

@@ -6,10 +6,11 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field, SerializeAsAny
 
-from realward import composition, idle_keys, sources
-from realward.experiment import Seed, seed_for, typed
-from realward.missions import Mission
-from realward.ros import real_time, require_ros
+from realward.artifacts import sources
+from realward.experiment import composition, idle_keys
+from realward.experiment.settings import Seed, seed_for, typed
+from realward.rehearsal.mission import Mission
+from realward.rehearsal.ros import real_time, require_ros
 from realward.workflows import rehearse
 from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.user_files import user_path
@@ -96,8 +97,8 @@ def _unpacked(overrides: Sequence[str]) -> list[str]:
 def _car(words: Sequence[str]) -> tuple[WiredSettings, WiredTwin]:
     """The car, and the traffic around it, are those that the policy was trained with."""
     require_ros()
-    from realward.missions.drive import DriveMission
-    from realward.ros.car_twin import CarRosTwin
+    from realward.families.car.mission import DriveMission
+    from realward.families.car.wired_twin import CarRosTwin
 
     source = sources.open_policy(words)
     if source.manifest.robot_family != "car":
@@ -122,9 +123,9 @@ def _car(words: Sequence[str]) -> tuple[WiredSettings, WiredTwin]:
 def _so101(words: Sequence[str]) -> tuple[WiredSettings, WiredTwin]:
     """The cameras, and the table's layouts, are those that the policy was trained with."""
     require_ros()
-    from realward.ros.arm_twin import ArmRosTwin
-    from realward_ros.arm_link import is_live, twin_port
-    from realward_sim.twins.arm import ArmTwin
+    from realward.families.arm.wired_twin import ArmRosTwin
+    from realward_ros.robots.arm_link import is_live, twin_port
+    from realward_sim.arm.twin.so101 import ArmTwin
 
     source = sources.open_policy(["policy=so101", *words])
     if source.manifest.robot != "so101":
@@ -141,10 +142,10 @@ def _so101(words: Sequence[str]) -> tuple[WiredSettings, WiredTwin]:
 
 
 def _go2(settings: WiredSettings) -> tuple[WiredTwin, list[real_time.Chore]]:
-    from realward_sim.twins.legged import LeggedTwin
+    from realward_sim.legged.twin.base import LeggedTwin
 
     try:
-        from realward_sim.twins.go2_dds import Go2DdsTwin
+        from realward_sim.legged.twin.go2_dds import Go2DdsTwin
     except ImportError as error:
         raise missing_extra("The Go2's twin", "go2", error) from None
     physics = settings.twin.build(settings.robot, settings.seed)
@@ -156,9 +157,9 @@ def _go2(settings: WiredSettings) -> tuple[WiredTwin, list[real_time.Chore]]:
 
 
 def _crazyflie(settings: WiredSettings, words: Sequence[str]) -> WiredTwin:
-    from realward import firmware
-    from realward_sim.twins.crazyflie import CrazyflieTwinSettings
-    from realward_sim.twins.crazyflie_radio import CrazyflieRadioTwin
+    from realward.families.quadrotor import firmware
+    from realward_sim.quadrotor.twin.crazyflie import CrazyflieTwinSettings
+    from realward_sim.quadrotor.twin.radio import CrazyflieRadioTwin
 
     assert isinstance(settings.twin, CrazyflieTwinSettings)
     with rehearse.bundle_of(sources.open_policy(words), settings.seed, c=True) as bundle:

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from foundation_helpers import scene
 from realward_hardware.errors import InputError
-from realward_hardware.foundation import anchors, picture, question, replies
-from realward_hardware.foundation.remote import RemoteDriver
-from realward_hardware.foundation.serving import as_payload, served
 from realward_hardware.inference.chat import EndpointError
+from realward_hardware.vlm import anchors, picture, question, replies
+from realward_hardware.vlm.remote import RemoteDriver
+from realward_hardware.vlm.serving import as_payload, served
 
 
 def at(image, x, y):
@@ -197,5 +197,5 @@ def test_remote_replies_keep_their_order_and_a_failed_request_fails_alone():
 
 
 def test_the_remote_model_needs_no_torch():
-    code = "import sys, realward_hardware.foundation.remote; sys.exit('torch' in sys.modules)"
+    code = "import sys, realward_hardware.vlm.remote; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import experiment
-from realward.training import Training
+from realward.training.loop import Training
 from realward_hardware.errors import InputError
 from realward_hardware.robots import arm
 from realward_policies.vla.grounding import heat_targets

@@ -4,7 +4,7 @@ import pytest
 
 import scaled_down
 from helpers import pretrained, realward, result_of
-from realward import catalogue
+from realward.experiment import catalogue
 from realward_hardware.manifest import Manifest
 
 # What an experiment leaves to its user.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from helpers import ROOT, assert_identical, final_state, realward, result_of
-from realward import checkpoints
+from realward.artifacts import checkpoints
 from realward_hardware.bundle import Bundle
 from realward_hardware.runtime import PolicyRunner
 

@@ -12,22 +12,23 @@ import other_programs
 import scaled_down
 import users_files
 from helpers import ROOT, realward, result_of
-from realward import catalogue, cli
-from realward.ros import launch_file
+from realward import cli
+from realward.experiment import catalogue
+from realward.rehearsal.ros import launch_file
 
 # These are composed and validated, but not run: for want of something, or since those tests do.
 NOT_RUN = {
     r"device=cuda": "a GPU",
     r"sim=carla": "a CARLA server",
     r"sim=isaaclab|runs/go2-isaac|bundles/go2-isaac": "Isaac Lab",
-    r"task=legged_gym": "tests/sim/test_isaac.py",
-    r"ros=true|^twin ": "tests/ros/test_rehearsals.py",
-    r" -m |wandb\.project": "tests/command/test_sweeps.py",
-    r"export policy=runs/two": "tests/command/test_traffic.py",
-    r"export policy=runs/rl": "tests/command/test_vla.py",
+    r"task=legged_gym": "tests/sim/isaac/test_isaac.py",
+    r"ros=true|^twin ": "tests/core/rehearsal/ros/test_rehearsals.py",
+    r" -m |wandb\.project": "tests/core/workflows/test_sweeps.py",
+    r"export policy=runs/two": "tests/core/families/car/test_traffic.py",
+    r"export policy=runs/rl": "tests/core/families/arm/test_vla.py",
     r"export policy=runs/beam": "tests/product/test_example.py",
-    r"^tune ": "tests/command/test_tune.py",
-    r"teacher=vlm": "tests/command/test_found_rl.py",
+    r"^tune ": "tests/core/families/car/test_tune.py",
+    r"teacher=vlm": "tests/core/teachers/test_found_rl.py",
 }
 # What the scaled-down runs make in place of what the manual names.
 RENAMED = {"step_000002031616": "step_000000000128"}

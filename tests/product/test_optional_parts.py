@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -53,3 +54,11 @@ def test_hidden_parts_are_gone_from_subprocesses_too(tmp_path, monkeypatch):
     optional_parts.hide(tmp_path / "hiding", monkeypatch)
     assert b"ModuleNotFoundError" in subprocess.run(importing, capture_output=True).stderr
     assert shutil.which("gcc") and not shutil.which("qemu-system-arm")
+
+
+@pytest.mark.parametrize(("options", "status"), [([], 5), (["--only-skipped=none"], 0)])
+def test_a_second_pass_may_find_that_nothing_was_skipped(options, status):
+    config = SimpleNamespace(getoption=lambda name: options)
+    session = SimpleNamespace(config=config, exitstatus=pytest.ExitCode.NO_TESTS_COLLECTED)
+    optional_parts.pytest_sessionfinish(session, session.exitstatus)
+    assert session.exitstatus == status

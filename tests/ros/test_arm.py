@@ -8,11 +8,11 @@ import pytest
 import yaml
 
 pytest.importorskip("rclpy")
-from realward.ros import launch_file
-from realward.ros.arm_faults import Trial
-from realward.ros.arm_twin import full_size
-from realward_hardware.images import central_square
-from realward_ros.arm_link import is_live
+from realward.families.arm.ros_faults import Trial
+from realward.families.arm.wired_twin import full_size
+from realward.rehearsal.ros import launch_file
+from realward_hardware.perception.images import central_square
+from realward_ros.robots.arm_link import is_live
 
 
 def test_the_twin_is_the_default_and_only_a_port_replaces_it(tmp_path):

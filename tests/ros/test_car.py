@@ -19,14 +19,16 @@ from rclpy.serialization import deserialize_message, serialize_message
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from realward.ros import launch_file, model_faults
-from realward.ros.car_rehearsal import judge_stop
-from realward.ros.faults import Trial
+from realward.families.car import adviser_faults
+from realward.families.car.ros_mission import judge_stop
+from realward.rehearsal.ros import launch_file
+from realward.rehearsal.ros.faults import Trial
 from realward_hardware.drivers.car.driver import Order
 from realward_hardware.errors import InputError
 from realward_hardware.perception import Obstacle
 from realward_hardware.robots.car import Body
-from realward_ros import advising, car_messages, slow_work
+from realward_ros import slow_work
+from realward_ros.robots import advising, car_messages
 
 TURNING, STOPPING = Order(-2.0, 0.2, 9.4, False), Order(-5.0, -0.1, 8.5, True)
 ALWAYS = {"driver_node", "policy_node", "watchdog_node"}
@@ -154,7 +156,7 @@ def test_the_verdict_on_a_stop_can_fail(at_rest, offset, failure):
 )
 def test_the_verdict_on_advice_can_fail(caps, speed, failure):
     times, log = np.array([0, 9, 10.5, 12.5]), {"time": [0, 13], "speed": [speed, speed]}
-    found = model_faults.judge(times, np.array(caps), [("slow_model", (10, 13))], 1, log, True)
+    found = adviser_faults.judge(times, np.array(caps), [("slow_model", (10, 13))], 1, log, True)
     assert [failure in text for text in found] == [True] * bool(failure)
 
 

@@ -17,12 +17,13 @@ from rclpy.executors import SingleThreadedExecutor
 from std_msgs.msg import Header
 
 from helpers import pretrained
-from realward.ros import loopback
+from realward.rehearsal.ros import loopback
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.roads.opendrive import parse_map
-from realward_ros import car_messages, node
-from realward_ros.car_link import CarLink
+from realward_ros import node
+from realward_ros.robots import car_messages
+from realward_ros.robots.car_link import CarLink
 from realward_sim.driving.towns import generate_town
 
 SALOON = {"base": "twist", "max_speed": 5, "wheelbase": 2.8, "length": 4.8, "width": 1.9}

@@ -13,7 +13,7 @@ from std_msgs.msg import Float32MultiArray, String
 
 from realward_hardware.errors import InputError
 from realward_hardware.recording import cdr
-from realward_ros import messages
+from realward_ros.topics import messages
 
 
 @given(st.permutations(["a", "b", "c", "extra"]))

@@ -17,19 +17,19 @@ from std_msgs.msg import Float32MultiArray, String
 from trajectory_msgs.msg import JointTrajectory, MultiDOFJointTrajectoryPoint
 
 from helpers import pretrained
-from realward.ros import launch_file, loopback
-from realward.ros.operator import Operator
-from realward.ros.session import Session
+from realward.rehearsal.ros import launch_file, loopback
+from realward.rehearsal.ros.operator import Operator
+from realward.rehearsal.ros.session import Session
 from realward_hardware.bundle import Bundle
 from realward_hardware.errors import InputError
-from realward_hardware.images import central_square
+from realward_hardware.perception.images import central_square
 from realward_hardware.recording.reader import Recording
 from realward_hardware.robots.arm import HOME, JOINTS
 from realward_hardware.runtime import PolicyRunner
 from realward_hardware.sentences import open_encoder
-from realward_ros import messages, pictures
-from realward_ros.outlets import Outlet
 from realward_ros.parameters_file import check_parameters_file
+from realward_ros.topics import images, messages
+from realward_ros.topics.publishers import Outlet
 
 
 def command(node, **parameters):
@@ -158,7 +158,7 @@ def test_the_inference_node_answers_as_the_bundle_does_and_names_a_bad_camera(la
         np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8).repeat(8, 0).repeat(8, 1)
     )
     sides = {c.name: c.shape[0] for c in bundle.manifest.inputs if c.name.startswith("image_")}
-    frame = pictures.image(scene[..., ::-1])
+    frame = images.image(scene[..., ::-1])
     frame.encoding, state.header.stamp.sec = "bgr8", 70
     sent = [
         (joints, state),

@@ -15,8 +15,8 @@ import pytest
 pytest.importorskip("rclpy")
 pytest.importorskip("cyclonedds")
 from helpers import pretrained
-from realward.ros import launch_file, loopback
-from realward.ros.session import Launch, launched
+from realward.rehearsal.ros import launch_file, loopback
+from realward.rehearsal.ros.session import Launch, launched
 from realward_hardware.errors import InputError
 from realward_ros import discovery
 

@@ -12,8 +12,8 @@ from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import CompressedImage, Image
 
 from realward_hardware.errors import InputError
-from realward_ros import messages, pictures
-from realward_ros.stamps import Stamps
+from realward_ros.topics import images, messages
+from realward_ros.topics.stamps import Stamps
 
 RED, BLUE, GREY, WHITE = (255, 0, 0), (0, 0, 255), (128, 128, 128), (255, 255, 255)
 
@@ -35,7 +35,7 @@ def raw(encoding, rows, width=2, padding=3, **changes):
     ],
 )
 def test_each_colour_order_gives_the_same_picture_whatever_its_padding(encoding, rows):
-    assert pictures.read_image(raw(encoding, rows)).ravel().tolist() == list(range(1, 13))
+    assert images.read_image(raw(encoding, rows)).ravel().tolist() == list(range(1, 13))
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_each_colour_order_gives_the_same_picture_whatever_its_padding(encoding,
 )
 def test_webcam_colours_are_those_of_bt_601(encoding, order):
     yuyv = np.array([[81, 90, 81, 240], [41, 240, 41, 110], [126, 128, 235, 128]])
-    picture = pictures.read_image(raw(encoding, yuyv[:, order].tolist()))
+    picture = images.read_image(raw(encoding, yuyv[:, order].tolist()))
     assert np.abs(picture - np.array([[RED, RED], [BLUE, BLUE], [GREY, WHITE]])).max() <= 1
 
 
@@ -59,17 +59,17 @@ def test_webcam_colours_are_those_of_bt_601(encoding, order):
 )
 def test_an_image_that_cannot_be_read_says_why(message, reason):
     with pytest.raises(InputError, match=reason):
-        pictures.read_image(message)
+        images.read_image(message)
 
 
 def test_a_compressed_image_has_true_colours_and_a_torn_one_is_refused():
     file = io.BytesIO()
     PIL.Image.new("RGB", (40, 30), RED).save(file, "jpeg")
     message = CompressedImage(format="bgr8; jpeg compressed bgr8", data=file.getvalue())
-    assert np.abs(pictures.read_compressed(message) - np.full((30, 40, 3), RED)).max() <= 2
+    assert np.abs(images.read_compressed(message) - np.full((30, 40, 3), RED)).max() <= 2
     for data in (file.getvalue()[:-20], b""):
         with pytest.raises(InputError, match="not a whole JPEG"):
-            pictures.read_compressed(CompressedImage(data=data))
+            images.read_compressed(CompressedImage(data=data))
 
 
 def test_a_chunks_joints_are_bound_by_name_and_its_rate_must_be_the_drivers():

@@ -14,13 +14,13 @@ import pytest
 pytest.importorskip("rclpy")
 from sensor_msgs.msg import Image
 
-from realward.ros import loopback
-from realward.ros.operator import Operator
+from realward.rehearsal.ros import loopback
+from realward.rehearsal.ros.operator import Operator
 from realward_hardware.drivers.so101.calibration import TWIN
 from realward_hardware.lerobot.so101 import So101Dataset
 from realward_hardware.robots.arm import HOME
-from realward_ros import pictures
-from realward_sim.twins.arm_serial import ArmSerialTwin
+from realward_ros.topics import images
+from realward_sim.arm.twin.serial_twin import ArmSerialTwin
 from so101_helpers import default_twin
 
 WORDS = "--port follower --calibration arm.json --leader-port leader --leader-calibration arm.json"
@@ -54,7 +54,7 @@ def test_an_episode_from_a_topic_survives_a_frozen_camera_and_ctrl_c(tmp_path):
                     twin.step()
                 if step % 6 == 0:
                     blue_first = random.integers(0, noise + 1, (48, 64, 3)) + [20, 100, 200]
-                    message = pictures.image(blue_first.astype(np.uint8))
+                    message = images.image(blue_first.astype(np.uint8))
                     message.encoding = "bgr8"
                     publisher.publish(message)
                     if until and until in log.read_text():

@@ -2,8 +2,8 @@
 
 import sys
 
-from realward_hardware.console import never_fail_on_encoding
 from realward_hardware.inference.server import serve_factory
+from realward_hardware.tools.console import never_fail_on_encoding
 
 never_fail_on_encoding()
 serve_factory(*sys.argv[1:])

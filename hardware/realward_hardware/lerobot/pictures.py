@@ -11,9 +11,9 @@ import av
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
-from realward_hardware.images import MAX_SIDE
 from realward_hardware.lerobot.contents import Clip
 from realward_hardware.lerobot.files import require_file
+from realward_hardware.perception.images import MAX_SIDE
 
 # Training reads frames at random, so every second one is a key frame, as in LeRobot.
 ENCODERS = {

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError, suggest
-from realward_hardware.images import central_square
 from realward_hardware.lerobot.contents import Episode, read_episodes, read_tasks
 from realward_hardware.lerobot.files import read_table, reading, require_file
 from realward_hardware.lerobot.info import Feature, Info
 from realward_hardware.lerobot.pictures import count_frames, decode_clip, decode_image
 from realward_hardware.lerobot.statistics import read_stats
+from realward_hardware.perception.images import central_square
 from realward_hardware.user_files import user_path
 
 MAX_PICTURE_BYTES = 2**31  # of one camera's episode, at the wanted size

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
-from realward_hardware.console import never_fail_on_encoding
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.safety.supervisor import ESTOP, Fault
+from realward_hardware.tools.console import never_fail_on_encoding
 
 if TYPE_CHECKING:
     from realward_hardware.drivers import Driver

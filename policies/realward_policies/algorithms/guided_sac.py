@@ -9,7 +9,7 @@ from torch import Tensor
 from realward_policies.algorithms.interaction import Interaction
 from realward_policies.algorithms.off_policy import Batch
 from realward_policies.algorithms.sac import SAC, SACSettings
-from realward_policies.algorithms.soft import LOG_STD_RANGE
+from realward_policies.algorithms.sac_base import LOG_STD_RANGE
 from realward_policies.guidance import losses
 from realward_policies.guidance.guide import Guide, guide_columns, taught_rows
 from realward_policies.guidance.settings import GuidanceSettings

@@ -116,7 +116,7 @@ class Rollout:
     value_target: Tensor
 
 
-class Companion(nn.Module):
+class Critic(nn.Module):
     """What PPO trains or carries beside the policy, and leaves out of an export."""
 
     hidden: Tensor
@@ -178,7 +178,7 @@ class PPO(Learner):
         if settings.cat.enabled and not interaction.env.has_constraints:
             raise InputError("algo.cat.enabled=true needs constraints, and task.limits has none.")
         self.terminations = ConstraintTerminations(settings.cat, self.device, self.ranks)
-        self.companion = Companion(settings, interaction).to(self.device)
+        self.companion = Critic(settings, interaction).to(self.device)
         self.exploration = exploration_for(self.network, self.companion.log_std)
         self._actor_weights = [*self.network.parameters(), self.companion.log_std]
         self._critic_weights = list(self.companion.critic.parameters())

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from realward_policies.algorithms.interaction import Interaction
 from realward_policies.algorithms.off_policy import Batch, BatchSize
 from realward_policies.algorithms.perceptron import Perceptron
-from realward_policies.algorithms.soft import (
+from realward_policies.algorithms.sac_base import (
     LOG_STD_RANGE,
     SoftLearner,
     SoftSettings,

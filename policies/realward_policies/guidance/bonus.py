@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from realward_hardware.foundation import anchors
+from realward_hardware.vlm import anchors
 from realward_policies.action_map import ActionMap
 from realward_sim.interfaces import StateTree
 

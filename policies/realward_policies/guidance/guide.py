@@ -8,8 +8,8 @@ from torch import Tensor
 from realward_hardware.errors import InputError
 from realward_policies.algorithms.interaction import Interaction
 from realward_policies.algorithms.off_policy import Batch, OffPolicyLearner, learnable
+from realward_policies.guidance.answer_index import AnswerIndex
 from realward_policies.guidance.bonus import AlignmentBonus, are_probabilities
-from realward_policies.guidance.ledger import Ledger
 from realward_policies.guidance.settings import GuidanceSettings
 from realward_sim.interfaces import StateTree, Teacher
 
@@ -34,7 +34,10 @@ class Guide:
             raise InputError("A teacher's commands need features.action.map=linear.")
         self.teacher: Teacher | None = None
         self.judge: Teacher | None = None
-        self.taught, self.judged = Ledger(self._replay, "taught"), Ledger(self._replay, "judged")
+        self.taught, self.judged = (
+            AnswerIndex(self._replay, "taught"),
+            AnswerIndex(self._replay, "judged"),
+        )
         self._bonus = AlignmentBonus(settings.clip_bonus.weight, self._action_map)
         self._blank = {
             name: torch.zeros(self._interaction.env.num_envs, width, device=learner.device)

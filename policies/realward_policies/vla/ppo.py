@@ -104,7 +104,7 @@ class TokenPPO(OnPolicy):
         }
 
     def iterate(self, progress: float) -> dict[str, float]:
-        settings, episodes = self.settings, self._practise()
+        settings, episodes = self.settings, self._collect()
         warming = bool(self.schedule.iterations < settings.warm_up)
         self.schedule.iterations += 1
         figures, rows = self.statistics(), episodes.rows
@@ -126,7 +126,7 @@ class TokenPPO(OnPolicy):
             figures |= self._learn(episodes, advantage - advantage.mean())
         return figures
 
-    def _practise(self) -> Episodes:
+    def _collect(self) -> Episodes:
         settings, rates, count = self.settings, self.schedule.success_rates, self.settings.num_envs
         weights = curriculum_weights(rates, settings.curriculum)
         skills = torch.multinomial(weights, count, replacement=True, generator=self.random)

@@ -12,8 +12,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from realward_hardware.errors import InputError
 from realward_hardware.robots.arm import INSTRUCTION_TEXT, text_of
-from realward_policies.foundation import DEFAULT_VLM, loading
 from realward_policies.vla.backbone import Backbone, VLASettings, cameras_of
+from realward_policies.vlm import DEFAULT_VLM, loading
 from realward_sim.interfaces import EnvSpec, Tensors
 from realward_sim.interfaces.input_paths import InputPath
 

@@ -25,8 +25,8 @@ from realward_hardware.errors import InputError
 from realward_hardware.robots import arm
 from realward_hardware.robots.quadrotor import GRAVITY
 from realward_hardware.rotations import rotated
+from realward_sim.engines.joint_prediction import STEP, HeldJoints
 from realward_sim.legged.robot import LeggedSettings
-from realward_sim.prediction.joints import STEP, HeldJoints
 
 LEAD, LENGTH = 0.25, 1.0  # s
 MOVED = 0.02  # rad

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from realward.families.quadrotor import usd_log
 from realward.identification.log import MAX_BYTES, Log, Signal
-from realward.identification.readers import bag_storage, recording, table, usd
+from realward.identification.readers import bag_storage, recording, table
 from realward.identification.readers.column_map import ColumnMap
 from realward.identification.signals import KINDS, require_plausible
 from realward_hardware.errors import InputError
@@ -50,8 +51,8 @@ def _read(path: Path, files: list[Path], columns: ColumnMap | None, used: Collec
         from realward.identification.readers import bag  # it needs an extra
 
         return bag.read(str(path), files, columns, used)
-    if start.startswith(usd.MAGIC):
-        return usd.read(path, columns)
+    if start.startswith(usd_log.MAGIC):
+        return usd_log.read(path, columns)
     for magic, kind in _NO_LOGS.items():
         if start.startswith(magic):
             raise InputError(f"it is {kind}. A log is CSV, MCAP, a ROS bag or a uSD deck's")

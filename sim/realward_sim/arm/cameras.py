@@ -10,7 +10,7 @@ import warp as wp
 from torch import Tensor
 
 from realward_hardware.robots.arm import IMAGE_PREFIX
-from realward_sim.warp_engine import warp_device
+from realward_sim.engines.warp_engine import warp_device
 
 POSES = ("qpos", "mocap_pos", "mocap_quat")
 LOOKS = (

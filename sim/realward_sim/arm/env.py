@@ -19,9 +19,9 @@ from realward_sim.arm.layouts import SERVO_FIELDS
 from realward_sim.arm.model import physics_steps
 from realward_sim.arm.settings import Skill
 from realward_sim.arm.stage import Stage
+from realward_sim.engines.mujoco_engine import make_engine
 from realward_sim.interfaces import Env, StateTree, Step, Tensors
 from realward_sim.interfaces.trials import Demonstration, Progress
-from realward_sim.mujoco_engine import make_engine
 
 PHYSICS = ("geom_friction", "actuator_gainprm", "actuator_biasprm")
 ATTEMPTS = 10  # layouts that the demonstrator may try for each demonstration

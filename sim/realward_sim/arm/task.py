@@ -20,6 +20,7 @@ from realward_sim.arm.judge import ARM_MOVED, LEAST_SUCCESS_RATE, arm_moved, obj
 from realward_sim.arm.model import SHAPES
 from realward_sim.arm.settings import SKILLS, ArmSettings, Tabletop
 from realward_sim.arm.stage import Stage
+from realward_sim.engines.mujoco_engine import back_end_for
 from realward_sim.interfaces import (
     Component,
     Controller,
@@ -33,7 +34,6 @@ from realward_sim.interfaces import (
     estimates,
     marks,
 )
-from realward_sim.mujoco_engine import back_end_for
 
 BATCH = 256  # episodes side by side
 SHOWN = 3  # of them, in the report

@@ -4,8 +4,8 @@ import warp as wp
 
 from realward_hardware.roads.road_map import NONE
 from realward_hardware.robots.car import LEVEL_HEIGHT
-from realward_sim.driving.atlas import CELL_TOWN, CELL_X, CELL_Y
 from realward_sim.driving.geometry import in_frame, same_level
+from realward_sim.driving.map_tables import CELL_TOWN, CELL_X, CELL_Y
 from realward_sim.driving.state import ABSENT, ACTOR_CELL, FAR, MAP_CELL, Actor, Sim, World
 
 wp.set_module_options({"enable_backward": False})

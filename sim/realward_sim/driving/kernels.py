@@ -31,7 +31,7 @@ from realward_sim.driving.state import (
     World,
 )
 from realward_sim.driving.traffic import DECISION_SECONDS, decide, steer
-from realward_sim.warp_engine import FAST_FORWARD_ONLY
+from realward_sim.engines.warp_engine import FAST_FORWARD_ONLY
 
 wp.set_module_options(FAST_FORWARD_ONLY)
 

@@ -7,9 +7,9 @@ import torch
 
 from realward_hardware.roads.road_map import NONE
 from realward_sim.driving import state
+from realward_sim.engines.warp_engine import Records
 from realward_sim.interfaces import StateTree
 from realward_sim.interfaces.saved_state import StateError, require_like, require_within
-from realward_sim.warp_engine import Records
 
 if TYPE_CHECKING:
     from realward_sim.driving.worlds import Worlds
@@ -75,7 +75,9 @@ def _check_actors(worlds: "Worlds", actor: Records) -> None:
 
 
 def _check_critical_vehicles(worlds: "Worlds", stored: StateTree) -> None:
-    from realward_sim.traffic.critical import Critical  # that package builds on this one
+    from realward_sim.driving.learned_traffic.critical import (
+        Critical,  # that package builds on this one
+    )
 
     critical, last_signal = _records(Critical, stored["critical"]), _sizes(worlds)["signals"] - 1
     require_within("a critical vehicle's slot", critical["slot"], 0, worlds.slots - 1)

@@ -77,7 +77,7 @@ def summarise(
     plots = [Plot("Scores", "route, in order", "0 to 100", by_route)]
     plots += drawing.infraction_maps(counted, MAPS_DRAWN)
     if car and all(drive.traffic for drive in drives):
-        from realward_sim.traffic.metrics import closed_loop
+        from realward_sim.driving.learned_traffic.metrics import closed_loop
 
         figures, curves = closed_loop(drives, car, driving)
         metrics, plots = metrics | figures, plots + curves

@@ -8,7 +8,7 @@ import torch
 from realward_hardware.errors import CheckError, InputError
 from realward_sim.driving.env import DrivingEnv, driving_spec
 from realward_sim.driving.handover import joined
-from realward_sim.driving.logbook import Logbook
+from realward_sim.driving.infractions import Logbook
 from realward_sim.driving.records import Drive, Trip
 from realward_sim.driving.settings import CarSettings, Driving
 from realward_sim.driving.summary import summarise
@@ -42,8 +42,8 @@ class DrivingTaskSettings(TaskSettings, Driving):
     def build(self, robot: Component, sim: SimSettings, device: torch.device) -> Task:
         robot = require_car(robot, self)
         if self.traffic is not None:  # refuse before the slow part
-            from realward_sim.traffic.planner_file import open_planner
-            from realward_sim.traffic.recordings import open_recordings
+            from realward_sim.driving.learned_traffic.planner_file import open_planner
+            from realward_sim.driving.learned_traffic.recordings import open_recordings
 
             open_planner(self.traffic)
             if self.recordings is not None:
@@ -53,7 +53,7 @@ class DrivingTaskSettings(TaskSettings, Driving):
                 "task.recordings is only compared with traffic. Add task.traffic=rules."
             )
         if sim.kind == "carla":
-            from realward_sim.carla.task import CarlaTask
+            from realward_sim.driving.carla.task import CarlaTask
 
             return CarlaTask(self, robot, sim, device)
         if sim.kind not in ("auto", "warp"):
@@ -102,7 +102,7 @@ class DrivingTask:
                 "are those of task.hazards."
             )
         if self.driving.recordings is not None:
-            from realward_sim.traffic.recordings import left_out
+            from realward_sim.driving.learned_traffic.recordings import left_out
 
             notes += left_out(self.driving.recordings)
         evaluation = summarise(drives, self.driving, notes, self.car)

@@ -3,9 +3,9 @@
 import warp as wp
 
 from realward_hardware.roads.road_map import NONE
-from realward_sim.driving.atlas import SLOWING
 from realward_sim.driving.geometry import in_frame, left_of, reach_of, same_level, touching, uniform
 from realward_sim.driving.grids import cell_of, first_in, is_clear
+from realward_sim.driving.map_tables import SLOWING
 from realward_sim.driving.paths import ahead, along_at, follow_lane, next_lane, on_lanes, point_at
 from realward_sim.driving.right_of_way import (
     held_by_queue,

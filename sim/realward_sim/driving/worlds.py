@@ -10,15 +10,15 @@ import warp as wp
 
 from realward_hardware.channels import Array, Channel
 from realward_sim.driving import kernels, raster, sensing, state
-from realward_sim.driving.atlas import Atlas
+from realward_sim.driving.map_tables import Atlas
 from realward_sim.driving.records import Trip
 from realward_sim.driving.scoring import RULES
 from realward_sim.driving.settings import CarSettings, Driving
+from realward_sim.engines.warp_engine import FIRST_WORLD, Records, WorldKernel, filled, warp_device
 from realward_sim.interfaces import Controller, Step, Tensors
-from realward_sim.warp_engine import FIRST_WORLD, Records, WorldKernel, filled, warp_device
 
 if TYPE_CHECKING:
-    from realward_sim.traffic.director import LearnedTraffic
+    from realward_sim.driving.learned_traffic.critical_vehicles import LearnedTraffic
 
 WORLDS_PER_THREAD = 12  # fewer are not worth handing over
 
@@ -159,8 +159,8 @@ class Worlds:
     ) -> "LearnedTraffic | None":
         if planner is None and self.driving.traffic is None:
             return None
-        from realward_sim.traffic.director import LearnedTraffic
-        from realward_sim.traffic.planner_file import open_planner
+        from realward_sim.driving.learned_traffic.critical_vehicles import LearnedTraffic
+        from realward_sim.driving.learned_traffic.planner_file import open_planner
 
         return LearnedTraffic(self, planner or open_planner(str(self.driving.traffic)), scoring)
 

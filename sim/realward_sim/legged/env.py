@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from realward_hardware.channels import Array
 from realward_hardware.robots.legged import MOVING_COMMAND, gait_level, moving_share
+from realward_sim.engines.mujoco_engine import make_engine
 from realward_sim.interfaces import Env, StateTree, Step, Tensors
 from realward_sim.interfaces.saved_state import require_within
 from realward_sim.legged import randomisation
@@ -20,7 +21,6 @@ from realward_sim.legged.robot import LeggedRobot
 from realward_sim.legged.sensors import legged_spec, rotation_matrices
 from realward_sim.legged.settings import Walking
 from realward_sim.legged.terrain import Terrain
-from realward_sim.mujoco_engine import make_engine
 
 TOUCH_SHARE = 0.02  # of the robot's weight on a foot counts as contact
 SOFT_LIMIT = 0.05  # of a joint's range, at either end

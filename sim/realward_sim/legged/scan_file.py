@@ -10,7 +10,7 @@ import numpy as np
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import decode
-from realward_sim.quiet import native_output_hidden
+from realward_sim.engines.quiet import native_output_hidden
 
 SUFFIXES = (".ply", ".pcd", ".obj")
 MAX_BYTES = 512 * 2**20

@@ -13,6 +13,7 @@ from torch import Tensor
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import user_path
+from realward_sim.engines.mujoco_engine import back_end_for
 from realward_sim.interfaces import (
     Command,
     Component,
@@ -35,7 +36,6 @@ from realward_sim.legged.robot import LeggedRobot, LeggedSettings
 from realward_sim.legged.sensors import legged_spec
 from realward_sim.legged.settings import Walking
 from realward_sim.legged.tracking import no_better_than_idle
-from realward_sim.mujoco_engine import back_end_for
 
 _LOGGED = ("base_position", "base_velocity", "orientation", "angular_velocity", "joint_position")
 MAX_FALL_RATE = 0.2  # above it, a policy has failed its evaluation

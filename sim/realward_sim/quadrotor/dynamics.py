@@ -6,7 +6,7 @@ The world has z up; the body has x forward, y left and z up. Quaternions are w, 
 import warp as wp
 
 from realward_hardware.robots import quadrotor
-from realward_sim.warp_engine import FAST_FORWARD_ONLY
+from realward_sim.engines.warp_engine import FAST_FORWARD_ONLY
 
 wp.set_module_options(FAST_FORWARD_ONLY)
 

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from realward_hardware.channels import Channel
+from realward_sim.engines.warp_engine import Records, WorldKernel, filled, warp_device
 from realward_sim.interfaces import Env, EnvSpec, StateTree, Step, Tensors
 from realward_sim.quadrotor import kernels
 from realward_sim.quadrotor.episodes import Draws, Path, World
 from realward_sim.quadrotor.flow_deck import FlowDeckErrors
 from realward_sim.quadrotor.settings import Flight, QuadrotorSettings
-from realward_sim.warp_engine import Records, WorldKernel, filled, warp_device
 
 SIMULATOR_ONLY = (
     Channel("true_position", (3,), "m"),

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 import warp as wp
 
+from realward_sim.engines.warp_engine import Records, WorldKernel
 from realward_sim.quadrotor.kernels import Observation
 from realward_sim.quadrotor.settings import FlowDeck
-from realward_sim.warp_engine import Records, WorldKernel
 
 wp.set_module_options({"enable_backward": False})
 

@@ -4,6 +4,7 @@ from typing import get_args
 
 import warp as wp
 
+from realward_sim.engines.warp_engine import FAST_FORWARD_ONLY
 from realward_sim.quadrotor.dynamics import (
     GRAVITY,
     Vehicle,
@@ -14,7 +15,6 @@ from realward_sim.quadrotor.dynamics import (
 )
 from realward_sim.quadrotor.episodes import Draws, World, begin_episode, normal3, stream, target_at
 from realward_sim.quadrotor.settings import RewardName
-from realward_sim.warp_engine import FAST_FORWARD_ONLY
 
 wp.set_module_options(FAST_FORWARD_ONLY)
 

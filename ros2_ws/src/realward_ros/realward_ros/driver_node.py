@@ -17,12 +17,13 @@ from realward_hardware.errors import InputError, suggest
 from realward_hardware.pacing import Latencies, LoopTimes
 from realward_hardware.recording import open_recorder
 from realward_hardware.safety.supervisor import HALTING, Fault, Mode
-from realward_ros import messages, node
+from realward_ros import node
 from realward_ros.emergency_stop import EmergencyStop, heartbeat_timeout
-from realward_ros.inputs import twist_type
-from realward_ros.outlets import outlets
 from realward_ros.rivals import Rivals
 from realward_ros.robots import DRIVERS, policy_of
+from realward_ros.topics import messages
+from realward_ros.topics.inputs import twist_type
+from realward_ros.topics.publishers import outlets
 
 # From a sensor message to the command that answers it. One that a stall has held up for longer
 # still counts, but only soon after a timely one: a policy that is always late cannot balance.

@@ -16,7 +16,7 @@ from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 
 from realward_hardware.errors import InputError
-from realward_hardware.keyboard import STDIN, Keyboard
+from realward_hardware.tools.keyboard import STDIN, Keyboard
 from realward_ros import emergency_stop, node
 
 RESET_KEY = b"R"

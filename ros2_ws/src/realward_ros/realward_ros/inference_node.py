@@ -14,12 +14,12 @@ POLL_SECONDS = 0.01
 
 def _work_of(program: node.Program) -> Work:
     if program.parameter("adviser", ""):
-        from realward_ros.advising import Advising
+        from realward_ros.robots.advising import Advising
 
         return Advising(program)
     if not (program.parameter("bundle", "") or program.checkpoint()):
         raise InputError("One parameter is needed: an arm's bundle or checkpoint, or an adviser.")
-    from realward_ros.chunking import Chunking
+    from realward_ros.robots.chunking import Chunking
 
     return Chunking(program)
 

@@ -21,13 +21,13 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 
 from realward_hardware.bundle import NETWORK, Bundle
-from realward_hardware.console import never_fail_on_encoding
 from realward_hardware.errors import InputError, RealwardError, suggest
 from realward_hardware.pacing import LoopTimes
+from realward_hardware.tools.console import never_fail_on_encoding
 from realward_hardware.user_files import user_path
 from realward_ros import discovery
 from realward_ros.parameters_file import check_parameters_file
-from realward_ros.stamps import Stamps
+from realward_ros.topics.stamps import Stamps
 
 try:
     from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks

@@ -17,8 +17,9 @@ from realward_hardware.errors import InputError
 from realward_hardware.pacing import Latencies
 from realward_hardware.perception.tracker import Tracker
 from realward_hardware.robots.car import Body
-from realward_ros import messages, node
-from realward_ros.inputs import Mount
+from realward_ros import node
+from realward_ros.topics import messages
+from realward_ros.topics.inputs import Mount
 
 MAX_GAP = 0.25  # s between the stamps of a cloud and of the nearest odometry
 SILENT_SECONDS = 1.0
@@ -29,7 +30,7 @@ class ObstaclesNode(node.Program):
         super().__init__("obstacles_node")
         # These raise InputError if SciPy or visualization_msgs is missing.
         from realward_hardware.perception.clusters import find_clusters
-        from realward_ros import car_link, car_messages
+        from realward_ros.robots import car_link, car_messages
 
         self._find, self._car_messages = find_clusters, car_messages
         chassis, self._mount = car_link.chassis_of(self), Mount(self)

@@ -18,8 +18,9 @@ from realward_hardware.robots.legged import MAX_ACCELERATION, CommandRamp
 from realward_hardware.runtime import PolicyRunner
 from realward_hardware.safety.supervisor import HALTING, Mode
 from realward_hardware.sentences import open_encoder
-from realward_ros import messages, node
-from realward_ros.inputs import Inputs
+from realward_ros import node
+from realward_ros.topics import messages
+from realward_ros.topics.inputs import Inputs
 
 MAX_INPUT_AGE, MAX_ENDING_SECONDS = 0.07, 3.0
 MAX_GAP_SECONDS, MAX_GAP_STEPS = 0.5, 10  # after a gap past both, its memory is out of date
@@ -35,7 +36,7 @@ class PolicyNode(node.Program):
         manifest = self._manifest = bundle.manifest
         self._id, self._provider = node.bundle_id(bundle), self.parameter("provider", "cpu")
         self._policy = PolicyRunner(bundle, self._provider)
-        self._player = PolicyPlayer(manifest, self._think)
+        self._player = PolicyPlayer(manifest, self._infer)
         usual_age = max(MAX_INPUT_AGE, (manifest.chunk_steps or 2) / manifest.rate_hz)
         oldest = max(LOOSEST["max_input_age"], usual_age)
         max_age, encode = self.positive("max_input_age", usual_age, oldest), None
@@ -157,7 +158,7 @@ class PolicyNode(node.Program):
         self._times.note(now)
         return True
 
-    def _think(self, inputs: Values) -> dict[str, Array]:
+    def _infer(self, inputs: Values) -> dict[str, Array]:
         state, outputs = self._policy.state, self._policy.step(inputs)
         if self._recorder:
             self._recorder.note_mode(self._now, self._mode)

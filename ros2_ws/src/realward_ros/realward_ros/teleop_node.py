@@ -11,11 +11,11 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 from rclpy.utilities import remove_ros_args
 
-from realward_hardware.console import never_fail_on_encoding
+from realward_hardware.drivers.so101.teleop import cameras, command
 from realward_hardware.errors import InputError, RealwardError
-from realward_hardware.teleop import cameras, command
+from realward_hardware.tools.console import never_fail_on_encoding
 from realward_ros import discovery, node
-from realward_ros.camera import Camera
+from realward_ros.topics.camera import Camera
 
 NAME = "teleop_node"
 LOOK_SECONDS = 0.1  # between looks at why a topic gives no pictures

@@ -11,7 +11,8 @@ from diagnostic_msgs.msg import DiagnosticStatus
 
 from realward_hardware.drivers.car.driver import Order
 from realward_hardware.safety.car import CarLimits
-from realward_ros import car_messages, node
+from realward_ros import node
+from realward_ros.robots import car_messages
 
 PERIOD = 0.05  # s
 SILENT_TICKS = 6  # counted, and not timed, so that a pause of this node is no silence

@@ -1,0 +1,1 @@
+"""Commands that run on the robot's computer without ROS 2."""

@@ -1,0 +1,1 @@
+"""What commands store and open: run folders, checkpoints, results and reports."""

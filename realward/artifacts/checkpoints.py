@@ -1,0 +1,115 @@
+"""Checkpoint files: one safetensors file each, with a version and a checksum, and no pickle."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+
+from realward.artifacts.folders import write_atomically
+from realward_hardware.errors import InputError
+from realward_sim.interfaces import StateTree
+
+FORMAT_VERSION = 1
+FOLDER = "checkpoints"
+_NAME = re.compile(r"step_(\d+)\.safetensors")
+
+
+def path_for(run: Path, env_steps: int) -> Path:
+    return run / FOLDER / f"step_{env_steps:012d}.safetensors"
+
+
+def in_run(run: Path) -> list[Path]:
+    """A run's checkpoints, oldest first."""
+    named = ((_NAME.fullmatch(path.name), path) for path in (run / FOLDER).glob("step_*"))
+    return [path for _, path in sorted((int(match[1]), path) for match, path in named if match)]
+
+
+def save(path: Path, state: StateTree) -> None:
+    content = to_bytes(state)
+    path.parent.mkdir(exist_ok=True)
+    write_atomically(path, content)
+
+
+def to_bytes(state: StateTree) -> bytes:
+    tensors: dict[str, torch.Tensor] = {}
+    tree = json.dumps(_flatten(state, "", tensors))
+    metadata = {
+        "format_version": str(FORMAT_VERSION),
+        "tree": tree,
+        "sha256": _checksum(tree, tensors),
+    }
+    return safetensors.torch.save(tensors, metadata)
+
+
+def from_bytes(content: bytes) -> StateTree:
+    """For what another worker of this run has sent. A file goes through `load`."""
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    return _rebuild(json.loads(header["__metadata__"]["tree"]), safetensors.torch.load(content))
+
+
+def load(path: Path) -> StateTree:
+    try:
+        with safetensors.safe_open(path, framework="pt") as file:
+            metadata = file.metadata() or {}
+            _require_readable_version(path, metadata)
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        raise _damaged(path, f"is truncated, or is not a checkpoint ({error})") from None
+    if _checksum(metadata.get("tree", ""), tensors) != metadata.get("sha256"):
+        raise _damaged(path, "was altered or damaged: its checksum does not match")
+    state: StateTree = _rebuild(json.loads(metadata["tree"]), tensors)
+    return state
+
+
+def _require_readable_version(path: Path, metadata: Mapping[str, str]) -> None:
+    version = metadata.get("format_version", "")
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", version):
+        raise _damaged(path, "is not a Realward checkpoint: it has no valid format_version")
+    if int(version) > FORMAT_VERSION:
+        raise InputError(
+            f"The checkpoint {path} has format version {version}, newer than the "
+            f"{FORMAT_VERSION} that this Realward reads. Upgrade Realward."
+        )
+
+
+def _damaged(path: Path, problem: str) -> InputError:
+    earlier = [other for other in in_run(path.parent.parent) if other.name < path.name]
+    advice = f" An earlier one can be named instead of the run: {earlier[-1]}" if earlier else ""
+    return InputError(f"The checkpoint {path} {problem}.{advice}")
+
+
+def _flatten(node: Any, name: str, tensors: dict[str, torch.Tensor]) -> Any:
+    """JSON in which tensors are references, and dicts are pairs so that keys can be numbers."""
+    if isinstance(node, torch.Tensor):
+        tensors[name] = node.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+        return {"tensor": name}
+    if isinstance(node, Mapping):
+        return {"dict": [[k, _flatten(v, f"{name}/{k}", tensors)] for k, v in node.items()]}
+    if isinstance(node, list | tuple):
+        return [_flatten(item, f"{name}/{index}", tensors) for index, item in enumerate(node)]
+    return node
+
+
+def _rebuild(node: Any, tensors: Mapping[str, torch.Tensor]) -> Any:
+    if isinstance(node, list):
+        return [_rebuild(item, tensors) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "tensor" in node:
+        return tensors[node["tensor"]]
+    return {key: _rebuild(value, tensors) for key, value in node["dict"]}
+
+
+def _checksum(tree: str, tensors: Mapping[str, torch.Tensor]) -> str:
+    digest = hashlib.sha256(tree.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        if tensor.numel():
+            digest.update(tensor.flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""What scoring a policy takes, besides the task's own evaluation."""

@@ -1,0 +1,1 @@
+"""Composes a command's config, and gives it types."""

@@ -1,0 +1,1 @@
+"""One folder and one record for each family of robots."""

@@ -1,0 +1,55 @@
+"""`realward demonstrate`: records the arm's scripted demonstrator as a LeRobot dataset."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field, SerializeAsAny
+
+from realward.artifacts import folders, results
+from realward.experiment import composition, idle_keys
+from realward.experiment.settings import Seed, Threads, seed_for, typed, use_machine
+from realward_hardware.errors import InputError
+from realward_hardware.lerobot.so101 import So101Writer
+from realward_hardware.robots.arm import IMAGE_PREFIX, RATE_HZ
+from realward_sim.arm.task import ArmTask
+from realward_sim.interfaces import Component, Evaluation, Settings, SimSettings, TaskSettings
+
+DATASET = "dataset"
+AT_ONCE = 60  # episodes in memory; a multiple of every number of skills
+
+
+class DemonstrateSettings(Settings):
+    out: str | None
+    episodes: Annotated[int, Field(ge=1, le=100_000)]
+    video: bool
+    seed: Seed
+    device: str
+    threads: Threads
+    task: SerializeAsAny[TaskSettings]
+    robot: SerializeAsAny[Component]
+    sim: SerializeAsAny[SimSettings]
+
+
+def run(overrides: Sequence[str]) -> None:
+    settings = typed(DemonstrateSettings, composition.compose("demonstrate", overrides))
+    idle_keys.refuse("demonstrate", overrides, settings)
+    device = use_machine(settings.device, settings.threads)
+    task = settings.task.build(settings.robot, settings.sim, device)
+    if not isinstance(task, ArmTask) or task.spec.rate_hz != RATE_HZ:
+        raise InputError(f"Only task=arm, at {RATE_HZ:g} Hz, has a demonstrator to record.")
+    sizes = {name: (camera.pixels,) * 2 for name, camera in task.stage.robot.mounted.items()}
+    env, frames = task.make_env(1, 0), 0
+    with folders.new_folder(settings.out, "demonstrations") as folder:
+        with So101Writer(folder / DATASET, sizes, lossless=not settings.video) as writer:
+            for first in range(0, settings.episodes, AT_ONCE):
+                seed = seed_for(f"demonstrations from {first}", settings.seed)
+                for episode in env.demonstrations(min(AT_ONCE, settings.episodes - first), seed):
+                    for step, joints in enumerate(episode.joint_position):
+                        seen = {name: episode.images[IMAGE_PREFIX + name][step] for name in sizes}
+                        writer.add(joints, episode.joint_target[step], seen)
+                    writer.keep(episode.instruction)
+                    frames += len(episode.joint_position)
+        found = Evaluation({"episodes": settings.episodes, "frames": frames})
+        config = settings.model_dump(mode="json")
+        results.conclude(folder, "demonstrate", "Demonstrations", found, config)
+        print(f"Dataset: {folder / DATASET}")

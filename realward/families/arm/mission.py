@@ -1,0 +1,209 @@
+"""An arm's rehearsal: carry out instructions through the real driver, while chunks come late."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from realward.artifacts.sources import BundleController
+from realward.families.arm.lockstep import ArmLockstep, Episode, Think
+from realward.rehearsal.mission import Mission, TwinMaker, only_injects_faults
+from realward_hardware.bundle import Bundle
+from realward_hardware.channels import Array, Values, require_channels
+from realward_hardware.drivers.so101.calibration import RADIANS_PER_COUNT
+from realward_hardware.drivers.so101.driver import require_bundle
+from realward_hardware.errors import CheckError, InputError
+from realward_hardware.instructions import Repertoire
+from realward_hardware.recording.writer import Recorder
+from realward_hardware.robots import arm
+from realward_hardware.runtime import PolicyRunner
+from realward_hardware.safety.arm import ArmLimits
+from realward_hardware.safety.supervisor import Mode
+from realward_hardware.sentences import open_encoder
+from realward_sim.arm.drawing import Attempt, animation
+from realward_sim.arm.holding import held_warnings, within_repertoire
+from realward_sim.arm.judge import arm_moved
+from realward_sim.arm.layouts import Layout
+from realward_sim.arm.settings import SKILLS
+from realward_sim.arm.task import ArmTaskSettings, below_floor, success_metrics
+from realward_sim.arm.twin.so101 import CPU, ArmTwin
+from realward_sim.interfaces import (
+    Command,
+    Evaluation,
+    IdleKeys,
+    Plot,
+    Series,
+    Settings,
+    SimSettings,
+    estimates,
+)
+
+SHOWN, MOST_REASONS = 3, 5  # episodes in the animation, and in the list of stops
+TURNS = 6  # seeds after which the skills' turns repeat, however many skills there are
+Share = Annotated[float, Field(ge=0, le=1)]
+_NOTE = (
+    "training_success_rate is the same bundle's on the same layouts in the training simulator, "
+    "with no latency. Steps are in rad per tick: max_join_step is what the servos were sent, and "
+    "max_requested_join_step what the chunks asked for. The twin is a simulation, not an arm."
+)
+
+
+class Limits(Settings):
+    max_speed: Annotated[float, Field(ge=0.1, le=arm.SPEED_LIMIT)]
+    max_tracking_error: Annotated[float, Field(gt=0, le=1)]
+
+
+class PassMarks(Settings):
+    success_rate: Share
+    success_loss: Share
+
+
+class ManipulateMission(Mission):
+    episodes: Annotated[int, Field(ge=1, le=2000)]
+    seconds: Annotated[float, Field(gt=0, le=600)]
+    latency: Annotated[float, Field(ge=0, le=10)]
+    limits: Limits
+    pass_marks: PassMarks
+
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if only_injects_faults(command):
+            yield ["episodes", "seconds", "pass_marks"], "fault trials take the mission's place"
+
+    def layout_seed(self, seed: int, episode: int) -> int:
+        """The twin draws from this the layout and skill that `eval` gives that episode."""
+        return seed - seed % TURNS + episode
+
+    def run(
+        self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None
+    ) -> Evaluation:
+        manifest, limits = bundle.manifest, ArmLimits(**self.limits.model_dump())
+        require_bundle(manifest)
+        if not manifest.chunk_steps:
+            raise InputError("The arm's mission needs a policy that gives chunks.")
+        policy, encoder, episodes, layouts = PolicyRunner(bundle), open_encoder(manifest), [], []
+        repertoire = Repertoire.of(manifest)
+        for number in range(self.episodes):
+            if not isinstance(twin := make_twin(number), ArmTwin):
+                raise InputError("The arm's mission needs an arm twin.")
+            require_channels(manifest.inputs, twin.robot.inputs, "the twin")
+            with ArmLockstep(twin, limits, manifest=manifest) as rig:
+                if refusal := rig.arm():
+                    raise CheckError(f"The arm did not reach its home pose: {refusal}.")
+                words = twin.new_layout(self.layout_seed(seed, number))
+                think = None
+                if not repertoire.refusal(words):
+                    think = _thinker(policy, encoder.encode([words])[0], rig, recorder)
+                episodes.append(rig.attempt(manifest, think, self.latency, self.seconds))
+            layouts.append(twin.layout)
+        assert isinstance(twin, ArmTwin)
+        reference = self.training_success_rate(bundle, twin, seed)
+        evaluation = self.judge(episodes, layouts, reference, manifest.rate_hz)
+        warnings = held_warnings(repertoire, [layout.instruction for layout in layouts])
+        return dataclasses.replace(evaluation, warnings=warnings)
+
+    def reference_task(self, twin: ArmTwin) -> ArmTaskSettings:
+        """Training's, with no servo delay: that would lower the rate that the twin is held to."""
+        values = twin.settings.tabletop.model_dump()
+        if (servos := values["randomise"]["servos"])["delay"]:
+            servos["delay"] = (0.0, 0.0)  # still drawn, so that the layouts stay the twin's
+        return ArmTaskSettings.model_validate(values | {"episode_seconds": self.seconds})
+
+    def training_success_rate(self, bundle: Bundle, twin: ArmTwin, seed: int) -> float:
+        task = self.reference_task(twin).build(twin.arm, SimSettings(kind="mujoco"), CPU)
+        controller = within_repertoire(BundleController(bundle, CPU), bundle.manifest)
+        first = self.layout_seed(seed, 0)
+        return task.evaluate(controller, self.episodes, first).metrics["success_rate"]
+
+    def judge(
+        self, episodes: Sequence[Episode], layouts: Sequence[Layout], reference: float, rate: float
+    ) -> Evaluation:
+        success = np.array([episode.success for episode in episodes])
+        skills = np.array([layout.skill for layout in layouts])
+        stops = [f"Episode {n} was stopped: {e.stop}." for n, e in enumerate(episodes, 1) if e.stop]
+        sent, asked = (_join_steps(episodes, name) for name in ("joint_goal", "target"))
+        moved = [bool(arm_moved(torch.from_numpy(e.log["joint_position"]))) for e in episodes]
+        metrics = success_metrics(success) | {
+            "training_success_rate": reference,
+            "arm_moved_rate": estimates.rate(moved),
+            "episodes": len(episodes),
+            "stops": len(stops),
+            "dry_ticks": int(sum(episode.log["dry"].sum() for episode in episodes)),
+            "max_join_step": float(sent.max(initial=0)),
+            "max_requested_join_step": float(asked.max(initial=0)),
+            "step_limit": self.limits.max_speed / rate,
+        }
+        for skill in (skill for skill in SKILLS if skill in skills):
+            metrics[f"{skill}_success_rate"] = estimates.rate(success[skills == skill])
+        attempts = [
+            Attempt(x.instruction, x.named, e.success, e.log["qpos"], x.mocap_pos, x.mocap_quat)
+            for e, x in zip(episodes[:SHOWN], layouts, strict=False)
+        ]
+        plots = _plots(episodes[0].log, sent, asked, metrics["step_limit"], rate)
+        failures = [*self._missed(metrics), *stops[:MOST_REASONS]]
+        return Evaluation(metrics, plots, animation(attempts, rate), failures, [_NOTE])
+
+    def _missed(self, metrics: dict[str, float]) -> list[str]:
+        marks = self.pass_marks
+        missed = below_floor(metrics, marks.success_rate)
+        rate, reference = metrics["success_rate"], metrics["training_success_rate"]
+        if reference - rate > marks.success_loss + 1e-9:
+            missed.append(
+                f"success_rate is {rate:.3g}, more than {marks.success_loss:g} below the training "
+                f"simulator's {reference:.3g}."
+            )
+        if metrics["dry_ticks"]:
+            missed.append(
+                f"The queue ran dry for {metrics['dry_ticks']} ticks: the chunks are too short for "
+                f"a latency of {self.latency:g} s."
+            )
+        step, limit = metrics["max_join_step"], metrics["step_limit"]
+        if step > limit + RADIANS_PER_COUNT:
+            missed.append(f"A goal jumped by {step:.3g} rad at a join (limit {limit:.3g}).")
+        return missed
+
+
+def _thinker(
+    policy: PolicyRunner, words: Array, rig: ArmLockstep, recorder: Recorder | None
+) -> Think:
+    def think(seen: Values) -> Values:
+        text = arm.text_as_channel(rig.twin.instruction)
+        inputs = {**seen, arm.INSTRUCTION.name: words, arm.INSTRUCTION_TEXT.name: text}
+        state, outputs = policy.state, policy.step(inputs)
+        if recorder:
+            recorder.note_mode(rig.time, Mode.ACTIVE.value)
+            recorder.write_step(rig.time, inputs, state, outputs, dict.fromkeys(inputs, rig.time))
+        return outputs
+
+    policy.reset()
+    return think
+
+
+def _join_steps(episodes: Sequence[Episode], name: str) -> Array:
+    """The largest joint's, from the tick before each join. A stop's own braking is left out."""
+    steps = []
+    for episode in episodes:
+        rows = slice(None, -1 if episode.stop else None)
+        moves = np.abs(np.diff(episode.log[name][rows], axis=0)).max(axis=1, initial=0)
+        steps.append(moves[episode.log["join"][rows][1:]])
+    return np.concatenate(steps)
+
+
+def _plots(log: Values, sent: Array, asked: Array, limit: float, rate: float) -> list[Plot]:
+    times = np.arange(len(log["queued"])) / rate
+    joints = [Series(name, times, log["joint_position"][:, n]) for n, name in enumerate(arm.JOINTS)]
+    goals = [Series("", times, goal, faint=True) for goal in log["joint_goal"].T]
+    shares = (np.arange(len(sent)) + 1) / max(len(sent), 1)
+    joins = [
+        Series("asked for", np.sort(asked), shares),
+        Series("sent to the servos", np.sort(sent), shares),
+        Series("speed limit", np.full(2, limit), np.arange(2), dashed=True),
+    ]
+    queue = [Series("queued", times, log["queued"])]
+    return [
+        Plot("First episode: joints, and their goals in grey", "time (s)", "rad", goals + joints),
+        Plot("First episode: the queue", "time (s)", "steps left", queue),
+        Plot("Steps at the joins of chunks", "rad per tick", "share of joins below it", joins),
+    ]

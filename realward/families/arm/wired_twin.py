@@ -1,0 +1,89 @@
+"""The arm's serial twin, with what stands around a real arm: cameras, and an instruction."""
+
+import gc
+from pathlib import Path
+
+import numpy as np
+import rclpy
+import torch
+from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import Image
+from std_msgs.msg import Bool, String
+
+from realward_hardware.channels import Array
+from realward_hardware.robots.arm import HOME, IMAGE_PREFIX, RATE_HZ
+from realward_hardware.safety.arm import LINKS
+from realward_ros.node import LATCHED
+from realward_ros.topics import images
+from realward_sim.arm.twin.serial_twin import ArmSerialTwin
+from realward_sim.arm.twin.so101 import ArmTwin
+
+LAYOUT = "layout:"  # and a seed. It is no fault: the table is laid anew once the arm is home
+SUCCESS_TOPIC = "twin/success"
+AT_HOME = 0.03  # rad
+WIDTH, HEIGHT = 640, 480  # pixels, as from a webcam
+
+
+def full_size(frame: Array) -> Array:
+    """A webcam's picture whose central square is `frame`, enlarged. Rendering it would be slow."""
+    margin, side = (WIDTH - HEIGHT) // 2, len(frame)
+    rows = np.arange(HEIGHT) * side // HEIGHT
+    return frame[:, np.pad(rows, margin, "edge")][rows]
+
+
+class ArmRosTwin:
+    """A `WiredTwin`. Its topics are no part of the arm's protocol."""
+
+    period = ArmSerialTwin.period
+
+    def __init__(self, physics: ArmTwin, port: Path, namespace: str, seed: int) -> None:
+        torch.set_num_threads(1)
+        cameras = physics.frames()  # the first may take seconds, so the port comes after it
+        rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+        node = rclpy.create_node("twin", namespace=namespace, start_parameter_services=False)
+        self._cameras = {
+            name: node.create_publisher(Image, IMAGE_PREFIX + name, 1) for name in cameras
+        }
+        self._instructions = node.create_publisher(String, "instruction", LATCHED)
+        self._successes = node.create_publisher(Bool, SUCCESS_TOPIC, LATCHED)
+        self._node, self._physics, self._twin = node, physics, ArmSerialTwin(physics, port)
+        self._steps, self._success = 0, False
+        self._seed = self._wanted_seed = seed
+        self._instructions.publish(String(data=self._twin.instruction))
+
+    def step(self) -> None:
+        self._twin.step()
+        self._steps += 1
+        in_frame = round(1 / RATE_HZ / self.period)
+        if self._steps % in_frame != in_frame // 2:  # not in the step that judges
+            return
+        is_home = np.abs(self._physics.motors.goal - HOME)[LINKS].max() < AT_HOME
+        if is_home and self._wanted_seed != self._seed:
+            self._seed = self._wanted_seed
+            self._instructions.publish(String(data=self._twin.new_layout(self._seed)))
+        stamp = self._node.get_clock().now().to_msg()
+        for name, frame in self._twin.frames().items():
+            message = images.image(full_size(frame))
+            message.header.stamp, message.header.frame_id = stamp, name
+            self._cameras[name].publish(message)
+        if (success := bool(self._physics.truth()["success"])) != self._success:
+            self._success = success
+            self._successes.publish(Bool(data=success))
+        gc.collect(0)  # Warp's launches make cycles, and the caller turns collection off
+
+    def inject(self, fault: str) -> None:
+        if fault.startswith(LAYOUT):
+            self._wanted_seed = int(fault.removeprefix(LAYOUT))
+        else:
+            self._twin.inject(fault)
+
+    def recover(self) -> None:
+        self._twin.recover()
+
+    def truth(self) -> dict[str, Array]:
+        return self._twin.truth() | {"layout": np.array(self._seed, np.uint64)}
+
+    def close(self) -> None:
+        self._twin.close()
+        self._node.destroy_node()
+        rclpy.shutdown()

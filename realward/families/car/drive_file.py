@@ -1,0 +1,28 @@
+"""Carries the referee's record of a drive from the twin's process to the rehearsal's."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import numpy as np
+
+from realward.artifacts.folders import write_atomically
+from realward_sim.driving.records import Drive, Infraction, RouteRecord, Trip
+
+NAME = "drive.json"
+
+
+def write(folder: Path, drive: Drive) -> None:
+    parts = vars(drive) | {"trip": None, "record": dataclasses.asdict(drive.record)}
+    write_atomically(folder / NAME, json.dumps(parts, default=lambda x: x.tolist()).encode())
+
+
+def read(folder: Path, trip: Trip) -> Drive:
+    parts = json.loads((folder / NAME).read_bytes())
+    events = [
+        Infraction(**event | {"position": tuple(event["position"])})
+        for event in parts["record"]["infractions"]
+    ]
+    record = RouteRecord(**parts["record"] | {"infractions": events})
+    frames = [(np.array(bodies), np.array(lights, int)) for bodies, lights in parts["frames"]]
+    return Drive(**parts | {"trip": trip, "record": record, "frames": frames})

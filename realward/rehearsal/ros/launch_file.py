@@ -1,0 +1,98 @@
+"""Reads our own launch files into commands, since ROS 2's launcher cannot be had from pip.
+
+It knows only the XML that those files use, and refuses anything else.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from xml.etree import ElementTree
+
+import yaml
+
+from realward_hardware.errors import InputError
+from realward_ros.launch_arguments import problems
+
+_INNERMOST = re.compile(r"\$\(([^()]*)\)")
+_TYPES = {"str": str, "int": int, "float": float, "bool": lambda text: yaml.safe_load(text) is True}
+
+
+def path_of(robot: str) -> Path:
+    """The folder is inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).parents[2]
+    folder = package / "launch" if (package / "launch").is_dir() else package.parent / "launch"
+    return folder / f"{robot}.launch.xml"
+
+
+def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[str, list[str]]:
+    """The command of each process that the file starts, by name. Parameters go in `scratch`."""
+    root, known = ElementTree.parse(path).getroot(), dict(arguments)
+    settings: list[str] = []
+
+    def substitute(match: re.Match[str]) -> str:
+        match match[1].split(" "):
+            case ["dirname"]:
+                return str(path.parent)
+            case ["env", name, default]:
+                return os.environ.get(name, default.strip("'"))
+            case ["var", name]:
+                return known[name]
+        raise ValueError(f"{path.name} uses {match[0]}, which is not supported")
+
+    def text(written: str) -> str:
+        return _INNERMOST.sub(substitute, written)
+
+    found = {}
+    for element in root:
+        attributes = element.attrib
+        wanted, barred = text(attributes.get("if", "true")), text(attributes.get("unless", "false"))
+        if wanted != "true" or barred == "true":
+            continue
+        if element.tag == "include":  # the only one is the check of the arguments
+            if refusals := list(problems(path, arguments, known)):
+                raise InputError(" ".join(refusals))
+            continue
+        name = text(attributes["name"])
+        if element.tag == "arg":
+            known[name] = arguments[name] if name in arguments else text(attributes["default"])
+            choices = [choice.attrib["value"] for choice in element.iter("choice")]
+            if choices and known[name] not in choices:
+                raise InputError(f"{name}:={known[name]} should be {' or '.join(choices)}.")
+        elif element.tag == "let":
+            known[name] = text(attributes["value"])
+        elif element.tag == "set_env":
+            settings.append(f"{name}={text(attributes['value'])}")
+        elif element.tag == "executable":
+            words = re.findall(r"(?:\$\([^)]*\)|\S)+", attributes["cmd"])
+            found[name] = [sys.executable, "-m", *map(text, words)]
+        elif element.tag == "node":
+            parameters, remaps = element.findall("param"), element.findall("remap")
+            files = [text(p.attrib["from"]) for p in parameters if "from" in p.attrib]
+            rules = [f"{remap.attrib['from']}:={text(remap.attrib['to'])}" for remap in remaps]
+            values = {
+                p.attrib["name"]: _TYPES[p.get("type", "str")](text(p.attrib["value"]))  # type: ignore[operator]
+                for p in parameters
+                if "from" not in p.attrib
+            }
+            files.append(str(write_parameters(scratch / f"{name}.yaml", "/**", values)))
+            found[name] = [
+                *(sys.executable, "-m", f"{attributes['pkg']}.{attributes['exec']}", "--ros-args"),
+                *("-r", f"__node:={name}", "-r", f"__ns:={text(attributes['namespace'])}"),
+                *(word for rule in rules for word in ("-r", rule)),
+                *(word for file in files for word in ("--params-file", file)),
+            ]
+        else:
+            raise ValueError(f"{path.name} uses <{element.tag}>, which is not supported")
+    return {name: ["env", *settings, *command] for name, command in found.items()}
+
+
+def write_parameters(path: Path, node: str, values: Mapping[str, object]) -> Path:
+    return write_sections(path, {node: values})
+
+
+def write_sections(path: Path, nodes: Mapping[str, Mapping[str, object]]) -> Path:
+    sections = {node: {"ros__parameters": dict(values)} for node, values in nodes.items() if values}
+    path.write_text(yaml.safe_dump(sections), encoding="utf-8")
+    return path

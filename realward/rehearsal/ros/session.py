@@ -1,0 +1,175 @@
+"""One launch of a robot's launch file against its twin, on loopback, with an operator."""
+
+import contextlib
+import os
+import secrets
+import shlex
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from realward.rehearsal.ros import launch_file, loopback, real_time
+from realward.rehearsal.ros.cpu_idle_guard import cores_awake
+from realward.rehearsal.ros.operator import Operator
+from realward.rehearsal.ros.stalls import Stalls
+from realward_hardware.channels import Array
+from realward_hardware.errors import CheckError
+from realward_hardware.safety.supervisor import Mode
+
+START_SECONDS, ARM_SECONDS, END_SECONDS = 90.0, 30.0, 20.0
+LOAD_SECONDS = 600.0  # of a model, with a download
+COMMAND_HZ = 20
+
+
+@dataclass(frozen=True)
+class Launch:
+    robot: str
+    arguments: Mapping[str, str]
+    twin_keys: Sequence[str] = ()
+    limits: Mapping[str, object] = field(default_factory=dict)  # the driver's parameters
+    inference: Mapping[str, object] = field(default_factory=dict)  # those of inference_node
+    stalls: Stalls | None = None
+
+
+class Process(subprocess.Popen[bytes]):
+    def kill(self) -> None:
+        """Fast DDS leaves a killed process's shared memory behind, so this removes it."""
+        running = self.poll() is None
+        files = Path(f"/proc/{self.pid}/fd").glob("*") if running else ()
+        links = [Path(os.path.realpath(file)) for file in files]
+        super().kill()
+        for lock in links:
+            if lock.match("/dev/shm/fast*_el") and "_port" not in lock.name:
+                lock.with_name(lock.name.removesuffix("_el")).unlink(missing_ok=True)
+                lock.unlink(missing_ok=True)
+
+
+class Session:
+    def __init__(self, scratch: Path, operator: Operator) -> None:
+        self.scratch, self.operator = scratch, operator
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self.sent: list[tuple[float, Array]] = []  # when, and vx, vy, vz, yaw rate
+
+    def start(self, name: str, command: Sequence[str]) -> None:
+        with (self.scratch / f"{name}.log").open("ab") as log:
+            self.processes[name] = Process(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+
+    def restart(self, name: str) -> None:
+        """A node that has been killed."""
+        self.processes[name].wait()
+        self.operator.diagnostics[name] = {}
+        self.start(name, self.processes[name].args)  # type: ignore[arg-type]
+
+    def active(self) -> bool:
+        return self.operator.mode == Mode.ACTIVE.value
+
+    def output_of(self, name: str) -> str:
+        return (self.scratch / f"{name}.log").read_text(errors="replace")
+
+    def expect(self, what: str, seconds: float, condition: Callable[[], object]) -> None:
+        def dead() -> list[str]:
+            return [name for name, process in self.processes.items() if process.poll() is not None]
+
+        self.operator.wait(seconds, lambda: condition() or dead())
+        for name in dead():
+            raise CheckError(f"{name} ended before {what}:\n{self.output_of(name)[-1500:]}")
+        if not condition():
+            said = self.operator.says() or "nothing"
+            if model := self.operator.says("inference_node"):
+                said += f". inference_node says: {model}"
+            raise CheckError(
+                f"It was more than {seconds:g} s before {what}. The driver says: {said}"
+            )
+
+    def arm(self) -> None:
+        """Returns once the robot stands or hovers under its policy."""
+        operator = self.operator
+        self.expect("it was ready", START_SECONDS, lambda: operator.says().startswith("ready"))
+        accepted, reason = operator.call("arm")
+        if not accepted:
+            raise CheckError(f"Arming was refused: {reason}.")
+
+        before = operator.diagnostics["driver_node"]  # which may name the last stop's faults
+
+        def failed() -> bool:
+            report = operator.diagnostics["driver_node"]
+            return bool(report["faults"]) and not (before["faults"] and report["mode"] == "passive")
+
+        self.expect("it was active", ARM_SECONDS, lambda: self.active() or failed())
+        if failed():
+            raise CheckError(f"It did not get going. The driver says: {operator.says()}")
+
+    def drive(self, seconds: float, command_at: Callable[[float], Array]) -> None:
+        """Send vx, vy, vz and yaw rate. It ends early if the supervisor stops the robot."""
+        began = time.monotonic()
+        while (now := time.monotonic()) < began + seconds and self.active():
+            command = command_at(now - began)
+            self.operator.send_velocity(command[:3], command[3])
+            self.sent.append((now, command))
+            self.operator.wait(1 / COMMAND_HZ)
+
+    def interrupt(self) -> dict[str, Array]:
+        """Press Ctrl-C, which reaches every process at once. Returns the twin's true states."""
+        running = {name: p for name, p in self.processes.items() if p.poll() is None}
+        for process in running.values():
+            process.send_signal(signal.SIGINT)
+        self.operator.wait(END_SECONDS, lambda: all(p.poll() is not None for p in running.values()))
+        for name, process in (running | {"twin": self.processes["twin"]}).items():
+            if process.poll() != 0:
+                raise CheckError(f"{name} did not end well:\n{self.output_of(name)[-1500:]}")
+        with np.load(self.scratch / real_time.LOG) as log:
+            return dict(log)
+
+    def kill(self) -> None:
+        for process in self.processes.values():
+            process.kill()
+            process.wait()
+
+
+@contextlib.contextmanager
+def launched(launch: Launch) -> Iterator[Session]:
+    """The namespace is new each time, so that no real driver on this machine can be reached."""
+    namespace, (ros_domain, twin_domain) = (
+        f"/rehearsal_{secrets.token_hex(4)}",
+        loopback.spare_domains(),
+    )
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="realward-")))
+        stack.enter_context(loopback.environment(ros_domain, scratch))
+        stack.enter_context(cores_awake())
+        session = Session(scratch, stack.enter_context(contextlib.closing(Operator(namespace))))
+        stack.callback(session.kill)
+        keys = shlex.join([*launch.twin_keys, f"control={scratch}"])
+        places: dict[str, dict[str, object]] = {
+            "go2": {"twin_domain": twin_domain},
+            "crazyflie": {"twin_port": _free_port()},
+            "so101": {"twin_port": scratch / "port"},
+        }
+        place = places.get(launch.robot, {})
+        arguments = {"namespace": namespace, "twin": keys, **place, **launch.arguments}
+        if launch.limits or launch.inference:
+            sections = {"/**/driver_node": launch.limits, "/**/inference_node": launch.inference}
+            arguments["parameters"] = launch_file.write_sections(scratch / "limits.yaml", sections)
+        texts = {name: str(value) for name, value in arguments.items()}
+        for name, command in launch_file.commands(
+            launch_file.path_of(launch.robot), texts, scratch
+        ).items():
+            session.start(name, command)
+        if launch.stalls:
+            stack.enter_context(launch.stalls.during(session.processes, scratch, session.active))
+        yield session
+
+
+def _free_port() -> int:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

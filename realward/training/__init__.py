@@ -1,0 +1,1 @@
+"""The training loop, with its logs, its workers and resuming."""

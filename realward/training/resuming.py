@@ -1,0 +1,88 @@
+"""Finds where a run left off, and whether a config is still that run's."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from realward.artifacts import checkpoints, migrations, results, sources
+from realward.artifacts.inputs import leaves
+from realward.experiment import composition
+from realward.experiment.settings import Experiment
+from realward_hardware.errors import InputError
+from realward_sim.interfaces import StateTree
+
+CONFIG = "config.yaml"
+MAX_CONFIG_BYTES = 2**20
+# These do not change what has been learned so far, so a resumed run may set them anew.
+RESUME_MAY_CHANGE = (
+    *("steps", "threads", "checkpoint_every", "keep_checkpoints", "eval_episodes"),
+    *("nan_guard.burst", "nan_guard.rate"),
+    *("teacher.latency", "teacher.device", "teacher.service.*"),
+    *("teacher.url", "teacher.key_variable", "teacher.timeout", "teacher.attempts"),
+    *("teacher.clip.device", "teacher.clip.service.*"),
+    *("teacher.max_tokens", "teacher.request", "teacher.request.*", "algo.recording.assume_zeros"),
+)
+
+
+def last_state(path: Path) -> StateTree:
+    """Of a run that was killed before its first checkpoint, only the `experiment`."""
+    if not path.exists():
+        raise InputError(f"resume={path}: there is no such run.")
+    if path.is_file() or checkpoints.in_run(path):
+        return migrations.of_checkpoint(checkpoints.load(sources.latest_checkpoint(path)))
+    if not _unfinished(path):
+        raise InputError(f"resume={path} has no checkpoint in {checkpoints.FOLDER}/.")
+    return {"experiment": _config_in(path)}
+
+
+def was_interrupted(folder: Path, experiment: Experiment) -> bool:
+    """Whether `folder` holds an unfinished run of exactly this experiment."""
+    return _unfinished(folder) and _config_in(folder) == experiment.to_json()
+
+
+def _unfinished(run: Path) -> bool:
+    return (run / CONFIG).is_file() and not (run / results.RESULT).exists()
+
+
+def _config_in(run: Path) -> Any:
+    path = run / CONFIG
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_CONFIG_BYTES >> 20} MiB.")
+    try:
+        return yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+
+
+def differences(
+    first: Mapping[str, Any], second: Mapping[str, Any]
+) -> Iterator[tuple[str, Any, Any]]:
+    old, new = dict(leaves(first)), dict(leaves(second))
+    return ((key, old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key))
+
+
+def split_off_places(words: Sequence[str], keys: Collection[str]) -> tuple[list[str], list[str]]:
+    """The other words, and the paths given in `moved=` or for any of these input `keys`."""
+    known = {"moved", *keys, *(key.removeprefix("algo.") for key in keys)}
+    rest, places = [], []
+    for word in words:
+        key = word.partition("=")[0].lstrip("+")
+        if key in known and (place := composition.value_of(key, [word])):
+            places.append(place)
+        else:
+            rest.append(word)
+    return rest, places
+
+
+def require_same_run(before: Experiment, after: Experiment) -> None:
+    for key, old, new in differences(before.to_json(), after.to_json()):
+        if key == "device" and old.startswith("cuda") and new.startswith("cuda"):
+            continue  # random streams carry over between GPUs, but not to a CPU
+        if not any(fnmatchcase(key, pattern) for pattern in RESUME_MAY_CHANGE):
+            raise InputError(
+                f"A resumed run cannot change {'experiment' if key == 'name' else key} from "
+                f"{old!r} to {new!r}. It may change: {', '.join(RESUME_MAY_CHANGE)}."
+            )

@@ -1,0 +1,1 @@
+"""Channels as standard ROS 2 messages, in both directions."""

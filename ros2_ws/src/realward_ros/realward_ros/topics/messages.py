@@ -1,0 +1,228 @@
+"""Standard messages to channels and back. ROS has quaternions as x, y, z, w; channels do not."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import Twist
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import Imu, JointState, Joy, PointCloud2, PointField
+from std_msgs.msg import Float32MultiArray
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+
+from realward_hardware.channels import Array, Channel, Values
+from realward_hardware.errors import InputError
+from realward_hardware.perception.height_scan import MAX_POINTS
+from realward_hardware.robots import car
+from realward_hardware.rotations import rotation_matrix
+
+BASE_FRAME, WORLD_FRAME = "base_link", "odom"
+JOINT_FIELDS = {
+    "joint_position": "position",
+    "joint_velocity": "velocity",
+    "joint_torque": "effort",
+    "joint_target": "position",
+}
+MAX_CHUNK_STEPS = 300
+_FLOATS = {PointField.FLOAT32: "f4", PointField.FLOAT64: "f8"}
+
+
+def _get(part: Any, axes: str = "xyz") -> Array:
+    return np.array([getattr(part, axis) for axis in axes])
+
+
+def _set(part: Any, values: Array, axes: str = "xyz") -> None:
+    for axis, value in zip(axes, values.tolist(), strict=True):
+        setattr(part, axis, float(value))
+
+
+def seconds(time_or_duration: Any) -> float:
+    return time_or_duration.sec + 1e-9 * time_or_duration.nanosec
+
+
+def _order(names: Sequence[str], joints: Sequence[str]) -> list[int]:
+    places = {name: index for index, name in enumerate(names)}
+    if len(places) < len(names):
+        raise InputError("it names a joint twice")
+    if missing := [name for name in joints if name not in places]:
+        raise InputError(f"it lacks the joint {', '.join(missing)}")
+    return [places[name] for name in joints]
+
+
+def read_joints(message: Any, channels: Sequence[str], joints: Sequence[str]) -> Values:
+    """By name, so the message may hold its joints in any order, and others too."""
+    values, order, count = {}, _order(message.name, joints), len(message.name)
+    for channel in channels:
+        numbers = getattr(message, JOINT_FIELDS[channel])
+        if len(numbers) != count:
+            field = JOINT_FIELDS[channel]
+            raise InputError(f"it has {len(numbers)} values of {field} for {count} joints")
+        values[channel] = np.array(numbers)[order]
+    return values
+
+
+def joint_state(values: Values, joints: Sequence[str]) -> Any:
+    message = JointState(name=list(joints))
+    for channel in JOINT_FIELDS.keys() & values.keys():
+        setattr(message, JOINT_FIELDS[channel], values[channel].astype(float).tolist())
+    return message
+
+
+def read_trajectory(message: Any, joints: Sequence[str], rate_hz: float) -> Array:
+    """(steps, joints), from a JointTrajectory whose points are one period apart."""
+    order, points = _order(message.joint_names, joints), message.points
+    if not 1 <= len(points) <= MAX_CHUNK_STEPS:
+        raise InputError(f"it has {len(points)} points, not 1 to {MAX_CHUNK_STEPS}")
+    for step, point in enumerate(points):
+        if len(point.positions) != len(message.joint_names):
+            raise InputError(f"its point {step} does not have a position for each joint")
+        if abs(seconds(point.time_from_start) - step / rate_hz) > 1e-3:
+            raise InputError(f"its points do not start at 0 and follow at {rate_hz:g} Hz")
+    return np.array([point.positions for point in points])[:, order]
+
+
+def trajectory(chunk: Array, joints: Sequence[str], rate_hz: float) -> Any:
+    points = [JointTrajectoryPoint(positions=row) for row in chunk.astype(float).tolist()]
+    for step, point in enumerate(points):
+        offset = point.time_from_start
+        offset.sec, offset.nanosec = divmod(round(1e9 * step / rate_hz), 10**9)
+    return JointTrajectory(joint_names=list(joints), points=points)
+
+
+def read_imu(message: Any) -> Values:
+    if message.orientation_covariance[0] == -1:  # ROS's mark for "not measured"
+        raise InputError("it carries no orientation; run an IMU filter in between")
+    orientation, spin = _get(message.orientation, "wxyz"), _get(message.angular_velocity)
+    return {"orientation": orientation, "angular_velocity": spin}
+
+
+def imu(values: Values) -> Any:
+    message = Imu()
+    message.header.frame_id = BASE_FRAME
+    _set(message.orientation, values["orientation"], "wxyz")
+    _set(message.angular_velocity, values["angular_velocity"])
+    _set(message.linear_acceleration, values["linear_acceleration"])
+    return message
+
+
+def read_odometry(message: Any) -> Values:
+    """The message's twist is in the body frame; `linear_velocity` is in the world's."""
+    pose, twist = message.pose.pose, message.twist.twist
+    orientation = _get(pose.orientation, "wxyz")
+    return {
+        "position": _get(pose.position),
+        "orientation": orientation,
+        "linear_velocity": rotation_matrix(orientation) @ _get(twist.linear),
+        "angular_velocity": _get(twist.angular),
+    }
+
+
+def odometry(values: Values) -> Any:
+    message = Odometry(child_frame_id=BASE_FRAME)
+    message.header.frame_id = WORLD_FRAME
+    pose, twist = message.pose.pose, message.twist.twist
+    _set(pose.position, values["position"])
+    _set(pose.orientation, values["orientation"], "wxyz")
+    _set(twist.linear, values["linear_velocity"] @ rotation_matrix(values["orientation"]))
+    _set(twist.angular, values["angular_velocity"])
+    return message
+
+
+def read_twist(message: Any) -> Values:
+    """From a Twist or a TwistStamped."""
+    twist = getattr(message, "twist", message)
+    return {
+        "velocity_command": np.array([twist.linear.x, twist.linear.y, twist.angular.z]),
+        "flight_velocity": _get(twist.linear),
+    }
+
+
+def twist(linear: Array, yaw_rate: float) -> Any:
+    message = Twist()
+    _set(message.linear, linear)
+    message.angular.z = float(yaw_rate)
+    return message
+
+
+def read_target(message: Any) -> Values:
+    """From a MultiDOFJointTrajectoryPoint. A velocity or acceleration left out is zero."""
+    if len(message.transforms) != 1:
+        raise InputError(f"it has {len(message.transforms)} transforms, not one")
+    velocity, acceleration = (
+        _get(twists[0].linear) if twists else np.zeros(3)
+        for twists in (message.velocities, message.accelerations)
+    )
+    return {
+        "target_position": _get(message.transforms[0].translation),
+        "target_velocity": velocity,
+        "target_acceleration": acceleration,
+    }
+
+
+def read_array(message: Any, shape: tuple[int, ...]) -> Array:
+    if len(message.data) != np.prod(shape):
+        raise InputError(f"it has {len(message.data)} values, not {np.prod(shape)}")
+    return np.array(message.data).reshape(shape)
+
+
+def array(values: Array) -> Any:
+    return Float32MultiArray(data=values.astype(float).ravel().tolist())
+
+
+def read_packed(message: Any, channels: Sequence[Channel]) -> Values:
+    """From a Joy, the one standard array of floats with a stamp: each channel in turn, flat."""
+    ends = np.cumsum([channel.size for channel in channels])
+    if len(message.axes) != ends[-1]:
+        raise InputError(f"it has {len(message.axes)} values, not {ends[-1]}")
+    parts = np.split(np.array(message.axes), ends[:-1])
+    return {c.name: part.reshape(c.shape) for c, part in zip(channels, parts, strict=True)}
+
+
+def read_scene(message: Any) -> Values:
+    return read_packed(message, car.INPUTS)
+
+
+def packed(values: Values, channels: Sequence[Channel]) -> Any:
+    message = Joy()
+    for channel in channels:
+        message.axes.frombytes(values[channel.name].astype(np.float32).tobytes())
+    return message
+
+
+def read_points(message: Any) -> Array:
+    """(n, 3) from a PointCloud2 of any layout. Of a large cloud, an even share is kept."""
+    fields = {field.name: field for field in message.fields}
+    if not all(axis in fields and fields[axis].datatype in _FLOATS for axis in "xyz"):
+        raise InputError("it has no floating-point fields x, y and z")
+    order, shape = ">" if message.is_bigendian else "<", (message.height, message.width)
+    if not message.height * message.width:
+        return np.zeros((0, 3))
+    skip = -(-message.height * message.width // MAX_POINTS)
+    try:
+        columns = [
+            np.ndarray(
+                shape,
+                order + _FLOATS[fields[axis].datatype],
+                message.data,
+                fields[axis].offset,
+                (message.row_step, message.point_step),
+            )
+            for axis in "xyz"
+        ]
+        if message.height * message.width * 12 > len(message.data):  # strides of zero
+            raise ValueError
+    except (TypeError, ValueError):
+        raise InputError("it holds less data than its size and fields say") from None
+    with np.errstate(invalid="ignore"):
+        return np.column_stack([column.flat[::skip] for column in columns]).astype(float)
+
+
+def point_cloud(points: Array) -> Any:
+    message = PointCloud2(height=1, width=len(points), point_step=12, row_step=12 * len(points))
+    message.header.frame_id = BASE_FRAME
+    message.fields = [
+        PointField(name=axis, offset=4 * index, datatype=PointField.FLOAT32, count=1)
+        for index, axis in enumerate("xyz")
+    ]
+    message.data.frombytes(points.astype("<f4").tobytes())
+    return message

@@ -1,0 +1,127 @@
+"""Runs the critical vehicles of a batch of worlds: torch's view of the kernels."""
+
+from typing import TYPE_CHECKING
+
+import torch
+import warp as wp
+
+from realward_hardware.channels import Array
+from realward_hardware.errors import CheckError
+from realward_hardware.roads.road_map import NONE
+from realward_sim.driving import kernels
+from realward_sim.driving.learned_traffic import critical
+from realward_sim.driving.learned_traffic.choosing import Criteria
+from realward_sim.driving.worlds import Sight
+from realward_sim.engines.warp_engine import Records, filled
+from realward_sim.interfaces import Controller, Tensors
+from realward_sim.interfaces.candidates import CANDIDATES
+
+if TYPE_CHECKING:
+    from realward_sim.driving.worlds import Worlds
+
+PLAN_HZ = 5.0
+# Vehicles at once, metres of the car's route that are looked at, and the largest gap in metres.
+TRAINING, SCORING = (3, 80.0, 60.0), (2, 50.0, 20.0)
+
+
+class CriticalVehicles:
+    """It has a row for each place in each world, `rows` in all by default.
+
+    Each planning period: `observe`, `adopt`, and then `steer` and `review` around every step.
+    """
+
+    def __init__(
+        self, worlds: "Worlds", scoring: bool, takes_over: bool = True, rows: int | None = None
+    ) -> None:
+        self.places, route_metres, max_gap = SCORING if scoring else TRAINING
+        self.period = max(round(worlds.driving.rate_hz / PLAN_HZ), 1)  # steps
+        count, device, total = worlds.count, worlds.device, worlds.count * self.places
+        self.critical = Records(critical.Critical, total, device)
+        self.tallies = Records(critical.Tally, count, device)
+        self._had_turn = torch.full((count, worlds.slots), NONE, dtype=torch.int32, device=device)
+        self.slots = torch.full((count, self.places), NONE, dtype=torch.int32, device=device)
+        self.candidates = torch.zeros(total, *CANDIDATES.shape, device=device)
+        self._best = torch.zeros(total, dtype=torch.int32, device=device)
+        self._sight = Sight(total, device)
+        criteria = {"route_metres": route_metres, "max_gap": max_gap, "takes_over": int(takes_over)}
+        members = {
+            "criteria": filled(Criteria, criteria),
+            "rows": rows or total,
+            "critical": self.critical.rows(0, total).reshape((count, -1)),
+            "tallies": self.tallies.rows(0, count),
+            "had_turn": wp.from_torch(self._had_turn),
+            "slots": wp.from_torch(self.slots),
+        }
+        cast = filled(critical.Cast, members)
+        plans = wp.from_torch(self.candidates, dtype=wp.vec2), wp.from_torch(self._best)
+        self.cast = worlds.kernel(critical.cast_vehicles, cast)
+        self.steer = worlds.kernel(critical.steer_vehicles, cast)
+        self.review = worlds.kernel(critical.review_vehicles, cast)
+        self._adopt = worlds.kernel(critical.adopt_plans, cast, *plans)
+        self._sense = worlds.kernel(kernels.sense_others, self.slots, self._sight.struct)
+
+    @property
+    def playing(self) -> torch.Tensor:
+        """Which rows have a vehicle."""
+        return self.slots.flatten() != NONE
+
+    def observe(self) -> Tensors:
+        self.cast()
+        self._sense()
+        return self._sight.channels
+
+    def adopt(self, plan: Tensors, rows: torch.Tensor | slice) -> None:
+        """Each of these rows drives its best-scored candidate."""
+        self.candidates[rows] = plan["candidates"]
+        self._best[rows] = plan["scores"].argmax(dim=1).int()
+        self._adopt()
+
+    def memory(self) -> dict[str, torch.Tensor]:
+        records = {"critical": self.critical, "tallies": self.tallies}
+        words = {name: part.words.view(torch.int32) for name, part in records.items()}
+        # An empty row goes on showing what its last vehicle saw.
+        words |= {f"last_{name}": value for name, value in self._sight.channels.items()}
+        return words | {"had_turn": self._had_turn, "slots": self.slots}
+
+
+class LearnedTraffic:
+    """A planner that drives the critical vehicles. With none, they are only watched."""
+
+    def __init__(self, worlds: "Worlds", planner: Controller | None, scoring: bool) -> None:
+        self._director, self._planner = (
+            CriticalVehicles(worlds, scoring, planner is not None),
+            planner,
+        )
+        self._worlds, self._clock = worlds, torch.zeros(1, dtype=torch.int32)
+
+    def before_step(self) -> None:
+        director, is_due = self._director, int(self._clock) == 0
+        self._clock.copy_((self._clock + 1) % director.period)
+        if self._planner is None:
+            if is_due:
+                director.cast()
+            return
+        if is_due:
+            seen = director.observe()
+            if len(rows := director.playing.nonzero()[:, 0]):
+                self._planner.start(len(rows))  # a planner has no memory
+                plan = self._planner.act({name: value[rows] for name, value in seen.items()})
+                if not all(value.isfinite().all() for value in plan.values()):
+                    raise CheckError("The traffic's planner gave a plan that is not finite.")
+                director.adopt(plan, rows)
+        director.steer()
+
+    def after_step(self) -> None:
+        self._director.review()
+
+    def driven(self, w: int) -> list[int]:
+        """The slots that the planner drives in one world."""
+        slots = self._director.critical["slot"].view(self._worlds.count, -1)[w].tolist()
+        return [slot for slot in slots if slot and self._planner]
+
+    def tally(self, w: int) -> dict[str, Array]:
+        tallies, members = self._director.tallies, critical.Tally.vars  # type: ignore[attr-defined]
+        return {name: tallies[name][w].cpu().double().numpy() for name in members}
+
+    def memory(self) -> dict[str, torch.Tensor]:
+        return self._director.memory() | {"clock": self._clock}

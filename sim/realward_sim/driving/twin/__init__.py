@@ -1,0 +1,1 @@
+"""A simulated car, on other physics than training's."""

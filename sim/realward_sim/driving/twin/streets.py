@@ -1,0 +1,78 @@
+"""Puts the car twin in a town: the training simulator's traffic, lights and referee follow it."""
+
+import dataclasses
+
+import numpy as np
+
+from realward_hardware.channels import Array
+from realward_hardware.drivers.car.odometry import centre_of
+from realward_hardware.drivers.car.surroundings import COLOURS
+from realward_hardware.perception import Obstacle
+from realward_hardware.roads.route_place import RoutePlace
+from realward_hardware.robots.car import LEVEL_HEIGHT, Body
+from realward_sim.driving.external_ego import ExternalEgoWorld
+from realward_sim.driving.records import Trip
+from realward_sim.driving.settings import Driving
+from realward_sim.driving.twin.car import CarTwin
+
+_NAMES = {state: name for name, state in COLOURS.items()}
+
+
+class Streets:
+    """MuJoCo's ground is level, so heights come from the route, and other levels are not seen."""
+
+    def __init__(self, twin: CarTwin, trip: Trip, driving: Driving, seed: int) -> None:
+        self.twin, self.trip, self.period = twin, trip, 1 / driving.rate_hz
+        start = (*trip.route.position[0, :2].tolist(), float(trip.route.heading[0]))
+        twin.place(*start)
+        self.place = RoutePlace(trip.route, *start)
+        self.shadow = ExternalEgoWorld(trip, twin.car, driving, seed, own_traffic=True)
+        self.shadow.begin(self.ego())
+        self._look()
+
+    def ego(self) -> Body:
+        """The truth."""
+        car = self.twin.car
+        return centre_of(self._raised(self.twin.truth()), 0.0, car.length, car.width)
+
+    def odometry(self) -> dict[str, Array]:
+        return self._raised(self.twin.sense())
+
+    def advance(self) -> None:
+        """Let the rest of the town catch up with one period of the twin's driving."""
+        ego = self.ego()
+        self.place.move(ego.x, ego.y, ego.heading)
+        if self.shadow.finished:
+            self._freeze()
+            return
+        self.shadow.advance(ego)
+        if self.shadow.car_must_stop:
+            self.twin.halt()
+        self._look()
+
+    def points(self) -> Array:
+        """In the frame of the car's outline."""
+        level = self._height()
+        others = [body for body in self._others if abs(body.z - level) < LEVEL_HEIGHT]
+        return self.twin.scan(others) + np.array([0.0, 0.0, self.twin.settings.lidar.height])
+
+    def boxes(self) -> list[Obstacle]:
+        """The truth, hidden or not."""
+        return [Obstacle(number, body) for number, body in enumerate(self._others)]
+
+    def colours(self) -> dict[str, str]:
+        pairs = zip(self.trip.road_map.signals, self._lights, strict=True)
+        return {signal.name: _NAMES[state] for signal, state in pairs if signal.is_light}
+
+    def _look(self) -> None:
+        self._others, self._lights = self.shadow.bodies(), self.shadow.lights().tolist()
+
+    def _freeze(self) -> None:
+        self._others = [dataclasses.replace(body, vx=0.0, vy=0.0) for body in self._others]
+
+    def _height(self) -> float:
+        heights = self.trip.route.position[:, 2]
+        return float(heights[min(max(round(self.place.distance), 0), len(heights) - 1)])
+
+    def _raised(self, state: dict[str, Array]) -> dict[str, Array]:
+        return state | {"position": state["position"] + np.array([0.0, 0.0, self._height()])}

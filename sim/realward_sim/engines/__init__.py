@@ -1,0 +1,1 @@
+"""The physics engines that tasks and twins share: Warp and MuJoCo."""

@@ -1,0 +1,1 @@
+"""Simulated legged robots, on other physics than training's."""

@@ -1,0 +1,1 @@
+"""A simulated Crazyflie, on other physics than training's."""
