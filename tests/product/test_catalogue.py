@@ -3,6 +3,7 @@
 import pytest
 
 import scaled_down
+import seeded_runs
 from helpers import pretrained, realward, result_of
 from realward.experiment import catalogue
 from realward_hardware.manifest import Manifest
@@ -18,7 +19,7 @@ NOT_DRAWN = ("gym", "isaaclab", "legged_gym")
 
 
 @pytest.mark.parametrize("name", catalogue.options("experiment"))
-def test_every_experiment_trains(name, store, request):
+def test_every_experiment_trains_as_recorded(name, store, request):
     if name == "isaaclab":
         request.getfixturevalue("isaac_events")
     folder = scaled_down.run(["train", f"experiment={name}", *CHOICES.get(name, [])], store)
@@ -30,6 +31,10 @@ def test_every_experiment_trains(name, store, request):
     assert None not in metrics.values()
     picture = "png" if result["config"]["task"]["kind"] in NOT_DRAWN else "gif"
     assert f"data:image/{picture}" in (folder / "report.html").read_text()
+    if name not in seeded_runs.UNREPEATABLE:
+        if request.config.getoption("record_seeded_runs"):
+            seeded_runs.record(name, folder)
+        seeded_runs.assert_as_recorded(name, folder)
 
 
 @pytest.mark.usefixtures("whole_pictures")
