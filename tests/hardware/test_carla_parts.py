@@ -30,7 +30,7 @@ from carla_stand_in.scene import ROAD, pose, spot
 from carla_stand_in.server import StandInServer
 from realward_hardware.carla import frames, pilot
 from realward_hardware.carla.pedals import Pedals
-from realward_hardware.carla.stop_lines import WorldSignals, signalled
+from realward_hardware.carla.stop_lines import WorldSignals, with_stop_lines
 
 STEP = 0.05
 
@@ -153,7 +153,7 @@ def test_a_light_stops_its_own_lane_where_that_enters_the_junction(world_of):
     world = world_of(text, lights=[[*where, "Red"], [*where, "Off"]], signs=[where])
     signals = WorldSignals(world, carla_map)
     assert signals.shown() == [RED, GREEN, STOP]
-    road_map = signalled(parse_map(text, "T"), signals.lines)
+    road_map = with_stop_lines(parse_map(text, "T"), signals.lines)
     points, lanes = road_map.points, road_map.lanes
     (light,), (sign,) = (np.flatnonzero(points.signal == index) for index in (0, 2))
     lane = points.lane[light]
@@ -242,7 +242,7 @@ def test_a_sign_inside_a_junction_has_its_line_there_on_every_way(world_of):
     )
     inside = entry.next(2.0)[0].transform.location
     signals = WorldSignals(world_of(text, signs=[[inside.x, inside.y]]), carla_map)
-    points = signalled(parse_map(text, "T"), signals.lines).points
+    points = with_stop_lines(parse_map(text, "T"), signals.lines).points
     line = points.position[points.signal == 0, :2]
     assert (
         len(line) >= len(entry.next(2.0)) and np.hypot(*(line - (inside.x, -inside.y)).T).max() < 1

@@ -1,4 +1,4 @@
-"""The picture, the prompt, the reading of replies and the anchors: all that needs no model."""
+"""The image, the prompt, the reading of replies and the anchors: all that needs no model."""
 
 import math
 import subprocess
@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from foundation_helpers import scene
 from realward_hardware.errors import InputError
 from realward_hardware.inference.chat import EndpointError
-from realward_hardware.vlm import anchors, picture, question, replies
+from realward_hardware.vlm import anchors, birds_eye, question, replies
 from realward_hardware.vlm.remote import RemoteDriver
 from realward_hardware.vlm.serving import as_payload, served
 
@@ -22,32 +22,32 @@ def at(image, x, y):
     return tuple(image[int(168 - 4 * x), int(96 - 4 * y)])
 
 
-def test_the_picture_has_ahead_up_and_left_on_the_left():
+def test_the_image_has_ahead_up_and_left_on_the_left():
     actors = [(20, 10, math.pi / 2, 0, 8, 5, 2, 0), (10, -6, 0, 0, 0, 0.5, 0.5, 1)]
-    image = picture.draw(scene(actors=actors, signal=(30, 0, 0, 1, 0)), 192)
+    image = birds_eye.draw(scene(actors=actors, signal=(30, 0, 0, 1, 0)), 192)
     assert (image.shape, image.dtype) == ((192, 192, 3), np.uint8)
-    assert at(image, 0, 0) == picture.OWN
-    assert at(image, 20, 12) == picture.VEHICLE != at(image, 22, 10)
-    assert at(image, 20, 17) == picture.TRAVEL != at(image, 20, 19)
-    assert at(image, 10, -6) == picture.PEDESTRIAN
+    assert at(image, 0, 0) == birds_eye.OWN
+    assert at(image, 20, 12) == birds_eye.VEHICLE != at(image, 22, 10)
+    assert at(image, 20, 17) == birds_eye.TRAVEL != at(image, 20, 19)
+    assert at(image, 10, -6) == birds_eye.PEDESTRIAN
     assert at(image, 30, 0) == (255, 0, 0)
-    assert at(image, 15, 1) == picture.ROUTE
-    assert at(image, 20, -10) == picture.GROUND
+    assert at(image, 15, 1) == birds_eye.ROUTE
+    assert at(image, 20, -10) == birds_eye.GROUND
     # Half the limit, whose tick is 38.4 m from the bottom.
-    assert at(image, 12.5, 23) == picture.GAUGE != at(image, 14, 23)
+    assert at(image, 12.5, 23) == birds_eye.GAUGE != at(image, 14, 23)
 
 
 def test_masked_actors_and_served_stop_signs_are_not_drawn():
     hidden = scene(actors=[(20, 0, 0, 0, 0, 5, 2, 0)], signal=(3, 0, 0, 0, 0))
     hidden["actors_mask"][:] = False
-    assert np.array_equal(picture.draw(hidden), picture.draw(scene()))
+    assert np.array_equal(birds_eye.draw(hidden), birds_eye.draw(scene()))
 
 
 @pytest.mark.parametrize(
     ("aside", "share"), [(0, 0.5), (0.4, 0.75), (-0.1, 0.4375), (3, 1), (-3, 0)]
 )
 def test_the_close_up_shows_centimetres(aside, share):
-    corner = picture.draw(scene(aside=aside))[96:, 96:, 1]
+    corner = birds_eye.draw(scene(aside=aside))[96:, 96:, 1]
     assert 1 - corner.mean() / 255 == pytest.approx(share, abs=0.02)
 
 
@@ -79,7 +79,7 @@ def test_a_ready_image_is_resized_and_gets_the_camera_prompt():
     image[:, :40, 0] = 255
     seen = question.situation({"image": image, "speed": 7.4}, 32)
     assert (seen.image.getpixel((3, 20)), seen.image.getpixel((28, 20))) == ((255, 0, 0), (0, 0, 0))
-    assert "7 m/s" in replies.prompt(seen) and picture.LEGEND not in replies.prompt(seen)
+    assert "7 m/s" in replies.prompt(seen) and birds_eye.LEGEND not in replies.prompt(seen)
     turning = question.situation(question.from_image(image, -0.04, question.LEFT), 32)
     assert replies.prompt(turning, "{speed} {command} {0.__class__}") == "0 turn left {0.__class__}"
 
@@ -137,8 +137,8 @@ def test_any_text_gives_a_possible_action_or_a_problem(text):
 
 
 @given(st.floats(-8, 3), st.floats(-0.7, 0.7) | st.floats(-0.05, 0.05))
-def test_a_spelt_action_reads_back_near_it_and_with_its_anchor(acceleration, steering):
-    action = replies.parse(replies.spelt((acceleration, steering))).action
+def test_a_formatted_action_reads_back_near_it_and_with_its_anchor(acceleration, steering):
+    action = replies.parse(replies.format_action((acceleration, steering))).action
     assert abs(action[0] - acceleration) <= 0.5 and abs(action[1] - steering) <= 0.0175
     assert anchors.of_action(*action) == anchors.of_action(acceleration, steering)
 

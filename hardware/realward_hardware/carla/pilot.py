@@ -9,7 +9,7 @@ import numpy as np
 from realward_hardware.bundle import Bundle
 from realward_hardware.carla.frames import body_of, forward_speed, position_of
 from realward_hardware.carla.pedals import Pedals
-from realward_hardware.carla.stop_lines import WorldSignals, signalled
+from realward_hardware.carla.stop_lines import WorldSignals, with_stop_lines
 from realward_hardware.channels import require_channels
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.roads.opendrive import parse_map
@@ -41,7 +41,7 @@ class Pilot:
         carla_map = world.get_map()
         self._signals = WorldSignals(world, carla_map)
         road_map = parse_map(carla_map.to_opendrive(), carla_map.name.rpartition("/")[2])
-        road_map = signalled(road_map, self._signals.lines)
+        road_map = with_stop_lines(road_map, self._signals.lines)
         keypoints = [position_of(pose.location) for pose in [*plan[:-1:_KEYPOINT_GAP], plan[-1]]]
         route = Planner(road_map).plan(np.array(keypoints), "The evaluator's route")
         self._scene, self._pedals = Scene(road_map, route), Pedals(car.get_physics_control())

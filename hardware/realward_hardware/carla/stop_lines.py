@@ -104,7 +104,7 @@ def _lanes_under(sign: Any, carla_map: Any) -> list[Any]:
     return waypoints
 
 
-def signalled(road_map: RoadMap, lines: Sequence[StopLine]) -> RoadMap:
+def with_stop_lines(road_map: RoadMap, lines: Sequence[StopLine]) -> RoadMap:
     """The map with the world's signals, in their order, in place of its own."""
     finder, points = PointFinder(road_map), road_map.points
     stop_points: list[list[int]] = [[] for _ in lines]

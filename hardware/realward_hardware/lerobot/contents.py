@@ -56,7 +56,7 @@ def read_episodes(info: Info) -> list[Episode]:
         )
     if info.version != "v3.0":
         return episodes
-    _require_own_pictures(info, episodes)
+    _require_own_images(info, episodes)
     return _with_true_tables(info, episodes)
 
 
@@ -84,8 +84,8 @@ def _with_true_tables(info: Info, episodes: list[Episode]) -> list[Episode]:
     return [replace(episode, table=table_of(episode)) for episode in episodes]
 
 
-def _require_own_pictures(info: Info, episodes: list[Episode]) -> None:
-    """LeRobot's merging has pointed episodes at others' pictures, which would decode well."""
+def _require_own_images(info: Info, episodes: list[Episode]) -> None:
+    """LeRobot's merging has pointed episodes at others' images, which would decode well."""
     for key in info.keys("video"):
         clips = sorted((e.clips[key].path, e.clips[key].start, e.length, e.index) for e in episodes)
         for (path, start, length, one), (its, begins, _, other) in itertools.pairwise(clips):

@@ -11,13 +11,13 @@ from realward_hardware.channels import Array
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.lerobot.contents import Episode, read_episodes, read_tasks
 from realward_hardware.lerobot.files import read_table, reading, require_file
+from realward_hardware.lerobot.images import count_frames, decode_clip, decode_image
 from realward_hardware.lerobot.info import Feature, Info
-from realward_hardware.lerobot.pictures import count_frames, decode_clip, decode_image
 from realward_hardware.lerobot.statistics import read_stats
 from realward_hardware.perception.images import central_square
 from realward_hardware.user_files import user_path
 
-MAX_PICTURE_BYTES = 2**31  # of one camera's episode, at the wanted size
+MAX_IMAGE_BYTES = 2**31  # of one camera's episode, at the wanted size
 _BOOKKEEPING = ("episode_index", "frame_index", "timestamp", "task_index")
 _LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 
@@ -40,7 +40,7 @@ class Dataset:
         for episode in self.episodes:
             self._check_rows(episode)
         declared = [key for key, feature in self.info.features.items() if feature.is_camera]
-        self.cameras = [key for key in declared if self._has_pictures(key)]
+        self.cameras = [key for key in declared if self._has_images(key)]
         # A camera that was declared but never filmed matters only if it is wanted, or alone.
         for key in self.cameras or declared:
             self._check_videos(key)
@@ -58,16 +58,16 @@ class Dataset:
         indices = self._rows(episode, *_BOOKKEEPING)["task_index"].to_pylist()
         return [self.tasks[index] for index in dict.fromkeys(indices)]
 
-    def pictures(self, episode: Episode, key: str, pixels: int | None = None) -> Array:
+    def images(self, episode: Episode, key: str, pixels: int | None = None) -> Array:
         """(length, height, width, 3) RGB; with `pixels`, each central square at that size."""
         stack = np.empty(0, np.uint8)
-        for row, picture in enumerate(self.each_picture(episode, key)):
-            sized = picture if pixels is None else central_square(picture, pixels)
+        for row, image in enumerate(self.each_image(episode, key)):
+            sized = image if pixels is None else central_square(image, pixels)
             if not row:
-                if episode.length * sized.size > MAX_PICTURE_BYTES:
+                if episode.length * sized.size > MAX_IMAGE_BYTES:
                     raise InputError(
                         f"Episode {episode.index} of {key} would take over the limit of "
-                        f"{MAX_PICTURE_BYTES >> 30} GiB. Read it at a smaller size."
+                        f"{MAX_IMAGE_BYTES >> 30} GiB. Read it at a smaller size."
                     )
                 stack = np.empty((episode.length, *sized.shape), np.uint8)
             if sized.shape != stack.shape[1:]:
@@ -75,7 +75,7 @@ class Dataset:
             stack[row] = sized
         return stack
 
-    def each_picture(self, episode: Episode, key: str) -> Iterator[Array]:
+    def each_image(self, episode: Episode, key: str) -> Iterator[Array]:
         self.require_camera(key)
         if key in episode.clips:
             yield from decode_clip(episode.clips[key], episode.length, self.info.fps)
@@ -124,7 +124,7 @@ class Dataset:
         if unknown:
             raise InputError(f"{where} has the task_index {unknown.pop()}, which has no text.")
 
-    def _has_pictures(self, key: str) -> bool:
+    def _has_images(self, key: str) -> bool:
         return any(key not in e.clips or e.clips[key].path.exists() for e in self.episodes)
 
     def _check_videos(self, key: str) -> None:

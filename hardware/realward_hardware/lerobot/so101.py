@@ -95,7 +95,7 @@ class So101Dataset:
         )
         latest = np.floor(rows + 1e-6).astype(int)  # a camera cannot show what is yet to come
         frames = {
-            name: self._dataset.pictures(episode, key, self._pixels[name])[latest]
+            name: self._dataset.images(episode, key, self._pixels[name])[latest]
             for name, key in self._keys.items()
         }
         return Demonstration(self.tasks[place], position, target, frames)
@@ -115,7 +115,7 @@ class So101Writer:
     """Takes radians at `RATE_HZ`, and writes what LeRobot's tools would have on that arm.
 
     A new dataset is in degrees. `cameras` gives each one's height and width. `lossless` stores
-    PNG files in place of video, which suits small pictures.
+    PNG files in place of video, which suits small images.
     """
 
     def __init__(
@@ -150,7 +150,7 @@ class So101Writer:
         return self._writer.episodes
 
     def add(self, joint_position: Array, joint_target: Array, frames: Mapping[str, Array]) -> None:
-        frame = {CAMERA_PREFIX + name: picture for name, picture in frames.items()}
+        frame = {CAMERA_PREFIX + name: image for name, image in frames.items()}
         for key, radians in ((STATE, joint_position), (ACTION, joint_target)):
             if np.shape(radians) != (len(JOINTS),) or not (np.abs(radians) <= 2 * np.pi).all():
                 raise InputError(f"{key} should be {len(JOINTS)} angles in radians: {radians}.")

@@ -33,18 +33,18 @@ def of_values(values: Array) -> Stats:
 
 
 class ColourCounts:
-    """A histogram of each colour, from a grid of every picture's pixels."""
+    """A histogram of each colour, from a grid of every image's pixels."""
 
     GRID = 64  # at least this many rows and columns are sampled
 
     def __init__(self) -> None:
-        self._counts, self._pictures = np.zeros((3, 256), np.int64), 0
+        self._counts, self._images = np.zeros((3, 256), np.int64), 0
 
-    def add(self, picture: Array) -> None:
-        step = max(min(picture.shape[:2]) // self.GRID, 1)
+    def add(self, image: Array) -> None:
+        step = max(min(image.shape[:2]) // self.GRID, 1)
         for colour, counts in enumerate(self._counts):
-            counts += np.bincount(picture[::step, ::step, colour].ravel(), minlength=256)
-        self._pictures += 1
+            counts += np.bincount(image[::step, ::step, colour].ravel(), minlength=256)
+        self._images += 1
 
     def stats(self) -> Stats:
         """From 0 to 1, shaped (3, 1, 1)."""
@@ -55,7 +55,7 @@ class ColourCounts:
         stats = {name: levels[(below >= rank).argmax(1)] for name, rank in ranks.items()}
         stats |= {"mean": mean, "std": np.sqrt(variance)}
         shaped = {name: value.reshape(3, 1, 1) for name, value in stats.items()}
-        return shaped | {"count": np.array([self._pictures])}
+        return shaped | {"count": np.array([self._images])}
 
 
 def pooled(parts: Sequence[Stats]) -> Stats:

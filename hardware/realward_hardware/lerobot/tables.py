@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from realward_hardware.channels import Array
 from realward_hardware.lerobot.contents import PANDAS_INDEX
+from realward_hardware.lerobot.images import PIXEL_FORMAT
 from realward_hardware.lerobot.info import Feature
-from realward_hardware.lerobot.pictures import PIXEL_FORMAT
 
 BOOKKEEPING = {"timestamp": Feature("float32", (1,))} | dict.fromkeys(
     ("frame_index", "episode_index", "index", "task_index"), Feature("int64", (1,))

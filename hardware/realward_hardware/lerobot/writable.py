@@ -6,8 +6,8 @@ from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_hardware.lerobot import tables
 from realward_hardware.lerobot.files import reading
+from realward_hardware.lerobot.images import ENCODERS
 from realward_hardware.lerobot.info import INFO, Feature, Info
-from realward_hardware.lerobot.pictures import ENCODERS
 from realward_hardware.perception.images import MAX_SIDE
 
 MIN_VIDEO_SIDE = 16

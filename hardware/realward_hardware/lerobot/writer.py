@@ -21,6 +21,7 @@ from realward_hardware.lerobot.contents import (
     read_episodes,
 )
 from realward_hardware.lerobot.files import reading, write_object
+from realward_hardware.lerobot.images import VideoFile, encode_png
 from realward_hardware.lerobot.info import (
     INFO,
     MAX_EPISODE_FRAMES,
@@ -31,7 +32,6 @@ from realward_hardware.lerobot.info import (
     require_size,
     whole,
 )
-from realward_hardware.lerobot.pictures import VideoFile, encode_png
 from realward_hardware.lerobot.reader import Dataset
 from realward_hardware.lerobot.staging import Staging
 from realward_hardware.lerobot.writable import (
@@ -99,12 +99,12 @@ class DatasetWriter:
         if self.length >= MAX_EPISODE_FRAMES or self._image_bytes > MAX_IMAGE_BYTES:
             raise InputError(
                 f"An episode is limited to {MAX_EPISODE_FRAMES} frames, and to "
-                f"{MAX_IMAGE_BYTES >> 30} GiB of pictures that are not video."
+                f"{MAX_IMAGE_BYTES >> 30} GiB of images that are not video."
             )
         with self._writing(), self._or_discard():
             for key, value in values.items():
                 if self._features[key].is_camera:
-                    self._add_picture(key, value)
+                    self._add_image(key, value)
                 else:
                     self._cells[key].append(value)
         self.length += 1
@@ -201,18 +201,18 @@ class DatasetWriter:
             self._latest |= {f"data/{name}": number for name, number in place.items()}
         self._schema = pq.read_schema(episode_tables(self._info)[0]).remove_metadata()
 
-    def _add_picture(self, key: str, picture: Array) -> None:
-        self._colours[key].add(picture)
+    def _add_image(self, key: str, image: Array) -> None:
+        self._colours[key].add(image)
         if self._features[key].dtype == "image":
-            self._cells[key].append(encode_png(picture))
+            self._cells[key].append(encode_png(image))
             self._image_bytes += len(self._cells[key][-1])
             return
         if key not in self._videos:
             path = self._info.path("video_path", video_key=key, **self._next(f"videos/{key}"))
-            height, width, _ = picture.shape
+            height, width, _ = image.shape
             codec, fps = codec_of(self._info, key), round(self._info.fps)
             self._videos[key] = VideoFile(self._new(path), codec, fps, height, width)
-        self._videos[key].add(picture)
+        self._videos[key].add(image)
 
     def _next(self, kind: str) -> dict[str, int]:
         """The numbers of the next file of data, of one camera's video, or of episode rows."""

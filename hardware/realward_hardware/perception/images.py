@@ -1,4 +1,4 @@
-"""The one crop and resize between a camera's picture and an image channel."""
+"""The one crop and resize between a camera's image and an image channel."""
 
 import functools
 
@@ -10,26 +10,26 @@ from realward_hardware.errors import InputError
 MAX_SIDE = 8192  # pixels
 
 
-def central_square(picture: Array, pixels: int) -> Array:
+def central_square(image: Array, pixels: int) -> Array:
     """(..., height, width, 3) RGB uint8 to (..., pixels, pixels, 3), in a new array.
 
     Each output pixel is the mean of the area that it covers, with halves rounded up. An odd
     margin leaves its extra pixel at the bottom or on the right. Every sum is a whole number that
     its float type holds exactly, so all machines give the same bytes.
     """
-    if picture.dtype != np.uint8 or picture.ndim < 3 or picture.shape[-1] != 3:
+    if image.dtype != np.uint8 or image.ndim < 3 or image.shape[-1] != 3:
         raise InputError(
-            f"A picture should be uint8 (height, width, 3), not {picture.dtype} {picture.shape}."
+            f"An image should be uint8 (height, width, 3), not {image.dtype} {image.shape}."
         )
-    *batch, height, width, _ = picture.shape
+    *batch, height, width, _ = image.shape
     if not all(1 <= length <= MAX_SIDE for length in (height, width, pixels)):
         raise InputError(
-            f"A picture of {width}x{height} cannot become {pixels}x{pixels}: "
+            f"An image of {width}x{height} cannot become {pixels}x{pixels}: "
             f"every side should have 1 to {MAX_SIDE} pixels."
         )
     side = min(height, width)
     top, left = (height - side) // 2, (width - side) // 2
-    square = picture[..., top : top + side, left : left + side, :]
+    square = image[..., top : top + side, left : left + side, :]
     if side == pixels:
         return square.copy()
     overlaps = _overlaps(side, pixels)

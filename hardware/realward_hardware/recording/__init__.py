@@ -12,11 +12,6 @@ from realward_hardware.user_files import user_path
 if TYPE_CHECKING:
     from realward_hardware.recording.writer import Recorder
 
-FORMAT_VERSION = 1
-METADATA = "realward"  # the name of the metadata record, and the key of a channel's description
-TOPIC_PREFIX = "/realward/"
-MODE = "mode"
-
 
 def open_recorder(
     path: str, manifest: Manifest, channels: Iterable[Channel], source: Literal["policy", "driver"]

@@ -17,7 +17,7 @@ MCAP, ZSTD = b"\x89MCAP", b"\x28\xb5\x2f\xfd"
 MAX_RECORD_BYTES = 2**26
 
 
-class Exact(io.BytesIO):
+class ExactReader(io.BytesIO):
     """Raises EOFError where a plain stream would return too little."""
 
     def read(self, size: int | None = -1, /) -> bytes:
@@ -49,5 +49,5 @@ def content_of(path: Path, most: int) -> bytes:
 def records_of(content: bytes) -> Iterator[McapRecord]:
     """Every whole record. Raises EOFError after the last, if the file was cut short."""
     # After a loss of power, a file's last blocks may have been allotted but never written.
-    stream = Exact(content.rstrip(b"\0"))
+    stream = ExactReader(content.rstrip(b"\0"))
     return StreamReader(stream, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES).records

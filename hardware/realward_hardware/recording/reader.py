@@ -10,7 +10,8 @@ import numpy as np
 
 from realward_hardware.channels import Array, Channel
 from realward_hardware.errors import InputError, missing_extra
-from realward_hardware.recording import FORMAT_VERSION, METADATA, MODE, TOPIC_PREFIX, cdr
+from realward_hardware.recording import cdr
+from realward_hardware.recording.format import FORMAT_VERSION, METADATA, MODE, TOPIC_PREFIX
 from realward_hardware.recording.mcap_file import MCAP, content_of, records_of
 from realward_hardware.safety.supervisor import Mode
 

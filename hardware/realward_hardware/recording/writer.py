@@ -17,7 +17,8 @@ from realward_hardware import __version__
 from realward_hardware.channels import STATE, Array, Channel, Values
 from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.manifest import Manifest
-from realward_hardware.recording import FORMAT_VERSION, METADATA, MODE, TOPIC_PREFIX, cdr
+from realward_hardware.recording import cdr
+from realward_hardware.recording.format import FORMAT_VERSION, METADATA, MODE, TOPIC_PREFIX
 
 try:
     from mcap import records, writer

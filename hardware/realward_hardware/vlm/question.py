@@ -11,7 +11,7 @@ from PIL import Image
 from realward_hardware.channels import Array, Values
 from realward_hardware.errors import InputError
 from realward_hardware.robots import car
-from realward_hardware.vlm import picture
+from realward_hardware.vlm import birds_eye
 
 _SHAPES = {channel.name: channel.shape for channel in car.INPUTS if channel.name != "yaw_rate"}
 SCENE_CHANNELS = tuple(_SHAPES)
@@ -20,7 +20,7 @@ LEFT, RIGHT, STRAIGHT, FOLLOW, CHANGE_LEFT, CHANGE_RIGHT = range(len(COMMANDS))
 NOTICE = 12.0  # m before a junction, from which its command holds
 TURN = math.radians(35)  # through a junction; less is straight on
 CHANGE = 0.3  # m between the route and the centre of its lane
-PICTURE_SIZES, DEFAULT_SIZE = range(32, 2049), 384  # px; for a VLM that was not tuned here
+IMAGE_SIZES, DEFAULT_SIZE = range(32, 2049), 384  # px; for a VLM that was not tuned here
 _FAR = 1e5  # no channel of a scene comes near this, and Pillow's coordinates overflow far beyond
 
 
@@ -65,10 +65,10 @@ def command_of(route: Array, lanes: Array | None = None) -> int:
 
 
 def check_size(size: int | None) -> None:
-    if size is not None and size not in PICTURE_SIZES:
+    if size is not None and size not in IMAGE_SIZES:
         raise InputError(
-            f"A picture of {size} px is not possible. Choose from {PICTURE_SIZES[0]} to "
-            f"{PICTURE_SIZES[-1]}."
+            f"An image of {size} px is not possible. Choose from {IMAGE_SIZES[0]} to "
+            f"{IMAGE_SIZES[-1]}."
         )
 
 
@@ -77,7 +77,7 @@ def situation(question: Mapping[str, Any], size: int) -> Situation:
     if "image" not in question:
         scene = {name: _checked(question, name, shape) for name, shape in _SHAPES.items()}
         command = command_of(scene["route"], scene["lanes"] if scene["lanes_mask"][1] else None)
-        drawn = Image.fromarray(picture.draw(scene, size))
+        drawn = Image.fromarray(birds_eye.draw(scene, size))
         return Situation(drawn, max(0.0, float(scene["speed"][0])), command, is_drawn=True)
     pixels = np.asarray(question["image"])
     if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from realward_hardware.vlm import picture
+from realward_hardware.vlm import birds_eye
 from realward_hardware.vlm.anchors import FULL_BRAKE, FULL_STEERING, FULL_THROTTLE, of_action
 from realward_hardware.vlm.question import COMMANDS, Situation
 
@@ -13,7 +13,7 @@ _TASK = (
     "else: the acceleration in m/s^2, from -8 to 3, and the steering angle in degrees, from -40 "
     "(right) to 40 (left). For example: -1.5 +4"
 )
-SCENE_PROMPT = f"{picture.LEGEND} {_TASK}"
+SCENE_PROMPT = f"{birds_eye.LEGEND} {_TASK}"
 CAMERA_PROMPT = f"You drive a car, and this is the road ahead. {_TASK}"
 MAX_TOKENS = 16
 MAX_CHARACTERS = 200  # of a reply; the rest is not kept
@@ -43,7 +43,7 @@ def prompt(seen: Situation, template: str | None = None) -> str:
     return text.replace("{speed}", f"{seen.speed:.0f}").replace("{command}", COMMANDS[seen.command])
 
 
-def spelt(action: Action) -> str:
+def format_action(action: Action) -> str:
     """The nearest reply, in steps of 0.5 m/s² and a degree, that has the anchor of `action`."""
     widest = int(math.degrees(FULL_STEERING))
     halves = min(max(2 * action[0], -2 * FULL_BRAKE), 2 * FULL_THROTTLE)

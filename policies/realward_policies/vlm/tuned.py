@@ -8,8 +8,8 @@ from pydantic import Field, PositiveInt, ValidationError
 
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import decode, user_path
-from realward_hardware.vlm import picture
-from realward_hardware.vlm.question import PICTURE_SIZES, check_size
+from realward_hardware.vlm import birds_eye
+from realward_hardware.vlm.question import IMAGE_SIZES, check_size
 from realward_sim.interfaces import Settings
 
 RECORD, ADAPTER = "teacher.json", "adapter_model.safetensors"
@@ -17,14 +17,14 @@ ANCHORS, CONNECTOR = "anchors.safetensors", "connector.safetensors"
 MAX_RECORD_BYTES = 100_000
 
 Kind = Literal["vlm", "clip"]
-PictureSize = Annotated[int, Field(ge=PICTURE_SIZES[0], le=PICTURE_SIZES[-1])]
+PictureSize = Annotated[int, Field(ge=IMAGE_SIZES[0], le=IMAGE_SIZES[-1])]
 
 
 class Record(Settings):
     kind: Kind
     base: str  # a hub name or a folder
     picture_size: PictureSize | None = None  # None: the model's own
-    picture_version: int = picture.VERSION
+    picture_version: int = birds_eye.VERSION
     prompt: str | None = None
     vision_layers: PositiveInt | None = None  # how many the tower keeps; a VLM then has a CONNECTOR
 
@@ -67,9 +67,9 @@ def read_record(path: Path) -> Record:
         raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON: {error}.") from None
-    if record.picture_version != picture.VERSION:
+    if record.picture_version != birds_eye.VERSION:
         raise InputError(
             f"{path.parent} was tuned on version {record.picture_version} of the picture, and this "
-            f"release draws version {picture.VERSION}. Tune it again."
+            f"release draws version {birds_eye.VERSION}. Tune it again."
         )
     return record

@@ -24,7 +24,7 @@ from realward_hardware.channels import Array
 from realward_hardware.rotations import rotation_matrix
 from realward_hardware.safety.car import Chassis
 from realward_hardware.safety.supervisor import Mode
-from realward_hardware.vlm import picture
+from realward_hardware.vlm import birds_eye
 from realward_ros.node import LATCHED, NEWEST
 from realward_ros.robots import car_messages
 from realward_ros.robots.car_link import MAP_FRAME
@@ -182,7 +182,7 @@ class CarRosTwin:
             return
         seen = {name: rows[0].numpy() for name, rows in self._streets.shadow.worlds.seen.items()}
         grain = self._grain[self._steps % PIXELS :][:PIXELS]
-        message = images.image(picture.draw(seen, PIXELS) ^ grain)
+        message = images.image(birds_eye.draw(seen, PIXELS) ^ grain)
         message.header = self._header(messages.BASE_FRAME)
         self._send("image", message)
 

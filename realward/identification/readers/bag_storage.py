@@ -19,7 +19,7 @@ import zstandard
 from mcap import records
 
 from realward_hardware.errors import InputError
-from realward_hardware.recording.mcap_file import MCAP, ZSTD, Exact, records_of
+from realward_hardware.recording.mcap_file import MCAP, ZSTD, ExactReader, records_of
 
 SQLITE, ROS1 = b"SQLite format 3\0", b"#ROSBAG V2.0\n"
 MAGICS = (MCAP, SQLITE, ROS1)
@@ -134,7 +134,7 @@ def _ros1(content: bytes) -> Iterator[Message]:
 
 def _ros1_records(content: bytes) -> Iterator[tuple[dict[bytes, bytes], bytes]]:
     """The chunk that was open claims to be empty, and its records follow it."""
-    stream = Exact(content)
+    stream = ExactReader(content)
     while stream.tell() < len(content):
         header, data = _fields(_sized(stream)), _sized(stream)
         if header[b"op"] != _CHUNK:
@@ -146,12 +146,12 @@ def _ros1_records(content: bytes) -> Iterator[tuple[dict[bytes, bytes], bytes]]:
 
 
 def _fields(content: bytes) -> dict[bytes, bytes]:
-    stream, fields = Exact(content), {}
+    stream, fields = ExactReader(content), {}
     while stream.tell() < len(content):
         name, _, value = _sized(stream).partition(b"=")
         fields[name] = value
     return fields
 
 
-def _sized(stream: Exact) -> bytes:
+def _sized(stream: ExactReader) -> bytes:
     return stream.read(int.from_bytes(stream.read(4), "little"))

@@ -5,7 +5,7 @@ from pathlib import Path
 from realward.identification.log import Log, Signal, control_of
 from realward.identification.signals import KINDS
 from realward_hardware.errors import InputError
-from realward_hardware.recording import METADATA
+from realward_hardware.recording.format import METADATA
 from realward_hardware.recording.reader import Recording
 
 MARK = METADATA.encode() + b" "  # the header names the library that wrote the file

@@ -63,19 +63,19 @@ def server(monkeypatch):
 
 
 @pytest.mark.parametrize(("image_format", "tolerance"), [("jpeg", 3), ("png", 0)])
-def test_a_request_carries_the_key_and_a_compressed_picture(server, image_format, tolerance):
+def test_a_request_carries_the_key_and_a_compressed_image(server, image_format, tolerance):
     server.script = [FINE]
-    picture = np.full((48, 64, 3), (200, 90, 10), np.uint8)
+    image = np.full((48, 64, 3), (200, 90, 10), np.uint8)
     client = ChatClient(f"{server.url}/", "tiny", image_format=image_format)
-    assert client.ask("Go?", [picture], system="Drive.") == "-1.5 +4"
+    assert client.ask("Go?", [image], system="Drive.") == "-1.5 +4"
     ((path, authorization, body),) = server.heard
     assert (path, authorization, body["model"]) == ("/v1/chat/completions", f"Bearer {KEY}", "tiny")
     system, (image, text) = (message["content"] for message in body["messages"])
     kind, data = image["image_url"]["url"].split(",")
     assert (system, text["text"], kind) == ("Drive.", "Go?", f"data:image/{image_format};base64")
     sent = np.asarray(Image.open(io.BytesIO(base64.b64decode(data))), int)
-    assert np.abs(sent - picture).max() <= tolerance
-    assert len(data) < picture.size / 5
+    assert np.abs(sent - image).max() <= tolerance
+    assert len(data) < image.size / 5
     assert KEY not in repr(vars(client))
 
 

@@ -71,11 +71,11 @@ def test_the_caller_goes_on_while_a_frozen_model_leaves_the_pipe_full():
     with InferenceService(OBEDIENT, Limits(batch_size=2, queue_size=2, deadline=3600)) as served:
         served.wait_ready()
         os.kill(served.pids[0], signal.SIGSTOP)
-        picture = np.zeros(8 * 2**20, np.uint8)
-        served.submit_many([0, 1], {"picture": np.stack([picture, picture])})
+        image = np.zeros(8 * 2**20, np.uint8)
+        served.submit_many([0, 1], {"image": np.stack([image, image])})
         eventually(lambda: served.statistics().in_flight)
         for id in range(2, 1000):
-            served.submit(id, {"picture": picture})
+            served.submit(id, {"image": image})
             assert served.collect() == []
         os.kill(served.pids[0], signal.SIGCONT)
         assert [answer.id for answer in served.wait()] == [0, 1, 998, 999]

@@ -46,8 +46,8 @@ def foreign(*episodes, names=NAMES, fps=30, camera=None, append=False):
     with DatasetWriter("set", features, fps, append=append) as writer:
         for values in episodes:
             for row, value in enumerate(values):
-                picture = {camera: np.full((2, 4, 3), row, np.uint8)} if camera else {}
-                writer.add({ACTION: value, STATE: value, **picture})
+                image = {camera: np.full((2, 4, 3), row, np.uint8)} if camera else {}
+                writer.add({ACTION: value, STATE: value, **image})
             writer.keep("lift")
     return "set"
 
@@ -60,7 +60,7 @@ def written(radians=RADIANS, **options):
     return "set"
 
 
-def test_radians_and_pictures_come_back_and_the_file_holds_degrees():
+def test_radians_and_images_come_back_and_the_file_holds_degrees():
     positions = np.array([[0, np.pi / 2, -np.pi / 4, 0, 0, LOW[5]], [0, 0, 0, 0, 0, HIGH[5]]])
     positions[:, 4] = MIDDLES[4]
     targets = np.array([LOW, HIGH])

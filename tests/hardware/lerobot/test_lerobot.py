@@ -14,7 +14,7 @@ from PIL import Image
 
 from helpers import shared
 from realward_hardware.errors import InputError, RealwardError
-from realward_hardware.lerobot import files, pictures, reader
+from realward_hardware.lerobot import files, images, reader
 from realward_hardware.lerobot.info import Feature
 from realward_hardware.lerobot.reader import Dataset
 from realward_hardware.lerobot.writer import DatasetWriter
@@ -50,7 +50,7 @@ def numbers_in(folder):
     found = [dataset.values(episode, "action")[:, 0].tolist() for episode in dataset.episodes]
     for episode, numbers in zip(dataset.episodes, found, strict=True):
         expected = np.array([frame(int(number))[FILM] for number in numbers], float)
-        assert np.abs(dataset.pictures(episode, FILM) - expected).max() <= 5
+        assert np.abs(dataset.images(episode, FILM) - expected).max() <= 5
     return found
 
 
@@ -74,9 +74,9 @@ def film(path, numbers, slots=None):
     with av.open(str(path), "w") as file:
         stream = file.add_stream("libx264", 10, {"crf": "8"}, width=48, height=32)
         for slot, number in zip(slots or range(len(numbers)), numbers, strict=True):
-            picture = av.VideoFrame.from_ndarray(frame(number)[FILM], "rgb24")
-            picture.pts = slot
-            file.mux(stream.encode(picture))
+            image = av.VideoFrame.from_ndarray(frame(number)[FILM], "rgb24")
+            image.pts = slot
+            file.mux(stream.encode(image))
         file.mux(stream.encode(None))
 
 
@@ -133,8 +133,8 @@ def test_what_is_kept_reads_back_and_what_is_not_leaves_no_trace(folder):
     second = dataset.episodes[1]
     assert dataset.task_texts(second) == ["pousse\u2028la boîte"]
     assert dataset.values(second, "index").tolist() == [*range(5, 12)]
-    assert np.array_equal(dataset.pictures(second, STILL), [frame(n)[STILL] for n in range(5, 12)])
-    assert dataset.pictures(second, FILM, 8).shape == (7, 8, 8, 3)
+    assert np.array_equal(dataset.images(second, STILL), [frame(n)[STILL] for n in range(5, 12)])
+    assert dataset.images(second, FILM, 8).shape == (7, 8, 8, 3)
 
 
 def test_appending_continues_the_numbering_and_the_statistics_cover_every_frame(folder):
@@ -233,10 +233,10 @@ def test_v21_loads_and_needs_the_statistics_of_every_episode(v21):
 
 
 def test_jpeg_and_other_programs_png_are_decoded():
-    picture = Image.fromarray(frame(3)[FILM])
+    image = Image.fromarray(frame(3)[FILM])
     for kind, mode in (("JPEG", "RGB"), ("PNG", "RGBA")):
-        picture.convert(mode).save(file := io.BytesIO(), kind)
-        assert np.abs(pictures.decode_image(file.getvalue()) - np.array(picture, int)).max() <= 3
+        image.convert(mode).save(file := io.BytesIO(), kind)
+        assert np.abs(images.decode_image(file.getvalue()) - np.array(image, int)).max() <= 3
 
 
 def info_with(**values):
@@ -266,7 +266,7 @@ DAMAGE = [
     (TABLE, table_with("task_index", [9] * 7), "task_index 9"),
     (TABLE, table_with("action", [[1.0], [1.0] * 3] + [[1.0] * 2] * 5), "not every row"),
     (TABLE, table_with("action", [[1.0, None]] * 7), "empty cells"),
-    (TABLE, table_with(STILL, [{"bytes": None, "path": "a.png"}] * 7), "picture is missing"),
+    (TABLE, table_with(STILL, [{"bytes": None, "path": "a.png"}] * 7), "image is missing"),
     (ROWS, Path.unlink, "counts 12 in 2 episodes"),
     (ROWS, table_with("length", [10**9]), "too large"),
     ("meta/stats.json", Path.unlink, "no statistics"),
@@ -285,7 +285,7 @@ def read_all(folder):
     for episode in dataset.episodes:
         dataset.values(episode, "action")
         for key in (FILM, STILL):
-            dataset.pictures(episode, key)
+            dataset.images(episode, key)
 
 
 @pytest.mark.parametrize(("name", "damage", "cause"), DAMAGE, ids=[row[2] for row in DAMAGE])
@@ -297,7 +297,7 @@ def test_damage_is_refused_with_its_cause(folder, name, damage, cause):
 
 @pytest.mark.parametrize(
     ("module", "limit"),
-    [(files, "MAX_TEXT_BYTES"), (files, "MAX_TABLE_BYTES"), (reader, "MAX_PICTURE_BYTES")],
+    [(files, "MAX_TEXT_BYTES"), (files, "MAX_TABLE_BYTES"), (reader, "MAX_IMAGE_BYTES")],
 )
 def test_size_limits(folder, module, limit, monkeypatch):
     monkeypatch.setattr(module, limit, 100)
@@ -335,9 +335,9 @@ def test_the_v20_sample_loads_with_its_quirks():
     last = dataset.episodes[4]
     assert dataset.task_texts(last)[0].startswith("pick the cupcake")
     assert dataset.values(last, "action").shape == (328, 44)
-    assert dataset.pictures(last, dataset.cameras[0], 32).shape == (328, 32, 32, 3)
+    assert dataset.images(last, dataset.cameras[0], 32).shape == (328, 32, 32, 3)
     with pytest.raises(InputError, match=r"egoview/episode_000000\.mp4 is missing"):
-        dataset.pictures(last, "observation.images.egoview")
+        dataset.images(last, "observation.images.egoview")
 
 
 def test_the_v30_sample_is_refused_for_having_only_metadata():
@@ -365,7 +365,7 @@ def test_an_episode_is_found_where_a_converter_or_a_merge_left_it(named):
     assert numbers_in(folder) == [*expected, [12, 13]]
 
 
-def test_episodes_that_claim_the_same_pictures_are_refused():
+def test_episodes_that_claim_the_same_images_are_refused():
     """LeRobot 0.4.0's merging gives all of a source's episodes its last video."""
     folder = three_episodes()
     edit_table(folder / ROWS, with_column(f"videos/{FILM}/file_index", [2]))

@@ -6,8 +6,8 @@ import os
 import time
 from collections.abc import Callable
 
+from realward_hardware.drivers.so101.bus_conflicts import PortUsers
 from realward_hardware.drivers.so101.protocol import Packet, Parser
-from realward_hardware.drivers.so101.rivals import PortUsers
 from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.user_files import user_path
 

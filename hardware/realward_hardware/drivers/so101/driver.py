@@ -85,7 +85,7 @@ class So101Driver(Driver):
     def step(self) -> dict[str, Array]:
         readings, supervisor = self._read(), self._supervisor
         if supervisor.mode is not Mode.PASSIVE:
-            for fault in (*self._servos.faults(), *self._unwell()):
+            for fault in (*self._servos.faults(), *self._health_faults()):
                 supervisor.report(fault)
         supervisor.observe(readings)
         self._safeguards.waiting = bool(self._late())
@@ -241,7 +241,7 @@ class So101Driver(Driver):
         if self.supply.sagging:
             yield "the supply is sagging"
 
-    def _unwell(self) -> Iterator[Fault]:
+    def _health_faults(self) -> Iterator[Fault]:
         yield from self.supply.faults()
         heat, limit = np.min(self._heat, axis=0), self._limits.max_temperature
         if heat.max() > limit:
@@ -252,7 +252,7 @@ class So101Driver(Driver):
             yield Fault("torque", f"{name} has restarted or gone limp; check its supply")
 
     def _blockers(self) -> list[Fault]:
-        arm = self._servos.objections() or [*self._unwell(), *self._supervisor.blockers()]
+        arm = self._servos.blockers() or [*self._health_faults(), *self._supervisor.blockers()]
         answers = [
             Fault("policy", f"the policy's {fault.message}")
             for fault in self._answers.judge(self._clock())[1]

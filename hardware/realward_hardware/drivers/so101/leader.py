@@ -55,8 +55,8 @@ class Leader:
 
     def reading_problems(self) -> list[Fault]:
         servos = self._servos
-        if objections := servos.objections():
-            return objections
+        if blockers := servos.blockers():
+            return blockers
         if (torque := servos.value(protocol.TORQUE_ENABLE)).any():
             name = servos.calibration.name(int(torque.argmax()))
             return [Fault("torque", f"{name} has its torque on; realward-arm release cuts it")]

@@ -10,9 +10,9 @@ import numpy as np
 from realward_hardware.channels import Array
 from realward_hardware.drivers.so101 import protocol
 from realward_hardware.drivers.so101.bus import Bus
+from realward_hardware.drivers.so101.bus_conflicts import GoalWatch
 from realward_hardware.drivers.so101.calibration import GRIPPER, Calibration
 from realward_hardware.drivers.so101.protocol import Packet, Register
-from realward_hardware.drivers.so101.rivals import GoalWatch
 from realward_hardware.safety.arm import ArmLimits
 from realward_hardware.safety.freshness import Fault
 
@@ -125,7 +125,7 @@ class Servos:
                     yield Fault("calibration", f"{message}: is the file another arm's?")
                     return
 
-    def objections(self) -> list[Fault]:
+    def blockers(self) -> list[Fault]:
         """Why the counts cannot be trusted now, whatever the zeros and signs."""
         found = [*self.faults(), *self.mismatches()]
         if found or self.known:

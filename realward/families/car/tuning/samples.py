@@ -10,9 +10,9 @@ from PIL import Image
 from realward.families.car.tuning.scenes import Scenes
 from realward_hardware.channels import Array
 from realward_hardware.vlm import anchors
-from realward_hardware.vlm.picture import LEGEND
+from realward_hardware.vlm.birds_eye import LEGEND
 from realward_hardware.vlm.question import COMMANDS
-from realward_hardware.vlm.replies import Reply, spelt
+from realward_hardware.vlm.replies import Reply, format_action
 
 SHOWN = 12
 _BEFORE = "<details>"  # the config, at the end of the page
@@ -32,7 +32,9 @@ _GALLERY = """<h2>The first held-out scenes</h2>
 def with_samples(page: str, scenes: Scenes, answers: Mapping[str, Sequence[Reply | Array]]) -> str:
     samples = []
     for index, seen in enumerate(scenes.situations[:SHOWN]):
-        lines = {"expert": f"{spelt(scenes.actions[index])} ({_named(scenes.anchors[index])})"}
+        lines = {
+            "expert": f"{format_action(scenes.actions[index])} ({_named(scenes.anchors[index])})"
+        }
         lines |= {name: _said(each[index]) for name, each in answers.items() if index < len(each)}
         samples.append((_png(seen.image), f"{seen.speed:.1f} m/s, {COMMANDS[seen.command]}", lines))
     gallery = jinja2.Template(_GALLERY, autoescape=True).render(legend=LEGEND, samples=samples)

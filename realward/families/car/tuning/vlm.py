@@ -11,7 +11,7 @@ from realward.families.car.tuning import connector
 from realward.families.car.tuning.fitting import TopLayers, fit, in_passes
 from realward.families.car.tuning.scenes import Scenes
 from realward.families.car.tuning.settings import Recipe
-from realward_hardware.vlm.replies import spelt
+from realward_hardware.vlm.replies import format_action
 from realward_policies.vlm.loading import add_lora, cut_vision_tower, write_tensor
 from realward_policies.vlm.tuned import CONNECTOR
 from realward_policies.vlm.vlm import VisionLanguageModel
@@ -36,7 +36,9 @@ class _Whole:
 
     def _exchanges(self, batch: list[int]) -> tuple[dict[str, Tensor], Tensor]:
         seen = [self._scenes.situations[index] for index in batch]
-        inputs = self._vlm.encode(seen, [spelt(self._scenes.actions[index]) for index in batch])
+        inputs = self._vlm.encode(
+            seen, [format_action(self._scenes.actions[index]) for index in batch]
+        )
         prompt_lengths = self._vlm.encode(seen)["attention_mask"].sum(dim=1, keepdim=True)
         tokens = inputs["input_ids"]
         in_prompt = torch.arange(tokens.shape[1], device=tokens.device) < prompt_lengths

@@ -32,7 +32,7 @@ class TopicCamera(cameras.Camera):
 
     def _take(self) -> None:
         if values := self._input.values(time.monotonic()):
-            (self.picture,) = values.values()
+            (self.image,) = values.values()
 
     def _look(self) -> None:
         self.problem = self._input.problem(time.monotonic())

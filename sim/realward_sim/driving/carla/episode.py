@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from realward_hardware.carla.stop_lines import StopLine, signalled
+from realward_hardware.carla.stop_lines import StopLine, with_stop_lines
 from realward_hardware.errors import CheckError
 from realward_hardware.roads.opendrive import parse_map
 from realward_hardware.roads.road_map import RoadMap
@@ -140,7 +140,9 @@ class Episode:
                 render=render,
             )
             lines = [StopLine(**line) for line in world["lines"]]
-            server.loaded = _Town(key, signalled(parse_map(world["opendrive"], job.town), lines))
+            server.loaded = _Town(
+                key, with_stop_lines(parse_map(world["opendrive"], job.town), lines)
+            )
         return server.loaded.road_map
 
     def _follow_the_car(self) -> None:

@@ -58,7 +58,7 @@ class Bench(ExitStack):
         goals = []
         while len(goals) < round(90 * seconds) and not until():
             if self.ticks % 3 == 0:
-                self.camera.picture = self.film()
+                self.camera.image = self.film()
             self.session.step()
             for twin in (self.follower, self.leader) * 2:
                 twin.step()
@@ -110,7 +110,7 @@ def test_the_follower_approaches_gently_and_kept_episodes_load_for_training(benc
 
 
 def freeze(bench):
-    bench.film = bench.camera.picture.copy
+    bench.film = bench.camera.image.copy
 
 
 @pytest.mark.parametrize(
@@ -178,7 +178,7 @@ def test_an_episode_with_a_frame_that_cannot_be_written_is_reported_and_not_kept
                 episodes.add(POSE, POSE, {"front": np.zeros((side, side, 3), np.uint8)})
             episodes.keep()
         episodes.close()
-    assert episodes.lost == 1 and "(32, 32, 3)" in episodes.news[0]
+    assert episodes.lost == 1 and "(32, 32, 3)" in episodes.messages[0]
     assert So101Dataset("set", {}).lengths == [1]
 
 
@@ -190,7 +190,7 @@ def test_a_device_gives_rgb_and_says_why_it_stopped():
     watch = CameraWatch({"front": camera}, 0.25)
     assert not watch.step(0.0)
     assert watch.step(0.3)[0].message == "the camera front is frozen (its stream has ended)"
-    assert camera.picture.shape == (16, 32, 3) and np.abs(camera.picture - [255, 0, 0]).max() < 4
+    assert camera.image.shape == (16, 32, 3) and np.abs(camera.image - [255, 0, 0]).max() < 4
     Path("video0").touch()
     with pytest.raises(InputError, match="Cannot open the camera video0"):
         DeviceCamera("video0", {"video_size": "640x480"})

@@ -1,4 +1,4 @@
-"""Cameras as teleoperation sees them: the newest picture of each, and whether it is alive."""
+"""Cameras as teleoperation sees them: the newest image of each, and whether it is alive."""
 
 import math
 import threading
@@ -12,9 +12,9 @@ from realward_hardware.safety.freshness import Fault
 
 
 class Camera:
-    """Its source puts each picture here in a new array, and never changes that again."""
+    """Its source puts each image here in a new array, and never changes that again."""
 
-    picture: Array | None = None  # (height, width, 3) RGB
+    image: Array | None = None  # (height, width, 3) RGB
     problem: str = ""  # why none are coming, if the source knows
 
     def close(self) -> None:
@@ -22,7 +22,7 @@ class Camera:
 
 
 class DeviceCamera(Camera):
-    """Read on a thread of its own, so that no pictures queue up and grow old."""
+    """Read on a thread of its own, so that no images queue up and grow old."""
 
     def __init__(self, device: str, options: Mapping[str, str], interface: str = "v4l2") -> None:
         try:
@@ -52,7 +52,7 @@ class DeviceCamera(Camera):
                         return
                     try:
                         for frame in packet.decode():
-                            self.picture = frame.to_ndarray(format="rgb24")
+                            self.image = frame.to_ndarray(format="rgb24")
                     except av.InvalidDataError:  # webcams send a broken JPEG now and then
                         continue
             self.problem = "its stream has ended"
@@ -61,23 +61,23 @@ class DeviceCamera(Camera):
 
 
 class CameraWatch:
-    """A live sensor has noise. So a picture that repeats exactly is as bad as none."""
+    """A live sensor has noise. So an image that repeats exactly is as bad as none."""
 
     def __init__(self, cameras: Mapping[str, Camera], max_age: float) -> None:
         self._cameras, self._max_age = cameras, max_age
-        self.pictures: dict[str, Array] = {}
+        self.images: dict[str, Array] = {}
         self._changed_at = dict.fromkeys(cameras, -math.inf)
 
     def step(self, now: float) -> list[Fault]:
         faults = []
         for name, camera in self._cameras.items():
-            picture, before = camera.picture, self.pictures.get(name)
-            if picture is not None and picture is not before:
-                self.pictures[name] = picture
-                if before is None or not np.array_equal(picture, before):
+            image, before = camera.image, self.images.get(name)
+            if image is not None and image is not before:
+                self.images[name] = image
+                if before is None or not np.array_equal(image, before):
                     self._changed_at[name] = now
             if now - self._changed_at[name] > self._max_age:
-                state = "has sent no picture" if picture is None else "is frozen"
+                state = "has sent no image" if image is None else "is frozen"
                 cause = f" ({camera.problem})" if camera.problem else ""
                 faults.append(Fault("camera", f"the camera {name} {state}{cause}"))
         return faults

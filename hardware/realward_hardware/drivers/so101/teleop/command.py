@@ -25,7 +25,7 @@ from realward_hardware.user_files import user_path
 
 PERIOD = 1 / So101Driver.rate_hz
 DEVICES = "/dev/"
-START_SECONDS = 10.0  # for a camera's first picture
+START_SECONDS = 10.0  # for a camera's first image
 ANSWER_SECONDS = 2.0  # for the arms' first answers
 SWITCH_SECONDS = 0.0005  # for which another thread may keep the interpreter from this loop
 
@@ -114,7 +114,7 @@ def _first_sizes(watch: CameraWatch) -> Mapping[str, tuple[int, int]]:
     while faults := watch.step(now := next(ticks)):
         if now > deadline:
             raise CheckError(f"Cannot start: {reasons(faults)}.")
-    return {name: picture.shape[:2] for name, picture in watch.pictures.items()}
+    return {name: image.shape[:2] for name, image in watch.images.items()}
 
 
 def _open_recorder(
@@ -129,7 +129,7 @@ def _open_recorder(
 
     def finish() -> None:
         recorder.close()
-        for line in (*recorder.news, f"Episodes in {options.out}: {writer.episodes}."):
+        for line in (*recorder.messages, f"Episodes in {options.out}: {writer.episodes}."):
             say(line)
 
     require_task(options.task)
@@ -148,10 +148,10 @@ def _operate(session: Session, signals: list[int], say: Callable[[str], None]) -
     for _ in range(round(ANSWER_SECONDS / PERIOD)):
         next(ticks)
         session.step()
-        if not (obstacles := session.obstacles()):
+        if not (blockers := session.blockers()):
             break
     else:
-        raise CheckError(f"Cannot start: {reasons(obstacles)}.")
+        raise CheckError(f"Cannot start: {reasons(blockers)}.")
     try:
         with terminal.keyboard() as read_keys:
             say(f"Ready.\n{KEYS}")

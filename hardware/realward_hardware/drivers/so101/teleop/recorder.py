@@ -24,7 +24,7 @@ class EpisodeRecorder:
         # Each counter is changed by one thread alone.
         self._take = self._bytes_given = self._bytes_done = 0
         self._failed_take, self._dropped_takes = -1, set[int]()
-        self.news: deque[str] = deque()
+        self.messages: deque[str] = deque()
         self.kept = self.lost = 0  # episodes; the lost are those that could not be written
         self._thread = threading.Thread(target=self._work, name="recorder")
         self._thread.start()
@@ -33,13 +33,13 @@ class EpisodeRecorder:
     def problem(self) -> str:
         """Why the episode in progress cannot go on."""
         if self._bytes_given - self._bytes_done > MAX_WAITING_BYTES:
-            return "the encoder cannot keep up; use smaller pictures, or fewer cameras"
+            return "the encoder cannot keep up; use smaller images, or fewer cameras"
         return "it could not be written" * (self._failed_take == self._take)
 
-    def add(self, position: Array, target: Array, pictures: Mapping[str, Array]) -> None:
-        """The pictures are not copied."""
-        frame = position.copy(), target.copy(), dict(pictures)
-        size = sum(picture.nbytes for picture in pictures.values())
+    def add(self, position: Array, target: Array, images: Mapping[str, Array]) -> None:
+        """The images are not copied."""
+        frame = position.copy(), target.copy(), dict(images)
+        size = sum(image.nbytes for image in images.values())
         self._bytes_given += size
         self._jobs.put((self._take, size, lambda: self._writer.add(*frame)))
 
@@ -62,7 +62,7 @@ class EpisodeRecorder:
         self._jobs.put((-1, 0, self._writer.discard))
 
     def _keep(self) -> None:
-        self.news.append(f"Episode {self._writer.keep(self._task)} is saved.")
+        self.messages.append(f"Episode {self._writer.keep(self._task)} is saved.")
         self.kept += 1
 
     def _work(self) -> None:
@@ -72,7 +72,7 @@ class EpisodeRecorder:
                 if take not in self._dropped_takes:
                     work()
             except Exception as error:  # whatever broke, the operator must hear of it
-                self.news.append(f"An episode was not saved. {error}")
+                self.messages.append(f"An episode was not saved. {error}")
                 if take >= 0:
                     self._dropped_takes.add(take)
                     self._failed_take, self.lost = take, self.lost + 1

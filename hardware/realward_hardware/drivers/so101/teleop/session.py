@@ -57,7 +57,7 @@ class Session:
         follower = self._follower
         return self._quitting and (follower.estopped or follower.status().mode is Mode.PASSIVE)
 
-    def obstacles(self) -> list[Fault]:
+    def blockers(self) -> list[Fault]:
         """Why the follower cannot begin to follow."""
         return self._faults or self._follower.status().blockers
 
@@ -91,8 +91,8 @@ class Session:
             advice = f" Press {key}, and then f to go on." if phase == Mode.SAFE_STOP.value else ""
             self._say(f"The follower: {phase}.{causes}{advice}")
         self._record(now, status.mode)
-        while self._recorder and self._recorder.news:
-            self._say(self._recorder.news.popleft())
+        while self._recorder and self._recorder.messages:
+            self._say(self._recorder.messages.popleft())
 
     def _record(self, now: float, mode: Mode) -> None:
         if self._due is None or not self._recorder:
@@ -105,7 +105,7 @@ class Session:
             self._drop(f"the control loop was held up for {now - self._due:.2f} s")
         elif now >= self._due - 0.5 / self._follower.rate_hz:
             assert self._position is not None and self._follower.goal is not None
-            self._recorder.add(self._position, self._follower.goal, self._cameras.pictures)
+            self._recorder.add(self._position, self._follower.goal, self._cameras.images)
             self._due, self._frames = self._due + 1 / RATE_HZ, self._frames + 1
 
     def _follow(self) -> None:

@@ -1,4 +1,4 @@
-"""RGB pictures to and from MP4 files, and the PNG or JPEG bytes of an image column."""
+"""RGB images to and from MP4 files, and the PNG or JPEG bytes of an image column."""
 
 import os
 from collections.abc import Iterator
@@ -36,8 +36,8 @@ class VideoFile:
         self._stream: Any = self._file.add_stream(encoder, fps, dict(options), **layout)
         self._period, self._count = Fraction(1, fps), 0
 
-    def add(self, picture: Array) -> None:
-        frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+    def add(self, image: Array) -> None:
+        frame = av.VideoFrame.from_ndarray(image, "rgb24")
         frame.pts, frame.time_base = self._count, self._period
         self._file.mux(self._stream.encode(frame))
         self._count += 1
@@ -56,7 +56,7 @@ def count_frames(path: Path, fps: float) -> int:
 
 
 def decode_clip(clip: Clip, length: int, fps: float) -> Iterator[Array]:
-    """Exactly `length` pictures, one for each period from the clip's start."""
+    """Exactly `length` images, one for each period from the clip's start."""
     with _video(clip.path) as (file, stream):
         start = clip.start + float((stream.start_time or 0) * stream.time_base)
         if clip.start:
@@ -76,24 +76,24 @@ def decode_clip(clip: Clip, length: int, fps: float) -> Iterator[Array]:
     )
 
 
-def encode_png(picture: Array) -> bytes:
+def encode_png(image: Array) -> bytes:
     codec: Any = av.CodecContext.create("png", "w")
-    (codec.height, codec.width, _), codec.pix_fmt = picture.shape, "rgb24"
+    (codec.height, codec.width, _), codec.pix_fmt = image.shape, "rgb24"
     codec.thread_count = 1
-    packets = codec.encode(av.VideoFrame.from_ndarray(picture, "rgb24")) + codec.encode(None)
+    packets = codec.encode(av.VideoFrame.from_ndarray(image, "rgb24")) + codec.encode(None)
     return b"".join(map(bytes, packets))
 
 
 def decode_image(content: bytes) -> Array:
     """Raises ValueError unless it is a whole PNG or JPEG file."""
     if content[:2] not in _IMAGE_CODECS:
-        raise ValueError("a picture is missing, or is neither PNG nor JPEG")
+        raise ValueError("an image is missing, or is neither PNG nor JPEG")
     codec: Any = av.CodecContext.create(_IMAGE_CODECS[content[:2]], "r")
     codec.options, codec.thread_count = {**_LIMITED, "err_detect": "explode"}, 1
     try:
         (frame,) = codec.decode(av.Packet(content)) + codec.decode(None)
     except av.FFmpegError as error:
-        raise ValueError(f"a picture cannot be decoded ({error.strerror})") from None
+        raise ValueError(f"an image cannot be decoded ({error.strerror})") from None
     return frame.to_ndarray(format="rgb24")
 
 

@@ -1,6 +1,6 @@
-"""A bird's-eye picture of a driving scene, drawn from the car's channels with its heading up.
+"""A bird's-eye image of a driving scene, drawn from the car's channels with its heading up.
 
-Tuned models know only this picture. Raise VERSION with any change to it.
+Tuned models know only this image. Raise VERSION with any change to it.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ VERSION = 1
 AHEAD, BEHIND = 42.0, 6.0  # m
 SIDE = AHEAD + BEHIND
 # Steering turns on centimetres, which are less than a pixel. So one corner has a close-up.
-CLOSE_UP_LENGTH, CLOSE_UP_WIDTH, CLOSE_UP_SHARE = 8.0, 1.6, 0.25  # m, m, of the picture's side
+CLOSE_UP_LENGTH, CLOSE_UP_WIDTH, CLOSE_UP_SHARE = 8.0, 1.6, 0.25  # m, m, of the image's side
 OWN_SIZE = (4.9, 2.0)  # m; no channel gives the car's own length and width
 PEDESTRIAN_SIZE = 1.4  # m, enlarged so as to be seen
 TRAVEL_SECONDS = 1.0  # the line in front of whatever moves
