@@ -11,36 +11,39 @@ import safetensors
 import safetensors.torch
 import torch
 
+from realward.artifacts import migrations
 from realward.artifacts.folders import write_atomically
 from realward_hardware.errors import InputError
 from realward_sim.interfaces import StateTree
 
-FORMAT_VERSION = 1
 FOLDER = "checkpoints"
 _NAME = re.compile(r"step_(\d+)\.safetensors")
 
 
 def path_for(run: Path, env_steps: int) -> Path:
+    """Returns where a run keeps its checkpoint after this many environment steps."""
     return run / FOLDER / f"step_{env_steps:012d}.safetensors"
 
 
 def in_run(run: Path) -> list[Path]:
-    """A run's checkpoints, oldest first."""
+    """Lists a run's checkpoints, oldest first."""
     named = ((_NAME.fullmatch(path.name), path) for path in (run / FOLDER).glob("step_*"))
     return [path for _, path in sorted((int(match[1]), path) for match, path in named if match)]
 
 
 def save(path: Path, state: StateTree) -> None:
+    """Writes a tree of tensors and JSON values to `path`, atomically."""
     content = to_bytes(state)
     path.parent.mkdir(exist_ok=True)
     write_atomically(path, content)
 
 
 def to_bytes(state: StateTree) -> bytes:
+    """Encodes a tree of tensors and JSON values as the content of a checkpoint file."""
     tensors: dict[str, torch.Tensor] = {}
     tree = json.dumps(_flatten(state, "", tensors))
     metadata = {
-        "format_version": str(FORMAT_VERSION),
+        "format_version": str(migrations.VERSION),
         "tree": tree,
         "sha256": _checksum(tree, tensors),
     }
@@ -48,34 +51,30 @@ def to_bytes(state: StateTree) -> bytes:
 
 
 def from_bytes(content: bytes) -> StateTree:
-    """For what another worker of this run has sent. A file goes through `load`."""
+    """Decodes what another worker of this run has sent, without the checks that `load` makes."""
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     return _rebuild(json.loads(header["__metadata__"]["tree"]), safetensors.torch.load(content))
 
 
 def load(path: Path) -> StateTree:
+    """Reads a checkpoint, verifies its checksum, and brings an older format up to date."""
     try:
         with safetensors.safe_open(path, framework="pt") as file:
             metadata = file.metadata() or {}
-            _require_readable_version(path, metadata)
+            version = _version(path, metadata)
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except safetensors.SafetensorError as error:
         raise _damaged(path, f"is truncated, or is not a checkpoint ({error})") from None
     if _checksum(metadata.get("tree", ""), tensors) != metadata.get("sha256"):
         raise _damaged(path, "was altered or damaged: its checksum does not match")
-    state: StateTree = _rebuild(json.loads(metadata["tree"]), tensors)
-    return state
+    return migrations.of_checkpoint(_rebuild(json.loads(metadata["tree"]), tensors), version, path)
 
 
-def _require_readable_version(path: Path, metadata: Mapping[str, str]) -> None:
+def _version(path: Path, metadata: Mapping[str, str]) -> int:
     version = metadata.get("format_version", "")
     if not re.fullmatch(r"[1-9][0-9]{0,8}", version):
         raise _damaged(path, "is not a Realward checkpoint: it has no valid format_version")
-    if int(version) > FORMAT_VERSION:
-        raise InputError(
-            f"The checkpoint {path} has format version {version}, newer than the "
-            f"{FORMAT_VERSION} that this Realward reads. Upgrade Realward."
-        )
+    return migrations.checked_version(int(version), path)
 
 
 def _damaged(path: Path, problem: str) -> InputError:

@@ -1,7 +1,6 @@
 """A policy's own evaluation, which its bundle carries."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,16 @@ KEYS = ("passed", "failures", "metrics", "intervals")
 OF_THE_MACHINE = ("train_seconds",)  # left out, so that equal runs give equal bundles
 
 
-def of_run(run: Path, config: Mapping[str, Any], env_steps: int) -> dict[str, Any] | None:
+def of_run(run: Path, env_steps: int, train_seconds: float) -> dict[str, Any] | None:
     """The run's final evaluation, if that was of this very checkpoint and gave a verdict."""
     try:
         result = json.loads((run / results.RESULT).read_bytes())
         scores = {key: result[key] for key in KEYS}
-        if (result["config"], result["metrics"]["env_steps"]) != (config, env_steps):
+        scored = result["metrics"]["env_steps"], result["metrics"]["train_seconds"]
+        episodes = result["config"]["eval_episodes"]
+        if scored != (env_steps, train_seconds):
             return None
     except (OSError, ValueError, KeyError, TypeError):
         return None  # the policy is evaluated afresh instead
     metrics = {k: v for k, v in scores["metrics"].items() if k not in OF_THE_MACHINE}
-    return scores | {"metrics": metrics, "episodes": config["eval_episodes"]}
+    return scores | {"metrics": metrics, "episodes": episodes}

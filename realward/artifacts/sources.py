@@ -176,7 +176,7 @@ def stored_experiment(values: Any, path: Path) -> Experiment:
 
 
 def _from_checkpoint(name: str, path: Path, moved: Sequence[str]) -> Source:
-    state = migrations.of_checkpoint(checkpoints.load(latest_checkpoint(path)))
+    state = checkpoints.load(latest_checkpoint(path))
     experiment, spec = (
         stored_experiment(state["experiment"], path),
         EnvSpec.from_json(state["spec"]),
@@ -193,10 +193,11 @@ def _from_checkpoint(name: str, path: Path, moved: Sequence[str]) -> Source:
         "seed": experiment.seed,
         "env_steps": env_steps,
         "config": state["experiment"],
+        **migrations.CURRENT,
     }
     if "inputs" in state:
         provenance["inputs"] = state["inputs"]
-    if own := scores.of_run(run_of(path), state["experiment"], env_steps):
+    if own := scores.of_run(run_of(path), env_steps, state["train_seconds"]):
         provenance["scores"] = own
     policy = experiment.make_policy(spec)
     policy.load_state_dict(state["learner"]["policy"])
@@ -219,7 +220,7 @@ def _from_checkpoint(name: str, path: Path, moved: Sequence[str]) -> Source:
 
 def _from_bundle(name: str, path: Path, moved: Sequence[str]) -> Source:
     bundle = Bundle.load(path)
-    manifest = migrations.of_manifest(bundle.manifest)
+    manifest = migrations.of_manifest(bundle.manifest, path)
     provenance = manifest.provenance
     experiment = stored_experiment(provenance.get("config"), path)
     if "inputs" in provenance:

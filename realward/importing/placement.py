@@ -11,7 +11,7 @@ from typing import Any
 from torch import nn
 
 from realward import __version__
-from realward.artifacts import sources
+from realward.artifacts import migrations, sources
 from realward.experiment import composition
 from realward.experiment.settings import Experiment, typed
 from realward.importing import metadata
@@ -65,6 +65,7 @@ class Placement:
     ) -> sources.Source:
         policy = self.policy(network)
         stored = {"version": __version__, "config": self.experiment.to_json(), **provenance}
+        stored |= migrations.CURRENT
         return sources.Source(name, self.experiment, policy.manifest(stored), policy)
 
 

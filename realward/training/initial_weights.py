@@ -5,10 +5,11 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError
 
-from realward.artifacts import sources
+from realward.artifacts import migrations, sources
 from realward.artifacts.input_contents import marked
 from realward_hardware.bundle import NETWORK, Bundle
 from realward_hardware.errors import InputError
+from realward_hardware.manifest import Manifest
 from realward_policies.networks import ModelSettings
 from realward_policies.policy import FeatureSettings, Policy
 
@@ -34,7 +35,7 @@ def load_into(
     if isinstance(content, Policy):
         weights = content.state_dict()
     elif WEIGHTS not in content.files:
-        weights = _from_graph(content, policy)
+        weights = _from_graph(content, source.manifest, policy)
         if not weights.keys() >= policy.state_dict().keys():
             raise InputError(
                 f"init={name} is a bundle with no weights for this model. Name its run, or train "
@@ -42,9 +43,10 @@ def load_into(
             )
     else:
         try:
-            weights = safetensors.torch.load(content.files[WEIGHTS])
+            stored = safetensors.torch.load(content.files[WEIGHTS])
         except SafetensorError as error:
             raise InputError(f"init={name}: {WEIGHTS} cannot be read ({error}).") from None
+        weights = migrations.of_weights(stored, source.manifest)
     ours, theirs = (
         {k: tuple(v.shape) for k, v in w.items()} for w in (policy.state_dict(), weights)
     )
@@ -62,13 +64,18 @@ def load_into(
         )
 
 
-def _from_graph(bundle: Bundle, policy: Policy) -> dict[str, torch.Tensor]:
+def _from_graph(bundle: Bundle, manifest: Manifest, policy: Policy) -> dict[str, torch.Tensor]:
     """The graph lacks only what acting does not need: how a normaliser came by its scale."""
-    weights, wanted = {}, policy.state_dict()
-    for stored in onnx.load_from_string(bundle.files[NETWORK]).graph.initializer:
-        name = stored.name.removeprefix("policy.")
-        if name in wanted or name.endswith((".weight", ".bias", ".weight_hh")):
-            weights[name] = torch.tensor(onnx.numpy_helper.to_array(stored))
+    stored = {
+        tensor.name.removeprefix("policy."): torch.tensor(onnx.numpy_helper.to_array(tensor))
+        for tensor in onnx.load_from_string(bundle.files[NETWORK]).graph.initializer
+    }
+    wanted = policy.state_dict()
+    weights = {
+        name: values
+        for name, values in migrations.of_weights(stored, manifest).items()
+        if name in wanted or name.endswith((".weight", ".bias", ".weight_hh"))
+    }
     if (scale := weights.get("network.normaliser.scale")) is not None:
         steps = bundle.manifest.provenance.get("env_steps", 0)
         weights["network.normaliser.variance"] = scale**-2

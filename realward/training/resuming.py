@@ -32,7 +32,7 @@ def last_state(path: Path) -> StateTree:
     if not path.exists():
         raise InputError(f"resume={path}: there is no such run.")
     if path.is_file() or checkpoints.in_run(path):
-        return migrations.of_checkpoint(checkpoints.load(sources.latest_checkpoint(path)))
+        return checkpoints.load(sources.latest_checkpoint(path))
     if not _unfinished(path):
         raise InputError(f"resume={path} has no checkpoint in {checkpoints.FOLDER}/.")
     return {"experiment": _config_in(path)}
@@ -52,7 +52,7 @@ def _config_in(run: Path) -> Any:
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_CONFIG_BYTES >> 20} MiB.")
     try:
-        return yaml.safe_load(path.read_bytes())
+        return migrations.of_config_file(yaml.safe_load(path.read_bytes()), path)
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {error}") from None
 

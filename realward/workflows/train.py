@@ -10,7 +10,7 @@ import numpy as np
 import yaml
 
 from realward import registry
-from realward.artifacts import folders, results, sources
+from realward.artifacts import folders, migrations, results, sources
 from realward.artifacts.inputs import Inputs
 from realward.experiment import composition, idle_keys
 from realward.experiment.settings import Experiment, seed_for, typed
@@ -251,7 +251,8 @@ def _complete(
             if not training.writes:
                 training.run(folder, signals)
                 return {}
-            text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
+            stored = {"format_version": migrations.VERSION, **config}
+            text = yaml.safe_dump(stored, sort_keys=False, default_flow_style=None)
             folders.write_atomically(folder / CONFIG, text.encode())
             for name in () if finished else (results.RESULT, results.REPORT):  # of a shorter run
                 (folder / name).unlink(missing_ok=True)

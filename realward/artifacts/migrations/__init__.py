@@ -1,70 +1,117 @@
-"""Brings what an earlier Realward stored up to date as it is loaded. No file is rewritten."""
+"""Brings what an earlier Realward stored up to date as it is loaded. No file is rewritten.
 
+A step is a function in a `migrate_*.py`, in this folder or in a family's. The files run in the
+order of their names. Each step changes its first argument in place, from version N - 1 to N:
+
+- `config_to_vN(config)` gets the `StoredConfig` of a checkpoint, a bundle or a `config.yaml`.
+- `weights_to_vN(weights, config)` gets the policy's tensors by name.
+- `checkpoint_to_vN(state, config)` gets a checkpoint's whole tree.
+
+The last two see a config that is already up to date.
+"""
+
+import contextlib
+import copy
 import dataclasses
-import sys
-from collections.abc import Mapping, Sequence
+import functools
+import importlib
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from realward.experiment.settings import typed
-from realward_hardware.channels import Channel
+from torch import Tensor
+
+import realward
+from realward.artifacts.migrations.stored_config import StoredConfig
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
-from realward_sim.interfaces import EnvSpec, StateTree
+from realward_sim.interfaces import EnvSpec, StateTree, Tensors
+
+__all__ = ["StoredConfig"]
+
+VERSION = 2
+CURRENT = {"config_version": VERSION, "weights_version": VERSION}
+"""For a bundle's provenance. The two differ once an old bundle's graph is exported again."""
+_STEP_FILES = ("artifacts/migrations/migrate_*.py", "families/*/migrate_*.py")
 
 
-def of_checkpoint(state: StateTree) -> StateTree:
-    if "inputs" in state or not _has_own_legged_model(state["experiment"]):
-        return state
-    spec = EnvSpec.from_json(state["spec"])
-    config = _with_robot_as_trained(state["experiment"], spec.actions)
-    if not spec.mirrors:  # misplaced feet may have been all that made it lopsided
-        config["features"] = {**config["features"], "symmetric": False}
-    return {**state, "experiment": config}
+def of_checkpoint(state: StateTree, version: int, path: Path) -> StateTree:
+    """Updates, in place, the tree of a checkpoint that was stored in this format version."""
+    if version < VERSION:
+        with _malformed(path):
+            actions = EnvSpec.from_json(state["spec"]).actions
+            config = StoredConfig(state["experiment"], actions, "inputs" in state)
+            _run("config", version, config)
+            _run("weights", version, state["learner"]["policy"], config)
+            _run("checkpoint", version, state, config)
+    return state
 
 
-def of_manifest(manifest: Manifest) -> Manifest:
-    provenance = manifest.provenance
-    if "inputs" in provenance or not _has_own_legged_model(provenance.get("config")):
-        return manifest
-    config = _with_robot_as_trained(provenance["config"], manifest.outputs)
-    return dataclasses.replace(manifest, provenance={**provenance, "config": config})
+def of_manifest(manifest: Manifest, path: Path) -> Manifest:
+    """Returns the manifest of the bundle at `path` with its training config up to date."""
+    provenance = {"weights_version": 1, **copy.deepcopy(dict(manifest.provenance))}
+    version = checked_version(provenance.get("config_version", 1), path)
+    checked_version(provenance["weights_version"], path)
+    if isinstance(values := provenance.get("config"), dict):
+        with _malformed(path):
+            _run("config", version, StoredConfig(values, manifest.commands, "inputs" in provenance))
+    return dataclasses.replace(manifest, provenance=provenance | {"config_version": VERSION})
 
 
-def _has_own_legged_model(config: Any) -> bool:
-    robot = config.get("robot") if isinstance(config, Mapping) else None
-    if not isinstance(robot, Mapping) or robot.get("kind") != "legged":
-        return False
-    from realward_sim.legged.robot import BUILT_IN  # other robots need no MuJoCo
+def of_weights(weights: Tensors, manifest: Manifest) -> dict[str, Tensor]:
+    """Returns a bundle's weights under today's names, given what `of_manifest` returned."""
+    renamed, provenance = dict(weights), manifest.provenance
+    config = StoredConfig(provenance["config"], manifest.commands)
+    _run("weights", provenance["weights_version"], renamed, config)
+    return renamed
 
-    return robot.get("model") not in BUILT_IN
+
+def of_config_file(values: Any, path: Path) -> dict[str, Any]:
+    """Updates what a run's `config.yaml` holds, and takes out its `format_version`."""
+    if not isinstance(values, dict):
+        raise InputError(f"{path} has no training config.")
+    version = checked_version(values.pop("format_version", 1), path)
+    with _malformed(path):
+        _run("config", version, StoredConfig(values))
+    return values
 
 
-def _with_robot_as_trained(config: Mapping[str, Any], actions: Sequence[Channel]) -> dict[str, Any]:
-    """Such a config left joints, pose and gains to be found in the model, where others may be
-    found now. The action channel has those of training."""
-    target = next((channel for channel in actions if channel.name == "joint_target"), None)
-    if target is None:
-        return dict(config)
-    robot = {**config["robot"], "joints": list(target.labels)}
-    if not _has_the_same_feet(robot):
-        drives = {"pose": target.default, "stiffness": target.stiffness, "damping": target.damping}
-        robot |= {key: list(values) for key, values in drives.items()}
-        print(
-            f"Note: an earlier Realward may have placed the feet of {robot.get('model')} less "
-            "exactly. The policy keeps the joints, pose and gains that it was trained with, and "
-            "stands on the file's own feet from here on.",
-            file=sys.stderr,
+def checked_version(version: Any, path: Path) -> int:
+    """Returns the format version stored in `path`, or refuses one that cannot be read."""
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path} has no valid format version: it gives {version!r}.")
+    if version > VERSION:
+        raise InputError(
+            f"{path} has format version {version}, newer than the {VERSION} that this Realward "
+            "reads. Upgrade Realward."
         )
-    return {**config, "robot": robot}
+    return version
 
 
-def _has_the_same_feet(robot: Mapping[str, Any]) -> bool:
-    """Then pose and gains are still worked out, so that they show a model that has changed."""
-    from realward_sim.legged.feet import ends_in_own_sphere
-    from realward_sim.legged.robot import LeggedSettings
+def _run(part: str, version: int, *arguments: Any) -> None:
+    for target in range(version + 1, VERSION + 1):
+        for module in _step_modules():
+            if step := getattr(module, f"{part}_to_v{target}", None):
+                step(*arguments)
 
+
+@functools.cache
+def _step_modules() -> list[ModuleType]:
+    """Only Realward's own files: nothing that is stored can name a step."""
+    root = Path(realward.__file__).parent
+    files = [file.relative_to(root) for pattern in _STEP_FILES for file in root.glob(pattern)]
+    files.sort(key=lambda file: (file.name, file))
+    return [importlib.import_module(".".join(["realward", *f.parent.parts, f.stem])) for f in files]
+
+
+@contextlib.contextmanager
+def _malformed(path: Path) -> Iterator[None]:
+    """Steps run before any validation, so a file that Realward did not write may trip one."""
     try:
-        skeleton = typed(LeggedSettings, robot, "robot").skeleton()
-    except InputError:
-        return False  # it may have moved; a command that needs it says what is wrong
-    return all(ends_in_own_sphere(skeleton.links[leg[-1]]) for leg in skeleton.legs)
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} is not as an earlier Realward wrote it, and cannot be brought up to date "
+            f"({type(error).__name__}: {error})."
+        ) from error

@@ -12,6 +12,7 @@ import pytest
 from helpers import CPU, ROOT, assert_identical, experiment, final_state, realward, task_of
 from realward.artifacts import checkpoints, migrations, sources
 from realward.artifacts.inputs import Inputs, require_same_actions
+from realward.families.legged import migrate_feet
 from realward_hardware.bundle import Bundle
 from realward_hardware.errors import InputError
 from realward_policies.export import check
@@ -45,10 +46,11 @@ def test_a_changed_mass_still_shows_where_the_feet_are_as_they_were():
     model = Path(shutil.copy(resources.files("realward_sim.legged") / "models/go2.xml", "."))
     words = "experiment=quadruped", f"robot.model={model.absolute()}"
     spec = task_of(*words).spec
-    state = {"experiment": experiment(*words).to_json(), "spec": spec.to_json()}
+    config = migrations.StoredConfig(experiment(*words).to_json(), spec.actions)
+    migrate_feet.config_to_v2(config)
 
     def reopen():
-        stored = sources.stored_experiment(migrations.of_checkpoint(state)["experiment"], model)
+        stored = sources.stored_experiment(config.values, model)
         require_same_actions(spec, stored.make_task(CPU).spec, Inputs().unchecked(stored))
 
     reopen()

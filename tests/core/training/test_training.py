@@ -169,7 +169,7 @@ def flip_a_weight(path):
 
 
 def make_newer(path):
-    safetensors.torch.save_file({"new": torch.zeros(1)}, path, {"format_version": "2"})
+    safetensors.torch.save_file({"new": torch.zeros(1)}, path, {"format_version": "3"})
 
 
 @pytest.mark.parametrize("key", ["train resume", "eval policy", "export policy"])
