@@ -1,1 +1,23 @@
-"""Quadrotors."""
+"""Quadrotors, and the Crazyflie, whose policy runs on board."""
+
+from realward.families import Family, RealRobot
+
+FAMILY = Family(
+    "quadrotor",
+    kinds={
+        "task": {"quadrotor": "realward_sim.quadrotor.task:QuadrotorTaskSettings"},
+        "robot": {"quadrotor": "realward_sim.quadrotor.settings:QuadrotorSettings"},
+        "twin": {"mujoco_crazyflie": "realward_sim.quadrotor.twin.crazyflie:CrazyflieTwinSettings"},
+        "mission": {"flight": f"{__name__}.mission:FlightMission"},
+    },
+    robots={
+        "crazyflie": RealRobot(
+            "crazyflie.launch.xml",
+            wired_twin=f"{__name__}.wired_twin:CrazyflieWiring",
+            scenario=f"{__name__}.scenario:Flight",
+        )
+    },
+    experiment="quadrotor",
+    fit_model=f"{__name__}.fit_model:QuadrotorModel",
+    gym_ids={"realward/Quadrotor-v0": "quadrotor", "realward/QuadrotorL2F-v0": "quadrotor_l2f"},
+)
