@@ -18,8 +18,8 @@ from realward.experiment.settings import seed_for
 from realward.training.loop import Training
 from realward.workflows.train import settings_of
 from realward_policies.policy import Policy
-from realward_sim.driving.handover import joined
-from realward_sim.driving.infractions import Logbook
+from realward_sim.driving.handover import command_tensor
+from realward_sim.driving.infractions import InfractionLog
 from realward_sim.driving.records import Drive, Trip
 from realward_sim.driving.scoring import RULES, scores
 from realward_sim.driving.task import DrivingTask
@@ -38,10 +38,10 @@ def drives(
     repeated = [*trips] * len(policies)
     worlds = Worlds(repeated, task.car, task.driving, count, ROUTE_SEED, device, scoring=True)
     worlds.world["stream"][:] = worlds.world["stream"][:routes].repeat(len(policies))
-    logbook, seen = Logbook(worlds), worlds.reset()
+    infraction_log, seen = InfractionLog(worlds), worlds.reset()
     memory = torch.zeros(count, first.features.memory_size)
-    while logbook.running.any():
-        rows = torch.from_numpy(logbook.running.nonzero()[0])
+    while infraction_log.running.any():
+        rows = torch.from_numpy(infraction_log.running.nonzero()[0])
         channels = {c.name: seen[c.name].index_select(0, rows) for c in first.inputs}
         features, pending = first.features(channels, memory[rows])
         shares = features.split(torch.bincount(rows // routes).tolist())
@@ -49,10 +49,10 @@ def drives(
         action = torch.cat([policy.network(own, own[:, :0])[0] for policy, own in pairs])
         commands, applied = first.action_map(action)
         memory[rows] = first.features.remember(pending, applied)
-        worlds.commands[rows, 0] = joined(commands)
+        worlds.commands[rows, 0] = command_tensor(commands)
         worlds.step(restart=False)
-        logbook.note()
-    return [logbook.drives[start : start + routes] for start in range(0, count, routes)]
+        infraction_log.update()
+    return [infraction_log.drives[start : start + routes] for start in range(0, count, routes)]
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from realward_hardware.roads.planner import Planner
 from realward_hardware.robots.car import Body
 from realward_sim.driving import state
 from realward_sim.driving.expert import Expert
-from realward_sim.driving.handover import joined
+from realward_sim.driving.handover import command_tensor
 from realward_sim.driving.records import Trip
 from realward_sim.driving.worlds import Worlds
 
@@ -75,13 +75,13 @@ class Stage:
             if speed == 0:
                 self.worlds.commands[:, 0] = torch.tensor([-3.0, 0.0])
             else:
-                self.worlds.commands[:, 0] = joined(expert.act(self.seen))
+                self.worlds.commands[:, 0] = command_tensor(expert.act(self.seen))
                 if speed:
                     self.worlds.commands[:, 0, 0] = speed - self.seen["speed"][:, 0]
             self.worlds.step(restart=False)
             film.append(self.actors.copy())
         film = np.stack(film)
-        film["position"] += self.worlds.atlas.origins[0].astype(np.float32)
+        film["position"] += self.worlds.map_tables.origins[0].astype(np.float32)
         return film
 
 
@@ -106,7 +106,7 @@ def put(worlds, slot, x, y, z=0.0, **members):
         "slot": slot,
         "driver": actors["driver"][:, slot],
         "serial": 1000 * slot + np.arange(worlds.count),
-        "position": (x, y) - worlds.atlas.origins[0],
+        "position": (x, y) - worlds.map_tables.origins[0],
         "z": z,
         "direction": direction,
         "velocity": members.get("speed", 0.0) * direction,

@@ -19,7 +19,7 @@ from realward_hardware.robots.legged import toward
 from realward_hardware.rotations import tilt
 from realward_hardware.runtime import PolicyRunner
 from realward_hardware.safety.supervisor import Mode
-from realward_sim.legged.twin.go2_dds import UNTIDY, Go2DdsTwin
+from realward_sim.legged.twin.go2_dds import LOSSY, Go2DdsTwin
 
 # Odd or even by the test process, so that two never meet.
 DOMAIN = spare_domains()[0] // 2 * 2 + (os.environ.get("PYTEST_XDIST_WORKER") == "gw1")
@@ -34,7 +34,7 @@ def twin_settings():
 
 
 class Rig:
-    def __init__(self, manifest=BUNDLE.manifest, released=False, seed=0, link=UNTIDY, **options):
+    def __init__(self, manifest=BUNDLE.manifest, released=False, seed=0, link=LOSSY, **options):
         made = twin_settings()
         self.twin = Go2DdsTwin(made.twin.build(made.robot, seed), DOMAIN, seed, link)
         self.twin.mode = "" if released else self.twin.mode

@@ -51,7 +51,7 @@ class CarLockstep:
         self.step(pilot, with_traffic=False)
         if refusals := self.driver.arm():
             return f"arming was refused: {refusals[0].message}"
-        while not self._streets.shadow.finished:
+        while not self._streets.ego_world.finished:
             self.step(pilot)
             if faults := self.driver.status().faults:
                 return f"the supervisor stopped it at {self.time:.1f} s: {faults[0].message}"

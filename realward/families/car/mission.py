@@ -99,7 +99,7 @@ class DriveMission(Mission):
             streets = self.streets(make_twin(episode), trips, episode, seed)
             chauffeur = CarLockstep(bundle.manifest, streets, limits, self.obstacles == "points")
             stops.append(chauffeur.drive(_pilot(policy, chauffeur, recorder), recorder))
-            drives.append(streets.shadow.drive)
+            drives.append(streets.ego_world.drive)
         return self.judge(bundle, streets.twin.car, drives, stops, seed)
 
     def judge(

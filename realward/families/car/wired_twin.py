@@ -97,7 +97,7 @@ class CarRosTwin:
             if self._started:
                 self._streets.advance()
             self._send_surroundings()
-            if self._streets.shadow.finished:
+            if self._streets.ego_world.finished:
                 self._save()
             gc.collect(0)  # Warp's launches make cycles, and the caller turns collection off
         for topic, queue in self._on_their_way.items():
@@ -129,7 +129,7 @@ class CarRosTwin:
     def _save(self) -> None:
         """Off the loop, where a slow disk would silence the odometry and stop the car."""
         if self._folder and not self._saved:
-            self._saved, drive = True, self._streets.shadow.drive
+            self._saved, drive = True, self._streets.ego_world.drive
             threading.Thread(target=drive_file.write, args=(self._folder, drive)).start()
 
     def _on_mode(self, message: Any) -> None:
@@ -180,7 +180,7 @@ class CarRosTwin:
         """The view from above that models are tuned on, with a sensor's noise in its last bit."""
         if not self._out["image"].get_subscription_count():
             return
-        seen = {name: rows[0].numpy() for name, rows in self._streets.shadow.worlds.seen.items()}
+        seen = {name: rows[0].numpy() for name, rows in self._streets.ego_world.worlds.seen.items()}
         grain = self._grain[self._steps % PIXELS :][:PIXELS]
         message = images.image(birds_eye.draw(seen, PIXELS) ^ grain)
         message.header = self._header(messages.BASE_FRAME)

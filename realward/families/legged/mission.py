@@ -16,7 +16,7 @@ from realward_hardware.recording.writer import Recorder
 from realward_hardware.rotations import rotation_matrix
 from realward_hardware.safety.legged import TIMING, LeggedLimits, LeggedSafeguards
 from realward_sim.interfaces import Command, Evaluation, IdleKeys, Range, Settings, estimates, marks
-from realward_sim.legged.drawing import walk_figures
+from realward_sim.legged.drawing import walk_plots
 from realward_sim.legged.terrain import course_command
 from realward_sim.legged.tracking import SWAY, no_better_than_idle, tracking_errors
 from realward_sim.legged.twin.base import LeggedTwin
@@ -113,9 +113,7 @@ class WalkMission(Mission):
         else:  # it never stood long enough to get a command
             failures = falls
         rate_hz = bundle.manifest.rate_hz
-        plots, animation = walk_figures(
-            twin.body.skeleton, episodes[0].log, rate_hz, twin.height_at
-        )
+        plots, animation = walk_plots(twin.body.skeleton, episodes[0].log, rate_hz, twin.height_at)
         note = (
             "Errors are means in m/s and rad/s; the settled ones leave out the second after each "
             "new command. The idle figures are those of a robot that stands still. The twin is a "

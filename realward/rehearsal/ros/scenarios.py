@@ -16,7 +16,7 @@ from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_hardware.rotations import tilt
 from realward_sim.interfaces import Evaluation, Plot, Series, Twin, estimates, marks
-from realward_sim.legged.drawing import walk_figures
+from realward_sim.legged.drawing import walk_plots
 from realward_sim.legged.terrain import course_command
 from realward_sim.legged.tracking import tracking_errors
 from realward_sim.legged.twin.base import LeggedTwin
@@ -124,7 +124,7 @@ class Walk(Scenario):
             failures.append("It did not cross the course.")
         log = log | {"velocity_command": commands[:, [0, 1, 3]]}
         shown = {name: rows[-SHOWN_SECONDS * real_time.LOG_HZ :] for name, rows in log.items()}
-        plots, animation = walk_figures(twin.body.skeleton, shown, real_time.LOG_HZ, twin.height_at)
+        plots, animation = walk_plots(twin.body.skeleton, shown, real_time.LOG_HZ, twin.height_at)
         note = f"The plots show the last {SHOWN_SECONDS} s at most, which end with Ctrl-C."
         return Evaluation(metrics | {"falls": int(fell)}, plots, animation, failures, [note])
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from realward_sim.driving import kernels, raster, restoring, sensing, state
-from realward_sim.driving.handover import Handover, joined
+from realward_sim.driving.handover import Handover, command_tensor
 from realward_sim.driving.records import Trip
 from realward_sim.driving.settings import CarSettings, Driving
 from realward_sim.driving.worlds import Worlds
@@ -49,7 +49,7 @@ class DrivingEnv(Env):
         return self.worlds.reset()
 
     def step(self, commands: Tensors) -> Step:
-        self.worlds.commands[:, 0] = joined(commands)
+        self.worlds.commands[:, 0] = command_tensor(commands)
         for handover in self._handovers:
             handover()
         step = self.worlds.step(restart=True)

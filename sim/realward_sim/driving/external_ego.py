@@ -11,7 +11,7 @@ from realward_hardware.errors import CheckError
 from realward_hardware.roads.road_map import NONE, directions
 from realward_hardware.robots.car import Body
 from realward_sim.driving import state
-from realward_sim.driving.infractions import Logbook
+from realward_sim.driving.infractions import InfractionLog
 from realward_sim.driving.map_tables import layout
 from realward_sim.driving.records import Drive, Trip
 from realward_sim.driving.settings import CarSettings, Driving
@@ -56,17 +56,17 @@ class ExternalEgoWorld:
         words = self.worlds.memory()["actors"].numpy()
         self._actors = words.view(layout(state.Actor))[:, 0]
         self._actors["driver"][: 1 if own_traffic else None] = state.OUTSIDE
-        self._origin = self.worlds.atlas.origins[0]
-        self._logbook = Logbook(self.worlds)
+        self._origin = self.worlds.map_tables.origins[0]
+        self._infraction_log = InfractionLog(self.worlds)
         self._slots: dict[int, int] = {}  # by the other simulator's id
 
     @property
     def finished(self) -> bool:
-        return not self._logbook.running[0]
+        return not self._infraction_log.running[0]
 
     @property
     def drive(self) -> Drive:
-        return self._logbook.drives[0]
+        return self._infraction_log.drives[0]
 
     @property
     def car_must_stop(self) -> bool:
@@ -90,7 +90,7 @@ class ExternalEgoWorld:
         step, was_running = self.worlds.step(restart=False), not self.finished
         infractions = self.drive.record.infractions
         before = len(infractions)
-        self._logbook.note()
+        self._infraction_log.update()
         if collisions and was_running:  # the kernel knows only that each kind happened
             infractions[before:] = [
                 dataclasses.replace(event, actor=actor)

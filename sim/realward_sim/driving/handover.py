@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import torch
 
 from realward_hardware.errors import InputError
-from realward_sim.driving import kernels
 from realward_sim.driving.state import POLICY
-from realward_sim.driving.worlds import Sight, Worlds
+from realward_sim.driving.worlds import Worlds
 from realward_sim.interfaces import Controller, Tensors
 
 
-def joined(commands: Tensors) -> torch.Tensor:
+def command_tensor(commands: Tensors) -> torch.Tensor:
     return torch.cat([commands["acceleration"], commands["steering_angle"]], dim=1)
 
 
@@ -25,9 +24,8 @@ class Handover:
         self._worlds, self._controller = worlds, controller
         self._slots = torch.tensor(vehicles, device=worlds.device) + 1
         worlds.actor("driver")[:, self._slots] = POLICY
-        self._sight = Sight(worlds.count * len(vehicles), worlds.device)
         slots = self._slots.int().repeat(worlds.count, 1)
-        self._sense = worlds.kernel(kernels.sense_others, slots, self._sight.struct)
+        self._sense, self._observation = worlds.observer(slots)
         self._serials = torch.zeros_like(slots)
         controller.start(slots.numel())
 
@@ -36,5 +34,5 @@ class Handover:
         self._controller.forget((serials != self._serials).flatten())
         self._serials = serials
         self._sense()
-        commands = joined(self._controller.act(self._sight.channels))
+        commands = command_tensor(self._controller.act(self._observation))
         self._worlds.commands[:, self._slots] = commands.view(*serials.shape, 2)

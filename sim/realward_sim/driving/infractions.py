@@ -14,7 +14,7 @@ FILM_SECONDS = 60.0  # of the first world
 QUARTERS = 4  # of a route, on each of which the car's speed is compared with the traffic's
 
 
-class Logbook:
+class InfractionLog:
     """Call `note` after each step. A world's drive is whole once it is no longer `running`."""
 
     def __init__(self, worlds: Worlds) -> None:
@@ -25,10 +25,10 @@ class Logbook:
         self._nearby = np.zeros(worlds.count)
         self._length = np.array([trip.route.length for trip in worlds.trips])
 
-    def note(self) -> None:
+    def update(self) -> None:
         worlds = self._worlds
         now = worlds.world.words.cpu().numpy().view(layout(state.World))[:, 0]
-        places = worlds.actor("position")[:, 0].cpu().numpy() + worlds.atlas.origins
+        places = worlds.actor("position")[:, 0].cpu().numpy() + worlds.map_tables.origins
         active = np.flatnonzero(self.running)
         quarter = np.minimum(QUARTERS * now["completed"] / self._length, QUARTERS - 1).astype(int)
         speeds = np.stack([now["impact_speed"], now["traffic_speed"]], axis=1)
@@ -81,5 +81,7 @@ def outlines(worlds: Worlds, w: int) -> Array:
         worlds.actor(name)[w].cpu().numpy() for name in ("kind", "position", "direction", "half")
     )
     heading = np.arctan2(direction[:, 1], direction[:, 0])
-    rows = np.c_[position + worlds.atlas.origins[w], heading, 2 * half, kind == state.PEDESTRIAN]
+    rows = np.c_[
+        position + worlds.map_tables.origins[w], heading, 2 * half, kind == state.PEDESTRIAN
+    ]
     return np.where((kind != state.ABSENT)[:, None], rows, np.nan)

@@ -120,7 +120,7 @@ _LINKS = {
 }
 
 
-class Atlas:
+class MapTables:
     """`tables` has each shared array of `state.Sim`. Route i is that of `trips[i]`."""
 
     def __init__(self, trips: Sequence[Trip], time_limit: Callable[[float], float]) -> None:

@@ -1,27 +1,26 @@
 """Saves and restores the driving worlds. The kernels trust every index, so each is checked."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from realward_hardware.roads.road_map import NONE
 from realward_sim.driving import state
+from realward_sim.driving.learned_traffic.critical import Critical
+from realward_sim.driving.worlds import Worlds
 from realward_sim.engines.warp_engine import Records
 from realward_sim.interfaces import StateTree
 from realward_sim.interfaces.saved_state import StateError, require_like, require_within
 
-if TYPE_CHECKING:
-    from realward_sim.driving.worlds import Worlds
-
 LONGEST_LANE = 1e6  # m; beyond it, a distance no longer converts to an index safely
 
 
-def saved(worlds: "Worlds", memory: Mapping[str, torch.Tensor]) -> StateTree:
+def saved(worlds: Worlds, memory: Mapping[str, torch.Tensor]) -> StateTree:
     return {name: part.clone() for name, part in memory.items()} | {"tables": _sizes(worlds)}
 
 
-def restore(worlds: "Worlds", memory: Mapping[str, torch.Tensor], stored: StateTree) -> None:
+def restore(worlds: Worlds, memory: Mapping[str, torch.Tensor], stored: StateTree) -> None:
     """Copies `stored` into the live views in `memory`, or raises StateError and changes nothing."""
     require_like(stored, {**memory, "tables": _sizes(worlds)})
     if stored["tables"] != _sizes(worlds):
@@ -34,18 +33,22 @@ def restore(worlds: "Worlds", memory: Mapping[str, torch.Tensor], stored: StateT
         part.copy_(stored[name])
 
 
-def _sizes(worlds: "Worlds") -> dict[str, int]:
-    return {name: len(table) for name, table in worlds.atlas.tables.items()}
+def _sizes(worlds: Worlds) -> dict[str, int]:
+    return {name: len(table) for name, table in worlds.map_tables.tables.items()}
 
 
 def _records(struct: Any, words: torch.Tensor) -> Records:
     records = Records(struct, len(words), torch.device("cpu"))
-    records.words.view(torch.int32).copy_(words)
+    records.integers.copy_(words)
     return records
 
 
-def _check_worlds(worlds: "Worlds", world: Records) -> None:
-    sizes, own, routes = _sizes(worlds), torch.arange(worlds.count), worlds.atlas.tables["routes"]
+def _check_worlds(worlds: Worlds, world: Records) -> None:
+    sizes, own, routes = (
+        _sizes(worlds),
+        torch.arange(worlds.count),
+        worlds.map_tables.tables["routes"],
+    )
     require_within("a world's index", world["index"], own, own)
     require_within("a world's route", world["route"], 0, sizes["routes"] - 1)
     route = routes[world["route"].numpy()]
@@ -56,7 +59,7 @@ def _check_worlds(worlds: "Worlds", world: Records) -> None:
         require_within(f"a world's {name}", world[name], 0, length)
 
 
-def _check_actors(worlds: "Worlds", actor: Records) -> None:
+def _check_actors(worlds: Worlds, actor: Records) -> None:
     sizes, last_slot = _sizes(worlds), worlds.slots - 1
     own = torch.arange(worlds.slots).repeat(worlds.count)
     ranges = {
@@ -74,11 +77,7 @@ def _check_actors(worlds: "Worlds", actor: Records) -> None:
         require_within(f"an actor's {name}", actor[name], low, high)
 
 
-def _check_critical_vehicles(worlds: "Worlds", stored: StateTree) -> None:
-    from realward_sim.driving.learned_traffic.critical import (
-        Critical,  # that package builds on this one
-    )
-
+def _check_critical_vehicles(worlds: Worlds, stored: StateTree) -> None:
     critical, last_signal = _records(Critical, stored["critical"]), _sizes(worlds)["signals"] - 1
     require_within("a critical vehicle's slot", critical["slot"], 0, worlds.slots - 1)
     require_within("a critical vehicle's age", critical["age"], 0, state.FAR)

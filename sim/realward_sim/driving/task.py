@@ -7,8 +7,8 @@ import torch
 
 from realward_hardware.errors import CheckError, InputError
 from realward_sim.driving.env import DrivingEnv, driving_spec
-from realward_sim.driving.handover import joined
-from realward_sim.driving.infractions import Logbook
+from realward_sim.driving.handover import command_tensor
+from realward_sim.driving.infractions import InfractionLog
 from realward_sim.driving.records import Drive, Trip
 from realward_sim.driving.settings import CarSettings, Driving
 from realward_sim.driving.summary import summarise
@@ -129,13 +129,13 @@ class DrivingTask:
             scoring=True,
             planner=planner,
         )
-        logbook, observation = Logbook(worlds), worlds.reset()
+        infraction_log, observation = InfractionLog(worlds), worlds.reset()
         controller.start(len(trips))
-        while logbook.running.any():
-            worlds.commands[:, 0] = joined(controller.act(observation))
+        while infraction_log.running.any():
+            worlds.commands[:, 0] = command_tensor(controller.act(observation))
             step = worlds.step(restart=False)
             if step.invalid.any():
                 name = trips[int(step.invalid.int().argmax())].name
                 raise CheckError(f"On route {name} the policy gave a command that is not finite.")
-            logbook.note()
-        return logbook.drives
+            infraction_log.update()
+        return infraction_log.drives

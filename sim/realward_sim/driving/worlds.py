@@ -1,8 +1,8 @@
-"""The simulator's memory and kernels, as torch sees them."""
+"""A batch of driving worlds: the simulator's memory as torch tensors, and its kernels."""
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,25 +10,24 @@ import warp as wp
 
 from realward_hardware.channels import Array, Channel
 from realward_sim.driving import kernels, raster, sensing, state
-from realward_sim.driving.map_tables import Atlas
+from realward_sim.driving.learned_traffic.critical_vehicles import LearnedTraffic
+from realward_sim.driving.map_tables import MapTables
 from realward_sim.driving.records import Trip
 from realward_sim.driving.scoring import RULES
 from realward_sim.driving.settings import CarSettings, Driving
 from realward_sim.engines.warp_engine import FIRST_WORLD, Records, WorldKernel, filled, warp_device
 from realward_sim.interfaces import Controller, Step, Tensors
 
-if TYPE_CHECKING:
-    from realward_sim.driving.learned_traffic.critical_vehicles import LearnedTraffic
-
 WORLDS_PER_THREAD = 12  # fewer are not worth handing over
 
 
 def reward_weights(driving: Driving, device: torch.device) -> torch.Tensor:
+    """Return the weights of the kernel's two reward terms, completion and infraction."""
     return torch.tensor([1.0, -driving.reward.terminal_penalty], device=device)
 
 
-class Sight:
-    """Rows of channels, for the kernels to fill."""
+class ObservationBuffer:
+    """A vehicle's channels in each row, as tensors and as the struct that kernels fill."""
 
     def __init__(self, rows: int, device: torch.device) -> None:
         values = torch.zeros(rows, sensing.VALUE_COUNT, device=device)
@@ -45,10 +44,11 @@ class Sight:
 
 
 class Worlds:
-    """For `scoring`, world i drives trip i once, from rest. Otherwise each draws its trips.
+    """A batch of driving worlds, each with a car on a route and the traffic around it.
 
+    With `scoring`, world i drives trip i once, from rest. Otherwise each world draws its trips.
     `actor(member)` and `world[member]` are live views of the structs in `state`. A `planner`
-    takes the place of the one that `task.traffic` names.
+    replaces the one that `task.traffic` names.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ class Worlds:
     ) -> None:
         self._warp = warp_device(device)
         self.trips, self.count, self.device, self.driving = trips, count, device, driving
-        self.atlas = Atlas(trips, RULES[driving.rules].time_limit)
+        self.map_tables = MapTables(trips, RULES[driving.rules].time_limit)
         self.slots = 1 + (others or driving.vehicles + driving.pedestrians + 1)
         self.world = Records(state.World, count, device)
         self._actors = Records(state.Actor, count * self.slots, device)
@@ -77,13 +77,13 @@ class Worlds:
         self.actor("slot")[:] = torch.arange(self.slots)
         self.actor("driver")[:, 0] = state.POLICY
         self.commands = torch.zeros(count, self.slots, 2, device=device)
-        given_lights = 1 if own_traffic else max(self.atlas.most_signals, 1)
+        given_lights = 1 if own_traffic else max(self.map_tables.most_signals, 1)
         self.lights = torch.zeros(count, given_lights, dtype=torch.int32, device=device)
         self.events = torch.zeros(count, dtype=torch.int32, device=device)
         self.terms = torch.zeros(count, len(kernels.REWARD_NAMES), device=device)
         self.reward_weights = reward_weights(driving, device)
         self.flags = torch.zeros(3, count, dtype=torch.bool, device=device)
-        self._seen, self._final = Sight(count, device), Sight(count, device)
+        self._seen, self._final = ObservationBuffer(count, device), ObservationBuffer(count, device)
         self.seen, self.final = self._seen.channels, self._final.channels
 
         self.sim = self._tables(car, scoring, own_traffic)
@@ -95,18 +95,30 @@ class Worlds:
         self._step = self.kernel(kernels.step_worlds, results)
         self._restart = self.kernel(kernels.restart_worlds, results, routes.int().to(device))
         self._painters = self._make_painters()
-        self.traffic = self._learned_traffic(planner, scoring)
+        self.traffic: LearnedTraffic | None = None
+        if planner is not None or driving.traffic is not None:
+            # Imported here because it loads ONNX Runtime.
+            from realward_sim.driving.learned_traffic.planner_file import open_planner
+
+            planner = planner or open_planner(str(driving.traffic))
+            self.traffic = LearnedTraffic(self, planner, scoring)
 
     def actor(self, member: str) -> torch.Tensor:
-        """(worlds, slots, ...)"""
+        """Return a live (worlds, slots, ...) view of one member of `state.Actor`."""
         return self._actors[member].unflatten(0, (self.count, self.slots))
 
     def kernel(self, kernel: Any, *arguments: Any) -> WorldKernel:
-        """Binds one whose first two parameters are the first world's number and the `Sim`."""
+        """Bind a kernel whose first two parameters are the first world's index and the `Sim`."""
         bound = (FIRST_WORLD, self.sim, *arguments)
         return WorldKernel(kernel, self.count, self.device, bound, WORLDS_PER_THREAD)
 
+    def observer(self, slots: torch.Tensor) -> tuple[WorldKernel, dict[str, torch.Tensor]]:
+        """Return a kernel that observes from these (worlds, n) slots, and the channels it fills."""
+        buffer = ObservationBuffer(slots.numel(), self.device)
+        return self.kernel(kernels.sense_others, slots, buffer.struct), buffer.channels
+
     def reset(self) -> Tensors:
+        """Start a new episode in every world, and return the first observations."""
         self.world["finished"][:] = 1
         self._restart()
         if self._painters:
@@ -117,7 +129,10 @@ class Worlds:
         return self.seen
 
     def step(self, restart: bool) -> Step:
-        """Without `restart`, a finished world stands still, and repeats its last step."""
+        """Advance every world by one control period under `commands`.
+
+        Without `restart`, a finished world stands still and repeats its last step.
+        """
         self._step()
         if self.traffic:
             self.traffic.after_step()
@@ -137,38 +152,27 @@ class Worlds:
         return Step(self.seen, reward, self.terms, terminated, truncated, invalid, self.final)
 
     def showing(self, world: int) -> Array:
-        """What each signal of that world's map shows now."""
+        """Return the current state of each signal on one world's map."""
         route = int(self.world["route"][world])
         shown = wp.zeros(len(self.trips[route].road_map.signals), int, device=self._warp)
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
-        inputs = [self.sim, world, int(self.atlas.first_signals[route]), shown]
+        inputs = [self.sim, world, int(self.map_tables.first_signals[route]), shown]
         wp.launch(kernels.read_lights, len(shown), inputs, device=self._warp)
         return shown.numpy().copy()
 
     def memory(self) -> dict[str, torch.Tensor]:
-        """All that later steps depend on, as live views."""
-        records = {"worlds": self.world, "actors": self._actors}
-        words = {name: part.words.view(torch.int32) for name, part in records.items()}
-        return (
-            words | self.traffic.memory() | {"commands": self.commands} if self.traffic else words
-        )
-
-    def _learned_traffic(
-        self, planner: Controller | None, scoring: bool
-    ) -> "LearnedTraffic | None":
-        if planner is None and self.driving.traffic is None:
-            return None
-        from realward_sim.driving.learned_traffic.critical_vehicles import LearnedTraffic
-        from realward_sim.driving.learned_traffic.planner_file import open_planner
-
-        return LearnedTraffic(self, planner or open_planner(str(self.driving.traffic)), scoring)
+        """Return live views of all the state that later steps depend on."""
+        words = {"worlds": self.world.integers, "actors": self._actors.integers}
+        if self.traffic:
+            words |= self.traffic.memory() | {"commands": self.commands}
+        return words
 
     def _route_ranges(self, scoring: bool) -> list[tuple[int, int]]:
-        """What each world draws from. Neighbours share a town, which then stays in the cache."""
+        """Each world's range of routes. Adjacent worlds share a town, for cache locality."""
         if scoring:
             return [(w, w + 1) for w in range(self.count)]
-        towns, total = self.atlas.tables["routes"]["town"], len(self.trips)
+        towns, total = self.map_tables.tables["routes"]["town"], len(self.trips)
         edges = [0, *(np.flatnonzero(np.diff(towns)) + 1).tolist(), total]
         if self.count * min(np.diff(edges)) < total:  # some town would get no world
             return [(0, total)] * self.count
@@ -194,7 +198,7 @@ class Worlds:
         members = state.Sim.vars  # type: ignore[attr-defined]
         shared = {
             name: wp.array(table, dtype=members[name].type.dtype, device=self._warp)
-            for name, table in self.atlas.tables.items()
+            for name, table in self.map_tables.tables.items()
         }
         buckets = 2 << self.slots.bit_length()
         own = {
@@ -211,7 +215,7 @@ class Worlds:
         return filled(state.Sim, shared | own)
 
     def _make_painters(self) -> list[WorldKernel]:
-        """One for the last picture of every world, and one for the first of a new episode."""
+        """One kernel for every world's final image, and one for a new episode's first."""
         view = self.driving.raster
         if view is None:
             return []

@@ -65,6 +65,7 @@ class Records:
         self._struct = struct
         self._layout = np.dtype(struct.numpy_dtype())
         self.words = torch.zeros(count, self._layout.itemsize // 4, device=device)
+        self.integers = self.words.view(torch.int32)  # the same memory; copies keep every bit
 
     def __getitem__(self, path: str) -> torch.Tensor:
         """A live view of one member in every world, such as `records["body.position"]`."""

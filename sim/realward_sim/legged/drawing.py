@@ -40,7 +40,7 @@ def _outline(skeleton: Skeleton, angles: Array) -> tuple[Array, list[str]]:
     return np.array(segments), colours
 
 
-def walk_figures(
+def walk_plots(
     skeleton: Skeleton, log: Mapping[str, Array], rate_hz: float, height_at: HeightAt
 ) -> tuple[list[Plot], Animation]:
     """`log` has a row per step of the base's and joints' channels, and of the command."""

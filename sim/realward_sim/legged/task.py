@@ -29,7 +29,7 @@ from realward_sim.interfaces import (
 )
 from realward_sim.legged import terrain as terrains
 from realward_sim.legged.account import account_of
-from realward_sim.legged.drawing import walk_figures
+from realward_sim.legged.drawing import walk_plots
 from realward_sim.legged.env import LeggedEnv, Steering
 from realward_sim.legged.ground import Ground
 from realward_sim.legged.robot import LeggedRobot, LeggedSettings
@@ -132,7 +132,7 @@ class LeggedTask:
             return ground.below(torch.from_numpy(points)).numpy()
 
         log = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-        plots, animation = walk_figures(self.robot.skeleton, log, self.settings.rate_hz, height_at)
+        plots, animation = walk_plots(self.robot.skeleton, log, self.settings.rate_hz, height_at)
         note = (
             "Errors are means over all steps, with training's pushes, noise and new commands. The "
             "idle ones are those of a robot that stands still."

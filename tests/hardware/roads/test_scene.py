@@ -29,14 +29,14 @@ def trip_with(is_light):
 def test_a_whole_drive_gives_the_channels_of_training(is_light):
     trip = trip_with(is_light)
     streets = Streets(twin(), trip, QUIET, 0)
-    shadow, scene = (
+    ego_world, scene = (
         ExternalEgoWorld(trip, CAR, QUIET, 0, own_traffic=False),
         Scene(trip.road_map, trip.route),
     )
     shown, differing, steps = set(), 0, 0
-    while not streets.shadow.finished:
-        world = streets.ego(), streets.shadow.bodies(), streets.shadow.lights()
-        theirs = shadow.advance(*world).observation if steps else shadow.begin(*world)
+    while not streets.ego_world.finished:
+        world = streets.ego(), streets.ego_world.bodies(), streets.ego_world.lights()
+        theirs = ego_world.advance(*world).observation if steps else ego_world.begin(*world)
         ours, steps = scene.channels(*world), steps + 1
         worst = 0.0
         for channel in INPUTS:
@@ -50,5 +50,5 @@ def test_a_whole_drive_gives_the_channels_of_training(is_light):
         streets.advance()
     # Single precision may fall on the other side of a waypoint, or of a tie between two actors.
     assert differing <= 0.01 * steps
-    assert streets.shadow.drive.record.completion == 100
+    assert streets.ego_world.drive.record.completion == 100
     assert shown >= ({(1, 0, 0, 0)} if is_light else {(0, 0, 0, 1), (0, 0, 0, 0)})

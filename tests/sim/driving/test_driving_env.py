@@ -212,8 +212,8 @@ def test_only_vehicles_that_exist_are_handed_over(vehicles):
 
 def picture(sign, car, others=(), light=GREEN):
     route = trip(street(sign=sign), (80, -2), (110.5, -2))
-    shadow = ExternalEgoWorld(route, CAR, driving(**QUIET, raster=PICTURE), 0, own_traffic=False)
-    layers = shadow.begin(car, others, [light])["birds_eye"][0].numpy()
+    ego_world = ExternalEgoWorld(route, CAR, driving(**QUIET, raster=PICTURE), 0, own_traffic=False)
+    layers = ego_world.begin(car, others, [light])["birds_eye"][0].numpy()
     return dict(zip(raster.LAYERS, layers, strict=True))
 
 

@@ -73,7 +73,7 @@ def closed_loop(route, *vehicles, rows=1):
     for slot, (x, y, speed) in enumerate(vehicles, start=1):
         put(worlds, slot, x, y, speed=speed)
     for _ in range(rows):
-        env.director.observe()
+        env.vehicles.observe()
     return env
 
 
@@ -125,7 +125,7 @@ def test_the_chosen_are_those_that_will_meet_the_car():
     # Too near, driving away, too far off; then on a crossing course, and ahead in its lane.
     scene = (-28, -2, 0.0), (-55, 2, 5.0), (55, 2, 5.0), (2, -35, 5.0), (-15, -2, 5.0)
     env = closed_loop(route, *scene, rows=3)
-    assert env.director.slots.tolist() == [[5, 4, -1]]
+    assert env.vehicles.slots.tolist() == [[5, 4, -1]]
     drivers = records(env.worlds)["driver"][0, 1:6].tolist()
     assert drivers == [state.RULES] * 3 + [state.POLICY] * 2
 
@@ -138,22 +138,22 @@ def test_a_vehicle_drives_its_best_candidate_and_is_let_go_after_160_m():
     assert steps == pytest.approx(160 / 6 / 0.2, abs=2)
     assert total == pytest.approx(160, abs=1.5)
     assert records(env.worlds)["driver"][0, 1] == state.RULES
-    assert not env.director.playing.any()  # nobody has two turns
-    tally = env.director.tallies
+    assert not env.vehicles.active.any()  # nobody has two turns
+    tally = env.vehicles.tallies
     assert tally["collisions"] == tally["off_road_seconds"] == tally["uncomfortable_seconds"] == 0
     assert tally["speeds"][0, 23:25].sum() == tally["speeds"].sum()
 
 
 def test_a_collision_is_counted_once_and_its_time_is_seen_coming():
     env = closed_loop(trip(street(), (10, -2), (590, -2)), (50, -2, 0.0), (75, -2, 8.0))
-    actors, tally = records(env.worlds), env.director.tallies
+    actors, tally = records(env.worlds), env.vehicles.tallies
     actors["speed"][0, 0], actors["velocity"][0, 0] = 8.9, (8.9, 0)
-    env.director.adopt(plan((0 * TIMES, 0)), slice(1))
-    env.director.review()
+    env.vehicles.adopt(plan((0 * TIMES, 0)), slice(1))
+    env.vehicles.review()
     assert tally["ttc_sum"] / tally["ttc_count"] == pytest.approx((40 - 2.45 - 2) / 8.9, abs=0.01)
     actors["position"][0, 2] = actors["position"][0, 1] + (3.9, 1.9)
     for _ in range(2):
-        env.director.review()
+        env.vehicles.review()
     assert tally["collisions"] == 1
 
 

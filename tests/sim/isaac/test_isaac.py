@@ -18,7 +18,7 @@ from outside_simulators import STAND_IN, Slider
 from realward.artifacts import sources
 from realward.importing import isaac_run
 from realward_hardware.errors import InputError
-from realward_sim.engines.mujoco_engine import one_by_one
+from realward_sim.engines.mujoco_engine import sequential
 from realward_sim.isaac import launch, legged_gym, options
 
 GO2 = ["experiment=isaaclab", "task.id=StandIn-Go2-v0"]
@@ -217,7 +217,7 @@ def test_stepping_one_by_one_equals_mujocos_own_batch():
     batch = pytest.importorskip("mujoco.batch")
     model = mujoco.MjModel.from_xml_path(str(ROOT / "sim/realward_sim/legged/models/go2.xml"))
     ends = []
-    for module in (batch, one_by_one):
+    for module in (batch, sequential):
         worlds = module.Batch(model, 3, 1)
         position, velocity = worlds.bind("qpos"), worlds.bind("qvel")
         worlds.bind("qacc_warmstart")

@@ -75,10 +75,10 @@ class Episode:
     def observe(self, scoring: bool) -> Tensors:
         """The first observation."""
         car, driving = self._conditions.car, self._conditions.driving
-        self._shadow = ExternalEgoWorld(
+        self._ego_world = ExternalEgoWorld(
             self.trip, car, driving, self.job.seed, own_traffic=False, scoring=scoring
         )
-        return self._shadow.begin(self.frame.ego, self.frame.others_by_id, self._lights())
+        return self._ego_world.begin(self.frame.ego, self.frame.others_by_id, self._lights())
 
     def drive_on(self, command: Command, traffic: Mapping[int, Command] | None = None) -> None:
         """One control period. `traffic` takes vehicles, by their ids in `frame.bodies`, from the
@@ -95,18 +95,20 @@ class Episode:
 
     def traffic_commands(self) -> Mapping[int, Command]:
         """For the vehicles that `task.traffic` drives in the next control period."""
-        return self._shadow.traffic_commands()
+        return self._ego_world.traffic_commands()
 
     def judge(self) -> Step:
         frame = self.frame
-        return self._shadow.advance(frame.ego, frame.others_by_id, self._lights(), frame.collisions)
+        return self._ego_world.advance(
+            frame.ego, frame.others_by_id, self._lights(), frame.collisions
+        )
 
     @property
     def finished(self) -> bool:
-        return self._shadow.finished or self.fall is not None
+        return self._ego_world.finished or self.fall is not None
 
     def result(self) -> Drive:
-        has_fallen, drive = not self._shadow.finished, self._shadow.drive
+        has_fallen, drive = not self._ego_world.finished, self._ego_world.drive
         if has_fallen and self.fall and self.fall not in drive.record.infractions:
             drive.record.infractions.append(self.fall)
         drive.record.system_seconds = time.monotonic() - self._began

@@ -1,6 +1,6 @@
 """Runs the critical vehicles of a batch of worlds: torch's view of the kernels."""
 
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import torch
 import warp as wp
@@ -8,20 +8,31 @@ import warp as wp
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
 from realward_hardware.roads.road_map import NONE
-from realward_sim.driving import kernels
 from realward_sim.driving.learned_traffic import critical
 from realward_sim.driving.learned_traffic.choosing import Criteria
-from realward_sim.driving.worlds import Sight
-from realward_sim.engines.warp_engine import Records, filled
+from realward_sim.driving.settings import Driving
+from realward_sim.engines.warp_engine import Records, WorldKernel, filled
 from realward_sim.interfaces import Controller, Tensors
 from realward_sim.interfaces.candidates import CANDIDATES
-
-if TYPE_CHECKING:
-    from realward_sim.driving.worlds import Worlds
 
 PLAN_HZ = 5.0
 # Vehicles at once, metres of the car's route that are looked at, and the largest gap in metres.
 TRAINING, SCORING = (3, 80.0, 60.0), (2, 50.0, 20.0)
+
+
+class WorldBatch(Protocol):
+    """The part of `Worlds` that learned traffic uses."""
+
+    count: int
+    slots: int
+    device: torch.device
+    driving: Driving
+
+    def kernel(self, kernel: Any, *arguments: Any) -> WorldKernel:
+        """Bind a kernel to the worlds' memory."""
+
+    def observer(self, slots: torch.Tensor) -> tuple[WorldKernel, dict[str, torch.Tensor]]:
+        """Return a kernel that observes from these slots, and the channels that it fills."""
 
 
 class CriticalVehicles:
@@ -31,7 +42,7 @@ class CriticalVehicles:
     """
 
     def __init__(
-        self, worlds: "Worlds", scoring: bool, takes_over: bool = True, rows: int | None = None
+        self, worlds: WorldBatch, scoring: bool, takes_over: bool = True, rows: int | None = None
     ) -> None:
         self.places, route_metres, max_gap = SCORING if scoring else TRAINING
         self.period = max(round(worlds.driving.rate_hz / PLAN_HZ), 1)  # steps
@@ -42,7 +53,6 @@ class CriticalVehicles:
         self.slots = torch.full((count, self.places), NONE, dtype=torch.int32, device=device)
         self.candidates = torch.zeros(total, *CANDIDATES.shape, device=device)
         self._best = torch.zeros(total, dtype=torch.int32, device=device)
-        self._sight = Sight(total, device)
         criteria = {"route_metres": route_metres, "max_gap": max_gap, "takes_over": int(takes_over)}
         members = {
             "criteria": filled(Criteria, criteria),
@@ -58,17 +68,17 @@ class CriticalVehicles:
         self.steer = worlds.kernel(critical.steer_vehicles, cast)
         self.review = worlds.kernel(critical.review_vehicles, cast)
         self._adopt = worlds.kernel(critical.adopt_plans, cast, *plans)
-        self._sense = worlds.kernel(kernels.sense_others, self.slots, self._sight.struct)
+        self._sense, self._observation = worlds.observer(self.slots)
 
     @property
-    def playing(self) -> torch.Tensor:
+    def active(self) -> torch.Tensor:
         """Which rows have a vehicle."""
         return self.slots.flatten() != NONE
 
     def observe(self) -> Tensors:
         self.cast()
         self._sense()
-        return self._sight.channels
+        return self._observation
 
     def adopt(self, plan: Tensors, rows: torch.Tensor | slice) -> None:
         """Each of these rows drives its best-scored candidate."""
@@ -77,51 +87,47 @@ class CriticalVehicles:
         self._adopt()
 
     def memory(self) -> dict[str, torch.Tensor]:
-        records = {"critical": self.critical, "tallies": self.tallies}
-        words = {name: part.words.view(torch.int32) for name, part in records.items()}
+        words = {"critical": self.critical.integers, "tallies": self.tallies.integers}
         # An empty row goes on showing what its last vehicle saw.
-        words |= {f"last_{name}": value for name, value in self._sight.channels.items()}
+        words |= {f"last_{name}": value for name, value in self._observation.items()}
         return words | {"had_turn": self._had_turn, "slots": self.slots}
 
 
 class LearnedTraffic:
     """A planner that drives the critical vehicles. With none, they are only watched."""
 
-    def __init__(self, worlds: "Worlds", planner: Controller | None, scoring: bool) -> None:
-        self._director, self._planner = (
-            CriticalVehicles(worlds, scoring, planner is not None),
-            planner,
-        )
-        self._worlds, self._clock = worlds, torch.zeros(1, dtype=torch.int32)
+    def __init__(self, worlds: WorldBatch, planner: Controller | None, scoring: bool) -> None:
+        self._vehicles = CriticalVehicles(worlds, scoring, takes_over=planner is not None)
+        self._planner, self._clock = planner, torch.zeros(1, dtype=torch.int32)
 
     def before_step(self) -> None:
-        director, is_due = self._director, int(self._clock) == 0
-        self._clock.copy_((self._clock + 1) % director.period)
+        vehicles, is_due = self._vehicles, int(self._clock) == 0
+        self._clock.copy_((self._clock + 1) % vehicles.period)
         if self._planner is None:
             if is_due:
-                director.cast()
+                vehicles.cast()
             return
         if is_due:
-            seen = director.observe()
-            if len(rows := director.playing.nonzero()[:, 0]):
+            seen = vehicles.observe()
+            if len(rows := vehicles.active.nonzero()[:, 0]):
                 self._planner.start(len(rows))  # a planner has no memory
                 plan = self._planner.act({name: value[rows] for name, value in seen.items()})
                 if not all(value.isfinite().all() for value in plan.values()):
                     raise CheckError("The traffic's planner gave a plan that is not finite.")
-                director.adopt(plan, rows)
-        director.steer()
+                vehicles.adopt(plan, rows)
+        vehicles.steer()
 
     def after_step(self) -> None:
-        self._director.review()
+        self._vehicles.review()
 
     def driven(self, w: int) -> list[int]:
         """The slots that the planner drives in one world."""
-        slots = self._director.critical["slot"].view(self._worlds.count, -1)[w].tolist()
+        slots = self._vehicles.critical["slot"].view(-1, self._vehicles.places)[w].tolist()
         return [slot for slot in slots if slot and self._planner]
 
     def tally(self, w: int) -> dict[str, Array]:
-        tallies, members = self._director.tallies, critical.Tally.vars  # type: ignore[attr-defined]
+        tallies, members = self._vehicles.tallies, critical.Tally.vars  # type: ignore[attr-defined]
         return {name: tallies[name][w].cpu().double().numpy() for name in members}
 
     def memory(self) -> dict[str, torch.Tensor]:
-        return self._director.memory() | {"clock": self._clock}
+        return self._vehicles.memory() | {"clock": self._clock}

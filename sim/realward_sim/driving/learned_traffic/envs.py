@@ -7,7 +7,7 @@ import warp as wp
 from realward_hardware.robots.car import INPUTS
 from realward_sim.driving import restoring
 from realward_sim.driving.expert import Expert
-from realward_sim.driving.handover import joined
+from realward_sim.driving.handover import command_tensor
 from realward_sim.driving.learned_traffic import rollouts
 from realward_sim.driving.learned_traffic.critical_vehicles import PLAN_HZ, CriticalVehicles
 from realward_sim.driving.learned_traffic.samples import Samples
@@ -79,7 +79,7 @@ class ClosedLoopEnv(Env):
         self.num_envs, self.device, self._rows = num_envs, worlds.device, slice(num_envs)
         self.reward_weights = torch.ones(1, device=self.device)
         self.worlds, self._expert = worlds, Expert(car)
-        self.director = director = CriticalVehicles(worlds, scoring=False, rows=num_envs)
+        self.vehicles = vehicles = CriticalVehicles(worlds, scoring=False, rows=num_envs)
         self._never = torch.zeros(num_envs, dtype=torch.bool, device=self.device)
         self._lines = torch.zeros(num_envs, LINE_OFFSETS.size, device=self.device)
         self._scores, self._returns = torch.zeros(2, num_envs, SCORES.size, device=self.device)
@@ -91,9 +91,9 @@ class ClosedLoopEnv(Env):
             *(FIRST_WORLD, worlds.sim, filled(rollouts.Weights, style.model_dump())),
             *(
                 filled(rollouts.Horizon, horizon.model_dump() | margins),
-                wp.from_torch(director.slots),
+                wp.from_torch(vehicles.slots),
             ),
-            wp.from_torch(director.candidates, dtype=wp.vec2),
+            wp.from_torch(vehicles.candidates, dtype=wp.vec2),
             *map(wp.from_torch, (self._lines, self._scores, self._returns)),
         )
         self._roll_out = WorldKernel(
@@ -105,35 +105,35 @@ class ClosedLoopEnv(Env):
         )
 
     def returns_of(self, plan: Tensors) -> tuple[torch.Tensor, torch.Tensor]:
-        self.director.candidates[self._rows] = plan["candidates"]
+        self.vehicles.candidates[self._rows] = plan["candidates"]
         self._lines.copy_(plan["line_offsets"])
         self._scores.copy_(plan["scores"])
         self._roll_out()
-        return self._returns.clone(), self.director.playing[self._rows]
+        return self._returns.clone(), self.vehicles.active[self._rows]
 
     def reset(self) -> Tensors:
         self.worlds.reset()
         return self._observe()
 
     def _observe(self) -> Tensors:
-        return {name: value[self._rows] for name, value in self.director.observe().items()}
+        return {name: value[self._rows] for name, value in self.vehicles.observe().items()}
 
     def step(self, commands: Tensors) -> Step:
-        director, before = self.director, self.director.tallies["collisions"].sum()
-        director.adopt(commands, self._rows)
-        self.worlds.commands[:, 0] = joined(self._expert.act(self.worlds.seen))
-        for _ in range(director.period):
-            director.steer()
+        vehicles, before = self.vehicles, self.vehicles.tallies["collisions"].sum()
+        vehicles.adopt(commands, self._rows)
+        self.worlds.commands[:, 0] = command_tensor(self._expert.act(self.worlds.seen))
+        for _ in range(vehicles.period):
+            vehicles.steer()
             self.worlds.step(restart=True)
-            director.review()
+            vehicles.review()
         observation = self._observe()
-        gained, ended = (director.critical[name][self._rows] for name in ("gained", "ended"))
+        gained, ended = (vehicles.critical[name][self._rows] for name in ("gained", "ended"))
         metres, finished = gained.clone(), ended != 0
         gained.zero_()
         ended.zero_()
-        collisions = (director.tallies["collisions"].sum() - before) / self.num_envs
+        collisions = (vehicles.tallies["collisions"].sum() - before) / self.num_envs
         metrics = {
-            "in_use": director.playing[self._rows].float(),
+            "in_use": vehicles.active[self._rows].float(),
             "collisions": collisions.expand_as(metres),
         }
         return Step(
@@ -149,7 +149,7 @@ class ClosedLoopEnv(Env):
 
     def _memory(self) -> dict[str, torch.Tensor]:
         seen = {f"seen_{name}": value for name, value in self.worlds.seen.items()}
-        return self.worlds.memory() | self.director.memory() | seen
+        return self.worlds.memory() | self.vehicles.memory() | seen
 
     def state_dict(self) -> StateTree:
         return restoring.saved(self.worlds, self._memory())

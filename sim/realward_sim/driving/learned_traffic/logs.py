@@ -8,13 +8,13 @@ import torch
 from realward_hardware.errors import InputError
 from realward_hardware.roads.road_map import NONE
 from realward_hardware.robots.car import INPUTS
-from realward_sim.driving import kernels, state
+from realward_sim.driving import state
 from realward_sim.driving.expert import Expert
-from realward_sim.driving.handover import joined
+from realward_sim.driving.handover import command_tensor
 from realward_sim.driving.learned_traffic.samples import Samples
 from realward_sim.driving.records import Trip
 from realward_sim.driving.settings import CarSettings, Driving
-from realward_sim.driving.worlds import Sight, Worlds
+from realward_sim.driving.worlds import Worlds
 from realward_sim.interfaces.candidates import POINT_SECONDS, POINTS
 
 SETTLING, EVERY, MOMENTS = 20, 4, 20  # in points: before the first moment, and between two
@@ -33,11 +33,7 @@ def log_traffic(
     driving, cpu = driving.model_copy(update=changes), torch.device("cpu")
     batch = -(-count * 5 // (4 * vehicles * MOMENTS))  # a fifth of them have no future
     worlds, expert = Worlds(trips, car, driving, batch, seed, cpu, scoring=False), Expert(car)
-    slots, sight = (
-        torch.arange(1, vehicles + 1).int().repeat(batch, 1),
-        Sight(batch * vehicles, cpu),
-    )
-    sense = worlds.kernel(kernels.sense_others, slots, sight.struct)
+    sense, sensed = worlds.observer(torch.arange(1, vehicles + 1).int().repeat(batch, 1))
 
     def member(name: str) -> torch.Tensor:
         return worlds.actor(name)[:, 1 : vehicles + 1].flatten(0, 1).clone()
@@ -46,7 +42,7 @@ def log_traffic(
     for point in range(SETTLING + EVERY * MOMENTS + POINTS):
         for step in range(round(POINT_SECONDS * RATE_HZ)):
             if step % 3 == 0:
-                worlds.commands[:, 0] = joined(expert.act(observation))
+                worlds.commands[:, 0] = command_tensor(expert.act(observation))
             before = member("speed")
             worlds.step(restart=True)
         # Nobody should learn to act out a hazard.
@@ -54,7 +50,7 @@ def log_traffic(
         history.append((member("position"), torch.where(usable, member("serial"), NONE)))
         if point in range(SETTLING, SETTLING + EVERY * MOMENTS, EVERY):
             sense()
-            seen = {c.name: sight.channels[c.name].clone() for c in INPUTS}
+            seen = {c.name: sensed[c.name].clone() for c in INPUTS}
             moments[point] = seen, member("direction"), (member("speed") - before) * RATE_HZ
 
     parts = []

@@ -26,8 +26,8 @@ class Streets:
         start = (*trip.route.position[0, :2].tolist(), float(trip.route.heading[0]))
         twin.place(*start)
         self.place = RoutePlace(trip.route, *start)
-        self.shadow = ExternalEgoWorld(trip, twin.car, driving, seed, own_traffic=True)
-        self.shadow.begin(self.ego())
+        self.ego_world = ExternalEgoWorld(trip, twin.car, driving, seed, own_traffic=True)
+        self.ego_world.begin(self.ego())
         self._look()
 
     def ego(self) -> Body:
@@ -42,11 +42,11 @@ class Streets:
         """Let the rest of the town catch up with one period of the twin's driving."""
         ego = self.ego()
         self.place.move(ego.x, ego.y, ego.heading)
-        if self.shadow.finished:
+        if self.ego_world.finished:
             self._freeze()
             return
-        self.shadow.advance(ego)
-        if self.shadow.car_must_stop:
+        self.ego_world.advance(ego)
+        if self.ego_world.car_must_stop:
             self.twin.halt()
         self._look()
 
@@ -65,7 +65,7 @@ class Streets:
         return {signal.name: _NAMES[state] for signal, state in pairs if signal.is_light}
 
     def _look(self) -> None:
-        self._others, self._lights = self.shadow.bodies(), self.shadow.lights().tolist()
+        self._others, self._lights = self.ego_world.bodies(), self.ego_world.lights().tolist()
 
     def _freeze(self) -> None:
         self._others = [dataclasses.replace(body, vx=0.0, vy=0.0) for body in self._others]

@@ -14,7 +14,7 @@ from realward_sim.engines.mujoco_engine.engine import VIEWS, Engine
 try:
     from mujoco import batch
 except ImportError:
-    from realward_sim.engines.mujoco_engine import one_by_one as batch
+    from realward_sim.engines.mujoco_engine import sequential as batch
 
 _log = logging.getLogger(__name__)
 

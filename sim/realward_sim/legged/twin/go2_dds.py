@@ -41,15 +41,13 @@ class Link:
     longest_hold: float = 0.015  # s
 
 
-UNTIDY, CLEAN = Link(), Link(0, 0, 0)
+LOSSY, CLEAN = Link(), Link(0, 0, 0)
 
 
 class Go2DdsTwin:
     period = 0.002
 
-    def __init__(
-        self, physics: LeggedTwin, domain: int, seed: int = 0, link: Link = UNTIDY
-    ) -> None:
+    def __init__(self, physics: LeggedTwin, domain: int, seed: int = 0, link: Link = LOSSY) -> None:
         names = [name.removesuffix("_joint") for name in physics.robot.outputs[0].labels]
         if sorted(names) != sorted(MOTORS):
             raise InputError(f"A Go2's twin needs the joints {', '.join(MOTORS)}.")

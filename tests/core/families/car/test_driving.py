@@ -11,7 +11,7 @@ from helpers import CPU, TINY_DRIVING, assert_identical, realward, result_of, sh
 from opendrive_text import crossroads, document, road
 from realward.artifacts import checkpoints, sources
 from realward_sim.driving.expert import Expert
-from realward_sim.driving.handover import joined
+from realward_sim.driving.handover import command_tensor
 
 TRAIN = ["experiment=carl", *TINY_DRIVING, "threads=1", "algo.num_envs=8", "eval_episodes=2"]
 EXPERT = ["eval", "policy=expert", "threads=1", "task.vehicles=3", "task.pedestrians=1"]
@@ -62,7 +62,7 @@ def test_an_export_drives_as_its_run_did(run):
     for name in (run, "bundle"):
         controller = sources.open_policy([f"policy={name}"]).controller(env.spec, CPU)
         controller.start(32)
-        commands.append([joined(controller.act(observation)) for _ in range(2)])
+        commands.append([command_tensor(controller.act(observation)) for _ in range(2)])
     assert commands[0][1].std(dim=0).min() > 1e-3
     torch.testing.assert_close(*commands, atol=1e-4, rtol=0)
 
