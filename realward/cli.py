@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import resources
 
 from realward import __version__
-from realward_hardware.errors import RealwardError
+from realward_hardware.errors import CheckError, RealwardError
 from realward_hardware.tools.console import never_fail_on_encoding
 
 # verb: (module, summary)
@@ -135,7 +135,15 @@ def run(arguments: Sequence[str]) -> int:
         os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     _show_warnings_once()
     try:
-        importlib.import_module(VERBS[verb][0]).run(overrides, **options)
+        workflow = importlib.import_module(VERBS[verb][0])
+        if not hasattr(workflow, "parse"):  # OLD
+            workflow.run(overrides, **options)
+            return 0
+        from realward.experiment.keys import Keys
+
+        result = workflow.run(workflow.parse(Keys.parse(overrides, **options)))
+        if result and result.failures:
+            raise CheckError("\n  ".join(["FAILED.", *result.failures]))
     except RealwardError as error:
         print(f"realward {verb}: {error}", file=sys.stderr)
         return error.exit_status

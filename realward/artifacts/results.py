@@ -3,11 +3,14 @@
 import json
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from realward import __version__
 from realward.artifacts.folders import write_atomically
+from realward.artifacts.report.numbers import shown as shown  # OLD
+from realward.artifacts.report.numbers import shown_interval
 from realward_hardware.errors import CheckError
 from realward_sim.interfaces import Evaluation
 from realward_sim.interfaces.estimates import Estimate
@@ -15,21 +18,27 @@ from realward_sim.interfaces.estimates import Estimate
 RESULT, REPORT = "result.json", "report.html"
 
 
-def shown(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
+@dataclass(frozen=True)
+class Result:
+    """What a verb made and found. As a path it is its folder, so the next verb can take it."""
 
+    folder: Path
+    metrics: dict[str, float]  # a mean or a rate also has its 95% interval, as `low` and `high`
+    reasons: list[str]  # why it did not pass
+    failures: list[str] = field(repr=False)  # those reasons for which the command exits with 1
+    notes: list[str] = field(repr=False)
 
-def shown_interval(value: float) -> str:
-    """Empty for a figure that is no estimate, such as a count."""
-    if not isinstance(value, Estimate) or not math.isfinite(value):
-        return ""
-    if not math.isfinite(value.high - value.low):
-        return "unknown from one sample"
-    return f"{shown(value.low)} to {shown(value.high)}"
+    @property
+    def passed(self) -> bool:
+        """Whether every check passed and the policy did its task, as in `result.json`."""
+        return not self.reasons
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
 
 
 def scores(evaluation: Evaluation) -> dict[str, Any]:
-    """The verdict and the figures as JSON, as `result.json` has them."""
+    """The verdict and the metrics as JSON, as `result.json` has them."""
     reasons = [*evaluation.failures, *evaluation.shortfalls]
     return {
         "passed": not reasons,
@@ -58,11 +67,18 @@ def _print_metrics(metrics: Mapping[str, float]) -> None:
         print(f"  {name:<{name_width}}  {shown(value):<{width}}{beside}".rstrip())
 
 
-def conclude(
+def conclude(  # OLD
     folder: Path, verb: str, title: str, evaluation: Evaluation, config: Mapping[str, Any]
 ) -> None:
-    """Raises CheckError, after writing everything, if the evaluation has failures."""
-    result = {
+    if finish(folder, verb, title, evaluation, config).failures:
+        raise CheckError("\n  ".join(["FAILED.", *evaluation.failures]))
+
+
+def finish(
+    folder: Path, verb: str, title: str, evaluation: Evaluation, config: Mapping[str, Any]
+) -> Result:
+    """Write `result.json`, the evaluation's files and any report, and print the metrics."""
+    result: dict[str, Any] = {
         "verb": verb,
         **scores(evaluation),
         "notes": [*evaluation.warnings, *evaluation.notes],
@@ -83,5 +99,5 @@ def conclude(
 
         write_atomically(folder / REPORT, render(title, evaluation, config).encode())
         print(f"Report: {(folder / REPORT).resolve()}")
-    if evaluation.failures:
-        raise CheckError("\n  ".join(["FAILED.", *evaluation.failures]))
+    metrics, failures = dict(evaluation.metrics), list(evaluation.failures)
+    return Result(folder.absolute(), metrics, result["failures"], failures, result["notes"])

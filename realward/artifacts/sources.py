@@ -16,6 +16,7 @@ from realward.artifacts.inputs import Inputs, require_same_actions
 from realward.evaluation import scripted
 from realward.experiment import composition
 from realward.experiment.catalogue import pretrained
+from realward.experiment.keys import Keys
 from realward.experiment.settings import Experiment, typed
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import NEXT_STATE, STATE, require_channels
@@ -103,25 +104,23 @@ def _holds_policy(path: Path) -> bool:
     return _is_run(path) or (path / MANIFEST).exists()
 
 
-def open_policy(overrides: Sequence[str]) -> Source:
-    """Open `policy=`, and offer its training config to the composition that follows."""
-    name = composition.value_of("policy", overrides)
+def open_policy(keys: Keys | Sequence[str]) -> Source:
+    """Open `policy=`, with the modules of `plugins=` loaded and the inputs of `moved=` found."""
+    if not isinstance(keys, Keys):  # OLD
+        source = open_policy(Keys.parse(keys))
+        composition.offer_stored(source.experiment.to_json())
+        return source
+    name = keys.text("policy")
     if not name:
         raise InputError(
             "policy= is needed: a run folder, a bundle folder, or a pretrained name "
             f"({', '.join(pretrained())})."
         )
-    registry.load_plugins(plugins_in(overrides))
-    source = find_policy(name, moved=moved_in(overrides))
+    registry.load_plugins(keys.plugins)
+    source = find_policy(name, moved=keys.texts("moved"))
     source.inputs.require_all_used()
     note_unchecked(source.unchecked)
-    composition.offer_stored(source.experiment.to_json())
     return source
-
-
-def moved_in(overrides: Sequence[str]) -> list[str]:
-    """Every `moved=PATH`: the key may be given once for each input."""
-    return list(filter(None, (composition.value_of("moved", [word]) for word in overrides)))
 
 
 def note_unchecked(inputs: Sequence[str]) -> None:

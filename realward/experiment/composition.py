@@ -1,90 +1,100 @@
 """Composes a verb's config with Hydra, and turns Hydra's complaints into short messages."""
 
 import contextlib
+import copy
 import re
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import hydra
 import yaml
 from hydra.core.config_store import ConfigStore
-from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.core.plugins import Plugins
+from hydra.core.singleton import Singleton
+from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.basecontainer import BaseContainer
 from omegaconf.errors import OmegaConfBaseException
 
 from realward.experiment import config_folder
+from realward.experiment.keys import EXPERIMENT_GROUPS, Keys, literal, quoted
+from realward.experiment.keys import PATH_KEYS as PATH_KEYS  # OLD
 from realward_hardware.errors import InputError, suggest
 
 CONFIG_MODULE = "realward.configs"
-PATH_KEYS = {
-    *("mission.map", "mission.routes", "mission.traffic"),
-    *("out", "policy", "resume", "log", "control", "results", "network", "config"),
-    *("moved", "sim.resume", "dataset", "algo.recording.calibration", "task.encoder"),
-    *("adviser_model", "adviser_url", "serial_port", "fit", "validate", "columns"),
-    *("base", "model.base", "teacher.model", "teacher.adapter", "teacher.clip.model"),
-    *("init", "robot.model", "twin.model", "task.terrain.scan"),
-    *("task.map", "task.routes", "task.traffic", "task.recordings"),
-}
-TEXT_KEYS = {*PATH_KEYS, "task.sentence", "twin.sentence"}  # taken as typed
 STORED = "_as_trained"
 """In each group, the option that holds what the policy or run at hand was trained with."""
-EXPERIMENT_GROUPS = ("task", "robot", "sim", "algo", "model", "features", "teacher")
+_PER_APPLICATION = ("GlobalHydra", "HydraConfig", "JobRuntime", "VersionBase")  # singletons
+_HYDRA_IN_USE = threading.RLock()
+_OFFERED: list[Mapping[str, Any]] = []  # OLD
 
 
-def literal(value: Any) -> Any:
-    """`value` with every `${` escaped, so that OmegaConf takes its text as text."""
-    if isinstance(value, str):
-        return re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
-    if isinstance(value, Mapping):
-        return {key: literal(item) for key, item in value.items()}
-    return [literal(item) for item in value] if isinstance(value, list) else value
+def value_of(key: str, overrides: Sequence[str]) -> str | None:  # OLD
+    return Keys.parse(overrides).text(key)
 
 
-def quoted(text: str) -> str:
-    return QuotedString(literal(text), Quote.single).with_quotes()
+def offer_stored(experiment: Mapping[str, Any]) -> None:  # OLD
+    _OFFERED[:] = [experiment]
 
 
-def _as_typed(value: str) -> str:
-    """People used to Hydra quote paths themselves."""
-    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-    return value[1:-1] if is_quoted else value
+def compose(
+    verb: str, keys: Keys | Sequence[str], stored: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """A verb's config as plain values. `stored` is the experiment that the option STORED holds."""
+    keys = keys if isinstance(keys, Keys) else Keys.parse(keys)
+    stored = stored or (_OFFERED[0] if _OFFERED else None)  # OLD
+    with own_hydra(stored), plain_errors(verb, keys):
+        config = _compose(verb, keys)
+        return resolved(config, config.hydra.runtime.choices)
 
 
-def value_of(key: str, overrides: Sequence[str]) -> str | None:
-    """The last value given for `key`, for the few that are needed before composing."""
-    pairs = [word.partition("=") for word in overrides]
-    values = [value for name, _, value in pairs if name.lstrip("+") == key]
-    return _as_typed(values[-1]) if values and values[-1] != "null" else None
-
-
-def prepared(overrides: Sequence[str], config_dir: str | None = None) -> list[str]:
-    """The overrides as Hydra must see them, with paths quoted so that they work as typed."""
-    words = []
-    for word in overrides:
-        key, equals, value = word.partition("=")
-        if not equals and not word.startswith("~"):
-            raise InputError(f"{word!r} is not of the form key=value.")
-        if key.lstrip("~") in ("experiment", *EXPERIMENT_GROUPS) and value in ("", "null"):
-            raise InputError(f"{word} leaves out a part that is needed. See: realward list")
-        if key.lstrip("+") in TEXT_KEYS and value != "null":
-            if not _as_typed(value):
-                needed = "path" if key.lstrip("+") in PATH_KEYS else "text"
-                raise InputError(f"{key}= is empty. Give it a {needed}.")
-            word = f"{key}={quoted(_as_typed(value))}"
-        words.append(word)
-    if config_dir is not None:
-        folder = config_folder.for_hydra(config_dir)
+def for_hydra(keys: Keys) -> list[str]:
+    """Hydra's overrides for these keys and their config folder."""
+    words = [str(key.override.input_line) for key in keys]
+    if keys.config_dir is not None:
+        folder = config_folder.for_hydra(keys.config_dir)
         words.append(f"hydra.searchpath=[{quoted(f'file://{folder}')}]")
     return words
 
 
-def offer_stored(experiment: Mapping[str, Any]) -> None:
+def resolved(config: DictConfig, choices: Mapping[str, str]) -> dict[str, Any]:
+    """A composed config as plain values. A new experiment is given the name of its config file."""
+    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    values: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+    if "name" in values and values["name"] is None:
+        values["name"] = choices.get("experiment")
+    return dict(values)
+
+
+@contextlib.contextmanager
+def own_hydra(stored: Mapping[str, Any] | None = None) -> Iterator[None]:
+    """Sets aside the global state of Hydra and OmegaConf, which the caller may be using too."""
+    with _HYDRA_IN_USE:
+        Plugins.instance()  # plugins add to the config store only once, as they are imported
+        store = ConfigStore.instance()
+        singletons, resolvers = Singleton._instances, BaseContainer._resolvers
+        before = store.repo, dict(singletons), dict(resolvers)
+        try:
+            for kind in [kind for kind in singletons if kind.__name__ in _PER_APPLICATION]:
+                del singletons[kind]
+            if stored is not None:
+                store.repo = {name: copy.copy(group) for name, group in store.repo.items()}
+                _offer(store, stored)
+            yield
+        finally:
+            store.repo = before[0]
+            for table, content in ((singletons, before[1]), (resolvers, before[2])):
+                table.clear()
+                table.update(content)  # type: ignore[arg-type]
+
+
+def _offer(store: ConfigStore, experiment: Mapping[str, Any]) -> None:
     """Make a stored experiment available, whole and group by group, as the option STORED.
 
     Config files can also take single values from it, as ${trained:task.rate_hz}.
     """
-    store, values = ConfigStore.instance(), literal(experiment)
+    values = literal(experiment)
     whole = OmegaConf.create(values)
     OmegaConf.register_new_resolver(
         "trained", lambda key: OmegaConf.select(whole, key), replace=True
@@ -96,32 +106,14 @@ def offer_stored(experiment: Mapping[str, Any]) -> None:
     store.store(group="experiment", name=STORED, node=node, package="_global_")
 
 
-def compose(verb: str, overrides: Sequence[str], config_dir: str | None = None) -> dict[str, Any]:
-    return compose_prepared(verb, prepared(overrides, config_dir))
-
-
-def compose_prepared(verb: str, words: Sequence[str]) -> dict[str, Any]:
-    with plain_errors(verb, words):
-        config = _compose(verb, words)
-        return resolved(config, config.hydra.runtime.choices)
-
-
-def resolved(config: DictConfig, choices: Mapping[str, str]) -> dict[str, Any]:
-    """Plain values. A new experiment is given the name of its config file."""
-    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    values: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
-    if "name" in values and values["name"] is None:
-        values["name"] = choices.get("experiment")
-    return dict(values)
-
-
-def _compose(verb: str, words: Sequence[str]) -> DictConfig:
+def _compose(verb: str, keys: Keys) -> DictConfig:
     with hydra.initialize_config_module(CONFIG_MODULE, version_base="1.3"):
-        return hydra.compose(verb, list(words), return_hydra_config=True)
+        return hydra.compose(verb, for_hydra(keys), return_hydra_config=True)
 
 
 @contextlib.contextmanager
-def plain_errors(verb: str, words: Sequence[str]) -> Iterator[None]:
+def plain_errors(verb: str, keys: Keys) -> Iterator[None]:
+    """Raises an InputError in place of an error of Hydra, OmegaConf or YAML."""
     try:
         yield
     except MissingConfigException as error:
@@ -129,22 +121,17 @@ def plain_errors(verb: str, words: Sequence[str]) -> Iterator[None]:
         options = [name for name in error.options or [] if name != STORED]
         advice = suggest(option, options) if options else "See: realward list"
         raise InputError(f"There is no {group or 'config'} called {option!r}. {advice}") from None
-    except OverrideParseException as error:
-        raise InputError(
-            f"Cannot read {error.override!r}. Put quotes, that the shell keeps, around a value "
-            "with special characters."
-        ) from None
     except (HydraException, OmegaConfBaseException) as error:
-        raise InputError(_explained(error, verb, words)) from None
+        raise InputError(_explained(error, verb, keys)) from None
     except (yaml.YAMLError, UnicodeDecodeError) as error:
         reason = config_folder.without_copy(str(error))
         raise InputError(f"A config file is not valid UTF-8 YAML: {reason}") from None
 
 
-def _explained(error: Exception, verb: str, words: Sequence[str]) -> str:
+def _explained(error: Exception, verb: str, keys: Keys) -> str:
     text = str(error).strip()
     if unknown := re.match(r"Could not override '([^']+)'", text):
-        advice = _nearest_key(unknown[1], verb, words)
+        advice = _nearest_key(unknown[1], verb, keys)
         if advice == suggest(unknown[1], [unknown[1]]):  # it exists, but a key inside it does not
             return f"{unknown[1]} lacks a key that was given. To add one, write +{unknown[1]}=..."
         return f"There is no key {unknown[1]!r}. {advice}"
@@ -153,11 +140,11 @@ def _explained(error: Exception, verb: str, words: Sequence[str]) -> str:
     return " ".join(line.strip() for line in text.splitlines()[:2])
 
 
-def _nearest_key(key: str, verb: str, words: Sequence[str]) -> str:
+def _nearest_key(key: str, verb: str, keys: Keys) -> str:
     """Advice from the deepest part of the config that the key still matches."""
-    groups = {"experiment", "twin", "mission", "hydra.searchpath", *EXPERIMENT_GROUPS} - {key}
+    groups = {"experiment", "twin", "mission", *EXPERIMENT_GROUPS} - {key}
     try:
-        node: Any = _compose(verb, [word for word in words if word.partition("=")[0] in groups])
+        node: Any = _compose(verb, keys.only(*groups))
     except HydraException:
         return f"See: realward {verb} --help"
     known, prefix = {*node, *node.hydra.runtime.choices}, ""

@@ -8,19 +8,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-
-from realward.experiment import composition
+from realward.experiment.keys import Keys
 from realward_hardware.errors import InputError
 from realward_sim.interfaces import Command, Settings
 
 
-def refuse(verb: str, typed_words: Sequence[str], *settings: Settings) -> None:
-    """`typed_words` are the user's own overrides, and `settings` all that they were composed to."""
-    refuse_found(found(verb, typed_words, *settings))
+def refuse(verb: str, typed_words: Sequence[str], *settings: Settings) -> None:  # OLD
+    refuse_idle(verb, Keys.parse(typed_words), *settings)
+
+
+def refuse_idle(verb: str, keys: Keys, *settings: Settings) -> None:
+    """Raises InputError if a key that the user typed cannot act on the settings that it gave."""
+    refuse_found(found(verb, keys, *settings))
 
 
 def refuse_found(reasons: Mapping[str, str]) -> None:
+    """Raises InputError if there are any idle keys, naming them under their reasons."""
     keys_by_reason: dict[str, list[str]] = {}
     for key, reason in reasons.items():
         keys_by_reason.setdefault(reason, []).append(key)
@@ -32,12 +35,13 @@ def refuse_found(reasons: Mapping[str, str]) -> None:
         raise InputError("\n".join(lines))
 
 
-def found(verb: str, typed_words: Sequence[str], *settings: Settings) -> dict[str, str]:
+def found(verb: str, keys: Keys | Sequence[str], *settings: Settings) -> dict[str, str]:
     """For each typed key that is idle, the reason."""
+    keys = keys if isinstance(keys, Keys) else Keys.parse(keys)  # OLD
     config = {key: value for part in settings for key, value in part.model_dump().items()}
     patterns = [idle for part in settings for idle in declared(part, Command(verb, config))]
     reasons: dict[str, str] = {}
-    for key in _keys_in(typed_words):
+    for key in typed_names(keys):
         for pattern, reason in patterns:
             if fnmatchcase(key, pattern) or fnmatchcase(key, f"{pattern}.*"):
                 reasons.setdefault(key, reason)
@@ -54,8 +58,9 @@ def declared(node: object, command: Command, prefix: str = "") -> Iterator[tuple
             yield from declared(child, command, f"{prefix}{name}.")
 
 
-def _keys_in(words: Sequence[str]) -> Iterator[str]:
-    for override in OverridesParser.create().parse_overrides(composition.prepared(words)):
+def typed_names(keys: Keys) -> Iterator[str]:
+    """The dotted name of each value that the user typed, also of those inside a dict."""
+    for override in (key.override for key in keys if key.typed):
         if override.is_sweep_override() or override.is_delete():
             yield override.key_or_group
         else:

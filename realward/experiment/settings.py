@@ -15,6 +15,8 @@ from pydantic import (
 )
 
 from realward import registry
+from realward.experiment import composition, idle_keys
+from realward.experiment.keys import Keys
 from realward.teachers.settings import TeacherSettings
 from realward_hardware.errors import InputError
 from realward_policies.algorithms.learner import AlgoSettings
@@ -77,6 +79,20 @@ class Experiment(Settings):
 
     def make_policy(self, spec: EnvSpec) -> Policy:
         return self.algo.make_policy(spec, self.features, self.model)
+
+
+def settings_from(
+    schema: type[Typed],
+    verb: str,
+    keys: Keys,
+    stored: Experiment | None = None,
+    refuse_idle: bool = True,
+) -> Typed:
+    """A verb's typed settings, from its config file, a `stored` experiment and the user's keys."""
+    settings = typed(schema, composition.compose(verb, keys, stored.to_json() if stored else None))
+    if refuse_idle:
+        idle_keys.refuse_idle(verb, keys, settings)
+    return settings
 
 
 def typed(schema: type[Typed], values: Mapping[str, Any], where: str = "") -> Typed:

@@ -10,6 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from realward.artifacts import sources
 from realward.experiment import composition
 from realward.experiment.catalogue import pretrained
+from realward.experiment.keys import Keys
 from realward.experiment.settings import Experiment
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
@@ -25,10 +26,10 @@ def overrides_for(
     experiment_of: Callable[[Mapping[str, Any]], Experiment],
 ) -> list[str]:
     """The override that makes a run on a fitted robot fine-tune a pretrained policy."""
-    words = composition.prepared(overrides, config_dir)
+    words = composition.for_hydra(Keys.parse(overrides, config_dir))
     if multirun:
         words = _unswept(words)
-    experiment = experiment_of(composition.compose_prepared("train", words))
+    experiment = experiment_of(composition.compose("train", words))
     if experiment.init is not None:
         return []
     if name := shipped_for(experiment):

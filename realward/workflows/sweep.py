@@ -14,6 +14,7 @@ from omegaconf import DictConfig
 
 from realward.artifacts import folders, results, sweep_summary
 from realward.experiment import composition, idle_keys
+from realward.experiment.keys import Keys, quoted
 from realward.experiment.settings import typed
 from realward.training import distributed
 from realward.workflows import train
@@ -43,19 +44,19 @@ def run(overrides: Sequence[str], config_dir: str | None, typed_words: Sequence[
     if distributed.under_torchrun():
         raise InputError("torchrun shares out one run. For a sweep, use hydra/launcher=joblib.")
     _require_launcher(composition.value_of("hydra/launcher", overrides))
-    words = composition.prepared(overrides, config_dir)
-    with composition.plain_errors("train", words):
+    words = composition.for_hydra(Keys.parse(overrides, config_dir))
+    with composition.plain_errors("train", Keys.parse(words)):
         jobs = BasicSweeper.split_arguments(OverridesParser.create().parse_overrides(words), None)
     # One bad value refuses the sweep before anything is written. A key need only act in one run.
     first, *others = (_idle_keys_of(job, typed_words) for job in jobs[0])
     idle_keys.refuse_found({k: why for k, why in first.items() if all(k in o for o in others)})
     with folders.new_folder(composition.value_of("out", overrides), "sweep") as folder:
-        sweep_dir = f"hydra.sweep.dir={composition.quoted(str(folder.resolve()))}"
+        sweep_dir = f"hydra.sweep.dir={quoted(str(folder.resolve()))}"
         # Hydra's launchers are reached only through its own command line.
         with (
             mock.patch.object(sys, "argv", ["realward", "--multirun", *words, sweep_dir]),
             mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-            composition.plain_errors("train", words),
+            composition.plain_errors("train", Keys.parse(words)),
         ):
             lost = _launch_jobs()
         summary = sweep_summary.summarise(folder, jobs[0], lost)
@@ -63,7 +64,7 @@ def run(overrides: Sequence[str], config_dir: str | None, typed_words: Sequence[
 
 
 def _idle_keys_of(job: Sequence[str], typed_words: Sequence[str]) -> dict[str, str]:
-    values = composition.compose_prepared("train", job)
+    values = composition.compose("train", job)
     experiment = train.job_of(values).experiment
     launch = typed(train.Launch, {key: values.get(key) for key in train.Launch.model_fields})
     return idle_keys.found("train", typed_words, experiment, launch)

@@ -13,6 +13,7 @@ from realward import registry
 from realward.artifacts import folders, migrations, results, sources
 from realward.artifacts.inputs import Inputs
 from realward.experiment import composition, idle_keys
+from realward.experiment.keys import Keys
 from realward.experiment.settings import Experiment, seed_for, typed
 from realward.families.arm import requests
 from realward.identification import fit_file
@@ -92,7 +93,7 @@ def run(overrides: Sequence[str], multirun: bool = False, config_dir: str | None
         if resume:
             _resume(user_path(resume), overrides, typed_words, config_dir, ranks)
         else:
-            values = composition.compose("train", overrides, config_dir)
+            values = composition.compose("train", Keys.parse(overrides, config_dir))
             if values.get("fit") and not fit:
                 raise InputError(
                     "fit= cannot be set in a config file. Give it on the command line."
@@ -226,7 +227,7 @@ def _resume(
         words = [word for word in overrides if word != f"experiment={before.name}"]
         words, moved = resuming.split_off_places(words, state.get("inputs", {}))
         words.insert(0, f"experiment={composition.STORED}")
-        values = composition.compose("train", words, config_dir)
+        values = composition.compose("train", Keys.parse(words, config_dir))
         job = job_of(values, ranks, distributed.under_torchrun(), typed_words)
         job = dataclasses.replace(job, moved=tuple(moved))
         resuming.require_same_run(before, job.experiment)

@@ -16,6 +16,7 @@ from helpers import realward, result_of
 from realward import cli
 from realward.artifacts import folders
 from realward.experiment import composition, idle_keys
+from realward.experiment.keys import Keys
 from realward_policies.export import check
 
 # A row applies to a config that has its first entry, and sets those of its keys that exist there.
@@ -37,6 +38,7 @@ SMALL = {
     "mission.kind=drive": "mission.episodes=1 mission.route_length=40 mission.obstacles=boxes",
     "mission.kind=manipulate": "mission.episodes=3 mission.pass_marks.success_loss=0.7",
 }
+SMALL_KEYS = Keys.parse(" ".join(SMALL.values()).split())
 EXPORT_CHECK_STEPS = 40
 IDLE = "(idle keys)"
 
@@ -63,35 +65,42 @@ def validated(words):
     Under IDLE are the keys of SMALL that cannot act on it.
     """
     module = importlib.import_module(cli.VERBS[words[0]][0])
-    compose, typed, configs = composition.compose_prepared, getattr(module, "typed", None), []
-    refuse, idle = idle_keys.refuse, set()
+    compose, found, config, idle = composition.compose, idle_keys.found, {}, set()
 
-    def noting(*arguments):
-        configs.append(compose(*arguments))
-        return dict(configs[-1])
+    def composing(verb, *arguments, **options):
+        values = compose(verb, *arguments, **options)
+        if verb == words[0]:
+            config.clear()
+            config.update(_flat(values))
+        return values
+
+    def finding(verb, keys, *settings):
+        idle.update(found(verb, SMALL_KEYS, *settings))
+        return found(verb, keys, *settings)
 
     def stop(*_):
         raise _ValidatedError
 
-    def checking(schema, *arguments):
-        settings = typed(schema, *arguments)
-        will_refuse = hasattr(module, "idle_keys") and not getattr(settings, "control", None)
-        return settings if will_refuse else stop()
-
-    def refusing(verb, typed_words, *settings):
-        refuse(verb, typed_words, *settings)
-        idle.update(idle_keys.found(verb, " ".join(SMALL.values()).split(), *settings))
-        stop()
-
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(composition, "compose_prepared", noting)
-        patch.setattr(module, "typed", checking, raising=False)
-        patch.setattr(idle_keys, "refuse", refusing)
-        patch.setattr(folders, "choose_folder", stop)
+        patch.setattr(composition, "compose", composing)
+        patch.setattr(idle_keys, "found", finding)
+        if hasattr(module, "parse"):
+            patch.setattr(module, "run", stop)
+        else:  # OLD
+            refuse, typed = idle_keys.refuse, getattr(module, "typed", None)
+
+            def checking(schema, *arguments):
+                settings = typed(schema, *arguments)
+                refuses = hasattr(module, "idle_keys") and not getattr(settings, "control", None)
+                return settings if refuses else stop()
+
+            patch.setattr(module, "typed", checking, raising=False)
+            patch.setattr(idle_keys, "refuse", lambda *given: (refuse(*given), stop()))
+            patch.setattr(folders, "choose_folder", stop)
         try:
             _, printed = _call(words)
         except _ValidatedError:
-            return dict(_flat(configs[-1])) | {IDLE: sorted(idle)}
+            return config | {IDLE: sorted(idle)}
     raise AssertionError(printed)
 
 

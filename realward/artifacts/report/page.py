@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from realward import __version__
 from realward.artifacts.report.animation import to_gif
-from realward.artifacts.results import shown, shown_interval
+from realward.artifacts.report.numbers import shown, shown_interval
 from realward_hardware.tools.console import as_unicode
 from realward_sim.interfaces import Evaluation, Plot
 

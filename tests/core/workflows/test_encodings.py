@@ -13,6 +13,7 @@ import pytest
 from helpers import ROOT, realward
 from realward.artifacts import results
 from realward.experiment import composition
+from realward.experiment.keys import Keys
 from realward_hardware.errors import InputError
 from realward_sim.interfaces import Evaluation, Plot, Series
 
@@ -68,7 +69,7 @@ def test_every_program_prepares_its_terminal():
 def test_an_experiment_is_read_whatever_stands_above_it(head):
     Path("configs/experiment").mkdir(parents=True)
     Path("configs/experiment/mine.yaml").write_bytes((head + BODY).encode())
-    config = composition.compose("train", ["experiment=mine"], "configs")
+    config = composition.compose("train", Keys.parse(["experiment=mine"], "configs"))
     assert (config["steps"], config["name"]) == (123, "café")
 
 
@@ -76,4 +77,4 @@ def test_a_broken_experiment_is_named_by_its_own_path():
     Path("configs/experiment").mkdir(parents=True)
     Path("configs/experiment/mine.yaml").write_bytes(b"---\n# @package _global_\ntask:\n\ta: 1\n")
     with pytest.raises(InputError, match=r'in "experiment.mine\.yaml"'):
-        composition.compose("train", ["experiment=mine"], "configs")
+        composition.compose("train", Keys.parse(["experiment=mine"], "configs"))
