@@ -118,7 +118,7 @@ def put(worlds, slot, x, y, z=0.0, **members):
         "gap": state.FAR,
         "pace": 1.0,
         "headway": 1.2,
-        "vigour": 2.0,
+        "max_acceleration": 2.0,
     }
     for name, value in (values | members).items():
         fresh[name] = value

@@ -2,32 +2,36 @@
 
 import warp as wp
 
-from realward_sim.driving.geometry import left_of, within
+from realward_sim.driving.geometry import left_of, uniform_in
 from realward_sim.driving.state import Actor, Car, Chassis, World
-
-wp.set_module_options({"enable_backward": False})
 
 LEAST_SIDE_GRIP = 0.4  # the share that is left for steering under full braking
 
 
 @wp.func
 def draw_chassis(world: wp.ref[World], car: wp.ref[Car], dt: float) -> Chassis:
+    """Draw a vehicle's dynamics from the car's ranges, for steps of `dt` seconds."""
     chassis = Chassis()
-    chassis.wheelbase = within(world, car.wheelbase)
-    chassis.acceleration_blend = 1.0 - wp.exp(-dt / (within(world, car.acceleration_lag) + 1.0e-6))
-    chassis.steering_blend = 1.0 - wp.exp(-dt / (within(world, car.steering_lag) + 1.0e-6))
-    chassis.acceleration_gain = within(world, car.acceleration_gain)
-    chassis.steering_gain = within(world, car.steering_gain)
-    chassis.steering_offset = within(world, car.steering_offset)
-    chassis.understeer = within(world, car.understeer)
-    chassis.grip = within(world, car.grip)
-    chassis.delay_share = within(world, car.delay) / dt
+    chassis.wheelbase = uniform_in(world, car.wheelbase)
+    chassis.acceleration_blend = 1.0 - wp.exp(
+        -dt / (uniform_in(world, car.acceleration_lag) + 1.0e-6)
+    )
+    chassis.steering_blend = 1.0 - wp.exp(-dt / (uniform_in(world, car.steering_lag) + 1.0e-6))
+    chassis.acceleration_gain = uniform_in(world, car.acceleration_gain)
+    chassis.steering_gain = uniform_in(world, car.steering_gain)
+    chassis.steering_offset = uniform_in(world, car.steering_offset)
+    chassis.understeer = uniform_in(world, car.understeer)
+    chassis.grip = uniform_in(world, car.grip)
+    chassis.delay_share = uniform_in(world, car.delay) / dt
     return chassis
 
 
 @wp.func
 def roll(me: wp.ref[Actor], dt: float) -> None:
-    """The rear axle, half a wheelbase behind the centre, runs along an arc."""
+    """Integrate a vehicle's motion over `dt` seconds under its `command`.
+
+    The rear axle, half a wheelbase behind the centre, runs along an arc.
+    """
     chassis = me.chassis
     command = wp.lerp(me.command, me.last_command, chassis.delay_share)
     me.last_command = me.command

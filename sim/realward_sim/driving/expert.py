@@ -11,7 +11,7 @@ from realward_hardware.robots.car import ROUTE_POINTS, ROUTE_SPACING, SIGNAL_BEH
 from realward_sim.driving.settings import CarSettings
 from realward_sim.interfaces import Tensors
 
-VIGOUR, BRAKING, CORNERING = 2.5, 3.0, 2.6  # m/s²
+MAX_ACCELERATION, BRAKING, CORNERING = 2.5, 3.0, 2.6  # m/s²
 TOP_SPEED = 17.0  # m/s, from which it can stop within what it sees
 HEADWAY, REST_GAP = 1.2, 3.0  # s, m
 YELLOW_BRAKING, RED_BRAKING = 4.5, 8.0  # m/s², the most that it spends on stopping for each
@@ -40,12 +40,12 @@ class Expert:
         free = (1 - (speed / wanted) ** 4).clamp(min=-1.6)
         line = self._stop_line(speed, observation["signals"])
         pressure = torch.maximum(
-            _crowding(speed, line, torch.zeros_like(speed), 1.0, 0.3),
+            _idm_braking(speed, line, torch.zeros_like(speed), 1.0, 0.3),
             self._actors(speed, route, along, observation["actors"], observation["actors_mask"]),
         )
-        acceleration = VIGOUR * (free - pressure)
+        acceleration = MAX_ACCELERATION * (free - pressure)
         giving_way = acceleration.clamp(max=-BRAKING)
-        acceleration = torch.where(self._is_hemmed_in(observation), giving_way, acceleration)
+        acceleration = torch.where(self._is_side_blocked(observation), giving_way, acceleration)
         # The model alone would creep for ever, which no stop sign accepts.
         halting = (speed < 1) & (line < 2.5) | (speed < 0.3) & (acceleration < 0.4)
         acceleration = torch.where(halting, acceleration.clamp(max=-1.5), acceleration)
@@ -81,7 +81,7 @@ class Expert:
         stops |= (red > 0) & (last_chance < RED_BRAKING)
         return torch.where(stops, room, FREE).amin(dim=1, keepdim=True)
 
-    def _is_hemmed_in(self, observation: Tensors) -> Tensor:
+    def _is_side_blocked(self, observation: Tensors) -> Tensor:
         """Whether it is changing lanes with someone close beside it, who will not stay behind."""
         speed, here, lane = (
             observation["speed"],
@@ -125,18 +125,18 @@ class Expert:
         in_way = (later.abs() < clearance) & mask
         # Only what the car could get to by then, and would not have left behind.
         gap = s + forward * times - reach
-        soonest = (speed + 0.5 * VIGOUR * times) * times + 4 + speed
+        soonest = (speed + 0.5 * MAX_ACCELERATION * times) * times + 4 + speed
         meets = (gap < soonest) & (gap + 2 * reach + 1 > 0.8 * speed * times)
         counts = in_way & ((times == 0) | meets) & (s + forward.clamp(max=0) * times > 0.3 * reach)
         ahead = torch.where(crossing, 0.0, forward)
         gap_now = s - reach + (forward - ahead).clamp(max=0) * times
-        pressure = _crowding(speed, gap_now, ahead, REST_GAP, HEADWAY * ~crossing)
+        pressure = _idm_braking(speed, gap_now, ahead, REST_GAP, HEADWAY * ~crossing)
         return (pressure * counts).amax(dim=(0, 2))[:, None]
 
 
-def _crowding(
+def _idm_braking(
     speed: Tensor, gap: Tensor, speed_ahead: Tensor, rest: float, headway: Tensor | float
 ) -> Tensor:
     """The Intelligent Driver Model's braking term."""
-    closing = speed * (speed - speed_ahead) / (2 * (VIGOUR * BRAKING) ** 0.5)
+    closing = speed * (speed - speed_ahead) / (2 * (MAX_ACCELERATION * BRAKING) ** 0.5)
     return ((rest + (speed * headway + closing).clamp(min=0)) / gap.clamp(min=0.1)) ** 2

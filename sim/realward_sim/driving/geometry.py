@@ -5,23 +5,22 @@ import warp as wp
 from realward_hardware.robots.car import LEVEL_HEIGHT
 from realward_sim.driving.state import Actor, World
 
-wp.set_module_options({"enable_backward": False})
-
 
 @wp.func
 def left_of(direction: wp.vec2) -> wp.vec2:
+    """Rotate a vector by 90 degrees anticlockwise."""
     return wp.vec2(-direction[1], direction[0])
 
 
 @wp.func
 def in_frame(direction: wp.vec2, vector: wp.vec2) -> wp.vec2:
-    """How far `vector` points along `direction`, and how far to its left."""
+    """Return the components of `vector` along the unit `direction` and to its left."""
     return wp.vec2(wp.dot(direction, vector), wp.dot(left_of(direction), vector))
 
 
 @wp.func
 def reach_of(half: wp.vec2, direction: wp.vec2, frame: wp.vec2) -> wp.vec2:
-    """How far a box extends from its centre, along and across the direction `frame`."""
+    """Return how far a box extends from its centre, along and across the direction `frame`."""
     turned = wp.abs(in_frame(frame, direction))
     return wp.vec2(wp.dot(half, turned), half[0] * turned[1] + half[1] * turned[0])
 
@@ -30,7 +29,7 @@ def reach_of(half: wp.vec2, direction: wp.vec2, frame: wp.vec2) -> wp.vec2:
 def boxes_overlap(
     offset: wp.vec2, direction_a: wp.vec2, half_a: wp.vec2, direction_b: wp.vec2, half_b: wp.vec2
 ) -> bool:
-    """Two rectangles overlap unless a side of one separates them. `offset` is between centres."""
+    """Test two rectangles for overlap by separating axes; `offset` is between their centres."""
     a = wp.abs(in_frame(direction_a, offset)) - half_a - reach_of(half_b, direction_b, direction_a)
     b = wp.abs(in_frame(direction_b, offset)) - half_b - reach_of(half_a, direction_a, direction_b)
     return wp.max(wp.max(a), wp.max(b)) < 0.0
@@ -38,11 +37,13 @@ def boxes_overlap(
 
 @wp.func
 def same_level(a: wp.ref[Actor], b: wp.ref[Actor]) -> bool:
+    """Return whether two actors are at about one height, and not one on a bridge over the other."""
     return wp.abs(a.z - b.z) < LEVEL_HEIGHT
 
 
 @wp.func
 def touching(a: wp.ref[Actor], b: wp.ref[Actor]) -> bool:
+    """Return whether two actors' boxes overlap on the same level."""
     offset, bound = b.position - a.position, a.half[0] + a.half[1] + b.half[0] + b.half[1]
     if wp.length_sq(offset) > bound * bound or not same_level(a, b):
         return False
@@ -50,22 +51,25 @@ def touching(a: wp.ref[Actor], b: wp.ref[Actor]) -> bool:
 
 
 @wp.func
-def scramble(a: int, b: int) -> int:
-    """A well-mixed number from 0 to 2**31 - 1."""
+def hash_pair(a: int, b: int) -> int:
+    """Hash two integers to one from 0 to 2**31 - 1."""
     return int(wp.rand_init(a, b) >> wp.uint32(1))
 
 
 @wp.func
 def draw(world: wp.ref[World]) -> int:
+    """Draw the world's next random integer, from 0 to 2**31 - 1."""
     world.draws = world.draws + 1
-    return scramble(world.stream, world.draws)
+    return hash_pair(world.stream, world.draws)
 
 
 @wp.func
 def uniform(world: wp.ref[World], low: float, high: float) -> float:
+    """Draw a uniform number from the world's random stream."""
     return low + (high - low) * float(draw(world) >> 7) / 16777216.0
 
 
 @wp.func
-def within(world: wp.ref[World], bounds: wp.vec2) -> float:
+def uniform_in(world: wp.ref[World], bounds: wp.vec2) -> float:
+    """Draw a uniform number between the two `bounds`."""
     return uniform(world, bounds[0], bounds[1])

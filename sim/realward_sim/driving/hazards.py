@@ -1,10 +1,10 @@
-"""Hazards are sprung on the car when one is due and the scene gives it a chance."""
+"""Hazards for the car: each is triggered once it is due and the scene allows it."""
 
 import warp as wp
 
 from realward_hardware.roads.road_map import NONE, RED
 from realward_sim.driving.geometry import in_frame, same_level, uniform
-from realward_sim.driving.paths import on_route, shown, stop_line
+from realward_sim.driving.paths import on_route, signal_state, stop_line
 from realward_sim.driving.pedestrians import start_crossing
 from realward_sim.driving.right_of_way import conflict_between
 from realward_sim.driving.spawning import put_pedestrian
@@ -23,28 +23,28 @@ from realward_sim.driving.state import (
 )
 from realward_sim.driving.traffic import change_lane, lane_beside
 
-wp.set_module_options({"enable_backward": False})
-
-REST_SECONDS = 5.0  # between two hazards
+REST_SECONDS = 5.0  # at least, between two hazards
 LEAST_SPEED = 2.0  # m/s, of the car
-RUNNER_VIGOUR = 3.0  # m/s²
+RUNNER_ACCELERATION = 3.0  # m/s²
 
 
 @wp.func
 def schedule(sim: wp.ref[Sim], world: wp.ref[World], hazard: int, least_share: float) -> None:
+    """Draw the distance along the route at which a hazard is next due."""
     spacing = sim.options.hazard_spacing[hazard]
     due = world.completed + spacing * uniform(world, least_share, least_share + 1.0)
     world.hazard_due[hazard] = wp.where(spacing > 0.0, due, FAR)
 
 
 @wp.func
-def is_free(other: wp.ref[Actor]) -> bool:
+def is_available(other: wp.ref[Actor]) -> bool:
+    """Return whether an actor is a rule-based vehicle that is in no hazard yet."""
     return other.kind == VEHICLE and other.driver == RULES and other.hazard == NONE
 
 
 @wp.func
 def cut_in(sim: wp.ref[Sim], car: wp.ref[Actor], other: wp.ref[Actor]) -> bool:
-    """A vehicle just ahead in the next lane pulls over without looking."""
+    """Try to make a vehicle just ahead in the next lane pull in without looking."""
     place = in_frame(car.direction, other.position - car.position)
     gap = place[0] - car.half[0] - other.half[0] - 1.5 * wp.max(car.speed - other.speed, 0.0)
     if gap < 2.0 or gap > 10.0 or other.speed < LEAST_SPEED:
@@ -60,7 +60,7 @@ def cut_in(sim: wp.ref[Sim], car: wp.ref[Actor], other: wp.ref[Actor]) -> bool:
 
 @wp.func
 def hard_brake(world: wp.ref[World], car: wp.ref[Actor], other: wp.ref[Actor]) -> bool:
-    """The car's leader stops dead, and stands for a moment."""
+    """Try to make the car's leader brake to a stop, and stand for a moment."""
     if other.slot != car.leader or car.gap > 10.0 + 2.0 * car.speed or other.speed < 4.0:
         return False
     other.hazard = HARD_BRAKE
@@ -72,7 +72,7 @@ def hard_brake(world: wp.ref[World], car: wp.ref[Actor], other: wp.ref[Actor]) -
 def run_red_light(
     sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor], other: wp.ref[Actor]
 ) -> bool:
-    """The first in line at a red light sets off, so as to reach the car's way when the car does."""
+    """Try to make the first vehicle at a red light set off, timed to cross the car's path."""
     if car.ticket == FAR or other.junction != car.junction or other.gap < 5.0 - other.way_along:
         return False
     signal, _ = stop_line(sim, world, other, 0.0, 3.0 - other.way_along)
@@ -80,25 +80,25 @@ def run_red_light(
         conflict_between(sim, car.way, other.way),
         conflict_between(sim, other.way, car.way),
     )
-    if signal == NONE or mine == NONE or shown(sim, world, signal) != RED:
+    if signal == NONE or mine == NONE or signal_state(sim, world, signal) != RED:
         return False
     car_seconds = (sim.conflicts[mine].enter - car.way_along) / car.speed
     distance = wp.max(sim.conflicts[theirs].enter - other.way_along, 0.0)
-    final = wp.sqrt(other.speed * other.speed + 2.0 * RUNNER_VIGOUR * distance)
-    if car_seconds < 2.0 or wp.abs((final - other.speed) / RUNNER_VIGOUR - car_seconds) > 0.7:
+    final = wp.sqrt(other.speed * other.speed + 2.0 * RUNNER_ACCELERATION * distance)
+    if car_seconds < 2.0 or wp.abs((final - other.speed) / RUNNER_ACCELERATION - car_seconds) > 0.7:
         return False
     other.hazard = RED_LIGHT_RUNNER
     other.hazard_seconds = car_seconds + 4.0
-    other.vigour = RUNNER_VIGOUR
+    other.max_acceleration = RUNNER_ACCELERATION
     other.pace = 1.05
     return True
 
 
 @wp.func
-def step_out(
+def pedestrian_crossing(
     sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor], walker: wp.ref[Actor]
 ) -> bool:
-    """Someone appears at the kerb, and heads for where the car will be."""
+    """Try to spawn a pedestrian at the kerb, heading for where the car will be."""
     if walker.kind != ABSENT and walker.hazard != NONE:
         return False
     distance = (
@@ -117,11 +117,12 @@ def step_out(
 
 @wp.func
 def try_hazard(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor], hazard: int) -> bool:
+    """Start a hazard with the first actor that suits it, and return whether one did."""
     w = world.index
     if hazard == CROSSING_PEDESTRIAN:
-        return step_out(sim, world, car, sim.actors[w, sim.options.slots - 1])
+        return pedestrian_crossing(sim, world, car, sim.actors[w, sim.options.slots - 1])
     for slot in range(1, sim.options.vehicles + 1):
-        if is_free(sim.actors[w, slot]) and same_level(car, sim.actors[w, slot]):
+        if is_available(sim.actors[w, slot]) and same_level(car, sim.actors[w, slot]):
             if hazard == CUT_IN and cut_in(sim, car, sim.actors[w, slot]):
                 return True
             if hazard == HARD_BRAKE and hard_brake(world, car, sim.actors[w, slot]):
@@ -132,7 +133,8 @@ def try_hazard(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor], hazar
 
 
 @wp.func
-def spring_hazards(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) -> None:
+def trigger_hazards(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) -> None:
+    """Try one kind of hazard in each step, if it is due and the car is moving."""
     world.hazard_rest = world.hazard_rest - sim.options.dt
     hazard = world.step % 4
     due = world.completed >= world.hazard_due[hazard] and world.hazard_rest <= 0.0

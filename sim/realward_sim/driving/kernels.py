@@ -1,4 +1,4 @@
-"""A world's step from start to end, with one thread per world."""
+"""The kernels that step and reset driving worlds, with one thread per world."""
 
 import warp as wp
 
@@ -6,9 +6,9 @@ from realward_hardware.roads.road_map import NONE
 from realward_hardware.robots.car import STANDING_SPEED
 from realward_sim.driving.bicycle import roll
 from realward_sim.driving.geometry import draw, uniform
-from realward_sim.driving.grids import file_actor, file_all
-from realward_sim.driving.hazards import schedule, spring_hazards
-from realward_sim.driving.paths import follow_lane, shown
+from realward_sim.driving.grids import add_to_grid, rebuild_grids
+from realward_sim.driving.hazards import schedule, trigger_hazards
+from realward_sim.driving.paths import follow_lane, signal_state
 from realward_sim.driving.pedestrians import walk
 from realward_sim.driving.referee import judge
 from realward_sim.driving.sensing import MASK_COUNT, VALUE_COUNT, Sight, sense
@@ -37,22 +37,24 @@ wp.set_module_options(FAST_FORWARD_ONLY)
 
 REWARD_NAMES = ("completion", "infraction")
 PENALISED = HIT_VEHICLE | HIT_PEDESTRIAN | HIT_LAYOUT | RAN_RED
-DOZE = 3  # a driver who has been standing looks this many times less often
+WAITING_SLOWDOWN = 3  # a standing driver decides this many times less often
 FIRST_GAP, FIRST_TRIES = 8.0, 60  # for the traffic at the start: m from the car, and per actor
 
 
 @wp.struct
 class Results:
+    """The outputs of a step, with a row per world."""
+
     seen: Sight
     final: Sight
     terms: wp.array2d[float]
     flags: wp.array2d[wp.bool]  # terminated, truncated and invalid, each a row
-    events: wp.array[int]  # they outlast a reset
+    events: wp.array[int]  # of the last step; a reset keeps them
 
 
 @wp.func
 def begin(sim: wp.ref[Sim], world: wp.ref[World], routes: wp.vec2i) -> None:
-    """Start an episode on one of this range of routes."""
+    """Start an episode on a route drawn from the half-open range `routes`."""
     fresh = World()
     fresh.index = world.index
     fresh.stream = world.stream
@@ -70,14 +72,15 @@ def begin(sim: wp.ref[Sim], world: wp.ref[World], routes: wp.vec2i) -> None:
         return
     for slot in range(1, sim.options.slots):
         sim.actors[w, slot].kind = ABSENT
-    file_all(sim, world)
+    rebuild_grids(sim, world)
     for slot in range(1, sim.options.slots - 1):
         if bring_near(sim, world, sim.actors[w, slot], FIRST_GAP, FIRST_TRIES):
-            file_actor(sim, world, sim.actors[w, slot])
+            add_to_grid(sim, world, sim.actors[w, slot])
 
 
 @wp.func
 def drive(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
+    """Advance one vehicle by a step, under the commands of whoever drives it."""
     dt = sim.options.dt
     if me.driver == POLICY:
         given = sim.commands[world.index, me.slot]
@@ -98,17 +101,17 @@ def drive(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
 
 @wp.func
 def move_traffic(sim: wp.ref[Sim], world: wp.ref[World]) -> None:
-    """All decide on the same scene, and then all move."""
+    """Advance all of a world's actors; every driver decides before any of them moves."""
     w = world.index
     options = sim.options
-    file_all(sim, world)
+    rebuild_grids(sim, world)
     period = wp.max(int(DECISION_SECONDS / options.dt + 0.5), 1)
     for slot in range(options.vehicles + 1):
         waiting = slot != 0 and sim.actors[w, slot].standing > 1.0
-        due = (world.step + slot) % wp.where(waiting, DOZE * period, period) == 0
+        due = (world.step + slot) % wp.where(waiting, WAITING_SLOWDOWN * period, period) == 0
         if due and sim.actors[w, slot].kind == VEHICLE:
             decide(sim, world, sim.actors[w, slot])
-    spring_hazards(sim, world, sim.actors[w, 0])
+    trigger_hazards(sim, world, sim.actors[w, 0])
     for slot in range(options.slots):
         if sim.actors[w, slot].kind == VEHICLE:
             drive(sim, world, sim.actors[w, slot])
@@ -120,7 +123,8 @@ def move_traffic(sim: wp.ref[Sim], world: wp.ref[World]) -> None:
 
 
 @wp.func
-def is_sound(sim: wp.ref[Sim], car: wp.ref[Actor], w: int) -> bool:
+def is_finite(sim: wp.ref[Sim], car: wp.ref[Actor], w: int) -> bool:
+    """Return whether the car's state and every policy's command are finite."""
     for slot in range(sim.options.vehicles * sim.options.own_traffic + 1):
         driven = sim.actors[w, slot].driver == POLICY and sim.actors[w, slot].kind == VEHICLE
         if driven and not wp.isfinite(sim.commands[w, slot]):
@@ -130,11 +134,12 @@ def is_sound(sim: wp.ref[Sim], car: wp.ref[Actor], w: int) -> bool:
 
 @wp.func
 def step(sim: wp.ref[Sim], world: wp.ref[World], out: wp.ref[Results]) -> None:
+    """Advance one world, score the car's step, and write the observation and the flags."""
     w = world.index
     scoring = sim.options.scoring != 0
-    sound, gain = is_sound(sim, sim.actors[w, 0], w), float(0.0)
+    finite, gain = is_finite(sim, sim.actors[w, 0], w), float(0.0)
     world.events = wp.where(sim.options.own_traffic, 0, out.events[w])
-    if sound:
+    if finite:
         world.step = world.step + 1
         world.seconds = float(world.step) * sim.options.dt
         if sim.options.own_traffic:
@@ -148,18 +153,19 @@ def step(sim: wp.ref[Sim], world: wp.ref[World], out: wp.ref[Results]) -> None:
     out.events[w] = world.events
     out.terms[w, 0] = gain
     out.terms[w, 1] = float((world.events & PENALISED) != 0)
-    out.flags[0, w] = sound and failed
-    out.flags[1, w] = sound and over and not failed
-    out.flags[2, w] = not sound
+    out.flags[0, w] = finite and failed
+    out.flags[1, w] = finite and over and not failed
+    out.flags[2, w] = not finite
     for i in range(VALUE_COUNT):
         out.final.values[w, i] = out.seen.values[w, i]
     for i in range(MASK_COUNT):
         out.final.masks[w, i] = out.seen.masks[w, i]
-    world.finished = int(failed or over or not sound)
+    world.finished = int(failed or over or not finite)
 
 
 @wp.kernel
 def step_worlds(first: int, given: Sim, results: Results) -> None:
+    """Step every world that has not finished."""
     sim = given
     out = results
     w = first + wp.tid()
@@ -169,8 +175,10 @@ def step_worlds(first: int, given: Sim, results: Results) -> None:
 
 @wp.kernel
 def restart_worlds(first: int, given: Sim, results: Results, routes: wp.array[wp.vec2i]) -> None:
-    """Those that have finished. A world's very first episode is cut short at random, so that
-    worlds do not all end together."""
+    """Start a new episode in every finished world.
+
+    A world's first episode is cut short at random, so that worlds do not all end together.
+    """
     sim = given
     out = results
     w = first + wp.tid()
@@ -185,7 +193,7 @@ def restart_worlds(first: int, given: Sim, results: Results, routes: wp.array[wp
 
 @wp.kernel
 def sense_others(first: int, given: Sim, slots: wp.array2d[int], sight: Sight) -> None:
-    """A row for each of a world's `slots`. That of an absent vehicle is left as it was."""
+    """Write an observation for each of a world's `slots`; an absent vehicle's row is unchanged."""
     sim = given
     out = sight
     w = first + wp.tid()
@@ -197,5 +205,6 @@ def sense_others(first: int, given: Sim, slots: wp.array2d[int], sight: Sight) -
 
 @wp.kernel
 def read_lights(given: Sim, w: int, first_signal: int, showing: wp.array[int]) -> None:
+    """Write the state of each signal of world `w` into `showing`."""
     sim = given
-    showing[wp.tid()] = shown(sim, sim.worlds[w], first_signal + wp.tid())
+    showing[wp.tid()] = signal_state(sim, sim.worlds[w], first_signal + wp.tid())

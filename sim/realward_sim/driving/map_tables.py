@@ -1,4 +1,4 @@
-"""Lays any number of maps and routes out as the flat tables that the kernels read."""
+"""Packs maps and routes into the flat tables that the kernels read."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -18,11 +18,12 @@ CELL_X, CELL_Y, CELL_TOWN = 7919, 104_729, 15_485_863  # primes that spread cell
 
 
 def layout(struct: Any) -> Any:
-    """The NumPy type of a Warp struct."""
+    """Return the NumPy dtype of a Warp struct."""
     return struct.numpy_dtype()
 
 
 def rows(struct: Any, count: int, **columns: Any) -> Array:
+    """Return `count` structs as a NumPy record array, with these members set and the rest zero."""
     table = np.zeros(count, layout(struct))
     for name, column in columns.items():
         table[name] = column
@@ -41,15 +42,16 @@ def _next_marked(marked: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Town:
-    """One map's tables, with indices of its own."""
+class TownTables:
+    """One map's tables, with indices local to that map."""
 
     origin: Array  # taken from every position, since the kernels have only float32
     tables: dict[str, Array]
 
 
 @functools.lru_cache(maxsize=8)
-def town_of(road_map: RoadMap) -> Town:
+def tables_of(road_map: RoadMap) -> TownTables:
+    """Build the tables of one map's points, lanes, conflicts and signals."""
     points, lanes = road_map.points, road_map.lanes
     origin = np.round(points.position[:, :2].mean(axis=0))
     first, last = lanes.first[:-1], lanes.first[1:] - 1
@@ -94,7 +96,7 @@ def town_of(road_map: RoadMap) -> Town:
         "conflicts": np.array([c for found in own for c in found], layout(state.Conflict)),
         "signals": np.array(signals, layout(state.Signal)),
     }
-    return Town(origin, tables)
+    return TownTables(origin, tables)
 
 
 def _safe_speeds(road_map: RoadMap, spacing: Array) -> Array:
@@ -121,11 +123,14 @@ _LINKS = {
 
 
 class MapTables:
-    """`tables` has each shared array of `state.Sim`. Route i is that of `trips[i]`."""
+    """The maps and routes of some trips, as the shared arrays of `state.Sim`.
+
+    `tables` holds each array by its member's name. Route i is that of `trips[i]`.
+    """
 
     def __init__(self, trips: Sequence[Trip], time_limit: Callable[[float], float]) -> None:
         maps = dict.fromkeys(trip.road_map for trip in trips)
-        towns = [town_of(road_map) for road_map in maps]
+        towns = [tables_of(road_map) for road_map in maps]
         number = {road_map: i for i, road_map in enumerate(maps)}
         self.origins = np.array([towns[number[trip.road_map]].origin for trip in trips])
         self.most_signals = max(len(road_map.signals) for road_map in maps)
@@ -140,7 +145,7 @@ class MapTables:
         self.first_signals = self._starts["signals"][town_numbers]
         self._add_routes(trips, town_numbers, time_limit)
 
-    def _shifted(self, town: Town, number: int) -> dict[str, Array]:
+    def _shifted(self, town: TownTables, number: int) -> dict[str, Array]:
         tables = {name: table.copy() for name, table in town.tables.items()}
         for name, links in _LINKS.items():
             for member, target in links.items():

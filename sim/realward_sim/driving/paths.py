@@ -1,18 +1,18 @@
-"""The way ahead of an actor: the car's route, or any other vehicle's own walk through the lanes."""
+"""The path ahead of an actor: the car's route, or another vehicle's random walk through lanes."""
 
 import warp as wp
 
 from realward_hardware.roads.road_map import GREEN, NONE, RED, STOP, YELLOW
-from realward_sim.driving.geometry import in_frame, scramble
+from realward_sim.driving.geometry import hash_pair, in_frame
 from realward_sim.driving.state import FAR, Actor, Sim, World
-
-wp.set_module_options({"enable_backward": False})
 
 MAX_HOPS = 12  # lanes looked through
 
 
 @wp.struct
 class Spot:
+    """A pose on a path, with the index of the nearest map point."""
+
     position: wp.vec2
     direction: wp.vec2
     z: float
@@ -21,18 +21,22 @@ class Spot:
 
 @wp.func
 def next_lane(sim: wp.ref[Sim], lane: int, serial: int) -> int:
-    """Each vehicle always makes the same choice at a fork, so its path needs no memory."""
+    """Return the lane that a vehicle takes next, or NONE at a dead end.
+
+    The choice is a hash of the vehicle's serial and the lane, so its path needs no memory.
+    """
     choices = sim.lanes[lane].successors
     count = choices[1] - choices[0]
     if count == 0:
         return NONE
     if count == 1:
         return sim.successors[choices[0]]
-    return sim.successors[choices[0] + scramble(serial, lane) % count]
+    return sim.successors[choices[0] + hash_pair(serial, lane) % count]
 
 
 @wp.func
 def point_at(sim: wp.ref[Sim], lane: int, along: float) -> int:
+    """Return the map point nearest to `along` metres into a lane."""
     first = sim.lanes[lane].first
     last = sim.lanes[lane].last
     return wp.clamp(first + int(along / sim.lanes[lane].spacing + 0.5), first, last)
@@ -40,13 +44,14 @@ def point_at(sim: wp.ref[Sim], lane: int, along: float) -> int:
 
 @wp.func
 def along_at(sim: wp.ref[Sim], point: int) -> float:
+    """Return a map point's distance in metres from the start of its lane."""
     lane = sim.points[point].lane
     return float(point - sim.lanes[lane].first) * sim.lanes[lane].spacing
 
 
 @wp.func
 def on_lanes(sim: wp.ref[Sim], start: int, distance: float, serial: int) -> Spot:
-    """`distance` from the start of a lane. Past a dead end, it runs straight on."""
+    """Return the pose `distance` metres from a lane's start, going straight past a dead end."""
     lane, along = int(start), float(distance)
     while along > sim.lanes[lane].length:
         following = next_lane(sim, lane, serial)
@@ -65,7 +70,10 @@ def on_lanes(sim: wp.ref[Sim], start: int, distance: float, serial: int) -> Spot
 
 @wp.func
 def on_route(sim: wp.ref[Sim], route: int, distance: float) -> Spot:
-    """Its `point` is that of the waypoint before it. Past the end, it runs straight on."""
+    """Return the pose `distance` metres along a route; past its end it runs straight on.
+
+    The result's `point` is that of the waypoint before it.
+    """
     first = sim.routes[route].first
     length = sim.routes[route].length
     inside = wp.clamp(distance, 0.0, length)
@@ -83,6 +91,7 @@ def on_route(sim: wp.ref[Sim], route: int, distance: float) -> Spot:
 
 @wp.func
 def ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], distance: float) -> Spot:
+    """Return the pose `distance` metres ahead of a vehicle on its own path."""
     if me.slot == 0:
         return on_route(sim, world.route, world.progress + distance)
     return on_lanes(sim, me.lane, me.along + distance, me.serial)
@@ -90,7 +99,7 @@ def ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], distance: f
 
 @wp.func
 def follow_lane(sim: wp.ref[Sim], me: wp.ref[Actor], moved: float) -> None:
-    """Find a vehicle on its lanes again, after it has moved about so far."""
+    """Update a vehicle's lane, distance and offset after it has moved about `moved` metres."""
     spot = on_lanes(sim, me.lane, me.along + moved, me.serial)
     relative = in_frame(spot.direction, me.position - sim.points[spot.point].position)
     me.lane = sim.points[spot.point].lane
@@ -101,7 +110,10 @@ def follow_lane(sim: wp.ref[Sim], me: wp.ref[Actor], moved: float) -> None:
 
 @wp.func
 def follow_route(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) -> float:
-    """Find the car on its route, from 2 m behind to 8 m past where it was. Gives how far off."""
+    """Update the car's progress on its route, and return its distance from it in metres.
+
+    The search runs from 2 m behind to 8 m past its last position.
+    """
     first = sim.routes[world.route].first
     length = sim.routes[world.route].length
     was, best, least = int(world.progress), int(0), float(FAR)
@@ -128,7 +140,10 @@ def follow_route(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) -> 
 def stop_line(
     sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], after: float, reach: float
 ) -> tuple[int, float]:
-    """The signal of the first stop line more than `after` ahead, and how far it is."""
+    """Return the signal and distance of the first stop line more than `after` metres ahead.
+
+    The signal is NONE if there is no line within `reach`.
+    """
     signal, distance = int(NONE), float(FAR)
     if me.slot == 0:
         route = sim.routes[world.route]
@@ -159,14 +174,15 @@ def stop_line(
 
 @wp.func
 def phase_of(sim: wp.ref[Sim], world: wp.ref[World], signal: int) -> float:
-    """Seconds into a light's cycle. Each group's clock starts anywhere in each episode."""
-    share = float(scramble(world.episode_seed, sim.signals[signal].group) % 4096) / 4096.0
+    """Return the seconds into a light's cycle; each group has a random offset in each episode."""
+    share = float(hash_pair(world.episode_seed, sim.signals[signal].group) % 4096) / 4096.0
     cycle = sim.signals[signal].cycle
     return wp.mod(world.seconds + share * cycle, cycle)
 
 
 @wp.func
-def shown(sim: wp.ref[Sim], world: wp.ref[World], signal: int) -> int:
+def signal_state(sim: wp.ref[Sim], world: wp.ref[World], signal: int) -> int:
+    """Return what a signal shows now: GREEN, YELLOW, RED or STOP."""
     light = sim.signals[signal]
     if not light.is_light:
         return STOP

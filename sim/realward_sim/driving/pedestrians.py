@@ -1,4 +1,4 @@
-"""Pedestrians stroll beside the road, and now and then cross it."""
+"""Pedestrians, who walk beside the road and sometimes cross it."""
 
 import warp as wp
 
@@ -7,8 +7,6 @@ from realward_sim.driving.geometry import boxes_overlap, in_frame, left_of, same
 from realward_sim.driving.grids import beyond_lanes, cell_of, first_in
 from realward_sim.driving.paths import on_lanes
 from realward_sim.driving.state import ACTOR_CELL, CROSSING_PEDESTRIAN, VEHICLE, Actor, Sim, World
-
-wp.set_module_options({"enable_backward": False})
 
 HALF_SIZE = 0.3  # m
 KERB = 1.3  # m from the edge of the lanes to where they walk
@@ -20,7 +18,7 @@ PATIENCE = 2.5  # s before a vehicle in the way makes one turn back
 
 @wp.func
 def kerb_offset(sim: wp.ref[Sim], town: int, point: int, on_left: bool) -> float:
-    """Metres to the left of a lane's centre where one can stand, or 0 if that is road too."""
+    """Return the pavement's offset to the left of a lane's centre in metres, or 0 if it is road."""
     here = sim.points[point]
     offset = wp.where(on_left, here.left_edge + KERB, -here.right_edge - KERB)
     position = here.position + offset * left_of(here.direction)
@@ -32,7 +30,7 @@ def kerb_offset(sim: wp.ref[Sim], town: int, point: int, on_left: bool) -> float
 def vehicle_in_way(
     sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], looking: bool
 ) -> bool:
-    """Whether one stands in the next step or, for one who is `looking`, is coming."""
+    """Return whether a vehicle blocks the next step or, if `looking`, is approaching."""
     reach = wp.vec2(wp.where(looking, 60.0, 5.0))
     low, high = cell_of(me.position - reach, ACTOR_CELL), cell_of(me.position + reach, ACTOR_CELL)
     for x in range(low[0], high[0] + 1):
@@ -54,6 +52,7 @@ def vehicle_in_way(
 
 @wp.func
 def start_crossing(me: wp.ref[Actor], road: wp.vec2) -> None:
+    """Turn a pedestrian to cross a road that runs in the direction `road`."""
     me.direction = -wp.sign(me.offset) * left_of(road)
     me.hazard = CROSSING_PEDESTRIAN
     me.hazard_seconds = 0.0
@@ -62,6 +61,7 @@ def start_crossing(me: wp.ref[Actor], road: wp.vec2) -> None:
 
 @wp.func
 def cross(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
+    """Advance a crossing pedestrian, who waits for vehicles and stops at the far kerb."""
     dt = sim.options.dt
     blocked = vehicle_in_way(sim, world, me, False)
     me.speed = wp.where(blocked, 0.0, me.pace)
@@ -72,7 +72,7 @@ def cross(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
     me.position = me.position + me.speed * dt * me.direction
     before = me.hazard_seconds
     me.hazard_seconds = me.hazard_seconds + dt
-    if before > 1.0 and int(before) != int(me.hazard_seconds):  # the search is dear: once a second
+    if before > 1.0 and int(before) != int(me.hazard_seconds):  # a costly search, so once a second
         beyond, _ = beyond_lanes(sim, world.town, me.position, me.z, me.direction)
         if beyond > KERB - 0.4:
             me.hazard = NONE
@@ -81,8 +81,8 @@ def cross(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
 
 
 @wp.func
-def stroll(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
-    """`pace` is negative against the lane's direction, and 0 for one who has crossed and stands."""
+def walk_along_kerb(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
+    """Advance a pedestrian along the pavement; a negative `pace` is against the lane."""
     along = me.along + me.pace * sim.options.dt
     if along < CORNER or along > sim.lanes[me.lane].length - CORNER:
         me.pace = -me.pace
@@ -107,8 +107,9 @@ def stroll(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
 
 @wp.func
 def walk(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
+    """Advance a pedestrian by one step. One who has crossed has a `pace` of 0, and stands."""
     if me.hazard != NONE:
         cross(sim, world, me)
     elif me.pace != 0.0:
-        stroll(sim, world, me)
+        walk_along_kerb(sim, world, me)
     me.velocity = me.speed * me.direction

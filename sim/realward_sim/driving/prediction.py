@@ -1,4 +1,4 @@
-"""A car follows logged pedal and steering commands."""
+"""Predicts a car's motion under logged commands, for system identification."""
 
 from collections.abc import Mapping
 
@@ -24,6 +24,7 @@ def follow_commands(
     seconds: float,
     motion: wp.array3d[wp.vec3],
 ) -> None:
+    """Roll one candidate chassis through one window of commands in each thread."""
     candidate, window = wp.tid()
     me = Actor()
     me.chassis = chassis[candidate]
@@ -44,7 +45,11 @@ def follow_commands(
 def drive(
     chassis: Mapping[str, Array], commands: Array, start_speed: Array, lead: int, seconds: float
 ) -> dict[str, Array]:
-    """`chassis` has members of `Chassis`. For `lead` steps the speed is held at `start_speed`."""
+    """Return the speed, yaw rate and wheel angle of each candidate chassis in each window.
+
+    `chassis` maps members of `Chassis` to a value per candidate, and `commands` is (candidates,
+    windows, steps, 2). For the first `lead` steps the speed is held at `start_speed`.
+    """
     device, (count, windows, steps, _) = warp_device(CPU), commands.shape
     cars = Records(Chassis, count, CPU)
     for name, values in chassis.items():

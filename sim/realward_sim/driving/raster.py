@@ -1,4 +1,4 @@
-"""The bird's-eye picture: heading up, the car's left on the left, one layer per kind of thing."""
+"""The bird's-eye image: heading up, the car's left on the left, and a layer for each class."""
 
 import warp as wp
 
@@ -6,7 +6,7 @@ from realward_hardware.channels import Channel
 from realward_hardware.roads.road_map import NONE, STOP
 from realward_sim.driving.geometry import in_frame, left_of, same_level
 from realward_sim.driving.grids import cell_of, points_in
-from realward_sim.driving.paths import on_route, shown
+from realward_sim.driving.paths import on_route, signal_state
 from realward_sim.driving.settings import Raster
 from realward_sim.driving.state import ABSENT, MAP_CELL, VEHICLE, Actor, Sim, World
 
@@ -20,11 +20,14 @@ LIGHT_SHADES = wp.constant(wp.vec3i(80, 170, 255))  # green, yellow, red
 
 
 def birds_eye(raster: Raster) -> Channel:
+    """Return the channel of the bird's-eye image, (layers, pixels, pixels) in uint8."""
     return Channel("birds_eye", (len(LAYERS), raster.pixels, raster.pixels), dtype="uint8")
 
 
 @wp.struct
 class Canvas:
+    """The images of all worlds, with their scale and the car's place in them."""
+
     pixels: wp.array4d[wp.uint8]
     scale: float  # pixels per metre
     car_pixel: wp.vec2  # row and column
@@ -41,7 +44,7 @@ def paint(
     half: wp.vec2,
     shade: int,
 ) -> None:
-    """A box in the map's frame, at least a pixel wide."""
+    """Fill a box, given in the map's frame, at least one pixel wide."""
     middle = canvas.car_pixel - canvas.scale * in_frame(car.direction, centre - car.position)
     axis, size = in_frame(car.direction, direction), wp.max(canvas.scale * half, wp.vec2(0.5))
     reach = wp.vec2(wp.dot(size, wp.abs(axis)), wp.dot(size, wp.abs(left_of(axis))))
@@ -59,6 +62,7 @@ def paint(
 def paint_point(
     sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor], canvas: wp.ref[Canvas], point: int
 ) -> None:
+    """Paint the road, lane marks and stop line at one map point."""
     here = sim.points[point]
     w = world.index
     across = 0.5 * here.width
@@ -72,7 +76,7 @@ def paint_point(
         paint(canvas, w, car, LANE_MARKS, here.position + edge, here.direction, mark, left)
         paint(canvas, w, car, LANE_MARKS, here.position - edge, here.direction, mark, right)
     if here.signal != NONE:
-        showing, line = shown(sim, world, here.signal), wp.vec2(0.5, across)
+        showing, line = signal_state(sim, world, here.signal), wp.vec2(0.5, across)
         if showing != STOP:
             paint(
                 canvas, w, car, LIGHTS, here.position, here.direction, line, LIGHT_SHADES[showing]
@@ -85,6 +89,7 @@ def paint_point(
 def paint_world(
     sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor], canvas: wp.ref[Canvas]
 ) -> None:
+    """Paint the roads, the route and the actors around the car."""
     w = world.index
     side = float(canvas.pixels.shape[2])
     middle = car.position + (canvas.car_pixel[0] - 0.5 * side) / canvas.scale * car.direction
@@ -115,10 +120,10 @@ def paint_world(
 
 
 @wp.kernel
-def paint_worlds(first: int, given: Sim, picture: Canvas, only_new: int) -> None:
-    """Onto a blank canvas. `only_new` leaves out the worlds that have not just begun."""
+def paint_worlds(first: int, given: Sim, image: Canvas, only_new: int) -> None:
+    """Paint each world onto a blank canvas; with `only_new`, only those that have just reset."""
     sim = given
-    canvas = picture
+    canvas = image
     w = first + wp.tid()
     if not only_new or sim.worlds[w].step == 0:
         paint_world(sim, sim.worlds[w], sim.actors[w, 0], canvas)

@@ -1,4 +1,4 @@
-"""Judges the car's step: the leaderboard's events, and CaRL's reward (Jaeger et al., 2025)."""
+"""Scores the car's step: the leaderboard's events, and CaRL's reward (Jaeger et al., 2025)."""
 
 import warp as wp
 
@@ -6,7 +6,7 @@ from realward_hardware.roads.road_map import NONE, RED, STOP
 from realward_hardware.robots.car import LAWFUL_STOP_ZONE, SIGNAL_BEHIND, STANDING_SPEED
 from realward_sim.driving.geometry import boxes_overlap, same_level, touching
 from realward_sim.driving.grids import WRONG_WAY, beyond_lanes
-from realward_sim.driving.paths import follow_route, on_route, shown
+from realward_sim.driving.paths import follow_route, on_route, signal_state
 from realward_sim.driving.right_of_way import serve_stop_sign
 from realward_sim.driving.state import (
     ABSENT,
@@ -27,8 +27,6 @@ from realward_sim.driving.state import (
     vec6,
 )
 
-wp.set_module_options({"enable_backward": False})
-
 OFF_ROAD = 2.5  # m from the car's centre to any lane: where a town has its poles and walls
 BLOCKED_SECONDS, BLOCKED_TRAINING_SECONDS = 180.0, 90.0
 OFF_ROUTE, FAR_FROM_ROUTE, FAR_SHARE = 30.0, 15.0, 0.3  # m, m, of the route
@@ -39,7 +37,10 @@ COMFORT = wp.constant(vec6(10.0, 9.0, 30.0, 30.0, 1.0, 3.0))
 
 @wp.func
 def judge_actors(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) -> None:
-    """There is no contact physics: a collision stops the car, and removes what it hit."""
+    """Detect the car's collisions and near misses, and measure the traffic around it.
+
+    There is no contact physics: a collision stops the car, and removes what it hit.
+    """
     nearby, speeds = float(0.0), float(0.0)
     radius = sim.options.traffic_radius
     for slot in range(1, sim.options.slots):
@@ -70,6 +71,7 @@ def judge_actors(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) -> 
 def judge_signals(
     sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor], before: float
 ) -> None:
+    """Detect red lights and stop signs run since the car was `before` metres along its route."""
     route = sim.routes[world.route]
     tail = TAIL * car.half[0]
     since = route.first + int(wp.max(before - SIGNAL_BEHIND - tail, 0.0))
@@ -78,7 +80,7 @@ def judge_signals(
         # The leaderboard does not count the step in which the car enters the zone.
         if line.distance > wp.max(before + LAWFUL_STOP_ZONE, world.completed):
             break
-        showing = shown(sim, world, line.signal)
+        showing = signal_state(sim, world, line.signal)
         passed = before < line.distance + tail and world.completed >= line.distance + tail
         if passed and showing == RED:
             world.events = world.events | RAN_RED
@@ -93,7 +95,7 @@ def judge_signals(
 def judge_lanes(
     sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor], off_route: float, gained: float
 ) -> float:
-    """Gives the factor for keeping to the lane."""
+    """Detect driving off the lanes, and return the reward's lane-keeping factor, from 0 to 1."""
     spot = on_route(sim, world.route, world.progress)
     half_width = 0.5 * sim.points[spot.point].width
     in_junction = sim.lanes[car.lane].junction != NONE
@@ -114,6 +116,7 @@ def judge_lanes(
 
 @wp.func
 def judge_comfort(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) -> float:
+    """Return the reward's comfort factor, from 0.5 with every bound broken to 1 with none."""
     dt = sim.options.dt
     last = world.last_motion
     now = wp.vec4(car.speed, (car.speed - last[0]) / dt, car.speed * car.yaw_rate, car.yaw_rate)
@@ -134,6 +137,7 @@ def judge_comfort(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) ->
 def judge_endings(
     sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor], off_route: float, gained: float
 ) -> None:
+    """Detect the events that end a route: arrival, deviation, being blocked and timing out."""
     route = sim.routes[world.route]
     scoring = sim.options.scoring != 0
     goal = sim.waypoints[route.first + int(route.length)].position
@@ -152,7 +156,10 @@ def judge_endings(
 
 @wp.func
 def judge(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) -> float:
-    """Adds to `world.events`, and gives the completion gained in percent, times the factors."""
+    """Add the step's events to `world.events`, and return its completion reward.
+
+    That is the percentage of the route gained, times the penalty factors.
+    """
     options = sim.options
     before = world.completed
     off_route = follow_route(sim, world, car)

@@ -1,21 +1,20 @@
-"""Who must wait: at signals, and in junctions, which vehicles pass in the order that they came."""
+"""Right of way: stopping at signals, and passing junctions in the order of arrival."""
 
 import warp as wp
 
 from realward_hardware.roads.road_map import GREEN, NONE, RED, STOP
 from realward_hardware.robots.car import SIGNAL_AHEAD, SIGNAL_BEHIND, STANDING_SPEED, STOP_ZONE
-from realward_sim.driving.paths import MAX_HOPS, next_lane, shown, stop_line
+from realward_sim.driving.paths import MAX_HOPS, next_lane, signal_state, stop_line
 from realward_sim.driving.state import FAR, RED_LIGHT_RUNNER, RULES, VEHICLE, Actor, Sim, World
 
-wp.set_module_options({"enable_backward": False})
-
-YELLOW_BRAKING, RED_BRAKING = 3.5, 7.0  # m/s², the most that a driver spends on stopping for each
+YELLOW_BRAKING, RED_BRAKING = 3.5, 7.0  # m/s², the hardest braking to stop for each
 PATIENCE = 6.0  # s of standing before a junction, after which a place in its queue is lost
 FORCED = -1.0  # the ticket of one who goes in whatever the queue says
 
 
 @wp.func
 def serve_stop_sign(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
+    """Record that a vehicle has come to rest at a stop sign, so that it may go on."""
     signal, distance = stop_line(sim, world, me, -SIGNAL_BEHIND, STOP_ZONE)
     if signal != me.served:
         me.served = NONE
@@ -25,12 +24,12 @@ def serve_stop_sign(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -
 
 @wp.func
 def held_by_signal(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> float:
-    """Metres from the front of a vehicle to a line at which it should stop, or FAR."""
+    """Return the metres from a vehicle's front to a line at which it should stop, or FAR."""
     reach = wp.min(20.0 + 0.3 * me.speed * me.speed, 2.0 * SIGNAL_AHEAD)
     signal, distance = stop_line(sim, world, me, 0.0, reach)
     if signal == NONE or me.hazard == RED_LIGHT_RUNNER:
         return FAR
-    showing, room = shown(sim, world, signal), distance - me.half[0]
+    showing, room = signal_state(sim, world, signal), distance - me.half[0]
     if showing == STOP:
         return wp.where(me.served == signal, FAR, room)
     braking = wp.where(showing == RED, RED_BRAKING, YELLOW_BRAKING)
@@ -41,7 +40,7 @@ def held_by_signal(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) ->
 
 @wp.func
 def find_way(sim: wp.ref[Sim], me: wp.ref[Actor], reach: float) -> None:
-    """The first junction lane on a vehicle's path whose conflicts it has not left behind."""
+    """Set `way` to the first junction lane on a vehicle's path whose conflicts still lie ahead."""
     lane, along = int(me.lane), float(me.along)
     me.way = NONE
     for _ in range(MAX_HOPS):
@@ -56,7 +55,7 @@ def find_way(sim: wp.ref[Sim], me: wp.ref[Actor], reach: float) -> None:
 
 @wp.func
 def join_queue(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], held: float) -> None:
-    """Take, keep or lose a ticket for the next junction. Nobody gets one before its leader."""
+    """Take, keep or lose a ticket in the next junction's queue, never ahead of the leader's."""
     reach = 10.0 + me.speed + me.speed * me.speed / 5.0
     if me.slot != 0:
         find_way(sim, me, reach + 10.0)
@@ -90,6 +89,7 @@ def join_queue(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], held: 
 
 @wp.func
 def conflict_between(sim: wp.ref[Sim], way: int, other: int) -> int:
+    """Return the index in `sim.conflicts` of one junction lane's conflict with another, or NONE."""
     listed = sim.lanes[way].conflicts
     for i in range(listed[0], listed[1]):
         if sim.conflicts[i].other == other:
@@ -99,7 +99,7 @@ def conflict_between(sim: wp.ref[Sim], way: int, other: int) -> int:
 
 @wp.func
 def held_by_queue(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> float:
-    """Metres from the front of a vehicle to where it should wait for an earlier one, or FAR."""
+    """Return the metres from a vehicle's front to where it must yield to an earlier one, or FAR."""
     held = float(FAR)
     if me.ticket == FAR or me.ticket == FORCED:
         return held

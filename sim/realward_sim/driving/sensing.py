@@ -19,10 +19,8 @@ from realward_hardware.robots.car import (
     SIGNALS,
 )
 from realward_sim.driving.geometry import in_frame, same_level, uniform
-from realward_sim.driving.paths import ahead, phase_of, shown, stop_line
+from realward_sim.driving.paths import ahead, phase_of, signal_state, stop_line
 from realward_sim.driving.state import ABSENT, FAR, PEDESTRIAN, Actor, Sim, World, vec6
-
-wp.set_module_options({"enable_backward": False})
 
 _STANDING = (
     *("route_left", "route_length", "standing", "close_call", "discomfort"),
@@ -42,6 +40,8 @@ Distances, Slots = wp.types.vector(ACTORS, float), wp.types.vector(ACTORS, int)
 
 @wp.struct
 class Sight:
+    """Observations with a row per vehicle: the float channels, and the masks."""
+
     values: wp.array2d[float]
     masks: wp.array2d[wp.bool]
 
@@ -50,6 +50,7 @@ class Sight:
 def put_pose(
     sight: wp.ref[Sight], row: int, at: int, me: wp.ref[Actor], position: wp.vec2, facing: wp.vec2
 ) -> None:
+    """Write a pose as x, y and heading in the frame of `me`, starting at column `at`."""
     place, turned = in_frame(me.direction, position - me.position), in_frame(me.direction, facing)
     sight.values[row, at] = place[0]
     sight.values[row, at + 1] = place[1]
@@ -60,6 +61,7 @@ def put_pose(
 def sense_road(
     sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], sight: wp.ref[Sight], row: int
 ) -> None:
+    """Write the `route` and `lanes` channels."""
     for k in range(ROUTE_POINTS):
         spot, at = ahead(sim, world, me, float(k) * ROUTE_SPACING), ROUTE + 6 * k
         put_pose(sight, row, at, me, spot.position, spot.direction)
@@ -81,6 +83,7 @@ def sense_road(
 
 @wp.func
 def jitter(world: wp.ref[World], size: float) -> wp.vec2:
+    """Draw uniform noise of up to `size` on each axis."""
     return wp.vec2(uniform(world, -size, size), uniform(world, -size, size))
 
 
@@ -88,6 +91,7 @@ def jitter(world: wp.ref[World], size: float) -> wp.vec2:
 def sense_actors(
     sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], sight: wp.ref[Sight], row: int
 ) -> None:
+    """Write the `actors` channel with noise, nearest first."""
     focus = me.position + ACTOR_FOCUS * me.direction
     options = sim.options
     squares, slots, count = Distances(FAR), Slots(), int(0)
@@ -121,12 +125,13 @@ def sense_actors(
 def sense_signals(
     sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], sight: wp.ref[Sight], row: int
 ) -> None:
+    """Write the `signals` channel, and the simulator-only times until the next light changes."""
     after = float(-SIGNAL_BEHIND)
     for k in range(SIGNALS):
         signal, distance = stop_line(sim, world, me, after, SIGNAL_AHEAD)
         if signal == NONE:
             return
-        showing, after = shown(sim, world, signal), distance + 0.001
+        showing, after = signal_state(sim, world, signal), distance + 0.001
         sight.values[row, SIGNAL_ROWS + 5 * k] = distance
         sight.values[row, SIGNAL_ROWS + 5 * k + 1 + showing] = float(
             showing != STOP or me.served != signal
@@ -146,6 +151,7 @@ def sense_signals(
 def sense(
     sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], sight: wp.ref[Sight], row: int
 ) -> None:
+    """Write all of one vehicle's channels into a row."""
     for i in range(LANES, VALUE_COUNT):
         sight.values[row, i] = 0.0
     for i in range(MASK_COUNT):

@@ -22,8 +22,6 @@ from realward_sim.driving.state import (
     World,
 )
 
-wp.set_module_options({"enable_backward": False})
-
 ON_ROUTE_SHARE = 0.25  # of the tries, which are on the car's own way
 # Seconds of standing after which a vehicle counts as stuck: anywhere, and inside a junction.
 STUCK, STUCK_IN_JUNCTION = 120.0, 25.0
@@ -32,7 +30,7 @@ LOST = 7.0  # m beside its path
 
 @wp.func
 def renew(world: wp.ref[World], me: wp.ref[Actor], kind: int) -> None:
-    """An actor with no past, in the same slot and hands."""
+    """Reset an actor to a new one of this kind, keeping its slot and its driver."""
     fresh = Actor()
     fresh.slot = me.slot
     fresh.driver = me.driver
@@ -52,7 +50,7 @@ def renew(world: wp.ref[World], me: wp.ref[Actor], kind: int) -> None:
 
 @wp.func
 def put_car(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) -> None:
-    """At rest at the start for scoring. In training, anywhere clear of a stop line."""
+    """Place the car: at rest at the start for scoring, or anywhere clear of a stop line."""
     given = car
     renew(world, car, VEHICLE)
     car.half = 0.5 * wp.vec2(sim.car.length, sim.car.width)
@@ -87,7 +85,10 @@ def put_car(sim: wp.ref[Sim], world: wp.ref[World], car: wp.ref[Actor]) -> None:
 
 @wp.func
 def draw_point(sim: wp.ref[Sim], world: wp.ref[World], nearest: float) -> int:
-    """A point outside junctions, from `nearest` to the traffic's radius from the car, or NONE."""
+    """Draw a map point outside junctions, from `nearest` metres to the traffic's radius away.
+
+    Returns NONE if the draw misses.
+    """
     car = sim.actors[world.index, 0].position
     radius = sim.options.traffic_radius - 3.0
     aim = car + wp.vec2(uniform(world, -radius, radius), uniform(world, -radius, radius))
@@ -107,6 +108,7 @@ def draw_point(sim: wp.ref[Sim], world: wp.ref[World], nearest: float) -> int:
 
 @wp.func
 def stand_at(sim: wp.ref[Sim], me: wp.ref[Actor], point: int, offset: float) -> None:
+    """Place an actor `offset` metres to the left of a map point, facing along its lane."""
     here = sim.points[point]
     me.lane = here.lane
     me.along = along_at(sim, point)
@@ -118,6 +120,7 @@ def stand_at(sim: wp.ref[Sim], me: wp.ref[Actor], point: int, offset: float) -> 
 
 @wp.func
 def put_vehicle(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], point: int) -> bool:
+    """Spawn a random vehicle at a map point, and return whether there was room."""
     here = sim.points[point]
     along = along_at(sim, point)
     left = sim.lanes[here.lane].length - along
@@ -142,7 +145,7 @@ def put_vehicle(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], point
     me.chassis = draw_chassis(world, sim.car, sim.options.dt)
     me.pace = uniform(world, 0.7, 1.05)
     me.headway = uniform(world, 0.8, 1.6)
-    me.vigour = uniform(world, 1.6, 2.8)
+    me.max_acceleration = uniform(world, 1.6, 2.8)
     return True
 
 
@@ -150,6 +153,7 @@ def put_vehicle(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], point
 def put_pedestrian(
     sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], point: int, on_left: bool
 ) -> bool:
+    """Spawn a pedestrian beside a map point, and return whether there is a pavement."""
     along = along_at(sim, point)
     if along < CORNER or along > sim.lanes[sim.points[point].lane].length - CORNER:
         return False
@@ -167,7 +171,7 @@ def put_pedestrian(
 def bring_near(
     sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], nearest: float, tries: int
 ) -> bool:
-    """If no place is found, the actor stays as it is."""
+    """Try to respawn an actor near the car; if that fails, leave it unchanged and return False."""
     for _ in range(tries):
         point = draw_point(sim, world, nearest)
         if point != NONE:
@@ -181,7 +185,7 @@ def bring_near(
 
 @wp.func
 def recycle(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
-    """Bring back, out of the car's sight, one that is gone or far."""
+    """Respawn an actor that is absent, stuck or far away, out of the car's sight."""
     if me.kind == VEHICLE:
         lane = sim.lanes[me.lane]
         stuck = me.standing > wp.where(lane.junction == NONE, STUCK, STUCK_IN_JUNCTION)

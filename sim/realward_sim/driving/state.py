@@ -1,8 +1,6 @@
-"""The simulator's tables as Warp structs: the atlas that all worlds share, and each one's state."""
+"""The simulator's data as Warp structs: the map tables that worlds share, and each one's state."""
 
 import warp as wp
-
-wp.set_module_options({"enable_backward": False})
 
 FAR = 1.0e9
 ABSENT, VEHICLE, PEDESTRIAN = 0, 1, 2  # Actor.kind
@@ -23,7 +21,7 @@ vec6 = wp.types.vector(6, float)
 
 @wp.struct
 class Point:
-    """As in `road_map.Points`, with indices into the whole atlas."""
+    """A point on a lane's centre line, as in `road_map.Points`, with indices across all maps."""
 
     position: wp.vec2  # m from its town's origin
     direction: wp.vec2
@@ -44,6 +42,8 @@ class Point:
 
 @wp.struct
 class Lane:
+    """A lane as a run of evenly spaced points, from `first` to `last` inclusive."""
+
     first: int
     last: int
     length: float
@@ -57,7 +57,7 @@ class Lane:
 
 @wp.struct
 class Conflict:
-    """Where a way through a junction comes too near another for two vehicles to pass."""
+    """A stretch where two lanes through a junction are too close for two vehicles to pass."""
 
     other: int
     enter: float  # m along this lane
@@ -66,6 +66,8 @@ class Conflict:
 
 @wp.struct
 class Signal:
+    """A stop sign, or a traffic light with its cycle in seconds."""
+
     is_light: int
     group: int
     index: int  # in its own map
@@ -77,6 +79,8 @@ class Signal:
 
 @wp.struct
 class Waypoint:
+    """A point on a route; they lie one metre apart."""
+
     position: wp.vec2
     direction: wp.vec2
     z: float
@@ -88,12 +92,16 @@ class Waypoint:
 
 @wp.struct
 class Stop:
+    """A stop line, `distance` metres along its route."""
+
     distance: float
     signal: int
 
 
 @wp.struct
 class Route:
+    """A route of `length` metres, whose waypoints start at `first`."""
+
     first: int
     length: float
     town: int
@@ -103,6 +111,8 @@ class Route:
 
 @wp.struct
 class Chassis:
+    """The dynamics that were drawn for one vehicle."""
+
     wheelbase: float
     acceleration_blend: float  # the share of the gap to the command that one step closes
     steering_blend: float
@@ -116,7 +126,11 @@ class Chassis:
 
 @wp.struct
 class Actor:
-    """Slot 0 is the car. Then come the vehicles, the pedestrians, and one for the hazard."""
+    """A vehicle or a pedestrian.
+
+    Slot 0 is the car. Then come the vehicles, the pedestrians, and one slot for the crossing
+    hazard.
+    """
 
     kind: int
     position: wp.vec2  # of its centre
@@ -140,7 +154,7 @@ class Actor:
     offset: float  # m to the left of its path
     pace: float  # its share of the safe speed; a pedestrian's own speed
     headway: float  # s
-    vigour: float  # m/s², its hardest acceleration
+    max_acceleration: float  # m/s²
     standing: float  # s
     served: int  # the stop sign at which it has stood
     way: int  # the junction lane that it is in or comes to next
@@ -148,15 +162,17 @@ class Actor:
     junction: int
     ticket: float  # when it joined the queue for that junction; FAR for not yet
     next_in_junction: int
-    leader: int  # the slot of whoever is in its path
+    leader: int  # the slot of the nearest actor in its path
     gap: float  # m to that one
-    hemmed_in: int  # someone is beside it, in the lane that it is changing to
-    hazard: int  # the one that it is acting out; for a pedestrian, that it is crossing
+    side_blocked: int  # whether a vehicle is alongside, in the lane that it is changing to
+    hazard: int  # the one that it is performing, or NONE; set while a pedestrian crosses
     hazard_seconds: float
 
 
 @wp.struct
 class World:
+    """One world's episode: its random stream, route, progress, events and hazards."""
+
     index: int
     stream: int
     draws: int
@@ -192,7 +208,7 @@ class World:
 
 @wp.struct
 class Car:
-    """From the settings of the same names."""
+    """The car's size, limits and ranges of dynamics, from `CarSettings`."""
 
     length: float
     width: float
@@ -211,6 +227,8 @@ class Car:
 
 @wp.struct
 class Options:
+    """The task's settings that the kernels read."""
+
     dt: float
     scoring: int  # whole routes from rest, on which an infraction ends nothing
     own_traffic: int  # otherwise the others, the lights and the collisions come from outside
@@ -232,6 +250,8 @@ class Options:
 
 @wp.struct
 class Sim:
+    """All that a kernel reads or writes: settings, map tables and the state of every world."""
+
     options: Options
     car: Car
     points: wp.array[Point]

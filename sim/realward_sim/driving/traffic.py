@@ -26,21 +26,19 @@ from realward_sim.driving.state import (
     World,
 )
 
-wp.set_module_options({"enable_backward": False})
-
-DECISION_SECONDS = 0.2  # between a driver's looks at the road
+DECISION_SECONDS = 0.2  # between a driver's decisions
 SAMPLES = 12  # of the path, at most
 MARGIN = 0.25  # m beside a vehicle that it keeps free
-FORESIGHT, MERGE_FORESIGHT = 1.2, 3.5  # s
+PREDICTION, MERGE_PREDICTION = 1.2, 3.5  # s
 COMFORTABLE_BRAKING, HARD_BRAKING = 2.5, 7.0  # m/s²
-WHIM = 0.02  # lane changes per second, for no reason
+RANDOM_CHANGE_RATE = 0.02  # unprompted lane changes per second
 
 Samples = wp.types.matrix((SAMPLES, 4), float)  # position and direction
 
 
 @wp.func
 def place_on(path: wp.ref[Samples], count: int, step: float, position: wp.vec2) -> wp.vec4:
-    """Metres along a sampled path and to its left, and the path's direction there."""
+    """Project a position onto a sampled path: metres along and to the left, and the direction."""
     best, least = int(0), float(FAR)
     for k in range(count):
         squared = wp.length_sq(position - wp.vec2(path[k, 0], path[k, 1]))
@@ -58,18 +56,18 @@ def place_on(path: wp.ref[Samples], count: int, step: float, position: wp.vec2) 
 
 
 @wp.func
-def foresight_for(me: wp.ref[Actor], gap: float, motion: wp.vec2) -> float:
-    """Seconds for which another's sideways motion is taken to go on: if it merges, until passed."""
+def prediction_seconds(me: wp.ref[Actor], gap: float, motion: wp.vec2) -> float:
+    """Return how long to extrapolate another's sideways motion; for a merge, until it is passed."""
     if me.hazard == RED_LIGHT_RUNNER:
         return 0.0
     if motion[0] < 3.0 * wp.abs(motion[1]) or me.speed < motion[0] + 1.0:
-        return FORESIGHT
-    return wp.clamp((gap + 10.0) / (me.speed - motion[0]), FORESIGHT, MERGE_FORESIGHT)
+        return PREDICTION
+    return wp.clamp((gap + 10.0) / (me.speed - motion[0]), PREDICTION, MERGE_PREDICTION)
 
 
 @wp.func
-def is_hemming(me: wp.ref[Actor], other: wp.ref[Actor]) -> bool:
-    """Whether `other` is, or is about to be, alongside on the side that `me` is moving to."""
+def blocks_side(me: wp.ref[Actor], other: wp.ref[Actor]) -> bool:
+    """Return whether `other` is, or will soon be, alongside on the side that `me` is moving to."""
     if wp.abs(me.offset) < 1.0 or other.kind != VEHICLE:
         return False
     place = in_frame(me.direction, other.position - me.position)
@@ -88,7 +86,7 @@ def is_hemming(me: wp.ref[Actor], other: wp.ref[Actor]) -> bool:
 
 @wp.func
 def look_ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> float:
-    """Find the leader, and give its speed along the path. Traffic that has crashed is removed."""
+    """Find a vehicle's leader, and return its speed along the path; remove crashed traffic."""
     reach = 12.0 + 1.2 * me.speed + me.speed * me.speed / 7.0
     count = wp.min(int(reach / 3.0) + 1, SAMPLES)
     step, path = reach / float(count - 1), Samples()
@@ -101,7 +99,7 @@ def look_ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> flo
     first, last = cell_of(low, ACTOR_CELL), cell_of(high, ACTOR_CELL)
     me.leader = NONE
     me.gap = FAR
-    me.hemmed_in = 0
+    me.side_blocked = 0
     leader_speed = float(0.0)
     for x in range(first[0], last[0] + 1):
         for y in range(first[1], last[1] + 1):
@@ -117,7 +115,7 @@ def look_ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> flo
                     velocity = other.velocity
                     if place[0] > 0.0 and place[0] < reach + 5.0 and gap < me.gap:
                         motion = in_frame(direction, velocity)
-                        later = place[1] + foresight_for(me, gap, motion) * motion[1]
+                        later = place[1] + prediction_seconds(me, gap, motion) * motion[1]
                         # A vehicle beside its path is taken to get back onto it bit by bit.
                         mine = me.offset * wp.max(1.0 - gap / (8.0 + 1.5 * me.speed), 0.0)
                         width = me.half[1] + extent[1] + MARGIN
@@ -128,8 +126,8 @@ def look_ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> flo
                             me.leader = slot
                             me.gap = gap
                             leader_speed = motion[0]
-                    if is_hemming(me, other):
-                        me.hemmed_in = 1
+                    if blocks_side(me, other):
+                        me.side_blocked = 1
                     if slot != 0 and me.slot != 0 and other.kind == VEHICLE and touching(me, other):
                         world.traffic_collisions = world.traffic_collisions + 1
                         me.kind = ABSENT
@@ -139,15 +137,20 @@ def look_ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> flo
 
 
 @wp.func
-def crowding(me: wp.ref[Actor], gap: float, rest: float, speed_ahead: float) -> float:
-    """The model's braking term: the gap wanted over the gap there is, squared."""
-    closing = me.speed * (me.speed - speed_ahead) / (2.0 * wp.sqrt(me.vigour * COMFORTABLE_BRAKING))
+def idm_braking(me: wp.ref[Actor], gap: float, rest: float, speed_ahead: float) -> float:
+    """Return the Intelligent Driver Model's braking term: (desired gap / actual gap) squared."""
+    closing = (
+        me.speed
+        * (me.speed - speed_ahead)
+        / (2.0 * wp.sqrt(me.max_acceleration * COMFORTABLE_BRAKING))
+    )
     ratio = (rest + wp.max(0.0, me.speed * me.headway + closing)) / wp.max(gap, 0.1)
     return ratio * ratio
 
 
 @wp.func
 def safe_speed(sim: wp.ref[Sim], me: wp.ref[Actor]) -> float:
+    """Return the speed in m/s that the limits and bends of the next few lanes allow."""
     here = sim.points[point_at(sim, me.lane, me.along + 0.7 * me.speed)].safe_speed
     squared, lane, distance = float(here * here), int(me.lane), float(-me.along - 0.7 * me.speed)
     for _ in range(3):
@@ -161,7 +164,7 @@ def safe_speed(sim: wp.ref[Sim], me: wp.ref[Actor]) -> float:
 
 @wp.func
 def lane_beside(sim: wp.ref[Sim], me: wp.ref[Actor], to_left: bool) -> int:
-    """The point that a vehicle could change lanes to, if there is the room to finish."""
+    """Return the map point that a vehicle could change lanes to, or NONE if there is no room."""
     here = sim.points[point_at(sim, me.lane, me.along)]
     if not wp.where(to_left, here.may_change_left, here.may_change_right):
         return NONE
@@ -173,6 +176,7 @@ def lane_beside(sim: wp.ref[Sim], me: wp.ref[Actor], to_left: bool) -> int:
 
 @wp.func
 def change_lane(sim: wp.ref[Sim], me: wp.ref[Actor], beside: int) -> None:
+    """Assign a vehicle to the lane of the point `beside`; its steering then takes it there."""
     me.lane = sim.points[beside].lane
     me.along = along_at(sim, beside)
     follow_lane(sim, me, 0.0)
@@ -182,8 +186,12 @@ def change_lane(sim: wp.ref[Sim], me: wp.ref[Actor], beside: int) -> None:
 def consider_lane_change(
     sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], held_up: bool
 ) -> None:
+    """Change lanes at random if there is a gap, more often when held up or at a lane's end."""
     ending = next_lane(sim, me.lane, me.serial) == NONE
-    usual, chance = wp.where(held_up, 0.3, WHIM), uniform(world, 0.0, 1.0 / DECISION_SECONDS)
+    usual, chance = (
+        wp.where(held_up, 0.3, RANDOM_CHANGE_RATE),
+        uniform(world, 0.0, 1.0 / DECISION_SECONDS),
+    )
     if me.speed < 2.0 or chance > wp.where(ending, 3.0, usual):
         return
     beside = lane_beside(sim, me, uniform(world, 0.0, 1.0) < 0.5)
@@ -199,7 +207,10 @@ def consider_lane_change(
 
 @wp.func
 def decide(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
-    """Every vehicle looks and queues, so that others can give way to it. Only rules act on it."""
+    """Update a vehicle's leader and queue ticket and, if rules drive it, its acceleration.
+
+    Vehicles that a policy drives queue too, so that the others give way to them.
+    """
     leader_speed = look_ahead(sim, world, me)
     if me.slot != 0:
         serve_stop_sign(sim, world, me)
@@ -210,11 +221,11 @@ def decide(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
     held = wp.min(held, held_by_queue(sim, world, me))
     wanted = me.pace * safe_speed(sim, me)
     ratio = me.speed * me.speed / (wanted * wanted)
-    pressure = wp.max(crowding(me, me.gap, 2.0, leader_speed), crowding(me, held, 1.0, 0.0))
-    acceleration = me.vigour * (wp.max(1.0 - ratio * ratio, -2.0) - pressure)
+    pressure = wp.max(idm_braking(me, me.gap, 2.0, leader_speed), idm_braking(me, held, 1.0, 0.0))
+    acceleration = me.max_acceleration * (wp.max(1.0 - ratio * ratio, -2.0) - pressure)
     if me.speed < 0.5 and (held < 2.0 or me.gap < 2.5):
         acceleration = wp.min(acceleration, -1.0)  # the model alone would creep for ever
-    if me.hemmed_in:
+    if me.side_blocked:
         acceleration = wp.min(acceleration, -1.5)
     if me.hazard == HARD_BRAKE:
         acceleration = -HARD_BRAKING
@@ -225,9 +236,10 @@ def decide(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> None:
 
 @wp.func
 def steer(sim: wp.ref[Sim], me: wp.ref[Actor]) -> None:
+    """Set a vehicle's steering command by pure pursuit of its lane."""
     distance = 2.0 + 0.5 * me.speed + wp.min(wp.abs(me.offset), 2.0) * (1.0 + 0.4 * me.speed)
     spot = on_lanes(sim, me.lane, me.along + distance, me.serial)
-    target = spot.position + float(me.hemmed_in) * me.offset * left_of(spot.direction)
+    target = spot.position + float(me.side_blocked) * me.offset * left_of(spot.direction)
     wheelbase = me.chassis.wheelbase
     aim = in_frame(me.direction, target - me.position) + wp.vec2(0.5 * wheelbase, 0.0)
     span = wheelbase + me.chassis.understeer * me.speed * me.speed

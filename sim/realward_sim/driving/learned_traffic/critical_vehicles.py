@@ -1,4 +1,4 @@
-"""Runs the critical vehicles of a batch of worlds: torch's view of the kernels."""
+"""The critical vehicles of a batch of worlds, and the planner that drives them."""
 
 from typing import Any, Protocol
 
@@ -9,7 +9,7 @@ from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
 from realward_hardware.roads.road_map import NONE
 from realward_sim.driving.learned_traffic import critical
-from realward_sim.driving.learned_traffic.choosing import Criteria
+from realward_sim.driving.learned_traffic.selection import Criteria
 from realward_sim.driving.settings import Driving
 from realward_sim.engines.warp_engine import Records, WorldKernel, filled
 from realward_sim.interfaces import Controller, Tensors
@@ -36,9 +36,10 @@ class WorldBatch(Protocol):
 
 
 class CriticalVehicles:
-    """It has a row for each place in each world, `rows` in all by default.
+    """Selects, observes and steers critical vehicles, with a row for each place in each world.
 
-    Each planning period: `observe`, `adopt`, and then `steer` and `review` around every step.
+    In each planning period call `observe` and `adopt`, then `steer` before and `review` after every
+    step. `rows` limits how many rows are used.
     """
 
     def __init__(
@@ -62,31 +63,33 @@ class CriticalVehicles:
             "had_turn": wp.from_torch(self._had_turn),
             "slots": wp.from_torch(self.slots),
         }
-        cast = filled(critical.Cast, members)
+        table = filled(critical.Assignments, members)
         plans = wp.from_torch(self.candidates, dtype=wp.vec2), wp.from_torch(self._best)
-        self.cast = worlds.kernel(critical.cast_vehicles, cast)
-        self.steer = worlds.kernel(critical.steer_vehicles, cast)
-        self.review = worlds.kernel(critical.review_vehicles, cast)
-        self._adopt = worlds.kernel(critical.adopt_plans, cast, *plans)
+        self.assign = worlds.kernel(critical.assign_vehicles, table)
+        self.steer = worlds.kernel(critical.steer_vehicles, table)
+        self.review = worlds.kernel(critical.review_vehicles, table)
+        self._adopt = worlds.kernel(critical.adopt_plans, table, *plans)
         self._sense, self._observation = worlds.observer(self.slots)
 
     @property
     def active(self) -> torch.Tensor:
-        """Which rows have a vehicle."""
+        """The mask of the rows that have a vehicle."""
         return self.slots.flatten() != NONE
 
     def observe(self) -> Tensors:
-        self.cast()
+        """Fill free places with new vehicles, and return each row's observation."""
+        self.assign()
         self._sense()
         return self._observation
 
     def adopt(self, plan: Tensors, rows: torch.Tensor | slice) -> None:
-        """Each of these rows drives its best-scored candidate."""
+        """Make each of these rows follow its best-scored candidate."""
         self.candidates[rows] = plan["candidates"]
         self._best[rows] = plan["scores"].argmax(dim=1).int()
         self._adopt()
 
     def memory(self) -> dict[str, torch.Tensor]:
+        """Return live views of the state to save."""
         words = {"critical": self.critical.integers, "tallies": self.tallies.integers}
         # An empty row goes on showing what its last vehicle saw.
         words |= {f"last_{name}": value for name, value in self._observation.items()}
@@ -94,18 +97,19 @@ class CriticalVehicles:
 
 
 class LearnedTraffic:
-    """A planner that drives the critical vehicles. With none, they are only watched."""
+    """Drives the critical vehicles with a planner; without one, it only measures them."""
 
     def __init__(self, worlds: WorldBatch, planner: Controller | None, scoring: bool) -> None:
         self._vehicles = CriticalVehicles(worlds, scoring, takes_over=planner is not None)
         self._planner, self._clock = planner, torch.zeros(1, dtype=torch.int32)
 
     def before_step(self) -> None:
+        """Plan again if that is due, and write the critical vehicles' commands."""
         vehicles, is_due = self._vehicles, int(self._clock) == 0
         self._clock.copy_((self._clock + 1) % vehicles.period)
         if self._planner is None:
             if is_due:
-                vehicles.cast()
+                vehicles.assign()
             return
         if is_due:
             seen = vehicles.observe()
@@ -118,16 +122,19 @@ class LearnedTraffic:
         vehicles.steer()
 
     def after_step(self) -> None:
+        """Add the last step to the totals."""
         self._vehicles.review()
 
     def driven(self, w: int) -> list[int]:
-        """The slots that the planner drives in one world."""
+        """Return the slots that the planner drives in one world."""
         slots = self._vehicles.critical["slot"].view(-1, self._vehicles.places)[w].tolist()
         return [slot for slot in slots if slot and self._planner]
 
     def tally(self, w: int) -> dict[str, Array]:
+        """Return one world's totals, by the member names of `critical.Tally`."""
         tallies, members = self._vehicles.tallies, critical.Tally.vars  # type: ignore[attr-defined]
         return {name: tallies[name][w].cpu().double().numpy() for name in members}
 
     def memory(self) -> dict[str, torch.Tensor]:
+        """Return live views of the state to save."""
         return self._vehicles.memory() | {"clock": self._clock}

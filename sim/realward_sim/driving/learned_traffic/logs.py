@@ -1,4 +1,4 @@
-"""Records the rule-based traffic, whose drivers differ in pace, headway and vigour."""
+"""Records the rule-based traffic, whose drivers differ in pace, headway and acceleration."""
 
 from collections.abc import Sequence
 

@@ -7,7 +7,7 @@ from realward_hardware.robots.car import SIGNAL_AHEAD, STANDING_SPEED, STOP_ZONE
 from realward_sim.driving.bicycle import roll
 from realward_sim.driving.geometry import boxes_overlap, left_of, same_level
 from realward_sim.driving.learned_traffic.tracker import Plan, plan_of, track
-from realward_sim.driving.paths import follow_lane, point_at, shown, stop_line
+from realward_sim.driving.paths import follow_lane, point_at, signal_state, stop_line
 from realward_sim.driving.state import ABSENT, FAR, Actor, Sim, World
 from realward_sim.engines.warp_engine import FAST_FORWARD_ONLY
 from realward_sim.interfaces.candidates import MODES, NOT_OFFERED
@@ -24,7 +24,7 @@ Neighbours = wp.types.vector(NEIGHBOURS, int)
 
 @wp.struct
 class Weights:
-    """From the settings of the same names."""
+    """The weights of the reward's terms, from `Style`."""
 
     collision: float
     off_road: float
@@ -40,6 +40,8 @@ class Weights:
 
 @wp.struct
 class Horizon:
+    """A rollout's length and discount, and the factors by which others' boxes are enlarged."""
+
     seconds: float
     discount: float  # per tenth of a second
     margin: float
@@ -49,6 +51,8 @@ class Horizon:
 
 @wp.struct
 class Moment:
+    """What the reward reads of one step of a rollout."""
+
     speed: float
     acceleration: float
     yaw_acceleration: float
@@ -63,7 +67,7 @@ class Moment:
 
 @wp.func
 def state_reward(weights: Weights, now: Moment) -> float:
-    """RIFT's, and three terms of our own: `signal`, `speeding` and `pressure`."""
+    """Return RIFT's reward for one step, plus the terms `signal`, `speeding` and `pressure`."""
     v, cosine = wp.abs(now.speed), wp.cos(now.heading_error)
     d = wp.abs(now.offset)
     jolts = float(wp.abs(now.acceleration) > 4.0) + float(wp.abs(now.yaw_acceleration) > 4.0)
@@ -80,6 +84,7 @@ def state_reward(weights: Weights, now: Moment) -> float:
 
 @wp.func
 def is_off_road(sim: wp.ref[Sim], me: wp.ref[Actor]) -> bool:
+    """Return whether a vehicle's centre is beyond the edge of the road."""
     point = point_at(sim, me.lane, me.along)
     edge = wp.where(me.offset > 0.0, sim.points[point].left_edge, sim.points[point].right_edge)
     verge = wp.where(sim.lanes[me.lane].junction == NONE, 0.0, JUNCTION_VERGE)
@@ -88,7 +93,7 @@ def is_off_road(sim: wp.ref[Sim], me: wp.ref[Actor]) -> bool:
 
 @wp.func
 def forecast(other: wp.ref[Actor], seconds: float) -> tuple[wp.vec2, wp.vec2, float]:
-    """Position, direction and speed of one who holds its acceleration and its steering."""
+    """Predict an actor's position, direction and speed at constant acceleration and steering."""
     moving = float(seconds)
     if other.acceleration < 0.0:
         moving = wp.min(seconds, other.speed / -other.acceleration)
@@ -103,6 +108,7 @@ def forecast(other: wp.ref[Actor], seconds: float) -> tuple[wp.vec2, wp.vec2, fl
 
 @wp.func
 def collides(horizon: Horizon, me: wp.ref[Actor], other: wp.ref[Actor], seconds: float) -> bool:
+    """Return whether `me` overlaps the enlarged box of `other`, as forecast `seconds` ahead."""
     position, direction, speed = forecast(other, seconds)
     if wp.length_sq(position - me.position) > 200.0:
         return False
@@ -115,6 +121,7 @@ def collides(horizon: Horizon, me: wp.ref[Actor], other: wp.ref[Actor], seconds:
 
 @wp.func
 def seconds_to(me: wp.ref[Actor], car: wp.ref[Actor], seconds: float) -> float:
+    """Return the seconds until `me` would reach the car's forecast position, or FAR."""
     position, direction, speed = forecast(car, seconds)
     apart = position - me.position
     closing = wp.dot(me.speed * me.direction - speed * direction, wp.normalize(apart))
@@ -131,7 +138,10 @@ def roll_out(
     weights: Weights,
     horizon: Horizon,
 ) -> float:
-    """Moves `me`, which must be a copy. It ends with the first collision or signal run."""
+    """Return a plan's discounted return, up to the first collision or signal violation.
+
+    It moves `me`, which must therefore be a copy.
+    """
     w = world.index
     dt = sim.options.dt
     neighbours, count = Neighbours(), int(0)
@@ -145,10 +155,8 @@ def roll_out(
             count += 1
     signal, room = stop_line(sim, world, me, 0.0, SIGNAL_AHEAD)
     showing = int(GREEN)
-    if (signal != NONE and me.served != signal) or (
-        signal != NONE and sim.signals[signal].is_light
-    ):
-        showing = shown(sim, world, signal)
+    if signal != NONE and (me.served != signal or sim.signals[signal].is_light):
+        showing = signal_state(sim, world, signal)
     room = room - wp.min(me.half[0], 0.5 * room)  # one whose nose is over may still stop
 
     total, share = float(0.0), float(10.0 * dt)
@@ -202,7 +210,7 @@ def roll_out_candidates(
     scores: wp.array2d[float],
     returns: wp.array2d[float],
 ) -> None:
-    """A thread per candidate."""
+    """Write the return of every offered candidate, with one thread for each."""
     sim = given
     row, which = (first + wp.tid()) // scores.shape[1], (first + wp.tid()) % scores.shape[1]
     w = row // slots.shape[1]

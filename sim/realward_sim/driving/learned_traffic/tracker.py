@@ -2,11 +2,9 @@
 
 import warp as wp
 
-from realward_sim.driving.geometry import in_frame
+from realward_sim.driving.geometry import in_frame, left_of
 from realward_sim.driving.state import Actor, Car
 from realward_sim.interfaces.candidates import POINT_SECONDS, POINTS
-
-wp.set_module_options({"enable_backward": False})
 
 PREVIEW = 1.0  # s: it picks the acceleration that puts it where the plan will then be
 HOLD = -1.5  # m/s², that keeps it at rest
@@ -16,6 +14,7 @@ Plan = wp.types.matrix((POINTS + 1, 2), float)  # in the map's frame, from where
 
 @wp.func
 def planned_at(plan: wp.ref[Plan], seconds: float) -> wp.vec2:
+    """Interpolate a plan's position, `seconds` after it was made."""
     steps = seconds / POINT_SECONDS
     i = wp.min(int(steps), POINTS - 1)
     return wp.lerp(plan[i], plan[i + 1], steps - float(i))
@@ -23,7 +22,7 @@ def planned_at(plan: wp.ref[Plan], seconds: float) -> wp.vec2:
 
 @wp.func
 def track(car: wp.ref[Car], me: wp.ref[Actor], plan: wp.ref[Plan], age: float) -> wp.vec2:
-    """The acceleration and the steering angle, `age` seconds after the plan was made."""
+    """Return the acceleration and steering angle that follow a plan made `age` seconds ago."""
     due = in_frame(me.direction, planned_at(plan, age + PREVIEW) - me.position)
     distance = wp.where(due[0] > 0.0, wp.length(due), 0.0)
     acceleration = 2.0 * (distance - me.speed * PREVIEW) / (PREVIEW * PREVIEW)
@@ -56,7 +55,8 @@ def track(car: wp.ref[Car], me: wp.ref[Actor], plan: wp.ref[Plan], age: float) -
 
 @wp.func
 def plan_of(me: wp.ref[Actor], candidates: wp.array3d[wp.vec2], row: int, which: int) -> Plan:
-    plan, left = Plan(), wp.vec2(-me.direction[1], me.direction[0])
+    """Convert one candidate trajectory from a vehicle's frame to the map's."""
+    plan, left = Plan(), left_of(me.direction)
     plan[0] = me.position
     for i in range(POINTS):
         point = candidates[row, which, i]

@@ -1,15 +1,13 @@
-"""Picks the critical vehicles: those that will be on the car's route at about the same time."""
+"""Selects critical vehicles: those that will be on the car's route at about the same time."""
 
 import warp as wp
 
 from realward_hardware.roads.road_map import NONE
 from realward_hardware.robots.car import LEVEL_HEIGHT
-from realward_sim.driving.geometry import in_frame, same_level, scramble
+from realward_sim.driving.geometry import hash_pair, in_frame, same_level
 from realward_sim.driving.grids import cell_of, points_in
 from realward_sim.driving.paths import along_at, follow_lane, on_lanes, on_route
 from realward_sim.driving.state import FAR, MAP_CELL, OUTSIDE, POLICY, VEHICLE, Actor, Sim, World
-
-wp.set_module_options({"enable_backward": False})
 
 NEAREST, FURTHEST = 10.0, 60.0  # m from the car
 STEP, ROUTE_SAMPLES, SEARCH = 4.0, 20, 90.0  # m between samples, how many at most, and how far
@@ -21,6 +19,8 @@ RouteSamples = wp.types.matrix((ROUTE_SAMPLES, 4), float)  # position and direct
 
 @wp.struct
 class Criteria:
+    """How far ahead, and how closely, a vehicle must meet the car's route to be selected."""
+
     route_metres: float  # of the car's, that are looked at
     max_gap: float  # m between the two distances to the meeting point
     takes_over: int  # otherwise the chosen ones are only watched, and keep their walks
@@ -28,7 +28,7 @@ class Criteria:
 
 @wp.func
 def locate(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> bool:
-    """Find the lane of a vehicle that another simulator drives."""
+    """Find the lane of a vehicle that another simulator drives, and return whether it has one."""
     low = cell_of(me.position - wp.vec2(2.0), MAP_CELL)
     high = cell_of(me.position + wp.vec2(2.0), MAP_CELL)
     best, least = int(NONE), float(4.0)
@@ -51,6 +51,7 @@ def locate(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> bool:
 
 @wp.func
 def keeps_to_lane(sim: wp.ref[Sim], me: wp.ref[Actor]) -> bool:
+    """Return whether a vehicle is inside its lane and, in a junction, aligned with it."""
     spot = on_lanes(sim, me.lane, me.along + 2.0, me.serial)
     side = in_frame(spot.direction, me.position + 2.0 * me.direction - spot.position)[1]
     aligned = wp.dot(on_lanes(sim, me.lane, me.along, me.serial).direction, me.direction) > ALIGNED
@@ -62,9 +63,9 @@ def keeps_to_lane(sim: wp.ref[Sim], me: wp.ref[Actor]) -> bool:
 def meeting_gap(
     sim: wp.ref[Sim], me: wp.ref[Actor], serial: int, route: wp.ref[RouteSamples], count: int
 ) -> float:
-    """The least difference between the car's and this walk's distance to a point of the route.
+    """Return the least difference between the car's and a vehicle's distance to a route point.
 
-    A point in the next lane counts too, since the vehicle could change to it.
+    `serial` picks the vehicle's path. A point in the next lane counts, since it could change to it.
     """
     gap = float(FAR)
     for k in range(1, int(SEARCH / STEP)):
@@ -84,7 +85,7 @@ def meeting_gap(
 def choose(
     sim: wp.ref[Sim], world: wp.ref[World], criteria: Criteria, had_turn: wp.array2d[int]
 ) -> int:
-    """The slot of the nearest such vehicle, now on the walk that meets the car, or NONE."""
+    """Return the slot of the nearest critical vehicle, or NONE, and set it on the meeting path."""
     w, route = world.index, RouteSamples()
     count = wp.min(int(criteria.route_metres / STEP), ROUTE_SAMPLES)
     for j in range(count):
@@ -106,7 +107,7 @@ def choose(
         if keeps_to_lane(sim, sim.actors[w, slot]):
             least = float(criteria.max_gap)
             for attempt in range(wp.where(criteria.takes_over, WALKS, 1)):
-                serial = wp.where(attempt == 0, other.serial, scramble(other.serial, attempt))
+                serial = wp.where(attempt == 0, other.serial, hash_pair(other.serial, attempt))
                 gap = meeting_gap(sim, sim.actors[w, slot], serial, route, count)
                 if gap < least:
                     least = gap
