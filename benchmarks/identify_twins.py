@@ -17,8 +17,9 @@ from pathlib import Path
 import numpy as np
 from hidden_robots import ROBOTS, Drawn
 
+from realward.experiment.keys import Keys
 from realward.identification.fit_file import FILE
-from realward.workflows.identify import PARAMETERS, identify, settings_of
+from realward.workflows.identify import PARAMETERS, identify, parse
 from realward_hardware.errors import InputError
 
 PACES = ("lively", "gentle")
@@ -38,7 +39,7 @@ def tally(robot: str, twin: Drawn) -> tuple[Counter[str], str]:
     """Of one fit; and each value's error, with ! for an interval that misses and ? for none."""
     counts, errors = Counter(logs=1), []
     try:
-        evaluation = identify(settings_of([f"robot={robot}", "threads=1", *twin.words]))
+        evaluation = identify(parse(Keys.parse([f"robot={robot}", "threads=1", *twin.words])))
     except InputError as error:
         return counts + Counter(refused=1), str(error)
     fitted = json.loads(evaluation.files[PARAMETERS])

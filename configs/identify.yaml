@@ -6,6 +6,7 @@ log: ???                      # an MCAP recording, a ROS bag, a Crazyflie's uSD 
 validate: null                # another log to score on; default: the last 30% of this one
 columns: null                 # a column map, for a CSV or a bag whose layout is not recognised
 out: null                     # default: a new folder under runs/. It is what fit= takes.
+plugins: []                   # modules to import, that register your own robots
 known: {}                     # values measured otherwise, as in known.wheelbase=2.7
 spread: 0.15                  # training's ranges reach at least this share either side of a value
 propellers: 2.1+              # Crazyflie, for a log of PWM: or legacy, thrust_upgrade, brushless

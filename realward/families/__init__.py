@@ -63,6 +63,8 @@ class Family:
     """The experiment that a choice such as "task=NAME" implies, unless `experiment=` says."""
     fit_model: Ref | None = None
     """The `Model` that `identify` fits to a log."""
+    log_formats: str | None = None
+    """The "module:name" of its `LogFormats`: signals and kinds of log that only it has."""
     scripted: Mapping[str, Scripted] = field(default_factory=dict)
     """Its rule-based policies, by name."""
     verbs: Mapping[str, Verb] = field(default_factory=dict)
@@ -77,6 +79,8 @@ class Family:
     """Config keys whose values are free text, and are taken as typed."""
     key_aliases: Mapping[str, str] = field(default_factory=dict)
     """For `rehearse`, which has no task: the key that stands for each of training's."""
+    on_demand: tuple[str, ...] = ()
+    """Prefixes of the inputs that may arrive more slowly than the policy runs, such as a goal."""
     terminates_on_success: bool = False
     """Whether a terminated episode of its tasks is a success, rather than a fall or a crash."""
     firmware: Ref | None = None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from mujoco import minimize
 
-from realward.identification.models import Candidates, Estimate, Model, Trial
+from realward.identification.model import Candidates, Estimate, Model, Trial
 from realward.identification.windows import Windows
 from realward_hardware.channels import Array
 

@@ -8,23 +8,21 @@ from typing import Any
 import numpy as np
 import yaml
 
+from realward import registry
 from realward.experiment import composition
 from realward_hardware.errors import InputError
-from realward_hardware.robots.arm import RATED_VOLTAGE
 from realward_hardware.user_files import decode, user_path
 
 FILE, FORMAT_VERSION, MAX_BYTES = "fit.yaml", 1, 2**20
-EXPERIMENTS = {"quadrotor": "quadrotor", "legged": "go2", "arm": "vla_sft", "car": "carl"}
-"""What `train fit=DIR` runs for each kind of robot, unless experiment= says."""
-SAG = 0.9  # of an arm's supply voltage, to which it may fall under load
-KIT_VOLTAGE = 5.0
 _KEYS = {"training": r"(robot|task)(\.[a-z_]+)+", "twin": r"twin(\.[a-z_]+)+"}
 _NEEDED = ("format_version", "kind", "robot", *_KEYS)
 
 
 def name_of(robot: Mapping[str, Any]) -> str:
-    """From a robot's config."""
-    return str(robot.get("name") or user_path(robot.get("model", "so101")).stem)
+    """The name of the robot that a config describes. Without one, it is its family's first."""
+    if robot.get("name") or robot.get("model"):
+        return str(robot.get("name") or user_path(robot["model"]).stem)
+    return next(iter(registry.family(robot.get("kind")).robots), str(robot.get("kind")))
 
 
 @dataclass(frozen=True)
@@ -66,17 +64,17 @@ class Fit:
                     "this Realward reads. Upgrade Realward."
                 )
             parts = {part: _checked(values[part], keys) for part, keys in _KEYS.items()}
-            if values["kind"] not in EXPERIMENTS:
+            if not (family := registry.family(values["kind"])).fit_model:
                 raise ValueError(f"the kind {values['kind']!r} is unknown")
-            if values["kind"] == "arm":
-                _separate_supply(**parts)
+            if family.migrate_fit:
+                registry.resolve(family.migrate_fit)(**parts)
             return cls(values["kind"], str(values["robot"]), **parts)
         except (yaml.YAMLError, AttributeError, TypeError, ValueError) as error:
             raise InputError(f"{path} is not a fit: {error}") from None
 
     def require_robot(self, robot: Mapping[str, Any]) -> None:
         if (robot.get("kind"), name_of(robot)) != (self.kind, self.robot):
-            other = name_of(robot) if robot.get("kind") in EXPERIMENTS else robot.get("kind")
+            other = name_of(robot)
             raise InputError(f"fit= is of the robot {self.robot}, but the robot here is {other}.")
 
 
@@ -88,18 +86,6 @@ def _checked(keys: Mapping[str, Any], pattern: str) -> dict[str, Any]:
         if np.ndim(value) > 1 or not np.isfinite(np.array(value, float)).all():
             raise ValueError(f"{key} is not a number or a list of numbers")
     return {key: np.array(value, float).tolist() for key, value in keys.items()}
-
-
-def _separate_supply(training: dict[str, Any], twin: dict[str, Any]) -> None:
-    """An arm's fit that names no voltage has its supply within a stiffness gain against 7.4 V."""
-    gain, gains = "twin.joints.stiffness_gain", "task.randomise.servos.stiffness_gain"
-    if "twin.voltage" in twin or gain not in twin:
-        return
-    volts = min(KIT_VOLTAGE, RATED_VOLTAGE, key=lambda v: abs(v / RATED_VOLTAGE - twin[gain]))
-    twin |= {"twin.voltage": volts, gain: twin[gain] * RATED_VOLTAGE / volts}
-    training["task.randomise.supply"] = [SAG * volts, volts]
-    if gains in training:
-        training[gains] = [end * RATED_VOLTAGE / volts for end in training[gains]]
 
 
 def overrides_of(keys: Mapping[str, Any]) -> list[str]:

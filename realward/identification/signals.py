@@ -1,68 +1,81 @@
 """The signals that a fit can use: their sizes, their units, and what is plausible."""
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from realward import registry
 from realward.identification.log import Log
 from realward_hardware.errors import InputError
-from realward_hardware.robots.quadrotor import GRAVITY
 
+GRAVITY = 9.81  # m/s²
 DEGREE = math.pi / 180
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-_ANGLE = {"rad": 1.0, "deg": DEGREE}
+ANGLE = {"rad": 1.0, "deg": DEGREE}
 _TURNING = {"rad/s": 1.0, "deg/s": DEGREE}
 _SPEED = {"m/s": 1.0, "mm/s": 1e-3, "km/h": 1 / 3.6, "mph": 0.44704}
-_ACCELERATION = {"m/s^2": 1.0, "g": GRAVITY}
+ACCELERATION = {"m/s^2": 1.0, "g": GRAVITY}
 PERIODS = (5e-5, 0.26)  # s between samples
 
 
 @dataclass(frozen=True)
 class Kind:
+    """The size and units of a signal, and the values that are plausible for it."""
+
     size: int | None  # None: one for each joint
     units: Mapping[str, float]  # each in the first, which is ours
     usual: tuple[float, float]  # where the largest value of a robot's log lies, outliers apart
 
 
-KINDS = {
+_KINDS = {
     "position": Kind(3, {"m": 1.0, "cm": 1e-2, "mm": 1e-3}, (0, 100)),
     "orientation": Kind(4, {"1": 1.0}, (0.5, 1.05)),
     "linear_velocity": Kind(3, _SPEED, (0, 100)),
     "body_velocity": Kind(3, _SPEED, (0, 100)),
     "angular_velocity": Kind(3, _TURNING, (0, 35)),  # a gyro's full scale
-    "linear_acceleration": Kind(3, _ACCELERATION, (5, 80)),
-    "rotor_thrust": Kind(4, {"N": 1.0, "mN": 1e-3}, (0, 50)),
-    "motor_pwm": Kind(4, {"1": 1.0, "%": 0.01, "uint16": 1 / 65535}, (0, 1.01)),
+    "linear_acceleration": Kind(3, ACCELERATION, (5, 80)),
     "battery_voltage": Kind(1, {"V": 1.0, "mV": 1e-3}, (2.5, 60)),
     "supply_voltage": Kind(1, {"V": 1.0, "mV": 1e-3}, (3, 14)),
-    "joint_position": Kind(None, _ANGLE, (0, 7)),
-    "joint_target": Kind(None, _ANGLE, (0, 7)),
+    "joint_position": Kind(None, ANGLE, (0, 7)),
+    "joint_target": Kind(None, ANGLE, (0, 7)),
     "speed": Kind(1, _SPEED, (0, 90)),
     "yaw_rate": Kind(1, _TURNING, (0, 4)),
-    "acceleration": Kind(1, _ACCELERATION, (0, 20)),
-    "steering_angle": Kind(1, _ANGLE, (0, 1.3)),
-    "sent_acceleration": Kind(1, _ACCELERATION, (0, 20)),
-    "sent_steering_angle": Kind(1, _ANGLE, (0, 1.3)),
-    "wheel_angle": Kind(1, _ANGLE, (0, 1.3)),
 }
-_TURNS, _JOINTS = {"orientation", "angular_velocity"}, {"joint_position", "joint_target"}
-_FLIGHT = {"position", "linear_velocity", "body_velocity", "linear_acceleration"}
-_ORDERS = {"acceleration", "steering_angle"}
-USED = {
-    "quadrotor": _TURNS | _FLIGHT | {"rotor_thrust", "motor_pwm", "battery_voltage"},
-    "legged": _TURNS | _JOINTS,
-    "arm": _JOINTS | {"supply_voltage"},
-    "car": {"speed", "yaw_rate", "wheel_angle"} | _ORDERS | {f"sent_{name}" for name in _ORDERS},
-}
-"""By kind of robot. The rest of a log may hold anything, as a car's place far from the origin."""
+"""The signals that any robot may have."""
+
+
+@dataclass(frozen=True)
+class LogFormats:
+    """What a robot family adds to the logs that can be read."""
+
+    signals: Mapping[str, Kind] = field(default_factory=dict)
+    readers: Mapping[bytes, Callable[..., Log]] = field(default_factory=dict)
+    """By a file's first bytes, a function of its path and any column map."""
+    tables: Mapping[str, Mapping[str, tuple[str, str]]] = field(default_factory=dict)
+    """By name, layouts of CSV files: each signal's space-separated columns, and its unit."""
+    policy_topics: Mapping[str, dict[str, list[str]]] = field(default_factory=dict)
+    """Topics with a policy's commands, before the supervisor: the fields of each signal."""
+
+
+def from_families(part: str) -> dict[Any, Any]:
+    """The union, over all families, of one of the mappings of `LogFormats`."""
+    named = [family.log_formats for family in registry.families().values() if family.log_formats]
+    return {k: v for name in named for k, v in getattr(registry.resolve(name), part).items()}
+
+
+def kinds() -> dict[str, Kind]:
+    """Every signal that a log may hold, by name."""
+    return _KINDS | from_families("signals")
 
 
 def require_plausible(log: Log, used: Collection[str]) -> None:
+    """Raises InputError if a signal that is `used` seems to be in the wrong unit."""
     signals = {name: signal for name, signal in log.signals.items() if name in used}
     for name, signal in signals.items():
-        kind, largest = KINDS[name], float(np.quantile(np.abs(signal.values).max(axis=1), 0.98))
+        kind, largest = kinds()[name], float(np.quantile(np.abs(signal.values).max(axis=1), 0.98))
         (low, high), unit = kind.usual, next(iter(kind.units))
         if not low <= largest <= high:
             fitting = [u for u, size in kind.units.items() if low <= largest * size <= high]

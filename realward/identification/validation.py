@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from realward.identification.models import Centres, Comparison, Model, Trial
+from realward.identification.model import Centres, Comparison, Model, Trial
 from realward.identification.windows import Windows
 from realward_hardware.channels import Array
 from realward_sim.interfaces import Plot, Series

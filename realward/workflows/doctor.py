@@ -1,17 +1,18 @@
 """`realward doctor`: tries each part on this machine, and says how to get what is missing."""
 
-import importlib
 import os
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping
 from importlib import metadata
+from typing import TYPE_CHECKING
 
-from realward import __version__
+from realward import __version__, registry
+from realward.families import Ref
+from realward.installation import UnavailableError, library
 from realward_hardware.errors import CheckError, InputError, missing_library
 
-
-class UnavailableError(Exception):
-    """An optional part is absent. The message says how to get it."""
+if TYPE_CHECKING:
+    from realward.experiment.keys import Keys
 
 
 def _torch() -> str:
@@ -75,54 +76,6 @@ def _ros() -> str:
     return os.environ.get("ROS_DISTRO") or f"wheels of rclpy {metadata.version('ros-rclpy')}"
 
 
-def _library(name: str, extra: str) -> Callable[[], str]:
-    def check() -> str:
-        try:
-            return f"{name} {metadata.version(name)}"
-        except metadata.PackageNotFoundError:
-            raise _needs(extra) from None
-
-    return check
-
-
-def _compiled(name: str, extra: str) -> Callable[[], str]:
-    """Only an import shows whether the system has the libraries that the module links to."""
-
-    def check() -> str:
-        try:
-            return f"{name} {importlib.import_module(name).__version__}"
-        except ModuleNotFoundError as error:
-            if error.name != name:
-                raise
-            raise _needs(extra) from None
-
-    return check
-
-
-def _needs(extra: str) -> UnavailableError:
-    return UnavailableError(f"in the checkout: pip install '.[{extra}]'")
-
-
-def _microcontroller() -> str:
-    from realward_hardware.drivers.crazyflie.firmware.microcontroller import missing_tools
-
-    if missing := missing_tools():
-        raise UnavailableError(f"export mcu=true needs {', '.join(missing)}")
-    return "the Arm compiler and QEMU"
-
-
-def _carla() -> str:
-    """It contacts no server, and starts none."""
-    from realward_sim.driving.carla.launcher import ROOT, installed_script
-
-    client = _library("carla", "carla")()
-    try:
-        script = installed_script()
-    except InputError as error:
-        raise UnavailableError(f"{client} can attach to a server, but {error}") from None
-    return f"{client}; " + (f"starts {script}" if script else f"set {ROOT}, or give sim.servers")
-
-
 def _isaac_lab() -> str:
     """It imports nothing of Isaac Lab, since 2.3 would start Isaac Sim."""
     from realward_sim.isaac.launch import is_installed
@@ -132,42 +85,42 @@ def _isaac_lab() -> str:
     return "installed; sim=isaaclab starts it"
 
 
-CHECKS: dict[str, Callable[[], str]] = {
+CHECKS: dict[str, Ref] = {
     "torch": _torch,
     "GPU": _gpu,
     "Warp": _warp,
     "MuJoCo": _mujoco,
     "ONNX Runtime": _onnx_runtime,
     "C compiler": _c_compiler,
-    "MCU check": _microcontroller,
     "ROS 2": _ros,
-    "CARLA": _carla,
     "Isaac Lab": _isaac_lab,
-    "CommonRoad": _library("commonroad-io", "commonroad"),
-    "Terrain scans": _compiled("open3d", "scan"),
-    "PyBullet twin": _library("pybullet", "pybullet"),
-    "Go2 driver": _library("cyclonedds", "go2"),
-    "Crazyflie": _library("cflib", "crazyflie"),
-    "Arm": _compiled("av", "arm"),
-    "VLM and CLIP": _library("peft", "vlm"),
+    "VLM and CLIP": library("peft", "vlm"),
 }
 
 
-def run(overrides: Sequence[str]) -> None:
+def parse(keys: "Keys") -> dict[str, Ref]:
+    """The checks to make, by heading: the core's, and then each family's."""
+    return CHECKS | registry.merged("checks")
+
+
+def run(checks: Mapping[str, Ref]) -> None:
+    """Print a line for each part. Raises CheckError if one, or an installed plugin, is broken."""
     print(f"Realward {__version__}, Python {platform.python_version()}, {platform.platform()}")
     broken = []
-    for name, check in CHECKS.items():
+    for name, check in checks.items():
         try:
-            status, detail = "ok", check()
+            status, detail = "ok", registry.resolve(check)()
         except UnavailableError as absent:
             status, detail = "absent", str(absent)
         except Exception as error:  # a broken installation can fail in any way
-            if library := missing_library(error):
-                status, detail = "absent", f"needs {library}"
+            if lacking := missing_library(error):
+                status, detail = "absent", f"needs {lacking}"
             else:
                 status, detail = "BROKEN", f"{type(error).__name__}: {error}"
                 broken.append(name)
         print(f"  {status:<7} {name:<13} {detail}")
+    for name, reason in (plugins := registry.broken_plugins()).items():
+        print(f"  {'BROKEN':<7} plugin {name}: {reason}")
     if any(metadata.distributions(name="realward-hardware")):
         print(
             "Warning: realward-hardware is installed beside realward, and both own the same files. "
@@ -175,3 +128,5 @@ def run(overrides: Sequence[str]) -> None:
         )
     if broken:
         raise CheckError(f"Broken: {', '.join(broken)}. Install Realward again (make install).")
+    if plugins:
+        raise CheckError(f"Broken plugins: {', '.join(plugins)}. Mend or uninstall them.")

@@ -2,92 +2,81 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
-from typing import Annotated
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
-from pydantic import Field, SerializeAsAny
-
+from realward import registry
 from realward.artifacts import folders, results
-from realward.experiment import composition, idle_keys
-from realward.experiment.settings import Threads, typed, use_machine
-from realward.families.quadrotor.flight_log import is_of_pwm
+from realward.experiment import composition, family_keys, idle_keys
+from realward.experiment.keys import Keys
+from realward.experiment.settings import use_machine
 from realward.identification import fit_file, validation
 from realward.identification.estimate import estimate
 from realward.identification.log import Log
-from realward.identification.models import Centres, Estimate, Model, Trial
+from realward.identification.model import Centres, Estimate, Model, Trial
 from realward.identification.readers import column_map, read_log
-from realward.identification.signals import KINDS, USED
+from realward.identification.settings import IdentifySettings
 from realward.identification.windows import Windows
-from realward_hardware.drivers.crazyflie.firmware.app import PROPELLERS
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.user_files import user_path
-from realward_sim.interfaces import Command, Component, Evaluation, IdleKeys, Settings
+from realward_sim.interfaces import Evaluation
 
 PARAMETERS = "parameters.json"
-ROBOTS = "crazyflie, go2, so101 or car"
 HELD_OUT = 0.3  # of the usable windows, without validate=
 FEWEST_WINDOWS = 6  # to fit on; with fewer, an interval means little
-UNREAD = {  # keys of each kind of robot, which only training reads
-    "quadrotor": ("inertia_y_over_x", "thrust_gain"),
-    "car": ("length", "width", "steering_limit", "grip"),
-    "arm": ("cameras",),
-}
 
 
-class IdentifySettings(Settings):
-    robot: SerializeAsAny[Component]
-    log: str
-    validation: Annotated[str | None, Field(alias="validate")]
-    columns: str | None
-    out: str | None
-    known: dict[str, float]
-    spread: Annotated[float, Field(ge=0, le=0.5)]
-    propellers: str
-    battery_voltage: Annotated[float, Field(ge=2.5, le=4.5)]
-    supply_voltage: Annotated[float, Field(ge=3, le=14)]
-    threads: Threads
+@dataclass(frozen=True)
+class IdentifyJob:
+    """A fit to make. `given` names the keys that the user typed, which a log may leave idle."""
 
-    def idle_keys(self, command: Command) -> IdleKeys:
-        kind = self.robot.kind
-        if kind != "quadrotor":
-            yield ["propellers", "battery_voltage"], "it is for a Crazyflie's log"
-        if kind != "arm":
-            yield ["supply_voltage"], "it is for an SO-101's log"
-        unread = [f"robot.{key}" for key in UNREAD.get(kind, ())]
-        yield unread, "the fit does not read it. Give it to train"
+    settings: IdentifySettings
+    model_class: type[Model]
+    given: Collection[str] = ()
 
 
-def run(overrides: Sequence[str]) -> None:
-    settings = settings_of(overrides)
+def parse(keys: Keys) -> IdentifyJob:
+    """The fit that these keys ask for."""
+    registry.load_plugins(keys.plugins)
+    fitted = [family for family in registry.families().values() if family.fit_model]
+    robots = ", ".join(name for family in fitted for name in family.robots or [family.name])
+    for key, what in (("robot", f"NAME, such as {robots}"), ("log", "FILE")):
+        if keys.text(key) is None:
+            raise InputError(f"Name the {key}, with {key}={what}.")
+    known = Keys.parse(f"++{word.lstrip('+')}" for word in keys.only("known.*").words)
+    values = composition.compose("identify", keys.without("known.*") + known)
+    family = registry.family(values["robot"].get("kind"))
+    if not family.fit_model:
+        raise InputError(f"A robot of the kind {family.name} has no fit. Choose from: {robots}.")
+    model_class = registry.resolve(family.fit_model)
+    settings = family_keys.own_settings(model_class.settings_class, values)
+    family_keys.refuse_idle("identify", keys, settings, "it is for another robot's log")
+    return IdentifyJob(settings, model_class, list(idle_keys.typed_names(keys)))
+
+
+def run(job: IdentifyJob) -> results.Result:
+    """Fit the log, and write the parameters, the report and, if it passed, `fit.yaml`."""
+    settings = job.settings
     folders.choose_folder(settings.out, "")  # refuse before the slow part
-    evaluation = identify(settings, overrides)
+    evaluation = identify(job)
     name = fit_file.name_of(settings.robot.model_dump())
     with folders.new_folder(settings.out, f"identify-{name}") as folder:
         config = settings.model_dump(mode="json", by_alias=True)
         try:
-            results.conclude(folder, "identify", f"Fit of {name}", evaluation, config)
+            return results.finish(folder, "identify", f"Fit of {name}", evaluation, config)
         finally:  # last, so that no trouble with the terminal can lose the fit
             print(*evaluation.notes, sep="\n")
 
 
-def settings_of(overrides: Sequence[str]) -> IdentifySettings:
-    for key, what in (("robot", ROBOTS), ("log", "FILE")):
-        if composition.value_of(key, overrides) is None:
-            raise InputError(f"Name the {key}, with {key}={what}.")
-    words = [f"++{word}" if word.startswith("known.") else word for word in overrides]
-    settings = typed(IdentifySettings, composition.compose("identify", words))
-    idle_keys.refuse("identify", words, settings)
-    return settings
-
-
-def identify(settings: IdentifySettings, overrides: Sequence[str] = ()) -> Evaluation:
-    """Of the keys in `overrides`, those that this log leaves without effect are refused."""
+def identify(job: IdentifyJob) -> Evaluation:
+    """Fit the log and score the fit on held-out data, writing nothing."""
+    settings = job.settings
     began, robot = time.perf_counter(), settings.robot.model_dump()
     use_machine("cpu", settings.threads)
-    log = _open(settings.log, settings)
-    other = _open(settings.validation, settings) if settings.validation else None
-    _refuse_idle(overrides, [log, other] if other else [log])
-    model = _model_for(settings, log)
+    log = _open(settings.log, job)
+    other = _open(settings.validation, job) if settings.validation else None
+    _refuse_idle(job, [log, other] if other else [log])
+    model = job.model_class.of(settings, log)
     _require_known(settings.known, model)
     trial = model.trial(log)
     held_trial, fitted, held, notes = _split(settings, model, trial, other)
@@ -133,59 +122,21 @@ def identify(settings: IdentifySettings, overrides: Sequence[str] = ()) -> Evalu
     return Evaluation(metrics, plots, None, failures, notes, files, source=source)
 
 
-def _open(name: str, settings: IdentifySettings) -> Log:
+def _open(name: str, job: IdentifyJob) -> Log:
+    settings = job.settings
     columns = column_map.read_map(user_path(settings.columns)) if settings.columns else None
-    log = read_log(user_path(name), columns, USED.get(settings.robot.kind, KINDS))
+    log = read_log(user_path(name), columns, job.model_class.signals)
     robot = fit_file.name_of(settings.robot.model_dump())
     if log.robot not in (None, robot):
         raise InputError(f"{name} is a recording of the robot {log.robot}, not of {robot}.")
     return log
 
 
-def _refuse_idle(overrides: Sequence[str], logs: list[Log]) -> None:
-    def all_have(name: str) -> bool:
-        return all(name in log.signals for log in logs)
-
-    reasons = {}
+def _refuse_idle(job: IdentifyJob, logs: list[Log]) -> None:
+    reasons = job.model_class.idle_keys(logs)
     if all(log.robot for log in logs):
         reasons["columns"] = "a recording names its own signals"
-    for key in filter(all_have, ("battery_voltage", "supply_voltage")):
-        reasons[key] = "the log has the measured voltage"
-    if not any(map(is_of_pwm, logs)):
-        reasons |= dict.fromkeys(("propellers", "battery_voltage"), "the log has newtons, not PWM")
-    if (target := logs[0].joint_target) and target.stiffness:
-        reasons |= dict.fromkeys(("robot.stiffness", "robot.damping"), "the log has its own gains")
-    idle_keys.refuse_found({k: v for k, v in reasons.items() if composition.value_of(k, overrides)})
-
-
-def _model_for(settings: IdentifySettings, log: Log) -> Model:
-    """Each loads its own engine."""
-    from realward_sim.arm.settings import ArmSettings
-    from realward_sim.driving.settings import CarSettings
-    from realward_sim.legged.robot import LeggedSettings
-    from realward_sim.quadrotor.settings import QuadrotorSettings
-
-    match robot := settings.robot:
-        case QuadrotorSettings():
-            from realward.families.quadrotor.fit_model import QuadrotorModel
-
-            if (name := settings.propellers) not in PROPELLERS:
-                raise InputError(f"There are no propellers {name!r}. {suggest(name, PROPELLERS)}")
-            return QuadrotorModel(robot, log, name, settings.battery_voltage)
-        case LeggedSettings():
-            from realward.identification.models.joints import LeggedModel
-
-            task = composition.compose("train", ["experiment=go2"])["task"]
-            return LeggedModel(robot, log, task["randomisation"], task["rate_hz"])
-        case ArmSettings():
-            from realward.identification.models.joints import ArmModel
-
-            return ArmModel(log, settings.supply_voltage)
-        case CarSettings():
-            from realward.families.car.fit_model import CarModel
-
-            return CarModel(robot, log)
-    raise InputError(f"A robot of the kind {robot.kind} has no fit. Choose from: {ROBOTS}.")
+    idle_keys.refuse_found({key: why for key, why in reasons.items() if key in job.given})
 
 
 def _require_known(known: Mapping[str, float], model: Model) -> None:

@@ -80,7 +80,9 @@ def run(overrides: Sequence[str], multirun: bool = False, config_dir: str | None
         if composition.value_of(key, overrides) == value and not (experiment or resume):
             overrides, experiment = [f"experiment={name}", *overrides], name
     if fit := fit_file.Fit.named_in(overrides):
-        chosen = [] if experiment or resume else [f"experiment={fit_file.EXPERIMENTS[fit.kind]}"]
+        chosen = (
+            [] if experiment or resume else [f"experiment={registry.family(fit.kind).experiment}"]
+        )
         overrides = [*chosen, *fit_file.overrides_of(fit.training), *overrides]
         if not (resume or any(word.lstrip("+").startswith("init=") for word in overrides)):
             overrides += fit_start.overrides_for(overrides, config_dir, multirun, _experiment_of)

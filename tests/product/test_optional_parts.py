@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import optional_parts
-from helpers import realward
+from realward.experiment.keys import Keys
 from realward.workflows import doctor
 from realward_hardware.errors import missing_extra
 
@@ -35,8 +35,8 @@ def test_doctor_tells_a_missing_library_from_a_missing_extra(tmp_path, monkeypat
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "open3d", raising=False)
     monkeypatch.setitem(sys.modules, "av", None)
-    monkeypatch.setattr(doctor, "CHECKS", {k: doctor.CHECKS[k] for k in ("Terrain scans", "Arm")})
-    assert realward("doctor") == 0
+    checks = doctor.parse(Keys())
+    doctor.run({name: checks[name] for name in ("Terrain scans", "Arm")})
     scans, arm = capsys.readouterr().out.splitlines()[1:3]
     assert "apt install libgl1" in scans and "pip install '.[arm]'" in arm
 

@@ -1,6 +1,7 @@
 """Arms that follow instructions, and the SO-101."""
 
 from realward.families import Family, RealRobot, Verb
+from realward.installation import compiled
 
 FAMILY = Family(
     "arm",
@@ -20,6 +21,8 @@ FAMILY = Family(
     },
     experiment="vla_sft",
     fit_model=f"{__name__}.fit_model:ArmModel",
+    migrate_fit=f"{__name__}.supply:separate_supply",
+    checks={"Arm": compiled("av", "arm")},
     verbs={
         "demonstrate": Verb(
             f"{__name__}.demonstrate",

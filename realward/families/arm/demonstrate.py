@@ -1,13 +1,12 @@
 """`realward demonstrate`: records the arm's scripted demonstrator as a LeRobot dataset."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field, SerializeAsAny
 
 from realward.artifacts import folders, results
-from realward.experiment import composition, idle_keys
-from realward.experiment.settings import Seed, Threads, seed_for, typed, use_machine
+from realward.experiment.keys import Keys
+from realward.experiment.settings import Seed, Threads, seed_for, settings_from, use_machine
 from realward_hardware.errors import InputError
 from realward_hardware.lerobot.so101 import So101Writer
 from realward_hardware.robots.arm import IMAGE_PREFIX, RATE_HZ
@@ -19,6 +18,8 @@ AT_ONCE = 60  # episodes in memory; a multiple of every number of skills
 
 
 class DemonstrateSettings(Settings):
+    """The keys of `demonstrate`, which `configs/demonstrate.yaml` explains."""
+
     out: str | None
     episodes: Annotated[int, Field(ge=1, le=100_000)]
     video: bool
@@ -30,9 +31,13 @@ class DemonstrateSettings(Settings):
     sim: SerializeAsAny[SimSettings]
 
 
-def run(overrides: Sequence[str]) -> None:
-    settings = typed(DemonstrateSettings, composition.compose("demonstrate", overrides))
-    idle_keys.refuse("demonstrate", overrides, settings)
+def parse(keys: Keys) -> DemonstrateSettings:
+    """The demonstrations that these keys ask for."""
+    return settings_from(DemonstrateSettings, "demonstrate", keys)
+
+
+def run(settings: DemonstrateSettings) -> results.Result:
+    """Write the demonstrations as a dataset inside the output folder."""
     device = use_machine(settings.device, settings.threads)
     task = settings.task.build(settings.robot, settings.sim, device)
     if not isinstance(task, ArmTask) or task.spec.rate_hz != RATE_HZ:
@@ -51,5 +56,6 @@ def run(overrides: Sequence[str]) -> None:
                     frames += len(episode.joint_position)
         found = Evaluation({"episodes": settings.episodes, "frames": frames})
         config = settings.model_dump(mode="json")
-        results.conclude(folder, "demonstrate", "Demonstrations", found, config)
+        result = results.finish(folder, "demonstrate", "Demonstrations", found, config)
         print(f"Dataset: {folder / DATASET}")
+        return result

@@ -1,6 +1,7 @@
 """Cars, with their teachers and their learned traffic."""
 
 from realward.families import Family, RealRobot, Scripted, Verb
+from realward.installation import library
 
 FAMILY = Family(
     "car",
@@ -24,6 +25,11 @@ FAMILY = Family(
     },
     experiment="carl",
     fit_model=f"{__name__}.fit_model:CarModel",
+    log_formats=f"{__name__}.log_formats:FORMATS",
+    checks={
+        "CARLA": f"{__name__}.checks:carla",
+        "CommonRoad": library("commonroad-io", "commonroad"),
+    },
     scripted={"expert": Scripted("carl", "realward_sim.driving.expert:Expert")},
     verbs={
         "tune": Verb(

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
+from typing_extensions import override
 
+from realward.families.car.log_formats import FORMATS
 from realward.identification.log import Log, Signal
-from realward.identification.models import (
+from realward.identification.model import (
     Candidates,
     Centres,
     Comparison,
+    Config,
     Derived,
-    Keys,
     Model,
     Output,
     Parameter,
@@ -19,6 +22,7 @@ from realward.identification.models import (
     delay_parameter,
     middle,
 )
+from realward.identification.settings import IdentifySettings
 from realward.identification.windows import Windows, usable_spans
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
@@ -57,12 +61,21 @@ def _confounded(log: Log) -> tuple[str, ...]:
     return PEDALS if late < HELD_BACK else (*PEDALS, "steering_lag", "steering_delay")
 
 
-class CarModel(Model):
-    """Yaw rates show the steering's gain and offset only over the wheelbase.
+class CarFitSettings(IdentifySettings):
+    """The keys of `identify` for a car."""
 
-    The bend of the tangent would tell them apart, but tyres bend that curve too.
+    unread = ("length", "width", "steering_limit", "grip")
+
+
+class CarModel(Model):
+    """A bicycle model, whose steering is fitted as curvature unless the wheelbase is known.
+
+    Yaw rates show the steering's gain and offset only over the wheelbase. The bend of the tangent
+    would tell them apart, but tyres bend that curve too.
     """
 
+    settings_class = CarFitSettings
+    signals = ("speed", "yaw_rate", *FORMATS.signals)
     most_seconds = 300.0
 
     def __init__(self, robot: CarSettings, log: Log) -> None:
@@ -102,6 +115,13 @@ class CarModel(Model):
         for name in _confounded(log):
             self.parameters[name] = replace(self.parameters[name], confounded=True)
 
+    @classmethod
+    @override
+    def of(cls, settings: CarFitSettings, log: Log) -> Self:
+        assert isinstance(settings.robot, CarSettings)
+        return cls(settings.robot, log)
+
+    @override
     def derived(self, candidates: Candidates) -> dict[str, Derived]:
         def angle(curvature: str, unit: str, enough: float) -> Derived:
             values = candidates[curvature] * candidates["wheelbase"]
@@ -112,6 +132,7 @@ class CarModel(Model):
             "steering_offset": angle("curvature_offset", "rad", 0.003),
         }
 
+    @override
     def trial(self, log: Log) -> Trial:
         speed, yaw_rate = log.need("speed"), log.need("yaw_rate")
         asked = [log.need(f"sent_{name}", name) for name in ("acceleration", "steering_angle")]
@@ -131,7 +152,7 @@ class CarModel(Model):
             commands = np.concatenate([pedal.clip(*limits[..., None, None, None]), wheel], axis=-1)
             kept = ("wheelbase", "acceleration_gain", "understeer")
             chassis = {name: c[name] for name in kept} | {"grip": np.array(AMPLE_GRIP)}
-            chassis |= {name: figure.values for name, figure in self.derived(c).items()}
+            chassis |= {name: angle.values for name, angle in self.derived(c).items()}
             for name in ("steering", "acceleration"):
                 chassis[f"{name}_blend"] = -np.expm1(-STEP / (c[f"{name}_lag"] + 1e-6))
             start = speed.at(chosen.starts)[:, 0].clip(0)
@@ -151,9 +172,11 @@ class CarModel(Model):
             )
         return Trial(log, outputs, windows, predict, notes)
 
+    @override
     def headline(self, trial: Trial, comparisons: Mapping[str, Comparison]) -> Comparison:
         return comparisons["yaw_rate"]
 
+    @override
     def as_trained(self, fit: Centres) -> dict[str, float]:
         values = super().as_trained(fit)
         if fit.value("steering_delay") is None or fit.value("steering_lag") is None:
@@ -164,12 +187,13 @@ class CarModel(Model):
             values[name] = np.clip(values[name], *np.divide(bounds, values["wheelbase"]))
         return values
 
-    def configs(self, fit: Centres) -> tuple[Keys, Keys]:
+    @override
+    def configs(self, fit: Centres) -> tuple[Config, Config]:
         measured = fit.value("wheelbase")
         wheelbase = measured or middle(self._robot.wheelbase)
         curving, offset = fit.around("curvature_gain"), fit.around("curvature_offset", 0.001, True)
         gain, offset = (None if x is None else x * wheelbase for x in (curving, offset))
-        robot: Keys = {
+        robot: Config = {
             "wheelbase": measured and measured * np.array([0.98, 1.02]),
             "steering_gain": fit.capped("steering_gain", gain, *GAINS),
             "steering_offset": fit.capped("steering_offset", offset, *OFFSETS),
@@ -190,7 +214,7 @@ class CarModel(Model):
                 own, [(limit or np.inf) / delivered for limit in limits]
             )
         same = ("steering_lag", "delay", "max_acceleration", "max_braking")
-        twin: Keys = {name: fit.value(name) for name in (*same, "acceleration_gain")}
+        twin: Config = {name: fit.value(name) for name in (*same, "acceleration_gain")}
         twin |= {"wheelbase": measured, "pedal_lag": fit.value("acceleration_lag")}
         for name, bounds in (("steering_gain", gain), ("steering_offset", offset)):
             twin[name] = None if bounds is None else bounds.mean()

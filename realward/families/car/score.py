@@ -1,28 +1,43 @@
 """`realward score`: recomputes a CARLA leaderboard results file's scores from its infractions."""
 
+import dataclasses
 import json
-from collections.abc import Sequence
 
 from realward.artifacts import folders, results
 from realward.experiment import composition
+from realward.experiment.keys import Keys
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.user_files import user_path
 from realward_sim.driving import results_file, scoring, summary
 from realward_sim.interfaces import Evaluation, estimates
 
-KEYS = ("results", "rules", "out")
 # Percentages in the leaderboard's messages have two decimals, so a score is good to about this.
 ROUNDING = 0.02
 
 
-def run(overrides: Sequence[str]) -> None:
-    if composition.value_of("results", overrides) is None:
+@dataclasses.dataclass(frozen=True)
+class ScoreSettings:
+    """The keys of `score`, which `configs/score.yaml` explains."""
+
+    results: str
+    rules: str | float | None = None
+    out: str | None = None
+
+
+def parse(keys: Keys) -> ScoreSettings:
+    """The file and the rules that these keys name."""
+    if keys.text("results") is None:
         raise InputError("Name the file to score, with results=FILE.")
-    config = composition.compose("score", overrides)
-    if stray := [key for key in config if key not in KEYS]:
-        raise InputError(f"There is no key {stray[0]!r}. {suggest(stray[0], KEYS)}")
-    asked = None if config.get("rules") is None else scoring.rules_named(config["rules"])
-    path = user_path(config["results"])
+    config, known = composition.compose("score", keys), ScoreSettings.__dataclass_fields__
+    if stray := [key for key in config if key not in known]:
+        raise InputError(f"There is no key {stray[0]!r}. {suggest(stray[0], known)}")
+    return ScoreSettings(**config)  # by hand, because the typed settings would import torch
+
+
+def run(settings: ScoreSettings) -> results.Result:
+    """Score the file again, by default under the rules that give its own stored score."""
+    asked = None if settings.rules is None else scoring.rules_named(settings.rules)
+    path = user_path(settings.results)
     found = results_file.read_results(path)
     rules = asked or _best_fit(found)
     metrics = summary.route_metrics(found.records, rules)
@@ -35,12 +50,13 @@ def run(overrides: Sequence[str]) -> None:
         metrics["routes_missing"] = missing
         for name in [name for name in ("driving_score", "success_rate") if name in metrics]:
             metrics[f"{name}_of_all_routes"] = metrics[name] * len(found.records) / found.total
-    with folders.new_folder(config.get("out"), f"score-{path.stem}") as folder:
+    with folders.new_folder(settings.out, f"score-{path.stem}") as folder:
         rescored = results_file.to_json(found.records, rules, found.total)
         folders.write_atomically(folder / "results.json", json.dumps(rescored, indent=2).encode())
         print(*notes, sep="\n")
         evaluation = Evaluation(metrics, notes=notes)
-        results.conclude(folder, "score", path.name, evaluation, config | {"rules": rules.name})
+        config = vars(settings) | {"rules": rules.name}
+        return results.finish(folder, "score", path.name, evaluation, config)
 
 
 def _best_fit(found: results_file.Results) -> scoring.Rules:

@@ -12,8 +12,8 @@ from PIL import Image
 
 from realward.artifacts import folders, results
 from realward.artifacts.report.page import render
-from realward.experiment import composition, idle_keys
-from realward.experiment.settings import seed_for, typed, use_machine
+from realward.experiment.keys import Keys
+from realward.experiment.settings import seed_for, settings_from, use_machine
 from realward.families.car.tuning import clip, scores, vlm
 from realward.families.car.tuning.fitting import in_passes
 from realward.families.car.tuning.samples import with_samples
@@ -39,9 +39,13 @@ NOTES = [
 ]
 
 
-def run(overrides: Sequence[str]) -> None:
-    settings = typed(TuneSettings, composition.compose("tune", overrides))
-    idle_keys.refuse("tune", overrides, settings)
+def parse(keys: Keys) -> TuneSettings:
+    """The tuning that these keys ask for."""
+    return settings_from(TuneSettings, "tune", keys)
+
+
+def run(settings: TuneSettings) -> results.Result:
+    """Tune the model into the output folder, and score it on held-out scenes."""
     device = use_machine(settings.device, settings.threads)
     task, base = _task(settings, device), _base(settings)
     with folders.new_folder(settings.out, f"tune-{settings.kind}") as folder:
@@ -64,10 +68,11 @@ def run(overrides: Sequence[str]) -> None:
         title, config = f"{base}, tuned on the expert", settings.model_dump(mode="json")
         page = with_samples(render(title, evaluation, config), held_out, answers)
         files = {results.REPORT: page.encode()}
-        results.conclude(
+        result = results.finish(
             folder, "tune", title, dataclasses.replace(evaluation, plots=[], files=files), config
         )
         print(f"Report: {(folder / results.REPORT).resolve()}")
+        return result
 
 
 def _task(settings: TuneSettings, device: torch.device) -> DrivingTask:

@@ -1,6 +1,7 @@
 """Legged robots, and the Unitree Go2."""
 
 from realward.families import Family, RealRobot
+from realward.installation import compiled, library
 
 FAMILY = Family(
     "legged",
@@ -27,6 +28,12 @@ FAMILY = Family(
     experiment="go2",
     experiment_for={"task=legged_gym": "legged_gym"},
     fit_model=f"{__name__}.fit_model:LeggedModel",
+    checks={
+        "Go2 driver": library("cyclonedds", "go2"),
+        "PyBullet twin": library("pybullet", "pybullet"),
+        "Terrain scans": compiled("open3d", "scan"),
+    },
+    on_demand=("velocity_command", "height_scan"),
     gym_ids={"realward/Go2-v0": "go2", "realward/Go2Rough-v0": "go2_rough", "realward/G1-v0": "g1"},
     path_keys=("robot.model", "twin.model", "task.terrain.scan"),
 )

@@ -1,6 +1,7 @@
 """Quadrotors, and the Crazyflie, whose policy runs on board."""
 
 from realward.families import Family, RealRobot
+from realward.installation import library
 
 FAMILY = Family(
     "quadrotor",
@@ -19,5 +20,11 @@ FAMILY = Family(
     },
     experiment="quadrotor",
     fit_model=f"{__name__}.fit_model:QuadrotorModel",
+    log_formats=f"{__name__}.log_formats:FORMATS",
+    checks={
+        "Crazyflie": library("cflib", "crazyflie"),
+        "MCU check": f"{__name__}.checks:microcontroller",
+    },
+    on_demand=("target_",),
     gym_ids={"realward/Quadrotor-v0": "quadrotor", "realward/QuadrotorL2F-v0": "quadrotor_l2f"},
 )

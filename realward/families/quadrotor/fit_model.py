@@ -4,17 +4,20 @@ Newtons here are those asked for. A log cannot tell a weak rotor from a heavy fr
 training, so the mass and inertia are those that make the asked thrust true.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Self
 
 import numpy as np
+from pydantic import Field
+from typing_extensions import override
 
-from realward.families.quadrotor.flight_log import FlightLog
+from realward.families.quadrotor.flight_log import FlightLog, is_of_pwm
 from realward.identification.log import Log
-from realward.identification.models import (
+from realward.identification.model import (
     Candidates,
     Centres,
     Comparison,
-    Keys,
+    Config,
     Model,
     Output,
     Parameter,
@@ -22,8 +25,11 @@ from realward.identification.models import (
     delay_parameter,
     middle,
 )
+from realward.identification.settings import IdentifySettings
 from realward.identification.windows import Windows
 from realward_hardware.channels import Array
+from realward_hardware.drivers.crazyflie.firmware.app import PROPELLERS
+from realward_hardware.errors import InputError, suggest
 from realward_hardware.robots.quadrotor import GRAVITY
 from realward_hardware.rotations import rotated
 from realward_sim.quadrotor.prediction import fly
@@ -39,7 +45,23 @@ CURVE_SHARES = {"idle_share": (0.0, 0.3), "linear_share": (-0.3, 0.6)}
 UNKNOWN_VOLTAGE = 0.15  # of the thrust, for a battery 0.3 V from that assumed
 
 
+class QuadrotorFitSettings(IdentifySettings):
+    """The keys of `identify` for a quadrotor."""
+
+    unread = ("inertia_y_over_x", "thrust_gain")
+
+    propellers: str
+    battery_voltage: Annotated[float, Field(ge=2.5, le=4.5)]
+
+
 class QuadrotorModel(Model):
+    """A rigid body with four lagging rotors. `propellers` and `volts` turn PWM into newtons."""
+
+    settings_class = QuadrotorFitSettings
+    signals = (
+        *("orientation", "angular_velocity", "position", "linear_velocity", "body_velocity"),
+        *("linear_acceleration", "rotor_thrust", "motor_pwm", "battery_voltage"),
+    )
     most_seconds = 60.0
 
     def __init__(self, robot: QuadrotorSettings, log: Log, propellers: str, volts: float) -> None:
@@ -86,6 +108,23 @@ class QuadrotorModel(Model):
         if flight.voltage is not None:
             self.parameters["battery_exponent"] = Parameter("1", 0.0, (-3, 3), 1.0, enough=0.3)
 
+    @classmethod
+    @override
+    def of(cls, settings: QuadrotorFitSettings, log: Log) -> Self:
+        assert isinstance(settings.robot, QuadrotorSettings)
+        if (name := settings.propellers) not in PROPELLERS:
+            raise InputError(f"There are no propellers {name!r}. {suggest(name, PROPELLERS)}")
+        return cls(settings.robot, log, name, settings.battery_voltage)
+
+    @classmethod
+    @override
+    def idle_keys(cls, logs: Sequence[Log]) -> dict[str, str]:
+        if not any(map(is_of_pwm, logs)):
+            return dict.fromkeys(("propellers", "battery_voltage"), "the log has newtons, not PWM")
+        measured = all("battery_voltage" in log.signals for log in logs)
+        return {"battery_voltage": "the log has the measured voltage"} if measured else {}
+
+    @override
     def trial(self, log: Log) -> Trial:
         flight = FlightLog(log, self._propellers, self._volts)
         flight.require_like(self._flight)
@@ -137,6 +176,7 @@ class QuadrotorModel(Model):
     def _yaw_inertia(self, rolling: Array) -> Array:
         return middle(self._robot.arm) / rolling * middle(self._robot.inertia_z_over_x)
 
+    @override
     def headline(self, trial: Trial, comparisons: Mapping[str, Comparison]) -> Comparison:
         title = "specific force along body z"
         if felt := comparisons.get("linear_acceleration"):
@@ -157,6 +197,7 @@ class QuadrotorModel(Model):
         along = along_z(moved.measured), along_z(moved.predicted)
         return Comparison(title, "m/s^2", time, *along, moved.window[first])
 
+    @override
     def as_trained(self, fit: Centres) -> dict[str, float]:
         values = super().as_trained(fit)
         unused = {"bias_x", "bias_y", "thrust_exponent", "battery_exponent", *CURVE_SHARES}
@@ -164,14 +205,15 @@ class QuadrotorModel(Model):
             unused |= set(TURNING)
         return values | {name: self.parameters[name].nominal for name in unused & values.keys()}
 
-    def configs(self, fit: Centres) -> tuple[Keys, Keys]:
-        robot: Keys = {name: fit.around(name, 0.01) for name in ("lag_up", "lag_down")}
+    @override
+    def configs(self, fit: Centres) -> tuple[Config, Config]:
+        robot: Config = {name: fit.around(name, 0.01) for name in ("lag_up", "lag_down")}
         robot["delay"] = fit.around("delay", 0.005)
         drags = [fit.around(name, 0.1) for name in ("drag", "drag_axial")]
         if any(drag is not None for drag in drags):  # training draws both from one range
             ends = np.concatenate([self._robot.drag if drag is None else drag for drag in drags])
             robot["drag"] = np.array([ends.min(), ends.max()])
-        twin: Keys = {name: fit.value(name) for name in ("lag_up", "lag_down", "max_thrust")}
+        twin: Config = {name: fit.value(name) for name in ("lag_up", "lag_down", "max_thrust")}
         heaviest = self._robot.mass[1]
         if lift := fit.value("thrust_per_mass"):
             # The config's thrust_gain varies the same ratio, and so supplies the spread.
@@ -191,6 +233,7 @@ class QuadrotorModel(Model):
             | {f"twin.{key}": value for key, value in beyond.items()},
         )
 
+    @override
     def remarks(self, fit: Centres) -> list[str]:
         exponent = fit.estimates.get("thrust_exponent")
         if not (exponent and exponent.identified and abs(exponent.value - 1) > exponent.half):
@@ -200,7 +243,7 @@ class QuadrotorModel(Model):
             "takes that to be 1. Check propellers= and the battery's voltage."
         ]
 
-    def _thrust_keys(self, fit: Centres, hover: float, robot: Keys, twin: Keys) -> None:
+    def _thrust_keys(self, fit: Centres, hover: float, robot: Config, twin: Config) -> None:
         """`hover` is the least thrust of a rotor, in N, that lifts training's heaviest robot."""
         if hover > self._robot.thrust_limit:
             robot["thrust_limit"] = 1.3 * hover
@@ -224,7 +267,7 @@ class QuadrotorModel(Model):
                 "rotors, which may be too weak. If you know better, give known.max_thrust=."
             )
 
-    def _turning_keys(self, fit: Centres, robot: Keys, twin: Keys) -> None:
+    def _turning_keys(self, fit: Centres, robot: Config, twin: Config) -> None:
         arm, (roll, pitch, yaw) = middle(self._robot.arm), TURNING
         rolling, pitching, bounds = fit.value(roll), fit.value(pitch), fit.around(roll)
         if rolling is None or pitching is None or bounds is None:

@@ -18,15 +18,15 @@ MAGIC = b"\xbc"
 STAMPS = {1: ("<u4", 1e-3), 2: ("<u8", 1e-6)}  # by version: the type, and its unit in s
 TYPES = dict(zip("bBhHiIlLqQefd", "i1 u1 i2 u2 i4 u4 i4 u4 i8 u8 f2 f4 f8".split(), strict=True))  # noqa: SIM905
 _ESTIMATE = "stateEstimate.{}"
-STANDARD = column_map.layout(
-    linear_acceleration=("acc.x acc.y acc.z", "g"),
-    angular_velocity=("gyro.x gyro.y gyro.z", "deg/s"),
-    motor_pwm=("motor.m1 motor.m2 motor.m3 motor.m4", "uint16"),
-    battery_voltage=("pm.vbat", "V"),
-    position=(" ".join(map(_ESTIMATE.format, "xyz")), "m"),
-    linear_velocity=(" ".join(map(_ESTIMATE.format, ("vx", "vy", "vz"))), "m/s"),
-    orientation=(" ".join(map(_ESTIMATE.format, ("qw", "qx", "qy", "qz"))), "1"),
-)
+STANDARD = {
+    "linear_acceleration": ("acc.x acc.y acc.z", "g"),
+    "angular_velocity": ("gyro.x gyro.y gyro.z", "deg/s"),
+    "motor_pwm": ("motor.m1 motor.m2 motor.m3 motor.m4", "uint16"),
+    "battery_voltage": ("pm.vbat", "V"),
+    "position": (" ".join(map(_ESTIMATE.format, "xyz")), "m"),
+    "linear_velocity": (" ".join(map(_ESTIMATE.format, ("vx", "vy", "vz"))), "m/s"),
+    "orientation": (" ".join(map(_ESTIMATE.format, ("qw", "qx", "qy", "qz"))), "1"),
+}
 
 
 @dataclass
@@ -52,8 +52,9 @@ def read(path: Path, columns: ColumnMap | None) -> Log:
     tables = [(e.names, np.frombuffer(e.records, e.layout)) for e in events.values()]
     present = [name for names, _ in tables for name in names]
     keys = set(map(key_of, present))
+    standard = column_map.layout(**STANDARD)
     columns = columns or {
-        name: entry for name, entry in STANDARD.items() if keys & set(map(key_of, entry.columns))
+        name: entry for name, entry in standard.items() if keys & set(map(key_of, entry.columns))
     }
     columns = {name: entry for name, entry in columns.items() if name != TIME}
     column_map.require_columns(columns, present, "variable")

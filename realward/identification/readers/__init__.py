@@ -3,11 +3,10 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from realward.families.quadrotor import usd_log
 from realward.identification.log import MAX_BYTES, Log, Signal
 from realward.identification.readers import bag_storage, recording, table
 from realward.identification.readers.column_map import ColumnMap
-from realward.identification.signals import KINDS, require_plausible
+from realward.identification.signals import from_families, kinds, require_plausible
 from realward_hardware.errors import InputError
 from realward_hardware.recording.mcap_file import MCAP, ZSTD, content_of
 from realward_hardware.rotations import rotated
@@ -22,8 +21,9 @@ _NO_LOGS = {
 }
 
 
-def read_log(path: Path, columns: ColumnMap | None = None, used: Collection[str] = KINDS) -> Log:
-    """Only the signals that will be `used` are checked."""
+def read_log(path: Path, columns: ColumnMap | None = None, used: Collection[str] = ()) -> Log:
+    """Read a log of any format, and check the signals that will be `used`: by default, all."""
+    used = used or kinds()
     if not path.exists():
         raise InputError(f"There is no log at {path}.")
     try:
@@ -51,8 +51,10 @@ def _read(path: Path, files: list[Path], columns: ColumnMap | None, used: Collec
         from realward.identification.readers import bag  # it needs an extra
 
         return bag.read(str(path), files, columns, used)
-    if start.startswith(usd_log.MAGIC):
-        return usd_log.read(path, columns)
+    for magic, reader in from_families("readers").items():
+        if start.startswith(magic):
+            log: Log = reader(path, columns)
+            return log
     for magic, kind in _NO_LOGS.items():
         if start.startswith(magic):
             raise InputError(f"it is {kind}. A log is CSV, MCAP, a ROS bag or a uSD deck's")

@@ -12,6 +12,7 @@ from realward.identification.log import MAX_BYTES, Log, control_of
 from realward.identification.readers import column_map
 from realward.identification.readers.bag_storage import Message, Topic, messages_of
 from realward.identification.readers.column_map import TIME, ColumnMap, Entry, key_of
+from realward.identification.signals import from_families
 from realward_hardware.errors import InputError, missing_extra, suggest
 from realward_hardware.recording.mcap_file import content_of
 from realward_hardware.safety.supervisor import HALTING, Mode
@@ -41,7 +42,6 @@ STANDARD: dict[str, dict[str, list[str]]] = {
         "angular_velocity": _axes("angular_velocity"),
         "linear_acceleration": _axes("linear_acceleration"),
     },
-    "car_command": {"acceleration": ["axes.0"], "steering_angle": ["axes.1"]},
 }
 JOINTS = {"joint_states": "joint_position", "joint_command": "joint_target"}
 MODE, MODES = "mode", {HALTING, *(mode.value for mode in Mode)}
@@ -54,7 +54,7 @@ Topics = dict[str, list[Message]]
 
 def read(name: str, files: list[Path], columns: ColumnMap | None, used: Collection[str]) -> Log:
     named = {c.partition(":")[0] for entry in (columns or {}).values() for c in entry.columns}
-    usual = {MODE} if columns else {MODE, *STANDARD, *JOINTS}
+    usual = {MODE} if columns else {MODE, *STANDARD, *from_families("policy_topics"), *JOINTS}
     try:
         topics, cut = _gather(files, lambda t: t in named or t.split("/")[-1] in usual)
         if not topics:
@@ -143,7 +143,7 @@ def _log_of(topics: Topics, name: str, columns: ColumnMap, given: bool) -> Log:
         if found.values.any() or given or signal != "linear_acceleration":
             signals[signal] = found  # an IMU leaves at zero what it does not measure
     notes = ["A bag's times are those of arrival, so `delay` includes the way there and back."]
-    supervised = any(topic.split("/")[-1] == "car_command" for topic in fields)
+    supervised = any(topic.split("/")[-1] in from_families("policy_topics") for topic in fields)
     return Log(name, signals, control_of(_modes(topics, start)), notes=notes, supervised=supervised)
 
 
@@ -176,7 +176,8 @@ def _has_orientation(message: Any, columns: tuple[str, ...]) -> bool:
 
 def _standard_map(topics: Topics, used: Collection[str]) -> ColumnMap:
     entries: ColumnMap = {}
-    for name, signals in STANDARD.items():
+    standard = STANDARD | from_families("policy_topics")
+    for name, signals in standard.items():
         if (wanted := [s for s in signals if s in used]) and (topic := _topic_called(topics, name)):
             for signal in wanted:
                 columns = tuple(f"{topic}:{field}" for field in signals[signal])
@@ -190,7 +191,7 @@ def _standard_map(topics: Topics, used: Collection[str]) -> ColumnMap:
             by_joint = {joint: f"{topic}:position.{joint}" for joint in joints}
             entries |= column_map.parse({signal: {"columns": by_joint, "unit": "rad"}})
     if not entries:
-        names = [name for name, signals in STANDARD.items() if any(s in used for s in signals)]
+        names = [name for name, signals in standard.items() if any(s in used for s in signals)]
         names += [name for name, signal in JOINTS.items() if signal in used]
         raise InputError(
             f"it has none of the topics {', '.join(names)}. Say what its own are, "

@@ -9,7 +9,7 @@ import numpy as np
 import yaml
 
 from realward.identification.log import Signal
-from realward.identification.signals import KINDS, SECONDS
+from realward.identification.signals import SECONDS, kinds
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.user_files import decode
@@ -58,9 +58,10 @@ def parse(entries: Any) -> ColumnMap:
 
 
 def _entry(name: str, entry: Any) -> Entry:
-    if name != TIME and name not in KINDS:
-        raise InputError(f"there is no signal {name!r}. {suggest(name, [TIME, *KINDS])}")
-    size, units = (1, SECONDS) if name == TIME else (KINDS[name].size, KINDS[name].units)
+    known = kinds()
+    if name != TIME and name not in known:
+        raise InputError(f"there is no signal {name!r}. {suggest(name, [TIME, *known])}")
+    size, units = (1, SECONDS) if name == TIME else (known[name].size, known[name].units)
     if not isinstance(entry, Mapping) or entry.keys() - {"unit"} != {"columns"}:
         raise InputError(f"{name} should have the keys columns and unit, and no others.")
     unit = str(entry.get("unit", "1" if len(units) == 1 else "")).strip().replace("²", "^2")

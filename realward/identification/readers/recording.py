@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from realward.identification.log import Log, Signal, control_of
-from realward.identification.signals import KINDS
+from realward.identification.signals import kinds
 from realward_hardware.errors import InputError
 from realward_hardware.recording.format import METADATA
 from realward_hardware.recording.reader import Recording
@@ -14,7 +14,7 @@ MARK = METADATA.encode() + b" "  # the header names the library that wrote the f
 def read(path: Path) -> Log:
     recording, signals = Recording.read(path), {}
     for name, track in recording.tracks.items():
-        if name in KINDS:
+        if name in kinds():
             if track.channel and len(track.channel.shape) > 1:
                 raise InputError(
                     f"its {name} is in chunks, of which only parts were played. Give the driver's "

@@ -12,6 +12,7 @@ import numpy as np
 from realward.identification.log import Log
 from realward.identification.readers import column_map
 from realward.identification.readers.column_map import TIME, ColumnMap, key_of
+from realward.identification.signals import from_families
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import decode
@@ -20,32 +21,16 @@ DELIMITERS, HEADER_LINES = ",;\t|", 100
 NO_VALUE = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _GROUPS = r"[-+]?[1-9]\d{{0,2}}(?:{}\d{{3}})+"  # of thousands, between a mark
 _IN_NUMBERS = str.maketrans({"\u2212": "-"} | dict.fromkeys(" '\u00a0\u202f\u2019"))
-# Upstream gives the gyro in rad/s, and Vicon's own rates in the world frame, so those are unused.
-NANOBENCH = column_map.layout(
-    time=("t", "s"),
-    position=("px py pz", "m"),
-    orientation=("qw qx qy qz", "1"),
-    linear_velocity=("vx vy vz", "m/s"),
-    linear_acceleration=("imu_acc_x imu_acc_y imu_acc_z", "g"),
-    angular_velocity=("imu_gyro_x imu_gyro_y imu_gyro_z", "rad/s"),
-    motor_pwm=("motor_motor_m1 motor_motor_m2 motor_motor_m3 motor_motor_m4", "uint16"),
-    battery_voltage=("pwr_pm_vbat", "V"),
-)
 
 
 def read(path: Path, columns: ColumnMap | None) -> Log:
-    entries = columns or NANOBENCH
-    if TIME not in entries:
+    """Read a CSV file by a column map, or else by a layout that some robot family knows."""
+    if columns and TIME not in columns:
         raise InputError("a table's column map needs a line such as time: {columns: t, unit: s}")
-    wanted = list(dict.fromkeys(key_of(c) for entry in entries.values() for c in entry.columns))
     text = decode(path.read_bytes())
     try:
-        line, delimiter, header = _header(text, wanted)
-        if columns is None and len(set(map(key_of, header)) & set(wanted)) <= len(wanted) / 2:
-            raise InputError(
-                "its columns are not NanoBench's. Say what they are, with columns=FILE. They are: "
-                + ", ".join(repr(name[:40]) for name in header[:80])
-            )
+        entries = columns or _recognised(text)
+        line, delimiter, header = _header(text, wanted := _columns_of(entries))
         column_map.require_columns(entries, header)
         lines, cells, notes = _cells(text, line, delimiter, header, wanted)
     except csv.Error as error:
@@ -54,6 +39,25 @@ def read(path: Path, columns: ColumnMap | None) -> Log:
     time = numbers[key_of(entries[TIME].columns[0])] * entries[TIME].factors[0]
     signals = {name: e.signal(name, time, numbers) for name, e in entries.items() if name != TIME}
     return Log(str(path), signals, notes=notes)
+
+
+def _columns_of(entries: ColumnMap) -> list[str]:
+    return list(dict.fromkeys(key_of(c) for entry in entries.values() for c in entry.columns))
+
+
+def _recognised(text: str) -> ColumnMap:
+    """The first known layout of which the table has most columns."""
+    layouts, header = from_families("tables"), list[str]()
+    for layout in layouts.values():
+        wanted = _columns_of(entries := column_map.layout(**layout))
+        header = _header(text, wanted)[2]
+        if len(set(map(key_of, header)) & set(wanted)) > len(wanted) / 2:
+            return entries
+    known = " or ".join(f"{name}'s" for name in layouts)
+    raise InputError(
+        f"its columns are not {known}. Say what they are, with columns=FILE. They are: "
+        + ", ".join(repr(name[:40]) for name in header[:80])
+    )
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from helpers import QUICK, ROOT, TINY_PPO, experiment, final_state, pretrained, realward, result_of
+from realward import registry
 from realward.artifacts import bundle_paths, checkpoints, inputs, sources
 from realward.experiment import catalogue
-from realward.identification.fit_file import EXPERIMENTS, Fit
+from realward.identification.fit_file import Fit
 from realward.training import fit_start
 from realward_hardware.manifest import Manifest
 from realward_hardware.tools import check
@@ -76,7 +77,8 @@ def test_a_shipped_bundle_carries_its_scores_and_holds_no_path(name):
 
 
 def test_each_robots_fit_has_a_policy_to_start_from():
-    found = [fit_start.shipped_for(experiment(f"experiment={e}")) for e in EXPERIMENTS.values()]
+    defaults = [registry.family(name).experiment for name in ("quadrotor", "legged", "arm", "car")]
+    found = [fit_start.shipped_for(experiment(f"experiment={name}")) for name in defaults]
     assert found == ["crazyflie", "go2", "so101_sft", "carl"]
     assert fit_start.shipped_for(experiment("experiment=go2_rough")) == "go2_rough"
 

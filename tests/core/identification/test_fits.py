@@ -22,8 +22,8 @@ from helpers import (
 )
 from realward.families.car.fit_model import CarModel
 from realward.identification.fit_file import Fit
+from realward.identification.joint_model import JointModel
 from realward.identification.log import Log, Signal, control_of
-from realward.identification.models.joints import JointModel
 from realward_hardware.channels import Channel
 from realward_hardware.drivers.car.driver import COMMANDS
 from realward_hardware.errors import InputError

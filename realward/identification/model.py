@@ -1,19 +1,20 @@
 """What is fitted for each kind of robot, and how a fit goes back into training."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from realward.identification.log import Log, Signal
+from realward.identification.settings import IdentifySettings
 from realward.identification.windows import Windows
 from realward_hardware.channels import Array
 
 Candidates = Mapping[str, Array]
 """A value of each parameter for each candidate robot."""
-Keys = dict[str, Any]
+Config = dict[str, Any]
 """Config values by their dotted keys."""
 
 
@@ -99,10 +100,22 @@ class Trial:
 
 
 class Model(ABC):
-    """It is made from the log to fit, and can then be tried on any log of that robot."""
+    """A simulator with free parameters, made from the log to fit and then tried on any other."""
 
+    settings_class: ClassVar[type[IdentifySettings]] = IdentifySettings
+    signals: ClassVar[Collection[str]]  # that it uses; the rest of a log may hold anything
     parameters: dict[str, Parameter]
     most_seconds: float  # of a log that are fitted; a longer one is thinned
+
+    @classmethod
+    @abstractmethod
+    def of(cls, settings: Any, log: Log) -> Self:
+        """The model of `settings.robot`, with the parameters that this log could identify."""
+
+    @classmethod
+    def idle_keys(cls, logs: Sequence[Log]) -> dict[str, str]:
+        """The keys that these logs leave without effect, each with the reason."""
+        return {}
 
     @abstractmethod
     def trial(self, log: Log) -> Trial:
@@ -113,7 +126,7 @@ class Model(ABC):
         """That whose RMS error is `nominal_error` and `fitted_error`."""
 
     @abstractmethod
-    def configs(self, fit: "Centres") -> tuple[Keys, Keys]:
+    def configs(self, fit: "Centres") -> tuple[Config, Config]:
         """The keys for training, and for the twin."""
 
     def as_trained(self, fit: "Centres") -> dict[str, float]:
