@@ -11,10 +11,11 @@ from realward_ros.launch_arguments import problems
 
 def _check(context: LaunchContext) -> None:
     values = context.launch_configurations
-    path = Path(__file__).with_name(values["checked_file"])
+    shared = Path(__file__).parent
+    path = shared / values["checked_file"]  # a user's own file gives its whole path
     top = any(Path(word).name == path.name for word in sys.argv)
     typed = [word.partition(":=")[0] for word in context.argv] if top else None
-    if found := list(problems(path, typed, values)):
+    if found := list(problems(path, typed, values, shared)):
         raise RuntimeError(" ".join(found))
 
 

@@ -11,15 +11,12 @@ from realward_hardware.channels import Array, Values, require_channels
 from realward_hardware.chunks import EARLY, PolicyPlayer
 from realward_hardware.errors import InputError
 from realward_hardware.robots import Robot
-from realward_hardware.robots.legged import CommandRamp
 from realward_hardware.runtime import PolicyRunner
-from realward_hardware.safety.legged import HALT_SECONDS
 from realward_hardware.safety.supervisor import Fault, Safeguards, Supervisor, Timing
+from realward_hardware.velocity_command import HALT_SECONDS, VELOCITY, CommandRamp
 
 if TYPE_CHECKING:
     from realward_hardware.recording.writer import Recorder
-
-VELOCITY = "velocity_command"
 
 
 class ControlLoop:

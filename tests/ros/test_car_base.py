@@ -97,7 +97,7 @@ def test_only_a_twin_is_given_lights_that_its_map_lacks(start, base, lights):
 
 
 def test_it_gives_way_to_another_publisher_but_not_to_its_watchdog(start):
-    from realward_ros.watchdog_node import WatchdogNode
+    from realward_ros.robots.watchdog_node import WatchdogNode
 
     spin = start(**SALOON)
     (driver_node, driver), joystick = link(), rclpy.create_node("joystick")
@@ -115,7 +115,7 @@ def test_it_gives_way_to_another_publisher_but_not_to_its_watchdog(start):
 
 
 def test_the_watchdog_brakes_a_base_that_was_left_moving_and_only_that(start):
-    from realward_ros.watchdog_node import WatchdogNode
+    from realward_ros.robots.watchdog_node import WatchdogNode
 
     spin, heard = start(base="twist"), []
     watchdog, base = WatchdogNode(), rclpy.create_node("base")

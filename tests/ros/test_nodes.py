@@ -29,7 +29,7 @@ from realward_hardware.runtime import PolicyRunner
 from realward_hardware.sentences import open_encoder
 from realward_ros.parameters_file import check_parameters_file
 from realward_ros.topics import images, messages
-from realward_ros.topics.publishers import Outlet
+from realward_ros.topics.publishers import ReadingsPublisher
 
 
 def command(node, **parameters):
@@ -217,7 +217,8 @@ import numpy as np, rclpy
 from pathlib import Path
 from sensor_msgs.msg import Image
 from std_msgs.msg import Bool
-from realward_ros import discovery, node, pictures
+from realward_ros import discovery, node
+from realward_ros.topics import images
 {}
 discovery.confine()
 rclpy.init()
@@ -233,7 +234,7 @@ frames, answers = me.create_publisher(Image, "image", 1), []
 me.create_subscription(Bool, "seen", answers.append, node.LATCHED)
 def arrives():
     answers.clear()
-    frames.publish(pictures.image(np.zeros((720, 1280, 3), np.uint8)))
+    frames.publish(images.image(np.zeros((720, 1280, 3), np.uint8)))
     for _ in range(20):
         rclpy.spin_once(me, timeout_sec=0 if answers else 0.1)
     return bool(answers)
@@ -297,7 +298,7 @@ def test_readings_that_come_in_parts_make_one_message():
         publish = list.append
 
     sent = Sent()
-    outlet = Outlet(sent, ["a", "b"], dict, rate_hz=1)
+    publisher = ReadingsPublisher(sent, ["a", "b"], dict, rate_hz=1)
     for now, readings in enumerate([{"a": 1}, {"c": 0}, {"a": 2, "b": 3}, {"b": 4}, {"a": 5}]):
-        outlet.offer(readings, now, None)
+        publisher.offer(readings, now, None)
     assert sent == [{"a": 2, "b": 3}, {"a": 5, "b": 4}]

@@ -15,10 +15,10 @@ from realward_hardware.bundle import Bundle
 from realward_hardware.drivers.go2.driver import Go2Driver
 from realward_hardware.drivers.go2.network import Network
 from realward_hardware.robots import go2
-from realward_hardware.robots.legged import toward
 from realward_hardware.rotations import tilt
 from realward_hardware.runtime import PolicyRunner
 from realward_hardware.safety.supervisor import Mode
+from realward_hardware.velocity_command import toward
 from realward_sim.legged.twin.go2_dds import LOSSY, Go2DdsTwin
 
 # Odd or even by the test process, so that two never meet.

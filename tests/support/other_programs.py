@@ -81,7 +81,8 @@ def _torchrun(words):
 
 def _is_the_drivers(name):
     sources = "".join(
-        (NODES / file).read_text() for file in ("driver_node.py", "emergency_stop.py")
+        (NODES / file).read_text()
+        for file in ("driver_node.py", "emergency_stop.py", "topics/table.py", "robots/arm_link.py")
     )
     return f'"{name.removeprefix("/twin")[1:]}"' in sources
 
@@ -95,7 +96,7 @@ def _ros2(words):
             twin = started.get("twin")
             return [twin[twin.index("-m") + 1 :]] if twin else []
         case ["run", "realward_ros", name, *_]:
-            assert (NODES / f"{name}.py").is_file()
+            assert any(NODES.rglob(f"{name}.py"))
         case ["service", "call", name, "std_srvs/srv/Trigger"]:
             assert _is_the_drivers(name)
         case ["topic", "echo", name]:

@@ -5,11 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from realward_hardware.channels import Array, Channel, Values
+from realward_hardware.errors import InputError, suggest
+from realward_hardware.plugins import load_plugin, plugin_names
 from realward_hardware.safety.supervisor import Fault, Mode, Supervisor
+
+GROUP = "realward.drivers"
+"""Each entry point is named after a robot or a family, and is called with the `Parameters`, the
+bundle and `dry_run` to give a `Driver`."""
 
 
 @dataclass(frozen=True)
 class Status:
+    """A driver's mode and problems at one moment, as its diagnostics show them."""
+
     mode: Mode
     phase: str  # the mode's name, or a finer one such as "lying down"
     faults: list[Fault]  # of the latest safe stop, its cause first
@@ -20,7 +28,7 @@ class Status:
 
 
 class Driver(ABC):
-    """One thread calls every method, and none of them waits for the robot."""
+    """One robot's link and supervisor. One thread calls every method, and none of them waits."""
 
     rate_hz: float
     """How often `step` must be called at least. More often is fine."""
@@ -48,7 +56,7 @@ class Driver(ABC):
         """Take commands or targets. They are not trusted."""
 
     def sent(self) -> dict[str, Array]:
-        """For a recording: what last went to the motors, where the supervisor may change it."""
+        """Return what last went to the motors, if the supervisor may change it, for a recording."""
         return {}
 
     @abstractmethod
@@ -67,7 +75,7 @@ class Driver(ABC):
         """Damp, cut, brake or hold the motors now, and latch until `reset_estop`."""
 
     def unconfirmed_stop(self) -> str:
-        """After `estop`: why the motors may not have stopped, or "" once the robot shows it."""
+        """Return why the motors may not have obeyed `estop`, or "" once the robot shows it."""
         return "" if self.status().heard else "the robot is not answering"
 
     def reset_estop(self) -> list[Fault]:
@@ -79,9 +87,24 @@ class Driver(ABC):
         """Stop, as mildly as is safe, for a fault that was found elsewhere."""
         self._supervisor.report(fault)
 
+    def services(self) -> dict[str, Callable[[], list[Fault]]]:
+        """Return any further actions to offer the user, by name. Each returns its refusals."""
+        return {}
+
     @abstractmethod
-    def status(self) -> Status: ...
+    def status(self) -> Status:
+        """Return the mode, and what is wrong. It changes nothing."""
 
     @abstractmethod
     def close(self) -> None:
         """Let go of the link. To end gently, first `disarm`, and `step` until passive."""
+
+
+def find_driver(*names: str) -> Callable[..., Driver]:
+    """Load the entry point of the first of `names` that has one: a robot's, then its family's."""
+    installed = plugin_names(GROUP)
+    for name in names:
+        if name in installed:
+            return load_plugin(GROUP, name)
+    advice = suggest(names[0], installed) if installed else f"No package offers any of {GROUP}."
+    raise InputError(f"There is no driver for {names[0]!r}. {advice}")

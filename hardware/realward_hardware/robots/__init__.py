@@ -4,10 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from realward_hardware.channels import Channel
+import numpy as np
+
+from realward_hardware.channels import Array, Channel
+from realward_hardware.errors import InputError
 
 ORIENTATION = Channel("orientation", (4,), "1", labels=("w", "x", "y", "z"))  # body to world
 ANGULAR_VELOCITY = Channel("angular_velocity", (3,), "rad/s")  # body frame
+INSTRUCTION = Channel("instruction", (384,), "1")  # the sentence as its encoder embeds it
+INSTRUCTION_TEXT = Channel("instruction_text", (256,), "UTF-8", "uint8")  # padded with zeros
+IMAGE_PREFIX = "image_"
+
+
+def text_as_channel(text: str) -> Array:
+    encoded, size = text.encode(), INSTRUCTION_TEXT.size
+    if len(encoded) > size:
+        raise InputError(f"The instruction has {len(encoded)} bytes, over the limit of {size}.")
+    return np.frombuffer(encoded.ljust(size, b"\0"), np.uint8).copy()
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from realward_hardware.channels import Array, Channel
-from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
+from realward_hardware.robots import IMAGE_PREFIX as IMAGE_PREFIX
+from realward_hardware.robots import INSTRUCTION as INSTRUCTION
+from realward_hardware.robots import INSTRUCTION_TEXT as INSTRUCTION_TEXT
 from realward_hardware.robots import Robot
+from realward_hardware.robots import text_as_channel as text_as_channel
 
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 LOW = (-1.91986, -1.74533, -1.69, -1.65806, -2.74385, -0.17453)  # rad
@@ -25,21 +26,11 @@ JOINT_TARGET = Channel(
     damping=(0.55,) * len(JOINTS),  # its back-EMF
 )
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-INSTRUCTION = Channel("instruction", (384,), "1")  # the sentence as ENCODER embeds it
-INSTRUCTION_TEXT = Channel("instruction_text", (256,), "UTF-8", "uint8")  # padded with zeros
-IMAGE_PREFIX = "image_"
 
 
 def image_channel(camera: str, pixels: int) -> Channel:
     """The central square of a camera's picture: rows from the top, columns, then R, G, B."""
     return Channel(f"{IMAGE_PREFIX}{camera}", (pixels, pixels, 3), "RGB", "uint8")
-
-
-def text_as_channel(text: str) -> Array:
-    encoded, size = text.encode(), INSTRUCTION_TEXT.size
-    if len(encoded) > size:
-        raise InputError(f"The instruction has {len(encoded)} bytes, over the limit of {size}.")
-    return np.frombuffer(encoded.ljust(size, b"\0"), np.uint8).copy()
 
 
 def text_of(channel: Array) -> str:

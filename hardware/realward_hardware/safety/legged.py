@@ -12,7 +12,7 @@ from realward_hardware.safety.supervisor import Fault, Timing, require_within
 
 # On its last targets, a walking robot keeps its feet for about 0.2 s.
 TIMING = Timing(max_input_age=0.17, max_command_age=0.17, ramp=0.2, stall=0.06, max_pause=0.3)
-HALT_SECONDS, SINKING_SECONDS = 2.0, 1.5
+SINKING_SECONDS = 1.5
 STOP_DAMPING = 4.0  # times the policy's damping
 
 

@@ -3,10 +3,11 @@
 It knows only the XML that those files use, and refuses anything else.
 """
 
+import importlib.util
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -19,22 +20,33 @@ _INNERMOST = re.compile(r"\$\(([^()]*)\)")
 _TYPES = {"str": str, "int": int, "float": float, "bool": lambda text: yaml.safe_load(text) is True}
 
 
-def path_of(robot: str) -> Path:
-    """The folder is inside the package in a wheel, and beside it in a checkout."""
+def _shared_folder() -> Path:
+    """It is inside the package in a wheel, and beside it in a checkout."""
     package = Path(__file__).parents[2]
-    folder = package / "launch" if (package / "launch").is_dir() else package.parent / "launch"
-    return folder / f"{robot}.launch.xml"
+    return package / "launch" if (package / "launch").is_dir() else package.parent / "launch"
+
+
+def path_of(robot: str) -> Path:
+    return _shared_folder() / f"{robot}.launch.xml"
+
+
+def _module_of(package: str, executable: str) -> str:
+    """A node that is particular to one robot lies in the package's `robots`."""
+    generic = f"{package}.{executable}"
+    return generic if importlib.util.find_spec(generic) else f"{package}.robots.{executable}"
 
 
 def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[str, list[str]]:
     """The command of each process that the file starts, by name. Parameters go in `scratch`."""
-    root, known = ElementTree.parse(path).getroot(), dict(arguments)
+    known, folder = dict(arguments), path.parent
     settings: list[str] = []
 
     def substitute(match: re.Match[str]) -> str:
         match match[1].split(" "):
             case ["dirname"]:
-                return str(path.parent)
+                return str(folder)
+            case ["find-pkg-share", "realward_ros"]:
+                return str(_shared_folder().parent)
             case ["env", name, default]:
                 return os.environ.get(name, default.strip("'"))
             case ["var", name]:
@@ -44,14 +56,26 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
     def text(written: str) -> str:
         return _INNERMOST.sub(substitute, written)
 
+    def elements(file: Path) -> Iterator[ElementTree.Element]:
+        """The file's own, with those of an included XML file in its place."""
+        nonlocal folder
+        for element in ElementTree.parse(file).getroot():
+            folder = file.parent
+            if (
+                text(element.get("if", "true")) != "true"
+                or text(element.get("unless", "")) == "true"
+            ):
+                continue
+            if element.tag == "include" and element.attrib["file"].endswith(".xml"):
+                yield from elements(Path(text(element.attrib["file"])))
+            else:
+                yield element
+
     found = {}
-    for element in root:
+    for element in elements(path):
         attributes = element.attrib
-        wanted, barred = text(attributes.get("if", "true")), text(attributes.get("unless", "false"))
-        if wanted != "true" or barred == "true":
-            continue
-        if element.tag == "include":  # the only one is the check of the arguments
-            if refusals := list(problems(path, arguments, known)):
+        if element.tag == "include":  # the only other one is the check of the arguments
+            if refusals := list(problems(path, arguments, known, _shared_folder())):
                 raise InputError(" ".join(refusals))
             continue
         name = text(attributes["name"])
@@ -78,7 +102,12 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
             }
             files.append(str(write_parameters(scratch / f"{name}.yaml", "/**", values)))
             found[name] = [
-                *(sys.executable, "-m", f"{attributes['pkg']}.{attributes['exec']}", "--ros-args"),
+                *(
+                    sys.executable,
+                    "-m",
+                    _module_of(attributes["pkg"], attributes["exec"]),
+                    "--ros-args",
+                ),
                 *("-r", f"__node:={name}", "-r", f"__ns:={text(attributes['namespace'])}"),
                 *(word for rule in rules for word in ("-r", rule)),
                 *(word for file in files for word in ("--params-file", file)),

@@ -17,8 +17,19 @@ setup(
     ],
     entry_points={
         "console_scripts": [
-            f"{path.stem} = {NAME}.{path.stem}:main"
-            for path in sorted(Path(NAME).glob("*_node.py"))
-        ]
+            f"{path.stem} = {'.'.join(path.with_suffix('').parts)}:main"
+            for path in sorted(Path(NAME).rglob("*_node.py"))
+        ],
+        # The drivers that work without ROS 2 come with realward_hardware.
+        "realward.drivers": [
+            f"car = {NAME}.robots.car_link:open_driver",
+            f"so101 = {NAME}.robots.arm_link:ArmLink",
+        ],
+        "realward.topics": [f"car = {NAME}.robots.car_topics:TOPICS"],
+        "realward.inference": [
+            f"adviser = {NAME}.robots.advising:Advising",
+            f"bundle = {NAME}.robots.chunking:Chunking",
+            f"checkpoint = {NAME}.robots.chunking:Chunking",
+        ],
     },
 )

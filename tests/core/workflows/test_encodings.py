@@ -42,7 +42,9 @@ def _programs():
         ].values():
             yield Path(find_spec(target.partition(":")[0]).origin)
     yield ROOT / "hardware/realward_hardware/inference/__main__.py"
-    yield from ROOT.glob("ros2_ws/src/realward_ros/realward_ros/*_node.py")
+    nodes = ROOT / "ros2_ws/src/realward_ros/realward_ros"
+    yield from (path for path in nodes.rglob("*_node.py") if path.name != "teleop_node.py")
+    yield nodes / "robots/teleop.py"  # which is that node's main
 
 
 def test_every_program_prepares_its_terminal():

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from realward_hardware.channels import Array, Values, require_channels
-from realward_hardware.drivers import Driver, Status
+from realward_hardware.drivers import Status
 from realward_hardware.drivers.car.advice import Advice
 from realward_hardware.drivers.car.navigator import Plan
 from realward_hardware.drivers.car.surroundings import Lights, Obstacles, is_sound
+from realward_hardware.drivers.supervised import DRY_RUN, SupervisedDriver
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.pacing import Pacer
@@ -19,8 +20,7 @@ from realward_hardware.perception import Obstacle
 from realward_hardware.roads.scene import Scene
 from realward_hardware.robots.car import INPUTS, SIGNAL_AHEAD, Body
 from realward_hardware.safety.car import ODOMETRY, STANDING, CarLimits, CarSafeguards, Chassis
-from realward_hardware.safety.freshness import Latest
-from realward_hardware.safety.supervisor import Fault, Mode, Supervisor
+from realward_hardware.safety.supervisor import Fault, Mode
 
 AT_REST, REST_SECONDS = 0.05, 0.3  # m/s, and for how long, to confirm an emergency stop
 COMMANDS = ("acceleration", "steering_angle")
@@ -34,7 +34,7 @@ class Order:
     stopping: bool  # the supervisor is braking it to rest, or holding it there
 
 
-class CarDriver(Driver):
+class CarDriver(SupervisedDriver):
     """It has no I/O: `send` reaches the base, and is never called in a dry run."""
 
     rate_hz = 50.0
@@ -58,13 +58,10 @@ class CarDriver(Driver):
         self.wants = pedal, wheel = tuple(commands[name] for name in COMMANDS)
         if limits.braking > -pedal.low[0]:
             raise InputError(f"braking is {limits.braking:g}; this car has {-pedal.low[0]:g} m/s².")
-        self.machine = f"car {address}"
         self._send, self._limits, self._chassis = send, limits, chassis
-        self._dry_run, self._clock, self._pacer = dry_run, clock, Pacer(manifest.rate_hz)
         self._safeguards = CarSafeguards(limits, chassis.wheelbase, wheel.high[0], clock)
-        timing = limits.timing(manifest.rate_hz)
-        self._supervisor = Supervisor((), self.wants, self._safeguards, timing, clock)
-        self._answers = Latest(self.wants, limits.max_command_age)  # proof of a live policy
+        timing, self._pacer = limits.timing(manifest.rate_hz), Pacer(manifest.rate_hz)
+        super().__init__(f"car {address}", (), self.wants, self._safeguards, timing, clock, dry_run)
         self._obstacles = Obstacles(limits.max_obstacles_age)
         self._advice = Advice(limits.max_advice_age)
         self._plan: tuple[Plan, Scene] | None = None
@@ -136,8 +133,7 @@ class CarDriver(Driver):
         return dict(scene.channels(ego, others, self._lights[1].shown(now)))
 
     def receive(self, values: Values) -> None:
-        self._answers.receive(values, self._clock())
-        self._supervisor.command(values)
+        super().receive(values)
         self._act()  # on to the base now, rather than at the next step
 
     def sent(self) -> dict[str, Array]:
@@ -168,7 +164,7 @@ class CarDriver(Driver):
 
     def unconfirmed_stop(self) -> str:
         if self._dry_run:
-            return "this is a dry run"
+            return DRY_RUN.message
         if ODOMETRY.name not in self._supervisor.readings():
             return "there is no odometry to show it"
         if self._measured_speed > AT_REST:
@@ -179,31 +175,32 @@ class CarDriver(Driver):
 
     def status(self) -> Status:
         supervisor, speed, now = self._supervisor, self._safeguards.speed, self._clock()
-        mode, place, blockers = supervisor.mode, self._safeguards.place, []
-        if mode is Mode.PASSIVE:
-            blockers = [Fault("dry run", "this is a dry run")] if self._dry_run else []
-            blockers += [*supervisor.blockers(), *self._faults()]
-            if abs(speed) >= STANDING:
-                blockers.append(Fault("speed", f"it is moving, at {speed:.1f} m/s"))
-            if self._safeguards.arrived:
-                blockers.append(Fault("route", "it has arrived, and needs a new route"))
-            if self._answers.judge(now)[1]:
-                blockers.append(Fault("policy", "the policy is not answering"))
+        mode, place = supervisor.mode, self._safeguards.place
         details = {"speed (m/s)": f"{speed:.2f}", "unknown lights ahead": self._unknown_lights(now)}
-        details |= {"stalls": str(supervisor.stalls), **self._advice.details(now)}
+        details |= self._advice.details(now)
         if place:
             details["route left (m)"] = f"{place.route.length - place.distance:.1f}"
         braking = mode is Mode.SAFE_STOP and abs(speed) >= STANDING
         heard = ODOMETRY.name in supervisor.readings() and not self._problems.get("link")
         phase = "braking" if braking else mode.value
         warnings = ["driving on a late command or reading"] if supervisor.stalling else []
-        return Status(mode, phase, supervisor.faults, blockers, details, heard, warnings)
+        return self._status(mode, phase, details, heard, warnings)
 
     def close(self) -> None:
         """The last order asks for no speed at all, since a base may keep to it for ever."""
         self._supervisor.disarm()
         self._ramp = (0.0, self._clock())
         self._act()
+
+    def _blockers(self) -> list[Fault]:
+        found = [*self._standing_blockers, *self._supervisor.blockers(), *self._faults()]
+        if abs(speed := self._safeguards.speed) >= STANDING:
+            found.append(Fault("speed", f"it is moving, at {speed:.1f} m/s"))
+        if self._safeguards.arrived:
+            found.append(Fault("route", "it has arrived, and needs a new route"))
+        if self._unanswered():
+            found.append(Fault("policy", "the policy is not answering"))
+        return found
 
     def _faults(self) -> list[Fault]:
         found = [Fault(kind, problem) for kind, problem in self._problems.items() if problem]

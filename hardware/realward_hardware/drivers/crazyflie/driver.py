@@ -13,12 +13,14 @@ import numpy as np
 
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array, Values
-from realward_hardware.drivers import Driver, Status
+from realward_hardware.drivers import Status
 from realward_hardware.drivers.crazyflie import guidance, preflight, telemetry
 from realward_hardware.drivers.crazyflie.firmware import AppMode, Reason, app, limit_parameters
 from realward_hardware.drivers.crazyflie.link import Link
+from realward_hardware.drivers.supervised import SupervisedDriver
+from realward_hardware.parameters import Parameters
 from realward_hardware.safety.quadrotor import ESTIMATE, FlightLimits
-from realward_hardware.safety.supervisor import Fault, Mode, Supervisor, Timing
+from realward_hardware.safety.supervisor import Fault, Mode, Timing
 
 MAX_INPUT_AGE = 0.17  # s, as on board: a pause of 0.12 s is ridden out, and a lost link is not
 STALL_SECONDS = 0.06
@@ -58,7 +60,7 @@ class _LimitsOnly:
         return {}
 
 
-class CrazyflieDriver(Driver):
+class CrazyflieDriver(SupervisedDriver):
     """`height` is the take-off's, in m above the floor. `max_speed` caps `flight_velocity` in m/s.
 
     With `policy=False` the firmware's stock controller flies, which is the first flight to make.
@@ -81,15 +83,14 @@ class CrazyflieDriver(Driver):
     ) -> None:
         self._limits = limits or FlightLimits()
         preflight.check_options(height, max_speed, self._limits)
-        self.machine = f"crazyflie {uri}"
-        self._dry_run, self._height, self._max_speed = dry_run, height, max_speed
-        self._pilot, self._clock = AppMode.POLICY if policy else AppMode.STOCK, clock
+        self._height, self._max_speed = height, max_speed
+        self._pilot = AppMode.POLICY if policy else AppMode.STOCK
         self._unfit = app.unfit(bundle.manifest)
         build = app.Build.of(bundle)
         self._ids = app.policy_id(bundle.files), build.id if build else None
         self._safeguards = _LimitsOnly(self._limits)
         timing = Timing(MAX_INPUT_AGE, MAX_INPUT_AGE, ramp=1 / self.rate_hz, stall=STALL_SECONDS)
-        self._supervisor = Supervisor((), (), self._safeguards, timing, clock)
+        super().__init__(f"crazyflie {uri}", (), (), self._safeguards, timing, clock, dry_run)
         self._phase, self._phase_at, self._repeated_at = _Phase.STARTING, 0.0, -math.inf
         self._guidance: guidance.Guidance | None = None
         self._engaged = False  # whether this connection has started the watchdog
@@ -171,13 +172,10 @@ class CrazyflieDriver(Driver):
             details |= {"on board": seen.mode.name.lower(), "battery": f"{seen.volts:.2f} V"}
         if heard and math.isfinite(seen.floor):
             details["floor"] = f"{seen.floor:.2f} m"
-        blockers = self._blockers() if mode is Mode.PASSIVE else []
         warnings = list(seen.warnings()) if heard else []
-        if supervisor.stalls:
-            details["stalls"] = str(supervisor.stalls)
         if supervisor.stalling:
             warnings.append("telemetry is late")
-        return Status(mode, phase, supervisor.faults, blockers, details, heard, warnings)
+        return self._status(mode, phase, details, heard, warnings)
 
     def close(self) -> None:
         """In flight, the app then lands as after any lost link."""
@@ -293,3 +291,19 @@ class CrazyflieDriver(Driver):
         """The app obeys the stop setpoint at once, and the firmware the other within 40 ms."""
         self._session.stop_motors()
         self._session.emergency_stop()
+
+
+def open_driver(parameters: Parameters, bundle: Bundle, dry_run: bool) -> CrazyflieDriver:
+    """Connect to the Crazyflie at the parameter `uri`, or to its twin on loopback."""
+    uri, port = parameters.parameter("uri", "twin"), parameters.parameter("twin_port", 19850)
+    return CrazyflieDriver(
+        bundle,
+        f"udp://127.0.0.1:{port}" if uri == "twin" else uri,
+        dry_run,
+        height=parameters.positive("height", 0.5),
+        max_speed=parameters.positive("max_command_speed", 0.5),
+        policy=parameters.parameter("policy", True),
+        limits=parameters.limits(
+            FlightLimits(), "max_tilt", "max_speed", "fence_radius", "fence_height"
+        ),
+    )

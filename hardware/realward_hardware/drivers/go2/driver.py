@@ -9,19 +9,19 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from realward_hardware.channels import Array, Channel, Values
-from realward_hardware.drivers import Driver, Status
+from realward_hardware.drivers import Status
 from realward_hardware.drivers.go2 import low_command
 from realward_hardware.drivers.go2.low_state import LowStates
 from realward_hardware.drivers.go2.network import Network
 from realward_hardware.drivers.go2.remote import REMOTE_COMMAND, Remote
 from realward_hardware.drivers.go2.sport_mode import SportMode
+from realward_hardware.drivers.supervised import DRY_RUN, SupervisedDriver
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.robots import go2
-from realward_hardware.safety.freshness import Latest
 from realward_hardware.safety.go2 import Go2Limits, Go2Safeguards
-from realward_hardware.safety.legged import HALT_SECONDS
-from realward_hardware.safety.supervisor import HALTING, Fault, Mode, Supervisor
+from realward_hardware.safety.supervisor import HALTING, Fault, Mode
+from realward_hardware.velocity_command import HALT_SECONDS
 
 MAX_STIFFNESS, MAX_DAMPING = 100.0, 10.0  # N m/rad and N m s/rad
 LYING_KNEE, LYING_SPEED = -2.4, 0.5  # rad and rad/s: it lies once it is below both
@@ -64,7 +64,7 @@ def policy_target(manifest: Manifest) -> Channel:
     )
 
 
-class Go2Driver(Driver):
+class Go2Driver(SupervisedDriver):
     """Sends LowCmd only once sport mode is known to be off. A dry run has no DDS writer at all."""
 
     rate_hz = 200.0
@@ -88,20 +88,18 @@ class Go2Driver(Driver):
         require_remote: bool = True,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._standing_blockers = [Fault("dry run", "this is a dry run")] * dry_run
         try:
-            target = policy_target(manifest)
+            target, unfit = policy_target(manifest), []
         except InputError as error:
-            target = go2.GO2.outputs[0]
-            self._standing_blockers.insert(0, Fault("bundle", str(error)))
+            target, unfit = go2.GO2.outputs[0], [Fault("bundle", str(error))]
         limits = limits or Go2Limits()
-        self.wants, self.machine = (target,), f"go2 {network.address}"
-        self._safeguards = Go2Safeguards(target, limits)
-        self._supervisor = Supervisor(
-            self.sensors[:4], self.wants, self._safeguards, limits.timing, clock, HALT_SECONDS
+        self.wants, self._safeguards = (target,), Go2Safeguards(target, limits)
+        machine, watched, timing = f"go2 {network.address}", self.sensors[:4], limits.timing
+        super().__init__(
+            machine, watched, self.wants, self._safeguards, timing, clock, dry_run, HALT_SECONDS
         )
-        self._answers = Latest(self.wants, limits.max_stall)  # proof of a live policy
-        self._clock, self._remote, self._require_remote = clock, Remote(), require_remote
+        self._standing_blockers[:0] = unfit
+        self._remote, self._require_remote = Remote(), require_remote
 
         self._states = LowStates(network, check_crc, clock())
         self._commands = None if dry_run else low_command.LowCommands(network)
@@ -109,7 +107,6 @@ class Go2Driver(Driver):
         self._watching: Iterator[None] = self._sport.watch() if self._sport else iter(())
         self._releasing: Iterator[None] | None = None
         self._holding_down: Iterator[None] = iter(())
-        self._gave_up: list[Fault] = []
         self._sending_since, self._stiff_at = math.inf, -math.inf
 
     def step(self) -> dict[str, Array]:
@@ -159,7 +156,7 @@ class Go2Driver(Driver):
     def unconfirmed_stop(self) -> str:
         now = self._clock()
         if not self._sport:
-            return "this is a dry run"
+            return DRY_RUN.message
         if not self.status().heard:
             return self._states.problem
         if self._sport.mode and not self._sport.damped:
@@ -191,7 +188,7 @@ class Go2Driver(Driver):
         if supervisor.stalling:
             warnings.append("holding the last targets through a stall")
         readings = supervisor.readings()
-        details = {"bad LowStates": str(states.damaged), "stalls": str(supervisor.stalls)}
+        details = {"bad LowStates": str(states.damaged)}
         if self._sport:
             known = self._sport.mode
             details["sport mode"] = "unknown" if known is None else known or "off"
@@ -199,9 +196,7 @@ class Go2Driver(Driver):
             details["battery"] = f"{readings['battery_charge'][0]:.0%}"
             details["hottest motor"] = f"{readings['joint_temperature'].max():.0f} °C"
             details["motors' lost packets"] = states.lost_packets
-        blockers = self._blockers() if mode is Mode.PASSIVE else []
-        faults = self._gave_up or supervisor.faults
-        return Status(mode, phase, faults, blockers, details, bool(readings), warnings)
+        return self._status(mode, phase, details, bool(readings), warnings)
 
     def close(self) -> None:
         # What the motors do with their last command is not documented.
@@ -216,11 +211,7 @@ class Go2Driver(Driver):
             inputs = [Fault("link", self._states.problem)]
         else:
             inputs += self._hazards(now)
-        answers = [
-            Fault("policy", f"the policy's {fault.message}")
-            for fault in self._answers.judge(now)[1]
-        ]
-        return [*self._standing_blockers, *inputs, *answers]
+        return [*self._standing_blockers, *inputs, *self._unanswered()]
 
     def _hazards(self, now: float) -> list[Fault]:
         """What both blocks arming and stops an armed robot."""

@@ -3,52 +3,80 @@
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
-from sensor_msgs.msg import JointState, Joy
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
-from trajectory_msgs.msg import MultiDOFJointTrajectoryPoint
 
+from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Values
-from realward_hardware.drivers import Status
-from realward_hardware.errors import InputError, suggest
+from realward_hardware.drivers import Driver, Status, find_driver
+from realward_hardware.errors import InputError
+from realward_hardware.manifest import Manifest
 from realward_hardware.pacing import Latencies, LoopTimes
 from realward_hardware.recording import open_recorder
 from realward_hardware.safety.supervisor import HALTING, Fault, Mode
 from realward_ros import node
 from realward_ros.emergency_stop import EmergencyStop, heartbeat_timeout
 from realward_ros.rivals import Rivals
-from realward_ros.robots import DRIVERS, policy_of
 from realward_ros.topics import messages
-from realward_ros.topics.inputs import twist_type
-from realward_ros.topics.publishers import outlets
+from realward_ros.topics.publishers import publishers
+from realward_ros.topics.table import Table
+from realward_ros.topics.topic import Binding, Sender
 
 # From a sensor message to the command that answers it. One that a stall has held up for longer
 # still counts, but only soon after a timely one: a policy that is always late cannot balance.
-MAX_ANSWER_SECONDS, MAX_CAR_ANSWER_SECONDS, STALL_SECONDS = 0.07, 0.15, 0.3
+MAX_ANSWER_SECONDS, STALL_SECONDS = 0.07, 0.3
 PRIORITY = 20  # above the policy's, and below the 50 of the kernel's interrupt threads
 PARTING_SECONDS, MAX_ENDING_SECONDS = 0.3, 15.0  # passive before it exits; to lie down or land
 
 
+def _driver_and_bundle(program: node.Program) -> tuple[Callable[..., Driver], Bundle]:
+    """The driver cannot open a checkpoint, so its plugin gives a `checkpoint_bundle` instead."""
+    robot = program.parameter("robot", "")
+    if not program.checkpoint():
+        bundle = program.bundle()
+        names = [robot] if robot else [bundle.manifest.robot, bundle.manifest.robot_family]
+        return find_driver(*map(str, names)), bundle
+    if not robot:
+        raise InputError("With a checkpoint, the parameter robot is needed.")
+    open_driver = find_driver(robot)
+    if not hasattr(open_driver, "checkpoint_bundle"):
+        raise InputError(f"The driver of {robot!r} needs a bundle, and not a checkpoint.")
+    return open_driver, open_driver.checkpoint_bundle
+
+
+def _bind_wants(table: Table, driver: Driver, manifest: Manifest) -> list[Binding]:
+    """What the policy gives, and what no user's topic carries, must come as a policy's command."""
+    wanted = {channel.name: channel for channel in driver.wants}
+    commands = [wanted.pop(c.name) for c in manifest.commands if c.name in wanted]
+    from_user = table.bind(wanted.values(), Sender.USER, generic=False)
+    bound = {channel for binding in from_user for channel in binding.channels}
+    commands += [channel for channel in wanted.values() if channel not in bound]
+    return [*table.bind(commands, Sender.POLICY), *from_user]
+
+
 class DriverNode(node.Program):
+    """Steps a driver, publishes its readings and status, and offers its services."""
+
     def __init__(self) -> None:
         super().__init__("driver_node")
-        bundle = policy_of(self)
-        own = "car" if bundle.manifest.robot_family == "car" else str(bundle.manifest.robot)
-        robot = self.parameter("robot", "") or own
-        if robot not in DRIVERS:
-            raise InputError(f"There is no driver for {robot!r}. {suggest(robot, DRIVERS)}")
-        record, velocity_type = self.parameter("record", ""), twist_type(self)
+        open_driver, bundle = _driver_and_bundle(self)
+        record, table = self.parameter("record", ""), Table(self, bundle.manifest)
         self._dry_run = self.parameter("dry_run", False)
         timeout, real_time = heartbeat_timeout(self), self.parameter("real_time_priority", True)
-        driver = self._driver = DRIVERS[robot](self, bundle, self._dry_run)
+        driver = self._driver = open_driver(self, bundle, self._dry_run)
+        wants = _bind_wants(table, driver, bundle.manifest)
+        self._commanded = any(binding.topic.sender is Sender.POLICY for binding in wants)
+        topics = (*table.topics, *(binding.topic for binding in wants))
+        commands = dict.fromkeys(topic.name for topic in topics if topic.sender is Sender.POLICY)
         try:
             self.refuse_unknown_parameters()
             channels = (*driver.sensors, *driver.wants)
             self._estop = EmergencyStop(self, driver, timeout, self._tick)
-            self._rivals = Rivals(self, None if self._dry_run else driver.machine)
+            self._rivals = Rivals(self, commands, None if self._dry_run else driver.machine)
             self._recorder = open_recorder(record, bundle.manifest, channels, "driver")
         except InputError:
             driver.close()
@@ -56,30 +84,25 @@ class DriverNode(node.Program):
 
         kind = "DRY RUN, sending nothing" if self._dry_run else "LIVE once armed"
         self.node.get_logger().info(f"{kind}, with {self.settings()}")
-        self._id, self._wanted = node.bundle_id(bundle), {c.name: c for c in driver.wants}
-        self._commands = bundle.manifest.commands
+        self._id = node.bundle_id(bundle)
         self._times, self._latencies = LoopTimes(driver.rate_hz), Latencies()
         self._policy_problem, self._cause = "", ""
         self._mode = ""
         self._ending_since: float | None = None
         self._busy_at, self._timely_at = 0.0, -math.inf
         driver.vetoes = self._vetoes
-        self._outlets = outlets(self, driver.sensors, bundle.manifest.rate_hz)
+        self._publishers = publishers(self, table, driver.sensors, bundle.manifest)
         self._modes = self.publisher(String, "mode", node.LATCHED)
-        self._subscribe("joint_target", "joint_command", JointState, self._read_command)
-        self._subscribe("steering_angle", "car_command", Joy, self._read_car_command)
-        self._subscribe("flight_velocity", "cmd_vel", velocity_type, messages.read_twist)
-        target = MultiDOFJointTrajectoryPoint
-        self._subscribe("target_position", "target", target, messages.read_target)
+        for binding in wants:
+            self.subscribe(binding.topic.kind, binding.topic.name, partial(self._receive, binding))
         self.subscribe(String, "policy_problem", self._on_problem, node.LATCHED)
-        for name, action in (("arm", self._arm), ("disarm", self._disarm)):
+        services = {**driver.services(), "arm": self._arm, "disarm": self._disarm}
+        for name, action in services.items():
             self.node.create_service(Trigger, name, self._service(action))
-        if hasattr(driver, "home"):
-            self.node.create_service(Trigger, "home", self._service(driver.home))
         self.every(1 / driver.rate_hz, self._tick)
-        self._offer_report = self.in_the_gaps(self._report)
+        self._offer_report = self.schedule_reports(self._report)
         if real_time:
-            self.hurry(PRIORITY)
+            self.raise_priority(PRIORITY)
 
     def finished(self) -> bool:
         if self._ending_since is None:
@@ -94,44 +117,34 @@ class DriverNode(node.Program):
         if self._recorder:
             self._recorder.close()
 
-    def _subscribe(
-        self, channel: str, topic: str, kind: type, read: Callable[[Any], Values]
-    ) -> None:
-        def receive(message: Any) -> None:
-            try:
-                values = {k: v for k, v in read(message).items() if k in self._wanted}
-            except InputError as error:
-                self.ignore(topic, error)
-                return
-            self._driver.receive(values)
-            if kind in (JointState, Joy):
-                self._latencies.note(self._age_of(message))
-                self._offer_report()
-            if self._recorder:
-                self._recorder.write(time.monotonic(), {**values, **self._driver.sent()})
+    def _receive(self, binding: Binding, message: Any) -> None:
+        is_command, header = binding.topic.sender is Sender.POLICY, messages.header_of(message)
+        try:
+            if is_command:
+                self._require_answer(header, binding.topic.max_age or MAX_ANSWER_SECONDS)
+            values = binding.read(message)
+        except InputError as error:
+            self.ignore(binding.topic.name, error)
+            return
+        self._driver.receive(values)
+        if is_command:
+            self._latencies.note(self._age_of(header))
+            self._offer_report()
+        if self._recorder:
+            self._recorder.write(time.monotonic(), {**values, **self._driver.sent()})
 
-        if channel in self._wanted:
-            self.subscribe(kind, topic, receive)
+    def _age_of(self, header: Any) -> float:
+        return time.monotonic() - self.stamps.read_at(header.stamp)
 
-    def _age_of(self, message: Any) -> float:
-        return time.monotonic() - self.stamps.read_at(message.header.stamp)
-
-    def _require_answer(self, message: Any, topic: str, max_age: float) -> None:
-        node.require_sender(message, self._id)
-        age, now = self._age_of(message), time.monotonic()
+    def _require_answer(self, header: Any, max_age: float) -> None:
+        node.require_sender(header, self._id)
+        age, now = self._age_of(header), time.monotonic()
         if age <= max_age:
             self._timely_at = now
         elif max(age, now - self._timely_at) > max_age + STALL_SECONDS:
             self._latencies.note(min(age, 1.0))
-            raise InputError(f"its stamp is not that of a recent {topic}")
-
-    def _read_car_command(self, message: Any) -> Values:
-        self._require_answer(message, "scene", MAX_CAR_ANSWER_SECONDS)
-        return messages.read_packed(message, self._commands)
-
-    def _read_command(self, message: Any) -> Values:
-        self._require_answer(message, "joint_states", MAX_ANSWER_SECONDS)
-        return messages.read_joints(message, ["joint_target"], self._wanted["joint_target"].labels)
+            answered = next(reversed(self._publishers), "reading")
+            raise InputError(f"its stamp is not that of a recent {answered}")
 
     def _on_problem(self, message: Any) -> None:
         self._policy_problem = message.data
@@ -170,8 +183,8 @@ class DriverNode(node.Program):
     def _publish(self, readings: Values, read_at: float) -> None:
         stamp = self.node.get_clock().now().to_msg()
         self.stamps.note(stamp, read_at)
-        for outlet in self._outlets:
-            outlet.offer(readings, read_at, stamp)
+        for publisher in self._publishers.values():
+            publisher.offer(readings, read_at, stamp)
 
     def _service(self, action: Callable[[], list[Fault]]) -> Callable[[Any, Any], Any]:
         def serve(_: Any, response: Any) -> Any:
@@ -229,8 +242,8 @@ class DriverNode(node.Program):
         elif warnings:
             level, message = DiagnosticStatus.WARN, f"{message}: {'; '.join(warnings)}"
         values = {"mode": status.mode.value, "phase": status.phase, "faults": faults}
-        values |= {"bundle": self._id, **node.loop_figures(self._times, now), **status.details}
-        if self._wanted.keys() & {"joint_target", "steering_angle"}:
+        values |= {"bundle": self._id, **node.loop_metrics(self._times, now), **status.details}
+        if self._commanded:
             for percent in (50, 99):
                 values[f"latency p{percent} (ms)"] = (
                     f"{1e3 * self._latencies.percentile(percent):.2f}"

@@ -6,22 +6,21 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from std_msgs.msg import String
 
 from realward_hardware.errors import InputError
+from realward_hardware.plugins import load_plugin, plugin_names
 from realward_ros import node
 from realward_ros.slow_work import Work
 
 POLL_SECONDS = 0.01
+GROUP = "realward.inference"
+"""Each entry point is a kind of `Work`, and is named after the parameter that asks for it."""
 
 
 def _work_of(program: node.Program) -> Work:
-    if program.parameter("adviser", ""):
-        from realward_ros.robots.advising import Advising
-
-        return Advising(program)
-    if not (program.parameter("bundle", "") or program.checkpoint()):
-        raise InputError("One parameter is needed: an arm's bundle or checkpoint, or an adviser.")
-    from realward_ros.robots.chunking import Chunking
-
-    return Chunking(program)
+    names = plugin_names(GROUP)
+    for name in names:
+        if program.parameter(name, ""):
+            return load_plugin(GROUP, name)(program)
+    raise InputError(f"One of these parameters is needed: {', '.join(names)}.")
 
 
 class InferenceNode(node.Program):
@@ -30,7 +29,7 @@ class InferenceNode(node.Program):
         work = self._work = _work_of(self)
         topic = work.problem_topic
         self._problems = self.publisher(String, topic, node.LATCHED) if topic else None
-        self._failure, self._unusable, self._well = "", 0, False
+        self._failure, self._unusable, self._healthy = "", 0, False
         self._warning = ""
         self.every(POLL_SECONDS, self._poll)
         self.every(node.DIAGNOSTICS_SECONDS, self._report)
@@ -53,9 +52,9 @@ class InferenceNode(node.Program):
         now = time.monotonic()
         if service.ready and not (self._warning or counts.queue_depth + counts.in_flight):
             work.ask(now)
-        was_well = self._well
-        self._well = service.ready and not (self._failure or work.starved(now))
-        if (self._well, self._warning) != (was_well, warned):
+        was_healthy = self._healthy
+        self._healthy = service.ready and not (self._failure or work.starved(now))
+        if (self._healthy, self._warning) != (was_healthy, warned):
             self._report()
 
     def _report(self) -> None:
@@ -69,7 +68,7 @@ class InferenceNode(node.Program):
         problem = "; ".join(problems) or self._failure
         if self._problems:
             self._problems.publish(String(data=problem))
-        figures = {
+        metrics = {
             "queue depth": counts.queue_depth,
             "in flight": counts.in_flight,
             "answers": counts.answered + counts.failed,
@@ -85,7 +84,7 @@ class InferenceNode(node.Program):
         self.diagnose(
             DiagnosticStatus.ERROR if problem else level,
             problem or self._warning or "running",
-            {name: str(value) for name, value in figures.items()} | self._work.details(),
+            {name: str(value) for name, value in metrics.items()} | self._work.details(),
         )
 
 

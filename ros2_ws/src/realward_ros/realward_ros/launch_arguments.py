@@ -12,14 +12,16 @@ LAUNCHERS_OWN = ("launch-prefix", "launch-prefix-filter", "sigkill_timeout", "em
 GUARDED = ("dry_run", "estop_", "max_", "fence_")
 
 
-def problems(path: Path, typed: Collection[str] | None, values: Mapping[str, str]) -> Iterator[str]:
-    """`typed` are the names on the command line, or None if another launch file includes this.
+def problems(
+    path: Path, typed: Collection[str] | None, values: Mapping[str, str], shared: Path | None = None
+) -> Iterator[str]:
+    """Yield each reason to refuse a launch of the file `path`.
 
-    `values` are all the launch's configurations. One that is named `idle A B` gives the reason why
-    the arguments A and B cannot act on this launch.
+    `typed` are the names on the command line, or None if another launch file includes this one.
+    `values` are all the launch's configurations: one that is named `idle A B` gives the reason why
+    the arguments A and B cannot act. `shared` is the folder of Realward's own launch files.
     """
-    root = ElementTree.parse(path).getroot()
-    declared = {arg.attrib["name"]: arg.get("default", "") for arg in root.findall("arg")}
+    declared = _declared(path, shared or path.parent)
     reasons = {key: value for key, value in values.items() if key.startswith("idle ")}
     idle = {name: reason for key, reason in reasons.items() for name in key.split()[1:]}
     if typed is None:
@@ -31,6 +33,15 @@ def problems(path: Path, typed: Collection[str] | None, values: Mapping[str, str
             yield f"{path.name} has no argument {name!r}. {advice}"
         elif name in idle and values[name] != declared[name]:
             yield f"{name}:= would do nothing, since {idle[name]}."
+
+
+def _declared(path: Path, shared: Path) -> dict[str, str]:
+    """Each argument's default, in this file and in those of `shared` that it includes."""
+    root, found = ElementTree.parse(path).getroot(), dict[str, str]()
+    for include in root.findall("include"):
+        if (file := shared / Path(include.attrib["file"]).name).suffix == ".xml" and file.exists():
+            found |= _declared(file, shared)
+    return found | {arg.attrib["name"]: arg.get("default", "") for arg in root.findall("arg")}
 
 
 def _near_misses(declared: Collection[str], values: Mapping[str, str]) -> Iterator[str]:

@@ -1,13 +1,11 @@
 """What the nodes share: parameters, diagnostics, and a life that ends gently on a signal."""
 
-import dataclasses
 import gc
-import math
 import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +21,7 @@ from rclpy.signals import SignalHandlerOptions
 from realward_hardware.bundle import NETWORK, Bundle
 from realward_hardware.errors import InputError, RealwardError, suggest
 from realward_hardware.pacing import LoopTimes
+from realward_hardware.parameters import Parameters
 from realward_hardware.tools.console import never_fail_on_encoding
 from realward_hardware.user_files import user_path
 from realward_ros import discovery
@@ -45,7 +44,7 @@ _FROM_LAUNCH = "launch."
 _signals: list[int] = []
 
 
-class Program:
+class Program(Parameters):
     """Owns an rclpy node. Time is the monotonic clock's, so `use_sim_time` has no effect."""
 
     def __init__(self, name: str) -> None:
@@ -69,34 +68,12 @@ class Program:
             except ValueError:
                 raise InputError(f"{name}:={text} should be a number.") from None
 
-    def parameter(self, name: str, default: Any) -> Any:
-        """Of the default's type; a whole number will do for a float."""
+    def _given(self, name: str, default: Any) -> Any:
         if name not in self._declared:
             self._declared.add(name)
             free = ParameterDescriptor(dynamic_typing=True, read_only=True)
             self.node.declare_parameter(name, default, free)
-        value = self.node.get_parameter(name).value
-        if isinstance(default, tuple | list):
-            numbers = isinstance(value, Sequence) and all(type(x) in (int, float) for x in value)
-            if numbers and len(value) == len(default):
-                return [float(x) for x in value]
-        elif type(value) is type(default) or (type(value), type(default)) == (int, float):
-            return type(default)(value)
-        raise InputError(f"The parameter {name} is {value!r}; it should be like {default!r}.")
-
-    def positive(self, name: str, default: float, most: float = math.inf) -> float:
-        """`most` keeps a limit in the wrong unit from switching its check off."""
-        if not 0 < (value := self.parameter(name, default)) < math.inf or value > most:
-            bound = "finite" if most == math.inf else f"at most {most:g}"
-            raise InputError(f"The parameter {name} is {value}; it should be above 0 and {bound}.")
-        return float(value)
-
-    def limits(self, defaults: Any, *names: str) -> Any:
-        """A dataclass of positive numbers. Each that is named, or else all, is a parameter."""
-        values = {
-            name: self.positive(name, getattr(defaults, name)) for name in names or vars(defaults)
-        }
-        return dataclasses.replace(defaults, **values)
+        return self.node.get_parameter(name).value
 
     def bundle(self) -> Bundle:
         if not (folder := self.parameter("bundle", "")):
@@ -146,7 +123,7 @@ class Program:
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
         self.node.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
-    def in_the_gaps(self, report: Callable[[], None]) -> Callable[[], None]:
+    def schedule_reports(self, report: Callable[[], None]) -> Callable[[], None]:
         """Report regularly. Calling the result just after an answer keeps that off the next one."""
         due = 0.0
 
@@ -159,7 +136,7 @@ class Program:
         self.every(DIAGNOSTICS_SECONDS / 2, lambda: offer(DIAGNOSTICS_SECONDS / 4))
         return offer
 
-    def hurry(self, priority: int) -> None:
+    def raise_priority(self, priority: int) -> None:
         """Run ahead of ordinary programs, where this user may, as ros2_control's loop does."""
         wanted = os.sched_param(priority)
         try:
@@ -198,9 +175,12 @@ def bundle_id(bundle: Bundle) -> str:
     return f"{bundle.manifest.robot}:{bundle.manifest.checksums[NETWORK][:12]}"
 
 
-def require_sender(message: Any, bundle: str) -> None:
-    if message.header.frame_id != bundle:
-        raise InputError(f"it comes from the bundle {message.header.frame_id}, not {bundle}")
+def require_sender(header: Any, bundle: str) -> None:
+    """Raise InputError unless a command's header names this bundle, by its `bundle_id`."""
+    if header is None:
+        raise InputError("it does not name its bundle")
+    if header.frame_id != bundle:
+        raise InputError(f"it comes from the bundle {header.frame_id}, not {bundle}")
 
 
 def pause() -> None:
@@ -210,7 +190,7 @@ def pause() -> None:
         sys.exit(0)
 
 
-def loop_figures(times: LoopTimes, now: float) -> dict[str, str]:
+def loop_metrics(times: LoopTimes, now: float) -> dict[str, str]:
     return {"loop rate (Hz)": f"{times.rate(now):.1f}", "overruns": str(times.overruns)}
 
 

@@ -1,26 +1,25 @@
 """`policy_node`: runs any bundle. Its channels decide the topics. It never touches a motor."""
 
 import time
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
-from sensor_msgs.msg import JointState, Joy
-from std_msgs.msg import Float32MultiArray, String
+from std_msgs.msg import String
 
-from realward_hardware.channels import Array, Channel, Values
+from realward_hardware.channels import Array, Values
 from realward_hardware.chunks import PolicyPlayer
 from realward_hardware.pacing import LoopTimes, Pacer
 from realward_hardware.recording import open_recorder
-from realward_hardware.robots.legged import MAX_ACCELERATION, CommandRamp
 from realward_hardware.runtime import PolicyRunner
 from realward_hardware.safety.supervisor import HALTING, Mode
 from realward_hardware.sentences import open_encoder
+from realward_hardware.velocity_command import MAX_ACCELERATION, VELOCITY, CommandRamp
 from realward_ros import node
 from realward_ros.topics import messages
 from realward_ros.topics.inputs import Inputs
+from realward_ros.topics.table import Table
+from realward_ros.topics.topic import Sender
 
 MAX_INPUT_AGE, MAX_ENDING_SECONDS = 0.07, 3.0
 MAX_GAP_SECONDS, MAX_GAP_STEPS = 0.5, 10  # after a gap past both, its memory is out of date
@@ -42,7 +41,8 @@ class PolicyNode(node.Program):
         max_age, encode = self.positive("max_input_age", usual_age, oldest), None
         if manifest.encoder:
             encode = open_encoder(manifest, self.parameter("encoder", "")).encode
-        self._inputs = Inputs(self, manifest.inputs, max_age, encode)
+        table = Table(self, manifest)
+        self._inputs = Inputs(self, table, manifest.inputs, max_age, encode)
         self._ramp = CommandRamp(
             manifest,
             self.positive("max_acceleration", MAX_ACCELERATION, LOOSEST["max_acceleration"]),
@@ -55,7 +55,10 @@ class PolicyNode(node.Program):
 
         if manifest.warning:
             self.node.get_logger().warning(manifest.warning)
-        self._outputs = self._make_outputs()
+        self._outputs = [
+            (self.publisher(binding.topic.kind, binding.topic.name), binding)
+            for binding in table.bind(manifest.commands, Sender.POLICY)
+        ]
         self._problems = self.publisher(String, "policy_problem", node.LATCHED)
         self.subscribe(String, "mode", self._on_mode, node.LATCHED)
         self._mode, self._failure = Mode.ACTIVE.value, ""  # without a driver, it simply runs
@@ -69,9 +72,9 @@ class PolicyNode(node.Program):
             self.every(0.5 / manifest.rate_hz, lambda: self._step(on_message=False))
         else:
             self.every(1 / manifest.rate_hz, lambda: self._step(on_message=True))
-        self._offer_report = self.in_the_gaps(self._report)
+        self._offer_report = self.schedule_reports(self._report)
         if real_time:
-            self.hurry(PRIORITY)
+            self.raise_priority(PRIORITY)
 
     def finished(self) -> bool:
         """After Ctrl-C it brings the robot to a stand, from which the driver can lay it down."""
@@ -88,21 +91,8 @@ class PolicyNode(node.Program):
 
     def _max_speed(self) -> float:
         most = LOOSEST["max_speed"]
-        commanded = any(channel.name == "velocity_command" for channel in self._manifest.inputs)
+        commanded = any(channel.name == VELOCITY for channel in self._manifest.inputs)
         return self.positive("max_speed", most, most) if commanded else most
-
-    def _make_outputs(self) -> list[tuple[Any, Callable[[Values], Any]]]:
-        """Each publisher, and how to write its message."""
-        commands = self._manifest.commands
-        if self._manifest.robot_family == "car":
-            write = partial(messages.packed, channels=commands)
-            return [(self.publisher(Joy, "car_command"), write)]
-        return [
-            (self.publisher(JointState, "joint_command"), partial(_joint_command, channel))
-            if channel.name == "joint_target"
-            else (self.publisher(Float32MultiArray, channel.name), partial(_array, channel))
-            for channel in commands
-        ]
 
     def _on_mode(self, message: Any) -> None:
         self._mode, self._has_driver = message.data, True
@@ -132,10 +122,10 @@ class PolicyNode(node.Program):
 
     def _answer(self, inputs: dict[str, Array], now: float) -> bool:
         sensors = self._inputs.sensors
-        if "velocity_command" in inputs:
+        if VELOCITY in inputs:
             following = self._mode == Mode.ACTIVE.value and not self.asked_to_end
-            wanted = inputs["velocity_command"]
-            inputs["velocity_command"] = self._ramp.step(wanted) if following else self._ramp.halt()
+            wanted = inputs[VELOCITY]
+            inputs[VELOCITY] = self._ramp.step(wanted) if following else self._ramp.halt()
         try:
             commands = self._player.step(
                 inputs, min((s.arrived for s in sensors), default=now), now
@@ -147,12 +137,9 @@ class PolicyNode(node.Program):
         except Exception as error:  # silence is what makes the driver go safe
             self._failure = f"the policy failed: {error}"
             return False
-        for publisher, write in self._outputs:
-            message = write(commands)
-            if hasattr(message, "header"):
-                message.header.frame_id = self._id
-                if sensors and sensors[-1].stamp is not None:
-                    message.header.stamp = sensors[-1].stamp
+        for publisher, binding in self._outputs:
+            message = binding.write(commands)
+            messages.set_header(message, sensors[-1].stamp if sensors else None, self._id)
             publisher.publish(message)
         self._failure, self._answered_at = "", now
         self._times.note(now)
@@ -177,16 +164,8 @@ class PolicyNode(node.Program):
         self.diagnose(
             DiagnosticStatus.ERROR if problem else level,
             problem or warning or "running",
-            values | node.loop_figures(self._times, now),
+            values | node.loop_metrics(self._times, now),
         )
-
-
-def _joint_command(channel: Channel, commands: Values) -> Any:
-    return messages.joint_state(commands, channel.labels)
-
-
-def _array(channel: Channel, commands: Values) -> Any:
-    return messages.array(commands[channel.name])
 
 
 def main() -> None:

@@ -146,7 +146,7 @@ def test_the_manuals_build_gives_the_nodes_the_virtual_environments_python():
     )
     installed = Path("ros2_ws/install/realward_ros")
     nodes = {path.name for path in (installed / "lib/realward_ros").iterdir()}
-    assert nodes == {path.stem for path in Path(PACKAGE, "realward_ros").glob("*_node.py")}
+    assert nodes == {path.stem for path in Path(PACKAGE, "realward_ros").rglob("*_node.py")}
     assert str(python) in (installed / "lib/realward_ros/driver_node").read_text()[:400]
     for file in (ROOT / "launch").glob("*.*"):
         assert (

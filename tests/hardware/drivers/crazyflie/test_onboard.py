@@ -13,8 +13,8 @@ from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.pacing import Latencies, LoopTimes, Pacer
 from realward_hardware.perception.height_scan import height_scan
-from realward_hardware.robots.legged import within_training
 from realward_hardware.tools import check
+from realward_hardware.velocity_command import within_training
 
 GO2 = str(pretrained("go2"))
 

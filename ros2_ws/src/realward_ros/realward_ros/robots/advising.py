@@ -5,7 +5,6 @@ import json
 from typing import Any
 
 from geometry_msgs.msg import TwistStamped
-from sensor_msgs.msg import Joy
 
 from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.inference import Answer
@@ -13,10 +12,12 @@ from realward_hardware.inference.batching import IDLE
 from realward_hardware.inference.chat import ChatClient
 from realward_hardware.robots import car
 from realward_ros.node import Program
+from realward_ros.robots.car_topics import SCENE
 from realward_ros.slow_work import Work, start_service
 from realward_ros.topics import messages
 from realward_ros.topics.camera import Camera
-from realward_ros.topics.topic_input import Input
+from realward_ros.topics.topic import Binding
+from realward_ros.topics.topic_input import InputContext
 
 try:
     from realward_hardware.vlm import question
@@ -59,7 +60,7 @@ class Advising(Work):
     """Advice repeats the stamp of the last `scene` before its image. The driver dates it so."""
 
     def __init__(self, program: Program) -> None:
-        self._scene = Input(program, "scene", Joy, car.INPUTS, messages.read_scene, MAX_SCENE_AGE)
+        (self._scene,) = Binding(SCENE, car.INPUTS).subscribe(InputContext(program, MAX_SCENE_AGE))
         self._camera = Camera(program, "image", None)
         self._camera.on_message = self._on_image
         self._advice = program.publisher(TwistStamped, "advice")

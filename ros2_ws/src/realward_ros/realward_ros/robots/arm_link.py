@@ -3,16 +3,16 @@
 import os
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from std_msgs.msg import Float64MultiArray, String
-from trajectory_msgs.msg import JointTrajectory
 
 from realward_hardware.bundle import NETWORK, Bundle
 from realward_hardware.drivers.so101.bus import Bus
 from realward_hardware.drivers.so101.calibration import TWIN, Calibration
-from realward_hardware.drivers.so101.chunked_arm import TARGET, ChunkedArm
+from realward_hardware.drivers.so101.chunked_arm import ChunkedArm
 from realward_hardware.drivers.so101.driver import So101Driver
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
@@ -21,9 +21,10 @@ from realward_hardware.safety.arm import ArmLimits
 from realward_hardware.safety.supervisor import Fault
 from realward_hardware.user_files import user_path
 from realward_ros import node
-from realward_ros.topics import messages
+from realward_ros.topics.table import CHUNKS, Table
+from realward_ros.topics.topic import Binding
 
-CHUNK_TOPIC, SUPPLY_TOPIC = "joint_trajectory", "trained_supply"
+SUPPLY_TOPIC = "trained_supply"
 TWIN_SECONDS = 120.0  # for a twin to make its port
 MAX_CHUNK_SECONDS = 10.0
 MAX_BLEND_STEPS = 30
@@ -52,7 +53,11 @@ def is_live(link: Path) -> bool:
         return False
 
 
-class ArmLink:
+class ArmLink(ChunkedArm):
+    """The SO-101's driver, which plays the chunks that arrive on `joint_trajectory`."""
+
+    checkpoint_bundle = CHECKPOINT
+
     def __init__(self, program: node.Program, bundle: Bundle, dry_run: bool) -> None:
         manifest, limits = bundle.manifest, program.limits(ArmLimits())
         blend_steps = program.parameter("blend_steps", manifest.blend_steps)
@@ -60,14 +65,19 @@ class ArmLink:
             raise InputError(f"blend_steps is {blend_steps}, not from 0 to {MAX_BLEND_STEPS}.")
         bus, calibration = _connect(program)
         follower = So101Driver(bus, calibration, limits, manifest=manifest, dry_run=dry_run)
-        self.driver = ChunkedArm(follower, manifest.rate_hz, blend_steps, time.monotonic)
-        self._program, self._id, self._rate_hz = program, node.bundle_id(bundle), manifest.rate_hz
+        super().__init__(follower, manifest.rate_hz, blend_steps, time.monotonic)
+        self._program, self._id = program, node.bundle_id(bundle)
+        self._chunks = Binding(Table(program, manifest)[CHUNKS], (arm.JOINT_TARGET,))
         program.stamps.keep_for(MAX_CHUNK_SECONDS)
-        program.subscribe(JointTrajectory, CHUNK_TOPIC, self._on_chunk, node.OFFERED)
+        program.subscribe(self._chunks.topic.kind, CHUNKS, self._on_chunk, node.OFFERED)
         program.subscribe(String, "policy_problem", self._on_problem, node.LATCHED)
         self._supply = follower.supply
         if bundle is CHECKPOINT:
             program.subscribe(Float64MultiArray, SUPPLY_TOPIC, self._on_supply, node.LATCHED)
+
+    def services(self) -> dict[str, Callable[[], list[Fault]]]:
+        """Offer `home` too."""
+        return {"home": self.home}
 
     def _on_supply(self, message: Any) -> None:
         if len(message.data) == 2:
@@ -75,19 +85,18 @@ class ArmLink:
 
     def _on_chunk(self, message: Any) -> None:
         try:
-            node.require_sender(message, self._id)
+            node.require_sender(message.header, self._id)
             if not message.points:  # as for ros2_control's controllers: stop, and hold
-                self.driver.hold()
+                self.hold()
                 return
-            chunk = messages.read_trajectory(message, arm.JOINTS, self._rate_hz)
-            self.driver.add({TARGET: chunk}, self._program.stamps.read_at(message.header.stamp))
+            self.add(self._chunks.read(message), self._program.stamps.read_at(message.header.stamp))
         except InputError as error:
-            self._program.ignore(CHUNK_TOPIC, error)
+            self._program.ignore(CHUNKS, error)
 
     def _on_problem(self, message: Any) -> None:
         """The rest of the chunk is not played blind."""
         if message.data:
-            self.driver.report(Fault("policy", message.data))
+            self.report(Fault("policy", message.data))
 
 
 def _connect(program: node.Program) -> tuple[Bus, Calibration]:

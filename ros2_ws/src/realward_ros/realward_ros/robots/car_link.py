@@ -13,6 +13,7 @@ from geometry_msgs.msg import TwistStamped
 from nav_msgs.msg import Odometry, Path
 from std_msgs.msg import String
 
+from realward_hardware.bundle import Bundle
 from realward_hardware.drivers.car.driver import CarDriver, Order
 from realward_hardware.drivers.car.fit import misfit
 from realward_hardware.drivers.car.navigator import Navigator
@@ -182,8 +183,12 @@ class CarLink:
 
     def _send(self, order: Order) -> None:
         message = self._write(order)
-        if hasattr(message, "header"):
-            message.header.stamp = self._node.get_clock().now().to_msg()
+        messages.set_header(message, self._node.get_clock().now().to_msg())
         self._has_base |= not order.stopping
         if self._orders and (self._has_base or self.driver.estopped):
             self._orders.publish(message)
+
+
+def open_driver(program: node.Program, bundle: Bundle, dry_run: bool) -> CarDriver:
+    """Return a car's driver, joined to the topics of its base, sensors and route."""
+    return CarLink(program, bundle.manifest, dry_run).driver

@@ -27,6 +27,8 @@ from realward_ros.robots import arm_link
 from realward_ros.slow_work import Work, start_service
 from realward_ros.topics import instruction, messages
 from realward_ros.topics.inputs import Inputs
+from realward_ros.topics.table import CHUNKS, Table
+from realward_ros.topics.topic import Binding
 
 EXPORTED = "realward_hardware.inference.bundle_model:load"
 TRAINED = "realward.families.arm.checkpoint_server:load"
@@ -64,7 +66,7 @@ class Chunking(Work):
             options |= {"provider": provider, "encoder": encoder}
             self.service = start_service(program, EXPORTED, options, NICENESS)
         _require_chunks(manifest, decision_steps)
-        self._manifest, self._id = manifest, node.bundle_id(bundle)
+        self._id = node.bundle_id(bundle)
         self._period = (decision_steps or manifest.decision_steps) / manifest.rate_hz
 
         # The model's process has the encoder, and so it is sent the sentence itself.
@@ -77,8 +79,10 @@ class Chunking(Work):
         if run and (supply := trained_supply(manifest)):  # which its driver cannot read
             publisher = program.publisher(Float64MultiArray, arm_link.SUPPLY_TOPIC, node.LATCHED)
             publisher.publish(Float64MultiArray(data=[float(volts) for volts in supply]))
-        self._inputs = Inputs(program, [*channels, JOINT_POSITION], max_age)
-        self._chunks = program.publisher(JointTrajectory, arm_link.CHUNK_TOPIC)
+        table = Table(program, manifest)
+        self._inputs = Inputs(program, table, [*channels, JOINT_POSITION], max_age)
+        self._binding = Binding(table[CHUNKS], manifest.outputs)
+        self._chunks = program.publisher(self._binding.topic.kind, CHUNKS)
         self._due, self._unfit, self._mode, self._told = -math.inf, False, "", ""
         program.subscribe(String, "mode", self._on_mode, node.LATCHED)
         everything = (*manifest.inputs, *manifest.outputs)
@@ -121,9 +125,8 @@ class Chunking(Work):
             return
         if not np.isfinite(reply[TARGET]).all():
             raise InputError("it gave NaN or infinity")
-        (channel,) = self._manifest.commands
-        message = messages.trajectory(reply[TARGET], channel.labels, self._manifest.rate_hz)
-        message.header.stamp, message.header.frame_id = stamp, self._id
+        message = self._binding.write(reply)
+        messages.set_header(message, stamp, self._id)
         self._chunks.publish(message)
 
     def starved(self, now: float) -> bool:

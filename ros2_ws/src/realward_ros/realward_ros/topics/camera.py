@@ -2,17 +2,17 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sensor_msgs.msg import CompressedImage, Image
 
-from realward_hardware.channels import Array
+from realward_hardware.channels import Array, Channel
 from realward_hardware.errors import InputError
 from realward_hardware.perception.images import central_square
 from realward_ros.node import Program
 from realward_ros.topics import images, messages
-from realward_ros.topics.topic_input import Input
+from realward_ros.topics.topic_input import Input, InputContext
 
 MAX_IMAGE_AGE = 0.3  # s: at 15 Hz, three frames may be lost
 
@@ -45,21 +45,21 @@ class Camera(Input):
         self.names, self._pixels = [name], pixels
         self._beside = beside if check_stamps else None
         self._message: Any = None
-        self._picture: Array | None = None
+        self._image: Array | None = None
         self._refusal = ("", -math.inf)
 
     def values(self, now: float) -> dict[str, Array] | None:
         if self.silent(now):
             return None
-        if self._picture is None:
+        if self._image is None:
             try:
-                picture = self._decode(self._message)
+                image = self._decode(self._message)
             except InputError as error:
                 self._problem = str(error)
                 return None
-            self._picture = central_square(picture, self._pixels) if self._pixels else picture
+            self._image = central_square(image, self._pixels) if self._pixels else image
             self._problem = ""
-        return {self.names[0]: self._picture}
+        return {self.names[0]: self._image}
 
     def problem(self, now: float) -> str:
         reason, when = self._refusal
@@ -74,7 +74,7 @@ class Camera(Input):
         elif lag > self._max_age and self._beside:
             self._refusal = f"stale: its stamps are {lag:.2f} s behind {self._beside.topic}'s", now
         else:
-            self._message, self._picture = message, None
+            self._message, self._image = message, None
             self.arrived, self.stamp = now, message.header.stamp
             self.on_message()
 
@@ -82,3 +82,9 @@ class Camera(Input):
         if self._beside is None or self._beside.stamp is None or not messages.seconds(stamp):
             return 0.0
         return messages.seconds(self._beside.stamp) - messages.seconds(stamp)
+
+
+def subscribe(context: InputContext, channels: Sequence[Channel]) -> list[Input]:
+    """Listen to one camera for each channel, on the topic of its name."""
+    beside = context.sensors[-1] if context.sensors else None
+    return [Camera(context.program, c.name, c.shape[0], beside) for c in channels]

@@ -62,10 +62,10 @@ def read_compressed(message: Any) -> Array:
         raise InputError("it is not a whole JPEG or PNG file") from None
 
 
-def image(picture: Array) -> Any:
-    height, width, _ = picture.shape
+def image(pixels: Array) -> Any:
+    height, width, _ = pixels.shape
     message = Image(height=height, width=width, encoding="rgb8", step=3 * width)
-    message.data.frombytes(picture.tobytes())
+    message.data.frombytes(pixels.tobytes())
     return message
 
 

@@ -8,7 +8,7 @@ from std_msgs.msg import String
 
 from realward_hardware.channels import Channel, Values
 from realward_hardware.errors import InputError
-from realward_hardware.robots.arm import INSTRUCTION, INSTRUCTION_TEXT, text_as_channel
+from realward_hardware.robots import INSTRUCTION, INSTRUCTION_TEXT, text_as_channel
 from realward_ros.node import LATCHED, OFFERED, Program
 from realward_ros.topics.topic_input import Input
 

@@ -1,5 +1,6 @@
 """Standard messages to channels and back. ROS has quaternions as x, y, z, w; channels do not."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,13 +8,12 @@ import numpy as np
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Imu, JointState, Joy, PointCloud2, PointField
-from std_msgs.msg import Float32MultiArray
+from std_msgs.msg import Float32MultiArray, Header, MultiArrayDimension
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.errors import InputError
 from realward_hardware.perception.height_scan import MAX_POINTS
-from realward_hardware.robots import car
 from realward_hardware.rotations import rotation_matrix
 
 BASE_FRAME, WORLD_FRAME = "base_link", "odom"
@@ -24,6 +24,13 @@ JOINT_FIELDS = {
     "joint_target": "position",
 }
 MAX_CHUNK_STEPS = 300
+UNMEASURED = -1  # as the first entry of a covariance
+_IMU_AXES = {"orientation": "wxyz", "angular_velocity": "xyz", "linear_acceleration": "xyz"}
+_AT_ORIGIN = {
+    **dict.fromkeys(("position", "linear_velocity", "angular_velocity"), np.zeros(3)),
+    "orientation": np.array([1.0, 0.0, 0.0, 0.0]),
+}
+_ARRAY_HEADER = re.compile(r"(.*)@(\d{1,10}):(\d{1,9})")  # frame_id, sec and nanosec
 _FLOATS = {PointField.FLOAT32: "f4", PointField.FLOAT64: "f8"}
 
 
@@ -38,6 +45,31 @@ def _set(part: Any, values: Array, axes: str = "xyz") -> None:
 
 def seconds(time_or_duration: Any) -> float:
     return time_or_duration.sec + 1e-9 * time_or_duration.nanosec
+
+
+def set_header(message: Any, stamp: Any, frame_id: str | None = None) -> None:
+    """Stamp a message, if its type can be. An array has no header, so its label holds one."""
+    if isinstance(message, Float32MultiArray):
+        time = "0:0" if stamp is None else f"{stamp.sec}:{stamp.nanosec}"
+        label, size = f"{frame_id or ''}@{time}", len(message.data)
+        message.layout.dim = [MultiArrayDimension(label=label, size=size, stride=size)]
+    elif hasattr(message, "header"):
+        if stamp is not None:
+            message.header.stamp = stamp
+        if frame_id is not None:
+            message.header.frame_id = frame_id
+
+
+def header_of(message: Any) -> Any:
+    """Return the Header that a message has, or that `set_header` gave it, or else None."""
+    if not isinstance(message, Float32MultiArray):
+        return getattr(message, "header", None)
+    found = _ARRAY_HEADER.fullmatch(message.layout.dim[0].label) if message.layout.dim else None
+    if not found or int(found[2]) >= 2**31:
+        return None
+    header = Header(frame_id=found[1])
+    header.stamp.sec, header.stamp.nanosec = int(found[2]), int(found[3])
+    return header
 
 
 def _order(names: Sequence[str], joints: Sequence[str]) -> list[int]:
@@ -59,6 +91,11 @@ def read_joints(message: Any, channels: Sequence[str], joints: Sequence[str]) ->
             raise InputError(f"it has {len(numbers)} values of {field} for {count} joints")
         values[channel] = np.array(numbers)[order]
     return values
+
+
+def read_joint_channels(message: Any, channels: Sequence[Channel]) -> Values:
+    """Return channels from a JointState, each in the order of the first one's labels."""
+    return read_joints(message, [channel.name for channel in channels], channels[0].labels)
 
 
 def joint_state(values: Values, joints: Sequence[str]) -> Any:
@@ -89,19 +126,22 @@ def trajectory(chunk: Array, joints: Sequence[str], rate_hz: float) -> Any:
     return JointTrajectory(joint_names=list(joints), points=points)
 
 
-def read_imu(message: Any) -> Values:
-    if message.orientation_covariance[0] == -1:  # ROS's mark for "not measured"
+def read_imu(message: Any, wanted: Sequence[str] = ("orientation",)) -> Values:
+    """Return an Imu's three channels. One that is `wanted` must have been measured."""
+    if "orientation" in wanted and message.orientation_covariance[0] == UNMEASURED:
         raise InputError("it carries no orientation; run an IMU filter in between")
-    orientation, spin = _get(message.orientation, "wxyz"), _get(message.angular_velocity)
-    return {"orientation": orientation, "angular_velocity": spin}
+    return {name: _get(getattr(message, name), axes) for name, axes in _IMU_AXES.items()}
 
 
 def imu(values: Values) -> Any:
+    """Return an Imu in the base's frame, in which a missing channel is marked as unmeasured."""
     message = Imu()
     message.header.frame_id = BASE_FRAME
-    _set(message.orientation, values["orientation"], "wxyz")
-    _set(message.angular_velocity, values["angular_velocity"])
-    _set(message.linear_acceleration, values["linear_acceleration"])
+    for name, axes in _IMU_AXES.items():
+        if name in values:
+            _set(getattr(message, name), values[name], axes)
+        else:
+            getattr(message, f"{name}_covariance")[0] = UNMEASURED
     return message
 
 
@@ -118,7 +158,7 @@ def read_odometry(message: Any) -> Values:
 
 
 def odometry(values: Values) -> Any:
-    message = Odometry(child_frame_id=BASE_FRAME)
+    values, message = {**_AT_ORIGIN, **values}, Odometry(child_frame_id=BASE_FRAME)
     message.header.frame_id = WORLD_FRAME
     pose, twist = message.pose.pose, message.twist.twist
     _set(pose.position, values["position"])
@@ -142,6 +182,11 @@ def twist(linear: Array, yaw_rate: float) -> Any:
     _set(message.linear, linear)
     message.angular.z = float(yaw_rate)
     return message
+
+
+def planar_twist(command: Array) -> Any:
+    """Return a Twist of vx, vy and yaw rate."""
+    return twist(np.array([*command[:2], 0.0]), command[2])
 
 
 def read_target(message: Any) -> Values:
@@ -176,10 +221,6 @@ def read_packed(message: Any, channels: Sequence[Channel]) -> Values:
         raise InputError(f"it has {len(message.axes)} values, not {ends[-1]}")
     parts = np.split(np.array(message.axes), ends[:-1])
     return {c.name: part.reshape(c.shape) for c, part in zip(channels, parts, strict=True)}
-
-
-def read_scene(message: Any) -> Values:
-    return read_packed(message, car.INPUTS)
 
 
 def packed(values: Values, channels: Sequence[Channel]) -> Any:

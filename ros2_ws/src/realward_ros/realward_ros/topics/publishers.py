@@ -1,21 +1,18 @@
-"""Publishes a driver's readings as standard messages."""
+"""Publishes a driver's readings as the messages that the table gives them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-from geometry_msgs.msg import Twist
-from nav_msgs.msg import Odometry
-from sensor_msgs.msg import Imu, JointState, Joy
-
 from realward_hardware.channels import Array, Channel, Values
+from realward_hardware.manifest import Manifest
 from realward_hardware.pacing import Pacer
-from realward_hardware.robots import car
 from realward_ros.node import Program
 from realward_ros.topics import messages
+from realward_ros.topics.table import Table
+from realward_ros.topics.topic import Sender
 
 
-class Outlet:
+class ReadingsPublisher:
     """One topic. Readings may come in parts: a message goes out once each of them is new."""
 
     def __init__(
@@ -26,41 +23,37 @@ class Outlet:
         self._new: dict[str, Array] = {}
 
     def offer(self, readings: Values, now: float, stamp: Any) -> None:
+        """Take new readings, and publish if they complete a message that is due."""
         self._new |= {name: readings[name] for name in self._names if name in readings}
         if len(self._new) < len(self._names):
             return
         values, self._new = self._new, {}
         if self._pacer.take(now, on_message=True):
             message = self._write(values)
-            if hasattr(message, "header"):
-                message.header.stamp = stamp
+            messages.set_header(message, stamp)
             self._publisher.publish(message)
 
 
-def outlets(program: Program, sensors: Sequence[Channel], policy_hz: float) -> list[Outlet]:
-    """At up to twice the policy's rate. The last sets a policy's pace, so the rest come first."""
+def publishers(
+    program: Program, table: Table, sensors: Sequence[Channel], manifest: Manifest
+) -> dict[str, ReadingsPublisher]:
+    """Return a publisher, by topic, of each standard reading and any other that the policy reads.
+
+    They run at up to twice the policy's rate. The last sets its pace, so the rest come first.
+    """
     offered = {channel.name: channel for channel in sensors}
-    turning = ("orientation", "angular_velocity")
-    joints = ["joint_position", *({"joint_velocity", "joint_torque"} & offered.keys())]
-    topics: list[tuple[str, type, Sequence[str], Callable[[Values], Any]]] = [
-        ("cmd_vel_override", Twist, ["remote_command"], _remote_twist),
-        ("imu", Imu, [*turning, "linear_acceleration"], messages.imu),
-        ("odom", Odometry, [*turning, "position", "linear_velocity"], messages.odometry),
-        (
-            "joint_states",
-            JointState,
-            joints,
-            lambda values: messages.joint_state(values, offered["joint_position"].labels),
-        ),
-        ("scene", Joy, [c.name for c in car.INPUTS], lambda v: messages.packed(v, car.INPUTS)),
-    ]
-    return [
-        Outlet(program.publisher(kind, topic), names, write, 2 * policy_hz)
-        for topic, kind, names, write in topics
-        if offered.keys() >= set(names)
-    ]
-
-
-def _remote_twist(readings: Values) -> Any:
-    ahead, left, yaw_rate = readings["remote_command"]
-    return messages.twist(np.array([ahead, left, 0.0]), yaw_rate)
+    bindings = {b.topic.name: b for b in table.bind(sensors, Sender.ROBOT, generic=False)}
+    read = [offered[channel.name] for channel in manifest.inputs if channel.name in offered]
+    for binding in table.bind(read, Sender.ROBOT, Sender.USER):
+        if binding.topic.sender is Sender.ROBOT:
+            name = binding.topic.name
+            bindings[name] = bindings.pop(name, binding)  # to the end, in the policy's order
+    return {
+        name: ReadingsPublisher(
+            program.publisher(binding.topic.kind, name),
+            [channel.name for channel in binding.channels],
+            binding.write,
+            2 * manifest.rate_hz,
+        )
+        for name, binding in bindings.items()
+    }

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.errors import InputError
 from realward_hardware.safety.freshness import Latest
 from realward_ros.node import NEWEST, Program
+from realward_ros.topics import messages
 
 
 class Input:
@@ -81,6 +83,16 @@ class Input:
             self._dropped = problem or "it holds NaN or infinity", now
             return
         self.arrived, self._problem = now, problem
-        self.stamp = message.header.stamp if hasattr(message, "header") else None
+        self.stamp = header.stamp if (header := messages.header_of(message)) else None
         self._latest.receive(values, now)
         self.on_message()
+
+
+@dataclass(frozen=True)
+class InputContext:
+    """What a subscription may need besides its channels."""
+
+    program: Program
+    max_age: float  # s, of a reading
+    encode: Callable[[list[str]], Array] | None = None  # embeds sentences
+    sensors: list[Input] = field(default_factory=list)  # the robot's topics that are subscribed to

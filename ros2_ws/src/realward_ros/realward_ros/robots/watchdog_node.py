@@ -13,6 +13,7 @@ from realward_hardware.drivers.car.driver import Order
 from realward_hardware.safety.car import CarLimits
 from realward_ros import node
 from realward_ros.robots import car_messages
+from realward_ros.topics import messages
 
 PERIOD = 0.05  # s
 SILENT_TICKS = 6  # counted, and not timed, so that a pause of this node is no silence
@@ -52,8 +53,7 @@ class WatchdogNode(node.Program):
             self._moving, self._braked_at = False, time.monotonic()
         if self._braking:
             message = self._write(Order(-CarLimits.braking, self._steering, 0.0, stopping=True))
-            if hasattr(message, "header"):
-                message.header.stamp = self.node.get_clock().now().to_msg()
+            messages.set_header(message, self.node.get_clock().now().to_msg())
             self._orders.publish(message)
 
     def _report(self) -> None:

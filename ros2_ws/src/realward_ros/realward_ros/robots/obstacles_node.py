@@ -19,7 +19,7 @@ from realward_hardware.perception.tracker import Tracker
 from realward_hardware.robots.car import Body
 from realward_ros import node
 from realward_ros.topics import messages
-from realward_ros.topics.inputs import Mount
+from realward_ros.topics.points import Mount
 
 MAX_GAP = 0.25  # s between the stamps of a cloud and of the nearest odometry
 SILENT_SECONDS = 1.0
