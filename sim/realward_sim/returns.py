@@ -1,16 +1,18 @@
 """Undiscounted returns, on any environment."""
 
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 import torch
+from typing_extensions import override
 
 from realward_hardware.channels import Array
-from realward_sim.interfaces import Controller, Env, Tensors, estimates
+from realward_sim.interfaces import Controller, Env, Step, Tensors, estimates
 
 
-class IdleController:
-    """Does nothing: it holds each command at its default, or else as near zero as it may."""
+class IdleController(Controller):
+    """A baseline that holds each command at its default, or else as near zero as allowed."""
 
     def __init__(self, env: Env) -> None:
         self._commands = {}
@@ -19,40 +21,51 @@ class IdleController:
             resting = torch.tensor(values, dtype=torch.float32, device=env.device)
             self._commands[channel.name] = resting.expand(env.num_envs, *channel.shape)
 
+    @override
     def start(self, num_envs: int) -> None:
         pass
 
+    @override
     def forget(self, worlds: torch.Tensor) -> None:
         pass
 
+    @override
     def act(self, observation: Tensors) -> Tensors:
         return {name: command.clone() for name, command in self._commands.items()}
 
 
+def first_episode_steps(env: Env, controller: Controller) -> Iterator[tuple[Step, torch.Tensor]]:
+    """Yield each step, with the mask of the worlds that took it within their first episode.
+
+    It stops when every first episode has ended. The controller is not told of later ones.
+    """
+    observation = env.reset()
+    controller.start(env.num_envs)
+    running = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
+    while running.any():
+        step = env.step(controller.act(observation))
+        env.check()
+        yield step, running
+        running = running & ~(step.terminated | step.truncated | step.invalid)
+        observation = step.observation
+
+
 def first_episodes(env: Env, controller: Controller) -> tuple[Array, Array]:
-    """The return and the length of each world's first episode."""
+    """Return the undiscounted return and the length in steps of each world's first episode."""
     returns, lengths, _ = episode_totals(env, controller).cpu().numpy()
     return returns, lengths
 
 
 def episode_totals(env: Env, controller: Controller, max_steps: int | None = None) -> torch.Tensor:
-    """(3, worlds): the first episode's return, its length, and whether NaN ended it."""
-    observation = env.reset()
-    controller.start(env.num_envs)
+    """Return (3, worlds): each first episode's return, its length, and whether NaN ended it."""
     totals = torch.zeros(3, env.num_envs, dtype=torch.float64, device=env.device)
-    running = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
-    for _ in itertools.islice(itertools.count(), max_steps):
-        step = env.step(controller.act(observation))
+    for step, running in itertools.islice(first_episode_steps(env, controller), max_steps):
         totals += torch.stack([step.reward, torch.ones_like(step.reward), step.invalid]) * running
-        # Later episodes do not count, so the controller need not be told of them.
-        running &= ~(step.terminated | step.truncated | step.invalid)
-        if not running.any():
-            break
-        observation = step.observation
     return totals
 
 
 def return_metrics(returns: Array, lengths: Array, idle_returns: Array) -> dict[str, float]:
+    """Summarise each episode's return and length, beside the returns of an idle robot."""
     return {
         "mean_return": estimates.mean(returns),
         "idle_mean_return": estimates.mean(idle_returns),

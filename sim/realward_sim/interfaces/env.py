@@ -137,6 +137,9 @@ class Env(ABC):
     def share_run(self, shards: int, env_steps: int) -> None:  # noqa: B027
         """For schedules in environment steps: this is one of `shards`, with `env_steps` done."""
 
+    def check(self) -> None:  # noqa: B027
+        """Raise any error that a step put off so as not to wait for a GPU."""
+
     def last_invalid_world(self) -> dict[str, Any]:
         """The state and command that last led to NaN, as JSON, if the engine keeps them."""
         return {}
