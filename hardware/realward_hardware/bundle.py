@@ -1,4 +1,4 @@
-"""Opens a bundle folder and proves that it is whole. Nothing in it is unpickled or executed."""
+"""Loads a bundle folder and verifies its checksums. Nothing in it is unpickled or executed."""
 
 import hashlib
 import io
@@ -11,6 +11,7 @@ import numpy as np
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import KEPT_INPUTS, MANIFEST, Manifest
+from realward_hardware.user_files import require_file_size
 
 NETWORK = "policy.onnx"
 TEST_VECTORS = "test_vectors.npz"
@@ -18,7 +19,7 @@ MAX_FILE_BYTES = 2**31  # the most that one ONNX file can hold
 
 
 def checksum(name: str, content: bytes) -> str:
-    """SHA-256. Sources count with LF line ends, since Git on Windows converts them."""
+    """The SHA-256 of a bundle's file. Sources count with LF line ends, as Git may convert them."""
     if name.endswith((".c", ".h")) or name.startswith("firmware/"):
         content = content.replace(b"\r\n", b"\n")
     return hashlib.sha256(content).hexdigest()
@@ -26,7 +27,10 @@ def checksum(name: str, content: bytes) -> str:
 
 @dataclass(frozen=True)
 class Bundle:
-    """Holds the very bytes that were checked, so a later change on disk cannot reach the robot."""
+    """An exported policy: its manifest, and the bytes of each file that it lists.
+
+    The bytes are those that were verified, so a later change on disk cannot reach the robot.
+    """
 
     folder: Path
     manifest: Manifest
@@ -34,6 +38,7 @@ class Bundle:
 
     @classmethod
     def load(cls, folder: str | Path) -> "Bundle":
+        """Read a bundle's folder. Raises InputError if a file is missing or altered."""
         folder = Path(folder)
         manifest = Manifest.read(folder)
         for name in (NETWORK, TEST_VECTORS):
@@ -43,7 +48,7 @@ class Bundle:
         return cls(folder, _with_kept_encoder(manifest, folder), files)
 
     def test_vectors(self) -> dict[str, Array]:
-        """Rows of inputs and state, with the outputs and next state that training's policy gave."""
+        """Batches of inputs and state, with the outputs and next state that training gave."""
         try:
             with np.load(io.BytesIO(self.files[TEST_VECTORS]), allow_pickle=False) as arrays:
                 return dict(arrays)
@@ -52,7 +57,7 @@ class Bundle:
 
 
 def _with_kept_encoder(manifest: Manifest, folder: Path) -> Manifest:
-    """A sentence encoder that the bundle holds is named from the bundle's folder."""
+    """The manifest with an absolute path for a sentence encoder that the bundle holds."""
     if not (manifest.encoder and manifest.encoder.name.startswith(f"{KEPT_INPUTS}/")):
         return manifest
     path = (folder / manifest.encoder.name).resolve()
@@ -67,8 +72,7 @@ def _read(folder: Path, name: str, expected: str) -> bytes:
     path = folder / name
     if not path.is_file():
         raise InputError(f"The bundle {folder} is incomplete: {name} is missing.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 30} GiB.")
+    require_file_size(path, MAX_FILE_BYTES)
     content = path.read_bytes()
     if checksum(name, content) != expected:
         raise InputError(

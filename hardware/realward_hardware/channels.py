@@ -24,7 +24,10 @@ _PER_ELEMENT = ("low", "high", "default", "stiffness", "damping")
 
 @dataclass(frozen=True)
 class Channel:
-    """One input or output. Each list is empty, or has an entry per element of the last axis."""
+    """A named input or output of a policy, with its shape, unit and limits.
+
+    Each tuple but `shape` is empty, or has an entry for each element of the last axis.
+    """
 
     name: str
     shape: tuple[int, ...]
@@ -62,10 +65,11 @@ class Channel:
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     def clip(self, value: Array) -> Array:
-        """`value` held within the limits, if there are any. NaN stays NaN."""
+        """`value` in the channel's dtype, clipped to its limits if it has any. NaN stays NaN."""
         if self.low:
             value = np.minimum(np.maximum(value, self._limits[0]), self._limits[1])
         return np.asarray(value, dtype=self.dtype)
@@ -75,11 +79,13 @@ class Channel:
         return np.array(self.low), np.array(self.high)
 
     def to_json(self) -> dict[str, Any]:
+        """The fields as a manifest stores them, without the empty ones."""
         fields = dataclasses.asdict(self)
         return {k: list(v) if isinstance(v, tuple) else v for k, v in fields.items() if v != ()}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Channel":
+        """The channel that `to_json` gave `data` for."""
         fields: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
         }
@@ -87,7 +93,10 @@ class Channel:
 
 
 def require_channels(wanted: Iterable[Channel], offered: Iterable[Channel], offerer: str) -> None:
-    """Refuse unless `offerer` has every wanted channel, in the same layout."""
+    """Raise InputError unless each wanted channel is offered, with the same layout and unit.
+
+    `offerer` names the source of `offered` in the message.
+    """
     by_name = {channel.name: channel for channel in offered}
     for channel in wanted:
         if channel.name not in by_name:

@@ -13,8 +13,9 @@ EARLY = 0.25  # of a step: a tick this early still gets its own step, so jitter 
 
 
 class ChunkPlayer:
-    """Step k of a chunk is for the time `observed_at + k / rate_hz`, however late it arrives.
+    """Plays a policy's action chunks one step at a time, and blends each into the next.
 
+    Step k of a chunk is for the time `observed_at + k / rate_hz`, however late it arrives.
     `channels` describe one step. A new chunk fades in over its first `blend_steps` live steps.
     """
 
@@ -28,6 +29,7 @@ class ChunkPlayer:
         self.clear()
 
     def clear(self) -> None:
+        """Drop the chunk that is playing."""
         self._chunk: dict[str, Array] = {}
         self._steps = 0
         self.observed_at = -math.inf  # of the chunk that is playing
@@ -55,13 +57,13 @@ class ChunkPlayer:
         return True
 
     def remaining(self, now: float) -> int:
-        """How many steps are left, counting the present one."""
+        """The number of steps left at the time `now`, including the current one."""
         if not self.observed_at <= now < math.inf or not self._steps:
             return 0
         return max(0, self._steps - self._index(self.observed_at, now))
 
     def command(self, now: float) -> dict[str, Array] | None:
-        """The step for this moment, or None when dry. An expired step is never repeated."""
+        """The step for the time `now`, or None if the chunk has run out. None is repeated."""
         if not self.remaining(now):
             return None
         index = self._index(self.observed_at, now)
@@ -88,11 +90,12 @@ class ChunkPlayer:
 
 
 class PolicyPlayer:
-    """One command a tick from any bundle. `policy` is its `PolicyRunner.step`.
+    """Gives one command a tick from any bundle, whether or not its policy outputs chunks.
 
-    An ordinary policy runs on every tick. One that gives chunks runs on the observation that comes
-    nearest to `decision_steps` after the last that it saw, and its chunks are played in between.
-    The bundle says how long a blend is: it delays feedback, which can topple a quick robot.
+    `policy` is the bundle's `PolicyRunner.step`. An ordinary policy runs on every tick. A chunking
+    policy runs on the observation nearest to `decision_steps` after its last one, and its chunks
+    are played in between. The manifest sets the blend's length, since blending delays feedback and
+    can topple a quick robot.
     """
 
     def __init__(self, manifest: Manifest, policy: Callable[[Values], dict[str, Array]]) -> None:
@@ -101,12 +104,15 @@ class PolicyPlayer:
         self.clear()
 
     def clear(self) -> None:
-        """Forget what is queued. Do this whenever the policy is reset."""
+        """Drop the queued chunk. Call this whenever the policy is reset."""
         self._chunks.clear()
         self._offered_at = -math.inf
 
     def step(self, inputs: Values, observed_at: float, now: float) -> dict[str, Array] | None:
-        """Call at `rate_hz`, with the latest inputs and the time of the oldest. None means dry."""
+        """The command for this tick, or None if the chunk has run out. Call it at `rate_hz`.
+
+        `inputs` are the latest readings, and `observed_at` is the time of the oldest of them.
+        """
         manifest, chunks = self._manifest, self._chunks
         if not manifest.chunk_steps:
             return self._policy(inputs)

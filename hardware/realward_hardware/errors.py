@@ -35,7 +35,7 @@ class CheckError(RealwardError):
 
 
 def missing_library(error: BaseException) -> str:
-    """The system library for want of which a module did not load, and its package; or ""."""
+    """Name the system library whose absence caused `error`, and how to install it; or ""."""
     if not (found := re.search(r"([\w.+-]+\.so[\d.]*): cannot open shared object", str(error))):
         cause = error.__cause__ or error.__context__
         return missing_library(cause) if cause else ""
@@ -45,7 +45,7 @@ def missing_library(error: BaseException) -> str:
 
 
 def missing_extra(feature: str, extra: str, error: ImportError) -> InputError:
-    """Why `feature` cannot be used, given the failure to import a module of `extra`."""
+    """The error that tells the user to install `extra`, after `feature` failed to import."""
     if library := missing_library(error):
         return InputError(f"{feature} needs {library}")
     where = "." if importlib.util.find_spec("realward_sim") else "./hardware"
@@ -56,7 +56,7 @@ def missing_extra(feature: str, extra: str, error: ImportError) -> InputError:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence with the closest of `known` to a misspelt `name`, or else all of them."""
+    """A sentence that offers the closest of `known` to a misspelt `name`, or lists them all."""
     choices = sorted(known)
     if close := difflib.get_close_matches(name, choices, n=1, cutoff=0.7):
         return f"Did you mean {close[0]!r}?"

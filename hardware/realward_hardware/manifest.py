@@ -11,6 +11,7 @@ from typing import Any
 
 from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError
+from realward_hardware.user_files import require_file_size
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -21,7 +22,7 @@ _FILE_NAME = re.compile(r"(\w[\w-]*/)*\w[\w.-]*")  # relative, and never out of 
 
 @dataclass(frozen=True)
 class EncoderRecord:
-    """The sentence encoder of training, and one of its answers, by which to know it again."""
+    """The sentence encoder used in training, identified by its embedding of a probe sentence."""
 
     name: str
     probe: str
@@ -36,6 +37,8 @@ class EncoderRecord:
 
 @dataclass(frozen=True)
 class Manifest:
+    """A bundle's description: its robot, rate, channels, state size, checksums and provenance."""
+
     robot: str | None
     robot_family: str | None
     rate_hz: float
@@ -52,7 +55,7 @@ class Manifest:
 
     @property
     def commands(self) -> tuple[Channel, ...]:
-        """The outputs as the actuators get them, one step at a time."""
+        """The output channels as the actuators take them: one step of a chunk at a time."""
         if not self.chunk_steps:
             return self.outputs
         return tuple(replace(channel, shape=channel.shape[1:]) for channel in self.outputs)
@@ -64,7 +67,7 @@ class Manifest:
 
     @property
     def warning(self) -> str:
-        """For whoever is about to run the policy: "" if it passed its own evaluation."""
+        """A warning to show before running the policy, or "" if it passed its own evaluation."""
         if self.scores is None:
             return "This bundle carries no scores. Export it again to have it evaluated."
         if self.scores["passed"]:
@@ -72,6 +75,7 @@ class Manifest:
         return " ".join(["This policy FAILED its own evaluation.", *self.scores["failures"]])
 
     def write(self, folder: Path) -> None:
+        """Write `manifest.json` into `folder`, with a checksum of its own values."""
         data = {
             "format_version": FORMAT_VERSION,
             "kind": self.kind,
@@ -94,6 +98,7 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
+        """Read and validate `manifest.json` in `folder`. Raises InputError if it is unusable."""
         path = folder / MANIFEST
         data = _read_json(path)
         version = data.pop("format_version", None)
@@ -154,8 +159,7 @@ def _check_scores(scores: Mapping[str, Any]) -> None:
 def _read_json(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{path.parent} is not a bundle: it has no {MANIFEST}.")
-    if path.stat().st_size > MAX_MANIFEST_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_MANIFEST_BYTES >> 20} MiB.")
+    require_file_size(path, MAX_MANIFEST_BYTES)
     try:
         data = json.loads(path.read_bytes())  # from bytes, so that UTF-16 and a BOM are detected
     except (ValueError, RecursionError) as error:
@@ -166,7 +170,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 
 def _checksum_of_values(data: Mapping[str, Any]) -> str:
-    """Blind to layout, key order and 1.0 against 1, all of which editors and formatters change."""
+    """A SHA-256 that ignores layout, key order and 1.0 against 1, which formatters change."""
 
     def number(text: str) -> float:
         return int(float(text)) if float(text).is_integer() else float(text)

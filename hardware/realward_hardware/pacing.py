@@ -1,4 +1,4 @@
-"""When a control loop should step, and how well it has kept time."""
+"""Paces a control loop, and measures its rate and latency. Times are monotonic seconds."""
 
 import math
 from collections import deque
@@ -10,17 +10,17 @@ OVERRUN = 1.5  # periods between two steps
 
 
 class Pacer:
-    """Keeps an average rate, but steps on a sensor message where it can, for the least delay."""
+    """Keeps an average rate, but steps on a sensor message where it can, to minimise delay."""
 
     def __init__(self, rate_hz: float) -> None:
         self._period, self._due = 1 / rate_hz, -math.inf
 
     def take(self, now: float, on_message: bool) -> bool:
-        """Whether to step now. Without a message it waits a little past the time, for one."""
+        """Whether to step now. Without a message, it waits a little past the due time for one."""
         if now < self._due + self._period * (-EARLY if on_message else LATE):
             return False
         if now > self._due + self._period:
-            # Start afresh, in time with the sensor: catching up would run a policy's clock fast.
+            # Resynchronise with the sensor: catching up would run a policy's clock fast.
             if not on_message:
                 return False
             self._due = now
@@ -29,24 +29,27 @@ class Pacer:
 
 
 class LoopTimes:
+    """Measures a loop's rate, and counts the `overruns`: steps that came over 1.5 periods apart."""
+
     def __init__(self, rate_hz: float) -> None:
         self._period, self.overruns = 1 / rate_hz, 0
         self._times: deque[float] = deque(maxlen=max(round(2 * rate_hz), 2))
 
     def note(self, now: float) -> None:
+        """Record a step at the time `now`."""
         if self._times and now - self._times[-1] > OVERRUN * self._period:
             self.overruns += 1
         self._times.append(now)
 
     def rate(self, now: float) -> float:
-        """In Hz, over about the last two seconds. It falls once the steps stop."""
+        """The rate in Hz over about the last two seconds. It falls once the steps stop."""
         if len(self._times) < 2:
             return 0.0
         return (len(self._times) - 1) / (max(self._times[-1], now - self._period) - self._times[0])
 
 
 class Latencies:
-    """A histogram, so that a run of any length takes the same memory."""
+    """A histogram of latencies, which takes constant memory however long a run lasts."""
 
     BIN, BINS = 5e-5, 4000  # s; the last bin takes all that is longer
 
@@ -54,10 +57,11 @@ class Latencies:
         self._counts = np.zeros(self.BINS, np.int64)
 
     def note(self, seconds: float) -> None:
+        """Record one latency."""
         self._counts[min(max(int(seconds / self.BIN), 0), self.BINS - 1)] += 1
 
     def percentile(self, percent: float) -> float:
-        """Rounded up to a bin's edge. NaN before the first."""
+        """The latency in s at this percentile, rounded up to a bin's edge. NaN if there is none."""
         running = self._counts.cumsum()
         if not running[-1]:
             return math.nan

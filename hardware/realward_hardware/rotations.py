@@ -8,6 +8,7 @@ from realward_hardware.channels import Array
 
 
 def rotation_matrix(quaternion: Array) -> Array:
+    """The (3, 3) matrix of a unit quaternion, from body to world coordinates."""
     w, x, y, z = np.asarray(quaternion, dtype=float).tolist()  # plain floats are faster
     return np.array(
         [
@@ -25,7 +26,7 @@ def tilt(quaternion: Array) -> float:
 
 
 def rotated(quaternions: Array, vectors: Array) -> Array:
-    """Each vector from its body's frame into the world's. Both may have any leading axes."""
+    """Rotate vectors from the body frame into the world frame. Leading axes broadcast."""
     unit = quaternions / np.linalg.norm(quaternions, axis=-1, keepdims=True)
     twice = 2 * np.cross(unit[..., 1:], vectors)
     return np.asarray(vectors + unit[..., :1] * twice + np.cross(unit[..., 1:], twice))

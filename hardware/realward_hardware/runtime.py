@@ -22,7 +22,7 @@ PROVIDERS = {
 
 
 def _provider_chain(provider: str) -> list[Any]:
-    """The provider, and those that take the operators which it lacks."""
+    """The provider, followed by those that run the operators which it lacks."""
     if provider not in PROVIDERS:
         raise InputError(f"There is no provider {provider!r}. {suggest(provider, PROVIDERS)}")
     if PROVIDERS[provider] not in (present := onnxruntime.get_available_providers()):
@@ -35,16 +35,21 @@ def _provider_chain(provider: str) -> list[Any]:
     return chain[("tensorrt", "cuda", "cpu").index(provider) :]
 
 
+def session_options() -> Any:
+    """ONNX Runtime's options for a network that runs in or beside a control loop."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # for a steady latency
+    options.log_severity_level = 4  # errors arrive as exceptions
+    return options
+
+
 class Network:
-    """The stateless graph: a batch of inputs and `state`, to outputs and `next_state`."""
+    """A bundle's stateless graph: from batched inputs and `state` to outputs and `next_state`."""
 
     def __init__(self, onnx: bytes, manifest: Manifest, provider: str = "cpu") -> None:
         chain = _provider_chain(provider)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # a control loop wants a steady latency
-        options.log_severity_level = 4  # errors arrive as exceptions
         try:
-            self._session = onnxruntime.InferenceSession(onnx, options, chain)
+            self._session = onnxruntime.InferenceSession(onnx, session_options(), chain)
         except Exception as error:  # ONNX Runtime's errors have no narrower common base
             raise InputError(f"ONNX Runtime cannot load {NETWORK}: {error}") from None
         # Left to itself, ONNX Runtime falls back to the CPU, both on loading and in mid-run.
@@ -59,7 +64,8 @@ class Network:
             (manifest.outputs, NEXT_STATE, self._session.get_outputs()),
         ):
             listed = {channel.name: list(channel.shape) for channel in channels}
-            listed |= {state: [manifest.state_size]} if manifest.state_size else {}
+            if manifest.state_size:
+                listed[state] = [manifest.state_size]
             found = {end.name: end.shape[1:] for end in ends}
             if found != listed:
                 raise InputError(f"{NETWORK} has {found}, but the manifest lists {listed}.")
@@ -67,17 +73,20 @@ class Network:
         self._outputs = [end.name for end in self._session.get_outputs()]
 
     def __call__(self, batch: Mapping[str, Array]) -> dict[str, Array]:
+        """Run the graph on a batch, given and returned by channel name."""
         results = self._session.run(self._outputs, {name: batch[name] for name in self._inputs})
         return dict(zip(self._outputs, results, strict=True))
 
 
 def disagreement(manifest: Manifest, got: Values, expected: Values) -> float:
-    """The largest difference, or infinity if either side is not finite.
+    """The largest relative difference between two sets of outputs; infinite if any is not finite.
 
-    A command's is a share of its actuator's range; any other is a share of 1 + |expected value|.
+    A command's difference is relative to its actuator's range, and any other to 1 + |expected|.
     """
     spans = {c.name: np.subtract(c.high, c.low) for c in manifest.outputs if c.low}
-    names = [c.name for c in manifest.outputs] + [NEXT_STATE] * bool(manifest.state_size)
+    names = [c.name for c in manifest.outputs]
+    if manifest.state_size:
+        names.append(NEXT_STATE)
     worst = 0.0
     for name in names:
         if not (np.isfinite(got[name]).all() and np.isfinite(expected[name]).all()):
@@ -88,7 +97,7 @@ def disagreement(manifest: Manifest, got: Values, expected: Values) -> float:
 
 
 def checked_network(bundle: Bundle, provider: str = "cpu") -> Network:
-    """The bundle's network, once it has reproduced training's answers on this machine."""
+    """Load the bundle's network, and raise CheckError unless it reproduces its test vectors."""
     network = Network(bundle.files[NETWORK], bundle.manifest, provider)
     vectors = bundle.test_vectors()
     try:
@@ -104,7 +113,7 @@ def checked_network(bundle: Bundle, provider: str = "cpu") -> Network:
 
 
 class PolicyRunner:
-    """One robot's policy. Call `step` at the manifest's `rate_hz`."""
+    """Runs a bundle's policy for one robot, and keeps its recurrent state between steps."""
 
     def __init__(self, bundle: Bundle, provider: str = "cpu") -> None:
         self.manifest = bundle.manifest
@@ -113,14 +122,15 @@ class PolicyRunner:
 
     @property
     def state(self) -> Array:
-        """The memory that the next step will start from."""
+        """The recurrent state that the next step will start from."""
         return self._state[0]
 
     def reset(self) -> None:
-        """Start an episode."""
+        """Zero the recurrent state, to start an episode."""
         self._state: Array = np.zeros((1, self.manifest.state_size), np.float32)
 
     def step(self, inputs: Values) -> dict[str, Array]:
+        """The outputs for one robot's inputs, by channel name. Call it at the manifest's rate."""
         batch = {STATE: self._state}
         for channel in self.manifest.inputs:
             if channel.name not in inputs:

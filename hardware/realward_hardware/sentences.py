@@ -1,4 +1,4 @@
-"""Instructions as vectors, by the same code in training and on the robot."""
+"""Embeds instructions as vectors, with the same code in training and on the robot."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +11,7 @@ from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.instructions import Repertoire
 from realward_hardware.manifest import EncoderRecord, Manifest
 from realward_hardware.robots.arm import ENCODER
+from realward_hardware.runtime import session_options
 from realward_hardware.user_files import user_path
 
 ONNX_EXPORTS = {ENCODER: "Xenova/all-MiniLM-L6-v2"}  # the same weights
@@ -32,15 +33,12 @@ class SentenceEncoder:
         self.name = str(name_or_folder)
         self.repertoire: Repertoire | None = None  # with one, other sentences are refused
         model, tokenizer = _files(self.name)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # it runs beside a control loop
-        options.log_severity_level = 4  # errors arrive as exceptions
         try:
             self._tokenizer = Tokenizer.from_buffer(tokenizer.read_bytes())
             self._tokenizer.no_padding()
             self._tokenizer.no_truncation()
             self._session = onnxruntime.InferenceSession(
-                str(model), options, ["CPUExecutionProvider"]
+                str(model), session_options(), ["CPUExecutionProvider"]
             )
             self._inputs = [entry.name for entry in self._session.get_inputs()]
             self._probe = self._embed(PROBE)
@@ -51,7 +49,7 @@ class SentenceEncoder:
         self.size = len(self._probe)
 
     def encode(self, texts: Sequence[str]) -> Array:
-        """(len(texts), size) float32. One at a time, so that no row depends on the others."""
+        """The (len(texts), size) float32 embeddings. Each text is encoded on its own."""
         if isinstance(texts, str):
             raise TypeError("encode takes a sequence of sentences, not one string")
         rows = {text: self._embed(text) for text in dict.fromkeys(texts)}
@@ -60,7 +58,7 @@ class SentenceEncoder:
         return np.array([rows[text] for text in texts], np.float32).reshape(-1, self.size)
 
     def record(self) -> EncoderRecord:
-        """For `Manifest.encoder`."""
+        """The record that identifies this encoder in a manifest."""
         return EncoderRecord(self.name, PROBE, tuple(round(float(x), 6) for x in self._probe))
 
     def _embed(self, text: str) -> Array:
@@ -89,9 +87,10 @@ class SentenceEncoder:
 
 
 def open_encoder(manifest: Manifest, name_or_folder: str | Path | None = None) -> SentenceEncoder:
-    """The encoder that a policy was trained with, proven so. By default, the one named.
+    """Load a policy's sentence encoder, and verify that it is the one used in training.
 
-    Its `encode` raises InputError for a sentence that the policy must not act on.
+    It defaults to the one that the manifest names. Its `encode` raises InputError for a sentence
+    that the policy must not act on.
     """
     if (trained := manifest.encoder) is None:
         raise InputError("The policy's manifest names no sentence encoder.")
@@ -109,7 +108,7 @@ def open_encoder(manifest: Manifest, name_or_folder: str | Path | None = None) -
 
 
 def _files(name: str) -> tuple[Path, Path]:
-    """The network and its tokenizer. Only known names are downloaded: a manifest may give one."""
+    """The paths of the network and tokenizer. A manifest can make it download only known names."""
     if name in ONNX_EXPORTS:
         return _download(ONNX_EXPORTS[name], MODEL), _download(ONNX_EXPORTS[name], TOKENIZER)
     folder = user_path(name)

@@ -1,1 +1,1 @@
-"""What driving in CARLA takes besides a server: its frames, signals and vehicle controls."""
+"""The client side of driving in CARLA: coordinate frames, signals and vehicle controls."""

@@ -1,4 +1,4 @@
-"""CARLA is left-handed (y to the right) and counts in degrees. Maps here are right-handed."""
+"""Converts between CARLA's left-handed frame, in degrees, and the map's right-handed one."""
 
 import math
 from collections.abc import Sequence
@@ -8,18 +8,21 @@ import carla
 
 from realward_hardware.robots.car import Body
 
-_SMALLEST = 0.3  # m; some two-wheelers report a box with no width
+_MIN_SIZE = 0.3  # m; some two-wheelers report a box with no width
 
 
 def position_of(location: Any) -> tuple[float, float, float]:
+    """A `carla.Location` as x, y and z in the map's frame."""
     return location.x, -location.y, location.z
 
 
 def heading_of(rotation: Any) -> float:
+    """A `carla.Rotation`'s yaw as a heading in the map's frame, in rad."""
     return math.remainder(-math.radians(rotation.yaw), math.tau)
 
 
 def transform_at(position: Sequence[float], heading: float, lift: float = 0.0) -> Any:
+    """The `carla.Transform` of a pose in the map's frame, raised by `lift` m."""
     x, y, z = map(float, position)
     return carla.Transform(
         carla.Location(x, -y, z + lift), carla.Rotation(yaw=-math.degrees(heading))
@@ -27,7 +30,7 @@ def transform_at(position: Sequence[float], heading: float, lift: float = 0.0) -
 
 
 def body_of(state: Any, box: Any, is_pedestrian: bool = False) -> Body:
-    """`state` is an actor's part of a snapshot. `box` is its bounding box, in its own frame."""
+    """An actor's `Body`, from its snapshot `state` and its bounding `box` in its own frame."""
     transform, velocity = state.get_transform(), state.get_velocity()
     centre = carla.Location(box.location.x, box.location.y, box.location.z)
     transform.transform(centre)  # in place, hence the copy
@@ -39,12 +42,13 @@ def body_of(state: Any, box: Any, is_pedestrian: bool = False) -> Body:
         heading_of(transform.rotation),
         velocity.x,
         -velocity.y,
-        max(2 * box.extent.x, _SMALLEST),
-        max(2 * box.extent.y, _SMALLEST),
+        max(2 * box.extent.x, _MIN_SIZE),
+        max(2 * box.extent.y, _MIN_SIZE),
         -math.radians(state.get_angular_velocity().z),
         is_pedestrian,
     )
 
 
 def forward_speed(body: Body) -> float:
+    """The body's speed along its heading, in m/s."""
     return body.vx * math.cos(body.heading) + body.vy * math.sin(body.heading)

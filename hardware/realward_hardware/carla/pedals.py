@@ -16,26 +16,29 @@ _HALF_TRACK = 0.28  # of the wheelbase, for a car
 
 
 class Pedals:
-    """One vehicle's controller. Call `control` before every tick."""
+    """One vehicle's throttle, brake and steering controller. Call `control` before every tick."""
 
     def __init__(self, physics: Any) -> None:
         self._lock = math.radians(max(wheel.max_steer_angle for wheel in physics.wheels))
         curve = sorted((point.x / 3.6, point.y) for point in physics.steering_curve)  # from km/h
-        self._speeds, self._shares = zip(*(curve or [(0.0, 1.0)]), strict=True)
+        self._speeds, self._lock_fractions = zip(*(curve or [(0.0, 1.0)]), strict=True)
         self._speed: float | None = None
         self._expected = self._trim = 0.0  # m/s^2
 
     def control(
         self, acceleration: float, steering_angle: float, speed: float, seconds: float
     ) -> Any:
-        """`speed` is forwards, and `seconds` have passed since the last call."""
+        """The `carla.VehicleControl` for an acceleration in m/s² and a steering angle in rad.
+
+        `speed` is the forward speed in m/s, and `seconds` is the time since the last call.
+        """
         gained = 0.0 if self._speed is None else speed - self._speed
         self._speed = speed
         steer = self._steer(steering_angle, speed)
         if acceleration <= 0 and speed < _STANDING:
             self._expected = self._trim = 0.0
             return carla.VehicleControl(steer=steer, brake=min(_HOLD - acceleration / _BRAKE, 1.0))
-        # The speed that is owed makes up for drag, engine braking, slopes and gears.
+        # An integral term on the speed error makes up for drag, engine braking, slopes and gears.
         trim = self._trim + _TRIM_RATE * (self._expected * seconds - gained)
         low, high = min(-_BRAKE - acceleration, 0.0), max(_THROTTLE - acceleration, 0.0)
         self._trim = min(max(trim, low, -_TRIM_LIMIT), high, _TRIM_LIMIT)
@@ -48,8 +51,8 @@ class Pedals:
         )
 
     def _steer(self, angle: float, speed: float) -> float:
-        """CARLA steers the inner wheel, by a share of a lock that narrows with speed."""
+        """CARLA's steer input: the inner wheel's angle over a lock that narrows with speed."""
         slope = math.tan(abs(angle))
         inner = math.atan2(slope, 1 - _HALF_TRACK * slope)
-        lock = self._lock * float(np.interp(abs(speed), self._speeds, self._shares))
+        lock = self._lock * float(np.interp(abs(speed), self._speeds, self._lock_fractions))
         return -math.copysign(min(inner / max(lock, 1e-3), 1.0), angle)

@@ -1,4 +1,4 @@
-"""Drives one vehicle with a bundle, in a world that someone else ticks."""
+"""Drives one vehicle with a bundle, in a CARLA world that another program ticks."""
 
 import math
 from collections.abc import Sequence
@@ -25,6 +25,7 @@ _JITTER = 1e-3  # s, for a clock that adds up single-precision steps
 
 
 def open_bundle(folder: str) -> PolicyRunner:
+    """Load a car's bundle, and check that the agent can supply its inputs."""
     if not folder:
         raise InputError("Name a car's bundle with --agent-config FOLDER.")
     bundle = Bundle.load(user_path(folder))
@@ -35,6 +36,8 @@ def open_bundle(folder: str) -> PolicyRunner:
 
 
 class Pilot:
+    """Follows an evaluator's route with a policy, whose inputs it reads from the CARLA world."""
+
     def __init__(self, runner: PolicyRunner, world: Any, car: Any, plan: Sequence[Any]) -> None:
         """`plan` has the route's transforms, about a metre apart."""
         self._runner, self._world, self._car = runner, world, car
@@ -50,7 +53,7 @@ class Pilot:
         runner.reset()
 
     def control(self, seconds: float) -> Any:
-        """Call it at every tick. The policy runs at its own rate, and the pedals at the tick's."""
+        """The vehicle's control at this tick. The policy runs at its own, perhaps lower, rate."""
         snapshot = self._world.get_snapshot()
         ego = body_of(snapshot.find(self._car.id), self._car.bounding_box)
         if seconds >= self._due - _JITTER:

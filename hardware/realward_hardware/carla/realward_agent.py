@@ -20,15 +20,20 @@ from realward_hardware.user_files import user_path
 
 
 def get_entry_point() -> str:
+    """The name of the agent's class, which the evaluator looks up."""
     return "RealwardAgent"
 
 
 class RealwardAgent(AutonomousAgent):  # type: ignore[misc]
-    """1.0 calls `setup` first, before there is a world, and 2.x calls `set_global_plan` first."""
+    """The leaderboard's agent interface around a `Pilot`.
+
+    Leaderboard 1.0 calls `setup` first, before there is a world. 2.x calls `set_global_plan` first.
+    """
 
     _metric_file: Path | None = None
 
     def setup(self, path_to_conf_file: str) -> None:
+        """Load the bundle that --agent-config names."""
         self.track = getattr(Track, _chosen_track())
         folder, route_name = _folder_and_route(path_to_conf_file)
         self._runner = open_bundle(folder)
@@ -38,15 +43,17 @@ class RealwardAgent(AutonomousAgent):  # type: ignore[misc]
             self._metric_file = Path(os.environ["SAVE_PATH"], route_name, "metric_info.json")
 
     def set_global_plan(self, global_plan_gps: Any, global_plan_world_coord: Any) -> None:
+        """Keep the route at its full density."""
         super().set_global_plan(global_plan_gps, global_plan_world_coord)
         # The base class keeps a point in 50 m or more, too few to tell the lanes.
         self._dense_plan = [transform for transform, _ in global_plan_world_coord]
 
     def sensors(self) -> list[dict[str, Any]]:
-        """It reads the world itself, but the evaluator calls results with no sensor invalid."""
+        """A speedometer, which is unused: the evaluator rejects an agent with no sensor."""
         return [{"type": "sensor.speedometer", "id": "speed", "reading_frequency": 20}]
 
     def run_step(self, input_data: Any, timestamp: float) -> Any:
+        """The vehicle's control for this tick."""
         if self._pilot is None:
             world, car = CarlaDataProvider.get_world(), CarlaDataProvider.get_hero_actor()
             self._pilot = Pilot(self._runner, world, car, self._dense_plan)
@@ -55,6 +62,7 @@ class RealwardAgent(AutonomousAgent):  # type: ignore[misc]
         return self._pilot.control(timestamp)
 
     def destroy(self) -> None:
+        """End the route, and write Bench2Drive's metrics if it asked for them."""
         self._pilot = None
         if self._metric_file:
             self._metric_file.parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +70,7 @@ class RealwardAgent(AutonomousAgent):  # type: ignore[misc]
 
 
 def _chosen_track() -> str:
-    """An evaluator rejects an agent of another track, and Bench2Drive's scripts fix theirs."""
+    """The track that the evaluator was started with, since it rejects an agent of any other."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--track", default=os.environ.get("CHALLENGE_TRACK_CODENAME", "MAP"))
     track: str = parser.parse_known_args()[0].track
@@ -74,7 +82,7 @@ def _chosen_track() -> str:
 
 
 def _folder_and_route(config: str) -> tuple[str, str]:
-    """Bench2Drive appends +NAME to the agent's config for each route, and never takes one off."""
+    """Split the config into a folder and a route. Bench2Drive appends +NAME for each route."""
     parts = config.split("+")
     for count in range(len(parts), 0, -1):
         # Unlike pathlib, os.path does not raise once the name has grown too long.

@@ -20,12 +20,16 @@ _REACH, _LEVEL, _TURN = 2.0, 3.0, math.radians(45)  # within which a lane is the
 
 @dataclass(frozen=True)
 class StopLine:
+    """Where one light or stop sign requires vehicles to stop."""
+
     name: str
     is_light: bool
     places: Sequence[Sequence[float]]  # for each of its lanes: x, y, z and heading in the map
 
 
 class WorldSignals:
+    """A CARLA world's lights and stop signs: their stop `lines`, and their current states."""
+
     def __init__(self, world: Any, carla_map: Any) -> None:
         actors = world.get_actors()
         self._lights = sorted(actors.filter("traffic.traffic_light*"), key=lambda actor: actor.id)
@@ -36,7 +40,7 @@ class WorldSignals:
         ] + [_line(sign, False, _lanes_under(sign, carla_map)) for sign in self._signs]
 
     def shown(self) -> list[int]:
-        """In the order of `lines`. A light that is off holds nobody up."""
+        """Each signal's state, in the order of `lines`. A light that is off counts as green."""
         colours = {carla.TrafficLightState.Red: RED, carla.TrafficLightState.Yellow: YELLOW}
         lights = [colours.get(light.get_state(), GREEN) for light in self._lights]
         return lights + [STOP] * len(self._signs)
@@ -49,7 +53,7 @@ def _line(actor: Any, is_light: bool, waypoints: Sequence[Any]) -> StopLine:
 
 
 def _junction_entry(waypoint: Any) -> Any:
-    """The leaderboard judges a red light where the lane enters the junction."""
+    """The last waypoint before the junction, where the leaderboard judges a red light."""
     last = waypoint
     for _ in range(_STRIDES):
         following = last.next(_STRIDE)
@@ -62,7 +66,7 @@ def _junction_entry(waypoint: Any) -> Any:
 
 
 def _before_junction(waypoint: Any) -> Any:
-    """Ways through a junction overlap, so a stop line inside one would miss all but one."""
+    """Step back out of a junction: its lanes overlap, so a line inside would mark only one."""
     point = waypoint
     for _ in range(_STRIDES):
         if not point.is_junction:
@@ -105,7 +109,7 @@ def _lanes_under(sign: Any, carla_map: Any) -> list[Any]:
 
 
 def with_stop_lines(road_map: RoadMap, lines: Sequence[StopLine]) -> RoadMap:
-    """The map with the world's signals, in their order, in place of its own."""
+    """The map with these stop lines, in their order, in place of its own signals."""
     finder, points = PointFinder(road_map), road_map.points
     stop_points: list[list[int]] = [[] for _ in lines]
     for line, chosen in zip(lines, stop_points, strict=True):

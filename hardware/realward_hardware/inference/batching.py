@@ -1,4 +1,4 @@
-"""The queue and its accounts. It has no I/O and reads no clock: callers pass monotonic seconds."""
+"""The request queue and its statistics. It has no I/O: callers pass monotonic seconds."""
 
 import dataclasses
 import math
@@ -10,18 +10,20 @@ from typing import Any, NamedTuple
 from realward_hardware.errors import InputError
 from realward_hardware.inference.wire import Entry, Payload
 
-IDLE = 20
+IDLE = 20  # the niceness from which Linux gives a process only idle time
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The batching, deadlines and CPU share of an `InferenceService`."""
+
     batch_size: int = 8
     batch_timeout: float = 0.05  # s for which a batch that is not full stays open
     queue_size: int = 64
     deadline: float = 60.0  # s for one batch, after which the model counts as hung
     start_deadline: float = 600.0  # s to load, which may include a download
     threads: int = 1  # in each of the model's processes
-    niceness: int = 10  # added to the caller's. From IDLE on, it gets only idle time, on Linux
+    niceness: int = 10  # added to the caller's
     workers: int = 1  # processes that share the queue
 
     def __post_init__(self) -> None:
@@ -33,6 +35,8 @@ class Limits:
 
 
 class Request(NamedTuple):
+    """A queued payload, with the times of its observation and of its submission."""
+
     id: Any
     observed_at: float
     queued_at: float
@@ -52,7 +56,7 @@ class Answer:
 
 @dataclass
 class Statistics:
-    """Each submitted request is in exactly one of the six counts that follow that one."""
+    """A service's counters. Each submitted request is in exactly one of the next six counts."""
 
     submitted: int = 0
     answered: int = 0
@@ -68,7 +72,7 @@ class Statistics:
 
 
 class BatchQueue:
-    """First in, first out. A batch closes when it is full or its first request has waited."""
+    """A bounded FIFO queue. A batch closes when it is full or its first request times out."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -78,7 +82,7 @@ class BatchQueue:
         self.counts = Statistics()
 
     def put(self, requests: Sequence[Request], skipped: int = 0) -> None:
-        """`skipped` older ones came with these, and would only have been pushed out by them."""
+        """Queue requests, dropping the oldest if full. `skipped` more count as dropped unqueued."""
         counts = self.counts
         if requests and not self._waiting:
             self._opened_at = requests[0].queued_at
@@ -89,17 +93,18 @@ class BatchQueue:
         counts.queue_depth = len(self._waiting)
 
     def closes_at(self) -> float:
-        """When `take` next gives a batch, if nothing more comes."""
+        """The time at which `take` next gives a batch, if no more requests come."""
         if len(self._waiting) >= self._full:
             return -math.inf
         return self._opened_at + self._limits.batch_timeout
 
     def close_batch(self) -> None:
+        """Make the waiting requests available to `take` at once."""
         if self._waiting:
             self._opened_at = -math.inf
 
     def take(self, now: float) -> list[Request]:
-        """The next batch, or none. Give each back through `answer` or `lose`."""
+        """The next batch, or []. Return each batch through `answer` or `lose`."""
         if now < self.closes_at():
             return []
         batch = [self._waiting.popleft() for _ in range(min(self._full, len(self._waiting)))]
@@ -112,6 +117,7 @@ class BatchQueue:
     def answer(
         self, batch: Sequence[Request], replies: Sequence[Entry], now: float
     ) -> list[Answer]:
+        """Pair a batch with its replies, and count them. A string reply is an error message."""
         counts, answers = self.counts, []
         for request, reply in zip(batch, replies, strict=True):
             if isinstance(reply, str):
@@ -127,14 +133,16 @@ class BatchQueue:
         return answers
 
     def lose(self, batch: Sequence[Request]) -> None:
+        """Count a batch that will never be answered."""
         self.counts.in_flight -= len(batch)
         self.counts.lost += len(batch)
 
     @property
     def pending(self) -> int:
+        """The number of requests that are queued or in flight."""
         return self.counts.queue_depth + self.counts.in_flight
 
 
 def back_off(failures: int, first: float, longest: float) -> float:
-    """Seconds to wait after so many failures in a row: `first`, then doubling."""
+    """The seconds to wait after consecutive failures: `first`, doubling up to `longest`."""
     return min(first * 2.0 ** min(failures - 1, 32), longest)

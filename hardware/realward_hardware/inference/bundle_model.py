@@ -13,9 +13,10 @@ from realward_hardware.sentences import open_encoder
 
 
 def load(folder: str, checksum: str, provider: str = "cpu", encoder: str = "") -> Model:
-    """A payload has the input channels, with `instruction_text` in place of `instruction`.
+    """The service's model factory for a bundle.
 
-    `checksum` is the network's, so that a restart cannot bring in another policy.
+    A payload has the input channels, with `instruction_text` in place of `instruction`. `checksum`
+    is the network's, so that a restart cannot load a different policy.
     """
     bundle = Bundle.load(folder)
     if bundle.manifest.checksums[NETWORK] != checksum:

@@ -19,15 +19,15 @@ _THINKING, _THOUGHT = "<think>", "</think>"  # in the reply, where the server do
 
 
 class CutOff(EndpointError):
-    """The model ran out of tokens, so what it wrote may be only the start of an answer."""
+    """The model ran out of tokens, so its reply may be incomplete."""
 
 
 class ChatClient:
-    """Asks the model `model` at `url`. Threads may share one.
+    """Sends prompts and images to `model` at the endpoint `url`. It is thread-safe.
 
-    The key is in the environment variable `key_variable`. `timeout` is the seconds for one
-    attempt, and `longest_wait` those that a request may wait for a rate limit. `request` holds
-    further fields of every request, such as `reasoning_effort`.
+    The key is in the environment variable `key_variable`. `timeout` is the seconds for one attempt,
+    and `longest_wait` those that a request may wait for a rate limit. `request` holds further
+    fields of every request, such as `reasoning_effort`.
     """
 
     def __init__(
@@ -86,11 +86,11 @@ class ChatClient:
                     raise
 
     def check(self) -> None:
-        """Refuse a wrong address, key or model name now, with one small request."""
+        """Send one small request, and raise InputError if the address, key or model is wrong."""
         try:
             self.ask("Say yes.", [np.zeros((32, 32, 3), np.uint8)], max_tokens=16)
         except CutOff:
-            pass  # the model is there, and began to answer
+            pass  # the model exists, and began to answer
         except EndpointError as error:
             raise InputError(str(error)) from None
 

@@ -1,4 +1,4 @@
-"""JSON over HTTP to one address: who may see the key, time limits, and trying again."""
+"""Posts JSON to one HTTP endpoint, with protection of its key, timeouts and retries."""
 
 import contextlib
 import email.utils
@@ -28,19 +28,19 @@ class EndpointError(RealwardError):
 
 
 class Rejected(EndpointError):
-    """The endpoint does not take the request as it is. `reason` is all that it said."""
+    """The endpoint refused the request. `reason` is the whole body of its response."""
 
     def __init__(self, message: str, reason: str) -> None:
         super().__init__(message)
         self.reason = reason
 
 
-class _Passing(EndpointError):
+class _Transient(EndpointError):
     """Another attempt may succeed."""
 
 
 class Endpoint:
-    """Talks to `url` alone: it follows no redirect and uses no proxy. Threads may share one.
+    """An HTTP client for `url` alone: it follows no redirect and uses no proxy. It is thread-safe.
 
     The key is read from the environment variable `key_variable` for each request, and not kept.
     `timeout` is the seconds for one whole attempt. A pause that the endpoint asks for holds for
@@ -62,37 +62,37 @@ class Endpoint:
         self._key()
 
     def post(self, body: bytes) -> str:
-        """The text of a reply with status 200."""
-        patience = self._longest_wait
+        """Post `body`, retrying transient failures, and return the text of the 200 response."""
+        wait_budget = self._longest_wait
         for attempt in range(1, self._attempts):
-            patience = self._wait_out_pause(patience)
-            with contextlib.suppress(_Passing):
+            wait_budget = self._wait_out_pause(wait_budget)
+            with contextlib.suppress(_Transient):
                 return self._attempt(body)
             if self._paused_until <= time.monotonic():
                 time.sleep(back_off(attempt, FIRST_RETRY, LONGEST_RETRY))
-        self._wait_out_pause(patience)
+        self._wait_out_pause(wait_budget)
         return self._attempt(body)
 
     def without_key(self, text: str) -> str:
-        """Some servers repeat the key that they refuse."""
+        """`text` with the key masked, since some servers echo a key that they refuse."""
         key = self._key()
-        # Placeholders such as "x", for servers that ignore the key, would blot out ordinary words.
+        # Placeholders such as "x", for servers that ignore the key, would mask ordinary words.
         return text.replace(key, "[key]") if len(key) >= 8 else text
 
     def quoted(self, said: object) -> str:
-        """The start of the server's words, fit for a message."""
+        """The start of a server's text, quoted and without the key, for an error message."""
         return repr(self.without_key(str(said))[:200])
 
-    def _wait_out_pause(self, patience: float) -> float:
-        """Returns what is left of the seconds of `patience`."""
+    def _wait_out_pause(self, wait_budget: float) -> float:
+        """Sleep through a rate limit's pause, and return the seconds left of `wait_budget`."""
         while (pause := self._paused_until - time.monotonic()) > 0:  # others may prolong it
-            if pause > patience:
+            if pause > wait_budget:
                 raise EndpointError(
                     f"{self.name} limits the rate of requests, and asks to wait {pause:.0f} s more."
                 )
             time.sleep(pause)
-            patience -= pause
-        return patience
+            wait_budget -= pause
+        return wait_budget
 
     def _key(self) -> str:
         key, host = os.environ.get(self._key_variable, "").strip(), self._url.hostname or ""
@@ -111,7 +111,7 @@ class Endpoint:
         try:
             status, headers, data = self._exchange(body, key)
         except (OSError, http.client.HTTPException) as error:
-            raise _Passing(f"{where} did not answer: {self.quoted(error)}.") from None
+            raise _Transient(f"{where} did not answer: {self.quoted(error)}.") from None
         if len(data) > MAX_REPLY_BYTES:
             raise EndpointError(f"{where} sent more than {MAX_REPLY_BYTES >> 20} MiB.")
         if status in (401, 403):  # its words are left out, as they may hold a part of the key
@@ -128,7 +128,7 @@ class Endpoint:
             raise Rejected(message, self.without_key(text))
         with self._lock:
             self._paused_until = max(self._paused_until, time.monotonic() + _pause_in(headers))
-        raise _Passing(message)
+        raise _Transient(message)
 
     def _exchange(self, body: bytes, key: str) -> tuple[int, Message, bytes]:
         url, began = self._url, time.monotonic()
@@ -140,20 +140,20 @@ class Endpoint:
             connection.connect()
             # A socket's own timeout starts again with every byte that trickles in.
             left = self._timeout - (time.monotonic() - began)
-            alarm = threading.Timer(left, _hang_up, [connection.sock])
-            alarm.start()
+            timer = threading.Timer(left, _shut_down, [connection.sock])
+            timer.start()
             try:
                 connection.request("POST", f"{url.path}/chat/completions", body, headers)
                 with connection.getresponse() as response:
                     return response.status, response.headers, response.read(MAX_REPLY_BYTES + 1)
             finally:
-                alarm.cancel()
+                timer.cancel()
                 if time.monotonic() - began >= self._timeout:
                     raise TimeoutError(f"timed out after {self._timeout:g} s")
 
 
 def _pause_in(headers: Message) -> float:
-    """The seconds for which a reply asks to be left alone, or 0."""
+    """The seconds that a response's Retry-After headers ask for, or 0."""
     for name, unit in (("retry-after-ms", 1e-3), ("retry-after", 1.0)):
         with contextlib.suppress(ValueError):
             if 0 <= (seconds := float(headers.get(name, "")) * unit) < math.inf:
@@ -165,7 +165,7 @@ def _pause_in(headers: Message) -> float:
 
 
 def _parse(url: str) -> urllib.parse.SplitResult:
-    """The address is never repeated in a refusal, as a key may have been put in it."""
+    """Validate the address. Errors never repeat it, as it may hold a key."""
     with contextlib.suppress(ValueError):
         parts = urllib.parse.urlsplit(url.strip().rstrip("/").removesuffix("/chat/completions"))
         if "@" in parts.netloc or parts.query or parts.fragment:
@@ -187,6 +187,6 @@ def _is_this_machine(host: str) -> bool:
     return address.is_loopback or address.is_unspecified  # vLLM prints the latter as its own
 
 
-def _hang_up(link: socket.socket) -> None:
+def _shut_down(link: socket.socket) -> None:
     with contextlib.suppress(OSError):
         link.shutdown(socket.SHUT_RDWR)

@@ -1,4 +1,4 @@
-"""One run of a model's process, as the service's thread sees it. Every wait has a deadline."""
+"""The service's handle on one model process. Every wait has a deadline."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from realward_hardware.inference.server import PARENT_VARIABLE, SOCKET_VARIABLE
 from realward_hardware.inference.wire import Entry, Payload
 
 _THREAD_VARIABLES = ("OMP", "MKL", "OPENBLAS", "RAYON")
-_SLICE = 0.1  # s between looks at the deadline
+_POLL = 0.1  # s between checks of the deadline
 
 
 class ModelError(InputError):
@@ -24,17 +24,20 @@ class ModelError(InputError):
 
 
 class ProcessLost(Exception):
-    """The process died, hung or spoke nonsense."""
+    """The process died, hung or sent a malformed message."""
 
 
 class ModelProcess:
-    """Linux ends the process with the thread that made this, so use it from that thread alone."""
+    """A child process that serves a model over a socket pair.
+
+    Linux kills it when the thread that started it ends, so use it from that thread alone.
+    """
 
     def __init__(self, argv: Sequence[str], limits: Limits, closing: threading.Event) -> None:
         self._limits, self._closing = limits, closing
         self._allowed = self._waited = 0.0
         self._link, theirs = socket.socketpair()
-        self._link.settimeout(_SLICE)
+        self._link.settimeout(_POLL)
         with theirs:
             try:
                 self._process = subprocess.Popen(
@@ -55,6 +58,7 @@ class ModelProcess:
                 os.sched_setscheduler(self.pid, os.SCHED_IDLE, os.sched_param(0))
 
     def wait_loaded(self) -> None:
+        """Block until the model has loaded. Raises ModelError if it cannot."""
         self._allowed, self._waited = self._limits.start_deadline, 0.0
         try:
             (greeting,) = self._receive(1)
@@ -64,6 +68,7 @@ class ModelProcess:
             raise ModelError(f"The model cannot start: {greeting}")
 
     def ask(self, payloads: Sequence[Payload]) -> list[Entry]:
+        """Send a batch, and block for its replies. Raises ProcessLost if they do not come."""
         try:
             rest = memoryview(wire.encode(payloads))
         except wire.WireError as error:
@@ -73,11 +78,13 @@ class ModelProcess:
         return self._receive(len(payloads))
 
     def require_alive(self) -> None:
+        """Raise ProcessLost if the process has ended."""
         if (status := self._process.poll()) is not None:
             how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
             raise ProcessLost(f"its process {how}")
 
     def end(self) -> None:
+        """Kill the process, and reap it."""
         self._link.close()
         self._process.kill()
         self._process.wait()
@@ -115,7 +122,7 @@ class ModelProcess:
                 self.require_alive()
                 raise ProcessLost("it closed its connection") from None
             # A longer gap means that we were suspended too, as by Ctrl-Z: not the model's fault.
-            self._waited += min(time.monotonic() - began, 2 * _SLICE)
+            self._waited += min(time.monotonic() - began, 2 * _POLL)
 
 
 def _environment(argv: Sequence[str], threads: int, descriptor: int) -> dict[str, str]:

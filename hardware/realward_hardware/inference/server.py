@@ -29,9 +29,10 @@ _PR_SET_PDEATHSIG = 1
 def model_command(
     factory: str, options: Mapping[str, Any] | None = None, latency: float = 0.0
 ) -> list[str]:
-    """The argv that serves `factory(**options)`, asleep for `latency` seconds on each batch.
+    """The argv of a process that serves `factory(**options)`.
 
-    `factory` is "package.module:callable". Any user of the machine can read the options.
+    `factory` is "package.module:callable". The process sleeps for `latency` seconds before each
+    batch. Any user of the machine can read the options.
     """
     if not 0 <= latency < math.inf:
         raise InputError(f"The added latency should be 0 s or more, not {latency}.")
@@ -39,11 +40,8 @@ def model_command(
     return [sys.executable, "-m", "realward_hardware.inference", *arguments]
 
 
-def serve_factory(factory: str, options: str, latency: str) -> None:
-    serve(lambda: make_model(factory, json.loads(options)), float(latency))
-
-
 def make_model(factory: str, options: Mapping[str, Any]) -> Model:
+    """Import `factory`, given as "package.module:callable", and call it with `options`."""
     module, _, name = factory.partition(":")
     try:
         make = getattr(importlib.import_module(module), name)
@@ -52,17 +50,17 @@ def make_model(factory: str, options: Mapping[str, Any]) -> Model:
     return make(**options)
 
 
-def serve(load: Callable[[], Model], latency: float = 0.0) -> None:
-    """Run in a process that an `InferenceService` started. What `load` raises reaches it."""
-    _end_with(int(os.environ.pop(PARENT_VARIABLE)))
+def serve(factory: str, options: Mapping[str, Any], latency: float) -> None:
+    """Load a model and answer batches, in a process that an `InferenceService` started."""
+    _exit_with_parent(int(os.environ.pop(PARENT_VARIABLE)))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the caller's to handle
     link = socket.socket(fileno=int(os.environ.pop(SOCKET_VARIABLE)))
     link.set_inheritable(False)
     with link, contextlib.suppress(ConnectionError, EOFError):
         try:
-            model = load()
+            model = make_model(factory, options)
         except Exception as error:
-            link.sendall(wire.encode([_explain(error)]))
+            link.sendall(wire.encode([_error_text(error)]))
             return
         link.sendall(wire.encode([{}]))
         while True:
@@ -74,24 +72,24 @@ def serve(load: Callable[[], Model], latency: float = 0.0) -> None:
 def _answer(model: Model, payloads: list[Payload]) -> bytes:
     try:
         replies: list[Entry] = [
-            _explain(reply) if isinstance(reply, Exception) else dict(reply)
+            _error_text(reply) if isinstance(reply, Exception) else dict(reply)
             for reply in model(payloads)
         ]
         if len(replies) != len(payloads):
             raise RealwardError(f"The model gave {len(replies)} replies to {len(payloads)}.")
         return wire.encode(replies)
     except Exception as error:
-        return wire.encode([_explain(error)] * len(payloads))
+        return wire.encode([_error_text(error)] * len(payloads))
 
 
-_shown: set[type] = set()
+_printed_errors: set[type] = set()
 
 
-def _explain(error: Exception) -> str:
+def _error_text(error: Exception) -> str:
     if isinstance(error, RealwardError):
         return str(error) or type(error).__name__
-    if type(error) not in _shown:  # a fault in the model's code: show where, but not on every batch
-        _shown.add(type(error))
+    if type(error) not in _printed_errors:  # a bug in the model: one traceback for each type
+        _printed_errors.add(type(error))
         traceback.print_exception(error)
     return f"{type(error).__name__}: {error}"
 
@@ -106,7 +104,7 @@ def _read(link: socket.socket, size: int) -> bytearray:
     return data
 
 
-def _end_with(parent: int) -> None:
+def _exit_with_parent(parent: int) -> None:
     if sys.platform == "linux":  # works even if the model is stuck with the interpreter's lock
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 

@@ -1,6 +1,4 @@
-"""The caller's end. A thread for each of the model's processes does all the waiting."""
-
-from __future__ import annotations
+"""The caller's end of the service. One thread for each model process does all the waiting."""
 
 import dataclasses
 import threading
@@ -25,14 +23,14 @@ from realward_hardware.inference.wire import Payload
 
 FIRST_RESTART, LONGEST_RESTART = 0.1, 10.0  # s of back-off
 RELOAD_ATTEMPTS = 5  # in a row, for a model that did start once
-_IDLE_LOOK = 0.2  # s between looks at an idle process
+_IDLE_POLL = 0.2  # s between checks that an idle process is alive
 
 
 class InferenceService:
-    """Serves the model that `argv` starts. Only `wait`, `wait_ready` and `close` ever wait.
+    """Serves the model that `argv` starts. Only `wait`, `wait_ready` and `close` block.
 
-    A request that is dropped, or is with a process that dies or hangs, gets no answer at all.
-    Times are those of `time.monotonic`.
+    A request that is dropped, or is with a process that dies or hangs, gets no answer at all. Times
+    are those of `time.monotonic`.
     """
 
     def __init__(self, argv: Sequence[str], limits: Limits | None = None) -> None:
@@ -63,7 +61,7 @@ class InferenceService:
         columns: Mapping[str, Array],
         observed_at: float | None = None,
     ) -> None:
-        """Queue a copy of row i of each column as `ids[i]`. Rows that cannot fit cost nothing."""
+        """Queue a copy of row i of each column as `ids[i]`. Rows that cannot fit are skipped."""
         if wrong := [name for name, column in columns.items() if len(column) != len(ids)]:
             raise InputError(f"There are {len(ids)} ids, but not as many rows of {wrong[0]}.")
         skipped, now = max(0, len(ids) - self.limits.queue_size), time.monotonic()
@@ -88,30 +86,33 @@ class InferenceService:
         with self._lock:
             self._queue.close_batch()
             self._work.notify_all()
-            self._progress.wait_for(lambda: self._over or not self._queue.pending, timeout)
+            self._progress.wait_for(lambda: self._stopped or not self._queue.pending, timeout)
         return self.collect()
 
     def wait_ready(self, timeout: float | None = None) -> bool:
         """Block until the model has loaded. Raises ModelError if it cannot."""
         with self._lock:
-            self._progress.wait_for(lambda: self._over or self.ready, timeout)
+            self._progress.wait_for(lambda: self._stopped or self.ready, timeout)
             self._require_startable()
             return self.ready
 
     @property
     def ready(self) -> bool:
+        """Whether at least one process has loaded the model."""
         return bool(self._loaded)
 
     @property
     def pids(self) -> list[int]:
-        """Of the processes that have loaded the model."""
+        """The ids of the processes that have loaded the model."""
         return list(self._loaded)
 
     def statistics(self) -> Statistics:
+        """A snapshot of the service's counters."""
         with self._lock:
             return dataclasses.replace(self._queue.counts)
 
     def close(self) -> None:
+        """Kill the model's processes, without waiting for pending requests."""
         with self._lock:
             self._closing.set()
             self._work.notify_all()
@@ -119,14 +120,14 @@ class InferenceService:
         for thread in self._threads:
             thread.join()
 
-    def __enter__(self) -> InferenceService:
+    def __enter__(self) -> "InferenceService":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
     @property
-    def _over(self) -> bool:
+    def _stopped(self) -> bool:
         return self._failure is not None or self._closing.is_set()
 
     def _require_startable(self) -> None:
@@ -184,7 +185,7 @@ class InferenceService:
         with self._lock:
             now = time.monotonic()
             if not (batch := self._queue.take(now)) and not self._closing.is_set():
-                self._work.wait(min(self._queue.closes_at() - now, _IDLE_LOOK))
+                self._work.wait(min(self._queue.closes_at() - now, _IDLE_POLL))
             return batch
 
     def _answer(self, process: ModelProcess, batch: list[Request]) -> None:

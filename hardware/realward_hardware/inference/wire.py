@@ -27,6 +27,7 @@ class WireError(RealwardError):
 
 
 def encode(entries: Sequence[Entry]) -> bytes:
+    """Serialise a batch as one message. Raises WireError if it is unsupported or too large."""
     blocks: list[bytes] = []
     try:
         text = json.dumps([_describe(entry, blocks) for entry in entries]).encode()
@@ -38,7 +39,7 @@ def encode(entries: Sequence[Entry]) -> bytes:
 
 
 def decode(read: Callable[[int], bytearray]) -> list[Entry]:
-    """The next message. `read` gives exactly so many bytes, or raises."""
+    """Read the next message. `read(n)` must return exactly n bytes, or raise."""
     text_size, array_size = _LENGTHS.unpack(read(_LENGTHS.size))
     _require_small(text_size, array_size)
     text, rest = read(text_size), memoryview(read(array_size))

@@ -36,23 +36,23 @@ class Repertoire:
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Repertoire":
-        """From the training config, which the manifest of every bundle and checkpoint holds."""
+        """The repertoire that the training config in a manifest's provenance implies."""
         config = manifest.provenance.get("config", {})
         task, algo = config.get("task", {}), config.get("algo", {})
         if task.get("kind") != "arm" or (task.get("requests") is None and algo.get("dataset")):
             return cls(tuple(EXAMPLES), None)
         requests = tuple(task.get("requests") or ())
-        practised = task["skills"] if algo.get("demonstrations") != 0 else ()
-        known = {*practised, *map(skill_asked, requests)}
+        trained = task["skills"] if algo.get("demonstrations") != 0 else ()
+        known = {*trained, *map(skill_asked, requests)}
         return cls(tuple(skill for skill in EXAMPLES if skill in known), requests)
 
     def refusal(self, text: str) -> str:
-        """Why the arm must hold still for this sentence. Empty if the policy may act on it."""
+        """Why the arm must hold still for this sentence, or "" if the policy may act on it."""
         return _refusal(self, text.strip())
 
     @functools.cached_property
     def _own(self) -> frozenset[str]:
-        return frozenset(map(_gist, self.requests or ()))
+        return frozenset(map(_normalised, self.requests or ()))
 
 
 @functools.lru_cache(4096)  # control loops ask on every step
@@ -62,7 +62,7 @@ def _refusal(repertoire: Repertoire, text: str) -> str:
     if not (words := " ".join(clauses_of(text))):
         return f"{text!r} has no words."
     skill = skill_asked(text)
-    if skill in repertoire.skills or _gist(text) in repertoire._own:
+    if skill in repertoire.skills or _normalised(text) in repertoire._own:
         return ""
     if skill:
         return f"{text!r} asks for the skill {skill!r}, which the policy was not trained on."
@@ -81,5 +81,5 @@ def _refusal(repertoire: Repertoire, text: str) -> str:
     return f"{text!r} is not a request that the policy knows. {advice}"
 
 
-def _gist(text: str) -> str:
+def _normalised(text: str) -> str:
     return " ".join(w for w in without_courtesy(text).split() if w not in ("a", "an", "the"))

@@ -1,4 +1,4 @@
-"""Reads a sentence as a request for one of the arm's skills, only if every word has a place in one.
+"""Parses a sentence as a request for one of the arm's skills. Every word must fit the grammar.
 
 Sentence embeddings barely notice a negation, and no list of negations is ever complete. So this
 lists what is allowed: a wording that nobody foresaw is not understood, and moves nothing.
@@ -88,7 +88,7 @@ _AGAINST = re.compile(rf"\b(?:{v.NEGATION}|{v.STOP})\b")
 
 
 def clauses_of(text: str) -> list[str]:
-    """Lower-case words between the punctuation. Any other sign, such as an emoji, is a word too."""
+    """Split text at punctuation into lower-case clauses. Any other symbol counts as a word."""
     text = re.sub("['`\u00b4\u2018\u2019\u02bc]", "", text).replace("&", " and ")
     parts = re.split(_PUNCTUATION, unicodedata.normalize("NFKC", text).casefold())
     clauses = (" ".join(re.findall(r"\w+|[^\w\s-]", part)) for part in parts)
@@ -96,7 +96,7 @@ def clauses_of(text: str) -> list[str]:
 
 
 def without_courtesy(text: str) -> str:
-    """The words that say what to do: "Hey, could you wave, please?" gives "wave"."""
+    """Strip greetings and politeness: "Hey, could you wave, please?" gives "wave"."""
     words = " ".join(re.sub(rf"\b{v.COURTESY}\b", "", " ".join(clauses_of(text))).split())
     while shorter := re.match(f"(?:{v.ASKING}|{v.OPENING}) (.+)", words):
         words = shorter[1]
@@ -108,7 +108,7 @@ def without_courtesy(text: str) -> str:
 
 
 def is_bare_stop(text: str) -> bool:
-    """Whether a clause is like "hold up", which means something else with an object after it."""
+    """Whether a clause means "stop" only because it has no object, as "hold up" does."""
     return any(re.fullmatch(v.STOP_WHEN_ALONE, clause) for clause in clauses_of(text))
 
 

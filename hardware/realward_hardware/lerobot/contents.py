@@ -8,7 +8,13 @@ from typing import Any
 
 from realward_hardware.errors import InputError
 from realward_hardware.lerobot.files import read_lines, read_table, reading
-from realward_hardware.lerobot.info import MAX_EPISODE_FRAMES, TASKS, Info, require_size, whole
+from realward_hardware.lerobot.info import (
+    MAX_EPISODE_FRAMES,
+    TASKS,
+    Info,
+    require_size,
+    whole_number,
+)
 
 EPISODES = "meta/episodes"
 PANDAS_INDEX = "__index_level_0__"
@@ -16,12 +22,16 @@ PANDAS_INDEX = "__index_level_0__"
 
 @dataclass(frozen=True)
 class Clip:
+    """Where an episode's video begins: a file, and a time in it."""
+
     path: Path
     start: float  # s into the file
 
 
 @dataclass(frozen=True)
 class Episode:
+    """One episode's length, and the files that hold its rows and videos."""
+
     index: int
     length: int  # frames
     table: Path
@@ -29,7 +39,7 @@ class Episode:
 
 
 def read_episodes(info: Info) -> list[Episode]:
-    """In order. A crash may leave one more than `info` counts, but never one that is not whole."""
+    """The validated episodes, in order. After a crash, there may be one more than `info` counts."""
     if info.version == "v3.0":
         source = info.folder / EPISODES
         with reading(source):
@@ -56,15 +66,15 @@ def read_episodes(info: Info) -> list[Episode]:
         )
     if info.version != "v3.0":
         return episodes
-    _require_own_images(info, episodes)
-    return _with_true_tables(info, episodes)
+    _require_disjoint_clips(info, episodes)
+    return _with_corrected_tables(info, episodes)
 
 
-def _with_true_tables(info: Info, episodes: list[Episode]) -> list[Episode]:
-    """LeRobot's converter and its merging have named wrong tables. Its own loader opens them all.
+def _with_corrected_tables(info: Info, episodes: list[Episode]) -> list[Episode]:
+    """Point each episode at the table that really holds its rows.
 
-    The first names the file before, wherever it starts a new one. The second adds up the numbers
-    of files that it has joined.
+    LeRobot's converter names the previous file wherever it starts a new one, and its merging adds
+    up the numbers of joined files. LeRobot's own loader does not notice, as it opens every table.
     """
     holders: dict[int, list[Path]] = {}
     for path in sorted(info.folder.glob("data/*/[!.]*.parquet")):
@@ -84,8 +94,8 @@ def _with_true_tables(info: Info, episodes: list[Episode]) -> list[Episode]:
     return [replace(episode, table=table_of(episode)) for episode in episodes]
 
 
-def _require_own_images(info: Info, episodes: list[Episode]) -> None:
-    """LeRobot's merging has pointed episodes at others' images, which would decode well."""
+def _require_disjoint_clips(info: Info, episodes: list[Episode]) -> None:
+    """Refuse episodes that share video frames, as LeRobot's merging has left some."""
     for key in info.keys("video"):
         clips = sorted((e.clips[key].path, e.clips[key].start, e.length, e.index) for e in episodes)
         for (path, start, length, one), (its, begins, _, other) in itertools.pairwise(clips):
@@ -98,11 +108,12 @@ def _require_own_images(info: Info, episodes: list[Episode]) -> None:
 
 
 def episode_tables(info: Info) -> list[Path]:
+    """The Parquet files that list a v3.0 dataset's episodes, in order."""
     return sorted((info.folder / EPISODES).glob("chunk-*/file-*.parquet"))
 
 
 def read_episode_rows(info: Info) -> list[dict[str, Any]]:
-    """Of v3.0, without their statistics."""
+    """The rows that describe a v3.0 dataset's episodes, without their statistics."""
     places = [EPISODES, "data", *(f"videos/{key}" for key in info.keys("video"))]
     fields = ("chunk_index", "file_index", "from_timestamp")
     columns = {"episode_index", "length", *(f"{p}/{field}" for p in places for field in fields)}
@@ -110,12 +121,14 @@ def read_episode_rows(info: Info) -> list[dict[str, Any]]:
 
 
 def read_tasks(info: Info) -> dict[int, str]:
+    """Each task's text, by its index."""
     packed = info.version == "v3.0"
     path = info.folder / (TASKS if packed else "meta/tasks.jsonl")
     rows = read_table(path).to_pylist() if packed else read_lines(path)
     with reading(path):
         tasks = {
-            whole(r, "task_index"): r[PANDAS_INDEX if PANDAS_INDEX in r else "task"] for r in rows
+            whole_number(r, "task_index"): r[PANDAS_INDEX if PANDAS_INDEX in r else "task"]
+            for r in rows
         }
         if len(tasks) < len(rows) or not all(isinstance(text, str) for text in tasks.values()):
             raise ValueError("every task needs its own task_index, and a text")
@@ -124,7 +137,9 @@ def read_tasks(info: Info) -> dict[int, str]:
 
 def _packed_episode(info: Info, row: dict[str, Any]) -> Episode:
     def place(prefix: str) -> dict[str, int]:
-        return {field: whole(row, f"{prefix}/{field}") for field in ("chunk_index", "file_index")}
+        return {
+            field: whole_number(row, f"{prefix}/{field}") for field in ("chunk_index", "file_index")
+        }
 
     clips = {}
     for key in info.keys("video"):
@@ -132,14 +147,14 @@ def _packed_episode(info: Info, row: dict[str, Any]) -> Episode:
             raise ValueError(f"a from_timestamp is {start}")
         clips[key] = Clip(info.path("video_path", video_key=key, **place(f"videos/{key}")), start)
     table = info.path("data_path", **place("data"))
-    return Episode(whole(row, "episode_index"), whole(row, "length"), table, clips)
+    return Episode(whole_number(row, "episode_index"), whole_number(row, "length"), table, clips)
 
 
 def _single_episode(info: Info, row: dict[str, Any]) -> Episode:
-    index = whole(row, "episode_index")
+    index = whole_number(row, "episode_index")
     place = {"episode_index": index, "episode_chunk": index // info.chunk_size}
     clips = {
         key: Clip(info.path("video_path", video_key=key, **place), 0.0)
         for key in info.keys("video")
     }
-    return Episode(index, whole(row, "length"), info.path("data_path", **place), clips)
+    return Episode(index, whole_number(row, "length"), info.path("data_path", **place), clips)

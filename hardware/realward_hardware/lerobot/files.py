@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from realward_hardware.errors import InputError
-from realward_hardware.user_files import decode
+from realward_hardware.user_files import decode, require_file_size
 
 MAX_TEXT_BYTES = 256 * 2**20
 MAX_TABLE_BYTES = 2**31  # of the wanted columns of one file, decompressed
@@ -18,6 +18,7 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 def require_file(path: Path) -> None:
+    """Raise InputError if the file is missing, or is only a Git LFS pointer."""
     if not path.is_file():
         raise InputError(f"The dataset is incomplete: {path} is missing.")
     with reading(path), path.open("rb") as file:
@@ -27,7 +28,7 @@ def require_file(path: Path) -> None:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turns whatever an ill-formed file provokes into an InputError."""
+    """Turn the errors that a malformed file causes into an InputError that names `path`."""
     try:
         yield
     except KeyError as error:
@@ -40,12 +41,13 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_object(path: Path) -> dict[str, Any]:
+    """The JSON object in a file."""
     with reading(path):
         return _json_object(_read_text(path))
 
 
 def read_lines(path: Path) -> list[dict[str, Any]]:
-    """JSON Lines. Not split by `splitlines`, which also breaks at characters inside strings."""
+    """The objects in a JSON Lines file. `splitlines` would also split inside strings."""
     rows: list[dict[str, Any]] = []
     for line in _read_text(path).replace("\r", "\n").split("\n"):
         if line.strip():
@@ -55,11 +57,12 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
 
 
 def write_object(path: Path, values: dict[str, Any]) -> None:
+    """Write a JSON object to a file."""
     path.write_text(json.dumps(values, indent=4) + "\n", encoding="utf-8")
 
 
 def read_table(path: Path, columns: Collection[str] | None = None) -> pa.Table:
-    """Those of `columns` that the file has, or all."""
+    """Read a Parquet file: those of `columns` that it has, or by default all."""
     require_file(path)
     with reading(path), pq.ParquetFile(path) as file:
         names = [name for name in file.schema_arrow.names if columns is None or name in columns]
@@ -75,8 +78,7 @@ def read_table(path: Path, columns: Collection[str] | None = None) -> pa.Table:
 
 def _read_text(path: Path) -> str:
     require_file(path)
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB.")
+    require_file_size(path, MAX_TEXT_BYTES)
     return decode(path.read_bytes())
 
 

@@ -37,12 +37,14 @@ class VideoFile:
         self._period, self._count = Fraction(1, fps), 0
 
     def add(self, image: Array) -> None:
+        """Encode one (height, width, 3) RGB frame."""
         frame = av.VideoFrame.from_ndarray(image, "rgb24")
         frame.pts, frame.time_base = self._count, self._period
         self._file.mux(self._stream.encode(frame))
         self._count += 1
 
     def close(self) -> None:
+        """Flush the encoder, and finish the file."""
         try:
             self._file.mux(self._stream.encode(None))
         finally:
@@ -50,13 +52,13 @@ class VideoFile:
 
 
 def count_frames(path: Path, fps: float) -> int:
-    """By the file's header."""
+    """The number of frames in a video, according to its header."""
     with _video(path) as (_, stream):
         return stream.frames or round((stream.duration or 0) * stream.time_base * fps)
 
 
 def decode_clip(clip: Clip, length: int, fps: float) -> Iterator[Array]:
-    """Exactly `length` images, one for each period from the clip's start."""
+    """Exactly `length` RGB frames from the clip's start. Raises InputError if one is missing."""
     with _video(clip.path) as (file, stream):
         start = clip.start + float((stream.start_time or 0) * stream.time_base)
         if clip.start:
@@ -77,6 +79,7 @@ def decode_clip(clip: Clip, length: int, fps: float) -> Iterator[Array]:
 
 
 def encode_png(image: Array) -> bytes:
+    """A (height, width, 3) RGB image as the bytes of a PNG file."""
     codec: Any = av.CodecContext.create("png", "w")
     (codec.height, codec.width, _), codec.pix_fmt = image.shape, "rgb24"
     codec.thread_count = 1
@@ -85,7 +88,7 @@ def encode_png(image: Array) -> bytes:
 
 
 def decode_image(content: bytes) -> Array:
-    """Raises ValueError unless it is a whole PNG or JPEG file."""
+    """Decode a PNG or JPEG file to RGB. Raises ValueError if it is neither, or is damaged."""
     if content[:2] not in _IMAGE_CODECS:
         raise ValueError("an image is missing, or is neither PNG nor JPEG")
     codec: Any = av.CodecContext.create(_IMAGE_CODECS[content[:2]], "r")

@@ -11,7 +11,7 @@ from realward_hardware.drivers.so101.calibration import GRIPPER, UNITS, Calibrat
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.lerobot import units
 from realward_hardware.lerobot.files import read_object, reading
-from realward_hardware.lerobot.info import ACTION, STATE, whole
+from realward_hardware.lerobot.info import ACTION, STATE, whole_number
 from realward_hardware.lerobot.reader import Dataset
 from realward_hardware.robots.arm import HIGH, JOINTS, LOW
 
@@ -23,15 +23,17 @@ MARGIN = 0.5  # rad past the model's limits: real ranges are wider, and a leader
 
 @dataclass(frozen=True)
 class Scale:
-    """What a dataset's joint values mean."""
+    """The unit and calibration that give a dataset's joint values their meaning."""
 
     unit: str
     calibration: Calibration
 
     def radians(self, values: Array) -> Array:
+        """Convert the dataset's joint values to the model's radians."""
         return values if self.unit == RADIANS else self.calibration.from_lerobot(values, self.unit)
 
     def to_record(self, episodes: int) -> dict[str, Any]:
+        """The contents of `meta/realward.json` for a dataset with so many episodes."""
         return {"format_version": RECORD_VERSION, "episodes": episodes, **asdict(self)}
 
 
@@ -47,11 +49,11 @@ def read_record(folder: Path) -> tuple[Scale, int] | None:
         servos = tuple(Servo(**servo) for servo in stored["servos"])
         zeros, signs = tuple(map(float, stored["zeros"])), tuple(map(int, stored["signs"]))
         complete = {len(servos), len(zeros), len(signs)} == {len(JOINTS)} and set(signs) <= {1, -1}
-        sound = np.isfinite(zeros).all() and all(0 <= s.range_min < s.range_max for s in servos)
-        if not (complete and sound):
+        valid = np.isfinite(zeros).all() and all(0 <= s.range_min < s.range_max for s in servos)
+        if not (complete and valid):
             raise ValueError("its calibration needs a range, a zero and a sign for every joint")
         calibration = Calibration(servos, zeros, signs, bool(stored["checked"]))
-        return Scale(record["unit"], calibration), whole(record, "episodes")
+        return Scale(record["unit"], calibration), whole_number(record, "episodes")
 
 
 class Joints:

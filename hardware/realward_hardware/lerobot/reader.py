@@ -23,9 +23,10 @@ _LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 
 
 class Dataset:
-    """Opening proves that every episode has its rows, tasks, statistics and long enough videos.
+    """A LeRobot dataset, opened for reading.
 
-    Damage inside a video shows only when it is decoded.
+    Opening checks that every episode has its rows, tasks, statistics and long enough videos. Damage
+    inside a video shows only when it is decoded.
     """
 
     def __init__(self, folder: str | Path) -> None:
@@ -41,12 +42,12 @@ class Dataset:
             self._check_rows(episode)
         declared = [key for key, feature in self.info.features.items() if feature.is_camera]
         self.cameras = [key for key in declared if self._has_images(key)]
-        # A camera that was declared but never filmed matters only if it is wanted, or alone.
+        # A camera that was declared but never recorded matters only if it is wanted, or alone.
         for key in self.cameras or declared:
             self._check_videos(key)
 
     def values(self, episode: Episode, key: str) -> Array:
-        """(length, *shape), in the declared dtype. A shape of (1,) gives (length,)."""
+        """An episode's numeric feature as (length, *shape), or (length,) for a shape of (1,)."""
         numeric = [name for name, feature in self.info.features.items() if feature.is_numeric]
         if key not in numeric:
             raise InputError(f"{self.folder} has no numbers for {key!r}. {suggest(key, numeric)}")
@@ -54,12 +55,12 @@ class Dataset:
             return _as_array(self._rows(episode, key), key, self.info.features[key])
 
     def task_texts(self, episode: Episode) -> list[str]:
-        """In the order in which they first occur."""
+        """An episode's distinct tasks, in the order in which they first occur."""
         indices = self._rows(episode, *_BOOKKEEPING)["task_index"].to_pylist()
         return [self.tasks[index] for index in dict.fromkeys(indices)]
 
     def images(self, episode: Episode, key: str, pixels: int | None = None) -> Array:
-        """(length, height, width, 3) RGB; with `pixels`, each central square at that size."""
+        """An episode's (length, height, width, 3) RGB; with `pixels`, central squares that size."""
         stack = np.empty(0, np.uint8)
         for row, image in enumerate(self.each_image(episode, key)):
             sized = image if pixels is None else central_square(image, pixels)
@@ -76,6 +77,7 @@ class Dataset:
         return stack
 
     def each_image(self, episode: Episode, key: str) -> Iterator[Array]:
+        """Decode an episode's RGB images one at a time."""
         self.require_camera(key)
         if key in episode.clips:
             yield from decode_clip(episode.clips[key], episode.length, self.info.fps)
@@ -85,6 +87,7 @@ class Dataset:
                 yield decode_image((cell.as_py() or {}).get("bytes") or b"")
 
     def require_camera(self, key: str) -> None:
+        """Raise InputError unless `key` is a camera that has images."""
         if key in self.cameras:
             return
         if key in self.info.keys("video"):
@@ -95,7 +98,7 @@ class Dataset:
         raise InputError(f"{self.folder} has no camera {key!r}. {others}")
 
     def _rows(self, episode: Episode, *keys: str) -> pa.Table:
-        """Episodes that share a file follow each other, so the latest file is kept."""
+        """An episode's rows. The last table is cached, as consecutive episodes share a file."""
         if keys not in self._tables or self._tables[keys][0] != episode.table:
             self._tables[keys] = episode.table, read_table(episode.table, {"episode_index", *keys})
         table = self._tables[keys][1]

@@ -22,7 +22,7 @@ ROBOT_TYPE = "so_follower"
 
 @dataclass(frozen=True)
 class Demonstration:
-    """At `RATE_HZ`. Each target is the one that was sent on seeing that position and frame."""
+    """One episode at `RATE_HZ`. Each target was sent on seeing that step's position and frames."""
 
     task: str
     joint_position: Array  # (steps, 6) rad
@@ -112,10 +112,10 @@ class So101Dataset:
 
 
 class So101Writer:
-    """Takes radians at `RATE_HZ`, and writes what LeRobot's tools would have on that arm.
+    """Writes an SO-101's episodes, given in radians at `RATE_HZ`, as LeRobot's tools would.
 
-    A new dataset is in degrees. `cameras` gives each one's height and width. `lossless` stores
-    PNG files in place of video, which suits small images.
+    A new dataset is in degrees. `cameras` gives each one's height and width. `lossless` stores PNG
+    files in place of video, which suits small images.
     """
 
     def __init__(
@@ -147,9 +147,11 @@ class So101Writer:
 
     @property
     def episodes(self) -> int:
+        """The number of episodes in the dataset."""
         return self._writer.episodes
 
     def add(self, joint_position: Array, joint_target: Array, frames: Mapping[str, Array]) -> None:
+        """Add a step to the current episode: six angles in rad twice, and RGB by camera name."""
         frame = {CAMERA_PREFIX + name: image for name, image in frames.items()}
         for key, radians in ((STATE, joint_position), (ACTION, joint_target)):
             if np.shape(radians) != (len(JOINTS),) or not (np.abs(radians) <= 2 * np.pi).all():
@@ -158,12 +160,13 @@ class So101Writer:
         self._writer.add(frame)
 
     def keep(self, task: str) -> int:
-        """Returns the episode's index once it is on the disk."""
+        """Save the current episode under this task, and return its index."""
         return self._writer.keep(task, {RECORD: self._scale.to_record(self.episodes + 1)})
 
     def discard(self) -> None:
+        """Drop the current episode."""
         self._writer.discard()
 
     def close(self) -> None:
-        """Discards an episode that was not kept."""
+        """Release the dataset, dropping an episode that was not kept."""
         self._writer.close()

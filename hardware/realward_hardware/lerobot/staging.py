@@ -1,4 +1,4 @@
-"""Adds a set of files to a folder so that a crash or a power cut leaves all of them, or none."""
+"""Adds a set of files to a folder atomically, even across a crash or a power cut."""
 
 import fcntl
 import os
@@ -13,9 +13,10 @@ UNFINISHED, FINISHED = ".unfinished", ".finished"
 
 
 class Staging:
-    """Files gather in one hidden folder, and count as kept once that is renamed to the other.
+    """Locks a dataset's folder, and commits files to it atomically.
 
-    They are then moved to their places. Whoever opens the folder next completes the move.
+    Files are written to UNFINISHED, committed by renaming that to FINISHED, and then moved into
+    place. The next writer completes an interrupted move.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -28,20 +29,21 @@ class Staging:
             raise InputError(f"Another process is writing to the dataset {folder}.") from None
 
     def place(self, path: Path) -> Path:
-        """Where to write what is to become `path`."""
+        """The staging path at which to write the file that will become `path`."""
         staged = self._folder / UNFINISHED / path.relative_to(self._folder)
         staged.parent.mkdir(parents=True, exist_ok=True)
         return staged
 
-    def keep(self) -> None:
+    def commit(self) -> None:
+        """Make the staged files durable, and move them into place."""
         for path in [*(self._folder / UNFINISHED).rglob("*"), self._folder / UNFINISHED]:
             _sync(path)
         (self._folder / UNFINISHED).rename(self._folder / FINISHED)
         _sync(self._folder)
-        self.settle()
+        self.recover()
 
-    def settle(self) -> None:
-        """Drops what is unfinished, and moves what is finished."""
+    def recover(self) -> None:
+        """Delete uncommitted files, and move committed ones into place."""
         shutil.rmtree(self._folder / UNFINISHED, ignore_errors=True)
         if not (finished := self._folder / FINISHED).is_dir():
             return
@@ -55,6 +57,7 @@ class Staging:
         shutil.rmtree(finished)
 
     def close(self) -> None:
+        """Release the lock."""
         os.close(self._lock)
 
 

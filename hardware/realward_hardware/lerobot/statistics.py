@@ -9,7 +9,7 @@ from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_hardware.lerobot.contents import Episode
 from realward_hardware.lerobot.files import read_lines, read_object, reading
-from realward_hardware.lerobot.info import ACTION, STATE, STATS, Info, whole
+from realward_hardware.lerobot.info import ACTION, STATE, STATS, Info, whole_number
 
 Stats = dict[str, Array]
 """One feature's, by name: min, max, mean, std and, in most datasets, count and quantiles."""
@@ -20,7 +20,7 @@ EPISODE_STATS = "meta/episodes_stats.jsonl"
 
 
 def of_values(values: Array) -> Stats:
-    """Over the first axis."""
+    """The statistics of values, over their first axis."""
     values = values.reshape(len(values), *(values.shape[1:] or (1,)))
     floats = values.astype(np.float64)
     exact = values if values.dtype.kind in "iu" else floats
@@ -33,7 +33,7 @@ def of_values(values: Array) -> Stats:
 
 
 class ColourCounts:
-    """A histogram of each colour, from a grid of every image's pixels."""
+    """Accumulates a histogram of each colour channel, from a grid of each image's pixels."""
 
     GRID = 64  # at least this many rows and columns are sampled
 
@@ -41,13 +41,14 @@ class ColourCounts:
         self._counts, self._images = np.zeros((3, 256), np.int64), 0
 
     def add(self, image: Array) -> None:
+        """Count one (height, width, 3) RGB image."""
         step = max(min(image.shape[:2]) // self.GRID, 1)
         for colour, counts in enumerate(self._counts):
             counts += np.bincount(image[::step, ::step, colour].ravel(), minlength=256)
         self._images += 1
 
     def stats(self) -> Stats:
-        """From 0 to 1, shaped (3, 1, 1)."""
+        """The statistics of each colour channel, scaled from 0 to 1 and shaped (3, 1, 1)."""
         levels, total = np.arange(256) / 255, self._counts[0].sum()
         below, mean = self._counts.cumsum(1), self._counts @ levels / total
         variance = (self._counts * (levels - mean[:, None]) ** 2).sum(1) / total
@@ -59,7 +60,7 @@ class ColourCounts:
 
 
 def pooled(parts: Sequence[Stats]) -> Stats:
-    """Exact but for the quantiles, which are weighted means of the parts', as in LeRobot."""
+    """Combine statistics. The quantiles are weighted means, as in LeRobot; the rest are exact."""
     counts = [part["count"].item() for part in parts]
 
     def weighted(values: list[Array]) -> Array:
@@ -78,7 +79,7 @@ def pooled(parts: Sequence[Stats]) -> Stats:
 
 
 def read_stats(info: Info, episodes: Sequence[Episode]) -> dict[str, Stats]:
-    """By feature key. Those of the state and the action must be there."""
+    """A dataset's statistics by feature key. Those of the state and the action are required."""
     path = info.folder / (EPISODE_STATS if info.version == "v2.1" else STATS)
     if not path.is_file() and not (info.folder / STATS).is_file():
         raise InputError(f"The dataset has no statistics: {path} is missing.")
@@ -86,7 +87,7 @@ def read_stats(info: Info, episodes: Sequence[Episode]) -> dict[str, Stats]:
         with reading(info.folder / STATS):
             return _checked(info, read_object(info.folder / STATS), str(info.folder / STATS))
     with reading(path):
-        rows = {whole(row, "episode_index"): row["stats"] for row in read_lines(path)}
+        rows = {whole_number(row, "episode_index"): row["stats"] for row in read_lines(path)}
         parts = [
             _checked(info, rows.get(episode.index, {}), f"Episode {episode.index} in {path}")
             for episode in episodes

@@ -14,12 +14,14 @@ from realward_hardware.lerobot.info import Feature
 BOOKKEEPING = {"timestamp": Feature("float32", (1,))} | dict.fromkeys(
     ("frame_index", "episode_index", "index", "task_index"), Feature("int64", (1,))
 )
+NUMBERED_FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
 _IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 
 
 def empty_info(
     features: Mapping[str, Feature], fps: int, robot_type: str | None, codec: str
 ) -> dict[str, Any]:
+    """The `info.json` of a dataset that has no episodes yet."""
     described: dict[str, dict[str, Any]] = {}
     for key, feature in {**features, **BOOKKEEPING}.items():
         names = ["height", "width", "channels"] if feature.is_camera else list(feature.names)
@@ -29,8 +31,7 @@ def empty_info(
             video |= {"codec": codec, "pix_fmt": PIXEL_FORMAT, "is_depth_map": False, "fps": fps}
             described[key]["info"] = {f"video.{k}": v for k, v in video.items()}
             described[key]["info"]["has_audio"] = False
-    filmed = any(feature.dtype == "video" for feature in features.values())
-    place = "chunk-{chunk_index:03d}/file-{file_index:03d}"
+    has_video = any(feature.dtype == "video" for feature in features.values())
     return {
         "codebase_version": "v3.0",
         "robot_type": robot_type,
@@ -40,24 +41,26 @@ def empty_info(
         "video_files_size_in_mb": 200,
         "fps": fps,
         "splits": {},
-        "data_path": f"data/{place}.parquet",
-        "video_path": f"videos/{{video_key}}/{place}.mp4" if filmed else None,
+        "data_path": f"data/{NUMBERED_FILE}.parquet",
+        "video_path": f"videos/{{video_key}}/{NUMBERED_FILE}.mp4" if has_video else None,
         "features": described,
     }
 
 
 def number_column(values: Array) -> pa.Array:
+    """(rows,) or (rows, n) numbers as an Arrow column."""
     flat = pa.array(values.ravel())
     return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
 
 
 def image_column(files: Sequence[bytes]) -> pa.Array:
+    """PNG files as an Arrow column, in the layout of Hugging Face's `Image` feature."""
     cells = [{"bytes": file, "path": f"frame-{row:06d}.png"} for row, file in enumerate(files)]
     return pa.array(cells, _IMAGE)
 
 
 def task_table(tasks: Sequence[str]) -> pa.Table:
-    """LeRobot reads it with pandas, and takes the text from the index."""
+    """The table of tasks, with each text in the pandas index, where LeRobot reads it."""
     columns = [
         {"name": name, "field_name": field, "pandas_type": kind, "numpy_type": dtype}
         | {"metadata": None}

@@ -1,4 +1,4 @@
-"""Tells an SO-101 recording's joint unit from its values, since LeRobot does not store it.
+"""Infers an SO-101 recording's joint unit from its values, since LeRobot does not store it.
 
 A servo reports whole counts. So measured angles lie on a grid, whose step is fixed in degrees, and
 in "range" (-100 to 100) is set by the joint's calibrated span. The grid thus gives that span too.
@@ -27,18 +27,18 @@ _SPANS = np.arange(500, TURN)  # counts
 
 
 def unit_by_grid(states: Array) -> str | None:
-    """`states` is (frames, 6). None for values that no servo gave, such as simulated ones."""
+    """The unit whose grid (frames, 6) `states` lie on. None if no servo measured them."""
     joints = [levels for j in range(GRIPPER) if (levels := _levels(states[:, j])) is not None]
     if len(joints) < MIN_JOINTS:
         return None
     # The middle of a range, from which degrees are counted, may be half a count.
     if all(_on_grid(levels / DEGREES_PER_COUNT, 0.5) for levels in joints):
         return "degrees"
-    return "range" if all(_spans(_shares(levels, 0)).size for levels in joints) else None
+    return "range" if all(_spans(_fractions(levels, 0)).size for levels in joints) else None
 
 
 def unit_by_extremes(states: Array, actions: Array) -> str | None:
-    """Only degrees pass 100, and only a range is cut off there."""
+    """ "degrees" if a value exceeds 100, "range" if actions are clipped there, or else None."""
     if np.abs([states[:, :GRIPPER], actions[:, :GRIPPER]]).max() > FULL_RANGE + 1e-3:
         return "degrees"
     cut_off = (np.abs(actions[:, :GRIPPER]) == FULL_RANGE).sum() >= 3
@@ -46,7 +46,7 @@ def unit_by_extremes(states: Array, actions: Array) -> str | None:
 
 
 def infer_unit(states: Sequence[Array], actions: Sequence[Array], where: str) -> str:
-    """From each episode's, which must agree."""
+    """The unit of all the episodes. Raises InputError if they disagree, or show none."""
     found = {
         unit_by_grid(state) or unit_by_extremes(state, action): episode
         for episode, (state, action) in enumerate(zip(states, actions, strict=True))
@@ -72,17 +72,18 @@ def recorded_spans(states: Array, unit: str) -> dict[int, int]:
     spans, nominal = {}, np.diff(NOMINAL.ranges, axis=0)[0]
     for joint in spanned_joints(unit):
         levels = _levels(states[:, joint])
-        if levels is not None and (fits := _spans(_shares(levels, joint))).size:
+        if levels is not None and (fits := _spans(_fractions(levels, joint))).size:
             spans[joint] = int(fits[np.abs(fits - nominal[joint]).argmin()])
     return spans
 
 
 def spanned_joints(unit: str) -> range:
+    """The joints whose values in `unit` depend on their calibrated span."""
     return range(0 if unit == "range" else GRIPPER, GRIPPER + 1)
 
 
 def with_spans(spans: dict[int, int]) -> Calibration:
-    """The nominal calibration, with those spans in place of the model's."""
+    """The nominal calibration, with these spans in counts, by joint, in place of the model's."""
     servos = list(NOMINAL.servos)
     for joint, span in spans.items():
         least = (TURN - 1 - span) // 2
@@ -99,14 +100,14 @@ def _levels(values: Array) -> Array | None:
     return None if rounded else levels
 
 
-def _shares(levels: Array, joint: int) -> Array:
-    """From 0 to 1 over the span."""
+def _fractions(levels: Array, joint: int) -> Array:
+    """The levels as fractions of the joint's span, from 0 to 1."""
     return levels / FULL_RANGE if joint == GRIPPER else (levels / FULL_RANGE + 1) / 2
 
 
-def _spans(shares: Array) -> Array:
-    likely = _SPANS[_on_grid(_SPANS[:, None] * shares[1:4])]
-    return likely[_on_grid(likely[:, None] * shares)]
+def _spans(fractions: Array) -> Array:
+    likely = _SPANS[_on_grid(_SPANS[:, None] * fractions[1:4])]
+    return likely[_on_grid(likely[:, None] * fractions)]
 
 
 def _on_grid(counts: Array, step: float = 1.0) -> Array:

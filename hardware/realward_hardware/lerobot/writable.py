@@ -1,4 +1,4 @@
-"""What can go into a dataset: which features, frames and tasks, and after which episodes."""
+"""Validates what goes into a dataset: its features, frames and tasks, and an appended layout."""
 
 import numpy as np
 
@@ -14,11 +14,13 @@ MIN_VIDEO_SIDE = 16
 
 
 def require_task(task: str) -> None:
+    """Raise InputError if the task is blank, or is not valid Unicode."""
     if not task.strip() or any("\ud800" <= character <= "\udfff" for character in task):
         raise InputError(f"An episode needs a task in words, not {task!r}.")
 
 
 def codec_of(info: Info, key: str) -> str:
+    """The codec of a video feature. Raises InputError if Realward cannot write it."""
     with reading(info.folder / INFO):
         codec = info.values["features"][key].get("info", {}).get("video.codec", "h264")
         if codec not in ENCODERS:
@@ -27,6 +29,7 @@ def codec_of(info: Info, key: str) -> str:
 
 
 def require_writable(key: str, feature: Feature) -> None:
+    """Raise InputError unless the feature is a vector or a camera that can be stored."""
     shape = feature.shape
     if key in tables.BOOKKEEPING or "/" in key:
         raise InputError(f"{key!r} cannot be a feature's key in a LeRobot dataset.")
@@ -39,6 +42,7 @@ def require_writable(key: str, feature: Feature) -> None:
 
 
 def require_same_layout(found: Info, wanted: Info) -> None:
+    """Raise InputError unless episodes laid out as `wanted` can be appended to `found`."""
     pairs: dict[str, tuple[object, object]] = {
         "format": (found.version, wanted.version),
         "rate": (found.fps, wanted.fps),
@@ -56,6 +60,7 @@ def require_same_layout(found: Info, wanted: Info) -> None:
 
 
 def checked_value(key: str, feature: Feature, given: Array) -> Array:
+    """One frame's value of a feature, validated and converted to its dtype."""
     value = np.asarray(given)
     if feature.is_camera:
         if value.dtype != np.uint8 or value.shape != feature.shape:

@@ -30,7 +30,7 @@ from realward_hardware.lerobot.info import (
     Feature,
     Info,
     require_size,
-    whole,
+    whole_number,
 )
 from realward_hardware.lerobot.reader import Dataset
 from realward_hardware.lerobot.staging import Staging
@@ -47,10 +47,10 @@ MAX_IMAGE_BYTES = 2**30  # of one episode's PNG files, which wait in memory
 
 
 class DatasetWriter:
-    """`add` each frame of an episode, then `keep` or `discard` it. Closing discards.
+    """Writes a LeRobot dataset: `add` each frame of an episode, then `keep` or `discard` it.
 
-    Each episode gets files of its own, so the dataset is whole after every `keep`, and nothing
-    that holds earlier frames is rewritten.
+    Each episode gets files of its own, so the dataset is valid after every `keep`, and no file that
+    holds earlier frames is rewritten.
     """
 
     def __init__(
@@ -89,10 +89,11 @@ class DatasetWriter:
 
     @property
     def episodes(self) -> int:
+        """The number of episodes in the dataset."""
         return self._info.episodes
 
     def add(self, frame: Values) -> None:
-        """One value for every feature. A frame that is refused leaves the episode as it was."""
+        """Add one value for every feature. A refused frame leaves the episode as it was."""
         if frame.keys() != self._features.keys():
             raise InputError(f"A frame has {sorted(frame)}, not {sorted(self._features)}.")
         values = {key: checked_value(key, self._features[key], frame[key]) for key in frame}
@@ -101,7 +102,7 @@ class DatasetWriter:
                 f"An episode is limited to {MAX_EPISODE_FRAMES} frames, and to "
                 f"{MAX_IMAGE_BYTES >> 30} GiB of images that are not video."
             )
-        with self._writing(), self._or_discard():
+        with self._writing(), self._discard_on_error():
             for key, value in values.items():
                 if self._features[key].is_camera:
                     self._add_image(key, value)
@@ -110,12 +111,12 @@ class DatasetWriter:
         self.length += 1
 
     def keep(self, task: str, extra_files: Mapping[str, dict[str, Any]] | None = None) -> int:
-        """Returns the episode's index once it is on the disk, with any JSON files given by path."""
+        """Save the current episode, with any JSON `extra_files` by path, and return its index."""
         require_task(task)
         if not self.length:
             raise InputError("An episode needs at least one frame.")
         require_size(self.folder, self.episodes + 1, self._info.frames + self.length)
-        with self._writing(), self._or_discard():
+        with self._writing(), self._discard_on_error():
             while self._videos:
                 self._videos.popitem()[1].close()
             for name, values in (extra_files or {}).items():
@@ -125,14 +126,16 @@ class DatasetWriter:
         return self.episodes - 1
 
     def discard(self) -> None:
+        """Drop the current episode."""
         for video in self._videos.values():
             with suppress(OSError, av.FFmpegError):
                 video.close()
         self._begin()
         with self._writing():
-            self._staging.settle()
+            self._staging.recover()
 
     def close(self) -> None:
+        """Release the dataset, dropping an episode that was not kept."""
         if not self._closed:
             with closing(self._staging):
                 self.discard()
@@ -157,8 +160,8 @@ class DatasetWriter:
             ) from None
 
     @contextmanager
-    def _or_discard(self) -> Iterator[None]:
-        """After a failure halfway, the episode's videos and columns would not agree."""
+    def _discard_on_error(self) -> Iterator[None]:
+        """Drop the episode after a failure halfway, as its videos and columns would disagree."""
         try:
             yield
         except BaseException:
@@ -167,10 +170,10 @@ class DatasetWriter:
 
     def _open(self, append: bool) -> None:
         if (self.folder / INFO).exists() or not _in_use(self.folder):
-            self._staging.settle()
+            self._staging.recover()
         if not _in_use(self.folder) or _never_written(self.folder):
             write_object(self._staging.place(self.folder / INFO), self._info.values)
-            self._staging.keep()
+            self._staging.commit()
             return
         if not append:
             raise InputError(f"{self.folder} is not empty. Choose another folder, or append to it.")
@@ -196,8 +199,8 @@ class DatasetWriter:
                 raise InputError(f"The {what} of {self.folder} are not numbered 0 to {count - 1}.")
         self._latest = max(read_episode_rows(self._info), key=lambda row: row["episode_index"])
         # After a conversion, the last episode may lie in the file after the one that it names.
-        tables = {episode.table for episode in read_episodes(self._info)}
-        while self._info.path("data_path", **(place := self._next("data"))) in tables:
+        used = {episode.table for episode in read_episodes(self._info)}
+        while self._info.path("data_path", **(place := self._next("data"))) in used:
             self._latest |= {f"data/{name}": number for name, number in place.items()}
         self._schema = pq.read_schema(episode_tables(self._info)[0]).remove_metadata()
 
@@ -219,7 +222,9 @@ class DatasetWriter:
         if not self._latest:
             return {"chunk_index": 0, "file_index": 0}
         with reading(self.folder / EPISODES):
-            chunk, file = (whole(self._latest, f"{kind}/{n}_index") for n in ("chunk", "file"))
+            chunk, file = (
+                whole_number(self._latest, f"{kind}/{n}_index") for n in ("chunk", "file")
+            )
         full = file + 1 >= self._info.chunk_size
         return {"chunk_index": chunk + full, "file_index": 0 if full else file + 1}
 
@@ -262,7 +267,7 @@ class DatasetWriter:
         pq.write_table(tables.task_table(tasks), self._staging.place(self.folder / TASKS))
         write_object(self._staging.place(self.folder / STATS), listed)
         write_object(self._staging.place(self.folder / INFO), totals)
-        self._staging.keep()
+        self._staging.commit()
         self._info, self._latest, self._tasks = Info.of(self.folder, totals), row, tasks
         self._numbers, self._stats = history, stats
 
@@ -277,9 +282,7 @@ class DatasetWriter:
             row |= {f"{kind}/from_timestamp": 0.0, f"{kind}/to_timestamp": self.length / info.fps}
         for key, each in stats.items():
             row |= {f"stats/{key}/{name}": value.tolist() for name, value in each.items()}
-        name = "chunk-{chunk_index:03d}/file-{file_index:03d}.parquet".format(
-            **self._next(EPISODES)
-        )
+        name = f"{tables.NUMBERED_FILE}.parquet".format(**self._next(EPISODES))
         table = pa.Table.from_pylist([row], self._schema)  # LeRobot needs one schema throughout
         path = self._new(self.folder / EPISODES / name)
         pq.write_table(table, path, write_statistics=False, use_dictionary=False)
@@ -287,7 +290,7 @@ class DatasetWriter:
 
 
 def _never_written(folder: Path) -> bool:
-    """As a start that failed leaves it."""
+    """Whether the folder holds only an empty dataset's info, as a failed start leaves it."""
     files = (p for p in folder.rglob("*") if p.is_file() and not p.name.startswith("."))
     return list(itertools.islice(files, 2)) == [folder / INFO] and not Info.read(folder).episodes
 

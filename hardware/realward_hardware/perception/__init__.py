@@ -1,4 +1,4 @@
-"""From a lidar's points to tracked boxes. Only `clusters` needs SciPy."""
+"""Turns sensor data into channels and tracked boxes. Only `clusters` needs SciPy."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,8 @@ PEDESTRIAN_SIZE = 1.2  # m: a box that is no longer or wider is taken for a pede
 
 @dataclass(frozen=True)
 class Obstacle:
+    """A tracked vehicle or pedestrian, in the map's frame."""
+
     number: int  # the same from one sighting to the next
     body: Body
     directed: bool = True  # false if its front cannot be told from its back

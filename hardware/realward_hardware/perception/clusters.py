@@ -17,15 +17,16 @@ except ImportError as error:
 RANGE = 75.0  # m
 CLEARANCE, HEADROOM = 0.25, 2.6  # m above the ground: kerbs are lower, signs and bridges higher
 MAX_SLOPE, MIN_GROUND_POINTS, GROUND_SAMPLE = math.radians(10), 50, 500
-CELL, GAP = 0.1, 0.7  # m: points are thinned to one a cell, and those this near are one thing
-PLANES, ON_PLANE = 60, 0.06  # that are tried; m from one, within which a point speaks for it
+CELL, GAP = 0.1, 0.7  # m: points are thinned to one a cell, and those this near form a cluster
+PLANES, ON_PLANE = 60, 0.06  # RANSAC's hypotheses, and its inlier distance in m
 OWN_MARGIN = 0.15  # m around the car's outline, for its mirrors
 
 
 def find_clusters(points: Array, length: float, width: float) -> list[Array]:
-    """Each thing's points, with z above the ground, given (n, 3) in the frame of the car's outline.
+    """Cluster (n, 3) points in the car's frame, leaving out the ground and the car's outline.
 
-    A cloud with no ground in it comes from a blind or misplaced lidar, and raises InputError.
+    Each cluster's z is its height above the ground. A cloud with no ground in it comes from a blind
+    or misplaced lidar, and raises InputError.
     """
     points = points[(np.abs(points) < RANGE).all(axis=1)]  # this drops NaN too
     own = np.abs(points[:, :2]) < np.array([length, width]) / 2 + OWN_MARGIN
@@ -35,7 +36,7 @@ def find_clusters(points: Array, length: float, width: float) -> list[Array]:
     standing = np.column_stack([points[:, :2], height])[(height > CLEARANCE) & (height < HEADROOM)]
     if not len(standing):
         return []
-    thinned = _thinned(standing)
+    thinned = _downsampled(standing)
     near = KDTree(thinned[:, :2]).query_pairs(GAP, output_type="ndarray")
     links = coo_matrix((np.ones(len(near), bool), tuple(near.T)), shape=(len(thinned),) * 2)
     _, labels = connected_components(links, directed=False)
@@ -43,7 +44,7 @@ def find_clusters(points: Array, length: float, width: float) -> list[Array]:
     return np.split(thinned[order], np.flatnonzero(np.diff(labels[order])) + 1)
 
 
-def _thinned(points: Array) -> Array:
+def _downsampled(points: Array) -> Array:
     """The mean of the points in each cell, as seen from above."""
     x, y = np.rint((points[:, :2] - points[:, :2].min(axis=0)) / CELL).astype(np.int64).T
     _, cells, counts = np.unique(x * (y.max() + 1) + y, return_inverse=True, return_counts=True)
@@ -66,7 +67,7 @@ def _ground(points: Array) -> Array:
 
 
 def _largest_plane(points: Array) -> Array:
-    """The points on it, by RANSAC. The seed is fixed, so that a recording replays exactly."""
+    """The inliers of the best plane, by RANSAC. A fixed seed makes a recording replay exactly."""
     a, b, c = points[np.random.default_rng(0).integers(len(points), size=(3, PLANES))]
     normals = np.cross(b - a, c - a)  # zero for three in a line, which then gathers no point
     heights = points @ normals.T - (a * normals).sum(axis=1)

@@ -14,7 +14,7 @@ _SPACING = SCAN_POINTS[1, 1] - SCAN_POINTS[0, 0]
 
 
 def height_scan(points: Array, orientation: Array) -> Array:
-    """From (n, 3) points in the base frame. A cell takes the median of its points.
+    """The `height_scan` channel from (n, 3) points in the base frame, by each cell's median.
 
     An empty cell takes its nearest neighbour's height. Too many of those raise InputError.
     """

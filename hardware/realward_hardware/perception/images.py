@@ -11,11 +11,11 @@ MAX_SIDE = 8192  # pixels
 
 
 def central_square(image: Array, pixels: int) -> Array:
-    """(..., height, width, 3) RGB uint8 to (..., pixels, pixels, 3), in a new array.
+    """Crop and resize (..., height, width, 3) RGB uint8 to a new (..., pixels, pixels, 3).
 
-    Each output pixel is the mean of the area that it covers, with halves rounded up. An odd
-    margin leaves its extra pixel at the bottom or on the right. Every sum is a whole number that
-    its float type holds exactly, so all machines give the same bytes.
+    Each output pixel is the mean of the area that it covers, with halves rounded up. An odd margin
+    leaves its extra pixel at the bottom or on the right. Every sum is a whole number that its float
+    type holds exactly, so all machines give the same bytes.
     """
     if image.dtype != np.uint8 or image.ndim < 3 or image.shape[-1] != 3:
         raise InputError(

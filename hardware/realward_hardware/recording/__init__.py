@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def open_recorder(
     path: str, manifest: Manifest, channels: Iterable[Channel], source: Literal["policy", "driver"]
 ) -> Recorder | None:
-    """None for an empty path, and then the record extra is not needed."""
+    """Start a recording at `path`. An empty path gives None, and needs no `record` extra."""
     if not path:
         return None
     from realward_hardware.recording.writer import Recorder

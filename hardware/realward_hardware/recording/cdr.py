@@ -28,10 +28,12 @@ _ARRAY_START = struct.Struct("<4s3I")  # the header, no dimensions, no offset, a
 
 
 def pack_array(values: Array) -> bytes:
+    """Serialise values as a flat `Float32MultiArray`."""
     return _ARRAY_START.pack(_HEADER, 0, 0, values.size) + values.astype("<f4").tobytes()
 
 
 def unpack_array(content: bytes) -> Array:
+    """The values of a `Float32MultiArray` that `pack_array` serialised."""
     header, dimensions, _, count = _ARRAY_START.unpack_from(content)
     if header[:2] != _HEADER[:2] or dimensions:
         raise ValueError("a message is not laid out as Realward writes it")
@@ -39,10 +41,12 @@ def unpack_array(content: bytes) -> Array:
 
 
 def pack_string(text: str) -> bytes:
+    """Serialise text as a `String`."""
     content = text.encode() + b"\0"
     return _HEADER + struct.pack("<I", len(content)) + content
 
 
 def unpack_string(content: bytes) -> str:
+    """The text of a serialised `String`."""
     (size,) = struct.unpack_from("<I", content, 4)
     return content[8 : 7 + size].decode()

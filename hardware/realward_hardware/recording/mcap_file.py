@@ -1,4 +1,4 @@
-"""Reads an MCAP file from its start and without its index, as a killed recorder leaves it."""
+"""Reads an MCAP file sequentially, so that it works without the index that a killed run lacks."""
 
 import io
 from collections.abc import Iterator
@@ -18,9 +18,10 @@ MAX_RECORD_BYTES = 2**26
 
 
 class ExactReader(io.BytesIO):
-    """Raises EOFError where a plain stream would return too little."""
+    """A byte stream that raises EOFError on a short read."""
 
     def read(self, size: int | None = -1, /) -> bytes:
+        """Read exactly `size` bytes."""
         content = super().read(size)
         if size is not None and len(content) < size:
             raise EOFError
@@ -28,7 +29,7 @@ class ExactReader(io.BytesIO):
 
 
 def content_of(path: Path, most: int) -> bytes:
-    """Up to `most` bytes of a file. One in zstd is decompressed, as far as it was written."""
+    """Up to `most` bytes of a file. A zstd file is decompressed as far as it was written."""
     with path.open("rb") as file:
         packed = file.read(len(ZSTD)) == ZSTD
         file.seek(0)
@@ -47,7 +48,7 @@ def content_of(path: Path, most: int) -> bytes:
 
 
 def records_of(content: bytes) -> Iterator[McapRecord]:
-    """Every whole record. Raises EOFError after the last, if the file was cut short."""
-    # After a loss of power, a file's last blocks may have been allotted but never written.
+    """Every complete record. Raises EOFError after the last if the file is truncated."""
+    # After a loss of power, a file's last blocks may have been allocated but never written.
     stream = ExactReader(content.rstrip(b"\0"))
     return StreamReader(stream, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES).records

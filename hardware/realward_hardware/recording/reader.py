@@ -1,4 +1,4 @@
-"""Reads a recording, also one that was cut short."""
+"""Reads a recording, even a truncated one."""
 
 import json
 from collections import defaultdict
@@ -14,6 +14,7 @@ from realward_hardware.recording import cdr
 from realward_hardware.recording.format import FORMAT_VERSION, METADATA, MODE, TOPIC_PREFIX
 from realward_hardware.recording.mcap_file import MCAP, content_of, records_of
 from realward_hardware.safety.supervisor import Mode
+from realward_hardware.user_files import require_file_size
 
 try:
     from mcap import records
@@ -37,6 +38,8 @@ class Track:
 
 @dataclass(frozen=True)
 class Recording:
+    """A recording's metadata, its tracks by channel name, and the supervisor's mode changes."""
+
     about: dict[str, Any]  # source, robot, rate_hz and the bundle's checksums
     tracks: dict[str, Track]
     modes: list[tuple[float, str]]
@@ -44,10 +47,10 @@ class Recording:
 
     @classmethod
     def read(cls, path: Path) -> "Recording":
+        """Read an MCAP file that Realward recorded. Raises InputError if it is damaged."""
         if not path.is_file():
             raise InputError(f"There is no recording at {path}.")
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB.")
+        require_file_size(path, MAX_BYTES)
         try:
             return _assemble(path, *_records(path))
         except CRCValidationError:
@@ -95,17 +98,15 @@ def _assemble(path: Path, found: list[Any], cut_short: bool) -> Recording:
     for message in messages:
         by_topic[message.channel_id].append(message)
 
-    tracks, modes = (
-        {},
-        [
-            ((m.log_time - start) / 1e9, cdr.unpack_string(m.data))
-            for m in messages
-            if topics[m.channel_id].topic == TOPIC_PREFIX + MODE
-        ],
-    )
+    modes = [
+        ((m.log_time - start) / 1e9, cdr.unpack_string(m.data))
+        for m in messages
+        if topics[m.channel_id].topic == TOPIC_PREFIX + MODE
+    ]
     # A dry run is never active, and is recorded so that its sensors can be checked.
     active = np.array([False, *(mode == Mode.ACTIVE.value for _, mode in modes)])
     active |= not active.any()
+    tracks = {}
     for number, group in by_topic.items():
         topic, time = topics[number], np.array([m.log_time - start for m in group]) / 1e9
         if topic.topic.startswith(TOPIC_PREFIX) and topic.topic != TOPIC_PREFIX + MODE:

@@ -31,8 +31,8 @@ MAX_WAITING = 200_000  # messages; past it the disk is not keeping up, and recor
 _log = logging.getLogger(__name__)
 
 
-class _AlwaysWhole(io.BytesIO):
-    """Gathers records, and appends them with an ending that the next ones overwrite.
+class _ValidFileSink(io.BytesIO):
+    """Buffers records, and appends them to the file with a footer that the next ones overwrite.
 
     A killed run thus leaves a valid file, which lacks only its index.
     """
@@ -65,7 +65,10 @@ class _AlwaysWhole(io.BytesIO):
 
 
 class Recorder:
-    """`source` says whose view this is: a policy's holds exactly what its network saw and gave."""
+    """Records channels to a new MCAP file. After a failure it stops, and `problem` says why.
+
+    With the `source` "policy", the file holds exactly the network's inputs and outputs.
+    """
 
     def __init__(
         self,
@@ -76,7 +79,7 @@ class Recorder:
     ) -> None:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._sink = _AlwaysWhole(path)
+            self._sink = _ValidFileSink(path)
         except OSError as error:
             advice = "Choose a new name." if path.exists() else "Choose another place."
             raise InputError(f"Cannot record to {path}: {error.strerror}. {advice}") from None
@@ -84,12 +87,13 @@ class Recorder:
         self._described = {channel.name: channel for channel in channels}
         self._writer = writer.Writer(self._sink, compression=writer.CompressionType.NONE)
         self._writer.start(profile="ros2", library=f"realward {__version__}")
-        about: dict[str, object] = {
+        about = {
             "format_version": FORMAT_VERSION,
             "source": source,
             "robot": manifest.robot,
+            "rate_hz": manifest.rate_hz,
+            "checksums": dict(manifest.checksums),
         }
-        about |= {"rate_hz": manifest.rate_hz, "checksums": dict(manifest.checksums)}
         self._writer.add_metadata(METADATA, {key: json.dumps(v) for key, v in about.items()})
         self._schemas = {
             name: self._writer.register_schema(name, "ros2msg", text.encode())
@@ -104,7 +108,7 @@ class Recorder:
         self._thread.start()
 
     def write(self, now: float, values: Values, arrived: Mapping[str, float] | None = None) -> None:
-        """Times are on one monotonic clock. `arrived` is for values that are older than `now`."""
+        """Queue values at the monotonic time `now`. `arrived` has the times of any older ones."""
         for name, value in values.items():
             self._put(name, now, (arrived or {}).get(name, now), np.array(value, np.float32))
 
@@ -116,32 +120,34 @@ class Recorder:
         outputs: Values,
         arrived: Mapping[str, float],
     ) -> None:
-        """One run of the network, whole, so that it can be replayed."""
+        """Queue one step of the network, with all that is needed to replay it."""
         seen = {name: value for name, value in inputs.items() if name in self._described}
         self.write(now, {**seen, **({STATE: state} if state.size else {}), **outputs}, arrived)
 
     def note_mode(self, now: float, mode: str) -> None:
+        """Record the supervisor's mode, if it has changed."""
         if mode != self._mode:
             self._mode = mode
             self._put(MODE, now, now, mode)
 
     def close(self) -> None:
+        """Write what is queued, and finish the file."""
         self._closing.set()
         self._thread.join()
 
     def _put(self, name: str, now: float, arrived: float, value: Array | str) -> None:
-        if self._epoch_offset is None:  # once, so that a change of the wall clock leaves no mark
+        if self._epoch_offset is None:  # once, so that the wall clock cannot make time jump
             self._epoch_offset = time.time_ns() - round(now * 1e9)
         elif now < self._latest:  # a new episode, on a twin's own clock
             self._epoch_offset += round((self._latest - now + EPISODE_GAP) * 1e9)
         self._latest = now
         logged, published = (self._epoch_offset + round(t * 1e9) for t in (now, arrived))
         if len(self._waiting) >= MAX_WAITING and not self.problem:
-            self._give_up("the disk is not keeping up")
+            self._stop_recording("the disk is not keeping up")
         if not self.problem:
             self._waiting.append((name, logged, published, value))
 
-    def _give_up(self, reason: str) -> None:
+    def _stop_recording(self, reason: str) -> None:
         self.problem = f"recording to {self.path} has stopped: {reason}"
         _log.error(self.problem)
 
@@ -154,7 +160,7 @@ class Recorder:
             self._writer.finish()
             self._sink.commit(finished=True)
         except OSError as error:
-            self._give_up(str(error.strerror))
+            self._stop_recording(str(error.strerror))
         finally:
             self._sink.close()
 
@@ -164,7 +170,7 @@ class Recorder:
             content = cdr.pack_string(value) if isinstance(value, str) else cdr.pack_array(value)
             self._writer.add_message(self._id_of(name), logged, content, published)
             if count % 16 == 0:
-                time.sleep(0)  # hands the interpreter's lock back to the control loop
+                time.sleep(0)  # yields the GIL to the control loop
         self._writer.flush()
         self._sink.commit()
 

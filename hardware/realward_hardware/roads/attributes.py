@@ -13,7 +13,7 @@ LARGEST = 1e30  # so that a cubic with such coefficients does not overflow
 
 @contextmanager
 def inside(place: str | Element) -> Iterator[None]:
-    """Puts a file's or an element's name before any message raised within."""
+    """Prefix any InputError raised in the block with the name of a file or an element."""
     try:
         yield
     except InputError as error:
@@ -22,6 +22,7 @@ def inside(place: str | Element) -> Iterator[None]:
 
 
 def unusable(element: Element, key: str, wanted: str) -> InputError:
+    """The error for an attribute that is missing or invalid, and should be `wanted`."""
     value = element.get(key)
     found = f"has no {key}" if value is None else f'has {key}="{value[:40]}"'
     return InputError(f"{label(element.tag, element.get('id'))} {found}. It needs {wanted}.")
@@ -34,6 +35,7 @@ def number(
     low: float = -LARGEST,
     high: float = LARGEST,
 ) -> float:
+    """An attribute as a float from `low` to `high`. It is required unless it has a `default`."""
     try:
         value = float(element.attrib[key])
     except KeyError:
@@ -47,6 +49,7 @@ def number(
 
 
 def integer(element: Element, key: str) -> int:
+    """A required attribute as an integer."""
     try:
         return int(element.attrib[key])
     except (KeyError, ValueError):
@@ -54,11 +57,12 @@ def integer(element: Element, key: str) -> int:
 
 
 def word(element: Element, key: str) -> str:
+    """A required attribute as text that is not blank."""
     if not (value := element.get(key, "").strip()):
         raise unusable(element, key, "one")
     return value
 
 
 def keyword(element: Element, key: str, default: str = "") -> str:
-    """One of a fixed set of words, in lower case: exporters disagree about capitals."""
+    """An attribute in lower case, since exporters disagree about the capitals of keywords."""
     return element.get(key, default).strip().lower()

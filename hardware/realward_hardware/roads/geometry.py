@@ -16,8 +16,8 @@ _MAX_CURVATURE = 1e6  # 1/m; exporters round corners with arcs of next to no rad
 _SHAPES = ("line", "arc", "spiral", "poly3", "paramPoly3")
 
 
-def in_force(starts: Array, s: Array) -> Array:
-    """Which record holds at each s. The first also holds before its start."""
+def active_record(starts: Array, s: Array) -> Array:
+    """The index of the record that applies at each s. The first also applies before its start."""
     return starts[1:].searchsorted(s, side="right")
 
 
@@ -29,7 +29,7 @@ def steps(records: Sequence[tuple[float, Any]], s: Array, before: Any) -> Array:
 
 
 def cubics(records: Sequence[Element], start: str, s: Array) -> Array:
-    """Rows of value and slope, from records of a + b ds + c ds^2 + d ds^3. Zero without any."""
+    """The (2, len(s)) value and slope of records of a + b ds + c ds² + d ds³. Zero without any."""
     rows = sorted(
         (
             (number(each, start), number(each, "a"), *(number(each, key, 0.0) for key in "bcd"))
@@ -42,7 +42,7 @@ def cubics(records: Sequence[Element], start: str, s: Array) -> Array:
         result[0] = rows[0][1] if rows else 0.0
         return result
     table = np.array(rows)
-    begins, a, b, c, d = table[in_force(table[:, 0], s)].T
+    begins, a, b, c, d = table[active_record(table[:, 0], s)].T
     ds = np.maximum(s - begins, 0.0)
     result[0] = a + ds * (b + ds * (c + ds * d))
     result[1] = b + ds * (2 * c + ds * 3 * d)
@@ -70,7 +70,7 @@ class ReferenceLine:
 
     def at(self, s: Array) -> tuple[Array, Array, Array]:
         """Position as x + iy, heading and curvature, for ascending s."""
-        index = in_force(self.starts, s)
+        index = active_record(self.starts, s)
         start, x, y, heading, length, curvature = self._table[index].T
         ds = np.minimum(np.maximum(s - start, 0.0), length)
         turn = curvature * ds
@@ -103,7 +103,7 @@ def _curvature(shape: Element, key: str) -> float:
 
 
 def _knots(length: float, end: float) -> Array:
-    """For integrating along a curve: 10 cm apart, or wider on one over 500 m long."""
+    """Knots for integrating along a curve: 10 cm apart, or wider on one over 500 m long."""
     return np.linspace(0.0, end, int(min(max(length / 0.1, 16), 5000)) + 1)
 
 

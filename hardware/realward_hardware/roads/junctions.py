@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from realward_hardware.roads.lanes import Network
-from realward_hardware.roads.signals import Placed, take_turns
+from realward_hardware.roads.signals import Placed, cycle_phases
 
 SETBACK = 1.0  # m from a stop line to its junction
 STUB = 8.0  # m: a car cannot wait on a shorter lane between two crossings
@@ -17,17 +17,18 @@ Approach = tuple[str, bool]  # a road, and the direction along it
 
 
 def approach(network: Network, lane: int) -> Approach:
+    """The road and direction from which a lane arrives at its end."""
     last = network.chains[lane].strips[-1]
     return last.road, last.forward
 
 
 def stop_point(network: Network, lane: int) -> int:
-    """Where to wait in a lane that ends at a junction."""
+    """The index of the point at which to wait in a lane that ends at a junction."""
     return int(network.point_at(lane, network.lanes.length[lane] - SETBACK))
 
 
 def approaches(network: Network, ways: Iterable[int]) -> dict[Approach, list[int]]:
-    """The lanes that lead into these ways."""
+    """The lanes that lead into these junction lanes, grouped by their approach."""
     found: dict[Approach, list[int]] = {}
     for lane in sorted({lane for way in ways for lane in network.predecessors[way]}):
         found.setdefault(approach(network, lane), []).append(lane)
@@ -35,7 +36,7 @@ def approaches(network: Network, ways: Iterable[int]) -> dict[Approach, list[int
 
 
 def synthesise(network: Network) -> list[Placed]:
-    """Lights that give one approach green at a time."""
+    """Make up lights for the map's crossings, which give one approach green at a time."""
     ways = network.ways
     crossings = {junction for junction, lanes in enumerate(ways) if _cross(network, lanes)}
     cluster_of: dict[int, frozenset[int]] = {}  # junctions that share one set of lights
@@ -52,7 +53,7 @@ def synthesise(network: Network) -> list[Placed]:
             if outer := [lane for lane in incoming if not _blocked(network, lane, crossings)]:
                 name = f"junction {prefix} from road {road}{'+' if forward else '-'}"
                 phases.append([(name, [stop_point(network, lane) for lane in outer])])
-        placed += take_turns(phases, group, network.points.speed_limit)
+        placed += cycle_phases(phases, group, network.points.speed_limit)
     return placed
 
 
@@ -70,7 +71,7 @@ def _blocked(network: Network, lane: int, crossings: set[int]) -> set[int]:
 
 
 def _with_those_too_near(network: Network, junction: int, crossings: set[int]) -> set[int]:
-    """Traffic that has no room to wait before a crossing must wait before the one behind."""
+    """This junction, and the crossings before it that leave no room to wait between."""
     cluster = [junction]
     for member in cluster:
         for way in network.ways[member]:
@@ -89,17 +90,17 @@ def _cross(network: Network, ways: list[int]) -> bool:
         picks = np.linspace(0, count - 1, min(count // 3 + 2, 40)).astype(int)
         lines.append(network.points.position[first[way] + picks])
     for index, way in enumerate(ways):
-        rivals = [
+        others = [
             lines[other]
             for other in range(index)
             if not sources[index] & sources[other]
             and not set(successors[way]) & set(successors[ways[other]])
         ]
-        if not rivals:
+        if not others:
             continue
         own = lines[index]
-        starts = np.concatenate([line[:-1] for line in rivals])
-        v = np.concatenate([line[1:] for line in rivals]) - starts
+        starts = np.concatenate([line[:-1] for line in others])
+        v = np.concatenate([line[1:] for line in others]) - starts
         u, w = (own[1:] - own[:-1])[:, None], starts - own[:-1, None]
         area = u[..., 0] * v[:, 1] - u[..., 1] * v[:, 0]
         steep = np.abs(area) > _CROSSING * np.hypot(u[..., 0], u[..., 1]) * np.hypot(
@@ -107,8 +108,8 @@ def _cross(network: Network, ways: list[int]) -> bool:
         )
         area = np.where(steep, area, 1.0)
         along_own = (w[..., 0] * v[:, 1] - w[..., 1] * v[:, 0]) / area
-        along_rival = (w[..., 0] * u[..., 1] - w[..., 1] * u[..., 0]) / area
-        meet = np.maximum(np.abs(along_own - 0.5), np.abs(along_rival - 0.5)) <= 0.5 + 1e-6
+        along_other = (w[..., 0] * u[..., 1] - w[..., 1] * u[..., 0]) / area
+        meet = np.maximum(np.abs(along_own - 0.5), np.abs(along_other - 0.5)) <= 0.5 + 1e-6
         if (steep & meet & (np.abs(w[..., 2]) < _HEADROOM)).any():
             return True
     return False

@@ -14,6 +14,8 @@ Hop = tuple[int, int]  # a place in a list of points, and the side on which the 
 
 
 class LaneChanges:
+    """Tables, by side and point, of the room for a lane change and of the point beside."""
+
     def __init__(self, road_map: RoadMap) -> None:
         points, lanes = road_map.points, road_map.lanes
         count, last = len(points.lane), lanes.first[1:] - 1
@@ -36,7 +38,7 @@ class LaneChanges:
             self.behind[side] = _run_lengths(count, end, start, self.step[start])
 
     def across(self, point: int, side: int) -> list[int]:
-        """The points after this one over the shortest ramp's length, and then the one beside."""
+        """The points along the shortest ramp from `point`, and then the one beside its end."""
         passed, distance = [], 0.0
         while distance < SHORTEST_RAMP - 1e-6:
             distance += self.step.item(point)
@@ -47,7 +49,7 @@ class LaneChanges:
     def ramp(
         self, point: int, side: int, station: float, total: float, in_a_row: int
     ) -> tuple[float, float]:
-        """The start and length of the ramp for a hop from `point`, so far along a route."""
+        """The start and length in m of a change from `point`, at `station` of `total` m."""
         low = max(station - self.behind[side, point], 0.0)
         high = min(station + self.ahead[side, point], total)
         spare = min(max(high - low - RAMP_LENGTHS[0], 0.0), CLEARANCE * 1.5)

@@ -21,6 +21,7 @@ _TOLERANCE = 0.025  # m by which a lane's chords may cut its corners
 
 
 def check_length(total: float) -> None:
+    """Raise InputError if a map's `total` metres of driving lanes are over the limit."""
     if total > MAX_LANE_LENGTH:
         raise InputError(
             f"its <road> elements have over {MAX_LANE_LENGTH / 1e3:,.0f} km of driving lanes, "
@@ -41,7 +42,7 @@ class Chain:
         self.successors: list[Chain] = []
 
     def samples(self) -> Array:
-        """Slivers at either end are left out: some lie to one side, and would put a hook there."""
+        """Its strips' samples, joined. Slivers at either end are collapsed, as some lie aside."""
         samples = np.concatenate([strip.samples for strip in self.strips], axis=1)
         real = [at for at, strip in enumerate(self.strips) if abs(strip.s[-1] - strip.s[0]) > 0.01]
         if real:
@@ -50,7 +51,7 @@ class Chain:
         return samples
 
     def along(self, place: int) -> Array:
-        """The distances of the samples of its strip number `place`."""
+        """The distance along the lane of each sample of its strip number `place`."""
         return self.distance[self.offsets[place] : self.offsets[place + 1]]
 
 
@@ -88,7 +89,7 @@ class Network:
         self.points = self._points(np.concatenate(resampled, axis=1))
 
     def point_at(self, lane: int, distance: Array | float) -> Array:
-        """The lane's nearest point to each distance along it."""
+        """The index of the lane's nearest point to each distance along it."""
         first = self.lanes.first[lane]
         gaps = self.lanes.first[lane + 1] - first - 1
         return first + np.rint(np.maximum(distance, 0) * gaps / self.lanes.length[lane]).astype(int)
@@ -96,7 +97,7 @@ class Network:
     def _points(self, rows: Array) -> Points:
         counts = np.diff(self.lanes.first)
         left, right = self._neighbours(rows.shape[1])
-        roomy = rows[row.WIDTH] >= NARROW
+        wide_enough = rows[row.WIDTH] >= NARROW
         return Points(
             position=np.ascontiguousarray(rows[: row.Z + 1].T),
             heading=(rows[row.HEADING] + np.pi) % (2 * np.pi) - np.pi,
@@ -105,15 +106,15 @@ class Network:
             lane=np.repeat(np.arange(len(counts)), counts),
             left=left,
             right=right,
-            may_change_left=(rows[row.MAY_LEFT] > 0) & (left != NONE) & roomy[left],
-            may_change_right=(rows[row.MAY_RIGHT] > 0) & (right != NONE) & roomy[right],
+            may_change_left=(rows[row.MAY_LEFT] > 0) & (left != NONE) & wide_enough[left],
+            may_change_right=(rows[row.MAY_RIGHT] > 0) & (right != NONE) & wide_enough[right],
             left_edge=rows[row.LEFT_EDGE].copy(),
             right_edge=rows[row.RIGHT_EDGE].copy(),
             signal=np.full(rows.shape[1], NONE),
         )
 
     def _neighbours(self, count: int) -> Array:
-        """Strips side by side are sampled at the same s, which pairs up their distances."""
+        """The points to the left and right. Adjacent strips share their s, which pairs them up."""
         sides = np.full((2, count), NONE)
         for lane, chain in enumerate(self.chains):
             first, stop = self.lanes.first[lane : lane + 2]
@@ -124,9 +125,11 @@ class Network:
                 for side, other in enumerate((strip.left, strip.right)):
                     if begin < end and other is not None and other in self.places:
                         beside, its_place = self.places[other][0]
-                        theirs = self.chains[beside].along(its_place)
-                        theirs = theirs if other.forward == strip.forward else theirs[::-1]
-                        distance = np.interp(wanted[begin:end], chain.along(place), theirs)
+                        tinheriting = self.chains[beside].along(its_place)
+                        tinheriting = (
+                            tinheriting if other.forward == strip.forward else tinheriting[::-1]
+                        )
+                        distance = np.interp(wanted[begin:end], chain.along(place), tinheriting)
                         sides[side, first + begin : first + end] = self.point_at(beside, distance)
         return sides
 
@@ -136,13 +139,15 @@ class Network:
         missing = np.isnan(speed)
         speed[missing] = DEFAULT_SPEED
         lacking = np.logical_or.reduceat(missing, first[:-1])
-        heirs = np.flatnonzero(lacking & (junction != NONE)).tolist()
+        inheriting = np.flatnonzero(lacking & (junction != NONE)).tolist()
         for _ in range(3):  # junctions may follow one another with no lane between
-            for lane in heirs:
+            for lane in inheriting:
                 if before := self.predecessors[lane]:
                     part = slice(first[lane], first[lane + 1])
                     speed[part][missing[part]] = min(speed[first[each + 1] - 1] for each in before)
-            heirs = [lane for lane in heirs if any(junction[self.predecessors[lane]] != NONE)]
+            inheriting = [
+                lane for lane in inheriting if any(junction[self.predecessors[lane]] != NONE)
+            ]
         return speed
 
 
@@ -169,7 +174,7 @@ def _linked_chains(strips: Sequence[Strip]) -> list[Chain]:
 
 
 def _runs(strips: Sequence[Strip]) -> Iterator[list[Strip]]:
-    """Every strip is in a run. One in a junction may be in several, where ways share it."""
+    """Group the strips into lanes. A strip in a junction may be shared by several."""
     used: set[Strip] = set()
     # What the strips that begin a lane do not reach lies on closed loops.
     on_loops = (strip for strip in strips if strip not in used)

@@ -15,10 +15,10 @@ End = tuple[Strip | None, bool]  # True for the end with the greater s
 
 
 def link(roads: Mapping[str, Road], junctions: Mapping[str, Element]) -> int:
-    """Files state a link from either side or both, along s, whichever way the traffic goes.
+    """Set each strip's successors and predecessors, and return the number of dangling links.
 
-    Gives the number of links to what the file lacks. Converters leave those at dead ends, and at
-    the edge of the area that they cut out.
+    Files state a link from either side or both, along s, whichever way the traffic goes. Converters
+    leave dangling links at dead ends, and at the edge of the area that they cut out.
     """
     missing = 0
     for road in roads.values():

@@ -12,7 +12,7 @@ _CELL = 8.0  # m
 
 
 class PointFinder:
-    """The points, sorted by the square of a grid that they lie in. Empty squares cost nothing."""
+    """A spatial index of a map's points: a sparse grid, stored as sorted cell keys."""
 
     def __init__(self, road_map: RoadMap) -> None:
         self._xy = road_map.points.position[:, :2]

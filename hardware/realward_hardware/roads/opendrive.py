@@ -12,7 +12,7 @@ from realward_hardware.roads.links import link
 from realward_hardware.roads.road_map import RoadMap
 from realward_hardware.roads.signal_records import read_signals, records
 from realward_hardware.roads.signals import with_signals
-from realward_hardware.roads.speed_signs import post_limits
+from realward_hardware.roads.speed_signs import apply_speed_signs
 from realward_hardware.roads.strips import Road
 from realward_hardware.roads.xml_file import label, parse_xml, read_text
 
@@ -20,15 +20,16 @@ MAX_BYTES = 300_000_000
 
 
 def read_map(path: Path, *, synthesise_lights: bool = False) -> RoadMap:
-    """The map is named after the file, without its suffix.
+    """Read an OpenDRIVE file into a map, which is named after the file's stem.
 
-    With `synthesise_lights`, a map that has no signal at all gets lights at its crossings.
-    Only a simulator may ask for that: a real car would wait at them for ever.
+    With `synthesise_lights`, a map that has no signal at all gets lights at its crossings. Only a
+    simulator may ask for that: a real car would wait at them for ever.
     """
     return _parse(read_text(path, "the map", MAX_BYTES), path.stem, str(path), synthesise_lights)
 
 
 def parse_map(text: str, name: str, *, synthesise_lights: bool = False) -> RoadMap:
+    """Parse OpenDRIVE text into a map, as `read_map` does a file."""
     if len(text) > MAX_BYTES:
         raise InputError(f"{name} is over {MAX_BYTES / 1e6:.0f} MB, which is the limit for a map.")
     return _parse(text, name, name, synthesise_lights)
@@ -47,7 +48,7 @@ def _parse(text: str, name: str, source: str, synthesise_lights: bool) -> RoadMa
         for road in roads.values():
             road.sample()
         missing = link(roads, _by_id(root, "junction"))
-        blank_signs = post_limits(roads)
+        blank_signs = apply_speed_signs(roads)
         network = Network([strip for section in sections for strip in section.strips.values()])
         synthesised = synthesise_lights and not any(records(roads))
         placed = synthesise(network) if synthesised else read_signals(root, roads, network)

@@ -25,7 +25,7 @@ SPARE = 5.0  # m walked past the end of a random route, as ramps and smoothing a
 
 
 class Planner:
-    """Its routes keep out of bends that a car cannot steer, whose least radius is `radius` m."""
+    """Plans routes on a map, avoiding bends tighter than the car's turning `radius` in m."""
 
     def __init__(self, road_map: RoadMap, radius: float = TIGHTEST) -> None:
         self.map, self._changes, self._radius = road_map, LaneChanges(road_map), radius
@@ -36,8 +36,10 @@ class Planner:
         self._furthest = np.minimum(road_map.lanes.first[lane + 1] - 1, barrier)
 
     def plan(self, keypoints: Array, what: str) -> Route:
-        """`keypoints` is (n, 3) in the map's frame, where z is only a hint and may be NaN.
-        `what` names the route in errors."""
+        """The cheapest route through (n, 3) keypoints in the map's frame.
+
+        Their z is only a hint, and may be NaN. `what` names the route in errors.
+        """
         keypoints = np.asarray(keypoints, dtype=np.float64)
         if not 2 <= len(keypoints) <= MAX_KEYPOINTS:
             raise InputError(
@@ -58,7 +60,7 @@ class Planner:
         return route
 
     def random_route(self, rng: np.random.Generator, length: float) -> Route:
-        """It is `length` m long, rounded down, unless the map runs out first."""
+        """A random route of `length` m, rounded down, or shorter if the map runs out."""
         routes = []
         for _ in range(DRAWS):  # bends in neighbouring lanes may be too tight only together
             route = self._walk(rng, length)
@@ -172,7 +174,7 @@ class Planner:
 
 
 def _longest_ways(links: Sequence[Sequence[int]], lengths: Array) -> Array:
-    """From the start of each lane; infinite for one that leads to a loop."""
+    """The longest drive from the start of each lane; infinite if it leads to a loop."""
     before: list[list[int]] = [[] for _ in links]
     for lane, successors in enumerate(links):
         for successor in successors:

@@ -11,13 +11,13 @@ GREEN, YELLOW, RED, STOP = 0, 1, 2, 3  # what a signal shows; a stop sign always
 
 
 def directions(heading: Array) -> Array:
-    """Unit vectors, along a new last axis."""
+    """The unit vectors of headings, along a new last axis."""
     return np.stack([np.cos(heading), np.sin(heading)], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Lane centres. Left and right are as seen by a driver in that lane."""
+    """The centre points of all lanes. Left and right are as a driver in that lane sees them."""
 
     position: Array  # (points, 3) m, float64
     heading: Array  # rad, of travel
@@ -35,9 +35,10 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Lanes:
-    """A lane has two points or more, evenly spaced at most 1 m apart, with one at each end.
+    """The lane graph. A lane has two points or more, evenly spaced at most 1 m apart.
 
-    Lanes fork and merge only at their ends, and a way through a junction is a single lane.
+    There is a point at each end. Lanes fork and merge only at their ends, and a way through a
+    junction is a single lane.
     """
 
     first: Array  # (lanes + 1,): lane i has the points first[i] to first[i + 1] - 1
@@ -62,6 +63,8 @@ class Signal:
 
 @dataclass(frozen=True, eq=False)
 class RoadMap:
+    """A map's driving lanes, their points and their signals, in OpenDRIVE's frame."""
+
     name: str
     points: Points
     lanes: Lanes

@@ -7,7 +7,7 @@ from realward_hardware.channels import Array
 
 @dataclass(frozen=True, eq=False)
 class Route:
-    """Two points or more, 1 m apart along a smooth line: lane centres, and ramps between them."""
+    """A smooth line of lane centres and lane changes, as two or more points 1 m apart."""
 
     position: Array  # (points, 3) m, float64
     heading: Array  # rad
@@ -17,9 +17,11 @@ class Route:
 
     @property
     def length(self) -> float:
+        """The route's length, in m."""
         return len(self.position) - 1.0
 
     def up_to(self, metres: int) -> "Route":
+        """The route's first `metres`."""
         points, stops = slice(metres + 1), self.stop_distance <= metres
         line = self.position[points], self.heading[points], self.point[points]
         return Route(*line, self.stop_distance[stops], self.stop_signal[stops])

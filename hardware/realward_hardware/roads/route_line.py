@@ -24,9 +24,10 @@ def route_along(
     limit: float,
     radius: float = TIGHTEST,
 ) -> Route | None:
-    """At most `limit` m of it, or None if it is under 1 m long.
+    """The route along the map's points in `path`, or None if it is under 1 m long.
 
-    Corners are cut to `radius`. Places are complex numbers.
+    It is at most `limit` m long, and its corners are cut to `radius`. Positions are complex numbers
+    here.
     """
     points = road_map.points
     place = points.position[path, 0] + 1j * points.position[path, 1]
@@ -109,7 +110,7 @@ def _eased(line: Array, radius: float) -> Array:
 
 
 def _every_metre(line: Array, along: Array, limit: float) -> Array:
-    """Values of `along` whose places are 1 m apart as the crow flies."""
+    """Values of `along` whose places are 1 m apart in a straight line."""
     true = np.concatenate([[0.0], np.cumsum(np.abs(np.diff(line)))])
     marks = np.arange(int(min(true[-1] + 1e-3, limit)) + 1.0)
     for _ in range(3):

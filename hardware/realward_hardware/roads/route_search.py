@@ -27,8 +27,11 @@ Trail = dict[int, tuple[int, int]]  # the point before each one, and the side ch
 
 
 class Search:
-    """Every point near a keypoint is a candidate for it. One A* search for each leg starts from
-    all the last keypoint's candidates at their costs so far, so the choice among them is joint."""
+    """Finds the cheapest path through keypoints, with one A* search for each leg.
+
+    Every point near a keypoint is a candidate for it. Each leg starts from all the previous
+    keypoint's candidates at their costs so far, so they are chosen jointly.
+    """
 
     def __init__(self, road_map: RoadMap, changes: LaneChanges, blocked: Array) -> None:
         self._blocked = blocked  # points that no route may enter
@@ -39,6 +42,7 @@ class Search:
         self._links: dict[int, list[tuple[int, float, int]]] = {}
 
     def through(self, keypoints: Array, what: str) -> tuple[Array, list[Hop]]:
+        """The path's points and lane changes. If there is none, an InputError names `what`."""
         stages: list[Stage] = []
         for i, keypoint in enumerate(keypoints):
             near = self.finder.within(keypoint[:2], REACH)
@@ -51,10 +55,10 @@ class Search:
             if not stages or i == len(keypoints) - 1 or abs(place - stages[-1][1]) >= SPACING:
                 stages.append((i, place, self._misses(keypoint, near)))
         costs, trails, detour = self._legs(stages, SLACK)
-        if detour > SLACK:  # a way that was dropped as too dear may have saved that detour
+        if detour > SLACK:  # a way that was dropped as too costly may have saved that detour
             costs, trails, _ = self._legs(stages, detour)
         if costs:
-            return self._unwound(min(costs, key=costs.__getitem__), trails)
+            return self._backtrack(min(costs, key=costs.__getitem__), trails)
         before, after = (_named(keypoints, stages[len(trails) + k][0]) for k in (0, 1))
         advice = "Check their order, and the direction of the lanes."
         if self._blocked.any():
@@ -123,7 +127,7 @@ class Search:
         links = self._links[point] = [link for link in links if not self._blocked[link[0]]]
         return links
 
-    def _unwound(self, point: int, trails: Sequence[Trail]) -> tuple[Array, list[Hop]]:
+    def _backtrack(self, point: int, trails: Sequence[Trail]) -> tuple[Array, list[Hop]]:
         backwards = []
         for trail in reversed(trails):
             while point in trail:

@@ -17,9 +17,9 @@ _ROUTE_DISTANCES = car.ROUTE_SPACING * np.arange(car.ROUTE_POINTS)
 
 
 class Scene:
-    """Call `channels` once for each control step: it follows the car, and notes its stops.
+    """Computes a car's input channels as it follows a route, and remembers its stops at signs.
 
-    Directions and places in the plane are complex numbers here, so that a product turns them.
+    Directions and positions in the plane are complex numbers here, so that a product rotates them.
     """
 
     def __init__(self, road_map: RoadMap, route: Route) -> None:
@@ -30,7 +30,10 @@ class Scene:
         self._served = NONE  # the stop sign at which it has stood
 
     def channels(self, ego: Body, others: Sequence[Body], lights: Array) -> Values:
-        """`lights` has GREEN, YELLOW or RED for each of the map's signals; a sign's is ignored."""
+        """The car's input channels. Call it once for each control step.
+
+        `lights` has GREEN, YELLOW or RED for each of the map's signals; a sign's entry is ignored.
+        """
         values = {channel.name: np.zeros(channel.shape, channel.dtype) for channel in car.INPUTS}
         speed = ego.vx * math.cos(ego.heading) + ego.vy * math.sin(ego.heading)
         values["speed"][0], values["yaw_rate"][0] = speed, ego.yaw_rate

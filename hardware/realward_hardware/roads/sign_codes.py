@@ -48,18 +48,22 @@ def _is(signal: Element, codes: dict[str, tuple[str, ...]]) -> bool:
 
 
 def is_stop_sign(signal: Element) -> bool:
+    """Whether a <signal> is a stop sign."""
     return _is(signal, _STOP)
 
 
 def is_speed_sign(signal: Element) -> bool:
+    """Whether a <signal> sets a speed limit."""
     return _is(signal, _SPEED)
 
 
 def ends_speed_limit(signal: Element) -> bool:
+    """Whether a <signal> ends a speed limit."""
     return _is(signal, _SPEED_END)
 
 
 def is_light(signal: Element) -> bool:
+    """Whether a <signal> is a traffic light for cars."""
     if any(_is(signal, codes) for codes in (_STOP, _SPEED, _SPEED_END)):
         return False
     kind = keyword(signal, "type").replace(".", "")  # the standard prints 1.000.001
@@ -68,7 +72,7 @@ def is_light(signal: Element) -> bool:
 
 
 def speed_shown(signal: Element) -> float | None:
-    """In m/s, or None if the sign does not say."""
+    """The limit on a speed sign in m/s, or None if it shows none."""
     country, code, written = _code(signal)
     value = _positive(keyword(signal, "value")) or _positive(written)
     if value is None and code != "c31":

@@ -13,7 +13,7 @@ from realward_hardware.roads.junctions import SETBACK, approach, approaches, sto
 from realward_hardware.roads.lanes import Network
 from realward_hardware.roads.road_map import NONE, Signal
 from realward_hardware.roads.sign_codes import is_light, is_stop_sign
-from realward_hardware.roads.signals import Placed, take_turns
+from realward_hardware.roads.signals import Placed, cycle_phases
 from realward_hardware.roads.strips import Road, Strip
 
 FAR_SIDE = 15.0  # m: a light this soon after a junction is for the traffic that crosses it
@@ -34,7 +34,8 @@ class Claim(NamedTuple):
 
 
 def read_signals(root: Element, roads: Mapping[str, Road], network: Network) -> list[Placed]:
-    stops = _one_signal_a_line(list(_claims(roads, network)), network)
+    """The file's lights, timed by phase, and then its stop signs, each with its stop points."""
+    stops = _one_signal_per_line(list(_claims(roads, network)), network)
     controller_of: dict[str, str] = {}
     for controller in root.findall("controller"):
         for control in controller.findall("control"):
@@ -63,7 +64,7 @@ def read_signals(root: Element, roads: Mapping[str, Road], network: Network) -> 
     lights: list[Placed] = []
     for index, phases in enumerate(groups.values()):
         in_turn = [phases[phase] for phase in sorted(phases, key=lambda phase: turns[phase][1])]
-        lights += take_turns(in_turn, index, network.points.speed_limit)
+        lights += cycle_phases(in_turn, index, network.points.speed_limit)
     return lights + signs
 
 
@@ -90,7 +91,7 @@ def _split_lone_controllers(
 def _join_near_lights(
     lit: Lit, phase_of: dict[Element, Hashable], turns: Turns, network: Network
 ) -> None:
-    """Lights with no room to wait between them turn green together, or nobody might pass both."""
+    """Give lights with no room to wait between them one phase, so that a car can pass both."""
     owner = {point: element for element, points in lit.items() for point in points}
     for point, element in owner.items():
         for later in _points_after(network, point, _SAME_LINE):
@@ -114,7 +115,7 @@ def _points_after(network: Network, point: int, metres: float) -> Iterator[int]:
 
 
 def records(roads: Mapping[str, Road]) -> Iterator[tuple[Road, Element, Element]]:
-    """Each <signal> and <signalReference>, between its road and the <signal> that it stands for."""
+    """Each <signal> and <signalReference>, as (road, record, the <signal> that it stands for)."""
     by_id = {
         signal.get("id", "").strip(): signal
         for road in reversed(list(roads.values()))
@@ -136,13 +137,14 @@ def _claims(roads: Mapping[str, Road], network: Network) -> Iterator[Claim]:
         with inside(road.element):
             if (light := is_light(signal)) or is_stop_sign(signal):
                 s = number(record, "s")
-                for strip in governed(record, road, s):
+                for strip in governed_strips(record, road, s):
                     for point, direct in _lines(network, strip, s, light):
                         if direct or record.find("validity") is None:
                             yield Claim(not direct, not light, point, signal)
 
 
-def governed(record: Element, road: Road, s: float) -> list[Strip]:
+def governed_strips(record: Element, road: Road, s: float) -> list[Strip]:
+    """The strips that a signal's record at `s` applies to, by its validity and orientation."""
     sections = [each for each in road.sections if each.start <= s] or road.sections[:1]
     strips = list(sections[-1].strips.values())
     if valid := record.findall("validity"):
@@ -196,8 +198,8 @@ def _beside(network: Network, lane: int, junction: int) -> list[int]:
     return approaches(network, network.ways[junction])[approach(network, lane)]
 
 
-def _one_signal_a_line(claims: list[Claim], network: Network) -> dict[Element, list[int]]:
-    """Several heads often serve one lane. The first light keeps it, before any stop sign."""
+def _one_signal_per_line(claims: list[Claim], network: Network) -> dict[Element, list[int]]:
+    """Each signal's stop points. Where several share a line, the first light keeps it."""
     lanes = network.lanes
     taken: dict[int, list[int]] = {}
     kept: dict[Element, list[int]] = {}

@@ -31,7 +31,7 @@ def with_signals(
 
 
 def shown(road_map: RoadMap, seconds: float) -> Array:
-    """GREEN, YELLOW, RED or STOP for each signal, with every group's clock at `seconds`."""
+    """The state of each signal, GREEN, YELLOW, RED or STOP, with every clock at `seconds`."""
     return np.array([_shows(signal, seconds) for signal in road_map.signals], dtype=np.int64)
 
 
@@ -44,8 +44,8 @@ def _shows(signal: Signal, seconds: float) -> int:
     return YELLOW if signal.yellow_from <= moment < signal.red_from else RED
 
 
-def take_turns(phases: Sequence[Phase], group: int, speed_limit: Array) -> list[Placed]:
-    """Lights that are green one phase after another. A lone phase waits as if for a second."""
+def cycle_phases(phases: Sequence[Phase], group: int, speed_limit: Array) -> list[Placed]:
+    """Time lights so that the phases are green in turn. A lone phase is red for half the cycle."""
     times, clock = [], 0.0
     for phase in phases:
         fastest = max(float(speed_limit[point]) for _, points in phase for point in points)

@@ -8,14 +8,14 @@ import numpy as np
 from realward_hardware.channels import Array
 from realward_hardware.roads import sign_codes
 from realward_hardware.roads.attributes import inside, number
-from realward_hardware.roads.signal_records import governed, records
+from realward_hardware.roads.signal_records import governed_strips, records
 from realward_hardware.roads.strips import HEADING, SPEED, Road, Strip
 
 _STRAIGHT = math.radians(30)  # the most that a way through a junction turns, to keep a limit
 
 
-def post_limits(roads: Mapping[str, Road]) -> int:
-    """Gives the number of signs that show no speed. Call it once the strips are linked.
+def apply_speed_signs(roads: Mapping[str, Road]) -> int:
+    """Apply the speed signs to the linked strips, and return the number that show no speed.
 
     A sign outranks the <speed> in force where it stands. It holds until the next sign or <speed>,
     or a turn at a junction. Where two limits merge, the lower holds.
@@ -34,7 +34,7 @@ def post_limits(roads: Mapping[str, Road]) -> int:
                 blank += 1
                 continue
             s = number(record, "s")
-            for strip in governed(record, road, s):
+            for strip in governed_strips(record, road, s):
                 here, sample = signs.setdefault(strip, {}), int(np.abs(strip.s - s).argmin())
                 here[sample] = min(limit, here.get(sample, math.inf))
     for strip, posted in _spread(signs).items():

@@ -13,7 +13,7 @@ MOST_CUT = 1.5  # m by which a route may leave its lane's centre, to round a cor
 
 
 def too_tight(position: Array, heading: Array, radius: float) -> Array:
-    """Marks the points of the bends that an arc of this radius would cut by over MOST_CUT.
+    """A mask of the points in bends that an arc of this radius would cut by over MOST_CUT.
 
     A right angle can be cut, but a U-turn cannot. A small jog to one side, as maps have where a
     width jumps, does not show in `heading` and is no bend.
@@ -32,7 +32,7 @@ def too_tight(position: Array, heading: Array, radius: float) -> Array:
 
 
 def blocked_points(road_map: RoadMap, radius: float) -> Array:
-    """Marks the points of such bends. A way through a junction that has one is marked whole."""
+    """A mask of the map's points in bends that are too tight. A junction's lane is marked whole."""
     points, first = road_map.points, road_map.lanes.first
     steps = np.hypot(*np.diff(points.position[:, :2], axis=0).T)
     turns = np.abs(np.angle(np.exp(1j * np.diff(points.heading))))

@@ -44,6 +44,8 @@ UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "mph": 0.44704}
 
 @dataclass(eq=False)
 class Strip:
+    """One driving lane of one lane section, with its samples and its neighbours."""
+
     road: str
     lane: int
     junction: str | None
@@ -58,6 +60,8 @@ class Strip:
 
 @dataclass(eq=False)
 class Section:
+    """A <laneSection>: its range of s, its lanes by id, and the strips of its driving lanes."""
+
     start: float
     end: float
     lanes: dict[int, Element]  # of every type
@@ -66,7 +70,7 @@ class Section:
 
 
 class Road:
-    """Cheap to make, so that a map's size is known before `sample` does the work."""
+    """A <road> and its sections. It is cheap to make, so a map's size is known before `sample`."""
 
     def __init__(self, element: Element) -> None:
         self.element, self.name = element, word(element, "id")

@@ -15,7 +15,7 @@ _OTHER_ENCODING = re.compile(rb"""\s*<\?xml\s[^<>]*?encoding\s*=\s*["'](?!utf)([
 
 
 def read_text(path: Path, what: str, max_bytes: int) -> str:
-    """In the encoding that the file declares. `what` is the kind of file, as in "the map"."""
+    """Read an XML file's text, in the encoding that it declares. `what` is such as "the map"."""
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a file, so it cannot be read as {what}.")
@@ -34,11 +34,12 @@ def read_text(path: Path, what: str, max_bytes: int) -> str:
 
 
 def read_xml(path: Path, what: str, max_bytes: int) -> Element:
+    """Read and parse an XML file, and return its root element."""
     return parse_xml(read_text(path, what, max_bytes), str(path))
 
 
 def parse_xml(text: str, name: str) -> Element:
-    """The root element, with no namespaces in the names of elements or attributes."""
+    """Parse XML text, and return its root element, with namespaces removed from all names."""
     # Editors put blank lines and licences before the declaration, which XML does not allow.
     text = _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text.lstrip("\ufeff"), 1)
     if not text.strip():
@@ -63,5 +64,5 @@ def parse_xml(text: str, name: str) -> Element:
 
 
 def label(tag: str, identity: str | None = None) -> str:
-    """An element as messages name it."""
+    """An element's opening tag, shortened for a message."""
     return f"<{tag[:40]}>" if identity is None else f'<{tag[:40]} id="{identity[:40]}">'

@@ -1,4 +1,4 @@
-"""`realward-check BUNDLE`: proves a bundle on the computer that will run it, and times it there."""
+"""`realward-check BUNDLE`: verifies and times a bundle on the computer that will run it."""
 
 import argparse
 import sys
@@ -9,15 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from realward_hardware.bundle import Bundle
-from realward_hardware.errors import CheckError, RealwardError
+from realward_hardware.errors import CheckError
 from realward_hardware.runtime import PROVIDERS, TOLERANCE, PolicyRunner
-from realward_hardware.tools.console import never_fail_on_encoding
+from realward_hardware.tools.console import exit_status, never_fail_on_encoding
 from realward_hardware.user_files import user_path
 
 WARM_UP_STEPS, MAX_STEPS, MAX_SECONDS = 10, 2000, 10.0
 
 
 def step_seconds(bundle: Bundle, policy: PolicyRunner) -> list[float]:
+    """The durations of repeated policy steps on the test vectors, after a warm-up."""
     vectors, names = bundle.test_vectors(), [c.name for c in bundle.manifest.inputs]
     rows = [
         dict(zip(names, row, strict=True)) for row in zip(*map(vectors.get, names), strict=True)
@@ -34,13 +35,14 @@ def step_seconds(bundle: Bundle, policy: PolicyRunner) -> list[float]:
 
 
 def peak_megabytes() -> float | None:
-    """Linux's own figure for this program; `getrusage` would count the process that started it."""
+    """This process's peak resident memory on Linux. `getrusage` would include its parent's."""
     status = Path("/proc/self/status")
     lines = status.read_text().splitlines() if status.exists() else []
     return next((int(line.split()[1]) * 1.024e-3 for line in lines if "VmHWM" in line), None)
 
 
 def check(folder: Path, provider: str, max_milliseconds: float | None) -> None:
+    """Verify and time a bundle, and print the results. Raises CheckError if it is too slow."""
     bundle = Bundle.load(folder)
     policy, manifest = PolicyRunner(bundle, provider), bundle.manifest
     print(f"{folder}: robot {manifest.robot}, {manifest.rate_hz:g} Hz, provider {provider}")
@@ -57,6 +59,7 @@ def check(folder: Path, provider: str, max_milliseconds: float | None) -> None:
 
 
 def run(arguments: Sequence[str]) -> int:
+    """Run the command with these arguments, and return its exit status."""
     parser = argparse.ArgumentParser(
         prog="realward-check", description="Check a bundle's answers and latency on this computer."
     )
@@ -66,14 +69,11 @@ def run(arguments: Sequence[str]) -> int:
         "--max-ms", type=float, help="for the 99th percentile; default: half the policy's period"
     )
     options = parser.parse_args(arguments)
-    try:
-        check(user_path(options.bundle), options.provider, options.max_ms)
-    except (RealwardError, OSError) as error:
-        print(f"realward-check: {error}", file=sys.stderr)
-        return getattr(error, "exit_status", 2)
-    return 0
+    folder = user_path(options.bundle)
+    return exit_status(parser.prog, lambda: check(folder, options.provider, options.max_ms))
 
 
 def main() -> None:
+    """The entry point of `realward-check`."""
     never_fail_on_encoding()
     sys.exit(run(sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""A gentle chirp through a robot's driver, and so under its supervisor, for `realward identify`."""
+"""Plays a chirp through a robot's driver, under its supervisor, for `realward identify`."""
 
 from __future__ import annotations
 
@@ -57,6 +57,7 @@ class Excitation:
         self._interrupted = True
 
     def step(self) -> None:
+        """Send the current target, step the driver, record, and advance the procedure."""
         now = self._clock()
         sent: Values = {}
         if now >= self._due - 1e-6:
@@ -108,10 +109,10 @@ class Excitation:
         contact = LegContact(chirp) if self._legged else ArmContact(chirp, angles)
 
         def has_played() -> bool:
-            if sign := contact.find(self.played, self.readings):
+            if evidence := contact.find(self.played, self.readings):
                 # To disarm alone would press on, and then fold or park against the obstacle.
-                self._driver.report(Fault("blocked", sign))
-                raise CheckError(f"It is touching something: {sign}.")
+                self._driver.report(Fault("blocked", evidence))
+                raise CheckError(f"It is touching something: {evidence}.")
             return self.played >= chirp.seconds
 
         self._say(f"The chirp takes {chirp.seconds:g} s. Keep clear.")
@@ -130,8 +131,8 @@ class Excitation:
             yield  # the stop goes out with a step
             yield from self._wait(lambda: not driver.unconfirmed_stop(), CONFIRMING_SECONDS)
             self.problem = "The emergency stop was pressed."
-            if doubt := driver.unconfirmed_stop():
-                self.problem += f" It may NOT have stopped: {doubt}. Cut its power."
+            if reason := driver.unconfirmed_stop():
+                self.problem += f" It may NOT have stopped: {reason}. Cut its power."
         status = driver.status()
         if self._legged:
             powered = status.mode is not Mode.PASSIVE and not driver.estopped

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 from realward_hardware.bundle import Bundle
 from realward_hardware.drivers import Driver
-from realward_hardware.errors import CheckError, RealwardError, missing_extra
+from realward_hardware.errors import CheckError, missing_extra
 from realward_hardware.manifest import Manifest
 from realward_hardware.recording import open_recorder
 from realward_hardware.safety.latch import Claim, StoredStop
 from realward_hardware.tools.chirp import GENTLE_SCALE, Chirp, go2_chirp, so101_chirp
-from realward_hardware.tools.console import never_fail_on_encoding
+from realward_hardware.tools.console import exit_status, handling_signals, never_fail_on_encoding
 from realward_hardware.tools.excitation import Excitation
 from realward_hardware.tools.keyboard import Keyboard
 from realward_hardware.user_files import user_path
@@ -42,15 +42,13 @@ def _so101(options: argparse.Namespace) -> tuple[Chirp, Driver]:
     from realward_hardware.drivers.so101.calibration import Calibration
     from realward_hardware.drivers.so101.driver import So101Driver
 
-    chirp, calibration = (
-        so101_chirp(options.scale),
-        Calibration.read(user_path(options.calibration)),
-    )
+    chirp = so101_chirp(options.scale)
+    calibration = Calibration.read(user_path(options.calibration))
     return chirp, So101Driver(Bus(options.port), calibration)
 
 
 def _say(text: str) -> None:
-    """A closed terminal or pipe must not keep the robot from being brought to rest."""
+    """Print, ignoring a closed terminal, which must not keep the robot from coming to rest."""
     with contextlib.suppress(OSError):
         print(text, flush=True)
 
@@ -71,16 +69,9 @@ def _play(options: argparse.Namespace) -> None:
             stack.callback(recorder.close)
         keyboard, keys = stack.enter_context(Keyboard()), b""
         routine = Excitation(
-            driver,
-            chirp,
-            time.monotonic,
-            recorder,
-            _say,
-            go_ahead=lambda: GO_KEY in keys,
+            driver, chirp, time.monotonic, recorder, _say, go_ahead=lambda: GO_KEY in keys
         )
-        for number in SIGNALS:
-            before = signal.signal(number, lambda *_: routine.interrupt())
-            stack.callback(signal.signal, number, before)
+        stack.enter_context(handling_signals(SIGNALS, lambda _: routine.interrupt()))
         _say("Space is the emergency stop. Q or Ctrl-C ends it gently.")
         due = time.monotonic()
         while not routine.done:
@@ -130,18 +121,15 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def run(arguments: Sequence[str]) -> int:
+    """Run the command with these arguments, and return its exit status."""
     parser = _parser()
     options = parser.parse_args(arguments)
     if not options.record:
         parser.error("--record is empty. Give it a path.")
-    try:
-        _play(options)
-    except (RealwardError, OSError) as error:
-        print(f"realward-excite: {error}", file=sys.stderr)
-        return getattr(error, "exit_status", 2)
-    return 0
+    return exit_status(parser.prog, lambda: _play(options))
 
 
 def main() -> None:
+    """The entry point of `realward-excite`."""
     never_fail_on_encoding()
     sys.exit(run(sys.argv[1:]))

@@ -10,7 +10,7 @@ STDIN = 0
 
 
 class Keyboard:
-    """As a context, it makes the terminal pass each key on at once. A pipe is read as it is."""
+    """A context in which the terminal passes on each key at once. A pipe is read as it is."""
 
     def __enter__(self) -> "Keyboard":
         self._settings = termios.tcgetattr(STDIN) if os.isatty(STDIN) else None
@@ -29,7 +29,7 @@ class Keyboard:
                 termios.tcsetattr(STDIN, termios.TCSAFLUSH, self._settings)
 
     def pressed(self) -> bytes:
-        """The keys since the last call."""
+        """The keys pressed since the last call. It never blocks."""
         try:
             return os.read(STDIN, 4096) if select.select([STDIN], [], [], 0)[0] else b""
         except OSError:

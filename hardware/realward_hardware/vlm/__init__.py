@@ -1,1 +1,1 @@
-"""What a foundation model is shown and asked about a driving scene, and how it is understood."""
+"""The images, prompts and reply parsing of a vision-language model that drives."""

@@ -52,7 +52,7 @@ NEGATIVES = ~np.kron(_near(6, [(0, 1), (3, 4), (4, 5)]), _near(5, [(0, 1), (3, 4
 
 
 def of_action(acceleration: ArrayLike, steering_angle: ArrayLike) -> Array:
-    """The anchors of commands in m/s² and rad."""
+    """The anchor indices of accelerations in m/s² and steering angles in rad."""
     brake = -np.asarray(acceleration) / FULL_BRAKE
     throttle = np.asarray(acceleration) / FULL_THROTTLE
     steer = np.asarray(steering_angle) / FULL_STEERING
@@ -63,11 +63,12 @@ def of_action(acceleration: ArrayLike, steering_angle: ArrayLike) -> Array:
 
 
 def context(command: int, speed: float) -> int:
-    """Which of the CONTEXTS, each a command and a speed bin with COUNT anchors of its own."""
+    """The index of a command and speed bin, among the CONTEXTS that each have COUNT anchors."""
     return command * len(SPEEDS) + int(np.digitize(speed, SPEED_EDGES))
 
 
 def texts(of_context: int) -> list[str]:
+    """The COUNT anchor sentences of a context, in the order of their indices."""
     command, speed = divmod(of_context, len(SPEEDS))
     opening = f"{COMMANDS[command]} The car is {SPEEDS[speed]}."
     return [

@@ -61,7 +61,7 @@ class _Canvas:
 
 
 def draw(channels: Values, size: int = 128) -> Array:
-    """RGB, (size, size, 3) uint8, from one car's channels."""
+    """Draw one car's channels as a (size, size, 3) uint8 RGB image."""
     canvas, route = _Canvas(size * OVERSAMPLING, AHEAD, SIDE, SIDE), channels["route"]
     places, directions = route[:, 0] + 1j * route[:, 1], np.exp(1j * route[:, 2])
     _draw_lanes(canvas, channels, places, directions)

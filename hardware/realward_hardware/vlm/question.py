@@ -26,6 +26,8 @@ _FAR = 1e5  # no channel of a scene comes near this, and Pillow's coordinates ov
 
 @dataclass(frozen=True)
 class Situation:
+    """What a model is shown and told about one scene."""
+
     image: Image.Image  # RGB, square
     speed: float  # m/s, never negative
     command: int  # in COMMANDS
@@ -33,7 +35,7 @@ class Situation:
 
 
 def from_image(image: Array, speed: float, command: int = FOLLOW) -> Values:
-    """`image` is RGB, (height, width, 3) uint8."""
+    """A question about a camera's RGB image, (height, width, 3) uint8, at `speed` in m/s."""
     return {"image": image, "speed": np.array([speed], np.float32), "command": np.array([command])}
 
 
@@ -47,7 +49,7 @@ def straight_road(speed: float) -> Values:
 
 
 def command_of(route: Array, lanes: Array | None = None) -> int:
-    """The navigation command that the channels of these names imply."""
+    """The index in COMMANDS that the `route` and `lanes` channels imply."""
     in_junction = route[:, 5] > 0.5
     if in_junction[: round(NOTICE / car.ROUTE_SPACING) + 1].any():
         entry = int(in_junction.argmax())
@@ -65,6 +67,7 @@ def command_of(route: Array, lanes: Array | None = None) -> int:
 
 
 def check_size(size: int | None) -> None:
+    """Raise InputError unless `size`, in pixels, is None or one of IMAGE_SIZES."""
     if size is not None and size not in IMAGE_SIZES:
         raise InputError(
             f"An image of {size} px is not possible. Choose from {IMAGE_SIZES[0]} to "
@@ -73,7 +76,7 @@ def check_size(size: int | None) -> None:
 
 
 def situation(question: Mapping[str, Any], size: int) -> Situation:
-    """Draws the scene, or stretches the ready image, to `size` pixels a side."""
+    """Validate a question, and draw its scene or resize its image to `size` pixels a side."""
     if "image" not in question:
         scene = {name: _checked(question, name, shape) for name, shape in _SHAPES.items()}
         command = command_of(scene["route"], scene["lanes"] if scene["lanes_mask"][1] else None)

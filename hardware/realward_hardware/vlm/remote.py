@@ -20,10 +20,11 @@ REASONING_TOKENS = 2048
 
 
 class RemoteDriver:
-    """`prompt` replaces the usual one, with {speed} and {command} filled in.
+    """Asks a VLM behind a chat endpoint for an acceleration and a steering angle.
 
-    Without `max_tokens`, a model has enough for the two numbers, until that first proves too few.
-    From then on it has enough to reason.
+    `prompt` replaces the usual one, with {speed} and {command} filled in. Without `max_tokens`, the
+    budget starts with enough for two numbers, and rises to REASONING_TOKENS once a reply is cut
+    off.
     """
 
     def __init__(
@@ -39,10 +40,11 @@ class RemoteDriver:
         self._most_tokens = max_tokens or REASONING_TOKENS
 
     def __call__(self, questions: Sequence[Values]) -> list[replies.Reply | EndpointError]:
+        """A reply or an error for each question, in order."""
         return self.answer([situation(question, self.size) for question in questions])
 
     def answer(self, situations: Sequence[Situation]) -> list[replies.Reply | EndpointError]:
-        """They are sent together, so that the endpoint can batch them."""
+        """A reply or an error for each situation. They are sent concurrently, for batching."""
         with ThreadPoolExecutor(MAX_AT_ONCE) as pool:
             return list(pool.map(self._ask, situations))
 
@@ -66,16 +68,16 @@ def load(
     max_tokens: int | None = None,
     **endpoint: Any,
 ) -> Model:
-    """The service's factory. `endpoint` has the arguments of `ChatClient`."""
+    """The service's model factory. `endpoint` has the arguments of `ChatClient`."""
     driver = RemoteDriver(ChatClient(**endpoint), picture_size, prompt, max_tokens)
 
-    def try_out(seen: Situation) -> replies.Reply:
+    def trial(seen: Situation) -> replies.Reply:
         (got,) = driver.answer([seen])
         if isinstance(got, EndpointError):
             raise InputError(str(got))
         return got
 
-    require_usable(try_out, driver.size)
+    require_usable(trial, driver.size)
 
     def answer(situations: Sequence[Situation]) -> list[Payload | Exception]:
         pairs = zip(driver.answer(situations), situations, strict=True)

@@ -1,4 +1,4 @@
-"""The prompt of a VLM that drives, and the strict reading of its reply, which is only ever data."""
+"""The prompt of a VLM that drives, and a strict parser of its reply."""
 
 import math
 import re
@@ -30,7 +30,7 @@ Action = tuple[float, float]
 
 @dataclass(frozen=True)
 class Reply:
-    """It has either an action or a problem."""
+    """A model's reply: its text, and either the action that it gives or why it is unusable."""
 
     text: str
     action: Action | None = None
@@ -38,13 +38,13 @@ class Reply:
 
 
 def prompt(seen: Situation, template: str | None = None) -> str:
-    """Only {speed} and {command} are filled in: a template may come from someone else's folder."""
+    """The prompt for a situation. Of an untrusted template, only {speed} and {command} are set."""
     text = template or (SCENE_PROMPT if seen.is_drawn else CAMERA_PROMPT)
     return text.replace("{speed}", f"{seen.speed:.0f}").replace("{command}", COMMANDS[seen.command])
 
 
 def format_action(action: Action) -> str:
-    """The nearest reply, in steps of 0.5 m/s² and a degree, that has the anchor of `action`."""
+    """`action` as a reply, rounded to 0.5 m/s² and a degree without changing its anchor."""
     widest = int(math.degrees(FULL_STEERING))
     halves = min(max(2 * action[0], -2 * FULL_BRAKE), 2 * FULL_THROTTLE)
     degrees = min(max(math.degrees(action[1]), -widest), widest)
@@ -59,7 +59,7 @@ def _around(value: float) -> list[int]:
 
 
 def parse(text: str) -> Reply:
-    """The whole reply must be the two numbers. Nothing is picked out of prose, or clipped."""
+    """Parse a reply that is exactly two numbers. Nothing is picked out of prose, or clipped."""
     found = _REPLY.fullmatch(text) if len(text) <= MAX_CHARACTERS else None
     if found is None:
         return Reply(text[:MAX_CHARACTERS], problem=UNPARSABLE)
@@ -72,7 +72,7 @@ def parse(text: str) -> Reply:
 
 
 def speed_cap(action: Action, speed: float) -> float | None:
-    """Advice for a car at `speed`: m/s, with 0 for a stop. None if the model would not brake."""
+    """The speed limit in m/s that a braking action implies, with 0 for a stop; or else None."""
     if action[0] >= 0:
         return None
     cap = speed + action[0] * ADVICE_SECONDS

@@ -17,25 +17,25 @@ TRIAL_SPEEDS = (5.0, 0.0, 8.0, 2.0, 12.0, 4.0, 6.0, 1.0)  # m/s
 def served(
     answer: Callable[[Sequence[Situation]], Iterable[Payload | Exception]], size: int
 ) -> Model:
-    """A malformed question fails alone, and the rest of its batch is answered."""
+    """Wrap `answer` as a service's model, in which a malformed question fails alone."""
 
-    def understood(payload: Payload) -> Situation | InputError:
+    def parsed(payload: Payload) -> Situation | InputError:
         try:
             return situation(payload, size)
         except InputError as error:
             return error
 
     def model(payloads: list[Payload]) -> list[Payload | Exception]:
-        asked = [understood(payload) for payload in payloads]
-        sound = [each for each in asked if isinstance(each, Situation)]
-        answers = iter(answer(sound) if sound else ())
+        asked = [parsed(payload) for payload in payloads]
+        valid = [each for each in asked if isinstance(each, Situation)]
+        answers = iter(answer(valid) if valid else ())
         return [next(answers) if isinstance(each, Situation) else each for each in asked]
 
     return model
 
 
 def require_usable(answer: Callable[[Situation], Reply], size: int) -> None:
-    """Asks how to drive down an empty road, until a reply can be used or all trials are spent."""
+    """Raise InputError unless the model gives a usable reply to a trial on an empty road."""
     for speed in TRIAL_SPEEDS:
         if (reply := answer(situation(straight_road(speed), size))).action is not None:
             return
@@ -46,7 +46,10 @@ def require_usable(answer: Callable[[Situation], Reply], size: int) -> None:
 
 
 def as_payload(reply: Reply, seen: Situation) -> Payload:
-    """`speed_cap` is in m/s: 0 for a stop, infinite for none, and NaN if there is a `problem`."""
+    """A reply as the service's payload.
+
+    Its `speed_cap` is in m/s: 0 for a stop, infinite for none, and NaN if there is a `problem`.
+    """
     if reply.action is None:
         return {"text": reply.text, "problem": reply.problem, "speed_cap": math.nan}
     cap = speed_cap(reply.action, seen.speed)

@@ -1,4 +1,4 @@
-"""The serial port of a servo bus. Nothing here waits, and a port that vanishes is opened again."""
+"""The serial port of a servo bus. No call blocks, and an unplugged port is reopened."""
 
 import errno
 import math
@@ -22,6 +22,8 @@ _HINTS = {
 
 
 class Bus:
+    """An open serial port to an arm's servos. `problem` says why, while it is unplugged."""
+
     def __init__(self, port: str, clock: Callable[[], float] = time.monotonic) -> None:
         try:
             import serial
@@ -47,7 +49,7 @@ class Bus:
         self.address = str(user_path(port).absolute()) if twin else _adapter(device)
 
     def send(self, data: bytes) -> None:
-        """What a full buffer cannot take is lost, which shows as servos that do not answer."""
+        """Write without blocking. Bytes that do not fit are lost, and show as silent servos."""
         try:
             if self._serial.is_open:
                 os.write(self._serial.fileno(), data)  # pyserial's write spins on a full buffer
@@ -57,6 +59,7 @@ class Bus:
             self._lose(error)
 
     def receive(self) -> list[Packet]:
+        """The packets that have arrived since the last call. It also reopens a lost port."""
         self.users.step()
         try:
             if self.clock() >= self._reopen_at:
@@ -67,6 +70,7 @@ class Bus:
             return []
 
     def close(self) -> None:
+        """Close the port for good."""
         self._serial.close()
         self._reopen_at = math.inf
 
@@ -81,7 +85,7 @@ class Bus:
 
 
 def _adapter(device: str) -> str:
-    """Its USB serial number, which survives replugging. Without one, the device's name."""
+    """The adapter's USB serial number, which survives replugging; or else the device's name."""
     from serial.tools.list_ports import comports
 
     numbers = {port.device: port.serial_number for port in comports()}

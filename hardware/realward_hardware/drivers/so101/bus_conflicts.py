@@ -1,6 +1,6 @@
-"""Notices another program on an arm's bus: by its open port, or by the goals that it writes."""
+"""Detects another program on an arm's bus, by its open port or by the goals that it writes."""
 
-# A Path for each open file would cost more than the look at it.
+# A Path for each open file would cost more than checking it.
 # ruff: noqa: PTH115, PTH121, PTH208
 
 import contextlib
@@ -27,10 +27,11 @@ class PortUsers:
 
     @property
     def names(self) -> list[str]:
+        """The name and pid of each process found."""
         return [f"{name} (pid {pid})" for pid, name in self._found.items()]
 
     def step(self) -> None:
-        """Look at one more process, since all of them would take several periods."""
+        """Check one more process, since checking all would take several control periods."""
         if not self._unvisited:
             self._begin()
         for pid in {*self._found, *self._unvisited[-1:]}:
@@ -38,7 +39,7 @@ class PortUsers:
         del self._unvisited[-1:]
 
     def sweep(self) -> None:
-        """Look at every process now."""
+        """Check every process now."""
         self._begin()
         while self._unvisited:
             self.step()
@@ -66,25 +67,25 @@ class GoalWatch:
     def __init__(self, joints: int) -> None:
         self._sent = [deque[int](maxlen=REMEMBERED) for _ in range(joints)]
         self._held: list[int | None] = [None] * joints
-        self._odd_at = [-math.inf] * joints
+        self._unexpected_at = [-math.inf] * joints
         self._foreign = (-math.inf, 0)  # when a foreign goal was last seen, and on which joint
 
     def wrote(self, goals: Mapping[int, int]) -> None:
-        """Counts, by joint."""
+        """Note the goals that this program has sent, in counts by joint."""
         for joint, goal in goals.items():
             self._sent[joint].append(goal)
 
     def read(self, joint: int, goal: int | None, now: float) -> None:
-        """`goal` is None for a servo that is limp or silent, whose goal may change by itself."""
+        """Note a goal that was read back, or None if the servo is limp or silent."""
         held = self._held[joint]
         if goal is not None and held not in (None, goal) and goal not in self._sent[joint]:
-            before, self._odd_at[joint] = self._odd_at[joint], now
+            before, self._unexpected_at[joint] = self._unexpected_at[joint], now
             if now - before > FOREIGN_SECONDS:  # once may be damage that the checksum missed
                 return
             self._foreign = now, joint
         self._held[joint] = goal
 
     def foreign(self, now: float) -> int | None:
-        """A joint whose goal another program has written lately."""
+        """A joint whose goal another program has written recently, or None."""
         seen_at, joint = self._foreign
         return joint if now - seen_at <= FOREIGN_SECONDS else None

@@ -14,11 +14,11 @@ import numpy as np
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.robots.arm import HIGH, JOINTS, LOW
-from realward_hardware.user_files import decode
+from realward_hardware.user_files import decode, require_file_size
 
 TURN = 4096  # counts
 RADIANS_PER_COUNT = 2 * math.pi / TURN
-DEGREES_PER_COUNT = 360 / (TURN - 1)  # LeRobot's figure
+DEGREES_PER_COUNT = 360 / (TURN - 1)  # as LeRobot converts
 SEAM = 64  # counts kept clear of 0 and 4095: past those, a servo would turn the long way back
 UNITS = ("degrees", "range")
 GRIPPER = JOINTS.index("gripper")
@@ -49,7 +49,10 @@ class Servo:
 
 @dataclass(frozen=True)
 class Calibration:
-    """Everything is in the order of `JOINTS`, along the last axis."""
+    """Converts an arm's servo counts to the model's radians, and to LeRobot's units.
+
+    Arrays are in the order of `JOINTS`, along the last axis.
+    """
 
     servos: tuple[Servo, ...]
     zeros: tuple[float, ...]  # the count at which the model's angle is 0
@@ -60,7 +63,10 @@ class Calibration:
     def assumed(
         cls, servos: tuple[Servo, ...], signs: tuple[int, ...] | None = None
     ) -> "Calibration":
-        """The middle of each range is the model's, but the gripper's begins with its jaw shut."""
+        """A calibration with unchecked zeros, which puts REFERENCE at the middle of each range.
+
+        The gripper's range instead begins with its jaw shut.
+        """
         signs = signs or (1,) * GRIPPER + (-1 if servos[GRIPPER].drive_mode else 1,)
         counts, gripper = [(s.range_min + s.range_max) / 2 for s in servos], servos[GRIPPER]
         counts[GRIPPER] = gripper.range_min if signs[GRIPPER] > 0 else gripper.range_max
@@ -69,7 +75,7 @@ class Calibration:
 
     @classmethod
     def read(cls, path: Path, with_check: bool = True) -> "Calibration":
-        """LeRobot's file, with the result of `realward-arm calibrate` if that lies beside it."""
+        """Read LeRobot's file, and the result of `realward-arm calibrate` if that is beside it."""
         if path.name.endswith(CHECK_SUFFIX):
             raise InputError(f"{path} is the result of a check. Give LeRobot's file beside it.")
         calibration = cls.assumed(_servos(_read_json(path), path))
@@ -78,6 +84,7 @@ class Calibration:
         return calibration
 
     def write(self, path: Path) -> None:
+        """Write a new file in LeRobot's format, with the zeros and signs beside it if checked."""
         if path.exists():
             raise InputError(f"{path} already exists.")
         path.write_text(json.dumps(self._entries(), indent=4) + "\n", encoding="utf-8")
@@ -98,6 +105,7 @@ class Calibration:
 
     @property
     def ids(self) -> tuple[int, ...]:
+        """The servos' ids on the bus."""
         return tuple(servo.id for servo in self.servos)
 
     @property
@@ -113,17 +121,22 @@ class Calibration:
         return np.sort(self.radians(counts), axis=0)
 
     def name(self, joint: int) -> str:
+        """A joint's name and servo id, for messages."""
         return f"{JOINTS[joint]} (servo {self.servos[joint].id})"
 
     def radians(self, counts: Array) -> Array:
+        """Convert servo counts to the model's angles."""
         return np.asarray(np.subtract(counts, self.zeros) * self.signs * RADIANS_PER_COUNT)
 
     def counts(self, radians: Array) -> Array:
-        """The nearest whole counts within the recorded ranges."""
+        """Convert the model's angles to the nearest whole counts within the recorded ranges."""
         return np.asarray(np.clip(np.rint(self._exact_counts(radians)), *self.ranges), np.int64)
 
     def to_lerobot(self, radians: Array, units: str) -> Array:
-        """The gripper is 0 to 100 in either of `UNITS`. Like LeRobot, it clips all but degrees."""
+        """Convert the model's angles to one of LeRobot's `UNITS`.
+
+        The gripper is 0 to 100 in either. As in LeRobot, every value but degrees is clipped.
+        """
         origin, scale, ranged = self._lerobot_map(units)
         counts = self._exact_counts(radians)
         return np.asarray(
@@ -131,6 +144,7 @@ class Calibration:
         )
 
     def from_lerobot(self, values: Array, units: str) -> Array:
+        """Convert values in one of LeRobot's `UNITS` to the model's angles."""
         origin, scale, ranged = self._lerobot_map(units)
         counts = origin + np.asarray(values) / scale
         return self.radians(np.where(ranged, np.clip(counts, *self.ranges), counts))
@@ -170,6 +184,7 @@ class Calibration:
 
 
 def check_path(path: Path) -> Path:
+    """Where `realward-arm calibrate` stores its result for LeRobot's file `path`."""
     return path.with_name(path.stem + CHECK_SUFFIX)
 
 
@@ -187,8 +202,7 @@ def _read_json(path: Path) -> dict[str, Any]:
             f"There is no calibration file {path}. LeRobot keeps its own under "
             "~/.cache/huggingface/lerobot/calibration."
         )
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES >> 10} KiB for a calibration.")
+    require_file_size(path, MAX_BYTES)
     try:
         data = json.loads(decode(path.read_bytes()), object_pairs_hook=without_repeats)
     except OSError as error:
@@ -228,17 +242,19 @@ def _servo(entry: dict[str, Any], where: str) -> Servo:
     return servo
 
 
-def _of_the_model(offsets: tuple[int, ...], zeros: tuple[int, ...]) -> Calibration:
+def _with_model_ranges(offsets: tuple[int, ...], zeros: tuple[int, ...]) -> Calibration:
     ends = np.rint(np.array([LOW, HIGH]) / RADIANS_PER_COUNT + zeros).astype(int).T.tolist()
     servos = (Servo(n + 1, 0, offset, *ends[n]) for n, offset in enumerate(offsets))
     return Calibration.assumed(tuple(servos))
 
 
-NOMINAL = _of_the_model((0,) * 6, (2047,) * 6)
+NOMINAL = _with_model_ranges((0,) * 6, (2047,) * 6)
 """For data that comes without a calibration: each range is the model's."""
 
 _TWIN_ZEROS = (2011, 2090, 1968, 2064, 2030, 2150)
 TWIN = replace(
-    _of_the_model((-1310, 742, -1988, 405, 1623, -57), _TWIN_ZEROS), zeros=_TWIN_ZEROS, checked=True
+    _with_model_ranges((-1310, 742, -1988, 405, 1623, -57), _TWIN_ZEROS),
+    zeros=_TWIN_ZEROS,
+    checked=True,
 )
 """What the twin's servos hold. A real arm's registers differ, so the driver refuses it there."""

@@ -1,4 +1,4 @@
-"""Plays a slow policy's chunks to an arm's driver, on the robot's own clock. It never waits."""
+"""Plays a slow policy's chunks to an arm's driver, on the robot's own clock. It never blocks."""
 
 import math
 from collections import deque
@@ -21,10 +21,11 @@ ASKED_STEP, SENT_STEP = "largest join asked (rad)", "largest join sent (rad)"  #
 
 
 class ChunkedArm(Driver):
-    """After homing it holds still until a chunk comes that was observed since.
+    """Wraps an `So101Driver`, and feeds it one target a step from the latest action chunk.
 
-    That one plays from its first step, as the arm has not moved meanwhile. Later ones skip the
-    steps that passed while they were computed.
+    After homing, the arm holds still until a chunk comes that was observed since. That chunk plays
+    from its first step, as the arm has not moved meanwhile. Later ones skip the steps that passed
+    while they were computed.
     """
 
     def __init__(
@@ -47,10 +48,11 @@ class ChunkedArm(Driver):
 
     @property
     def estopped(self) -> bool:
+        """Whether the arm's emergency stop is latched."""
         return self._arm.estopped
 
     def add(self, chunk: Values, observed_at: float) -> None:
-        """Raises InputError for one that cannot be played."""
+        """Play a chunk from now on. Raises InputError if it has expired or is malformed."""
         now, seconds = self._clock(), len(chunk[TARGET]) / self._step_hz
         if not (age := now - observed_at) < seconds:
             when = f"came {age:.2f} s after its observation" if age < math.inf else "is too old"
@@ -68,9 +70,9 @@ class ChunkedArm(Driver):
                 self._joining_until = self._clock() + (self._blend_steps + 1) / self._step_hz
 
     def hold(self) -> None:
-        """Drop the chunk and keep the goal, still armed. It runs dry unless this is repeated."""
+        """Drop the chunk and hold the goal, still armed. Repeat the call within HOLD_SECONDS."""
         now = self._clock()
-        if now >= self._held_until:  # a hold that stood before the homing began does not bar it
+        if now >= self._held_until:  # a hold from before the homing began does not pause it
             self._arm.pause_homing(True)
         self._player.clear()
         self._chunk_seconds, self._held_until = HOLD_SECONDS, now + HOLD_SECONDS
@@ -78,6 +80,7 @@ class ChunkedArm(Driver):
             self._still_since = now
 
     def step(self) -> dict[str, Array]:
+        """Send the chunk's current target, step the arm, and return its new readings."""
         now = self._clock()
         if self._chunk_seconds:
             self._play(now)
@@ -92,37 +95,47 @@ class ChunkedArm(Driver):
         return readings
 
     def receive(self, values: Values) -> None:
+        """Pass a single target straight to the arm."""
         self._arm.receive(values)
 
     def sent(self) -> dict[str, Array]:
+        """The arm's extra values for a recording."""
         return self._arm.sent()
 
     def arm(self) -> list[Fault]:
+        """Switch the torque on and go home. Returns the reasons for refusing, if any."""
         return self._arm.arm()
 
     def home(self) -> list[Fault]:
+        """Send an active arm to its home pose. Returns the reasons for refusing, if any."""
         if (status := self._arm.status()).mode is not Mode.ACTIVE:
             return [Fault("mode", f"the arm is in the phase '{status.phase}', not active")]
         self._arm.home()
         return []
 
     def disarm(self) -> None:
+        """Park the arm if that is safe, and go passive."""
         self._arm.disarm()
 
     def estop(self) -> None:
+        """Hold the arm still, and latch until `reset_estop`."""
         self._arm.estop()
 
     def unconfirmed_stop(self) -> str:
+        """After `estop`: why the arm may not have stopped, or ""."""
         return self._arm.unconfirmed_stop()
 
     def reset_estop(self) -> list[Fault]:
+        """Release the emergency stop. Returns the reasons for refusing, if any."""
         return self._arm.reset_estop()
 
     def report(self, fault: Fault) -> None:
+        """Stop for a fault that was found elsewhere, if the arm is ramping or active."""
         if self._arm.status().mode in (Mode.RAMP, Mode.ACTIVE):  # parking needs no policy
             self._arm.report(fault)
 
     def status(self) -> Status:
+        """The arm's status, with details of the chunks and their joins."""
         status = self._arm.status()
         status.details.update(
             {
@@ -136,12 +149,13 @@ class ChunkedArm(Driver):
         return status
 
     def close(self) -> None:
+        """Close the arm's port."""
         self._arm.close()
 
     def _play(self, now: float) -> None:
         target = self._arm.goal
         if now < self._held_until:
-            target = np.array(HOME) if target is None else target  # unarmed, any shows life
+            target = np.array(HOME) if target is None else target  # any target is a heartbeat
         elif self._still_since is None or now - self._still_since >= self._chunk_seconds:
             target = (self._player.command(now) or {}).get(TARGET)
         if target is None:
@@ -155,7 +169,7 @@ class ChunkedArm(Driver):
         self._target = target
 
     def _watch_goal(self, began: float) -> None:
-        """How far it has moved over about one period of the policy, scaled to exactly one."""
+        """Track the goal's largest move around a join, scaled to one period of the policy."""
         if self._mode is not Mode.ACTIVE or (goal := self._arm.goal) is None:
             self._goals.clear()
             return

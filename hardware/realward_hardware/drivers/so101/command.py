@@ -17,12 +17,13 @@ from realward_hardware.drivers.so101.guided_check import GuidedCheck
 from realward_hardware.drivers.so101.leader import Leader
 from realward_hardware.drivers.so101.servos import Servos
 from realward_hardware.drivers.so101.teleop import command as teleop
-from realward_hardware.errors import CheckError, InputError, RealwardError
+from realward_hardware.drivers.so101.teleop.session import reasons
+from realward_hardware.errors import CheckError, InputError
 from realward_hardware.robots.arm import HOME, JOINT_TARGET
 from realward_hardware.safety.arm import ArmLimits
 from realward_hardware.safety.latch import StoredStop
 from realward_hardware.safety.supervisor import Fault, Mode
-from realward_hardware.tools.console import never_fail_on_encoding
+from realward_hardware.tools.console import exit_status, never_fail_on_encoding
 from realward_hardware.user_files import user_path
 
 PERIOD = 1 / So101Driver.rate_hz
@@ -30,7 +31,8 @@ ANSWER_SECONDS, ROUTE_SECONDS = 1.5, 30.0
 FLUSH_ROUNDS = 4  # after which a reading is no longer one that waited in the port
 
 
-def calibrate(options: argparse.Namespace) -> int:
+def calibrate(options: argparse.Namespace) -> None:
+    """Guide the user through finding each joint's zero and sign, and save them."""
     path = user_path(options.calibration)
     calibration = Calibration.read(path, with_check=False)
     with contextlib.closing(Leader(Bus(options.port), calibration)) as arm:
@@ -45,10 +47,10 @@ def calibrate(options: argparse.Namespace) -> int:
         print(f"The servos agree with {path}. Their torque is off, and stays off.")
         checked = GuidedCheck(calibration, read, _ask, print).run()
     print(f"Saved {checked.write_check(path)}.")
-    return 0
 
 
-def park(options: argparse.Namespace) -> int:
+def park(options: argparse.Namespace) -> None:
+    """Move the arm home, fold it, and cut its torque."""
     calibration = Calibration.read(user_path(options.calibration))
     with contextlib.closing(So101Driver(Bus(options.port), calibration)) as driver:
 
@@ -75,10 +77,10 @@ def park(options: argparse.Namespace) -> int:
     if status.faults or status.details.get("torque") != "off":
         raise _failure("The arm may not be parked, and its torque may be on", status.faults)
     print("The arm is parked, and its torque is off.")
-    return 0
 
 
-def release(options: argparse.Namespace) -> int:
+def release(options: argparse.Namespace) -> None:
+    """Cut the torque where the arm is, once the user holds it."""
     calibration = NOMINAL
     if options.calibration:
         calibration = Calibration.read(user_path(options.calibration), with_check=False)
@@ -90,10 +92,11 @@ def release(options: argparse.Namespace) -> int:
             while not servos.idle:
                 time.sleep(PERIOD)
                 servos.listen()
-        if doubts := [f for f in servos.faults() if f.kind in ("port", "silent servo", "rival")]:
-            raise _failure("The torque may still be on", doubts)
+        if unconfirmed := [
+            f for f in servos.faults() if f.kind in ("port", "silent servo", "rival")
+        ]:
+            raise _failure("The torque may still be on", unconfirmed)
     print("The torque is off.")
-    return 0
 
 
 def _rounds(seconds: float) -> Iterator[int]:
@@ -110,8 +113,8 @@ def _ask(text: str) -> str:
 
 
 def _failure(what: str, faults: list[Fault]) -> CheckError:
-    reasons = "; ".join(fault.message for fault in faults) or "it did not answer in time"
-    return CheckError(f"{what}: {reasons}" + ("" if reasons.endswith("?") else "."))
+    why = reasons(faults) or "it did not answer in time"
+    return CheckError(f"{what}: {why}" + ("" if why.endswith("?") else "."))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -136,17 +139,16 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def run(arguments: Sequence[str]) -> int:
+    """Run the command with these arguments, and return its exit status."""
     options = _parser().parse_args(arguments)
     try:
-        return int(options.action(options))
-    except (RealwardError, OSError) as error:
-        print(f"realward-arm: {error}", file=sys.stderr)
-        return getattr(error, "exit_status", 2)
+        return exit_status("realward-arm", lambda: options.action(options))
     except KeyboardInterrupt:
         print("\nrealward-arm: interrupted. A servo with its torque on holds.", file=sys.stderr)
         return 130
 
 
 def main() -> None:
+    """The entry point of `realward-arm`."""
     never_fail_on_encoding()
     sys.exit(run(sys.argv[1:]))

@@ -29,6 +29,7 @@ STILL = 100  # counts a second, or 0.15 rad/s: two steps of a servo's own readin
 
 
 def require_bundle(manifest: Manifest) -> None:
+    """Raise InputError unless the bundle's joint channels are an SO-101's."""
     if manifest.robot != "so101":
         raise InputError(f"The bundle is for the robot {manifest.robot!r}, not 'so101'.")
     joints = [channel for channel in manifest.inputs if channel.name == JOINT_POSITION.name]
@@ -36,7 +37,10 @@ def require_bundle(manifest: Manifest) -> None:
 
 
 class So101Driver(Driver):
-    """While passive, and in a dry run, it only reads. It cuts the torque only of a parked arm."""
+    """Drives an SO-101 under its supervisor.
+
+    While passive, and in a dry run, it only reads. It cuts the torque only of a parked arm.
+    """
 
     rate_hz = 90.0
     sensors = (JOINT_POSITION,)
@@ -52,14 +56,14 @@ class So101Driver(Driver):
         dry_run: bool = False,
     ) -> None:
         self.machine, self._dry_run = f"so101 {bus.address}", dry_run
-        self._standing_blockers = [] if calibration.checked else [Fault("unchecked", UNCHECKED)]
+        self._fixed_blockers = [] if calibration.checked else [Fault("unchecked", UNCHECKED)]
         if dry_run:
-            self._standing_blockers.append(Fault("dry run", "this is a dry run"))
+            self._fixed_blockers.append(Fault("dry run", "this is a dry run"))
         try:
             if manifest:
                 require_bundle(manifest)
         except InputError as error:
-            self._standing_blockers.insert(0, Fault("bundle", str(error).rstrip(".")))
+            self._fixed_blockers.insert(0, Fault("bundle", str(error).rstrip(".")))
         limits = self._limits = limits or ArmLimits()
         self._calibration, self._clock = calibration, bus.clock
         self._servos = Servos(bus, calibration, limits)
@@ -69,13 +73,13 @@ class So101Driver(Driver):
             limits, calibration.reach, names, self._servos.angles, bus.clock
         )
         self._supervisor = Supervisor((), self.wants, self._safeguards, limits.timing, bus.clock)
-        self._answers = Latest(self.wants, limits.max_command_age)  # proof of a live policy
+        self._commands = Latest(self.wants, limits.max_command_age)  # proof of a live policy
         self._engaging: Iterator[bytes] | None = None
         self._releasing: Iterator[bytes] | None = None
-        self._wants_passive, self._moved_at = False, -math.inf
+        self._wants_passive, self._commanded_at = False, -math.inf
         self._estopped_at = -math.inf
-        self._gave_up: list[Fault] = []
-        self._heat: deque[Array] = deque([np.zeros(6)], maxlen=3)  # so that one spike is no fault
+        self._switch_faults: list[Fault] = []  # why switching the torque on or off failed
+        self._temperatures = deque[Array]([np.zeros(6)], maxlen=3)  # one spike is no fault
 
     @property
     def goal(self) -> Array | None:
@@ -83,6 +87,7 @@ class So101Driver(Driver):
         return self._safeguards.goal
 
     def step(self) -> dict[str, Array]:
+        """Read the servos, supervise, and send the next goals. Returns any new joint positions."""
         readings, supervisor = self._read(), self._supervisor
         if supervisor.mode is not Mode.PASSIVE:
             for fault in (*self._servos.faults(), *self._health_faults()):
@@ -91,27 +96,29 @@ class So101Driver(Driver):
         self._safeguards.waiting = bool(self._late())
         supervisor.tick()  # which moves the goal
         if supervisor.armed or self._safeguards.parking:
-            self._moved_at = self._clock()
+            self._commanded_at = self._clock()
         if self._safeguards.parked:
             self._safeguards.end()
             self._releasing = torque.release(self._servos)
-        steering = self.goal is not None and self._clock() - self._moved_at <= HOLD_SECONDS
+        sending_goals = self.goal is not None and self._clock() - self._commanded_at <= HOLD_SECONDS
         if self._servos.idle:
-            writes = self._go_on_switching() + (self._goals() if steering else b"")
+            writes = self._continue_switching() + (self._goals() if sending_goals else b"")
             self._servos.ask(writes, stored=self._engaging is not None)
-        if self._wants_passive and not (steering or self._releasing):
+        if self._wants_passive and not (sending_goals or self._releasing):
             self._go_passive()
         return readings
 
     def receive(self, values: Values) -> None:
-        self._answers.receive(values, self._clock())
+        """Take a joint target, which the supervisor checks."""
+        self._commands.receive(values, self._clock())
         self._supervisor.command(values)
 
     def sent(self) -> dict[str, Array]:
-        """The supply, which sets what a goal does, and so belongs in a recording."""
+        """The supply voltage, for a recording, since it sets how the servos follow a goal."""
         return {"supply_voltage": np.array([self._volts()])} if self._servos.known else {}
 
     def arm(self) -> list[Fault]:
+        """Begin to switch the torque on and go home. Returns the reasons for refusing, if any."""
         if self.estopped:
             return self._supervisor.arm()  # which refuses
         if self._supervisor.mode is Mode.PASSIVE and not self._engaging:
@@ -124,7 +131,7 @@ class So101Driver(Driver):
         if way_home(self._servos.angles()) is None:
             return [NO_WAY]
         self._go_passive()
-        self._engaging, self._gave_up = self._engage(), []
+        self._engaging, self._switch_faults = self._engage(), []
         return []
 
     def home(self) -> None:
@@ -153,11 +160,12 @@ class So101Driver(Driver):
         if not self.estopped:
             self._estopped_at = self._clock()
         self._engaging = self._releasing = None
-        self._wants_passive, self._gave_up = False, []
+        self._wants_passive, self._switch_faults = False, []
         self._supervisor.estop()
         self._supervisor.tick()  # chooses the hold, even if a reset comes before the next step
 
     def unconfirmed_stop(self) -> str:
+        """After `estop`: why the arm may not have stopped, or "" once every servo holds still."""
         servos, name = self._servos, self._calibration.name
         if self._dry_run:
             return "this is a dry run"
@@ -166,25 +174,26 @@ class So101Driver(Driver):
         if rivals := [fault.message for fault in servos.faults() if fault.kind == "rival"]:
             return rivals[0]
         if self.goal is not None:
-            astray = servos.value(protocol.GOAL) != self._calibration.counts(self.goal)
-            if (astray := astray | torque.lapsed(servos)).any():
-                return f"{name(int(astray.argmax()))} is not holding"
+            off_goal = servos.value(protocol.GOAL) != self._calibration.counts(self.goal)
+            if (off_goal := off_goal | torque.lapsed(servos)).any():
+                return f"{name(int(off_goal.argmax()))} is not holding"
         if (speeds := np.abs(servos.value(protocol.SPEED))).max() > STILL:
             return f"{name(int(speeds.argmax()))} is still moving"
         return ""
 
     def reset_estop(self) -> list[Fault]:
-        """The torque stays as it is. A hold that is still on its way is sent to its end."""
+        """Release the emergency stop. The torque is unchanged, and a pending hold is sent."""
         self._wants_passive |= self.estopped
         return super().reset_estop()
 
     def report(self, fault: Fault) -> None:
         """Stop for a fault that was found elsewhere, such as a frozen camera."""
         if self._engaging:
-            self._engaging, self._gave_up = None, [fault]
+            self._engaging, self._switch_faults = None, [fault]
         self._supervisor.report(fault)
 
     def status(self) -> Status:
+        """The mode and phase, any faults and blockers, and the servos' health."""
         mode, servos = self._supervisor.mode, self._servos
         phase = mode.value
         if self._engaging:
@@ -196,34 +205,35 @@ class So101Driver(Driver):
         details = {"bad checksums": str(servos.bad_checksums)}
         if heard := servos.known:
             details["torque"] = "on" if servos.value(protocol.TORQUE_ENABLE).any() else "off"
-            details["hottest servo"] = f"{self._heat[-1].max():.0f} °C"
+            details["hottest servo"] = f"{self._temperatures[-1].max():.0f} °C"
             details["supply"] = f"{self._volts():.1f} V"
             details["gripper protection"] = "acting" if servos.gripper_protected else "idle"
         blockers = self._blockers() if mode is Mode.PASSIVE else []
         faults = [f for f in self._supervisor.faults if f != REQUEST and not self._engaging]
         warnings = list(self._warnings()) if self._supervisor.armed else []
         details["stalls"] = str(self._supervisor.stalls)
-        return Status(mode, phase, self._gave_up or faults, blockers, details, heard, warnings)
+        faults = self._switch_faults or faults
+        return Status(mode, phase, faults, blockers, details, heard, warnings)
 
     def close(self) -> None:
-        """The servos go on holding their last goal, if their torque is on."""
+        """Close the port. Servos whose torque is on keep holding their last goal."""
         self._engaging = self._releasing = None
         self._servos.bus.close()
 
     def _read(self) -> dict[str, Array]:
         if (counts := self._servos.listen()) is None:
             return {}
-        self._heat.append(self._servos.value(protocol.TEMPERATURE))
+        self._temperatures.append(self._servos.value(protocol.TEMPERATURE))
         self.supply.note(self._volts(), self._clock())
         return {JOINT_POSITION.name: self._calibration.radians(counts).astype(np.float32)}
 
     def _goals(self) -> bytes:
-        """Only for servos whose place is known: any other might leap to its goal."""
+        """The packet of goals, for servos whose position is known: any other might jump."""
         assert self.goal is not None
         servos = self._servos
         lapsed, silent = torque.lapsed(servos), servos.silent()
-        steered = [joint for joint in range(len(JOINTS)) if not (lapsed[joint] or joint in silent)]
-        return servos.write(protocol.GOAL, self._calibration.counts(self.goal), steered)
+        joints = [joint for joint in range(len(JOINTS)) if not (lapsed[joint] or joint in silent)]
+        return servos.write(protocol.GOAL, self._calibration.counts(self.goal), joints)
 
     def _volts(self) -> float:
         return float(self._servos.value(protocol.VOLTAGE).min() / 10)
@@ -236,14 +246,14 @@ class So101Driver(Driver):
             yield f"waiting for {', '.join(map(self._calibration.name, late))}"
         elif self._supervisor.stalling:
             yield "waiting for a target"
-        if len(damaged := self._servos.lately_damaged()) > self._limits.max_bad_checksums / 2:
+        if len(damaged := self._servos.recently_damaged()) > self._limits.max_bad_checksums / 2:
             yield f"{len(damaged)} recent replies had a bad checksum"
         if self.supply.sagging:
             yield "the supply is sagging"
 
     def _health_faults(self) -> Iterator[Fault]:
         yield from self.supply.faults()
-        heat, limit = np.min(self._heat, axis=0), self._limits.max_temperature
+        heat, limit = np.min(self._temperatures, axis=0), self._limits.max_temperature
         if heat.max() > limit:
             name = self._calibration.name(heat.argmax())
             yield Fault("temperature", f"{name} is at {heat.max():.0f} °C (limit {limit:g})")
@@ -253,27 +263,27 @@ class So101Driver(Driver):
 
     def _blockers(self) -> list[Fault]:
         arm = self._servos.blockers() or [*self._health_faults(), *self._supervisor.blockers()]
-        answers = [
+        policy = [
             Fault("policy", f"the policy's {fault.message}")
-            for fault in self._answers.judge(self._clock())[1]
+            for fault in self._commands.judge(self._clock())[1]
         ]
-        return [*self._standing_blockers, *arm, *answers]
+        return [*self._fixed_blockers, *arm, *policy]
 
     def _engage(self) -> Iterator[bytes]:
         goal = yield from torque.engage(self._servos)
-        self._gave_up = self._supervisor.arm()
-        if not self._gave_up:
+        self._switch_faults = self._supervisor.arm()
+        if not self._switch_faults:
             self._safeguards.begin(goal)
 
-    def _go_on_switching(self) -> bytes:
+    def _continue_switching(self) -> bytes:
         if not (procedure := self._engaging or self._releasing):
             return b""
         try:
             if not (faults := self._blockers() if self._engaging else []):
                 return next(procedure)
-            self._gave_up = faults
+            self._switch_faults = faults
         except CheckError as error:
-            self._gave_up = [Fault("servo", str(error))]
+            self._switch_faults = [Fault("servo", str(error))]
         except StopIteration:
             pass
         self._engaging = self._releasing = None

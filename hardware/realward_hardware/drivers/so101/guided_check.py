@@ -34,20 +34,21 @@ MOVES = (  # each is the model's positive direction. Left and right are as seen 
 )
 ATTEMPTS = 3
 LEAST_MOVE = 0.35  # rad
-TOLERANCE = (
-    0.12  # rad: a pose set by eye is this good. Within it, the middle of the range is better
-)
+TOLERANCE = 0.12  # rad, the error of a pose set by eye. Within it, mid-range is the better zero
 REPEATS_WITHIN = 0.07  # rad
 
 
 @dataclasses.dataclass(frozen=True)
 class GuidedCheck:
+    """The dialogue of `realward-arm calibrate`, with its I/O passed in as functions."""
+
     calibration: Calibration
     read: Callable[[], Array]  # the servos' counts now
     ask: Callable[[str], str]  # shows the text, and waits for a line
     say: Callable[[str], None]
 
     def run(self) -> Calibration:
+        """The calibration with checked zeros and signs. Raises CheckError if the poses disagree."""
         pose = self._posed(POSE)
         signs = tuple(self._sign(joint, pose) for joint in range(len(JOINTS)))
         assumed = Calibration.assumed(self.calibration.servos, signs)

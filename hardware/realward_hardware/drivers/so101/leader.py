@@ -19,20 +19,22 @@ ROLL, ROLL_MARGIN = JOINTS.index("wrist_roll"), 0.25
 
 
 class Leader:
+    """Reads the pose of a leader arm, whose torque must be off."""
+
     def __init__(self, bus: Bus, calibration: Calibration, limits: ArmLimits | None = None) -> None:
         self._limits = limits or ArmLimits()
         self._servos = Servos(bus, calibration, self._limits)
         self._counts, self._read_at = np.zeros(6), -math.inf
 
     def step(self) -> Array | None:
-        """The pose in the model's radians, or None if there are `problems`. It never waits."""
+        """The pose in the model's radians, or None if there are `problems`. It never blocks."""
         counts = self.counts()
         if counts is None or self._pose_problems():
             return None
         return self._servos.calibration.radians(counts)
 
     def counts(self) -> Array | None:
-        """As `step`, but needing no zeros and signs: this is how they are found."""
+        """The servos' raw counts, or None if there are `reading_problems`. It needs no zeros."""
         servos = self._servos
         if (counts := servos.listen()) is not None:
             self._counts, self._read_at = counts, servos.bus.clock()
@@ -41,6 +43,7 @@ class Leader:
         return None if self.reading_problems() else self._counts
 
     def problems(self) -> list[Fault]:
+        """Why `step` gives no pose."""
         unread = self.reading_problems()
         return unread + self._pose_problems(read=not unread)
 
@@ -54,6 +57,7 @@ class Leader:
         return []
 
     def reading_problems(self) -> list[Fault]:
+        """Why `counts` gives none: servo faults, torque that is on, or stale positions."""
         servos = self._servos
         if blockers := servos.blockers():
             return blockers
@@ -64,4 +68,5 @@ class Leader:
         return [Fault("stale", "the servos' positions are late")] if late else []
 
     def close(self) -> None:
+        """Close the port."""
         self._servos.bus.close()

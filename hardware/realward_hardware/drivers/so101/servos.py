@@ -18,7 +18,7 @@ from realward_hardware.safety.freshness import Fault
 
 STORED = range(protocol.MODEL.address, protocol.OVERLOAD_TORQUE.end)
 LIVE = range(protocol.TORQUE_ENABLE.address, protocol.TEMPERATURE.end)
-REPLY_SECONDS = 0.03  # for which the wire is left to the servos. A USB adapter may add 16 ms
+REPLY_SECONDS = 0.03  # for which the bus is left free for replies. A USB adapter may add 16 ms
 CHECKSUM_SECONDS = 1.0  # over which bad checksums are counted
 _CALIBRATED = {
     "homing_offset": protocol.HOMING_OFFSET,
@@ -28,7 +28,10 @@ _CALIBRATED = {
 
 
 class Servos:
-    """The wire is half duplex: call `listen`, and then `ask` only if it is `idle`."""
+    """A copy of six servos' registers, kept up to date by polling.
+
+    The bus is half duplex: call `listen`, and then `ask` only if it is `idle`.
+    """
 
     def __init__(self, bus: Bus, calibration: Calibration, limits: ArmLimits) -> None:
         self.bus, self.calibration, self._limits = bus, calibration, limits
@@ -37,7 +40,7 @@ class Servos:
         self._errors = [0] * len(self._joint_of)
         self._heard_at = [-math.inf] * len(self._joint_of)
         self._stored: set[int] = set()  # joints whose stored registers were read since a silence
-        self._moved: set[int] = set()  # joints with a position that `listen` has not yet given
+        self._updated: set[int] = set()  # joints with a position that `listen` has not yet given
         self._awaited: list[int] = []
         self._asked_at, self._asked_for = -math.inf, LIVE
         self._damaged: deque[tuple[float, int]] = deque(maxlen=math.ceil(limits.max_bad_checksums))
@@ -46,34 +49,37 @@ class Servos:
 
     @property
     def idle(self) -> bool:
+        """Whether the bus is free: every reply has arrived, or has timed out."""
         return not self._awaited or self.bus.clock() - self._asked_at >= REPLY_SECONDS
 
     @property
     def known(self) -> bool:
-        """Whether every servo is answering, and has told its stored registers."""
+        """Whether every servo is answering, and its stored registers have been read."""
         return len(self._stored) == len(self._joint_of) and not self.silent()
 
     @property
     def gripper_protected(self) -> bool:
+        """Whether the gripper's overload protection is limiting its torque."""
         return bool(self._errors[GRIPPER] & protocol.OVERLOAD_ERROR)
 
     def value(self, register: Register) -> Array:
+        """Each servo's latest value of a register."""
         return np.array([register.decode(block) for block in self._registers])
 
     def angles(self) -> Array:
-        """The latest that each servo gave, in rad."""
+        """Each servo's latest position, in the model's radians."""
         return self.calibration.radians(self.value(protocol.POSITION))
 
     def listen(self) -> Array | None:
-        """The counts, each time that every servo has given a new one."""
+        """Take in replies. Returns the counts once every servo has sent a new position, or None."""
         for packet in self.bus.receive():
             self._take(packet)
         for joint in self.silent():  # it may come back as another arm's
             self._stored.discard(joint)
             self._goals.read(joint, None, self.bus.clock())
-        if len(self._moved) < len(self._joint_of):
+        if len(self._updated) < len(self._joint_of):
             return None
-        self._moved.clear()
+        self._updated.clear()
         return self.value(protocol.POSITION)
 
     def ask(self, writes: bytes = b"", stored: bool = False) -> None:
@@ -84,19 +90,20 @@ class Servos:
         self.bus.send(writes + protocol.sync_read(block.start, len(block), self._joint_of))
 
     def write(self, register: Register, values: Array, joints: Sequence[int] = range(6)) -> bytes:
-        """A packet for `ask`."""
+        """The packet, to pass to `ask`, that writes a register of these joints."""
         if register is protocol.GOAL:
             self._goals.wrote({joint: int(values[joint]) for joint in joints})
         chosen = {self.calibration.ids[joint]: int(values[joint]) for joint in joints}
         return protocol.sync_write(register, chosen) if chosen else b""
 
     def faults(self) -> Iterator[Fault]:
+        """The current faults of the port, the bus and each servo."""
         name, limits, silent = self.calibration.name, self._limits, self.silent()
         if self.bus.problem:
             yield Fault("port", f"{self.bus.problem}, so {name(0)} and all after it are cut off")
             return
         yield from self._rivals()
-        if len(damaged := self.lately_damaged()) == self._damaged.maxlen:
+        if len(damaged := self.recently_damaged()) == self._damaged.maxlen:
             message = f"{len(damaged)} replies in {CHECKSUM_SECONDS:g} s had a bad checksum"
             yield Fault("checksum", f"{message}, most from {name(statistics.mode(damaged))}")
         if silent:
@@ -111,7 +118,7 @@ class Servos:
                 yield Fault("servo", f"{name(joint)} reports {protocol.describe_errors(bits)}")
 
     def mismatches(self) -> Iterator[Fault]:
-        """Where the servos are not those that the calibration describes."""
+        """The ways in which the servos differ from those that the calibration describes."""
         for joint in sorted(self._stored):
             block, name = self._registers[joint], self.calibration.name(joint)
             if (model := protocol.MODEL.decode(block)) != protocol.STS3215:
@@ -133,13 +140,15 @@ class Servos:
         return [Fault("link", "the servos' registers are not yet read")]
 
     def silent(self) -> list[int]:
+        """The joints that have not answered within `max_silence`."""
         return self.unheard_since(self.bus.clock() - self._limits.max_silence)
 
     def unheard_since(self, moment: float) -> list[int]:
+        """The joints that have not answered since the time `moment`."""
         return [joint for joint, heard_at in enumerate(self._heard_at) if heard_at < moment]
 
-    def lately_damaged(self) -> list[int]:
-        """The joint of each reply that had a bad checksum, and so counted as lost."""
+    def recently_damaged(self) -> list[int]:
+        """The joint of each reply that had a bad checksum, over the last CHECKSUM_SECONDS."""
         return [joint for at, joint in self._damaged if self.bus.clock() - at <= CHECKSUM_SECONDS]
 
     def _rivals(self) -> Iterator[Fault]:
@@ -160,7 +169,7 @@ class Servos:
         elif len(packet.parameters) == len(LIVE):
             self._registers[joint][LIVE.start : LIVE.stop] = packet.parameters
             self._heard_at[joint], self._errors[joint] = self.bus.clock(), packet.code
-            self._moved.add(joint)
+            self._updated.add(joint)
             block = self._registers[joint]
             goal = protocol.GOAL.decode(block) if protocol.TORQUE_ENABLE.decode(block) else None
             self._goals.read(joint, goal, self.bus.clock())

@@ -1,4 +1,4 @@
-"""Judges the servos' supply, which sets their strength, against what a policy was trained for."""
+"""Checks the servos' supply voltage, which sets their strength, against a policy's training."""
 
 from collections import deque
 
@@ -9,22 +9,25 @@ SAG_SECONDS = 1.0  # for which the supply may leave even that, as it does under 
 
 
 class Supply:
-    """`trained` is the least and the greatest voltage. Without it, any will do."""
+    """Monitors the supply against the `trained` range of volts. Without a range, any will do."""
 
     def __init__(self, trained: tuple[float, float] | None) -> None:
         self.trained = trained
         self._readings: deque[tuple[float, float]] = deque()
 
     def note(self, volts: float, now: float) -> None:
+        """Record a reading at the time `now`."""
         self._readings.append((now, volts))
         while self._readings[0][0] < now - SAG_SECONDS:
             self._readings.popleft()
 
     @property
     def sagging(self) -> bool:
+        """Whether the latest reading is outside the trained range and its slack."""
         return bool(self._readings) and not self._fits(self._readings[-1][1])
 
     def faults(self) -> list[Fault]:
+        """A fault if every reading of the last SAG_SECONDS was out of range."""
         if not (self.trained and self.sagging) or any(self._fits(v) for _, v in self._readings):
             return []
         low, high = self.trained

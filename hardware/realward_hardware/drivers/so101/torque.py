@@ -58,13 +58,17 @@ def engage(servos: Servos) -> Generator[bytes, None, Array]:
 
 
 def lapsed(servos: Servos) -> Array:
-    """Which are no longer as `engage` left them. A goal can switch a restarted servo on again, but
-    it has then lost its gains, its protection and this mark of them."""
+    """A mask of the servos that have gone limp or restarted since `engage`.
+
+    A goal can switch a restarted servo on again, but without its gains and protection. Its
+    acceleration register shows that.
+    """
     marked = servos.value(protocol.ACCELERATION) == EVERY_SERVO[protocol.ACCELERATION]
     return ~marked | (servos.value(protocol.TORQUE_ENABLE) == 0)
 
 
 def release(servos: Servos) -> Iterator[bytes]:
+    """Switch every servo's torque off."""
     yield from _set(servos, {protocol.TORQUE_ENABLE: np.zeros(6)})
 
 

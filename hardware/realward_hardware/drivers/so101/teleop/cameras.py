@@ -1,4 +1,4 @@
-"""Cameras as teleoperation sees them: the newest image of each, and whether it is alive."""
+"""Cameras for teleoperation: the newest image of each, and whether it is alive."""
 
 import math
 import threading
@@ -12,17 +12,17 @@ from realward_hardware.safety.freshness import Fault
 
 
 class Camera:
-    """Its source puts each image here in a new array, and never changes that again."""
+    """A source of images. Each arrives in a new array, which is never changed afterwards."""
 
     image: Array | None = None  # (height, width, 3) RGB
     problem: str = ""  # why none are coming, if the source knows
 
     def close(self) -> None:
-        """Ends the source."""
+        """Stop the source."""
 
 
 class DeviceCamera(Camera):
-    """Read on a thread of its own, so that no images queue up and grow old."""
+    """A video device, read on a thread of its own so that no images queue up and grow stale."""
 
     def __init__(self, device: str, options: Mapping[str, str], interface: str = "v4l2") -> None:
         try:
@@ -39,6 +39,7 @@ class DeviceCamera(Camera):
         self._thread.start()
 
     def close(self) -> None:
+        """Stop reading, waiting up to a second for the thread."""
         self._closing.set()
         self._thread.join(1.0)  # a camera that hangs keeps its thread
 
@@ -61,7 +62,7 @@ class DeviceCamera(Camera):
 
 
 class CameraWatch:
-    """A live sensor has noise. So an image that repeats exactly is as bad as none."""
+    """Detects frozen cameras. A live sensor has noise, so an exact repeat counts as no image."""
 
     def __init__(self, cameras: Mapping[str, Camera], max_age: float) -> None:
         self._cameras, self._max_age = cameras, max_age
@@ -69,6 +70,7 @@ class CameraWatch:
         self._changed_at = dict.fromkeys(cameras, -math.inf)
 
     def step(self, now: float) -> list[Fault]:
+        """Update `images`, and return a fault for each camera with none newer than `max_age` s."""
         faults = []
         for name, camera in self._cameras.items():
             image, before = camera.image, self.images.get(name)

@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
 from realward_hardware.drivers.so101.bus import Bus
 from realward_hardware.drivers.so101.calibration import Calibration
@@ -21,16 +21,20 @@ from realward_hardware.errors import CheckError, InputError
 from realward_hardware.pacing import LoopTimes
 from realward_hardware.robots.arm import SPEED_LIMIT, text_as_channel
 from realward_hardware.safety.arm import ArmLimits
+from realward_hardware.tools.console import handling_signals
 from realward_hardware.user_files import user_path
 
 PERIOD = 1 / So101Driver.rate_hz
 DEVICES = "/dev/"
 START_SECONDS = 10.0  # for a camera's first image
 ANSWER_SECONDS = 2.0  # for the arms' first answers
-SWITCH_SECONDS = 0.0005  # for which another thread may keep the interpreter from this loop
+SWITCH_SECONDS = 0.0005  # the longest that another thread may hold the GIL
+# These are only noted, so that Ctrl-C interrupts neither the hold nor the saving of episodes.
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options of teleoperation to a parser."""
     add = parser.add_argument
     add("--port", required=True, help="the follower's, such as /dev/ttyACM0")
     add("--calibration", required=True, help="LeRobot's file for the follower")
@@ -47,7 +51,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, topics: Mapping[str, Camera] | None = None) -> int:
-    """`topics` has, by source, the cameras that are not devices."""
+    """Teleoperate until the user quits, and return the exit status.
+
+    `topics` has the cameras that are not devices, by their source.
+    """
     _check(options)
     sources, limits = camera_sources(options), ArmLimits(max_speed=options.max_speed)
     calibration = Calibration.read(user_path(options.calibration))
@@ -63,7 +70,8 @@ def run(options: argparse.Namespace, topics: Mapping[str, Camera] | None = None)
         }
         watch = CameraWatch(cameras, options.max_frame_age)
         sizes, recorder = _first_sizes(watch), None
-        signals = stack.enter_context(_noted_signals())
+        signals: list[int] = []
+        stack.enter_context(handling_signals(SIGNALS, signals.append))
         if options.out:
             recorder = _open_recorder(options, sizes, calibration, stack, say)
         session = Session(leader, follower, watch, recorder, time.monotonic, say)
@@ -85,6 +93,7 @@ def _check(options: argparse.Namespace) -> None:
 
 
 def camera_sources(options: argparse.Namespace) -> dict[str, str]:
+    """The source of each --camera, by its name."""
     sources: dict[str, str] = {}
     for given in options.camera:
         name, _, source = given.partition("=")
@@ -99,7 +108,8 @@ def camera_sources(options: argparse.Namespace) -> dict[str, str]:
 def _open_camera(source: str, options: argparse.Namespace, topics: Mapping[str, Camera]) -> Camera:
     if source.startswith(DEVICES):
         asked = {"video_size": options.camera_size, "framerate": "30"}
-        asked |= {"input_format": options.camera_format} if options.camera_format else {}
+        if options.camera_format:
+            asked["input_format"] = options.camera_format
         return DeviceCamera(source, asked)
     if source not in topics:
         raise InputError(
@@ -175,18 +185,3 @@ def _ticks() -> Iterator[float]:
         time.sleep(max(due - time.monotonic(), 0))
         yield (now := time.monotonic())
         due = max(due + PERIOD, now + PERIOD / 2)
-
-
-@contextmanager
-def _noted_signals() -> Iterator[list[int]]:
-    """So that Ctrl-C can cut short neither the hold nor the saving of kept episodes."""
-    noted: list[int] = []
-    earlier = {
-        number: signal.signal(number, lambda number, _: noted.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    }
-    try:
-        yield noted
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)

@@ -15,15 +15,15 @@ MAX_WAITING_BYTES = 512 * 2**20  # 9 s of two cameras at 640x480
 
 
 class EpisodeRecorder:
-    """Only `close` waits. An episode is kept with every frame, or not at all."""
+    """Queues episodes for a writer. Only `close` blocks. An episode is kept whole or not at all."""
 
     def __init__(self, writer: "So101Writer", task: str) -> None:
         self._writer, self._task = writer, task
         self._jobs: queue.SimpleQueue[tuple[int, int, Callable[[], None]] | None]
         self._jobs = queue.SimpleQueue()
         # Each counter is changed by one thread alone.
-        self._take = self._bytes_given = self._bytes_done = 0
-        self._failed_take, self._dropped_takes = -1, set[int]()
+        self._episode = self._bytes_given = self._bytes_done = 0
+        self._failed, self._dropped = -1, set[int]()
         self.messages: deque[str] = deque()
         self.kept = self.lost = 0  # episodes; the lost are those that could not be written
         self._thread = threading.Thread(target=self._work, name="recorder")
@@ -31,34 +31,36 @@ class EpisodeRecorder:
 
     @property
     def problem(self) -> str:
-        """Why the episode in progress cannot go on."""
+        """Why the current episode cannot continue, or ""."""
         if self._bytes_given - self._bytes_done > MAX_WAITING_BYTES:
             return "the encoder cannot keep up; use smaller images, or fewer cameras"
-        return "it could not be written" * (self._failed_take == self._take)
+        return "it could not be written" if self._failed == self._episode else ""
 
     def add(self, position: Array, target: Array, images: Mapping[str, Array]) -> None:
-        """The images are not copied."""
+        """Queue a frame of the current episode. The images are not copied."""
         frame = position.copy(), target.copy(), dict(images)
         size = sum(image.nbytes for image in images.values())
         self._bytes_given += size
-        self._jobs.put((self._take, size, lambda: self._writer.add(*frame)))
+        self._jobs.put((self._episode, size, lambda: self._writer.add(*frame)))
 
     def keep(self) -> None:
-        self._jobs.put((self._take, 0, self._keep))
-        self._next_take()
+        """End the current episode, and queue it to be saved."""
+        self._jobs.put((self._episode, 0, self._keep))
+        self._next_episode()
 
     def discard(self) -> None:
-        self._dropped_takes.add(self._take)
-        self._next_take()
+        """End the current episode, and drop it."""
+        self._dropped.add(self._episode)
+        self._next_episode()
 
     def close(self) -> None:
-        """Writes what was kept, and drops the rest."""
+        """Wait for the kept episodes to be written, and drop the rest."""
         self.discard()
         self._jobs.put(None)
         self._thread.join()
 
-    def _next_take(self) -> None:
-        self._take += 1
+    def _next_episode(self) -> None:
+        self._episode += 1
         self._jobs.put((-1, 0, self._writer.discard))
 
     def _keep(self) -> None:
@@ -67,13 +69,13 @@ class EpisodeRecorder:
 
     def _work(self) -> None:
         while job := self._jobs.get():
-            take, size, work = job
+            episode, size, work = job
             try:
-                if take not in self._dropped_takes:
+                if episode not in self._dropped:
                     work()
             except Exception as error:  # whatever broke, the operator must hear of it
                 self.messages.append(f"An episode was not saved. {error}")
-                if take >= 0:
-                    self._dropped_takes.add(take)
-                    self._failed_take, self.lost = take, self.lost + 1
+                if episode >= 0:
+                    self._dropped.add(episode)
+                    self._failed, self.lost = episode, self.lost + 1
             self._bytes_done += size

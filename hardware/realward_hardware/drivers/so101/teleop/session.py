@@ -1,4 +1,4 @@
-"""One sitting at the leader arm: what each key does, and what ends an episode."""
+"""A teleoperation session: what each key does, and what ends an episode."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,7 @@ MAX_LATENESS = 2 / RATE_HZ  # s: a dataset's frames are taken to be evenly space
 
 
 class Session:
-    """Call `step` at the driver's rate. Nothing here waits, and only a key starts the arm."""
+    """Makes the follower track the leader, and records episodes. Only a key starts the arm."""
 
     def __init__(
         self,
@@ -50,10 +50,12 @@ class Session:
 
     @property
     def recording(self) -> bool:
+        """Whether an episode is in progress."""
         return self._due is not None
 
     @property
     def finished(self) -> bool:
+        """Whether the user has quit, and the follower is passive or emergency-stopped."""
         follower = self._follower
         return self._quitting and (follower.estopped or follower.status().mode is Mode.PASSIVE)
 
@@ -62,19 +64,21 @@ class Session:
         return self._faults or self._follower.status().blockers
 
     def press(self, key: str) -> None:
+        """Do what a key in KEYS asks for. Other keys are ignored."""
         if action := self._actions.get(key.lower()):
             action()
 
     def hold(self) -> None:
-        """Stand still where it is, for a program that is ending. Nothing is left to reset."""
+        """Hold the follower where it is, for a program that is ending. It latches no stop."""
         self._follower.report(Fault("hold", "the program is ending"))
 
     def step(self) -> None:
+        """Pass the leader's pose on, and record. Call it at the driver's rate; it never blocks."""
         follower, pose = self._follower, self._leader.step()
         now = self._clock()
         self._faults = self._cameras.step(now)
         if pose is None:
-            # Under another kind, since the follower would take these for its own, and not park.
+            # With their own kinds, the follower would take these for its faults, and not park.
             problems = self._leader.problems()
             self._faults += [Fault("leader", f"on the leader, {p.message}") for p in problems]
         else:
@@ -163,4 +167,5 @@ class Session:
 
 
 def reasons(faults: list[Fault]) -> str:
+    """The faults' messages, joined into one clause."""
     return "; ".join(fault.message for fault in faults)

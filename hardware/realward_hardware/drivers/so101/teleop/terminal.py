@@ -1,4 +1,4 @@
-"""Single keys from standard input, and lines to standard output. Neither holds up the caller."""
+"""Non-blocking keys from standard input, and lines to standard output."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ ESCAPE = re.compile(r"\x1b(\[\[?[0-9;]*[@-~]|O[@-~]|[!-~])?")
 
 @contextlib.contextmanager
 def keyboard() -> Iterator[Callable[[], str | None]]:
-    """Gives a function that returns the keys pressed since, or None once the input has ended."""
+    """Yield a function that returns the keys pressed since its last call, or None at the end."""
 
     def read() -> str | None:
         if not select.select([STDIN], [], [], 0)[0]:
@@ -41,7 +41,7 @@ def keyboard() -> Iterator[Callable[[], str | None]]:
 
 @contextlib.contextmanager
 def printer() -> Iterator[Callable[[str], None]]:
-    """Prints from a thread, since Ctrl-S or a slow SSH link makes `print` wait."""
+    """Yield a function that prints from a thread, since Ctrl-S or slow SSH blocks `print`."""
     lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
 
     def work() -> None:
