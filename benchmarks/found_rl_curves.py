@@ -13,10 +13,10 @@ from collections.abc import Sequence
 
 import torch
 
-from realward.experiment import composition
+from realward.experiment.keys import Keys
 from realward.experiment.settings import seed_for
+from realward.training.job import experiment_from
 from realward.training.loop import Training
-from realward.workflows.train import settings_of
 from realward_policies.policy import Policy
 from realward_sim.driving.handover import command_tensor
 from realward_sim.driving.infractions import InfractionLog
@@ -57,8 +57,8 @@ def drives(
 
 def main() -> None:
     points, routes, words = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:]
-    values = composition.compose("train", ["experiment=found_rl", *words])
-    training = Training(experiment := settings_of(values)[0])
+    experiment = experiment_from(Keys.parse(["experiment=found_rl", *words]))
+    training = Training(experiment)
     kept, policies = [], []
     with training.teachers:
         began = time.perf_counter()

@@ -19,10 +19,9 @@ import carla
 import numpy as np
 import torch
 
-from realward.artifacts import sources
-from realward.experiment import composition
-from realward.experiment.settings import seed_for, typed
-from realward.workflows.evaluate import EvalSettings
+from realward.experiment.keys import Keys
+from realward.experiment.settings import seed_for
+from realward.workflows import evaluate
 from realward_hardware.carla.frames import transform_at
 from realward_hardware.roads.road_map import RoadMap
 from realward_sim.driving import scoring
@@ -108,13 +107,11 @@ def main() -> None:
     sys.modules.update({f"agents{name}": mock.Mock() for name in unused})
     from srunner.scenariomanager.scenarioatomics import atomic_criteria
 
-    words, device = [f"policy={options.policy}", *keys], torch.device("cpu")
-    source = sources.open_any(words)
-    settings = typed(EvalSettings, composition.compose("eval", words))
+    job = evaluate.parse(Keys.parse([f"policy={options.policy}", *keys]))
+    settings, device = job.settings, torch.device("cpu")
     task = settings.task.build(settings.robot, settings.sim, device)
     assert isinstance(task, DrivingTask)
-    is_network = isinstance(source, sources.Source)
-    controller = source.controller(task.spec if is_network else settings.robot, device, None)
+    controller = job.controller(task.spec, device, None)
     seed = seed_for("evaluation", settings.seed)
     drives = task.drive(task.trips_to_score(options.episodes, seed), controller, seed)
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 import torch
 
-from realward.experiment import composition
+from realward.experiment.keys import Keys
 from realward.experiment.settings import Experiment
+from realward.training.job import experiment_from
 from realward.training.loop import Training
-from realward.workflows.train import settings_of
 
 
 def arguments(words: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -18,7 +18,7 @@ def arguments(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def experiment_of(*overrides: str) -> Experiment:
-    return settings_of(composition.compose("train", overrides))[0]
+    return experiment_from(Keys.parse(overrides))
 
 
 def training_of(*overrides: str) -> Training:

@@ -9,10 +9,10 @@ from pathlib import Path
 import torch
 
 from realward import cli
-from realward.experiment import composition
+from realward.experiment.keys import Keys
 from realward.experiment.settings import seed_for
+from realward.training.job import experiment_from
 from realward.training.loop import Training
-from realward.workflows.train import settings_of
 
 MODEL = ["model=vla_smolvlm", "model.pixels=64", "model.lora_layers=2", "threads=1"]
 SFT = ["experiment=vla_sft", "algo.demonstrations=3", "algo.feature_noise=0", "eval_episodes=1"]
@@ -24,7 +24,7 @@ PPO = ["experiment=vla_ppo", "algo.num_envs=2", "algo.warm_up=0"]
 
 
 def built(*words: str) -> Training:
-    return Training(settings_of(composition.compose("train", [*MODEL, *words]))[0])
+    return Training(experiment_from(Keys.parse([*MODEL, *words])))
 
 
 @torch.no_grad()

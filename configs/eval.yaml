@@ -4,7 +4,9 @@ defaults:                     # as in training, unless you set GROUP=NAME or GRO
   - robot: _as_trained
   - sim: _as_trained
 
-policy: ???                   # a run folder, a checkpoint, a bundle folder, a pretrained name or expert
+policy: ???                   # a run folder, a checkpoint, a bundle folder, a pretrained name, expert,
+                              # or MODULE:CLASS for a controller of your own
+# experiment=NAME scores on that experiment's task, robot and sim. A controller of your own needs it.
 moved: null                   # where an input file of the policy is now, if it was too large to keep
 out: null                     # default: a new folder under runs/
 seed: 0                       # no seed gives worlds that training drew

@@ -1,3 +1,6 @@
-"""The `realward` command: one module per workflow, run folders and reports."""
+"""Train a robot policy, export it, and rehearse the export. Importing this loads no engine."""
 
-__version__ = "0.1.0"
+from realward.api import evaluate, export, load, make_env, rehearse, train
+from realward.version import __version__
+
+__all__ = ["__version__", "evaluate", "export", "load", "make_env", "rehearse", "train"]

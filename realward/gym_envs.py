@@ -13,22 +13,17 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from typing_extensions import override
 
-from realward.experiment import composition
+from realward import registry
+from realward.experiment.keys import Keys
 from realward.experiment.settings import use_machine
-from realward.workflows.train import settings_of
+from realward.training.job import experiment_from
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_policies.algorithms.interaction import Interaction
 from realward_sim.interfaces import scoring_env
 
-EXPERIMENTS = {
-    "realward/Quadrotor-v0": "quadrotor",
-    "realward/QuadrotorL2F-v0": "quadrotor_l2f",
-    "realward/Go2-v0": "go2",
-    "realward/Go2Rough-v0": "go2_rough",
-    "realward/G1-v0": "g1",
-}
 Info = dict[str, Any]
 
 
@@ -38,8 +33,8 @@ class _Worlds:
     def __init__(self, experiment: str, overrides: Sequence[str], count: int) -> None:
         if isinstance(overrides, str) or count < 1:
             raise InputError("overrides must be a list of key=value, and num_envs at least 1.")
-        config = composition.compose("train", [f"experiment={experiment}", *overrides])
-        self._experiment, self._count = settings_of(config)[0], count
+        self._experiment = experiment_from(Keys.parse([f"experiment={experiment}", *overrides]))
+        self._count = count
         self._task = self._experiment.make_task(use_machine(self._experiment.device, None))
         with torch.random.fork_rng(devices=[]):  # its weights are never used
             self._policy = self._experiment.make_policy(self._task.spec)
@@ -85,7 +80,7 @@ def _copy(tensor: torch.Tensor) -> Array:
 
 
 class SingleEnv(gymnasium.Env[Array, Array]):
-    """`overrides` are those of `realward train`, such as ["task.episode_seconds=2"]."""
+    """One world. `overrides` are words of `realward train`, such as ["task.episode_seconds=2"]."""
 
     def __init__(
         self, experiment: str, overrides: Sequence[str] = (), render_mode: None = None
@@ -94,10 +89,12 @@ class SingleEnv(gymnasium.Env[Array, Array]):
         self.observation_space = self._worlds.observation_space
         self.action_space = self._worlds.action_space
 
+    @override
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         super().reset(seed=seed)
         return self._worlds.reset(self.np_random, seed is not None)[0], {}
 
+    @override
     def step(self, action: Array) -> tuple[Array, float, bool, bool, Info]:
         _, final, reward, terminated, truncated, invalid = self._worlds.step(np.array([action]))
         info = {"invalid": invalid.item()}
@@ -115,12 +112,14 @@ class BatchedEnv(VectorEnv[Array, Array, Array]):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
+    @override
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         if options:
             raise InputError(f"These worlds reset together, and take no options: {list(options)}.")
         super().reset(seed=seed)
         return self._worlds.reset(self.np_random, seed is not None), {}
 
+    @override
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, Info]:
         seen, final, reward, terminated, truncated, invalid = self._worlds.step(np.asarray(actions))
         info: Info = {"invalid": invalid, "_invalid": np.ones_like(invalid)}
@@ -133,7 +132,7 @@ class BatchedEnv(VectorEnv[Array, Array, Array]):
         return seen, reward, terminated, truncated, info
 
 
-for _id, _experiment in EXPERIMENTS.items():
+for _id, _experiment in registry.merged("gym_ids").items():
     gymnasium.register(
         _id,
         entry_point=f"{__name__}:SingleEnv",

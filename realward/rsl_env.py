@@ -13,15 +13,15 @@ from rsl_rl.env import VecEnv
 from tensordict import TensorDict
 from torch import Tensor
 
-from realward.experiment import composition
+from realward.experiment.keys import Keys
 from realward.experiment.settings import seed_for, use_machine
-from realward.workflows.train import settings_of
+from realward.training.job import experiment_from
 from realward_hardware.errors import InputError
 from realward_policies.algorithms.interaction import Interaction, Outcome
 
 
 class RslVecEnv(VecEnv):  # type: ignore[misc]
-    """`overrides` are those of `realward train`, such as ["seed=1", "device=cuda"].
+    """An experiment's worlds. `overrides` are words of `realward train`, such as ["seed=1"].
 
     The tasks keep their own clocks, so writing to `episode_length_buf` ends no episode sooner.
     """
@@ -29,9 +29,7 @@ class RslVecEnv(VecEnv):  # type: ignore[misc]
     def __init__(self, experiment: str, num_envs: int, overrides: Sequence[str] = ()) -> None:
         if isinstance(overrides, str) or num_envs < 1:
             raise InputError("overrides must be a list of key=value, and num_envs at least 1.")
-        settings = settings_of(
-            composition.compose("train", [f"experiment={experiment}", *overrides])
-        )[0]
+        settings = experiment_from(Keys.parse([f"experiment={experiment}", *overrides]))
         seconds = getattr(settings.task, "episode_seconds", None)
         if seconds is None:
             raise InputError(
@@ -48,12 +46,14 @@ class RslVecEnv(VecEnv):  # type: ignore[misc]
         self.episode_length_buf = torch.zeros(self.num_envs, dtype=torch.long, device=self.device)
 
     def get_observations(self) -> TensorDict:
+        """The groups `policy` and `critic`, each of shape (worlds, features)."""
         return self._groups(self._interaction.actor_input, self._interaction.critic_input)
 
     # The runner steps in inference mode, whose tensors no later step outside it could update.
     @torch.inference_mode(False)
     @torch.no_grad()
     def step(self, actions: Tensor) -> tuple[TensorDict, Tensor, Tensor, dict[str, Any]]:
+        """Apply (worlds, actions), and give the observations, rewards, dones and extras."""
         if actions.shape != (self.num_envs, self.num_actions):
             raise InputError(
                 f"The actions must have shape {(self.num_envs, self.num_actions)}, not "

@@ -8,7 +8,7 @@ from typing import Any
 
 from realward.artifacts.input_contents import marked
 from realward.artifacts.inputs import Inputs, checked_records, last_part, leaves
-from realward.experiment.composition import PATH_KEYS
+from realward.experiment.keys import path_keys
 from realward.experiment.settings import Experiment
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import KEPT_INPUTS, Manifest
@@ -27,7 +27,7 @@ def manifest_without_paths(manifest: Manifest, experiment: Experiment, kept: Inp
         _set(provenance["config"], key, found.record.name)
     provenance["inputs"] = kept.to_json(places=False)
     if trained := (imported := provenance.get("imported", {})).get("trained"):
-        provenance["imported"] = imported | {"trained": _shortened(trained, PATH_KEYS)}
+        provenance["imported"] = imported | {"trained": _shortened(trained, path_keys())}
     encoder = manifest.encoder
     if encoder and ENCODER_KEY in kept.by_key:
         name = f"{KEPT_INPUTS}/{ENCODER_KEY}/{kept.by_key[ENCODER_KEY].record.name}"
@@ -37,10 +37,10 @@ def manifest_without_paths(manifest: Manifest, experiment: Experiment, kept: Inp
 
 def command_without_paths(config: Mapping[str, Any]) -> dict[str, Any]:
     """The keys of `export` or `import`, for the `result.json` that lies in the bundle."""
-    short = _shortened(config, PATH_KEYS)
+    short = _shortened(config, path_keys())
     for index, word in enumerate(short.get("overrides", ())):
         key, _, value = word.partition("=")
-        if key.lstrip("+") in PATH_KEYS:
+        if key.lstrip("+") in path_keys():
             short["overrides"][index] = f"{key}={last_part(value)}"
     return short
 

@@ -62,7 +62,7 @@ def new_folder(out: str | None, label: str) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def held(folder: Path) -> Iterator[Path]:
-    """The operating system drops the lock when its process dies, even by SIGKILL."""
+    """Lock a folder against other processes. The lock ends with this process, even on SIGKILL."""
     lock = filelock.FileLock(folder / LOCK, timeout=0)
     try:
         lock.acquire()
@@ -77,7 +77,7 @@ def held(folder: Path) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash or a full disk, `path` is either as it was before, or whole."""
+    """Write a file so that a crash or a full disk leaves either its old content or the new."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from realward import __version__
 from realward.artifacts.folders import write_atomically
 from realward.artifacts.report.numbers import shown as shown  # OLD
 from realward.artifacts.report.numbers import shown_interval
+from realward.version import __version__
 from realward_hardware.errors import CheckError
 from realward_sim.interfaces import Evaluation
 from realward_sim.interfaces.estimates import Estimate

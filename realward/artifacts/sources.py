@@ -1,6 +1,7 @@
 """Finds what `policy=` names: a run, a checkpoint, a bundle or a pretrained bundle."""
 
 import dataclasses
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,22 +14,20 @@ import torch
 from realward import registry
 from realward.artifacts import bundle_paths, checkpoints, migrations, scores
 from realward.artifacts.inputs import Inputs, require_same_actions
-from realward.evaluation import scripted
 from realward.experiment import composition
 from realward.experiment.catalogue import pretrained
 from realward.experiment.keys import Keys
 from realward.experiment.settings import Experiment, typed
+from realward.families import Scripted
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import NEXT_STATE, STATE, require_channels
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.manifest import MANIFEST, Manifest
-from realward_hardware.robots.arm import INSTRUCTION
 from realward_hardware.runtime import checked_network
 from realward_hardware.sentences import PROBE_TOLERANCE
 from realward_hardware.user_files import user_path
 from realward_policies.policy import Policy
 from realward_policies.sequence import OpenLoopController, controller_for, one_step_chunks
-from realward_sim.arm.holding import within_repertoire
 from realward_sim.interfaces import Controller, EnvSpec, Task, Tensors
 
 
@@ -62,13 +61,24 @@ class Source:
     def controller(
         self, spec: EnvSpec, device: torch.device, length: int | None = None
     ) -> Controller:
-        """It plays `length` steps per observation; by default, as many as it was made for."""
+        """A controller for a task with this `spec`, which must fit the policy.
+
+        It plays `length` steps per observation; by default, as many as it was made for.
+        """
         self.require_fit(spec)
+        return self.unchecked_controller(device, length)
+
+    def unchecked_controller(self, device: torch.device, length: int | None = None) -> Controller:
+        """Like `controller`, for a caller who supplies the channels itself."""
         if isinstance(self.content, Policy):
-            return within_repertoire(controller_for(self.content, device, length), self.manifest)
-        return within_repertoire(BundleController(self.content, device, length), self.manifest)
+            controller = controller_for(self.content, device, length)
+        else:
+            controller = BundleController(self.content, device, length)
+        wrap = registry.family(self.manifest.robot_family).wrap_controller
+        return registry.resolve(wrap)(controller, self.manifest) if wrap else controller
 
     def require_fit(self, spec: EnvSpec) -> None:
+        """Raises InputError unless a task has the policy's channels, rate and sentence encoder."""
         require_channels(self.manifest.inputs, spec.observations, "this task")
         require_channels(self.manifest.commands, spec.actions, "this task")
         trained, offered = self.manifest.encoder, spec.encoder
@@ -85,15 +95,21 @@ class Source:
             )
 
 
-def open_any(overrides: Sequence[str]) -> Source | scripted.Scripted:
-    """Like `open_policy`, but a rule-based policy will do too."""
-    name = composition.value_of("policy", overrides)
-    if name not in scripted.EXPERIMENTS or _holds_policy(user_path(name)):
-        return open_policy(overrides)
-    registry.load_plugins(plugins_in(overrides))
-    source = scripted.Scripted.named(name)
-    composition.offer_stored(source.experiment.to_json())
-    return source
+def scripted(name: str) -> Scripted | None:
+    """The rule-based policy of this name, unless a folder of the user's has that name too."""
+    return None if _holds_policy(user_path(name)) else registry.merged("scripted").get(name)
+
+
+def names_code(name: str) -> bool:
+    """Whether `name` is of the form MODULE:CLASS, and no path."""
+    dotted = r"(?!\d)\w+(\.(?!\d)\w+)*"
+    return bool(re.fullmatch(f"{dotted}:{dotted}", name)) and not user_path(name).exists()
+
+
+def path_of(name: str) -> Path:
+    """Where a policy lies. A folder of the user's comes before a pretrained bundle of its name."""
+    path = user_path(name)
+    return path if _holds_policy(path) else pretrained().get(name, path)
 
 
 def _is_run(path: Path) -> bool:
@@ -124,6 +140,7 @@ def open_policy(keys: Keys | Sequence[str]) -> Source:
 
 
 def note_unchecked(inputs: Sequence[str]) -> None:
+    """Tell the user of each `key=path` whose content was not recorded in training."""
     for word in inputs:
         print(
             f"Note: an earlier Realward stored only the path of {word}, so it cannot be checked "
@@ -133,11 +150,12 @@ def note_unchecked(inputs: Sequence[str]) -> None:
 
 
 def find_policy(name: str, key: str = "policy", moved: Sequence[str] = ()) -> Source:
-    path = user_path(name)
-    if name in scripted.EXPERIMENTS and not _holds_policy(path):
+    """Open a run, a checkpoint, a bundle or a pretrained name. Errors call it `key`."""
+    if scripted(name):
         raise InputError(f"{key}={name} is a set of rules, with no network. Only eval takes it.")
-    if name in pretrained() and not _holds_policy(path):
-        path = pretrained()[name]
+    if names_code(name):
+        raise InputError(f"{key}={name} names code, and no stored policy. Only eval takes it.")
+    path = path_of(name)
     if not path.exists():
         advice = suggest(name, pretrained())
         raise InputError(f"{key}={name} is no folder, and no pretrained bundle. {advice}")
@@ -146,13 +164,8 @@ def find_policy(name: str, key: str = "policy", moved: Sequence[str] = ()) -> So
     return (_from_checkpoint if _is_run(path) else _from_bundle)(name, path, moved)
 
 
-def plugins_in(overrides: Sequence[str]) -> list[str]:
-    """`plugins=[a,b]`, which must load before a stored config can be understood."""
-    names = (composition.value_of("plugins", overrides) or "").strip("[]").split(",")
-    return [name.strip(" '\"") for name in names if name.strip()]
-
-
 def latest_checkpoint(path: Path) -> Path:
+    """A run's newest checkpoint, or `path` itself if it is a file."""
     if path.is_file():
         return path
     if saved := checkpoints.in_run(path):
@@ -166,6 +179,7 @@ def run_of(path: Path) -> Path:
 
 
 def stored_experiment(values: Any, path: Path) -> Experiment:
+    """Check the training config that was stored in `path`, once it has been migrated."""
     if not isinstance(values, Mapping):
         raise InputError(f"{path} has no training config.")
     try:
@@ -211,7 +225,7 @@ def _from_checkpoint(name: str, path: Path, moved: Sequence[str]) -> Source:
         chunk_steps=policy.chunk_steps,
         decision_steps=policy.decision_steps,
         blend_steps=policy.blend_steps,
-        encoder=spec.encoder if INSTRUCTION in policy.inputs else None,
+        encoder=spec.encoder if any(c.name == "instruction" for c in policy.inputs) else None,
         provenance=provenance,
     )
     return Source(name, experiment, manifest, policy, inputs)

@@ -20,12 +20,13 @@ CURVE_POINTS = 200
 
 
 def note_failure(run: str, error: Exception) -> None:
+    """Print why a run failed, and leave that in its folder for the summary."""
     print(f"The run {run} failed: {error}", file=sys.stderr)
     folders.write_atomically(Path(run, FAILURE), as_unicode(str(error)).encode())
 
 
 def summarise(folder: Path, jobs: Sequence[Sequence[str]], failures: Sequence[str]) -> Evaluation:
-    """`jobs` has the overrides of each numbered run."""
+    """The metrics, curves and failures of a sweep. `jobs` has the words of each numbered run."""
     common = set.intersection(*map(set, jobs))
     settings: dict[str, list[Path]] = {}
     failures, shortfalls = list(failures), []
@@ -48,7 +49,7 @@ def summarise(folder: Path, jobs: Sequence[Sequence[str]], failures: Sequence[st
     by_setting = {label: _moments(runs) for label, runs in settings.items()}
     notes = ["Means, intervals and standard deviations (dividing by n) are over the runs."]
     if len(settings) > 1:
-        notes.append("Figures with a setting in front are over its seeds; the rest mix settings.")
+        notes.append("Metrics with a setting in front are over its seeds; the rest mix settings.")
         for label, own_metrics in by_setting.items():
             metrics |= {f"{label}: {name}": value for name, value in own_metrics.items()}
     curves = [curve for label, runs in settings.items() if (curve := _mean_curve(label, runs))]

@@ -17,9 +17,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.basecontainer import BaseContainer
 from omegaconf.errors import OmegaConfBaseException
 
+from realward import registry
 from realward.experiment import config_folder
 from realward.experiment.keys import EXPERIMENT_GROUPS, Keys, literal, quoted
-from realward.experiment.keys import PATH_KEYS as PATH_KEYS  # OLD
 from realward_hardware.errors import InputError, suggest
 
 CONFIG_MODULE = "realward.configs"
@@ -44,17 +44,19 @@ def compose(
     """A verb's config as plain values. `stored` is the experiment that the option STORED holds."""
     keys = keys if isinstance(keys, Keys) else Keys.parse(keys)
     stored = stored or (_OFFERED[0] if _OFFERED else None)  # OLD
+    registry.load_plugins(keys.plugins)
     with own_hydra(stored), plain_errors(verb, keys):
         config = _compose(verb, keys)
         return resolved(config, config.hydra.runtime.choices)
 
 
 def for_hydra(keys: Keys) -> list[str]:
-    """Hydra's overrides for these keys and their config folder."""
+    """Hydra's overrides for these keys, their config folder, and those of the plugins."""
     words = [str(key.override.input_line) for key in keys]
-    if keys.config_dir is not None:
-        folder = config_folder.for_hydra(keys.config_dir)
-        words.append(f"hydra.searchpath=[{quoted(f'file://{folder}')}]")
+    folders = [] if keys.config_dir is None else [keys.config_dir]
+    folders += map(str, registry.config_folders())
+    if places := [quoted(f"file://{config_folder.for_hydra(folder)}") for folder in folders]:
+        words.append(f"hydra.searchpath=[{','.join(places)}]")
     return words
 
 

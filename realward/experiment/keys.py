@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -13,20 +13,26 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from realward import registry
 from realward_hardware.errors import InputError
 
-PATH_KEYS = {
-    *("mission.map", "mission.routes", "mission.traffic"),
-    *("out", "policy", "resume", "log", "control", "results", "network", "config"),
-    *("moved", "sim.resume", "dataset", "algo.recording.calibration", "task.encoder"),
-    *("adviser_model", "adviser_url", "serial_port", "fit", "validate", "columns"),
-    *("base", "model.base", "teacher.model", "teacher.adapter", "teacher.clip.model"),
-    *("init", "robot.model", "twin.model", "task.terrain.scan"),
-    *("task.map", "task.routes", "task.traffic", "task.recordings"),
+_PATH_KEYS = {
+    *("out", "policy", "resume", "init", "moved", "fit", "dataset", "log", "control"),
+    *("network", "config", "validate", "columns", "base", "model.base"),
+    *("teacher.model", "teacher.adapter", "teacher.clip.model"),
 }
-TEXT_KEYS = {*PATH_KEYS, "task.sentence", "twin.sentence"}  # taken as typed
 EXPERIMENT_GROUPS = ("task", "robot", "sim", "algo", "model", "features", "teacher")
 _PLAIN_WORD = re.compile(r"(?!(?i:null|true|false|inf|nan)\Z)[A-Za-z_][A-Za-z0-9_./-]*")
+
+
+def path_keys() -> set[str]:
+    """The keys whose values are paths: those of the core, and of every robot family."""
+    return _PATH_KEYS.union(*(family.path_keys for family in registry.families().values()))
+
+
+def _is_text(name: str) -> bool:
+    """Whether a key's value is taken as typed, rather than read by Hydra's grammar."""
+    return name in path_keys() or any(name in f.text_keys for f in registry.families().values())
 
 
 @dataclass(frozen=True)
@@ -63,10 +69,10 @@ class Key:
             raise InputError(f"{self.word!r} is not of the form key=value.")
         if self.name in ("experiment", *EXPERIMENT_GROUPS) and value in ("", "null"):
             raise InputError(f"{self.word} leaves out a part that is needed. See: realward list")
-        if self.name not in TEXT_KEYS or self.text is None:
+        if not _is_text(self.name) or self.text is None:
             return self.word
         if not self.text:
-            needed = "path" if self.name in PATH_KEYS else "text"
+            needed = "path" if self.name in path_keys() else "text"
             raise InputError(f"{key}= is empty. Give it a {needed}.")
         return f"{key}={quoted(self.text)}"
 
@@ -137,14 +143,17 @@ class Keys:
         """Every value of a key that may be repeated, such as `moved`."""
         return [key.text for key in self if key.name == name and key.text]
 
+    def where(self, condition: Callable[[Key], object]) -> "Keys":
+        """The keys for which `condition` holds."""
+        return self._holding(filter(condition, self))
+
     def only(self, *patterns: str) -> "Keys":
         """The keys whose names match any of these shell-style patterns."""
-        return self._holding(k for k in self if any(fnmatchcase(k.name, p) for p in patterns))
+        return self.where(lambda key: any(fnmatchcase(key.name, p) for p in patterns))
 
     def without(self, *patterns: str) -> "Keys":
         """The keys whose names match none of these shell-style patterns."""
-        dropped = self.only(*patterns).items
-        return self._holding(key for key in self if key not in dropped)
+        return self.where(lambda key: not any(fnmatchcase(key.name, p) for p in patterns))
 
     def renamed(self, old: str, new: str) -> "Keys":
         """The same keys, with the name `new` in place of `old`."""
@@ -188,11 +197,14 @@ def _words_of(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
         if isinstance(value, Mapping):
             yield from _words_of(value, f"{name}.")
             continue
+        if name == "moved" and isinstance(value, list | tuple):  # one for each input
+            yield from (word for path in value for word in _words_of({name: path}))
+            continue
         sign = "++" if "." in name else "+" if str(key).startswith("+") else ""
-        if name in TEXT_KEYS and isinstance(value, str | os.PathLike):
+        if _is_text(name) and isinstance(value, str | os.PathLike):
             text = os.fsdecode(value)  # `Key.text` takes off one pair of quotes, and no more
             yield f"{sign}{name}=" + (text if _PLAIN_WORD.fullmatch(text) else f"'{text}'")
-        elif name in TEXT_KEYS and value is not None:
+        elif _is_text(name) and value is not None:
             raise InputError(f"{name}={value!r} is not possible: it should be text or a path.")
         else:
             yield f"{sign}{name}={_written(name, value)}"
@@ -202,6 +214,8 @@ def _written(name: str, value: Any) -> str:
     """A Python value in Hydra's grammar."""
     if hasattr(value, "tolist"):  # an array, a tensor, or one of their scalars
         value = value.tolist()
+    elif type(value).__module__ == "torch":  # a device
+        value = str(value)
     if value is None or isinstance(value, bool | int | float):
         return "null" if value is None else str(value).lower()
     if isinstance(value, str | os.PathLike):

@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import random
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
+import numpy as np
 import torch
 from pydantic import (
     Field,
@@ -13,12 +15,13 @@ from pydantic import (
     SerializeAsAny,
     ValidationError,
 )
+from typing_extensions import override
 
 from realward import registry
 from realward.experiment import composition, idle_keys
 from realward.experiment.keys import Keys
 from realward.teachers.settings import TeacherSettings
-from realward_hardware.errors import InputError
+from realward_hardware.errors import InputError, suggest
 from realward_policies.algorithms.learner import AlgoSettings
 from realward_policies.networks import ModelSettings
 from realward_policies.policy import FeatureSettings, Policy
@@ -40,6 +43,8 @@ Typed = TypeVar("Typed", bound=Settings)
 
 
 class NanGuard(Settings):
+    """Training stops once NaN resets exceed `rate` per step by `burst`."""
+
     burst: PositiveInt
     rate: NonNegativeFloat
 
@@ -65,6 +70,7 @@ class Experiment(Settings):
     init: str | None = None
     teacher: SerializeAsAny[TeacherSettings] = TeacherSettings(kind="none")
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if self.features.symmetric and not self.task.has_mirror:
             yield ["features.symmetric"], "this task has no mirror image"
@@ -72,12 +78,15 @@ class Experiment(Settings):
             yield ["teacher.clip"], "only algo.clip_bonus.enabled=true asks that model"
 
     def to_json(self) -> dict[str, Any]:
+        """The config as plain values, in the form that is stored."""
         return self.model_dump(mode="json")
 
     def make_task(self, device: torch.device) -> Task:
+        """Build the task for this experiment's robot and engine."""
         return self.task.build(self.robot, self.sim, device)
 
     def make_policy(self, spec: EnvSpec) -> Policy:
+        """Build an untrained policy for a task with these channels."""
         return self.algo.make_policy(spec, self.features, self.model)
 
 
@@ -108,15 +117,20 @@ def typed(schema: type[Typed], values: Mapping[str, Any], where: str = "") -> Ty
     try:
         return schema.model_validate(checked)
     except ValidationError as error:
-        problems = [_problem(detail, where) for detail in error.errors()]
+        problems = [_problem(detail, where, values) for detail in error.errors()]
         raise InputError("\n".join(problems[:5])) from None
 
 
-def _problem(detail: Mapping[str, Any], where: str) -> str:
+def _problem(detail: Mapping[str, Any], where: str, values: Any) -> str:
     key = where + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in detail["loc"])
     key, reason = key.lstrip("."), detail["msg"].removeprefix("Value error, ")
     if detail["type"] == "extra_forbidden":
-        return f"There is no key {key!r}."
+        *parents, name = detail["loc"]
+        for part in parents:
+            values = values.get(part) if isinstance(values, Mapping) else None
+        prefix = key.removesuffix(str(name))
+        others = [f"{prefix}{other}" for other in values or () if other != name]
+        return f"There is no key {key!r}. {suggest(key, others) if others else ''}".rstrip()
     if detail["type"] == "missing":
         return f"{key} needs a value."
     reason = reason[0].lower() + reason[1:].replace("nput should", "t should", 1)
@@ -128,6 +142,13 @@ def _problem(detail: Mapping[str, Any], where: str) -> str:
 def seed_for(purpose: str, seed: int) -> int:
     """Unrelated seeds for different jobs, so that evaluation never meets training's worlds."""
     return int.from_bytes(hashlib.sha256(f"{purpose} {seed}".encode()).digest()[:6])
+
+
+def seed_global_generators(seed: int) -> None:
+    """Seed torch, NumPy and Python, so that a user's code that draws from them repeats too."""
+    torch.manual_seed(seed)
+    np.random.seed(seed % 2**32)
+    random.seed(seed)
 
 
 def use_machine(device: str, threads: int | None) -> torch.device:

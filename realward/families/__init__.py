@@ -61,6 +61,8 @@ class Family:
     """What `train fit=DIR` runs, unless `experiment=` says."""
     experiment_for: Mapping[str, str] = field(default_factory=dict)
     """The experiment that a choice such as "task=NAME" implies, unless `experiment=` says."""
+    taught_tasks: tuple[str, ...] = ()
+    """The kinds of task on which a guided learner can ask a `teacher=`."""
     fit_model: Ref | None = None
     """The `Model` that `identify` fits to a log."""
     log_formats: str | None = None

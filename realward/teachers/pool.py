@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
+from realward import registry
 from realward.experiment.settings import Experiment
 from realward.teachers.served import ModelSpec, ServedTeacher
 from realward.teachers.settings import ServedSettings
@@ -16,6 +17,7 @@ from realward_policies.guidance.settings import GuidanceSettings
 from realward_sim.interfaces import StateTree
 
 TEACHER, CLIP = "teacher", "clip"
+ACTION_SIZE = 2  # a teacher answers with an acceleration and a steering angle
 _KEYS = {TEACHER: "teacher", CLIP: "teacher.clip"}
 # In a row. A model that is usable one time in ten has such a spell once in 700,000 answers.
 MOST_UNUSABLE = 128
@@ -34,15 +36,17 @@ class _Tally(NamedTuple):
 
 
 def models_for(experiment: Experiment) -> dict[str, ModelSpec]:
-    """Refuses teachers that the experiment cannot use. It starts nothing."""
+    """The experiment's models by name, not yet started. It refuses any that cannot be used."""
     teacher, algo, models = experiment.teacher, experiment.algo, {}
     if isinstance(teacher, ServedSettings):
         argv, limits = teacher.command(experiment.robot), teacher.service.limits()
-        models[TEACHER] = ModelSpec(argv, limits, "action", 2, teacher.packed)
+        pack = registry.resolve(teacher.packer or dict)
+        models[TEACHER] = ModelSpec(argv, limits, "action", ACTION_SIZE, pack)
     if teacher.clip and teacher.clip.model:
         argv, limits = teacher.clip.command(), teacher.clip.service.limits()
         models[CLIP] = ModelSpec(argv, limits, "probabilities", anchors.COUNT)
-    if models and not (isinstance(algo, GuidanceSettings) and experiment.task.kind == "driving"):
+    is_taught = experiment.task.kind in registry.family(experiment.robot.kind).taught_tasks
+    if models and not (isinstance(algo, GuidanceSettings) and is_taught):
         raise InputError(
             f"algo={algo.kind} on task={experiment.task.kind} takes no teacher. Use "
             "experiment=found_rl or found_rl_drq, or leave teacher=none."
@@ -59,7 +63,7 @@ def models_for(experiment: Experiment) -> dict[str, ModelSpec]:
 
 
 class TeacherPool:
-    """While it is entered, the models' processes run, and the learner's `guide` asks them."""
+    """A run's teachers. Within `with`, their processes run and the learner's `guide` asks them."""
 
     def __init__(self, models: dict[str, ModelSpec], guide: Guide | None) -> None:
         self.members = {name: ServedTeacher(model) for name, model in models.items()}
@@ -86,7 +90,7 @@ class TeacherPool:
         self._running.close()
 
     def require_answers(self, finished: bool) -> None:
-        """Raises Unguided. It counts failures and never seconds, so a slow model is left alone."""
+        """Raises Unguided if a model keeps failing. A model that is only slow is left alone."""
         for name, now in self._tallies().items():
             member, then = self.members[name], self._when_usable.setdefault(name, now)
             if now.usable > then.usable:
@@ -106,17 +110,17 @@ class TeacherPool:
                 )
 
     def metrics(self) -> dict[str, float]:
-        """A learner that could have a teacher always reports `teacher_answers`."""
+        """Each model's counts. A learner that could have a teacher always has `teacher_answers`."""
         found: dict[str, float] = {"teacher_answers": 0} if self._guide else {}
-        for name, member, ledger in self._each():
-            found |= {f"{name}_{k}": v for k, v in (ledger.counts | member.metrics()).items()}
+        for name, member, index in self._each():
+            found |= {f"{name}_{k}": v for k, v in (index.counts | member.metrics()).items()}
         return found
 
     def notes(self) -> list[str]:
-        """The models' words are quoted as literals, so that no control character gets through."""
+        """Notes on unusable replies. They quote with `repr`, to keep out control characters."""
         notes = []
-        for name, member, ledger in self._each():
-            if not ledger.counts["answers"]:
+        for name, member, index in self._each():
+            if not index.counts["answers"]:
                 notes.append(f"The {name} model gave no usable answer, and so guided nothing.")
             notes += [
                 f"{count:,} of the {name} model's replies were masked as {problem!r}. "
@@ -126,17 +130,19 @@ class TeacherPool:
         return notes
 
     def state_dict(self) -> StateTree:
+        """Each model's counts, for a checkpoint."""
         return {name: member.state_dict() for name, member in self.members.items()}
 
     def load_state_dict(self, state: StateTree) -> None:
+        """Go on counting from a checkpoint."""
         for name, member in self.members.items():
             member.load_state_dict(state[name])
         self._when_usable = self._tallies()
 
     def _tallies(self) -> dict[str, _Tally]:
         tallies = {}
-        for name, member, ledger in self._each():
-            counts, served = ledger.counts, member.metrics()
+        for name, member, index in self._each():
+            counts, served = index.counts, member.metrics()
             usable, lost = counts["answers"] + counts["late"], int(served["lost"])
             tallies[name] = _Tally(usable, counts["masked"], lost, int(served["restarts"]))
         return tallies

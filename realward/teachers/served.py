@@ -2,13 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from realward.families.car.packing import packed
 from realward_hardware.inference import Answer, InferenceService, Limits
 from realward_sim.interfaces import Answers, StateTree, Tensors
 
@@ -19,15 +18,17 @@ _COUNTS = ("submitted", "answered", "dropped", "lost", "restarts")
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """How to start a model's process, and what its requests and replies hold."""
+
     argv: list[str]
     limits: Limits
     reply: str  # the key of the numbers in a reply
     width: int  # how many they are
-    packed: bool = False
+    pack: Callable[[Tensors], Tensors] = dict  # fewer arrays in a request cost less time
 
 
 class ServedTeacher:
-    """Between `start` and `close`, it has a process. Its accounts run on over a resume."""
+    """A teacher whose process runs between `start` and `close`. Its counts survive a resume."""
 
     service: InferenceService
 
@@ -41,25 +42,30 @@ class ServedTeacher:
         self._shuffle = np.random.default_rng(0).permutation
 
     def start(self) -> None:
+        """Start the model's process, without waiting for it to load."""
         self.service, self._running = InferenceService(self._model.argv, self._model.limits), True
 
     def close(self) -> None:
+        """End the model's process."""
         # First, as a batch that is under way when the run ends is not one that was lost.
-        self._totals, self._oldest = self._accounts()
+        self._totals, self._oldest = self._counts()
         self._running = False
         self.service.close()
 
     def ask(self, ids: Sequence[int], scenes: Tensors) -> None:
+        """Submit one request for each row of `scenes`, without waiting."""
         order = self._shuffle(len(ids))  # or a short queue would only ever keep the last worlds
-        columns = packed(scenes) if self._model.packed else scenes
+        columns = self._model.pack(scenes)
         arrays = {name: column.cpu().numpy()[order] for name, column in columns.items()}
         self._totals.update(asks=1, queued=self.service.statistics().queue_depth)
         self.service.submit_many(np.array(ids, np.int64)[order], arrays)
 
     def collect(self) -> Answers:
+        """The answers that have arrived since the last call."""
         return self.read(self.service.collect())
 
     def read(self, answers: Sequence[Answer]) -> Answers:
+        """The numbers in these replies. An unusable reply is counted, and gives a row of NaN."""
         values = np.full((len(answers), self._model.width), math.nan, np.float32)
         for row, answer in zip(values, answers, strict=True):
             reply = answer.reply
@@ -76,7 +82,8 @@ class ServedTeacher:
         return Answers([answer.id for answer in answers], torch.from_numpy(values))
 
     def metrics(self) -> dict[str, float]:
-        totals, oldest = self._accounts()
+        """Counts of requests over the whole run, and the age of answers in seconds."""
+        totals, oldest = self._counts()
         return {
             "requests": totals["submitted"],
             **{name: totals[name] for name in ("dropped", "lost", "restarts")},
@@ -86,15 +93,17 @@ class ServedTeacher:
         }
 
     def state_dict(self) -> StateTree:
-        totals, oldest = self._accounts()
+        """The counts, for a checkpoint."""
+        totals, oldest = self._counts()
         masked = {"problems": self.problems, "examples": self.examples}
         return {"totals": totals, "oldest": oldest, **masked}
 
     def load_state_dict(self, state: StateTree) -> None:
+        """Go on counting from a checkpoint."""
         self._totals, self._oldest = Counter(state["totals"]), state["oldest"]
         self.problems, self.examples = Counter(state["problems"]), state["examples"]
 
-    def _accounts(self) -> tuple[Counter[str], float]:
+    def _counts(self) -> tuple[Counter[str], float]:
         if not self._running:
             return self._totals, self._oldest
         now, totals = self.service.statistics(), self._totals.copy()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, JsonValue, NonNegativeFloat, PositiveFloat
+from typing_extensions import override
 
 from realward_hardware.errors import InputError
 from realward_hardware.inference import Limits, model_command
@@ -16,7 +17,7 @@ Count = Annotated[int, Field(ge=1, le=65_536)]
 
 
 def _from_anywhere(name: str) -> str:
-    """A folder is stored whole, so that its run resumes from any directory. A hub name stays."""
+    """A folder is stored as an absolute path, so that its run resumes from anywhere."""
     path = user_path(name)
     return str(path.absolute()) if os.path.isdir(path) else name  # noqa: PTH112, never raises
 
@@ -36,6 +37,8 @@ LOCAL_MODEL = InputPath(max_kept_bytes=0, also=_base_files)
 
 
 class Service(Settings):
+    """How a model's processes are run, and its requests batched. Times are in seconds."""
+
     batch_size: Count
     batch_timeout: NonNegativeFloat
     queue_size: Count
@@ -45,39 +48,45 @@ class Service(Settings):
     workers: Annotated[int, Field(ge=1, le=64)]
 
     def limits(self) -> Limits:
+        """These settings, as the inference service takes them."""
         return Limits(**self.model_dump())
 
 
 class Clip(Settings):
+    """The CLIP-style model that scores a learner's actions for a bonus reward."""
+
     model: Annotated[NameOrFolder | None, LOCAL_MODEL]
     device: str
     picture_size: int | None
     service: Service
 
     def command(self) -> list[str]:
+        """The command line that starts the model's process."""
         options = self.model_dump(exclude={"service"})
         return model_command("realward_policies.vlm.clip:load", options)
 
 
 class TeacherSettings(Component):
-    """The kind `none`: nobody suggests actions, though a CLIP model may still judge them."""
+    """The kind `none`: no model suggests actions, though a CLIP model may still score them."""
 
     clip: Clip | None = None
 
 
 class ServedSettings(TeacherSettings):
-    """`factory` is called in the model's process, with `options`."""
+    """A teacher in a process of its own, which calls the "module:function" `factory` to load it."""
 
     factory: ClassVar[str]
-    packed: ClassVar[bool] = False  # whether a scene travels as one row, which costs less
+    packer: ClassVar[str | None] = None  # "module:function" that makes one row of each scene
 
     latency: Annotated[float, Field(ge=0, le=3600)]
     service: Service
 
     def options(self, robot: Component) -> dict[str, Any]:
+        """The arguments for `factory`: by default, the fields that a subclass adds."""
         return self.model_dump(exclude=set(ServedSettings.model_fields))
 
     def command(self, robot: Component) -> list[str]:
+        """The command line that starts the model's process."""
         if self.latency >= self.service.deadline:
             raise InputError(
                 f"With teacher.latency={self.latency:g}, no batch could be answered within "
@@ -86,15 +95,9 @@ class ServedSettings(TeacherSettings):
         return model_command(self.factory, self.options(robot), self.latency)
 
 
-class ExpertSettings(ServedSettings):
-    factory: ClassVar[str] = "realward.families.car.expert_teacher:load"
-    packed: ClassVar[bool] = True
-
-    def options(self, robot: Component) -> dict[str, Any]:
-        return {"car": robot.model_dump(mode="json")}
-
-
 class VLMSettings(ServedSettings):
+    """A vision-language model that runs on this machine."""
+
     factory: ClassVar[str] = "realward_policies.vlm.vlm:load"
 
     model: Annotated[NameOrFolder, LOCAL_MODEL]
@@ -102,11 +105,14 @@ class VLMSettings(ServedSettings):
     device: str
     picture_size: int | None
 
+    @override
     def options(self, robot: Component) -> dict[str, Any]:
         return super().options(robot) | {"must_drive": True}
 
 
 class RemoteSettings(ServedSettings):
+    """A vision-language model behind an OpenAI-compatible endpoint."""
+
     factory: ClassVar[str] = "realward_hardware.vlm.remote:load"
 
     url: str | None
@@ -121,7 +127,7 @@ class RemoteSettings(ServedSettings):
     request: dict[str, JsonValue] = Field(default_factory=dict)
 
     def options(self, robot: Component) -> dict[str, Any]:
-        """Refuses a key in a setting, without repeating it, before any setting is stored."""
+        """The arguments for `factory`. An API key in a setting is refused before it is stored."""
         from realward_hardware.inference.chat import ChatClient
 
         if not (self.url and self.model):

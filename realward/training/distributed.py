@@ -30,12 +30,13 @@ LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
 def under_torchrun() -> bool:
+    """Whether torchrun started this process."""
     return "TORCHELASTIC_RUN_ID" in os.environ
 
 
 @contextlib.contextmanager
 def joined() -> Iterator[Ranks]:
-    """Gloo carries what is on the CPU, and NCCL what is on a GPU."""
+    """Join the other workers, if there are any. Gloo carries CPU tensors, and NCCL GPU ones."""
     if not under_torchrun() or (count := int(os.environ["WORLD_SIZE"])) == 1:
         yield ALONE
         return
@@ -99,6 +100,7 @@ def _unused_part_of(store: Store, index: int, count: int) -> Store:
 
 
 def require_same_config(ranks: Ranks, experiment: Experiment) -> None:
+    """Raises InputError unless every worker has the same experiment, apart from `threads`."""
     first, *others = of_each(ranks, experiment.to_json())
     for index, other in enumerate(others, 1):
         for key, value, own in resuming.differences(first, other):
@@ -110,7 +112,7 @@ def require_same_config(ranks: Ranks, experiment: Experiment) -> None:
 
 
 def device_for(experiment: Experiment, ranks: Ranks) -> torch.device:
-    """Each of a host's workers has a GPU of its own."""
+    """This worker's device. Each worker on a host has a GPU of its own."""
     name = experiment.device
     if ranks.count > 1 and name.startswith("cuda:"):
         raise InputError(
@@ -134,8 +136,8 @@ def worlds_for(experiment: Experiment, ranks: Ranks) -> int:
         raise InputError(
             f"algo={algo.kind} trains in one process. Only ppo and vla_grpo take several workers."
         )
-    if experiment.sim.kind == "carla":
-        raise InputError("sim=carla trains in one process, which drives all of sim.servers.")
+    if reason := experiment.sim.one_process:
+        raise InputError(f"sim={experiment.sim.kind} trains in one process, {reason}.")
     if algo.num_envs % (unit * ranks.count):
         raise InputError(
             f"algo.num_envs={algo.num_envs} is the total over {ranks.count} workers, so it must be "
@@ -145,6 +147,7 @@ def worlds_for(experiment: Experiment, ranks: Ranks) -> int:
 
 
 def of_first(ranks: Ranks, state: StateTree) -> StateTree:
+    """The first worker's `state`, on every worker."""
     if ranks.count == 1:
         return state
     own = checkpoints.to_bytes(state) if ranks.index == 0 else b""
@@ -152,6 +155,7 @@ def of_first(ranks: Ranks, state: StateTree) -> StateTree:
 
 
 def of_each(ranks: Ranks, state: StateTree) -> list[StateTree]:
+    """Every worker's `state`, in order of rank, on every worker."""
     if ranks.count == 1:
         return [state]
     return [checkpoints.from_bytes(part) for part in ranks.from_each(checkpoints.to_bytes(state))]

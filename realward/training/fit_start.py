@@ -1,17 +1,16 @@
 """Chooses the pretrained policy that `train fit=` starts from."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from realward.artifacts import sources
 from realward.experiment import composition
 from realward.experiment.catalogue import pretrained
 from realward.experiment.keys import Keys
 from realward.experiment.settings import Experiment
+from realward.training.job import Job
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_policies.features.term import TERMS
@@ -19,40 +18,31 @@ from realward_policies.features.term import TERMS
 FIXED_BY_WEIGHTS = ("experiment", "model", "features")
 
 
-def overrides_for(
-    overrides: Sequence[str],
-    config_dir: str | None,
-    multirun: bool,
-    experiment_of: Callable[[Mapping[str, Any]], Experiment],
-) -> list[str]:
-    """The override that makes a run on a fitted robot fine-tune a pretrained policy."""
-    words = composition.for_hydra(Keys.parse(overrides, config_dir))
-    if multirun:
-        words = _unswept(words)
-    experiment = experiment_of(composition.compose("train", words))
+def with_initial_policy(keys: Keys) -> Keys:
+    """The keys, with an `init=` that makes a run on a fitted robot start from a pretrained one."""
+    shared = _unswept(keys) if keys.multirun else keys
+    experiment = Job.of(composition.compose("train", shared)).experiment
     if experiment.init is not None:
-        return []
+        return keys
     if name := shipped_for(experiment):
         print(f"Starting from the pretrained policy {name}. To start from scratch, add init=null.")
-        return [f"init={name}"]
+        return keys.with_values({"init": name})
     print(
         "Starting from scratch, since no pretrained policy has this robot, model and features. A "
         "robot far from its defaults may then never learn: if so, name a trained policy in init=."
     )
-    return []
+    return keys
 
 
-def _unswept(words: Sequence[str]) -> list[str]:
-    """The words that all the runs of a sweep share."""
-    parsed = OverridesParser.create().parse_overrides(list(words))
-    shared = [w for w, own in zip(words, parsed, strict=True) if not own.is_sweep_override()]
-    for own in parsed:
-        if own.is_sweep_override() and own.key_or_group.startswith(FIXED_BY_WEIGHTS):
+def _unswept(keys: Keys) -> Keys:
+    """The keys that all the runs of a sweep share."""
+    for key in keys:
+        if key.override.is_sweep_override() and key.name.startswith(FIXED_BY_WEIGHTS):
             raise InputError(
-                f"fit= starts from a pretrained policy, which cannot suit every {own.key_or_group} "
+                f"fit= starts from a pretrained policy, which cannot suit every {key.name} "
                 "of this sweep. Add init=null to start all from scratch."
             )
-    return shared
+    return keys.where(lambda key: not key.override.is_sweep_override())
 
 
 def shipped_for(experiment: Experiment) -> str | None:

@@ -23,6 +23,7 @@ def load_into(
     model: ModelSettings | None = None,
     features: FeatureSettings | None = None,
 ) -> None:
+    """Give `policy` the weights of the policy `name`, which must have the same model."""
     own = {key: value for key, value, _ in marked(model)} if model else {}
     source = sources.find_policy(name, "init", moved=list(own.values()))
     content = source.content

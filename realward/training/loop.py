@@ -14,13 +14,13 @@ from pathlib import Path
 
 import torch
 
-from realward import __version__
 from realward.artifacts import checkpoints
 from realward.artifacts.inputs import Inputs, require_same_actions
 from realward.experiment.settings import Experiment, seed_for
 from realward.teachers.pool import CLIP, TeacherPool, Unguided, models_for
 from realward.training import distributed, initial_weights
 from realward.training.training_log import TrainingLog
+from realward.version import __version__
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.inference import ModelError
 from realward_policies.algorithms.interaction import Interaction
@@ -30,7 +30,7 @@ from realward_sim.interfaces.saved_state import StateError, require_like
 
 NAN_REPORT = "nan_world.json"
 CURVE_POINTS = 2000  # the most that the learning curve keeps
-Follower = Callable[[int, dict[str, float]], None]  # takes environment steps, and figures
+Follower = Callable[[int, dict[str, float]], None]  # takes environment steps, and metrics
 
 
 class Stopped(KeyboardInterrupt):
@@ -50,7 +50,9 @@ def deferred_signals() -> Iterator[list[int]]:
     """Collects Ctrl-C and SIGTERM, so that the loop can stop between two iterations."""
     received: list[int] = []
     handled = (signal.SIGINT, signal.SIGTERM)
-    numbers = handled if threading.current_thread() is threading.main_thread() else ()
+    is_main = threading.current_thread() is threading.main_thread()
+    # A handler that was set outside Python reads as None, and could not be put back.
+    numbers = [n for n in handled if is_main and signal.getsignal(n) is not None]
     before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
     try:
         yield received
@@ -60,7 +62,7 @@ def deferred_signals() -> Iterator[list[int]]:
 
 
 class Training:
-    """Builds everything at once, so that bad input shows before anything is written.
+    """A run's task, policy and learner, built at once so that bad input shows before any writing.
 
     With several `ranks`, each makes the same calls, and only the first reads or `writes` files.
     A resumed run is given the `inputs` that it has a record of, wherever they are now.
@@ -115,9 +117,11 @@ class Training:
 
     @property
     def env_steps(self) -> int:
+        """The environment steps done so far, by all workers together."""
         return self.interaction.env_steps
 
     def state_dict(self) -> StateTree:
+        """All that a checkpoint holds. Every worker must call it."""
         own = {} if self.writes else self.learner.own_state()
         others = distributed.of_each(self.ranks, own)[1:]
         return {
@@ -135,6 +139,7 @@ class Training:
         }
 
     def load_state_dict(self, state: StateTree) -> None:
+        """Go on from a checkpoint. If its worlds cannot be restored, new episodes start."""
         shared, others = state["learner"], state.get("workers", [])
         self._require_same_policy(state)
         if self.ranks.count == 1 + len(others):
@@ -201,7 +206,7 @@ class Training:
         self.learner.load_state_dict(self.learner.with_own_state(shared, own) if own else shared)
 
     def run(self, folder: Path, signals: list[int], follower: Follower | None = None) -> None:
-        """Call it with `teachers` entered."""
+        """Train until `steps` are done or `signals` gets one. Call it within `with teachers`."""
         try:
             self._loop(folder, signals, follower)
         except LostRankError as error:
@@ -210,7 +215,7 @@ class Training:
         except OSError as error:
             full = error.errno in (errno.ENOSPC, errno.EDQUOT)
             cause = "The disk is full" if full else f"Writing failed ({error.strerror})"
-            raise CheckError(f"{cause}, so training stopped. {_way_back(folder)}") from None
+            raise CheckError(f"{cause}, so training stopped. {_how_to_resume(folder)}") from None
 
     def _loop(self, folder: Path, signals: list[int], follower: Follower | None) -> None:
         total, every = self.experiment.steps, self.experiment.checkpoint_every
@@ -232,40 +237,41 @@ class Training:
             began = time.perf_counter() - self.train_seconds
             while self.env_steps < total and not self._first_of(signals):
                 steps_before, resets_before = self.env_steps, self.interaction.nan_resets
-                figures = self._iterate(folder)
+                metrics = self._iterate(folder)
                 resets = self.interaction.nan_resets - resets_before
                 if self.env.invalid_means_nan:
                     self._guard_worlds(folder, resets, self.env_steps - steps_before)
-                self._guard_weights(folder, figures)
-                self._extend_curve(figures)
+                self._guard_weights(folder, metrics)
+                self._extend_curve(metrics)
                 for record in followers:
-                    record(self.env_steps, figures | {"nan_resets": self.interaction.nan_resets})
+                    record(self.env_steps, metrics | {"nan_resets": self.interaction.nan_resets})
                 self.train_seconds = time.perf_counter() - began
                 if self.env_steps // every > steps_before // every:
                     self._save(folder)
         self._save(folder)
         if number := self._first_of(signals):
-            raise Stopped("Stopped and saved." + f" {_way_back(folder)}" * self.writes, number)
+            advice = f" {_how_to_resume(folder)}" if self.writes else ""
+            raise Stopped(f"Stopped and saved.{advice}", number)
 
     def _first_of(self, signals: list[int]) -> int:
-        """Or 0. A signal to any worker stops them all at the same step."""
+        """The signal that any worker has received, or 0, so that all stop at the same step."""
         return int(self.ranks.max(torch.tensor(signals[0] if signals else 0)))
 
     def _iterate(self, folder: Path) -> dict[str, float]:
         try:
-            figures = self.learner.iterate(self.env_steps / self.experiment.steps)
+            metrics = self.learner.iterate(self.env_steps / self.experiment.steps)
             self.teachers.require_answers(self.env_steps >= self.experiment.steps)
         except Unguided as error:
             self._save(folder)
-            raise CheckError(f"Training stopped. {error} {_way_back(folder)}") from None
+            raise CheckError(f"Training stopped. {error} {_how_to_resume(folder)}") from None
         except ModelError as error:  # raised between two steps, so the state is whole
             self._save(folder)
             raise CheckError(
                 f"Training stopped because a teacher's process could not be restarted. {error} "
-                f"{_way_back(folder)}"
+                f"{_how_to_resume(folder)}"
             ) from None
         teachers = {name.replace("_", "/", 1): v for name, v in self.teachers.metrics().items()}
-        return figures | self.interaction.statistics() | teachers
+        return metrics | self.interaction.statistics() | teachers
 
     def _save(self, folder: Path) -> None:
         if self._saved_steps == self.env_steps:
@@ -277,9 +283,9 @@ class Training:
         for old in checkpoints.in_run(folder)[: -self.experiment.keep_checkpoints]:
             old.unlink()
 
-    def _extend_curve(self, figures: dict[str, float]) -> None:
-        if "episode/return" in figures:
-            self.curve.append([self.env_steps, figures["episode/return"]])
+    def _extend_curve(self, metrics: dict[str, float]) -> None:
+        if "episode/return" in metrics:
+            self.curve.append([self.env_steps, metrics["episode/return"]])
         if len(self.curve) > CURVE_POINTS:
             self.curve = self.curve[::2]
 
@@ -296,21 +302,21 @@ class Training:
             raise CheckError(
                 f"Training stopped because worlds keep going NaN: {self.interaction.nan_resets:,} "
                 f"resets in {self.env_steps:,} steps, beyond nan_guard. Look for extreme task or "
-                f"robot values; the last case is in {folder / NAN_REPORT}. {_way_back(folder)}"
+                f"robot values; the last case is in {folder / NAN_REPORT}. {_how_to_resume(folder)}"
             )
 
-    def _guard_weights(self, folder: Path, figures: dict[str, float]) -> None:
-        broken = [name for name, value in figures.items() if not math.isfinite(value)]
+    def _guard_weights(self, folder: Path, metrics: dict[str, float]) -> None:
+        broken = [name for name, value in metrics.items() if not math.isfinite(value)]
         if not torch.stack([weight.isfinite().all() for weight in self.policy.parameters()]).all():
             broken.append("the policy's weights")
         if broken:
             raise CheckError(
                 f"Training stopped because it diverged: NaN or infinity in {', '.join(broken)}. "
-                f"Lower the learning rate or the rewards. {_way_back(folder)}"
+                f"Lower the learning rate or the rewards. {_how_to_resume(folder)}"
             )
 
 
-def _way_back(folder: Path) -> str:
+def _how_to_resume(folder: Path) -> str:
     saved = checkpoints.in_run(folder)
     if not saved:
         return "No checkpoint has been written yet."

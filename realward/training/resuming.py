@@ -1,6 +1,6 @@
 """Finds where a run left off, and whether a config is still that run's."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ import yaml
 
 from realward.artifacts import checkpoints, migrations, results, sources
 from realward.artifacts.inputs import leaves
-from realward.experiment import composition
+from realward.experiment.keys import Keys
 from realward.experiment.settings import Experiment
 from realward_hardware.errors import InputError
 from realward_sim.interfaces import StateTree
@@ -28,7 +28,7 @@ RESUME_MAY_CHANGE = (
 
 
 def last_state(path: Path) -> StateTree:
-    """Of a run that was killed before its first checkpoint, only the `experiment`."""
+    """The state to go on from. A run killed before its first checkpoint has only `experiment`."""
     if not path.exists():
         raise InputError(f"resume={path}: there is no such run.")
     if path.is_file() or checkpoints.in_run(path):
@@ -60,24 +60,20 @@ def _config_in(run: Path) -> Any:
 def differences(
     first: Mapping[str, Any], second: Mapping[str, Any]
 ) -> Iterator[tuple[str, Any, Any]]:
+    """Each dotted key in which two configs differ, with its value in each."""
     old, new = dict(leaves(first)), dict(leaves(second))
     return ((key, old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key))
 
 
-def split_off_places(words: Sequence[str], keys: Collection[str]) -> tuple[list[str], list[str]]:
-    """The other words, and the paths given in `moved=` or for any of these input `keys`."""
-    known = {"moved", *keys, *(key.removeprefix("algo.") for key in keys)}
-    rest, places = [], []
-    for word in words:
-        key = word.partition("=")[0].lstrip("+")
-        if key in known and (place := composition.value_of(key, [word])):
-            places.append(place)
-        else:
-            rest.append(word)
-    return rest, places
+def split_off_places(keys: Keys, inputs: Collection[str]) -> tuple[Keys, list[str]]:
+    """The other keys, and the paths given in `moved=` or for any of these `inputs`."""
+    names = {"moved", *inputs, *(name.removeprefix("algo.") for name in inputs)}
+    places = [key.text for key in keys if key.name in names and key.text]
+    return keys.where(lambda key: not (key.name in names and key.text)), places
 
 
 def require_same_run(before: Experiment, after: Experiment) -> None:
+    """Raises InputError if the two differ in a key that a resumed run may not change."""
     for key, old, new in differences(before.to_json(), after.to_json()):
         if key == "device" and old.startswith("cuda") and new.startswith("cuda"):
             continue  # random streams carry over between GPUs, but not to a CPU

@@ -19,7 +19,7 @@ FOLDER = "tensorboard"
 
 
 class TrainingLog:
-    """Writes in the caller's thread, so that a full disk is an error that the run can explain."""
+    """A progress bar and a TensorBoard file, written in the caller's thread so that errors show."""
 
     def __init__(self, run: Path, env_steps: int, total_steps: int) -> None:
         (run / FOLDER).mkdir(exist_ok=True)
@@ -39,16 +39,18 @@ class TrainingLog:
             miniters=1,
         )
 
-    def record(self, env_steps: int, figures: dict[str, float]) -> None:
-        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in figures.items()]
+    def record(self, env_steps: int, metrics: dict[str, float]) -> None:
+        """Log one iteration's metrics."""
+        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in metrics.items()]
         self._write(step=env_steps, summary=Summary(value=values))
-        if "episode/return" in figures:
+        if "episode/return" in metrics:
             text = "return {:.4g}, length {:.0f}"
-            text = text.format(figures["episode/return"], figures["episode/length"])
+            text = text.format(metrics["episode/return"], metrics["episode/length"])
             self._bar.set_postfix_str(text, refresh=False)
         self._bar.update(min(env_steps, self._total) - self._bar.n)
 
     def close(self) -> None:
+        """End the progress bar, and close the file."""
         self._bar.close()
         self._records.close()
 
@@ -57,7 +59,7 @@ class TrainingLog:
 
 
 def read(run: Path, tag: str) -> Array:
-    """(points, 2): environment steps, and the figure."""
+    """A logged metric as (points, 2): environment steps, and its value."""
     logging.getLogger("tensorboard").setLevel(logging.WARNING)  # it announces each file
     events = EventAccumulator(str(run / FOLDER), size_guidance={"scalars": 0}).Reload()
     points = events.Scalars(tag) if tag in events.Tags()["scalars"] else []

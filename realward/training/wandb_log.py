@@ -1,4 +1,4 @@
-"""Copies a run's figures to Weights & Biases. The run folder stays the record."""
+"""Copies a run's metrics to Weights & Biases. The run folder stays the record."""
 
 import contextlib
 import sys
@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
+
+from typing_extensions import override
 
 from realward.artifacts.folders import write_atomically
 from realward_hardware.errors import InputError, missing_extra
@@ -18,17 +20,20 @@ STEPS = "env_steps"
 
 
 class WandbSettings(Settings):
+    """Where in Weights & Biases to log. Naming a `project` turns it on."""
+
     project: str | None = None
     entity: str | None = None
     group: str | None = None
     mode: Literal["online", "offline"] = "online"
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if self.project is None:
             yield ["entity", "group", "mode"], "only wandb.project=NAME turns that logging on"
 
     def require_usable(self) -> None:
-        """Before a folder is made, so that the same command can be given again."""
+        """Raises InputError if logging is on, but its library or its key is missing."""
         if self.project is None:
             return
         wandb = _library()
@@ -48,17 +53,19 @@ def _library() -> ModuleType:
 
 
 class WandbLog:
-    """Without a run it does nothing. A failure of the service never stops training."""
+    """Logs to a run of Weights & Biases, if there is one. Its failure never stops training."""
 
     def __init__(self, run: Any = None) -> None:
         self._run = run
 
-    def record(self, env_steps: int, figures: Mapping[str, float]) -> None:
+    def record(self, env_steps: int, metrics: Mapping[str, float]) -> None:
+        """Log one iteration's metrics."""
         with self._guarded():
             if self._run:
-                self._run.log({**figures, STEPS: env_steps})
+                self._run.log({**metrics, STEPS: env_steps})
 
     def conclude(self, metrics: Mapping[str, float]) -> None:
+        """Put the final evaluation into the run's summary."""
         with self._guarded():
             if self._run:
                 self._run.summary.update(dict(metrics))
@@ -74,6 +81,7 @@ class WandbLog:
 
 @contextlib.contextmanager
 def opened(settings: WandbSettings, folder: Path, config: Mapping[str, Any]) -> Iterator[WandbLog]:
+    """Start logging the run in `folder`, or go on with its charts if it is resumed."""
     if settings.project is None:
         yield WandbLog()
         return

@@ -1,46 +1,53 @@
 """`realward eval`: scores a policy in closed loop, by default on the task that it trained on."""
 
+import copy
 import dataclasses
-from collections.abc import Sequence
-from typing import Annotated
+import functools
+from dataclasses import dataclass
+from typing import Any
 
-from pydantic import Field, SerializeAsAny, field_validator
+import torch
+from pydantic import field_validator
+from typing_extensions import override
 
+from realward import registry
 from realward.artifacts import folders, results, sources
-from realward.evaluation import frequency_score
+from realward.artifacts.sources import Source
+from realward.evaluation import frequency_score, own_controller, worlds
+from realward.evaluation.loaded_policy import LoadedPolicy, SequenceLength
+from realward.evaluation.own_controller import CheckedController, HeldCommands
 from realward.experiment import composition, idle_keys
-from realward.experiment.settings import Episodes, Seed, Threads, seed_for, typed, use_machine
-from realward.identification import fit_file
-from realward_hardware.bundle import Bundle
-from realward_policies.sequence import MAX_STEPS
-from realward_sim.interfaces import (
-    Command,
-    Component,
-    Controller,
-    IdleKeys,
-    Settings,
-    SimSettings,
-    TaskSettings,
-    offer_folder,
+from realward.experiment.implied import with_implied
+from realward.experiment.keys import Keys
+from realward.experiment.settings import (
+    Episodes,
+    Threads,
+    seed_for,
+    seed_global_generators,
+    typed,
+    use_machine,
 )
+from realward.families import Scripted
+from realward.identification.fit_file import Fit
+from realward_hardware.bundle import Bundle
+from realward_hardware.errors import InputError
+from realward_policies.policy import Policy
+from realward_sim.interfaces import Command, Controller, EnvSpec, IdleKeys, offer_folder
 
 
-class EvalSettings(Settings):
+class EvalSettings(worlds.WorldSettings):
+    """The keys of `eval`, which `configs/eval.yaml` explains."""
+
     policy: str
     out: str | None
-    seed: Seed
     episodes: Episodes | None
-    sequence_length: Annotated[int, Field(ge=1, le=MAX_STEPS, strict=True)] | None
+    sequence_length: SequenceLength
     fas: bool
     fas_range: tuple[float, float] | None
-    device: str
     threads: Threads
     plugins: list[str]
-    fit: str | None = None
-    moved: str | None = None
-    task: SerializeAsAny[TaskSettings]
-    robot: SerializeAsAny[Component]
-    sim: SerializeAsAny[SimSettings]
+    fit: str | None
+    moved: str | None
 
     @field_validator("fas_range")
     @classmethod
@@ -49,46 +56,77 @@ class EvalSettings(Settings):
             raise ValueError("it should be [worst, best], with worst < best")
         return bounds
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if not self.fas:
             yield ["fas_range"], "it scales the score of fas=true"
 
 
-def run(overrides: Sequence[str]) -> None:
-    source = sources.open_any(overrides)
-    words = list(overrides)
-    if fit := fit_file.Fit.named_in(overrides):
-        fit.require_robot(source.experiment.robot.model_dump())
-        words[:0] = fit_file.overrides_of(fit.training)
-    settings = typed(EvalSettings, composition.compose("eval", words))
-    idle_keys.refuse("eval", overrides, settings)
-    if isinstance(source, sources.Source):
-        source.inputs.require(settings.model_dump())
+@dataclass(frozen=True)
+class EvalJob:
+    """A policy, and what to score it on."""
+
+    settings: EvalSettings
+    policy: Source | Scripted | Any  # or else a controller of the user's, or its class
+    label: str  # for the output folder's name
+    default_episodes: int
+
+    def controller(self, spec: EnvSpec, device: torch.device, length: int | None) -> Controller:
+        """The policy as a controller that observes every `length` steps, or at its own rate."""
+        policy, name = self.policy, self.settings.policy
+        if isinstance(policy, Source):
+            return policy.controller(spec, device, length)
+        if isinstance(policy, Scripted):
+            controller: Controller = registry.resolve(policy.controller)(self.settings.robot)
+        else:
+            own = own_controller.made(policy, name, spec, device)
+            controller = CheckedController(own, name, spec, device)
+        return HeldCommands(controller, length, device) if length else controller
+
+
+def parse(keys: Keys, given: object = None) -> EvalJob:
+    """Open the policy and compose its task. From Python, the policy may be `given` as an object."""
+    registry.load_plugins(keys.plugins)
+    policy, keys = _policy_of(keys) if given is None else _given_policy(given, keys)
+    if isinstance(policy, Scripted) and not keys.text("experiment"):
+        keys = keys.with_defaults({"experiment": policy.experiment})
+    if isinstance(policy, Source) and not keys.text("experiment"):
+        stored, rest = policy.experiment.to_json(), keys.without("experiment")
+        if path := keys.text("fit"):
+            (fit := Fit.read(path)).require_robot(stored["robot"])
+            rest = rest.with_defaults(fit.training)
+    elif with_implied(keys).text("experiment"):
+        stored = worlds.experiment_config(keys.only(*worlds.TASK_KEYS, "fit", "plugins"))
+        rest = keys.without(*worlds.TASK_KEYS)
+    else:
+        raise InputError(
+            f"Say on what to score {keys.text('policy')}, with experiment=NAME. See: realward list"
+        )
+    settings = typed(EvalSettings, composition.compose("eval", rest, stored))
+    idle_keys.refuse_idle("eval", keys, settings)
+    if isinstance(policy, Source):
+        policy.inputs.require(settings.model_dump())
+    if isinstance(policy, Scripted):
+        _require_own_robot(settings)
+    label = settings.policy if isinstance(policy, Scripted) else stored["name"]
+    return EvalJob(settings, policy, label, stored["eval_episodes"])
+
+
+def run(job: EvalJob) -> results.Result:
+    """Score the policy, and write the result and its report."""
+    settings, seed = job.settings, seed_for("evaluation", job.settings.seed)
     device = use_machine(settings.device, settings.threads)
     task = settings.task.build(settings.robot, settings.sim, device)
-
-    def controller_for(length: int | None) -> Controller:
-        if isinstance(source, sources.Source):
-            return source.controller(task.spec, device, length)
-        return source.controller(settings.robot, device, length)
-
+    seed_global_generators(seed)
+    controller_for = functools.partial(job.controller, task.spec, device)
     controller = controller_for(settings.sequence_length)
-    episodes = (
-        settings.episodes
-        or getattr(task, "default_episodes", None)
-        or source.experiment.eval_episodes
-    )
-    with folders.new_folder(settings.out, f"eval-{source.experiment.name}") as folder:
-        seed = seed_for("evaluation", settings.seed)
+    episodes = settings.episodes or getattr(task, "default_episodes", None) or job.default_episodes
+    with folders.new_folder(settings.out, f"eval-{job.label}") as folder:
         offer_folder(task, folder)
         evaluation = task.evaluate(controller, episodes, seed)
         if settings.fas:
             curve = frequency_score.evaluate(
-                task,
-                controller_for,
-                episodes,
-                seed,
-                settings.fas_range,
+                task, controller_for, episodes, seed, settings.fas_range
             )
             evaluation = dataclasses.replace(
                 evaluation,
@@ -96,15 +134,53 @@ def run(overrides: Sequence[str]) -> None:
                 plots=curve.plots + evaluation.plots,
                 notes=evaluation.notes + curve.notes,
             )
-        bundle = getattr(source, "content", None)
-        manifest = bundle.manifest if isinstance(bundle, Bundle) else None
-        if manifest and manifest.chunk_steps and (settings.fas or settings.sequence_length):
-            evaluation.notes.append(
-                f"This bundle holds its last command after {manifest.chunk_steps} steps, and its "
-                f"memory takes {manifest.decision_steps} to have been played. Its run is exact at "
-                "any length."
+        if settings.fas or settings.sequence_length:
+            evaluation.notes.extend(_notes_on_chunks(job.policy))
+            for note in evaluation.notes:
+                print(note)
+        own = controller.controller if isinstance(controller, HeldCommands) else controller
+        if isinstance(own, CheckedController) and own.simulator_only:
+            evaluation.warnings.append(
+                f"The controller reads {', '.join(own.simulator_only)}, which a real robot lacks."
             )
-        for note in evaluation.notes if settings.fas or settings.sequence_length else ():
-            print(note)
-        title = f"Evaluation of {source.name}"
-        results.conclude(folder, "eval", title, evaluation, settings.model_dump(mode="json"))
+        title, config = f"Evaluation of {settings.policy}", settings.model_dump(mode="json")
+        return results.finish(folder, "eval", title, evaluation, config)
+
+
+def _policy_of(keys: Keys) -> tuple[object, Keys]:
+    """Only here does a name import code, and it is one that the user typed."""
+    name = keys.text("policy") or ""
+    if scripted := sources.scripted(name):
+        return scripted, keys
+    if sources.names_code(name):
+        return own_controller.imported(name), keys
+    return sources.open_policy(keys), keys
+
+
+def _given_policy(given: Any, keys: Keys) -> tuple[object, Keys]:
+    if not isinstance(given, LoadedPolicy):
+        name = getattr(given, "__name__", type(given).__name__)
+        return given, keys.with_values({"policy": name})
+    defaults = {"device": str(given.device), "sequence_length": given.sequence_length}
+    keys, source = keys.with_defaults(defaults), given.source
+    if isinstance(source.content, Policy) and keys.text("device") != defaults["device"]:
+        source = dataclasses.replace(source, content=copy.deepcopy(source.content))  # it is moved
+    return source, keys.with_values({"policy": source.name})
+
+
+def _require_own_robot(settings: EvalSettings) -> None:
+    name, kind = settings.policy, settings.robot.kind
+    for family in registry.families().values():
+        if name in family.scripted and family.name != kind:
+            raise InputError(f"policy={name} drives a {family.name}, not a {kind}.")
+
+
+def _notes_on_chunks(policy: object) -> list[str]:
+    if not (isinstance(policy, Source) and isinstance(policy.content, Bundle)):
+        return []
+    if not (manifest := policy.manifest).chunk_steps:
+        return []
+    return [
+        f"This bundle holds its last command after {manifest.chunk_steps} steps, and its memory "
+        f"takes {manifest.decision_steps} to have been played. Its run is exact at any length."
+    ]

@@ -1,25 +1,18 @@
 """`realward list`: the options of each config group, and the pretrained bundles."""
 
-from collections.abc import Sequence
-
 from realward.experiment.catalogue import options, pretrained
+from realward.experiment.keys import EXPERIMENT_GROUPS, Keys
 from realward_hardware.manifest import Manifest
 
-GROUPS = (
-    "experiment",
-    "task",
-    "robot",
-    "sim",
-    "algo",
-    "model",
-    "features",
-    "teacher",
-    "twin",
-    "mission",
-)
+GROUPS = ("experiment", *EXPERIMENT_GROUPS, "twin", "mission")
 
 
-def run(overrides: Sequence[str]) -> None:
+def parse(keys: Keys) -> None:
+    """`list` has no keys, and so no settings."""
+
+
+def run(settings: None) -> None:
+    """Print the lists."""
     sections = {f"{group}=": options(group) for group in GROUPS}
     sections["policy="] = {
         name: _origin(Manifest.read(path)) for name, path in pretrained().items()
@@ -33,5 +26,6 @@ def run(overrides: Sequence[str]) -> None:
 def _origin(manifest: Manifest) -> str:
     config = manifest.provenance["config"]
     words = [f"experiment={config['name']}", f"seed={config['seed']}"]
-    words += [f"threads={config['threads']}"] if config["threads"] else []
+    if config["threads"]:
+        words.append(f"threads={config['threads']}")
     return f"Pretrained by: realward train {' '.join(words)}"

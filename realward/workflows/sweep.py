@@ -4,20 +4,19 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from unittest import mock
 
 import hydra
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
 from realward.artifacts import folders, results, sweep_summary
 from realward.experiment import composition, idle_keys
-from realward.experiment.keys import Keys, quoted
-from realward.experiment.settings import typed
-from realward.training import distributed
-from realward.workflows import train
+from realward.experiment.keys import Key, Keys, quoted
+from realward.training import distributed, runs
+from realward.training.job import Job
 from realward_hardware.errors import InputError, RealwardError, missing_extra
 
 LAUNCHERS = {
@@ -27,53 +26,70 @@ LAUNCHERS = {
 }
 
 
-@hydra.main(f"pkg://{composition.CONFIG_MODULE}", "train", version_base="1.3")
-def _job(config: DictConfig) -> dict[str, float]:
+@dataclass(frozen=True)
+class Sweep:
+    """Several runs, all checked. Hydra's launchers take the `keys`, and compose each run again."""
+
+    keys: Keys
+    runs: Sequence[Sequence[str]]  # the words of each
+
+
+def parse(keys: Keys) -> Sweep:
+    """Check every run, so that one bad value refuses the sweep before anything is written."""
+    if keys.text("resume"):
+        raise InputError("resume= continues one run, so it does not go with --multirun.")
+    if distributed.under_torchrun():
+        raise InputError("torchrun shares out one run. For a sweep, use hydra/launcher=joblib.")
+    _require_launcher(keys.text("hydra/launcher"))
+    with composition.plain_errors("train", keys):
+        words = BasicSweeper.split_arguments([key.override for key in keys], None)[0]
+    first, *others = (_job_of(own, keys).idle(keys) for own in words)
+    # A key need only act in one run.
+    idle_keys.refuse_found({k: why for k, why in first.items() if all(k in o for o in others)})
+    return Sweep(keys, words)
+
+
+def run(sweep: Sweep) -> results.Result:
+    """Train every run, and summarise them."""
+    keys = sweep.keys
+    with folders.new_folder(keys.text("out"), "sweep") as folder:
+        words = [*composition.for_hydra(keys), f"hydra.sweep.dir={quoted(str(folder.resolve()))}"]
+        # Hydra's launchers are reached only through its own command line.
+        with (
+            composition.own_hydra(),
+            mock.patch.object(sys, "argv", ["realward", "--multirun", *words]),
+            mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
+            composition.plain_errors("train", keys),
+        ):
+            lost = _launch_runs()
+        summary = sweep_summary.summarise(folder, sweep.runs, lost)
+        return results.finish(folder, "train", "Sweep", summary, {"overrides": keys.words})
+
+
+def _job_of(words: Sequence[str], keys: Keys) -> Job:
+    """Hydra has escaped the paths in one run's `words`, so those are taken from `keys`."""
+    as_given = {key.word.partition("=")[0]: key for key in keys}
+    pairs = ((Key(word), as_given[word.partition("=")[0]]) for word in words)
+    own = tuple(one if given.override.is_sweep_override() else given for one, given in pairs)
+    job = Job.of(composition.compose("train", Keys(own, keys.config_dir)))
+    job.launch.wandb.require_usable()
+    return job
+
+
+def _train(config: DictConfig) -> dict[str, float]:
     runtime = HydraConfig.get().runtime
     values = composition.resolved(config, runtime.choices) | {"out": runtime.output_dir}
     try:
-        return train.launch(train.job_of(values, restarts=True))  # Slurm requeues
+        return runs.Worker(restarts=True).start(Job.of(values)).metrics  # Slurm requeues
     except RealwardError as error:  # one failed run must not cost the others their report
         sweep_summary.note_failure(runtime.output_dir, error)
         return {}
 
 
-def run(overrides: Sequence[str], config_dir: str | None, typed_words: Sequence[str] = ()) -> None:
-    if composition.value_of("resume", overrides):
-        raise InputError("resume= continues one run, so it does not go with --multirun.")
-    if distributed.under_torchrun():
-        raise InputError("torchrun shares out one run. For a sweep, use hydra/launcher=joblib.")
-    _require_launcher(composition.value_of("hydra/launcher", overrides))
-    words = composition.for_hydra(Keys.parse(overrides, config_dir))
-    with composition.plain_errors("train", Keys.parse(words)):
-        jobs = BasicSweeper.split_arguments(OverridesParser.create().parse_overrides(words), None)
-    # One bad value refuses the sweep before anything is written. A key need only act in one run.
-    first, *others = (_idle_keys_of(job, typed_words) for job in jobs[0])
-    idle_keys.refuse_found({k: why for k, why in first.items() if all(k in o for o in others)})
-    with folders.new_folder(composition.value_of("out", overrides), "sweep") as folder:
-        sweep_dir = f"hydra.sweep.dir={quoted(str(folder.resolve()))}"
-        # Hydra's launchers are reached only through its own command line.
-        with (
-            mock.patch.object(sys, "argv", ["realward", "--multirun", *words, sweep_dir]),
-            mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-            composition.plain_errors("train", Keys.parse(words)),
-        ):
-            lost = _launch_jobs()
-        summary = sweep_summary.summarise(folder, jobs[0], lost)
-        results.conclude(folder, "train", "Sweep", summary, {"overrides": list(overrides)})
-
-
-def _idle_keys_of(job: Sequence[str], typed_words: Sequence[str]) -> dict[str, str]:
-    values = composition.compose("train", job)
-    experiment = train.job_of(values).experiment
-    launch = typed(train.Launch, {key: values.get(key) for key in train.Launch.model_fields})
-    return idle_keys.found("train", typed_words, experiment, launch)
-
-
-def _launch_jobs() -> list[str]:
+def _launch_runs() -> list[str]:
     """What a launcher has to say of a process that it lost, as to the memory or time limit."""
     try:
-        _job()
+        hydra.main(f"pkg://{composition.CONFIG_MODULE}", "train", version_base="1.3")(_train)()
     except RuntimeError as error:
         if not type(error).__module__.startswith(("joblib", "submitit")):
             raise

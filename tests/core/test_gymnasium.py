@@ -12,7 +12,7 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common import env_checker
 
 from helpers import realward, result_of, task_of
-from realward import gym_envs
+from realward import registry
 from realward.sb3 import SB3VecEnv
 from realward_hardware.errors import InputError
 
@@ -135,7 +135,7 @@ def test_resuming_says_that_the_worlds_start_anew(capsys):
     assert "will differ from an unbroken one" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", gym_envs.EXPERIMENTS)
+@pytest.mark.parametrize("name", registry.merged("gym_ids"))
 def test_our_tasks_pass_both_checkers(name):
     env = gymnasium.make(name).unwrapped
     with warnings.catch_warnings():

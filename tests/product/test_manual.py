@@ -142,7 +142,7 @@ def test_no_command_hides_in_another_kind_of_block():
             assert language in ("sh", "bash") or not re.search(r"(?m)^(realward|make) ", text), page
 
 
-@pytest.mark.parametrize("verb", cli.VERBS)
+@pytest.mark.parametrize("verb", cli.verbs())
 def test_every_verb_is_in_the_manual_and_is_run(verb):
     """By the test above, by a launch file, or else by the tests that NOT_RUN names."""
     typed = [words for page in manual.PAGES for words in manual.commands(page)]

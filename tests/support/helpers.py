@@ -12,7 +12,8 @@ import torch
 from realward import cli
 from realward.artifacts import checkpoints
 from realward.experiment import catalogue, composition
-from realward.workflows import train
+from realward.experiment.keys import Keys
+from realward.training import job
 from realward_hardware.channels import Channel
 from realward_sim.interfaces import Env, EnvSpec, Step
 
@@ -47,11 +48,11 @@ def result_of(folder):
 
 @functools.cache
 def _composed(overrides):
-    return composition.compose("train", overrides)
+    return composition.compose("train", Keys.parse(overrides))
 
 
 def experiment(*overrides):
-    return train.settings_of(copy.deepcopy(_composed(overrides)))[0]
+    return job.prepared(job.Job.of(copy.deepcopy(_composed(overrides))).experiment)
 
 
 def final_state(run):

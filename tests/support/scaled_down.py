@@ -17,6 +17,8 @@ from realward import cli
 from realward.artifacts import folders
 from realward.experiment import composition, idle_keys
 from realward.experiment.keys import Keys
+from realward.training import resuming
+from realward.training.job import Resumption
 from realward_policies.export import check
 
 # A row applies to a config that has its first entry, and sets those of its keys that exist there.
@@ -64,7 +66,7 @@ def validated(words):
 
     Under IDLE are the keys of SMALL that cannot act on it.
     """
-    module = importlib.import_module(cli.VERBS[words[0]][0])
+    module = importlib.import_module(cli.verbs()[words[0]].module)
     compose, found, config, idle = composition.compose, idle_keys.found, {}, set()
 
     def composing(verb, *arguments, **options):
@@ -78,7 +80,9 @@ def validated(words):
         idle.update(found(verb, SMALL_KEYS, *settings))
         return found(verb, keys, *settings)
 
-    def stop(*_):
+    def stop(job=None, *_):
+        if isinstance(job, Resumption):
+            job.job_for(resuming.last_state(job.path))
         raise _ValidatedError
 
     with pytest.MonkeyPatch.context() as patch:

@@ -9,14 +9,15 @@ import jinja2
 import yaml
 from matplotlib.figure import Figure
 
-from realward import __version__
 from realward.artifacts.report.animation import to_gif
 from realward.artifacts.report.numbers import shown, shown_interval
+from realward.version import __version__
 from realward_hardware.tools.console import as_unicode
 from realward_sim.interfaces import Evaluation, Plot
 
 
 def render(title: str, evaluation: Evaluation, config: Mapping[str, Any]) -> str:
+    """The report as one HTML page, with its images inside it."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("realward.artifacts.report", ""), autoescape=True
     )

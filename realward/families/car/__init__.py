@@ -12,7 +12,7 @@ FAMILY = Family(
         },
         "robot": {"car": "realward_sim.driving.settings:CarSettings"},
         "sim": {"carla": "realward_sim.driving.carla.settings:CarlaSettings"},
-        "teacher": {"expert": "realward.teachers.settings:ExpertSettings"},
+        "teacher": {"expert": f"{__name__}.teacher_settings:ExpertSettings"},
         "twin": {"mujoco_car": "realward_sim.driving.twin.car:CarTwinSettings"},
         "mission": {"drive": f"{__name__}.mission:DriveMission"},
     },
@@ -24,6 +24,7 @@ FAMILY = Family(
         )
     },
     experiment="carl",
+    taught_tasks=("driving",),
     fit_model=f"{__name__}.fit_model:CarModel",
     log_formats=f"{__name__}.log_formats:FORMATS",
     checks={

@@ -61,6 +61,8 @@ def scoring_env(task: Task, num_envs: int, seed: int) -> Env:
 class SimSettings(Component):
     """Chooses the engine. With the kind `auto`, the task picks its own for the device."""
 
+    one_process: ClassVar[str] = ""  # why it cannot be shared out among workers, if it cannot
+
 
 class TaskSettings(Component):
     has_mirror: ClassVar[bool] = False  # whether its `EnvSpec` can have `mirrors`

@@ -14,21 +14,18 @@ from realward.artifacts import folders
 from realward.experiment import composition
 
 
-@pytest.mark.parametrize("verb", cli.VERBS)
+@pytest.mark.parametrize("verb", cli.verbs())
 def test_every_verb_has_help(verb, capsys):
-    with pytest.raises(SystemExit) as stop:
-        realward(verb, "--help")
-    assert stop.value.code == 0
+    assert realward(verb, "--help") == 0
     assert ("out:" in capsys.readouterr().out) == (verb not in ("list", "doctor", "twin"))
 
 
 def test_help_imports_no_library_and_list_no_engine():
     script = """
-import contextlib, sys
+import sys
 before = {*sys.modules, *sys.stdlib_module_names}
 from realward import cli
-with contextlib.suppress(SystemExit):
-    cli.run(["--help"])
+assert cli.run(["--help"]) == 0
 loaded = {name.partition(".")[0] for name in sys.modules.keys() - before} - before
 assert loaded == {"realward", "realward_hardware"}, loaded
 cli.run(["list"])

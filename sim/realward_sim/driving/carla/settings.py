@@ -1,7 +1,7 @@
 """The keys of configs/sim/carla.yaml."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, field_serializer, field_validator, model_validator
 
@@ -21,6 +21,8 @@ def host_and_port(address: str) -> tuple[str, int]:
 
 
 class CarlaSettings(SimSettings):
+    one_process: ClassVar[str] = "which drives all of sim.servers"
+
     servers: Annotated[list[str], Field(max_length=MAX_SERVERS)]
     start: Annotated[int, Field(ge=1, le=MAX_SERVERS)]
     port: Port

@@ -1,0 +1,103 @@
+"""The typed form of `train`'s keys: a new run's job, or a stored run to go on with."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+from typing_extensions import override
+
+from realward import registry
+from realward.artifacts import sources
+from realward.experiment import composition, idle_keys
+from realward.experiment.keys import Keys
+from realward.experiment.settings import Experiment, typed
+from realward.identification.fit_file import Fit
+from realward.training import resuming
+from realward.training.wandb_log import WandbSettings
+from realward_hardware.errors import InputError
+from realward_sim.interfaces import Command, IdleKeys, Settings, StateTree
+
+
+class Launch(Settings):
+    """The keys of `train` that are about this launch, and are not stored with the experiment."""
+
+    out: str | None
+    resume: str | None
+    plugins: list[str]
+    dataset: str | None  # stored as algo.dataset, by the algorithms that read one
+    wandb: Annotated[WandbSettings, BeforeValidator(lambda keys: keys or {})]  # null: off
+    fit: str | None  # its values are stored, and not its path
+    moved: str | None
+
+    @override
+    def idle_keys(self, command: Command) -> IdleKeys:
+        if not self.resume:
+            yield ["moved"], "it says where the input of a resumed run is now"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run to train. `moved` says where the inputs of a resumed run may be now."""
+
+    experiment: Experiment
+    launch: Launch
+    moved: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Job":
+        """Check a composed config of `train`."""
+        rest = dict(values)
+        launch = typed(Launch, {key: rest.pop(key, None) for key in Launch.model_fields})
+        registry.load_plugins(launch.plugins)
+        if launch.fit:
+            Fit.read(launch.fit).require_robot(rest["robot"])
+        experiment = typed(Experiment, rest)
+        if launch.dataset and launch.dataset != getattr(experiment.algo, "dataset", None):
+            raise InputError(
+                f"This run cannot take dataset={launch.dataset}. Only a new run of "
+                "experiment=vla_sft reads one."
+            )
+        return cls(experiment, launch)
+
+    def idle(self, keys: Keys) -> dict[str, str]:
+        """For each typed key that cannot act on this run, the reason."""
+        return idle_keys.found("train", keys, self.experiment, self.launch)
+
+
+@dataclass(frozen=True)
+class Resumption:
+    """A run or checkpoint to go on from.
+
+    Its keys are checked later, by `job_for`: only the first worker reads the stored config, and
+    only once it holds the folder.
+    """
+
+    path: Path
+    out: str | None
+    keys: Keys
+
+    def job_for(self, state: StateTree) -> Job:
+        """The stored run with the user's keys applied. Those may change only what is harmless."""
+        before = sources.stored_experiment(state["experiment"], self.path)
+        # The stored experiment stands in for the one of its name, whose file may have changed.
+        keys = self.keys.where(lambda key: (key.name, key.text) != ("experiment", before.name))
+        keys, moved = resuming.split_off_places(keys, state.get("inputs", {}))
+        keys = keys.with_defaults({"experiment": composition.STORED})
+        job = Job.of(composition.compose("train", keys, before.to_json()))
+        idle_keys.refuse_found(job.idle(self.keys))
+        resuming.require_same_run(before, job.experiment)
+        return dataclasses.replace(job, moved=tuple(moved))
+
+
+def prepared(experiment: Experiment) -> Experiment:
+    """A new run's experiment, with whatever its robot's family adds before training."""
+    prepare = registry.family(experiment.robot.kind).prepare_run
+    return registry.resolve(prepare)(experiment) if prepare else experiment
+
+
+def experiment_from(keys: Keys) -> Experiment:
+    """The experiment that a new run with these keys would train, for use outside `train`."""
+    return prepared(Job.of(composition.compose("train", keys)).experiment)
