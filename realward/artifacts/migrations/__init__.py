@@ -22,7 +22,6 @@ from typing import Any
 
 from torch import Tensor
 
-import realward
 from realward.artifacts.migrations.stored_config import StoredConfig
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
@@ -99,7 +98,7 @@ def _run(part: str, version: int, *arguments: Any) -> None:
 @functools.cache
 def _step_modules() -> list[ModuleType]:
     """Only Realward's own files: nothing that is stored can name a step."""
-    root = Path(realward.__file__).parent
+    root = Path(__file__).parents[2]
     files = [file.relative_to(root) for pattern in _STEP_FILES for file in root.glob(pattern)]
     files.sort(key=lambda file: (file.name, file))
     return [importlib.import_module(".".join(["realward", *f.parent.parts, f.stem])) for f in files]
