@@ -70,8 +70,8 @@ def test_a_request_carries_the_key_and_a_compressed_image(server, image_format, 
     assert client.ask("Go?", [image], system="Drive.") == "-1.5 +4"
     ((path, authorization, body),) = server.heard
     assert (path, authorization, body["model"]) == ("/v1/chat/completions", f"Bearer {KEY}", "tiny")
-    system, (image, text) = (message["content"] for message in body["messages"])
-    kind, data = image["image_url"]["url"].split(",")
+    system, (part, text) = (message["content"] for message in body["messages"])
+    kind, data = part["image_url"]["url"].split(",")
     assert (system, text["text"], kind) == ("Drive.", "Go?", f"data:image/{image_format};base64")
     sent = np.asarray(Image.open(io.BytesIO(base64.b64decode(data))), int)
     assert np.abs(sent - image).max() <= tolerance
