@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class ControlLoop:
-    """Refuses a bundle made for another robot, or for another layout of a channel.
+    """Steps a bundle's policy under a supervisor. It refuses a bundle made for other channels.
 
     A `velocity_command` is eased and held to the trained range. With `observation_hz`, the policy
     is shown new readings only that often. The supervisor still gets every reading, at its own age

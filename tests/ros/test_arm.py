@@ -29,7 +29,7 @@ def test_the_twin_is_the_default_and_only_a_port_replaces_it(tmp_path):
 
 
 @pytest.mark.parametrize("pixels", [48, 96])
-def test_the_twins_pictures_are_a_webcams_size_and_crop_back_to_trainings(pixels):
+def test_the_twins_images_are_a_webcams_size_and_crop_back_to_trainings(pixels):
     frame = np.random.default_rng(0).integers(0, 256, (pixels, pixels, 3), np.uint8)
     assert full_size(frame).shape == (480, 640, 3)
     np.testing.assert_array_equal(central_square(full_size(frame), pixels), frame)

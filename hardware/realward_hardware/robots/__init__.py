@@ -17,6 +17,7 @@ IMAGE_PREFIX = "image_"
 
 
 def text_as_channel(text: str) -> Array:
+    """Return a sentence as the zero-padded UTF-8 bytes of `instruction_text`."""
     encoded, size = text.encode(), INSTRUCTION_TEXT.size
     if len(encoded) > size:
         raise InputError(f"The instruction has {len(encoded)} bytes, over the limit of {size}.")
@@ -25,7 +26,7 @@ def text_as_channel(text: str) -> Array:
 
 @dataclass(frozen=True)
 class Robot:
-    """`inputs` is all that the real machine can supply, and so all that an export may read."""
+    """A robot's channels. `inputs` is all that the real one supplies, and an export may read."""
 
     name: str
     family: str
@@ -33,6 +34,7 @@ class Robot:
     outputs: tuple[Channel, ...]
 
     def to_json(self) -> dict[str, Any]:
+        """Return the robot as plain values, for JSON."""
         return {
             "name": self.name,
             "family": self.family,
@@ -42,5 +44,6 @@ class Robot:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Robot":
+        """Rebuild a robot from the result of `to_json`."""
         inputs, outputs = (tuple(map(Channel.from_json, data[k])) for k in ("inputs", "outputs"))
         return cls(data["name"], data["family"], inputs, outputs)

@@ -29,11 +29,12 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def image_channel(camera: str, pixels: int) -> Channel:
-    """The central square of a camera's picture: rows from the top, columns, then R, G, B."""
+    """Return the channel of a camera's central square: rows from the top, columns, RGB."""
     return Channel(f"{IMAGE_PREFIX}{camera}", (pixels, pixels, 3), "RGB", "uint8")
 
 
 def text_of(channel: Array) -> str:
+    """Return the sentence in a value of `instruction_text`."""
     return channel.tobytes().rstrip(b"\0").decode()
 
 
@@ -47,7 +48,7 @@ def trained_supply(manifest: Manifest) -> tuple[float, float] | None:
 
 
 def so101(cameras: Mapping[str, int]) -> Robot:
-    """`cameras` gives each one's name, and the side of its square in pixels."""
+    """Return an SO-101 with these cameras, given by name with the side of their square in pixels."""
     images = tuple(image_channel(name, pixels) for name, pixels in cameras.items())
     inputs = (*images, INSTRUCTION, INSTRUCTION_TEXT, JOINT_POSITION)
     return Robot("so101", "arm", inputs, (JOINT_TARGET,))

@@ -52,8 +52,11 @@ class Body:
 
 
 def car(name: str, acceleration: tuple[float, float], steering_limit: float) -> Robot:
-    """A negative acceleration brakes, and never reverses. The steering angle is that of one wheel
-    in the middle of the front axle, positive to the left."""
+    """Return a car with this range of acceleration in m/s², and steering limit in rad.
+
+    A negative acceleration brakes, and never reverses. The steering angle is that of one wheel in
+    the middle of the front axle, positive to the left.
+    """
     low, high = acceleration
     outputs = (
         Channel("acceleration", (1,), "m/s^2", low=(low,), high=(high,), default=(0.0,)),

@@ -16,14 +16,16 @@ MOVING_COMMAND = 0.1  # |vx| + |vy| + |yaw rate| from which the gait runs in ful
 
 
 def moving_share(command: Any) -> Any:
-    """From 0 at a zero command to 1, as (batch, 1), for NumPy arrays and torch tensors alike."""
+    """Return how fully a command asks for a gait, from 0 to 1, as (batch, 1), in NumPy or torch."""
     size = abs(command)
     return ((size[:, 0:1] + size[:, 1:2] + size[:, 2:3]) / MOVING_COMMAND).clip(0, 1)
 
 
 def gait_level(before: Any, command: Any, linger_steps: float) -> Any:
-    """Up to 2, and the gait runs in full from 1. After a zero command it falls to 0 over
-    `linger_steps`, since a running robot needs a few more steps to stop.
+    """Return the gait's next level, from 0 to 2. The gait runs in full from 1.
+
+    After a zero command the level falls to 0 over `linger_steps`, since a running robot needs a few
+    more steps to stop.
     """
     wanted = 2 * moving_share(command)
     return wanted + (before - 2 / linger_steps - wanted).clip(0, 2)
@@ -32,6 +34,7 @@ def gait_level(before: Any, command: Any, linger_steps: float) -> Any:
 def legged(
     name: str, joints: Sequence[str], pose: Array, limits: Array, stiffness: Array, damping: Array
 ) -> Robot:
+    """Return a legged robot, from its joints' default pose, (n, 2) limits in rad and PD gains."""
     shape, labels = (len(joints),), tuple(joints)
     inputs = (
         ORIENTATION,

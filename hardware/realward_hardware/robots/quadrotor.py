@@ -23,7 +23,7 @@ INPUTS = (
 
 
 def quadrotor(name: str, thrust_limit: float) -> Robot:
-    """`thrust_limit` is the most that a policy may ask of one rotor, in newtons."""
+    """Return a quadrotor whose policy may ask each rotor for up to `thrust_limit` newtons."""
     thrust = Channel(
         "rotor_thrust", (4,), "N", labels=ROTORS, low=(0.0,) * 4, high=(thrust_limit,) * 4
     )

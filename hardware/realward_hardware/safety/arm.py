@@ -43,6 +43,8 @@ _LOOSEST = {
 
 @dataclass(frozen=True)
 class ArmLimits:
+    """The limits past which an arm stops, and holds still."""
+
     max_speed: float = SPEED_LIMIT  # rad/s, of a goal
     max_tracking_error: float = 0.25  # rad, of a joint that is not gaining on its goal
     max_temperature: float = 65.0  # °C
@@ -55,7 +57,7 @@ class ArmLimits:
 
     @property
     def timing(self) -> Timing:
-        """The bus notices a silence first, and can name the servo. Homing does the ramping."""
+        """The supervisor's age limits, within which the bus can first name a silent servo."""
         stall = STALL_SHARE * max(self.max_silence, self.max_command_age)
         return Timing(2 * self.max_silence, self.max_command_age, SETTLE_SECONDS, stall)
 
@@ -81,9 +83,10 @@ class _Route:
 
 
 class ArmSafeguards:
-    """`reach` is the least and greatest angle that was recorded for each joint, in rad.
+    """Limits the speed of an arm's goals, and homes, parks or holds it.
 
-    `locate` gives each joint's latest angle, even when one is silent and there are no readings.
+    `reach` is the least and greatest angle that was recorded for each joint, in rad. `locate` gives
+    each joint's latest angle, even when one is silent and there are no readings.
     """
 
     needs = (JOINT_POSITION,)
@@ -113,14 +116,17 @@ class ArmSafeguards:
 
     @property
     def homing(self) -> bool:
+        """Whether it is on its way to HOME."""
         return self._route is not None and not self._parking
 
     @property
     def parking(self) -> bool:
+        """Whether it is on its way to PARK, or has arrived there."""
         return self._parking
 
     @property
     def parked(self) -> bool:
+        """Whether the joints have reached PARK, so that the torque may be cut."""
         return self._folded and not self._unparked().any()
 
     @property
@@ -129,26 +135,28 @@ class ArmSafeguards:
         return self._parking and self._route is not None and self._route.done
 
     def begin(self, goal: Array) -> None:
-        """The servos now hold `goal`."""
+        """Start steering from `goal`, in rad, which the servos now hold, and go home."""
         self.goal, self._ticked_at = goal, self._clock()
         self._gained_at[:] = self._ticked_at
         self.home()
 
     def end(self) -> None:
+        """Stop steering the servos."""
         self.goal, self._route, self._parking, self._trapped = None, None, False, False
 
     def home(self) -> None:
-        """The jaw stays as it is, since it may be holding something."""
+        """Start for HOME. The jaw stays as it is, since it may be holding something."""
         self.paused = False
         self._follow([], parking=False)
 
     def park(self) -> None:
-        """By way of HOME, which lifts it off the table. The jaw may close, but never opens."""
+        """Start for PARK by way of HOME, which is off the table. The jaw never opens."""
         assert self.goal is not None
         folded = np.append(PARK[:JAW], min(PARK[JAW], self.goal[JAW]))
         self._follow([folded], parking=True)
 
     def breaches(self, readings: Values) -> Iterator[Fault]:
+        """Yield a fault for a joint that is out of range or stuck, or for having no way home."""
         if self._trapped:
             yield NO_WAY
         if (position := readings.get(JOINT_POSITION.name)) is None:
@@ -161,9 +169,11 @@ class ArmSafeguards:
             yield from self._blocked(self.goal - position, position)
 
     def passive(self, readings: Values) -> Values:
+        """Return the present goal, if there is one."""
         return {} if self.goal is None else {GOAL: self.goal}
 
     def drive(self, share: float, at_arming: Values, command: Values) -> Values:
+        """Move the goal along the way home, or else towards the target within the speed limit."""
         assert self.goal is not None
         seconds = self._elapsed()
         if self._route:
@@ -177,6 +187,7 @@ class ArmSafeguards:
         return {GOAL: self.goal}
 
     def stop(self, faults: list[Fault], readings: Values, seconds: float) -> Values:
+        """Go on parking if that is safe, and otherwise hold still."""
         if self.goal is None:
             return {}
         if self._parking and self._route and can_park(faults):
@@ -216,6 +227,7 @@ class ArmSafeguards:
 
 
 def can_park(faults: list[Fault]) -> bool:
+    """Return whether the arm may still move after these faults."""
     return not any(fault.kind in IMMOBILISING for fault in faults)
 
 

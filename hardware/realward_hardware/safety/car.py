@@ -43,7 +43,7 @@ _LARGEST = {"wheelbase": 8, "speed_lag": 2, "length": 12, "width": 3}
 
 @dataclass(frozen=True)
 class CarLimits:
-    """At 14 m/s a stop takes 20 m, and each 0.1 s before it begins adds 1.4 m."""
+    """The limits past which a car brakes. At 14 m/s that takes 20 m, and 1.4 m per 0.1 s late."""
 
     max_speed: float = 14.0  # m/s
     max_steering_rate: float = 1.5  # rad/s
@@ -65,14 +65,14 @@ class CarLimits:
             )
 
     def timing(self, rate_hz: float) -> Timing:
-        """`rate_hz` is the policy's. A gap that is usual at that rate is no stall."""
+        """Return the supervisor's age limits. A gap that is usual at `rate_hz` is no stall."""
         stall = max(0.6 * self.max_odometry_age, 0.6 * self.max_command_age, 1.6 / rate_hz)
         return Timing(self.max_odometry_age, self.max_command_age, RAMP_SECONDS, stall)
 
 
 @dataclass(frozen=True)
 class Chassis:
-    """The defaults are the twin's saloon."""
+    """A car's size and its base's lag. The defaults are those of the twin's saloon."""
 
     wheelbase: float = 2.85  # m
     speed_lag: float = 0.3  # s: the time constant of the base's own speed control
@@ -86,7 +86,10 @@ class Chassis:
 
 
 class CarSafeguards:
-    """Between readings, and once they stop, it reckons the car's place from its own commands."""
+    """Limits a car's speed and steering, and brakes it along its route.
+
+    Between readings, and once they stop, it finds the car's place by dead reckoning.
+    """
 
     needs = (ODOMETRY,)
 
@@ -108,9 +111,11 @@ class CarSafeguards:
 
     @property
     def arrived(self) -> bool:
+        """Whether the car has reached the end of its route."""
         return self.place is not None and self._remaining() < ARRIVED
 
     def follow(self, route: Route | None) -> None:
+        """Take a new route, or none."""
         self._route, self.place = route, None
         self._locate()
 
@@ -123,6 +128,7 @@ class CarSafeguards:
         self._locate()
 
     def breaches(self, readings: Values) -> Iterator[Fault]:
+        """Yield a fault if the car is too fast, rolling backwards or off its route."""
         if ODOMETRY.name not in readings:
             return
         limits, place = self._limits, self.place
@@ -136,16 +142,17 @@ class CarSafeguards:
             )
 
     def passive(self, readings: Values) -> Values:
-        """Unarmed, it holds the brakes."""
+        """Hold the brakes."""
         self._reckon()
         return self._order(-self._limits.braking, self._steering_to_stop())
 
     def stop(self, faults: list[Fault], readings: Values, seconds: float) -> Values:
-        """If the policy was braking harder, for something ahead, that is kept up."""
+        """Brake along the route. If the policy was braking harder, that is kept up."""
         self._reckon()
         return self._order(min(self._acceleration, -self._limits.braking), self._steering_to_stop())
 
     def drive(self, share: float, at_arming: Values, command: Values) -> Values:
+        """Hold the policy's acceleration to the speed limit, any advice and the route's end."""
         self._reckon()
         self._stop_offset = None
         most = min((self._limits.max_speed - self.speed) / SETTLING, self._advised_acceleration())

@@ -31,7 +31,7 @@ _LOOSEST = {
 
 
 def stopping_point(position: Array, velocity: Array, orientation: Array | None = None) -> Array:
-    """As far out and up as a landing that began now could carry the vehicle."""
+    """Return the furthest point out and up, in m, that a landing begun now could reach."""
     level, rising = velocity[:2].astype(float), max(float(velocity[2]), 0.0)
     ahead = level * (COASTING_SECONDS + math.hypot(*level) / (2 * MAX_BRAKING))
     if orientation is not None:
@@ -43,7 +43,7 @@ def stopping_point(position: Array, velocity: Array, orientation: Array | None =
 
 @dataclass(frozen=True)
 class FlightLimits:
-    """Heights count from the floor, which is the z that the vehicle reads when it is armed."""
+    """The limits past which a quadrotor lands or is cut. Heights count from where it was armed."""
 
     max_tilt: float = 1.3  # rad
     max_speed: float = 4.0  # m/s
@@ -62,7 +62,7 @@ class FlightLimits:
             )
 
     def breaches(self, readings: Values, floor: float | None) -> Iterator[Fault]:
-        """`floor` is its z in m, or None while the vehicle stands on it."""
+        """Yield each limit that is exceeded. `floor` is its z in m, or None before take-off."""
         orientation, velocity = readings.get("orientation"), readings.get("linear_velocity")
         if orientation is not None and (angle := tilt(orientation)) > self.max_tilt:
             yield Fault("tilt", f"tilt is {angle:.2f} rad (limit {self.max_tilt:g})")

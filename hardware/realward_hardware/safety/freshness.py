@@ -13,6 +13,8 @@ FLOAT32_MAX = np.finfo(np.float32).max
 
 @dataclass(frozen=True)
 class Fault:
+    """One reason to stop, or to refuse to arm."""
+
     kind: str  # such as silent, stale, invalid, estop, tilt or geofence
     message: str
     urgent: bool = True  # false if sensors, motors and policy can all still be trusted
@@ -29,10 +31,12 @@ class Latest:
         self._invalid: dict[str, Fault] = {}
 
     def clear(self) -> None:
+        """Forget every value."""
         self._values.clear()
         self._invalid.clear()
 
     def receive(self, values: Values, now: float) -> list[Fault]:
+        """Store the valid values. Returns a fault for each channel whose newest one is invalid."""
         for name in self.channels.keys() & values.keys():
             try:
                 value = np.array(values[name])
@@ -55,6 +59,7 @@ class Latest:
             self._values[name] = value, max(arrived, until - self._max_age)
 
     def overdue(self, now: float) -> list[Fault]:
+        """Return a fault for each channel that has not arrived, or is too old."""
         return [fault for fault in self.judge(now)[1] if fault.kind != "invalid"]
 
     def judge(self, now: float) -> tuple[dict[str, Array], list[Fault]]:

@@ -32,6 +32,8 @@ _LOOSEST = {
 
 @dataclass(frozen=True)
 class Go2Limits(LeggedLimits):
+    """The limits past which a Go2 lies down or is damped."""
+
     max_load: float = 0.8  # of a joint's rated torque, sustained
     max_temperature: float = 80.0  # °C, of a motor
     min_battery: float = 0.1  # of a full charge
@@ -42,7 +44,7 @@ class Go2Limits(LeggedLimits):
 
     @property
     def timing(self) -> Timing:
-        """The supervisor's. A stall limit below the usual one also holds for its own pauses."""
+        """The supervisor's age limits. A tightened `max_stall` also holds for its own pauses."""
         most, usual = self.max_stall, legged.TIMING
         pause = usual.max_pause if most >= usual.max_command_age else None
         return replace(
@@ -51,6 +53,8 @@ class Go2Limits(LeggedLimits):
 
 
 class Go2Safeguards(LeggedSafeguards):
+    """A legged robot's safeguards, with the Go2's health, standing up and lying down."""
+
     limits: Go2Limits
 
     def __init__(self, joint_target: Channel, limits: Go2Limits) -> None:
@@ -61,13 +65,16 @@ class Go2Safeguards(LeggedSafeguards):
 
     @property
     def at_rest(self) -> bool:
+        """Whether the joints are only damped."""
         return not self._driven
 
     @property
     def lying_down(self) -> bool:
+        """Whether it is folding its legs, in a safe stop."""
         return self._lying_from is not None
 
     def breaches(self, readings: Values) -> Iterator[Fault]:
+        """Yield a legged robot's faults, and those of load, temperature and battery."""
         yield from super().breaches(readings)
         limits = self.limits
         if "joint_load" in readings:
@@ -87,6 +94,7 @@ class Go2Safeguards(LeggedSafeguards):
             yield Fault("battery", message, urgent=False)
 
     def passive(self, readings: Values) -> Values:
+        """Return pure damping."""
         self._driven, self._lying_from = False, None
         return _command(go2.FOLDED, np.zeros(12), np.full(12, STOP_DAMPING))
 

@@ -18,6 +18,8 @@ STOP_DAMPING = 4.0  # times the policy's damping
 
 @dataclass(frozen=True)
 class LeggedLimits:
+    """The limits past which a legged robot is damped."""
+
     max_tilt: float = 1.0  # rad
     max_joint_speed: float = 40.0  # rad/s
     joint_margin: float = 0.2  # rad that a joint may pass its limit by
@@ -27,7 +29,7 @@ class LeggedLimits:
 
 
 class LeggedSafeguards:
-    """Commands carry their gains, as `joint_stiffness` and `joint_damping`."""
+    """Lets a legged robot sink. Commands carry gains, as `joint_stiffness` and `joint_damping`."""
 
     def __init__(self, joint_target: Channel, limits: LeggedLimits) -> None:
         self._target, self.limits = joint_target, limits
@@ -41,9 +43,11 @@ class LeggedSafeguards:
 
     @property
     def at_rest(self) -> bool:
+        """Whether the joints are only damped."""
         return self._held is None
 
     def breaches(self, readings: Values) -> Iterator[Fault]:
+        """Yield a fault for too much tilt, or a joint that is too fast or past its limit."""
         limits, names = self.limits, self._target.labels
         if "orientation" in readings and (angle := tilt(readings["orientation"])) > limits.max_tilt:
             yield Fault("tilt", f"tilt is {angle:.2f} rad (limit {limits.max_tilt:g})")
@@ -59,16 +63,18 @@ class LeggedSafeguards:
                 yield Fault("speed", f"{message} (limit {limits.max_joint_speed:g})")
 
     def passive(self, readings: Values) -> Values:
+        """Return pure damping."""
         self._held = None
         return self._command(np.array(self._target.default), stiffness=0, damping=STOP_DAMPING)
 
     def drive(self, share: float, at_arming: Values, command: Values) -> Values:
+        """Fade the targets from the pose at arming to the policy's."""
         target = (1 - share) * at_arming["joint_position"] + share * command["joint_target"]
         self._held = target
         return self._command(target, stiffness=1, damping=1)
 
     def stop(self, faults: list[Fault], readings: Values, seconds: float) -> Values:
-        """After a halt its stiffness fades. After an urgent fault it is damped at once."""
+        """Fade the stiffness out after a halt, or damp at once after an urgent fault."""
         if self._held is None or seconds >= SINKING_SECONDS or any(f.urgent for f in faults):
             return self.passive(readings)
         return self._command(self._held, 1 - seconds / SINKING_SECONDS, STOP_DAMPING)

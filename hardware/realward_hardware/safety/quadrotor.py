@@ -17,10 +17,7 @@ ESTIMATE = tuple(channel for channel in INPUTS if not channel.name.startswith("t
 MOTORS_OFF = {"rotor_thrust": np.zeros(4, np.float32)}
 BLIND_SECONDS = 0.12  # that a landing coasts through without an estimate, on even thrust
 STILL_SINKING = 0.15  # m/s
-AIM_SECONDS, AIM_MARGIN = (
-    0.3,
-    0.5,
-)  # a landing aims this far ahead, and this many m inside the fence
+AIM_SECONDS, AIM_MARGIN = 0.3, 0.5  # a landing aims this far ahead, and so many m inside the fence
 
 # The lander's gains are low enough for the slowest published Crazyflie rotors.
 AIM_GAIN, BRAKE_GAIN, CLIMB_GAIN = 0.4, 1.4, 3.0  # 1/s
@@ -46,18 +43,22 @@ class QuadrotorSafeguards:
         return self._cut
 
     def breaches(self, readings: Values) -> Iterator[Fault]:
+        """Yield a fault for too much tilt or speed, or for leaving the geofence."""
         return self.limits.breaches(readings, self._floor)
 
     def passive(self, readings: Values) -> Values:
+        """Cut the motors."""
         self._cut, self._floor = True, None
         return MOTORS_OFF
 
     def drive(self, share: float, at_arming: Values, command: Values) -> Values:
+        """Fade the policy's thrust in from zero."""
         self._cut = share < 1  # until the ramp is over it has not flown, and needs no landing
         self._floor = float(at_arming["position"][2])
         return {"rotor_thrust": share * command["rotor_thrust"]}
 
     def stop(self, faults: list[Fault], readings: Values, seconds: float) -> Values:
+        """Land while the estimate allows, and otherwise cut the motors for good."""
         if seconds == 0:
             self._last_seconds = self._lift_trim = 0.0
             self._aim = None

@@ -28,6 +28,8 @@ STALL_WINDOW, MAX_STALLED_SHARE = 4.0, 0.3  # s, and a share of it
 
 
 class Mode(enum.Enum):
+    """The supervisor's state. Only RAMP and ACTIVE pass a policy's commands on."""
+
     PASSIVE = "passive"
     RAMP = "ramp"
     ACTIVE = "active"
@@ -65,10 +67,11 @@ class ComesDown(Protocol):
 
 @dataclass(frozen=True)
 class Timing:
-    """In seconds. A gap that is longer than `stall`, but within the age limits, is a stall.
+    """The supervisor's age limits and ramp, in seconds.
 
-    If the supervisor's own loop was held up past the age limits, but for at most `max_pause`, the
-    robot halts under its policy: it has lived through the gap, and damping it now would drop it.
+    A gap that is longer than `stall`, but within the age limits, is a stall. If the supervisor's
+    own loop was held up past the age limits, but for at most `max_pause`, the robot halts under its
+    policy: it has lived through the gap, and damping it now would drop it.
     """
 
     max_input_age: float
@@ -83,7 +86,10 @@ class Timing:
 
 
 def require_within(limits: object, loosest: Mapping[str, float]) -> None:
-    """A limit in the wrong unit, such as degrees or milliseconds, would switch its check off."""
+    """Raise InputError unless each named limit is above 0 and at most its loosest value.
+
+    A limit in the wrong unit, such as degrees or milliseconds, would switch its check off.
+    """
     for name, most in loosest.items():
         if not 0 < (value := getattr(limits, name)) <= most:
             raise InputError(f"{name} is {value:g}, but must be above 0 and at most {most:g}.")
@@ -121,10 +127,12 @@ class Supervisor:
 
     @property
     def mode(self) -> Mode:
+        """The present state."""
         return self._mode
 
     @property
     def armed(self) -> bool:
+        """Whether the policy's commands reach the motors."""
         return self._mode in (Mode.RAMP, Mode.ACTIVE)
 
     @property
@@ -151,13 +159,14 @@ class Supervisor:
         return [fault for fault in first.values() if fault is not REQUEST]
 
     def observe(self, readings: Values) -> None:
-        """A bad value or a gap stops the robot even if good values follow before the next tick."""
+        """Take readings. A bad value or a gap stops the robot, even if good values follow."""
         self._stop_if_stale()
         faults = self._inputs.receive(readings, self._clock())
         if self.armed:
             self._stop(faults)
 
     def command(self, commands: Values) -> None:
+        """Take the policy's commands. They are ignored unless it is armed."""
         self._stop_if_stale()
         if self.armed:
             self._stop(self._commands.receive(commands, self._clock()))

@@ -13,7 +13,7 @@ class Advice:
         self._cap, self._observed_at = math.inf, -math.inf
 
     def receive(self, cap: float, observed_at: float, now: float) -> None:
-        """`cap` is in m/s: 0 stops the car, and infinity lifts an earlier cap."""
+        """Take a speed cap in m/s: 0 stops the car, and infinity lifts an earlier cap."""
         if not cap >= 0:
             raise InputError(f"its speed is {cap:g} m/s, not 0 or more")
         if not 0 <= now - observed_at <= self._max_age:
@@ -22,9 +22,11 @@ class Advice:
             self._cap, self._observed_at = cap, observed_at
 
     def cap(self, now: float) -> float:
+        """Return the cap in force, in m/s, or infinity if there is none."""
         return self._cap if self._fresh(now) else math.inf
 
     def details(self, now: float) -> dict[str, str]:
+        """Return the cap and its age, as text for the diagnostics."""
         if not self._fresh(now):
             return {"advice (m/s)": "none"}
         age = now - self._observed_at

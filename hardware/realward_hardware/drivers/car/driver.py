@@ -28,6 +28,8 @@ COMMANDS = ("acceleration", "steering_angle")
 
 @dataclass(frozen=True)
 class Order:
+    """One command to a car's base, after the supervisor."""
+
     acceleration: float  # m/s²; negative brakes
     steering_angle: float  # rad, to the left
     speed: float  # m/s: what to ask of a base that takes only speeds, to get that acceleration
@@ -35,7 +37,10 @@ class Order:
 
 
 class CarDriver(SupervisedDriver):
-    """It has no I/O: `send` reaches the base, and is never called in a dry run."""
+    """Builds a policy's scene, and supervises its commands.
+
+    It has no I/O: `send` reaches the base, and is never called in a dry run.
+    """
 
     rate_hz = 50.0
     sensors = INPUTS
@@ -87,13 +92,13 @@ class CarDriver(SupervisedDriver):
         self.complain("route", plan if isinstance(plan, str) else "")
 
     def complain(self, kind: str, problem: str) -> None:
-        """Stop, and refuse to arm, until the same kind is given with no problem."""
+        """Stop, and refuse to arm, until the same `kind` is given with an empty `problem`."""
         self._problems[kind] = problem
         if problem:
             self._supervisor.report(Fault(kind, problem))
 
     def see_odometry(self, ego: Body, stamp: float) -> None:
-        """Of the centre of the outline. A repeated stamp is no news: its source is stuck."""
+        """Take the pose of the outline's centre. A repeated stamp is ignored, as a stuck source."""
         sound = is_sound(ego)
         if sound and stamp == self._stamp:
             return
@@ -108,20 +113,22 @@ class CarDriver(SupervisedDriver):
                 self._supervisor.report(fault)
 
     def see_obstacles(self, obstacles: Sequence[Obstacle], stamp: float) -> None:
+        """Take all the obstacles in view, stamped in seconds on the odometry's clock."""
         self._report_faults()  # a gap counts even though it has just ended
         self._obstacles.receive(obstacles, stamp, self._clock())
         self._report_faults()
 
     def see_lights(self, colours: Mapping[str, str], stamp: float) -> None:
-        """green, yellow or red, by the map's id for each light."""
+        """Take the colours green, yellow or red, by the map's id for each light."""
         if self._lights:
             self._lights[1].receive(colours, stamp, self._clock())
 
     def advise(self, speed_cap: float, observed_at: float) -> None:
-        """`observed_at` is on this driver's clock. Raises InputError for advice of no use."""
+        """Take a cap in m/s, observed at a time on this driver's clock, or raise InputError."""
         self._advice.receive(speed_cap, observed_at, self._clock())
 
     def step(self) -> dict[str, Array]:
+        """Send the base its order. Returns the policy's scene, if there is new odometry."""
         self._act()
         ego, self._ego, now = self._ego, None, self._clock()
         if ego is None or self._stamp is None or not self._plan or not self._lights:
@@ -133,15 +140,18 @@ class CarDriver(SupervisedDriver):
         return dict(scene.channels(ego, others, self._lights[1].shown(now)))
 
     def receive(self, values: Values) -> None:
+        """Take the policy's acceleration and steering angle."""
         super().receive(values)
         self._act()  # on to the base now, rather than at the next step
 
     def sent(self) -> dict[str, Array]:
+        """Return the last order's `sent_acceleration` and `sent_steering_angle`."""
         if (order := self._order) is None:
             return {}
         return {f"sent_{name}": np.array([getattr(order, name)]) for name in COMMANDS}
 
     def arm(self) -> list[Fault]:
+        """Hand a standing car to the policy. Returns any reasons for refusing."""
         refusals = self.status().blockers or self._supervisor.arm()
         if not refusals and self._plan:
             plan = self._plan[0]
@@ -149,6 +159,7 @@ class CarDriver(SupervisedDriver):
         return refusals
 
     def disarm(self) -> None:
+        """Brake to a stand, and then go passive."""
         if self.estopped:
             return
         if self._supervisor.armed and abs(self._safeguards.speed) >= STANDING:
@@ -157,12 +168,14 @@ class CarDriver(SupervisedDriver):
         self._go_passive_at_rest()
 
     def estop(self) -> None:
+        """Brake now, and latch."""
         self._wants_passive = False
         self._moved_at = self._moved_at if self.estopped else self._clock()
         self._supervisor.estop()
         self._act()
 
     def unconfirmed_stop(self) -> str:
+        """Return "" once odometry shows the car staying at rest, or else why not."""
         if self._dry_run:
             return DRY_RUN.message
         if ODOMETRY.name not in self._supervisor.readings():
@@ -174,6 +187,7 @@ class CarDriver(SupervisedDriver):
         return self._problems.get("link") or self._problems.get("rival", "")
 
     def status(self) -> Status:
+        """Return the mode, with the speed, the route that is left, the lights and the advice."""
         supervisor, speed, now = self._supervisor, self._safeguards.speed, self._clock()
         mode, place = supervisor.mode, self._safeguards.place
         details = {"speed (m/s)": f"{speed:.2f}", "unknown lights ahead": self._unknown_lights(now)}
@@ -187,7 +201,7 @@ class CarDriver(SupervisedDriver):
         return self._status(mode, phase, details, heard, warnings)
 
     def close(self) -> None:
-        """The last order asks for no speed at all, since a base may keep to it for ever."""
+        """Send a last order of zero speed, since a base may keep to its last one for ever."""
         self._supervisor.disarm()
         self._ramp = (0.0, self._clock())
         self._act()

@@ -7,7 +7,7 @@ SLACK = 0.1  # a share of each trained size
 
 
 def misfit(manifest: Manifest, chassis: Chassis) -> str:
-    """Why it is not, or nothing. A smaller outline only leaves more room, so it will do."""
+    """Return why the car differs too much from training's, or "". A smaller outline will do."""
     trained = manifest.provenance.get("config", {}).get("robot")
     if not trained:
         return "the bundle does not say what car it was trained for"

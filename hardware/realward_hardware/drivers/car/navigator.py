@@ -20,6 +20,8 @@ BUSY = "the route is being planned"
 
 @dataclass(frozen=True)
 class Plan:
+    """A route, with the map that it lies on."""
+
     road_map: RoadMap
     finder: PointFinder
     route: Route
@@ -32,7 +34,7 @@ class _Request:
 
 
 class Navigator:
-    """Only the newest request counts. One thread calls every method; the readers run in another."""
+    """Plans the newest request. One thread calls every method; the readers run in another."""
 
     def __init__(self, radius: float = TIGHTEST) -> None:
         """`radius` is that of the tightest turn of the car's centre, in m."""
@@ -45,10 +47,11 @@ class Navigator:
         self._planned: tuple[Array, Plan] | None = None
 
     def use_map(self, read_map: Callable[[], RoadMap]) -> None:
+        """Plan on the map that `read_map` gives, from now on."""
         self._wanted = replace(self._wanted, read_map=read_map)
 
     def go_through(self, read_keypoints: Callable[[], Array]) -> None:
-        """They are (n, 3) in the map's frame. With none, the route is cancelled."""
+        """Plan through (n, 3) keypoints in the map's frame. With none, the route is cancelled."""
         self._wanted = replace(self._wanted, read_keypoints=read_keypoints)
 
     def poll(self) -> Plan | str | None:

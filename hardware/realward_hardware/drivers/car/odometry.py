@@ -13,10 +13,10 @@ LENGTH, WIDTH = Chassis.length, Chassis.width
 
 
 def centre_of(frame: Values, ahead: float, length: float = LENGTH, width: float = WIDTH) -> Body:
-    """`frame` has a quadrotor's four state channels. The centre is `ahead` m along its x axis.
+    """Return the car's outline, whose centre is `ahead` m along the x axis of an odometry's frame.
 
-    In a turn the centre moves sideways, although a frame on the rear axle does not. An orientation
-    that is no unit quaternion gives NaN.
+    `frame` has the channels of an Odometry message. In a turn the centre moves sideways, although a
+    frame on the rear axle does not. An orientation that is no unit quaternion gives NaN.
     """
     with np.errstate(all="ignore"):
         rotation = rotation_matrix(frame["orientation"])

@@ -19,11 +19,12 @@ LARGEST = 1e7  # of any number about a body: beyond it single precision has no m
 
 
 def is_sound(body: Body) -> bool:
+    """Return whether every number of a body is finite, and small enough for single precision."""
     return all(abs(value) < LARGEST for value in vars(body).values())
 
 
 class Obstacles:
-    """Stamps are on the odometry's clock, whichever that is. `now` is the monotonic one."""
+    """The latest obstacles. Stamps are on the odometry's clock, and `now` on the monotonic one."""
 
     def __init__(self, max_age: float) -> None:
         self._max_age, self._arrived = max_age, -math.inf
@@ -32,12 +33,14 @@ class Obstacles:
         self.problem = ""
 
     def receive(self, seen: Sequence[Obstacle], stamp: float, now: float) -> None:
+        """Replace the obstacles, unless a box is invalid or the stamp is a repeat."""
         if not all(is_sound(o.body) and min(o.body.length, o.body.width) > 0 for o in seen):
             self.problem = "a box has no size, or holds NaN or infinity"
         elif stamp != self._stamp:  # a source that repeats itself is stuck
             self._seen, self._stamp, self._arrived, self.problem = seen, stamp, now, ""
 
     def faults(self, odometry_stamp: float | None, now: float) -> list[Fault]:
+        """Return a fault if the obstacles are missing, invalid or too old."""
         if self.problem:
             return [Fault("invalid", f"obstacles cannot be used: {self.problem}")]
         if self._stamp is None:
@@ -51,7 +54,7 @@ class Obstacles:
         return []
 
     def around(self, ego: Body, stamp: float, road_map: RoadMap, finder: PointFinder) -> list[Body]:
-        """Moved on to the time of `ego`, and without the box that a simulator draws around it."""
+        """Return the obstacles moved on to `stamp`, without scenery or the car's own box."""
         seconds, bodies = stamp - (stamp if self._stamp is None else self._stamp), []
         for obstacle in self._seen:
             body = obstacle.body
@@ -68,7 +71,8 @@ class Obstacles:
                 # It is taken to face as the nearest lane that it is in line with.
                 agreement = np.cos(road_map.points.heading[near] - heading)
                 in_line = agreement[np.abs(agreement) > 0.7]
-                heading += math.pi * bool(len(in_line) and in_line[0] < 0)
+                if len(in_line) and in_line[0] < 0:
+                    heading += math.pi
             bodies.append(dataclasses.replace(body, x=x, y=y, heading=heading))
         return bodies
 
@@ -87,6 +91,7 @@ class Lights:
         self._stamps = np.full(len(signals), math.nan)
 
     def receive(self, colours: Mapping[str, str], stamp: float, now: float) -> None:
+        """Take colours by the map's id for each light. An unknown colour counts as red."""
         for name, colour in colours.items():
             for index in self._indices.get(name, ()):
                 self._shown[index] = COLOURS.get(colour, RED)
@@ -94,7 +99,9 @@ class Lights:
                     self._stamps[index], self._heard[index] = stamp, now
 
     def shown(self, now: float) -> Array:
+        """Return the state of each of the map's signals, as the policy should see it."""
         return np.where(now - self._heard <= self._max_age, self._shown, self._unknown)
 
     def is_unknown(self, index: int, now: float) -> bool:
+        """Return whether this signal is a light whose colour has not been heard lately."""
         return bool(self._unknown[index] == RED and now - self._heard[index] > self._max_age)

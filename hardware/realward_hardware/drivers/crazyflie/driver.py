@@ -61,8 +61,9 @@ class _LimitsOnly:
 
 
 class CrazyflieDriver(SupervisedDriver):
-    """`height` is the take-off's, in m above the floor. `max_speed` caps `flight_velocity` in m/s.
+    """Takes off, steers and lands a Crazyflie whose policy runs on board.
 
+    `height` is the take-off's, in m above the floor. `max_speed` caps `flight_velocity` in m/s.
     With `policy=False` the firmware's stock controller flies, which is the first flight to make.
     """
 
@@ -100,11 +101,12 @@ class CrazyflieDriver(SupervisedDriver):
         self._session, self._telemetry = self._link.session, telemetry.Telemetry()
 
     def step(self) -> dict[str, Array]:
+        """Read the telemetry, and send the next target. Returns both."""
         now, supervisor = self._clock(), self._supervisor
         readings = self._read(now)
         supervisor.tick()
         if supervisor.armed:
-            for fault in (*self._surprises(now), *self._telemetry.faults(now)):
+            for fault in (*self._app_faults(now), *self._telemetry.faults(now)):
                 supervisor.report(fault)
         repeat = now - self._repeated_at >= REPEAT_SECONDS
         self._repeated_at = now if repeat else self._repeated_at
@@ -117,11 +119,13 @@ class CrazyflieDriver(SupervisedDriver):
         return readings
 
     def receive(self, values: Values) -> None:
+        """Take a `flight_velocity` or a target. Outside a flight it is ignored."""
         if self._guidance and self._supervisor.armed and self._phase is not _Phase.LANDING:
             for fault in self._guidance.receive(values, self._clock()):
                 self._supervisor.report(fault)
 
     def arm(self) -> list[Fault]:
+        """Send the limits to the app, and begin the take-off. Returns any reasons for refusing."""
         passive = self._supervisor.mode is Mode.PASSIVE
         if refusals := (self._blockers() if passive else []) or self._supervisor.arm():
             return refusals
@@ -134,17 +138,20 @@ class CrazyflieDriver(SupervisedDriver):
         return []
 
     def disarm(self) -> None:
+        """Ask the app to land, and go passive once it is down."""
         self._ending = self._supervisor.mode is not Mode.PASSIVE and not self.estopped
         if self._supervisor.armed and self._phase is not _Phase.LANDING:
             self._enter(_Phase.LANDING, self._clock())
             self._session.write("realward.land", 1)
 
     def estop(self) -> None:
+        """Cut the motors now, and latch."""
         self._supervisor.estop()
         self._ending, self._estopped_at = False, min(self._estopped_at, self._clock())
         self._cut()
 
     def unconfirmed_stop(self) -> str:
+        """Return "" once the vehicle reports its motors off and locked, or else why not."""
         seen, now = self._telemetry, self._clock()
         if self._dry_run:
             return "a dry run sends nothing"
@@ -156,11 +163,12 @@ class CrazyflieDriver(SupervisedDriver):
         return ""
 
     def reset_estop(self) -> list[Fault]:
-        """The firmware's own lock stays until the Crazyflie is restarted, and blocks arming."""
+        """Release our latch. The firmware's stays, and blocks arming, until it is restarted."""
         self._estopped_at = math.inf
         return super().reset_estop()
 
     def status(self) -> Status:
+        """Return the flight's phase, with the link, the app's mode and the battery."""
         supervisor, seen = self._supervisor, self._telemetry
         mode, phase = supervisor.mode, supervisor.mode.value
         if supervisor.armed:
@@ -178,7 +186,7 @@ class CrazyflieDriver(SupervisedDriver):
         return self._status(mode, phase, details, heard, warnings)
 
     def close(self) -> None:
-        """In flight, the app then lands as after any lost link."""
+        """Close the link. In flight, the app then lands as after any lost link."""
         self._link.close()
 
     def _enter(self, phase: _Phase, now: float) -> None:
@@ -220,8 +228,8 @@ class CrazyflieDriver(SupervisedDriver):
             *preflight.not_at_rest(self._supervisor.readings(), self._telemetry.floor),
         ]
 
-    def _surprises(self, now: float) -> Iterator[Fault]:
-        """The app doing anything but what it was told."""
+    def _app_faults(self, now: float) -> Iterator[Fault]:
+        """Yield a fault if the app does anything but what it was told."""
         mode, reason, waited = self._telemetry.mode, self._telemetry.reason, now - self._phase_at
         if self._phase is _Phase.STARTING:
             if waited > START_SECONDS:

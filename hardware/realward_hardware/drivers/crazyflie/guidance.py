@@ -22,13 +22,16 @@ _ZERO = np.zeros(3)
 
 
 def capped(vector: Array, limit: float) -> Array:
+    """Return `vector`, shortened to the length `limit` if it is longer."""
     vector = np.asarray(vector, float)
     return vector * (limit / max(float(np.linalg.norm(vector)), limit))
 
 
 class Guidance:
-    """Of one flight, from `start` on the floor. Commands that arrive during the climb count once
-    it is over, if fresh."""
+    """The target of one flight, which begins at `start` on the floor.
+
+    Commands that arrive during the climb count once it is over, if they are still fresh.
+    """
 
     def __init__(
         self, start: Array, height: float, limits: FlightLimits, max_speed: float, now: float
@@ -43,15 +46,17 @@ class Guidance:
         self._steering = True  # by velocity, and not by targets: whichever came last
 
     def climbing(self, now: float) -> bool:
+        """Return whether the take-off is still under way."""
         return now - self._started_at < self._climb_seconds
 
     def receive(self, values: Values, now: float) -> list[Fault]:
+        """Take a `flight_velocity` or a target. Returns a fault for each that is invalid."""
         if "target_position" in values or FLIGHT_VELOCITY.name in values:
             self._steering = "target_position" not in values
         return self._commands.receive(values, now)
 
     def target(self, position: Array, now: float) -> dict[str, Array]:
-        """`position` is the vehicle's own."""
+        """Advance the target and return it. `position` is the vehicle's, in the world frame."""
         seconds, self._stepped_at = now - self._stepped_at, now
         if self.climbing(now):
             elapsed = now - self._started_at

@@ -42,6 +42,7 @@ class Session:
         return not self._unconfirmed
 
     def follow(self, target: Values) -> None:
+        """Queue a setpoint of position, velocity and acceleration, facing along x."""
         parts = [target[f"target_{name}"] for name in ("position", "velocity", "acceleration")]
         facing_x = (0.0, 0.0, 0.0, 1.0)  # cflib's order is x, y, z, w
         self._post(
@@ -49,19 +50,23 @@ class Session:
         )
 
     def stop_motors(self) -> None:
+        """Queue the stop setpoint, which does not lock the firmware."""
         self._post("setpoint", lambda cf: cf.commander.send_stop_setpoint())
 
     def emergency_stop(self) -> None:
+        """Queue the firmware's emergency stop, which locks it until a restart."""
         self._post("emergency stop", lambda cf: cf.supervisor.send_emergency_stop())
 
     def feed_watchdog(self) -> None:
+        """Queue a keep-alive. After the first, the firmware stops the motors if they cease."""
         self._post("watchdog", lambda cf: cf.supervisor.send_emergency_stop_watchdog())
 
     def request_arming(self, wanted: bool) -> None:
+        """Queue a request to the firmware to arm or to disarm."""
         self._post("arming", lambda cf: cf.supervisor.send_arming_request(wanted))
 
     def write(self, name: str, value: float) -> None:
-        """cflib repeats a write until it is echoed, so none is queued behind one of its name."""
+        """Queue a parameter, unless a write of it is pending: cflib repeats each until its echo."""
         if self.ready and name in self.parameters and name not in self._unconfirmed:
             self._unconfirmed.add(name)
             self._post(name, lambda cf: cf.param.set_value(name, value))
@@ -73,6 +78,7 @@ class Session:
             self._posted.set()
 
     def echoed(self, name: str, value: str) -> None:
+        """Note a parameter's value as the vehicle reports it."""
         self.parameters[name] = value
         self._unconfirmed.discard(name)
 
@@ -121,7 +127,7 @@ class Link:
         threading.Thread(target=self._keep_connected, name="crazyflie", daemon=True).start()
 
     def close(self) -> None:
-        """Waits only until what was queued, which may be an emergency stop, has been sent."""
+        """Disconnect, once what was queued, which may be an emergency stop, has been sent."""
         self._closing.set()
         if self.session.ready:
             self._flushed.wait(0.5)

@@ -20,7 +20,7 @@ WAY_OUT = "run `realward export policy=BUNDLE out=NEW`, then build and flash NEW
 
 
 def check_options(height: float, max_speed: float, limits: FlightLimits) -> None:
-    """`limits` has bounded itself from above, for any quadrotor."""
+    """Raise InputError unless the height, the speed cap and the limits suit a Crazyflie."""
     for name, value, low, high in (
         ("limits.fence_radius", limits.fence_radius, 2 * FENCE_MARGIN, np.inf),
         ("limits.fence_height", limits.fence_height, 2 * FENCE_MARGIN, MAX_HEIGHT),
@@ -35,7 +35,7 @@ def check_options(height: float, max_speed: float, limits: FlightLimits) -> None
 
 
 def not_at_rest(readings: Values, floor: float) -> Iterator[Fault]:
-    """`floor` is the app's, and NaN if there is no app to measure it."""
+    """Yield a fault unless it stands still and level on the app's `floor` (z in m, or NaN)."""
     if not all(channel.name in readings for channel in ESTIMATE):
         return
     speed = np.linalg.norm(readings["linear_velocity"])
@@ -48,7 +48,7 @@ def not_at_rest(readings: Values, floor: float) -> Iterator[Fault]:
 def wrong_firmware(
     parameters: Mapping[str, str], policy: int, build: int | None
 ) -> Iterator[Fault]:
-    """`policy` and `build` are the ids that the bundle's own app would report."""
+    """Yield a fault unless the app on board has these ids, and the Kalman filter is in use."""
     problem = None
     if "realward.protocol" not in parameters:
         problem = "the Crazyflie has no Realward app"

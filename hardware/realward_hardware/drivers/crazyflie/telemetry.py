@@ -11,7 +11,7 @@ import numpy as np
 from realward_hardware.channels import Array, Channel
 from realward_hardware.drivers.crazyflie.firmware import AppMode, Reason
 from realward_hardware.drivers.crazyflie.link import LogBlocks
-from realward_hardware.drivers.crazyflie.sieve import Sieve
+from realward_hardware.drivers.crazyflie.outliers import OutlierFilter
 from realward_hardware.robots.quadrotor import ROTORS
 from realward_hardware.safety.supervisor import Fault
 
@@ -64,7 +64,7 @@ MAX_HEALTH_AGE = 1.0  # s
 MAX_VARIANCE, MAX_VARIANCE_SPREAD = 0.1, 0.001  # m²/s²
 STRAY_SETPOINTS = 3  # over the window: so many may have been under way when they were counted
 AUTO_ARMS, CAN_FLY, LOCKED = 1 << 2, 1 << 3, 1 << 6  # bits of supervisor.info
-_TROUBLES = {
+_FIRMWARE_FAULTS = {
     1 << 5: "the firmware finds the vehicle tumbled",
     LOCKED: "the firmware is locked, by an emergency stop or its watchdog: restart the Crazyflie",
     1 << 7: "the firmware has detected a crash: restart the Crazyflie",
@@ -73,12 +73,12 @@ _TROUBLES = {
 
 
 class Telemetry:
-    """Of one connection."""
+    """The latest values that one connection has logged, and their recent history."""
 
     def __init__(self) -> None:
         self.heard_at = self.motors_at = self._health_at = -math.inf
         self._values: dict[str, float] = {}
-        self._sieves: dict[str, Sieve] = defaultdict(Sieve)
+        self._filters: dict[str, OutlierFilter] = defaultdict(OutlierFilter)
         self._volts: deque[float] = deque(maxlen=WINDOW)
         self._variances: deque[list[float]] = deque(maxlen=WINDOW)
         self._strays: deque[int] = deque(maxlen=WINDOW)
@@ -86,8 +86,8 @@ class Telemetry:
     def take(
         self, block: str, values: Mapping[str, float], now: float, sent: int = 0
     ) -> dict[str, Array]:
-        """Returns the readings in this sample. `sent` counts this connection's setpoints."""
-        if not self._sieves[block].passes(values):
+        """Store a sample and return its readings. `sent` counts this connection's setpoints."""
+        if not self._filters[block].passes(values):
             return {}
         self.heard_at = now
         self._values.update(values)
@@ -106,44 +106,52 @@ class Telemetry:
 
     @property
     def mode(self) -> AppMode | None:
+        """The app's mode, or None if it has reported none that is known."""
         return _member(AppMode, self._values.get("realward.mode"))
 
     @property
     def reason(self) -> Reason | None:
+        """Why the app landed or stopped, or None if it has reported no known reason."""
         return _member(Reason, self._values.get("realward.reason"))
 
     @property
     def volts(self) -> float:
+        """The battery's latest voltage, or NaN before the first."""
         return self._volts[-1] if self._volts else math.nan
 
     @property
     def floor(self) -> float:
-        """Its z in m, as the app has measured it."""
+        """The floor's z in m, as the app has measured it."""
         return self._values.get("realward.floor", math.nan)
 
     @property
     def motors_run(self) -> bool:
+        """Whether any motor is driven, or has not yet been reported."""
         return any(self._values.get(name, 1) for name in _PWM)
 
     def warnings(self) -> Iterator[str]:
+        """Yield a warning if the battery is nearly low enough for a landing."""
         if self._volts and max(self._volts) < LOW_VOLTS:
             yield f"the battery is at {self.volts:.2f} V; it lands at {LANDING_VOLTS}"
 
     def has(self, bit: int) -> bool:
+        """Return whether a bit of the firmware's `supervisor.info` is set."""
         return bool(int(self._values.get("supervisor.info", 0)) & bit)
 
     def faults(self, now: float) -> Iterator[Fault]:
-        """Reasons not to go on flying."""
+        """Yield each reason not to go on flying."""
         if objection := _member(Reason, self._values.get("realward.objection")):
             yield on_board(objection)
-        yield from (Fault("firmware", text) for bit, text in _TROUBLES.items() if self.has(bit))
+        yield from (
+            Fault("firmware", text) for bit, text in _FIRMWARE_FAULTS.items() if self.has(bit)
+        )
         if now - self._health_at > MAX_HEALTH_AGE:
             yield Fault("silent", "the battery's voltage is not arriving")
         elif not any(volts >= LANDING_VOLTS for volts in self._volts):  # a dip alone is normal
             yield Fault("battery", f"the battery is at {self.volts:.2f} V (limit {LANDING_VOLTS})")
 
     def not_ready(self) -> Iterator[Fault]:
-        """Further reasons not to take off."""
+        """Yield each reason not to take off, beyond `faults`."""
         if self.volts < TAKE_OFF_VOLTS:
             yield Fault(
                 "battery", f"the battery is at {self.volts:.2f} V; take-off needs {TAKE_OFF_VOLTS}"
@@ -177,4 +185,5 @@ def _member(kind: type[_Code], value: float | None) -> _Code | None:
 
 
 def on_board(reason: Reason) -> Fault:
+    """Return the fault for a landing or a stop that the app decided on."""
     return Fault(reason.name.lower(), f"on board, {reason.meaning}")

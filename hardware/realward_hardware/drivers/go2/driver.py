@@ -65,7 +65,10 @@ def policy_target(manifest: Manifest) -> Channel:
 
 
 class Go2Driver(SupervisedDriver):
-    """Sends LowCmd only once sport mode is known to be off. A dry run has no DDS writer at all."""
+    """Takes a Go2 over from its sport mode, and supervises a policy's joint targets.
+
+    It sends LowCmd only once sport mode is known to be off. A dry run has no DDS writer at all.
+    """
 
     rate_hz = 200.0
     sensors = (
@@ -110,6 +113,7 @@ class Go2Driver(SupervisedDriver):
         self._sending_since, self._stiff_at = math.inf, -math.inf
 
     def step(self) -> dict[str, Array]:
+        """Read LowState and the remote, and send a LowCmd. Returns the new readings."""
         readings, now = self._read(), self._clock()
         if self._commands:
             self._commands.listen(now)
@@ -127,12 +131,14 @@ class Go2Driver(SupervisedDriver):
         return readings
 
     def receive(self, values: Values) -> None:
+        """Take the policy's `joint_target`, in motor order."""
         self._supervisor.command(values)
         if self._supervisor.armed:  # on to the motors now, rather than at the next step
             self._send(self._supervisor.tick(), self._clock())
         self._answers.receive(values, self._clock())
 
     def arm(self) -> list[Fault]:
+        """Begin to release sport mode, and then stand up. Returns any reasons for refusing."""
         if self.estopped:
             return self._supervisor.arm()
         status = self.status()
@@ -143,10 +149,12 @@ class Go2Driver(SupervisedDriver):
         return status.blockers
 
     def disarm(self) -> None:
+        """Halt, lie down, and go passive."""
         self._releasing = None
         self._supervisor.disarm()
 
     def estop(self) -> None:
+        """Damp the motors, through sport mode if that is on, and latch."""
         if self._sport and not self.estopped:
             self._holding_down = self._sport.hold_down()
             next(self._holding_down)
@@ -154,6 +162,7 @@ class Go2Driver(SupervisedDriver):
         self._supervisor.estop()
 
     def unconfirmed_stop(self) -> str:
+        """Return "" once the motors report no torque, or else why not."""
         now = self._clock()
         if not self._sport:
             return DRY_RUN.message
@@ -166,16 +175,19 @@ class Go2Driver(SupervisedDriver):
         return "" if self._states.slack else "its motors still give torque"
 
     def reset_estop(self) -> list[Fault]:
+        """Release the emergency stop, unless B is still held on the remote."""
         if self._remote.estop_held and self.status().heard:
             return [Fault("estop", "B is still held on the remote")]
         return super().reset_estop()
 
     def report(self, fault: Fault) -> None:
+        """Stop, or abandon the release of sport mode, for a fault that was found elsewhere."""
         if self._releasing:
             self._releasing, self._gave_up = None, [fault]
         self._supervisor.report(fault)
 
     def status(self) -> Status:
+        """Return the phase, with sport mode, the battery and the hottest motor."""
         supervisor, states = self._supervisor, self._states
         mode, warnings = supervisor.mode, []
         phase = "standing up" if mode is Mode.RAMP else mode.value
@@ -199,6 +211,7 @@ class Go2Driver(SupervisedDriver):
         return self._status(mode, phase, details, bool(readings), warnings)
 
     def close(self) -> None:
+        """Send a last command of pure damping, and leave DDS."""
         # What the motors do with their last command is not documented.
         self._send(self._safeguards.passive({}), self._clock())
         self._commands = self._sport = self._releasing = None

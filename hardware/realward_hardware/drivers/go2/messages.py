@@ -65,11 +65,12 @@ def crc32(content: bytes) -> int:
 
 
 def crc_of(message: Array) -> int:
-    """Of the struct as it lies in memory, which is padded differently from the wire form."""
+    """Return the CRC of a struct as it lies in memory, which is padded unlike the wire form."""
     return crc32(raw_bytes(message)[:-4].tobytes())
 
 
 def raw_bytes(message: Array) -> Array:
+    """Return a writable view of a record's bytes, as they lie in memory."""
     return message.reshape(1).view(np.uint8)
 
 

@@ -29,10 +29,8 @@ _CDR = Policy.DataRepresentation(use_cdrv0_representation=True)
 
 @functools.cache  # Cyclone configures a domain once in a process
 def _domain(interface: str, number: int) -> Domain:
-    local = interface == LOOPBACK
-    config = _CONFIG.format(
-        name=quoteattr(interface), multicast=_NO_MULTICAST * local, discovery=_LOCAL_PEERS * local
-    )
+    multicast, discovery = (_NO_MULTICAST, _LOCAL_PEERS) if interface == LOOPBACK else ("", "")
+    config = _CONFIG.format(name=quoteattr(interface), multicast=multicast, discovery=discovery)
     before = _sockets()
     domain = Domain(number, config)
     for descriptor, _ in _sockets() - before:
@@ -60,7 +58,7 @@ def _listen_only_on(interface: str, descriptor: int) -> None:
 
 
 class Network:
-    """Readers are best-effort and writers reliable, which matches a peer of either kind."""
+    """A DDS domain on one interface. Best-effort readers and reliable writers match any peer."""
 
     def __init__(self, interface: str, domain: int) -> None:
         names = [name for _, name in socket.if_nameindex()]
@@ -80,12 +78,13 @@ class Network:
             ) from None
 
     def reader(self, topic: str, kind: Any, depth: int) -> Any:
-        """It hears other participants only."""
+        """Return a reader that keeps `depth` samples, and hears only other participants."""
         history, others = Policy.History.KeepLast(depth), Policy.IgnoreLocal.Participant
         qos = Qos(Policy.Reliability.BestEffort, history, others, _CDR)
         return DataReader(self._participant, Topic(self._participant, topic, kind), qos)
 
     def writer(self, topic: str, kind: Any, depth: int) -> Any:
+        """Return a writer that keeps `depth` samples, and never waits."""
         # Keeping only the last samples, a write never waits for a reader that has gone.
         qos = Qos(Policy.Reliability.Reliable(0), Policy.History.KeepLast(depth), _CDR)
         return DataWriter(self._participant, Topic(self._participant, topic, kind), qos)

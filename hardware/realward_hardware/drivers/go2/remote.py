@@ -19,6 +19,8 @@ REMOTE_COMMAND = Channel("remote_command", (3,), "m/s, m/s, rad/s")
 
 
 class Remote:
+    """Turns the remote's keys into actions, and its sticks into a velocity command."""
+
     def __init__(self) -> None:
         self._may_arm = False  # keys that are already down at start-up do not arm
         self._moved_at = self._heard_at = -np.inf

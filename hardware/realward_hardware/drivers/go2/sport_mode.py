@@ -20,6 +20,8 @@ QUEUE = 16  # answers to other clients arrive on the same topics
 
 
 class SportMode:
+    """A client of the robot's own controller. The driver steps its procedures, as generators."""
+
     def __init__(self, network: Network, clock: Callable[[], float]) -> None:
         self.released = False  # by us, as far as is known. Until then, a LowCmd would fight it
         self.damped = False  # whether its own controller has agreed to the latest request to damp

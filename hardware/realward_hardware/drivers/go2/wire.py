@@ -24,6 +24,7 @@ def _declare(package: str, name: str, fields: dict[str, Any]) -> Any:
 
 
 def idl_type(dtype: np.dtype[Any]) -> Any:
+    """Return the Cyclone IDL type with the same fields as a NumPy dtype."""
     if dtype.subdtype:
         return types.array[idl_type(dtype.base), dtype.shape[0]]
     if dtype.names and dtype.metadata:
@@ -45,7 +46,10 @@ def _scalars(dtype: np.dtype[Any], start: int = 0) -> Iterator[tuple[int, int]]:
 
 
 class Codec:
-    """CDR aligns each number to its own size; C also aligns each struct to its largest number."""
+    """Converts a C struct to CDR and back.
+
+    CDR aligns each number to its own size; C also aligns each struct to its largest number.
+    """
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
         in_memory, on_wire, end = list[int](), list[int](), 0
@@ -59,13 +63,14 @@ class Codec:
         self._on_wire = np.array(on_wire) + len(CDR_LITTLE_ENDIAN)
 
     def pack(self, message: Array) -> bytes:
+        """Return a record as little-endian CDR, with its header."""
         wire = np.zeros(self._size, np.uint8)
         wire[1] = CDR_LITTLE_ENDIAN[1]
         wire[self._on_wire] = raw_bytes(message)[self._in_memory]
         return wire.tobytes()
 
     def unpack(self, wire: bytes) -> Array | None:
-        """None for bytes that are too few, or in another encoding."""
+        """Return the record, or None for bytes that are too few or in another encoding."""
         if len(wire) < self._size or wire[:2] != CDR_LITTLE_ENDIAN[:2]:
             return None
         message = np.zeros((), self._dtype)

@@ -46,8 +46,9 @@ THIS_HOST = Reach("this host only")
 
 
 def reach_of(environment: MutableMapping[str, str]) -> Reach:
-    """From the network and the peers that are named. ROS_AUTOMATIC_DISCOVERY_RANGE names none,
-    since sourcing ROS 2 sets it to SUBNET.
+    """Return the reach of the network and the peers that the environment names.
+
+    ROS_AUTOMATIC_DISCOVERY_RANGE does not count, since sourcing ROS 2 sets it to SUBNET.
     """
     network = environment.get(NETWORK) or HOST
     named = environment.get(PEERS) or environment.get("ROS_STATIC_PEERS", "")
@@ -88,7 +89,10 @@ def apply(reach: Reach, profile: Path, shared_memory: bool = True) -> None:
 
 
 def confine(shared_memory: bool = True) -> Reach:
-    """Call before `rclpy.init`. A writer to shared memory can be held up by a stopped reader."""
+    """Limit this process to its environment's reach. Call it before `rclpy.init`.
+
+    With `shared_memory`, a writer can be held up by a reader that has stopped.
+    """
     reach = reach_of(os.environ)
     descriptor, name = tempfile.mkstemp(prefix="realward-dds-", suffix=".xml")
     os.close(descriptor)
@@ -155,7 +159,7 @@ def fast_dds_profile(reach: Reach, shared_memory: bool, socket_bytes: int) -> st
 
 
 def cyclone_config(reach: Reach) -> str:
-    """The same for Cyclone DDS, as the text of CYCLONEDDS_URI."""
+    """Return the text of CYCLONEDDS_URI that holds Cyclone DDS to `reach`."""
     interfaces = "".join(f'<NetworkInterface address="{a}"/>' for a in reach.addresses)
     peers = "".join(f'<Peer Address="{a}"/>' for a in reach.peers if a != MULTICAST)
     return (

@@ -105,6 +105,7 @@ class DriverNode(node.Program):
             self.raise_priority(PRIORITY)
 
     def finished(self) -> bool:
+        """Return whether the robot has come down after Ctrl-C, or has run out of time to."""
         if self._ending_since is None:
             return False
         now = time.monotonic()
@@ -112,6 +113,7 @@ class DriverNode(node.Program):
         return rested or now - self._ending_since > MAX_ENDING_SECONDS
 
     def close(self) -> None:
+        """Close the driver, the claim on the robot and the recording."""
         self._driver.close()
         self._rivals.close()
         if self._recorder:
@@ -252,6 +254,7 @@ class DriverNode(node.Program):
 
 
 def main() -> None:
+    """Run `driver_node`."""
     node.run("driver_node", DriverNode, shared_memory=False)
 
 

@@ -36,7 +36,10 @@ def heartbeat_timeout(program: Program) -> float:
 
 
 class EmergencyStop:
-    """`act` sends the stop to the motors at once. Call `update` after each step of the driver."""
+    """Listens for an emergency stop, latches it in the driver, and confirms it to callers.
+
+    `act` sends the stop to the motors at once. Call `update` after each step of the driver.
+    """
 
     def __init__(
         self, program: Program, driver: Driver, timeout: float, act: Callable[[], None]

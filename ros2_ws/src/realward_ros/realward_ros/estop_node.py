@@ -24,6 +24,8 @@ KEY_SECONDS, BEAT_SECONDS, SILENT_SECONDS = 0.005, 0.1, 1.0
 
 
 class EstopNode(node.Program):
+    """Turns key presses into the emergency stop, and shows the driver's state."""
+
     def __init__(self) -> None:
         super().__init__("estop_node")
         self.refuse_unknown_parameters()
@@ -44,6 +46,7 @@ class EstopNode(node.Program):
         self.every(BEAT_SECONDS, self._beat)
 
     def close(self) -> None:
+        """Restore the terminal."""
         self._exits.close()
 
     def _read_keys(self) -> None:
@@ -94,6 +97,7 @@ def _show_answer(call: Any) -> None:
 
 
 def main() -> None:
+    """Run `estop_node`."""
     node.run("estop_node", EstopNode, shared_memory=False)
 
 

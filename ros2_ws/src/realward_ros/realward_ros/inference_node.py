@@ -24,6 +24,8 @@ def _work_of(program: node.Program) -> Work:
 
 
 class InferenceNode(node.Program):
+    """Keeps a slow model supplied with questions, and reports how it is doing."""
+
     def __init__(self) -> None:
         super().__init__("inference_node")
         work = self._work = _work_of(self)
@@ -35,6 +37,7 @@ class InferenceNode(node.Program):
         self.every(node.DIAGNOSTICS_SECONDS, self._report)
 
     def close(self) -> None:
+        """End the model's process."""
         self._work.close()
 
     def _poll(self) -> None:
@@ -89,6 +92,7 @@ class InferenceNode(node.Program):
 
 
 def main() -> None:
+    """Run `inference_node`."""
     node.run("inference_node", InferenceNode)
 
 

@@ -45,7 +45,7 @@ _signals: list[int] = []
 
 
 class Program(Parameters):
-    """Owns an rclpy node. Time is the monotonic clock's, so `use_sim_time` has no effect."""
+    """A ROS 2 node and its parameters. Time is monotonic, so `use_sim_time` has no effect."""
 
     def __init__(self, name: str) -> None:
         self.node = rclpy.create_node(name, start_parameter_services=False)
@@ -76,19 +76,20 @@ class Program(Parameters):
         return self.node.get_parameter(name).value
 
     def bundle(self) -> Bundle:
+        """Load the bundle that the parameter `bundle` names."""
         if not (folder := self.parameter("bundle", "")):
             raise InputError("The parameter bundle is needed: the folder of an exported policy.")
         return Bundle.load(user_path(folder))
 
     def checkpoint(self) -> str:
-        """The run that is served in place of a bundle, if any."""
+        """Return the run folder that is served in place of a bundle, or ""."""
         run, bundle = self.parameter("checkpoint", ""), self.parameter("bundle", "")
         if run and bundle:
             raise InputError("Give the parameter bundle or checkpoint, not both.")
         return str(run)
 
     def refuse_unknown_parameters(self) -> None:
-        """ROS ignores a misspelt parameter, which might be a safety limit."""
+        """Raise InputError for a parameter that nothing has read: it may be a misspelt limit."""
         if path := self.parameter("parameters_file", ""):
             check_parameters_file(user_path(path))
         for name in self.node._parameter_overrides.keys() - self._declared:
@@ -97,6 +98,7 @@ class Program(Parameters):
 
     # rclpy's default event handlers would double the cost of each wait for a message.
     def publisher(self, kind: type, topic: str, qos: Any = OFFERED) -> Any:
+        """Create a publisher of the message class `kind`."""
         events = PublisherEventCallbacks(use_default_callbacks=False)
         return self.node.create_publisher(kind, topic, qos, event_callbacks=events)
 
@@ -108,23 +110,30 @@ class Program(Parameters):
         qos: Any = NEWEST,
         raw: bool = False,
     ) -> Any:
+        """Call `take` with each message, or with its serialised bytes if `raw`."""
         events = SubscriptionEventCallbacks(use_default_callbacks=False)
         return self.node.create_subscription(
             kind, topic, take, qos, event_callbacks=events, raw=raw
         )
 
     def ignore(self, topic: str, reason: Exception) -> None:
+        """Note why a message was not used, for the diagnostics."""
         self.ignored = f"{topic} is ignored: {reason}", time.monotonic()
 
     def settings(self) -> str:
+        """Return the parameters in force, as one line for the log."""
         values = {name: self.node.get_parameter(name).value for name in sorted(self._declared)}
         return ", ".join(f"{name}={value}" for name, value in values.items() if value != "")
 
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
+        """Call `callback` with a period of `seconds`, on the monotonic clock."""
         self.node.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def schedule_reports(self, report: Callable[[], None]) -> Callable[[], None]:
-        """Report regularly. Calling the result just after an answer keeps that off the next one."""
+        """Call `report` regularly.
+
+        Call the result just after an answer, so that a report which is due cannot delay the next.
+        """
         due = 0.0
 
         def offer(slack: float = 0.0) -> None:
@@ -146,6 +155,7 @@ class Program(Parameters):
             self.node.get_logger().info("This user's rtprio allows no real-time priority.")
 
     def diagnose(self, level: bytes, message: str, values: Mapping[str, str]) -> None:
+        """Publish a status on /diagnostics, and log it if more than a number has changed."""
         status = DiagnosticStatus(level=level, message=message)
         status.name = f"{self.node.get_namespace().rstrip('/')}/{self.node.get_name()}"
         status.values = [KeyValue(key=key, value=value) for key, value in values.items()]
@@ -157,10 +167,11 @@ class Program(Parameters):
             self.node.get_logger().info(message)
 
     def finished(self) -> bool:
+        """Return whether the node may exit now."""
         return self.asked_to_end
 
     def close(self) -> None:
-        """Called however the program ends."""
+        """Release what the node holds. It is called however the program ends."""
 
 
 _NO_DIGITS = str.maketrans("", "", "0123456789")
@@ -172,6 +183,7 @@ def gist_of(message: str) -> str:
 
 
 def bundle_id(bundle: Bundle) -> str:
+    """Return the short name by which a command says which bundle it comes from."""
     return f"{bundle.manifest.robot}:{bundle.manifest.checksums[NETWORK][:12]}"
 
 
@@ -184,18 +196,22 @@ def require_sender(header: Any, bundle: str) -> None:
 
 
 def pause() -> None:
-    """For a program that waits before it has begun, which Ctrl-C may simply end."""
+    """Sleep briefly while a node is waiting to start, and exit if Ctrl-C was pressed."""
     time.sleep(0.05)
     if _signals:
         sys.exit(0)
 
 
 def loop_metrics(times: LoopTimes, now: float) -> dict[str, str]:
+    """Return a loop's rate and overruns, as text for the diagnostics."""
     return {"loop rate (Hz)": f"{times.rate(now):.1f}", "overruns": str(times.overruns)}
 
 
 def run(name: str, make: Callable[[], Program], shared_memory: bool = True) -> None:
-    """A node that takes no images or clouds does without `shared_memory`, and its locks."""
+    """Run a node until it has finished, and turn an error for the user into an exit status.
+
+    A node that takes no images or clouds does without `shared_memory`, and its locks.
+    """
     never_fail_on_encoding()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: _signals.append(number))

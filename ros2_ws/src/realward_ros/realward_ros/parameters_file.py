@@ -20,6 +20,7 @@ LAUNCH_ARGUMENTS = {
 
 
 def check_parameters_file(path: Path) -> None:
+    """Raise InputError for a section or a key that no node would get."""
     try:
         sections = yaml.safe_load(decode(path.read_bytes()))
     except (OSError, yaml.YAMLError) as error:

@@ -29,6 +29,8 @@ IN_CONTROL = (Mode.ACTIVE.value, HALTING)
 
 
 class PolicyNode(node.Program):
+    """Steps a policy on its inputs, and falls silent when one is stale or invalid."""
+
     def __init__(self) -> None:
         super().__init__("policy_node")
         bundle = self.bundle()
@@ -77,7 +79,7 @@ class PolicyNode(node.Program):
             self.raise_priority(PRIORITY)
 
     def finished(self) -> bool:
-        """After Ctrl-C it brings the robot to a stand, from which the driver can lay it down."""
+        """Return whether, after Ctrl-C, the driver no longer needs the policy to halt the robot."""
         if not self.asked_to_end:
             return False
         now = time.monotonic()
@@ -86,6 +88,7 @@ class PolicyNode(node.Program):
         return not needed or now - self._ending_since > MAX_ENDING_SECONDS
 
     def close(self) -> None:
+        """Finish the recording."""
         if self._recorder:
             self._recorder.close()
 
@@ -169,6 +172,7 @@ class PolicyNode(node.Program):
 
 
 def main() -> None:
+    """Run `policy_node`."""
     node.run("policy_node", PolicyNode)
 
 

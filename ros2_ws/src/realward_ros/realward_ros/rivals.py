@@ -25,7 +25,7 @@ class Rivals:
         self.may_speak = False  # a latecomer's readings would reach the first robot's policy
 
     def find(self) -> list[Fault]:
-        """The reasons not to arm, or to come down."""
+        """Return a fault for each rival, which blocks arming and brings an armed robot down."""
         count = self._node.count_publishers
         found = self._claim.blockers() if self._claim else []
         if count(self._mode) > 1:

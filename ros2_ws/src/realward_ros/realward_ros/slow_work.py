@@ -12,40 +12,44 @@ DEADLINE, MAX_DEADLINE, MAX_ADDED_LATENCY = 30.0, 600.0, 10.0  # s
 
 
 class Work(ABC):
-    """`ask` is called while the model is idle, so that no observation ages in the queue."""
+    """One use of a slow model: what to ask it, and what to do with its answers."""
 
     service: InferenceService
     problem_topic: str | None = None  # where the driver should hear why there are no answers
 
     @abstractmethod
-    def ask(self, now: float) -> None: ...
+    def ask(self, now: float) -> None:
+        """Submit a request if the inputs allow. It is called only while the model is idle."""
 
     @abstractmethod
     def use(self, answer: Answer) -> None:
-        """Raises InputError for a reply that is of no use."""
+        """Act on an answer, or raise InputError if it is of no use."""
 
     @abstractmethod
     def starved(self, now: float) -> bool:
-        """Whether an input is unfit. Unlike `problems`, it is quick."""
+        """Return whether an input is missing or unusable. Unlike `problems`, it is quick."""
 
     @abstractmethod
-    def problems(self, now: float) -> list[str]: ...
+    def problems(self, now: float) -> list[str]:
+        """Return what is wrong with each input."""
 
     @abstractmethod
-    def details(self) -> dict[str, str]: ...
+    def details(self) -> dict[str, str]:
+        """Return further values for the diagnostics."""
 
     def warning(self, now: float) -> str:
-        """Called on every poll, busy or not. Says why it is not asking, where that is no fault."""
+        """Return why it is not asking, where that is no fault. It is called on every poll."""
         return ""
 
     def close(self) -> None:
+        """End the model's process."""
         self.service.close()
 
 
 def start_service(
     program: Program, factory: str, options: Mapping[str, Any], niceness: int
 ) -> InferenceService:
-    """Call it once all other parameters are read: a misspelt one should not cost a model's load."""
+    """Start a model's process. Call it last, since it first refuses parameters that are unread."""
     limits = Limits(
         batch_size=1,
         queue_size=1,

@@ -9,7 +9,7 @@ PROTOCOL = 2  # of the app's parameters and log variables
 
 
 class AppMode(enum.IntEnum):
-    """As in realward_supervisor.h."""
+    """What the app on board is doing, numbered as in realward_supervisor.h."""
 
     OFF = 0
     MANUAL = 1
@@ -20,6 +20,7 @@ class AppMode(enum.IntEnum):
 
     @property
     def flying(self) -> bool:
+        """Whether the motors may be running in this mode."""
         return self not in (AppMode.OFF, AppMode.STOPPED)
 
 
@@ -41,6 +42,7 @@ class Reason(enum.IntEnum):
 
     @property
     def meaning(self) -> str:
+        """The reason, in words for the user."""
         return _MEANINGS[self]
 
 

@@ -24,7 +24,7 @@ _SOURCES = ("src/realward_app.c", "src/realward_supervisor.c", "src/realward_sup
 
 @dataclass(frozen=True)
 class Propellers:
-    """From the firmware's platform_defaults_*.h."""
+    """A propeller variant's build options and thrust, from the firmware's platform_defaults_*.h."""
 
     options: tuple[str, ...]  # of Kconfig; the first tells this variant from the others
     min_thrust: float  # N a rotor: the firmware turns less into none
@@ -51,6 +51,7 @@ class Build:
 
     @classmethod
     def choose(cls, propellers: str = DEFAULT_PROPELLERS, mass: float | None = None) -> "Build":
+        """Return the build for these propellers and a mass in kg, by default the stock one."""
         if propellers not in PROPELLERS:
             raise InputError(
                 f"There are no propellers {propellers!r}. {suggest(propellers, PROPELLERS)}"
@@ -77,6 +78,7 @@ class Build:
 
     @property
     def id(self) -> int:
+        """The number that an app of this build reports as realward.build."""
         return _id(f"{self.propellers} {self.mass:.6f}".encode())
 
 
@@ -107,6 +109,7 @@ def unfit(manifest: Manifest) -> str | None:
 
 
 def period_ms(manifest: Manifest) -> int:
+    """Return the policy's period, in the firmware's ticks of 1 ms."""
     return round(1000 / manifest.rate_hz)
 
 

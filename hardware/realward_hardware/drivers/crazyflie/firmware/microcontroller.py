@@ -31,7 +31,7 @@ _MACHINE = "-M netduinoplus2 -icount shift=4 -semihosting -nodefaults -display n
 
 @dataclass(frozen=True)
 class Proof:
-    """The sizes include the harness, and so are upper bounds."""
+    """What the emulated chip measured. The sizes include the harness, and so are upper bounds."""
 
     error: float  # the largest `disagreement` with ONNX Runtime
     flash_bytes: int
@@ -41,10 +41,12 @@ class Proof:
 
 
 def missing_tools() -> list[str]:
+    """Return the names of the cross-compiler's and QEMU's programs that are not on PATH."""
     return [tool for tool in (COMPILER, OBJCOPY, QEMU) if not shutil.which(tool)]
 
 
 def require_tools() -> None:
+    """Raise InputError, with the packages to install, if any tool is missing."""
     if missing := missing_tools():
         raise InputError(
             f"The microcontroller check needs {', '.join(missing)}. On Debian or Ubuntu: "

@@ -33,7 +33,7 @@ MAX_SHOWN = 200  # characters of a reply
 
 
 def model_of(adviser: str, model: str, url: str, device: str = "cpu") -> tuple[str, dict[str, Any]]:
-    """The factory that these name, and its options."""
+    """Return the model factory that these parameters name, and its options."""
     if url and adviser != "remote":
         raise InputError("A url goes only with the adviser remote.")
     named = {"model": model} if model else {}
@@ -57,7 +57,7 @@ def _further_options(program: Program) -> dict[str, Any]:
 
 
 class Advising(Work):
-    """Advice repeats the stamp of the last `scene` before its image. The driver dates it so."""
+    """Publishes a model's speed cap on `advice`, with the stamp of the scene before its image."""
 
     def __init__(self, program: Program) -> None:
         (self._scene,) = Binding(SCENE, car.INPUTS).subscribe(InputContext(program, MAX_SCENE_AGE))
@@ -71,6 +71,7 @@ class Advising(Work):
         self.service = start_service(program, factory, options | _further_options(program), IDLE)
 
     def ask(self, now: float) -> None:
+        """Ask about the newest image, once."""
         if self._stamp is None or not (scene := self._scene.values(now)):
             return
         stamp, self._stamp = self._stamp, None
@@ -83,6 +84,7 @@ class Advising(Work):
             self.service.submit(stamp, asked, self._camera.arrived)
 
     def use(self, answer: Answer) -> None:
+        """Publish the reply's speed cap, in m/s."""
         reply = answer.reply or {}
         self._said = json.dumps(str(reply.get("text", ""))[:MAX_SHOWN])  # it may reach a terminal
         if not (isinstance(cap := reply.get("speed_cap"), int | float) and cap >= 0):
@@ -93,12 +95,15 @@ class Advising(Work):
         self._advice.publish(message)
 
     def starved(self, now: float) -> bool:
+        """Return whether the scene or the camera is silent."""
         return self._scene.silent(now) or self._camera.silent(now)
 
     def problems(self, now: float) -> list[str]:
+        """Return what is wrong with the scene and the camera."""
         return [text for source in (self._scene, self._camera) if (text := source.problem(now))]
 
     def details(self) -> dict[str, str]:
+        """Return the start of the last reply."""
         return {"last reply": self._said}
 
     def _on_image(self) -> None:

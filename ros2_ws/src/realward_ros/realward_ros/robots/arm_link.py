@@ -40,13 +40,14 @@ CHECKPOINT = Bundle(
 
 
 def twin_port(given: str | None) -> Path:
+    """Return the path of the link to a twin's serial port: the one given, or the user's default."""
     if given:
         return user_path(given)
     return Path(tempfile.gettempdir(), f"realward-so101-twin-{os.getuid()}")
 
 
 def is_live(link: Path) -> bool:
-    """A killed twin leaves its link, and a newer terminal may have taken that number since."""
+    """Return whether a twin's link is in use. A killed twin's may point to a newer terminal."""
     try:
         return link.stat().st_ctime_ns <= link.lstat().st_mtime_ns
     except OSError:

@@ -43,14 +43,14 @@ def _require_given(program: node.Program, names: Sequence[str]) -> None:
 
 
 def chassis_of(program: node.Program, names: Sequence[str] = SIZES) -> Chassis:
-    """Each of `names` is a parameter."""
+    """Return the car's chassis, of which each field in `names` is a parameter."""
     _require_given(program, SIZES)
     chassis: Chassis = program.limits(Chassis(), *names)
     return chassis
 
 
 def centre_ahead(program: node.Program, chassis: Chassis) -> float:
-    """By default, the odometry's frame is on the rear axle."""
+    """Return the metres from the odometry's frame (by default the rear axle) to the centre."""
     ahead = program.parameter("centre_ahead", chassis.wheelbase / 2)
     if not abs(ahead) <= chassis.length / 2:
         raise InputError(f"centre_ahead is {ahead:g}, outside a car of {chassis.length:g} m.")
@@ -58,6 +58,8 @@ def centre_ahead(program: node.Program, chassis: Chassis) -> float:
 
 
 class CarLink:
+    """Feeds a car's `driver` from its topics, and publishes its orders to the base."""
+
     def __init__(self, program: node.Program, manifest: Manifest, dry_run: bool) -> None:
         _require_given(program, ("max_speed", *SIZES))
         chassis = self._chassis = chassis_of(program, (*SIZES, "speed_lag"))

@@ -34,10 +34,12 @@ _LABELS = (Marker.ARROW, Marker.TEXT_VIEW_FACING)
 
 
 def seconds_of(header: Any) -> float:
+    """Return a header's stamp in seconds."""
     return seconds(header.stamp)
 
 
 def require_frame(header: Any, frame: str) -> None:
+    """Raise InputError unless a header is in the map's frame."""
     if header.frame_id != frame:
         raise InputError(
             f"its frame is {header.frame_id!r}, but the parameter map_frame is {frame!r}"
@@ -45,7 +47,7 @@ def require_frame(header: Any, frame: str) -> None:
 
 
 def boxes(obstacles: Sequence[Obstacle], header: Any) -> Any:
-    """The first marker clears the last message's, and carries the stamp when nothing is seen."""
+    """Return obstacles as a MarkerArray. Its first marker clears the last, and is stamped."""
     markers = [Marker(header=header, action=Marker.DELETEALL)]
     for obstacle in obstacles:
         body, name = obstacle.body, "obstacles" if obstacle.directed else UNDIRECTED
@@ -61,7 +63,7 @@ def boxes(obstacles: Sequence[Obstacle], header: Any) -> Any:
 
 
 class BoxReader:
-    """Each message is the whole scene. A box with no velocity gets one from its last place."""
+    """Reads MarkerArrays, each a whole scene. A box with no velocity gets it from its motion."""
 
     def __init__(self, frame: str) -> None:
         self._frame = frame
@@ -103,12 +105,13 @@ class BoxReader:
 
 
 def lights(colours: Mapping[str, str], header: Any) -> Any:
+    """Return traffic lights' colours, by their ids, as a DiagnosticArray."""
     values = [KeyValue(key=name, value=colour) for name, colour in colours.items()]
     return DiagnosticArray(header=header, status=[DiagnosticStatus(name="lights", values=values)])
 
 
 def read_lights(message: Any) -> dict[str, str]:
-    """Whatever a status that is not OK says counts as unknown."""
+    """Return each light's colour by its id. One in a status that is not OK is unknown: ""."""
     return {
         pair.key: pair.value if status.level == DiagnosticStatus.OK else ""
         for status in message.status
@@ -117,6 +120,7 @@ def read_lights(message: Any) -> dict[str, str]:
 
 
 def path(points: Array, header: Any) -> Any:
+    """Return (n, 3) points in m as a Path."""
     poses = [PoseStamped(header=header) for _ in points]
     for pose, (x, y, z) in zip(poses, points.tolist(), strict=True):
         pose.pose.position = Point(x=x, y=y, z=z)
@@ -124,7 +128,7 @@ def path(points: Array, header: Any) -> Any:
 
 
 def read_path(content: bytes, frame: str) -> Array:
-    """From a serialised Path."""
+    """Return the (n, 3) points, in m, of a serialised Path in `frame`."""
     try:
         if len(content) > MAX_PATH_BYTES:
             raise InputError(f"it is larger than the limit of {MAX_PATH_BYTES >> 20} MiB")

@@ -39,7 +39,7 @@ TARGET, TEXT = JOINT_TARGET.name, INSTRUCTION_TEXT.name
 
 
 class Chunking(Work):
-    """A chunk repeats the stamp of the `joint_states` that it answers, by which it is played."""
+    """Publishes a policy's chunks, each with the stamp of the `joint_states` that it answers."""
 
     problem_topic = "policy_problem"
 
@@ -89,7 +89,7 @@ class Chunking(Work):
         self._recorder = open_recorder(record, manifest, everything, "policy")
 
     def warning(self, now: float) -> str:
-        """While the newest sentence is refused, the arm is told to hold, and the model rests."""
+        """Tell the arm to hold while the newest sentence is refused, and return why."""
         if self._instruction and (text := self._instruction.text) != self._told:
             self._told, self._refusal = text, text and self._repertoire.refusal(text)
             if self._refusal:
@@ -102,6 +102,7 @@ class Chunking(Work):
         return self._refusal and f"holding still: {self._refusal}"
 
     def ask(self, now: float) -> None:
+        """Ask for a chunk, if one is due and every input is fresh."""
         if now < self._due:
             return
         values: dict[str, Any] | None = self._inputs.values(now)
@@ -117,6 +118,7 @@ class Chunking(Work):
         self.service.submit(asked, values | {TEXT: self._told}, joints.arrived)
 
     def use(self, answer: Answer) -> None:
+        """Record a chunk and publish it, unless its sentence has since been withdrawn."""
         (stamp, asked_at, mode, values, arrivals), reply = answer.id, dict(answer.reply or {})
         if self._recorder:
             self._recorder.note_mode(asked_at, mode)
@@ -130,14 +132,17 @@ class Chunking(Work):
         self._chunks.publish(message)
 
     def starved(self, now: float) -> bool:
+        """Return whether an input or the instruction is missing or unusable."""
         untold = self._instruction is not None and self._instruction.values(now) is None
         return self._unfit or untold or self._inputs.any_silent(now)
 
     def problems(self, now: float) -> list[str]:
+        """Return what is wrong with each input, and with the instruction."""
         untold = self._instruction.problem(now) if self._instruction else ""
         return [*self._inputs.problems(now), *filter(None, [untold])]
 
     def details(self) -> dict[str, str]:
+        """Return the bundle, the instruction and the state of the recording."""
         recording = {"recording": self._recorder.problem or "on"} if self._recorder else {}
         return {
             "bundle": self._id,
@@ -147,6 +152,7 @@ class Chunking(Work):
         }
 
     def close(self) -> None:
+        """End the model's process, and finish the recording."""
         super().close()
         if self._recorder:
             self._recorder.close()

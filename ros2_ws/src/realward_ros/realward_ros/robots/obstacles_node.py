@@ -26,6 +26,8 @@ SILENT_SECONDS = 1.0
 
 
 class ObstaclesNode(node.Program):
+    """Clusters each point cloud, and tracks the clusters in the odometry's frame."""
+
     def __init__(self) -> None:
         super().__init__("obstacles_node")
         # These raise InputError if SciPy or visualization_msgs is missing.
@@ -89,6 +91,7 @@ class ObstaclesNode(node.Program):
 
 
 def main() -> None:
+    """Run `obstacles_node`."""
     node.run("obstacles_node", ObstaclesNode)
 
 

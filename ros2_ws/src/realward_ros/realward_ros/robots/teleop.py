@@ -22,6 +22,8 @@ LOOK_SECONDS = 0.1  # between looks at why a topic gives no images
 
 
 class TopicCamera(cameras.Camera):
+    """A teleoperation camera whose images come from a topic."""
+
     def __init__(self, program: node.Program, topic: str) -> None:
         try:
             self._input = Camera(program, topic, pixels=None)
@@ -39,7 +41,7 @@ class TopicCamera(cameras.Camera):
 
 
 def run(options: argparse.Namespace, program: node.Program) -> int:
-    """Images are received and decoded on a second thread, away from the control loop."""
+    """Teleoperate, while a second thread receives and decodes images. Returns the exit status."""
     sources = set(command.camera_sources(options).values())
     topics = {s: TopicCamera(program, s) for s in sources if not s.startswith(command.DEVICES)}
     program.refuse_unknown_parameters()
@@ -60,6 +62,7 @@ def run(options: argparse.Namespace, program: node.Program) -> int:
 
 
 def main() -> None:
+    """Run `teleop_node`."""
     never_fail_on_encoding()
     parser = argparse.ArgumentParser(prog=NAME, description=__doc__)
     command.add_arguments(parser)

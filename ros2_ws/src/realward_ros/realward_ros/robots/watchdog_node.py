@@ -21,6 +21,8 @@ BRAKING_SECONDS = 2.0  # for which the order is repeated. The base then keeps to
 
 
 class WatchdogNode(node.Program):
+    """Listens to the base's orders, and sends its own to brake once they stop."""
+
     def __init__(self) -> None:
         super().__init__(car_messages.WATCHDOG)
         takes, topic = car_messages.base_of(self)
@@ -34,7 +36,7 @@ class WatchdogNode(node.Program):
         self.every(node.DIAGNOSTICS_SECONDS, self._report)
 
     def finished(self) -> bool:
-        """Ctrl-C reaches the driver at the same time, which then has still to brake."""
+        """Return whether the car is at rest after Ctrl-C: the driver has first to brake it."""
         return self.asked_to_end and not (self._moving or self._braking)
 
     @property
@@ -64,6 +66,7 @@ class WatchdogNode(node.Program):
 
 
 def main() -> None:
+    """Run `watchdog_node`."""
     node.run(car_messages.WATCHDOG, WatchdogNode, shared_memory=False)
 
 

@@ -18,6 +18,7 @@ MAX_IMAGE_AGE = 0.3  # s: at 15 Hz, three frames may be lost
 
 
 def options_of(program: Program) -> tuple[bool, float, bool]:
+    """Return the parameters `compressed`, `max_image_age` in s, and `check_image_stamps`."""
     return (
         program.parameter("compressed", False),
         program.positive("max_image_age", MAX_IMAGE_AGE, most=10.0),
@@ -26,10 +27,10 @@ def options_of(program: Program) -> tuple[bool, float, bool]:
 
 
 class Camera(Input):
-    """A frame that repeats the last one's bytes is no news: a real sensor has noise.
+    """A camera's newest frame. An exact repeat is ignored, since a real sensor has noise.
 
     With `pixels`, it is cropped as in training. `beside` is a sensor whose stamps share the
-    camera's clock, which shows up frames that were held up on their way.
+    camera's clock, which reveals frames that were held up on their way.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Camera(Input):
         self._refusal = ("", -math.inf)
 
     def values(self, now: float) -> dict[str, Array] | None:
+        """Return the newest frame as RGB, or None if it is too old or cannot be decoded."""
         if self.silent(now):
             return None
         if self._image is None:
@@ -62,6 +64,7 @@ class Camera(Input):
         return {self.names[0]: self._image}
 
     def problem(self, now: float) -> str:
+        """Return why there is no frame, such as a frozen camera, or ""."""
         reason, when = self._refusal
         if self.silent(now) and when > self.arrived and now - when <= self._max_age:
             return f"{self.topic} is {reason}"

@@ -24,7 +24,7 @@ _BT601 = np.array([[1.164, 0, 1.596], [1.164, -0.392, -0.813], [1.164, 2.017, 0]
 
 
 def read_image(message: Any) -> Array:
-    """It may be a view of the message's own bytes."""
+    """Return an Image as RGB, which may be a view of the message's own bytes."""
     encoding, height, width = message.encoding, message.height, message.width
     if encoding not in _COLOURS | _YUV:
         raise InputError(f"its encoding is {encoding!r}, not one of {', '.join(_COLOURS | _YUV)}")
@@ -47,7 +47,7 @@ def read_image(message: Any) -> Array:
 
 
 def read_compressed(message: Any) -> Array:
-    """JPEG or PNG. The file holds true colours, whatever order `format` says that they had."""
+    """Return a JPEG or PNG as RGB. The file holds true colours, whatever `format` says."""
     try:
         import PIL.Image
     except ImportError:
@@ -63,6 +63,7 @@ def read_compressed(message: Any) -> Array:
 
 
 def image(pixels: Array) -> Any:
+    """Return (height, width, 3) uint8 RGB as an Image."""
     height, width, _ = pixels.shape
     message = Image(height=height, width=width, encoding="rgb8", step=3 * width)
     message.data.frombytes(pixels.tobytes())

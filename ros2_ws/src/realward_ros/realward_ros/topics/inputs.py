@@ -50,7 +50,7 @@ class Inputs:
         program.parameter("instruction", "")
 
     def values(self, now: float) -> dict[str, Array] | None:
-        """None unless every channel is fresh and valid. A silent `cmd_vel` is zero."""
+        """Return every channel, or None unless all are usable. A silent `cmd_vel` is zero."""
         found = dict(self._zeros)
         for source in self._in_use(now):
             if (values := source.values(now)) is None:
@@ -59,15 +59,19 @@ class Inputs:
         return found
 
     def arrivals(self, now: float) -> dict[str, float]:
+        """Return when each channel last arrived, on the monotonic clock."""
         return {name: source.arrived for source in self._in_use(now) for name in source.names}
 
     def any_silent(self, now: float) -> bool:
+        """Return whether a topic that is needed has fallen silent."""
         return any(source.silent(now) for source in self._in_use(now))
 
     def problems(self, now: float) -> list[str]:
+        """Return why each topic that is needed cannot be used."""
         return [problem for source in self._in_use(now) if (problem := source.problem(now))]
 
     def warnings(self, now: float) -> list[str]:
+        """Return what is wrong with the user's topics, but does not stop the policy."""
         return [text for s in (*self._others, *self._optional) if (text := s.warning(now))]
 
     def _in_use(self, now: float) -> list[Input]:

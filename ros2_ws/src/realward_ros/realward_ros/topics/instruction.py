@@ -16,7 +16,7 @@ NAMES = (INSTRUCTION.name, INSTRUCTION_TEXT.name)
 
 
 class Instruction(Input):
-    """One that cannot be used ends the last, so that the robot does not go on with an old task."""
+    """The latest sentence. An unusable one ends the last, so that no old task is carried on."""
 
     def __init__(
         self,
@@ -34,6 +34,7 @@ class Instruction(Input):
             self._receive(message)
 
     def silent(self, now: float) -> bool:
+        """Return whether no sentence has come yet: one never grows old."""
         return self.arrived == -math.inf
 
     def _embed(self, message: Any) -> Values:

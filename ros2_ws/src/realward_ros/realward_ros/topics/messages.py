@@ -44,6 +44,7 @@ def _set(part: Any, values: Array, axes: str = "xyz") -> None:
 
 
 def seconds(time_or_duration: Any) -> float:
+    """Return a Time or a Duration message in seconds."""
     return time_or_duration.sec + 1e-9 * time_or_duration.nanosec
 
 
@@ -82,7 +83,7 @@ def _order(names: Sequence[str], joints: Sequence[str]) -> list[int]:
 
 
 def read_joints(message: Any, channels: Sequence[str], joints: Sequence[str]) -> Values:
-    """By name, so the message may hold its joints in any order, and others too."""
+    """Return channels from a JointState, which may hold its joints in any order, and others too."""
     values, order, count = {}, _order(message.name, joints), len(message.name)
     for channel in channels:
         numbers = getattr(message, JOINT_FIELDS[channel])
@@ -99,6 +100,7 @@ def read_joint_channels(message: Any, channels: Sequence[Channel]) -> Values:
 
 
 def joint_state(values: Values, joints: Sequence[str]) -> Any:
+    """Return a JointState of whichever joint channels `values` has."""
     message = JointState(name=list(joints))
     for channel in JOINT_FIELDS.keys() & values.keys():
         setattr(message, JOINT_FIELDS[channel], values[channel].astype(float).tolist())
@@ -106,7 +108,7 @@ def joint_state(values: Values, joints: Sequence[str]) -> Any:
 
 
 def read_trajectory(message: Any, joints: Sequence[str], rate_hz: float) -> Array:
-    """(steps, joints), from a JointTrajectory whose points are one period apart."""
+    """Return (steps, joints) in rad, from a JointTrajectory whose points are one period apart."""
     order, points = _order(message.joint_names, joints), message.points
     if not 1 <= len(points) <= MAX_CHUNK_STEPS:
         raise InputError(f"it has {len(points)} points, not 1 to {MAX_CHUNK_STEPS}")
@@ -119,6 +121,7 @@ def read_trajectory(message: Any, joints: Sequence[str], rate_hz: float) -> Arra
 
 
 def trajectory(chunk: Array, joints: Sequence[str], rate_hz: float) -> Any:
+    """Return (steps, joints) in rad as a JointTrajectory whose points are one period apart."""
     points = [JointTrajectoryPoint(positions=row) for row in chunk.astype(float).tolist()]
     for step, point in enumerate(points):
         offset = point.time_from_start
@@ -146,7 +149,7 @@ def imu(values: Values) -> Any:
 
 
 def read_odometry(message: Any) -> Values:
-    """The message's twist is in the body frame; `linear_velocity` is in the world's."""
+    """Return an Odometry's four channels, with `linear_velocity` turned into the world frame."""
     pose, twist = message.pose.pose, message.twist.twist
     orientation = _get(pose.orientation, "wxyz")
     return {
@@ -158,6 +161,7 @@ def read_odometry(message: Any) -> Values:
 
 
 def odometry(values: Values) -> Any:
+    """Return an Odometry, whose twist is in the body frame. A missing channel is zero, or level."""
     values, message = {**_AT_ORIGIN, **values}, Odometry(child_frame_id=BASE_FRAME)
     message.header.frame_id = WORLD_FRAME
     pose, twist = message.pose.pose, message.twist.twist
@@ -169,7 +173,7 @@ def odometry(values: Values) -> Any:
 
 
 def read_twist(message: Any) -> Values:
-    """From a Twist or a TwistStamped."""
+    """Return a Twist or a TwistStamped as both a `velocity_command` and a `flight_velocity`."""
     twist = getattr(message, "twist", message)
     return {
         "velocity_command": np.array([twist.linear.x, twist.linear.y, twist.angular.z]),
@@ -178,6 +182,7 @@ def read_twist(message: Any) -> Values:
 
 
 def twist(linear: Array, yaw_rate: float) -> Any:
+    """Return a Twist of a velocity in m/s, and a yaw rate in rad/s."""
     message = Twist()
     _set(message.linear, linear)
     message.angular.z = float(yaw_rate)
@@ -190,7 +195,7 @@ def planar_twist(command: Array) -> Any:
 
 
 def read_target(message: Any) -> Values:
-    """From a MultiDOFJointTrajectoryPoint. A velocity or acceleration left out is zero."""
+    """Return a MultiDOFJointTrajectoryPoint's target. What it leaves out is zero."""
     if len(message.transforms) != 1:
         raise InputError(f"it has {len(message.transforms)} transforms, not one")
     velocity, acceleration = (
@@ -205,17 +210,19 @@ def read_target(message: Any) -> Values:
 
 
 def read_array(message: Any, shape: tuple[int, ...]) -> Array:
+    """Return a Float32MultiArray's values in this shape."""
     if len(message.data) != np.prod(shape):
         raise InputError(f"it has {len(message.data)} values, not {np.prod(shape)}")
     return np.array(message.data).reshape(shape)
 
 
 def array(values: Array) -> Any:
+    """Return values as a flat Float32MultiArray."""
     return Float32MultiArray(data=values.astype(float).ravel().tolist())
 
 
 def read_packed(message: Any, channels: Sequence[Channel]) -> Values:
-    """From a Joy, the one standard array of floats with a stamp: each channel in turn, flat."""
+    """Return channels from a Joy, the one standard array of floats that has a header."""
     ends = np.cumsum([channel.size for channel in channels])
     if len(message.axes) != ends[-1]:
         raise InputError(f"it has {len(message.axes)} values, not {ends[-1]}")
@@ -224,6 +231,7 @@ def read_packed(message: Any, channels: Sequence[Channel]) -> Values:
 
 
 def packed(values: Values, channels: Sequence[Channel]) -> Any:
+    """Return a Joy whose axes hold each channel in turn, flat."""
     message = Joy()
     for channel in channels:
         message.axes.frombytes(values[channel.name].astype(np.float32).tobytes())
@@ -231,7 +239,7 @@ def packed(values: Values, channels: Sequence[Channel]) -> Any:
 
 
 def read_points(message: Any) -> Array:
-    """(n, 3) from a PointCloud2 of any layout. Of a large cloud, an even share is kept."""
+    """Return (n, 3) from a PointCloud2 of any layout. Of a large cloud, an even share is kept."""
     fields = {field.name: field for field in message.fields}
     if not all(axis in fields and fields[axis].datatype in _FLOATS for axis in "xyz"):
         raise InputError("it has no floating-point fields x, y and z")
@@ -259,6 +267,7 @@ def read_points(message: Any) -> Array:
 
 
 def point_cloud(points: Array) -> Any:
+    """Return (n, 3) points, in m in the base's frame, as a PointCloud2."""
     message = PointCloud2(height=1, width=len(points), point_step=12, row_step=12 * len(points))
     message.header.frame_id = BASE_FRAME
     message.fields = [

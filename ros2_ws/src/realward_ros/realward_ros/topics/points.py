@@ -30,6 +30,7 @@ class Mount:
         self._rotation = rotation_matrix(turn / np.linalg.norm(turn))
 
     def to_base(self, message: Any) -> Array:
+        """Return a PointCloud2's points as (n, 3), in m in the base's frame."""
         if message.header.frame_id != self._frame:
             raise InputError(
                 f"its frame is {message.header.frame_id!r}, but the parameter points_frame is "

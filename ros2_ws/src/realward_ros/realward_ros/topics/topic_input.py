@@ -41,13 +41,16 @@ class Input:
         self.on_message: Callable[[], None] = lambda: None
 
     def silent(self, now: float) -> bool:
+        """Return whether the last message is older than the age limit."""
         return now - self.arrived > self._max_age
 
     def values(self, now: float) -> dict[str, Array] | None:
+        """Return the channels, or None unless all are fresh and valid."""
         values, faults = self._latest.judge(now)
         return None if faults or self._problem else values
 
     def problem(self, now: float) -> str:
+        """Return why the topic cannot be used, or ""."""
         if self.silent(now):
             if warning := self.warning(now):
                 return warning
@@ -62,6 +65,7 @@ class Input:
         return reason and f"{self.topic} cannot be used: {reason}"
 
     def warning(self, now: float) -> str:
+        """Return word of a dropped message or of a publisher of the wrong type, or ""."""
         reason, when = self._dropped
         if now - when < 1:
             return f"a message on {self.topic} was dropped: {reason}"

@@ -34,7 +34,7 @@ def raw(encoding, rows, width=2, padding=3, **changes):
         ("bgra8", [[3, 2, 1, 0, 6, 5, 4, 0], [9, 8, 7, 0, 12, 11, 10, 0]]),
     ],
 )
-def test_each_colour_order_gives_the_same_picture_whatever_its_padding(encoding, rows):
+def test_each_colour_order_gives_the_same_image_whatever_its_padding(encoding, rows):
     assert images.read_image(raw(encoding, rows)).ravel().tolist() == list(range(1, 13))
 
 
@@ -43,8 +43,8 @@ def test_each_colour_order_gives_the_same_picture_whatever_its_padding(encoding,
 )
 def test_webcam_colours_are_those_of_bt_601(encoding, order):
     yuyv = np.array([[81, 90, 81, 240], [41, 240, 41, 110], [126, 128, 235, 128]])
-    picture = images.read_image(raw(encoding, yuyv[:, order].tolist()))
-    assert np.abs(picture - np.array([[RED, RED], [BLUE, BLUE], [GREY, WHITE]])).max() <= 1
+    image = images.read_image(raw(encoding, yuyv[:, order].tolist()))
+    assert np.abs(image - np.array([[RED, RED], [BLUE, BLUE], [GREY, WHITE]])).max() <= 1
 
 
 @pytest.mark.parametrize(

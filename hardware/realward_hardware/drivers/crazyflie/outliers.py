@@ -22,8 +22,8 @@ _STEPS = {
 _QUATERNION = tuple(f"stateEstimate.q{part}" for part in "wxyz")
 
 
-class Sieve:
-    """Of one log block. A jump counts once the next sample bears it out, so it is only delayed."""
+class OutlierFilter:
+    """Filters one log block. A jump is only delayed, until the next sample confirms it."""
 
     def __init__(self) -> None:
         self._kept: Sample = {}
@@ -32,6 +32,7 @@ class Sieve:
         self._steps: dict[str, float] = {}
 
     def passes(self, sample: Sample) -> bool:
+        """Return whether to use this sample."""
         if not self._kept:
             self._steps = {name: _step(name) for name in sample}
         elif self._in_a_row < MAX_DROPPED and not (
