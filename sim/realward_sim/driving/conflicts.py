@@ -1,4 +1,4 @@
-"""Finds where the ways through each junction cross or merge."""
+"""Finds where the lanes through each junction cross or merge."""
 
 from collections import defaultdict
 from itertools import combinations
@@ -15,7 +15,7 @@ MERGED = 0.6  # m: from here on, the later vehicle simply follows
 
 
 def conflicts_of(road_map: RoadMap) -> dict[int, list[tuple[int, float, float]]]:
-    """By lane, the members of each `state.Conflict`. Ways that fork from one place have none."""
+    """Return each lane's conflicts as the members of `state.Conflict`; a fork has none."""
     lanes, position = road_map.lanes, road_map.points.position
     members = defaultdict(list)
     for lane in np.flatnonzero(lanes.junction != NONE).tolist():

@@ -1,4 +1,4 @@
-"""Top-down pictures of drives, as plain data for a report."""
+"""Top-down plots and animations of drives, as plain data for a report."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -25,6 +25,7 @@ def _broken(lines: Iterable[Array]) -> Array:
 
 
 def infraction_maps(counted: Sequence[tuple[Drive, list[Infraction]]], most: int) -> list[Plot]:
+    """Plot the paths and infractions on the `most` maps with the most infractions."""
     by_map = defaultdict(list)
     for drive, infractions in counted:
         placed = [event for event in infractions if event.kind != "min_speed_infractions"]
@@ -47,6 +48,7 @@ def infraction_maps(counted: Sequence[tuple[Drive, list[Infraction]]], most: int
 
 
 def drive_animation(drive: Drive, step_seconds: float) -> Animation:
+    """Animate the recorded frames of a drive from above, following the car."""
     every = max(round(SPEED_UP * FRAME_SECONDS / step_seconds), 1)
     bodies, lights = (np.array(part) for part in zip(*drive.frames[::every], strict=True))
     road_map, route = drive.trip.road_map, drive.trip.route.position[::3, :2]

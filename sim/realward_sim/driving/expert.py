@@ -14,7 +14,7 @@ from realward_sim.interfaces import Tensors
 MAX_ACCELERATION, BRAKING, CORNERING = 2.5, 3.0, 2.6  # m/s²
 TOP_SPEED = 17.0  # m/s, from which it can stop within what it sees
 HEADWAY, REST_GAP = 1.2, 3.0  # s, m
-YELLOW_BRAKING, RED_BRAKING = 4.5, 8.0  # m/s², the most that it spends on stopping for each
+YELLOW_BRAKING, RED_BRAKING = 4.5, 8.0  # m/s², the hardest braking to stop for each
 FORECAST = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 3.5)  # s
 MARGIN, PEDESTRIAN_MARGIN = 0.2, 0.7  # m beside the car
 SIDE_ROOM = 0.9  # m
@@ -22,18 +22,21 @@ FREE = 1000.0  # m
 
 
 class Expert:
+    """A rule-based controller for a batch of cars: pure pursuit, and the Intelligent Driver Model."""
+
     def __init__(self, car: CarSettings) -> None:
         self._car, self._half = car, (car.length / 2, car.width / 2)
         self._wheelbase, self._understeer = sum(car.wheelbase) / 2, sum(car.understeer) / 2
 
     def start(self, num_envs: int) -> None:
-        """It has no memory."""
+        """Do nothing, since the expert has no memory."""
 
     def forget(self, worlds: Tensor) -> None:
-        """It has no memory."""
+        """Do nothing, since the expert has no memory."""
 
     @torch.no_grad()
     def act(self, observation: Tensors) -> Tensors:
+        """Return each car's acceleration (m/s²) and steering angle (rad)."""
         speed, route = observation["speed"].clamp(min=0), observation["route"]
         along = ROUTE_SPACING * torch.arange(ROUTE_POINTS, device=speed.device)
         wanted = self._safe_speed(speed, route, along)
@@ -95,8 +98,8 @@ class Expert:
         room = y.abs() + (vy * y.sign()).clamp(max=0) - self._half[1] - width / 2
         alongside = (x < reach + 1) & (x + 2 * gaining > -speed.clamp(max=0.7 * self._car.length))
         parallel = (heading.cos().abs() > 0.8) & (vx > -1) & (y.abs() > 1.5)
-        hemming = alongside & parallel & (room < SIDE_ROOM) & observation["actors_mask"]
-        return (changing & hemming.any(dim=1))[:, None]
+        blocking = alongside & parallel & (room < SIDE_ROOM) & observation["actors_mask"]
+        return (changing & blocking.any(dim=1))[:, None]
 
     def _actors(
         self, speed: Tensor, route: Tensor, along: Tensor, actors: Tensor, mask: Tensor

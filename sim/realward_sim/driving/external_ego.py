@@ -25,9 +25,9 @@ COLLISIONS = state.HIT_VEHICLE | state.HIT_PEDESTRIAN | state.HIT_LAYOUT
 
 
 class ExternalEgoWorld:
-    """It gives the channels, the reward and the refereeing of training.
+    """Gives training's observations, reward and scoring for a car that is moved outside.
 
-    With `own_traffic` it drives the traffic, the hazards and the lights around the car. Without,
+    With `own_traffic` it simulates the traffic, the hazards and the lights around the car. Without,
     it is told the other actors, the lights and the collisions. It drives its trip once.
     """
 
@@ -62,18 +62,21 @@ class ExternalEgoWorld:
 
     @property
     def finished(self) -> bool:
+        """Whether the route has ended."""
         return not self._infraction_log.running[0]
 
     @property
     def drive(self) -> Drive:
+        """The record of the drive so far."""
         return self._infraction_log.drives[0]
 
     @property
     def car_must_stop(self) -> bool:
-        """It has just collided. There is no contact physics, so stopping it is up to the caller."""
+        """Whether the car has just collided; with no contact physics, the caller must stop it."""
         return self._own_traffic and bool(self.worlds.events[0] & COLLISIONS)
 
     def begin(self, ego: Body, others: Others = (), lights: Array | None = None) -> Tensors:
+        """Start the drive with the car at `ego`, and return the first observation."""
         self._place(ego, others, lights)
         return self.worlds.reset()
 
@@ -84,7 +87,7 @@ class ExternalEgoWorld:
         lights: Array | None = None,
         collisions: Sequence[tuple[str, int]] = (),
     ) -> Step:
-        """One control period later. `collisions` are the leaderboard's kind and the actor's id."""
+        """Score one control period; each collision is the leaderboard's kind and an actor's id."""
         self._place(ego, others, lights)
         self.worlds.events[0] = sum({1 << state.EVENTS.index(kind) for kind, _ in collisions})
         step, was_running = self.worlds.step(restart=False), not self.finished
@@ -100,7 +103,7 @@ class ExternalEgoWorld:
         return step
 
     def bodies(self) -> list[Body]:
-        """All but the car."""
+        """Return every actor but the car, in the map's frame."""
         return [
             Body(
                 x=float(actor["position"][0] + self._origin[0]),
@@ -119,10 +122,11 @@ class ExternalEgoWorld:
         ]
 
     def lights(self) -> Array:
+        """Return the current state of each signal on the map."""
         return self.worlds.showing(0)
 
     def traffic_commands(self) -> dict[int, tuple[float, float]]:
-        """By id, the next acceleration and steering angle of each that `task.traffic` drives."""
+        """Return the next acceleration and steering angle of each learned vehicle, by id."""
         driven = self.worlds.traffic.driven(0) if self.worlds.traffic else []
         commands = self.worlds.commands[0]
         return {
@@ -131,8 +135,8 @@ class ExternalEgoWorld:
             if slot in driven
         }
 
-    def _seat(self, ego: Body, others: Others) -> dict[int, Body]:
-        """The nearest of them, by slot."""
+    def _assign_slots(self, ego: Body, others: Others) -> dict[int, Body]:
+        """Give slots to the nearest actors, keeping those that they had; return them by slot."""
         named = others if isinstance(others, Mapping) else dict(enumerate(others))
         kept = sorted(named, key=lambda i: np.hypot(named[i].x - ego.x, named[i].y - ego.y))
         kept = kept[:MAX_OTHERS]
@@ -151,7 +155,7 @@ class ExternalEgoWorld:
             if len(lights if lights is not None else ()) != signals:
                 raise ValueError(f"lights should say what each of {signals} signals shows")
             self.worlds.lights[0, :signals] = torch.as_tensor(lights if signals else [])
-            bodies |= self._seat(ego, others)
+            bodies |= self._assign_slots(ego, others)
         table = np.array([list(vars(body).values()) for body in bodies.values()], float)
         if not np.isfinite(table[1:]).all():
             raise CheckError("The other simulator gave an actor that is not finite.")

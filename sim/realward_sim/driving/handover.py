@@ -1,4 +1,4 @@
-"""Gives some of the traffic's vehicles to a policy, which sees them as it would the car."""
+"""Lets a policy drive some of the traffic's vehicles, which it observes as it would the car."""
 
 from collections.abc import Sequence
 
@@ -11,11 +11,12 @@ from realward_sim.interfaces import Controller, Tensors
 
 
 def command_tensor(commands: Tensors) -> torch.Tensor:
+    """Stack a car's commands into (worlds, 2): acceleration, then steering angle."""
     return torch.cat([commands["acceleration"], commands["steering_angle"]], dim=1)
 
 
 class Handover:
-    """Call it before each step. Each vehicle's route is its own walk through the lanes."""
+    """A controller that drives some vehicles in every world, each along its own random path."""
 
     def __init__(self, worlds: Worlds, vehicles: Sequence[int], controller: Controller) -> None:
         count = worlds.driving.vehicles
@@ -30,6 +31,7 @@ class Handover:
         controller.start(slots.numel())
 
     def __call__(self) -> None:
+        """Write the vehicles' next commands; call this before each step."""
         serials = self._worlds.actor("serial")[:, self._slots]
         self._controller.forget((serials != self._serials).flatten())
         self._serials = serials

@@ -1,4 +1,4 @@
-"""Follows scored worlds step by step, and writes down what the leaderboard would."""
+"""Records the drives of scored worlds step by step, as the CARLA leaderboard would."""
 
 import time
 
@@ -10,12 +10,12 @@ from realward_sim.driving.map_tables import layout
 from realward_sim.driving.records import Drive, Infraction, RouteRecord
 from realward_sim.driving.worlds import Worlds
 
-FILM_SECONDS = 60.0  # of the first world
+ANIMATED_SECONDS = 60.0  # of the first world
 QUARTERS = 4  # of a route, on each of which the car's speed is compared with the traffic's
 
 
 class InfractionLog:
-    """Call `note` after each step. A world's drive is whole once it is no longer `running`."""
+    """The record of each world's drive, which is complete once it is no longer `running`."""
 
     def __init__(self, worlds: Worlds) -> None:
         self._worlds, self._began = worlds, time.monotonic()
@@ -26,6 +26,7 @@ class InfractionLog:
         self._length = np.array([trip.route.length for trip in worlds.trips])
 
     def update(self) -> None:
+        """Record the step that the worlds have just taken."""
         worlds = self._worlds
         now = worlds.world.words.cpu().numpy().view(layout(state.World))[:, 0]
         places = worlds.actor("position")[:, 0].cpu().numpy() + worlds.map_tables.origins
@@ -36,16 +37,16 @@ class InfractionLog:
         self._nearby[active] += now["vehicles_nearby"][active]
         for w, row in zip(active, np.c_[places, speeds[:, 0]][active].tolist(), strict=True):
             self.drives[w].trace.append(tuple(row))
-        if self.running[0] and now["seconds"][0] <= FILM_SECONDS:
+        if self.running[0] and now["seconds"][0] <= ANIMATED_SECONDS:
             self.drives[0].frames.append((outlines(worlds, 0), worlds.showing(0)))
         for w in active[(now["events"][active] | now["finished"][active]) != 0]:
-            self._note_events(w, now[w], (*places[w].tolist(), float(worlds.actor("z")[w, 0])))
-        # A drive that is cut off from outside should read right too.
+            self._add_events(w, now[w], (*places[w].tolist(), float(worlds.actor("z")[w, 0])))
+        # A single world is updated at every step, since another simulator may end its drive.
         for w in active if worlds.count == 1 else active[now["finished"][active] != 0]:
-            self._bring_up_to_date(int(w), now[w])
+            self._update_totals(int(w), now[w])
         self.running &= now["finished"] == 0
 
-    def _note_events(self, w: int, now: Array, place: tuple[float, ...]) -> None:
+    def _add_events(self, w: int, now: Array, place: tuple[float, ...]) -> None:
         position, seconds = (place[0], place[1], place[2]), float(now["seconds"])
         infractions = self.drives[w].record.infractions
         for bit, kind in enumerate(state.EVENTS):
@@ -60,7 +61,7 @@ class InfractionLog:
                 if own < traffic
             ]
 
-    def _bring_up_to_date(self, w: int, now: Array) -> None:
+    def _update_totals(self, w: int, now: Array) -> None:
         drive, record = self.drives[w], self.drives[w].record
         arrived = now["events"] & state.ARRIVED
         record.completion = 100.0 if arrived else 100 * float(now["completed"]) / record.length
@@ -76,7 +77,7 @@ class InfractionLog:
 
 
 def outlines(worlds: Worlds, w: int) -> Array:
-    """One world's actors, as in `Drive.frames`."""
+    """Return one world's actors as (slots, 6) rows, laid out as in `Drive.frames`."""
     kind, position, direction, half = (
         worlds.actor(name)[w].cpu().numpy() for name in ("kind", "position", "direction", "half")
     )

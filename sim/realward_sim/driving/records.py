@@ -9,6 +9,8 @@ from realward_hardware.roads.route import Route
 
 @dataclass(frozen=True)
 class Trip:
+    """A named route on a map."""
+
     name: str  # the route's id in its file, or a number
     road_map: RoadMap
     route: Route
@@ -16,7 +18,7 @@ class Trip:
 
 @dataclass(frozen=True)
 class Infraction:
-    """`kind` is its key in the leaderboard's results, such as `red_light` or `vehicle_blocked`."""
+    """One event on a route; `kind` is its key in the leaderboard's results, as `red_light`."""
 
     kind: str
     position: tuple[float, float, float]  # m, in the map's frame
@@ -28,7 +30,7 @@ class Infraction:
 
 @dataclass
 class RouteRecord:
-    """It has every event. Those that a set of rules ignores are left out in scoring."""
+    """Every event on one route, including those that some rules do not score."""
 
     name: str
     length: float  # m
@@ -41,7 +43,7 @@ class RouteRecord:
 
 @dataclass
 class Drive:
-    """A record, with what a report draws of it."""
+    """A route's record, with the data that a report draws."""
 
     trip: Trip
     record: RouteRecord
@@ -49,7 +51,7 @@ class Drive:
     # For the first part of some drives, per step: (bodies, 6) of x, y, heading, length, width and
     # is_pedestrian, the car first and absent ones NaN; and what every signal showed.
     frames: list[tuple[Array, Array]] = field(default_factory=list)
-    hazards: dict[str, int] = field(default_factory=dict)  # how many of each were sprung
+    hazards: dict[str, int] = field(default_factory=dict)  # how many of each were triggered
     vehicles_nearby: float = 0.0  # the mean count within task.traffic_radius
     traffic_collisions: int = 0  # between two of them
     traffic_metres: float = 0.0  # that they drove, if their collisions were counted

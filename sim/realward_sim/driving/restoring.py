@@ -17,11 +17,12 @@ LONGEST_LANE = 1e6  # m; beyond it, a distance no longer converts to an index sa
 
 
 def saved(worlds: Worlds, memory: Mapping[str, torch.Tensor]) -> StateTree:
+    """Return a copy of the worlds' `memory`, with the sizes of their map tables."""
     return {name: part.clone() for name, part in memory.items()} | {"tables": _sizes(worlds)}
 
 
 def restore(worlds: Worlds, memory: Mapping[str, torch.Tensor], stored: StateTree) -> None:
-    """Copies `stored` into the live views in `memory`, or raises StateError and changes nothing."""
+    """Copy `stored` into the live views in `memory`, or raise StateError and change nothing."""
     require_like(stored, {**memory, "tables": _sizes(worlds)})
     if stored["tables"] != _sizes(worlds):
         raise StateError("they were on other maps or routes")

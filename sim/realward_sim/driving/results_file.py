@@ -53,7 +53,7 @@ _PLACE = re.compile(rf"\(x={_NUMBER}, y={_NUMBER}, z={_NUMBER}\)")
 def to_json(
     records: Sequence[RouteRecord], rules: Rules, total: int | None = None
 ) -> dict[str, Any]:
-    """Like the leaderboard, it gives no overall figures until all `total` routes are in."""
+    """Return the results file's content; overall metrics appear once all `total` routes are in."""
     total = len(records) if total is None else total
     entries = [_entry(index, record, rules) for index, record in enumerate(records)]
     checkpoint = {"global_record": {}, "progress": [len(records), total], "records": entries}
@@ -102,7 +102,7 @@ def _status(record: RouteRecord, lists: dict[str, list[str]], rules: Rules) -> s
 def _entry(index: int, record: RouteRecord, rules: Rules) -> dict[str, Any]:
     lists, score = _messages(record, rules), scoring.scores(record, rules)
     is_named = isinstance(record, JudgedRecord)
-    suffix = "_rep0" * (rules.generation == 2)
+    suffix = "_rep0" if rules.generation == 2 else ""
     values = (score.driving_score, score.completion, score.penalty)
     entry = {
         "index": index,
@@ -161,6 +161,8 @@ def _overall(
 
 @dataclass(frozen=True)
 class Results:
+    """The finished routes of a results file, and what its layout says about the rules."""
+
     records: list[JudgedRecord]
     total: int  # routes that the evaluation set out to drive
     generation: int  # of its layout
@@ -169,6 +171,7 @@ class Results:
 
 
 def read_results(path: Path) -> Results:
+    """Read a leaderboard's results file, or raise InputError naming what is wrong."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give the JSON that the leaderboard wrote.")
     if path.stat().st_size > MAX_BYTES:
@@ -181,6 +184,7 @@ def read_results(path: Path) -> Results:
 
 
 def from_json(data: Any, name: str) -> Results:
+    """Parse a results file's content; `name` stands for the file in messages."""
     checkpoint = data.get("_checkpoint") if isinstance(data, dict) else None
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("records"), list):
         raise InputError(f"{name} is not a leaderboard results file: no _checkpoint.records list.")
@@ -203,7 +207,7 @@ def from_json(data: Any, name: str) -> Results:
     )
     is_stored = all(type(value) in (int, float) and 0 <= value <= 100 for value in stored)
     stored_score = statistics.fmean(stored) if is_stored else None
-    return Results(records, total, 1 + is_second, stored_score, is_bench2drive)
+    return Results(records, total, 2 if is_second else 1, stored_score, is_bench2drive)
 
 
 def _mapping(value: Any, where: str) -> dict[str, Any]:

@@ -18,6 +18,8 @@ LARGEST = 1e7  # of any number
 
 @dataclass(frozen=True, eq=False)
 class RouteEntry:
+    """One route of a route file, before it is planned on a map."""
+
     id: str
     town: str
     keypoints: Array  # (n, 3) m, in the map's frame; z is NaN where the file has none
@@ -26,6 +28,7 @@ class RouteEntry:
 
 
 def read_routes(path: Path) -> list[RouteEntry]:
+    """Read a route file, converting CARLA's left-handed positions to the map's frame."""
     root = read_xml(Path(path), "a route file", MAX_BYTES)
     if root.tag != "routes":
         raise InputError(

@@ -21,6 +21,8 @@ _STANDING_SPEED = 0.1  # m/s
 
 @dataclass(frozen=True)
 class Rules:
+    """One version of the leaderboard's scoring rules."""
+
     name: str
     generation: int  # 1 or 2: it sets the file's layout, time limits and what a repeat is
     # Per event: a factor on the score or, if `additive`, a term of 1 / (1 + their sum).
@@ -30,6 +32,7 @@ class Rules:
 
     @property
     def kinds(self) -> tuple[str, ...]:
+        """The kinds of infraction that these rules list, in the leaderboard's order."""
         return KINDS_1 if self.generation == 1 else KINDS_2
 
     @property
@@ -43,6 +46,7 @@ class Rules:
         return self.generation == 2 and self.longest_seconds == math.inf
 
     def time_limit(self, length_m: float) -> float:
+        """Return the seconds allowed for a route, before any that the car earns."""
         limit = float(math.floor(0.8 * length_m + 5)) if self.generation == 1 else 300.0
         return min(limit, self.longest_seconds)
 
@@ -76,7 +80,7 @@ BENCH2DRIVE_ROUTES = 220
 
 
 def rules_named(name: object) -> Rules:
-    """Hydra and YAML hand over 1.0 as a number."""
+    """Return the rules of a name, which YAML may have read as a number such as 1.0."""
     text = f"{name}.0" if type(name) is int else str(name).lower()
     if text not in RULES:
         raise InputError(f"There are no rules called {name!r}. Choose from: {', '.join(RULES)}.")
@@ -85,7 +89,7 @@ def rules_named(name: object) -> Rules:
 
 @dataclass
 class JudgedRecord(RouteRecord):
-    """From a results file. Its repeated collisions are gone, and its events have no times."""
+    """A record from a results file: repeated collisions are gone, and events have no times."""
 
     outside_share: float = 0.0  # its `length` may be as the crow flies, so this is kept as given
     status: str = ""
@@ -94,24 +98,27 @@ class JudgedRecord(RouteRecord):
 
 @dataclass(frozen=True)
 class Scores:
+    """The leaderboard's three scores for one route."""
+
     completion: float  # 0 to 100
     penalty: float  # 0 to 1
     driving_score: float  # 0 to 100
 
 
 def driven(record: RouteRecord) -> float:
-    """The completed distance, in m."""
+    """Return the completed distance in metres."""
     return record.length * record.completion / 100
 
 
 def outside_share(record: RouteRecord) -> float:
+    """Return the share of the completed distance that was driven outside the route's lanes."""
     if isinstance(record, JudgedRecord):
         return record.outside_share
     return min(record.outside_lanes / driven(record), 1.0) if driven(record) > 0 else 0.0
 
 
 def counted(record: RouteRecord, rules: Rules) -> list[Infraction]:
-    """The events that these rules list in a results file, in order."""
+    """Return the events that these rules list in a results file, in order."""
     events = [event for event in record.infractions if event.kind in rules.kinds]
     if isinstance(record, JudgedRecord):
         return events
@@ -144,6 +151,7 @@ def _without_repeats(events: Sequence[Infraction], rules: Rules) -> Iterator[Inf
 
 
 def scores(record: RouteRecord, rules: Rules) -> Scores:
+    """Return a route's completion, infraction penalty and driving score."""
     # A coefficient, and the share of it that applies.
     charges = [
         (rules.coefficients[e.kind], max(1 - e.speed_ratio, 0) if e.kind == MIN_SPEED else 1.0)
@@ -159,20 +167,20 @@ def scores(record: RouteRecord, rules: Rules) -> Scores:
 
 
 def counts(record: RouteRecord, rules: Rules) -> dict[str, int]:
-    """Events by kind. All of a route's driving outside its lanes is one event."""
+    """Count the events of each kind; all driving outside the lanes is one event."""
     kinds = [event.kind for event in counted(record, rules)]
     found = {kind: kinds.count(kind) for kind in rules.kinds}
     return found | {OUTSIDE_LANES: int(outside_share(record) > 0)}
 
 
 def is_success(record: RouteRecord, rules: Rules) -> bool:
-    """Bench2Drive's: the whole route, with no event but a low speed."""
+    """Return Bench2Drive's success: the whole route, with no event but a low speed."""
     faults = [kind for kind, count in counts(record, rules).items() if count and kind != MIN_SPEED]
     return record.completion >= 100 and not faults
 
 
 def metrics(records: Sequence[RouteRecord], rules: Rules) -> dict[str, float]:
-    """Means over routes, and totals over the distance driven. Without either, they are NaN."""
+    """Return mean scores, and infractions per km; NaN with no routes or no distance."""
     each = [scores(record, rules) for record in records]
     tallies = [counts(record, rules) for record in records]
     routes = len(records) or math.nan

@@ -1,4 +1,4 @@
-"""Turns finished drives into figures, plots, an animation and the leaderboard's results file."""
+"""Turns finished drives into metrics, plots, an animation and the leaderboard's results file."""
 
 import json
 from collections import Counter
@@ -17,7 +17,7 @@ MIN_SCORE = 25.0  # below it, a policy has failed its evaluation
 
 
 def route_metrics(records: Sequence[RouteRecord], rules: scoring.Rules) -> dict[str, float]:
-    """The leaderboard's figures, with their intervals over the routes."""
+    """Return the leaderboard's metrics, with confidence intervals over the routes."""
     each = [scoring.scores(record, rules) for record in records]
     tallies = [scoring.counts(record, rules) for record in records]
     km = [scoring.driven(record) / 1000 for record in records]
@@ -28,14 +28,15 @@ def route_metrics(records: Sequence[RouteRecord], rules: scoring.Rules) -> dict[
     }
     for kind in rules.kinds:
         intervals[f"{kind}_per_km"] = estimates.frequency([tally[kind] for tally in tallies], km)
-    figures = scoring.metrics(records, rules)
-    return figures | {
-        name: estimates.Estimate(figures[name], found.low, found.high)
+    measured = scoring.metrics(records, rules)
+    return measured | {
+        name: estimates.Estimate(measured[name], found.low, found.high)
         for name, found in intervals.items()
     }
 
 
 def missed_score(metrics: Mapping[str, float], floor: float) -> list[str]:
+    """Return why the driving score fails: it is under `floor`, or no better than standing."""
     missed = marks.at_least(metrics, "driving_score", floor)
     return missed or marks.above_idle(metrics, "driving_score", best=100)
 
@@ -46,19 +47,19 @@ def summarise(
     notes: Sequence[str] = (),
     car: CarSettings | None = None,
 ) -> Evaluation:
-    """With the `car`, it adds the figures of any learned traffic."""
+    """Return the evaluation of some drives; with `car`, add the metrics of any learned traffic."""
     rules, records = scoring.RULES[driving.rules], [drive.record for drive in drives]
     metres = [scoring.driven(record) for record in records]
     seconds = [max(record.game_seconds, 1e-9) for record in records]
     hazards: Counter[str] = Counter()
     for drive in drives:
         hazards.update(drive.hazards)
-    figures = route_metrics(records, rules)
+    measured = route_metrics(records, rules)
     nearby = np.multiply([drive.vehicles_nearby for drive in drives], seconds)
     metrics = {
-        "driving_score": figures["driving_score"],
+        "driving_score": measured["driving_score"],
         "idle_driving_score": 0.0,  # a score is a share of the route that was driven
-        **figures,
+        **measured,
         "mean_speed": estimates.ratio(metres, seconds, low=0),
         "vehicles_nearby": estimates.ratio(nearby, seconds, low=0),
         **{f"hazards_{name}": count for name, count in hazards.items()},
@@ -79,14 +80,14 @@ def summarise(
     if car and all(drive.traffic for drive in drives):
         from realward_sim.driving.learned_traffic.metrics import closed_loop
 
-        figures, curves = closed_loop(drives, car, driving)
-        metrics, plots = metrics | figures, plots + curves
-    filmed = next((drive for drive in drives if drive.frames), None)
+        measured, curves = closed_loop(drives, car, driving)
+        metrics, plots = metrics | measured, plots + curves
+    animated = next((drive for drive in drives if drive.frames), None)
     results = json.dumps(results_file.to_json(records, rules), indent=2) + "\n"
     return Evaluation(
         metrics,
         plots,
-        drawing.drive_animation(filmed, 1 / driving.rate_hz) if filmed else None,
+        drawing.drive_animation(animated, 1 / driving.rate_hz) if animated else None,
         notes=[f"Scored by the rules of {driving.rules}; {RESULTS} has every route.", *notes],
         files={RESULTS: results.encode()},
         shortfalls=missed_score(metrics, MIN_SCORE),

@@ -1,4 +1,4 @@
-"""Which maps and routes a task drives: its files, or generated towns and random routes."""
+"""The maps and routes of a task: from its files, or generated towns with random routes."""
 
 import functools
 from pathlib import Path
@@ -12,7 +12,7 @@ from realward_hardware.roads.road_map import RoadMap
 from realward_hardware.roads.steering import TIGHTEST, without_tight_ways
 from realward_hardware.user_files import user_path
 from realward_sim.driving.records import Trip
-from realward_sim.driving.route_file import read_routes
+from realward_sim.driving.route_file import RouteEntry, read_routes
 from realward_sim.driving.settings import Driving
 from realward_sim.driving.towns import generate_town
 
@@ -22,10 +22,12 @@ ROUTES_PER_SCORED_TOWN = 2
 
 @functools.lru_cache(maxsize=64)
 def generated_town(seed: int) -> RoadMap:
+    """Return the generated town of a seed as a road map."""
     return parse_map(generate_town(seed), f"town-{seed}", synthesise_lights=True)
 
 
 def map_files(text: str) -> list[Path]:
+    """Return the OpenDRIVE files that `task.map` names: one file, or all those in a folder."""
     path = user_path(text)
     if not path.exists():
         raise InputError(f"task.map={text}: there is no such file or folder.")
@@ -37,15 +39,40 @@ def map_files(text: str) -> list[Path]:
     return files
 
 
-def _town_key(name: str) -> str:
-    """CARLA's Town01_Opt is Town01 in layers."""
+def town_key(name: str) -> str:
+    """Normalise a town's name for matching; CARLA's Town01_Opt has the roads of Town01."""
     return name.casefold().removesuffix("_opt")
 
 
-class Trips:
-    """Files are read, and their routes planned, at once. `listed` has the route file's trips.
+class RouteList:
+    """The routes of `task.routes`, without those whose town a given `task.map` lacks."""
 
-    `radius` is the least, in m, that the car can steer.
+    def __init__(self, driving: Driving) -> None:
+        files = [] if driving.map is None else map_files(driving.map)
+        self.files = {town_key(file.stem): file for file in files}
+        self.path = user_path(str(driving.routes))
+        self._all = read_routes(self.path)
+        self.entries = [e for e in self._all if not files or town_key(e.town) in self.files]
+        self.skipped = len(self._all) - len(self.entries)
+        if not self.entries:
+            names = ", ".join(file.stem for file in files)
+            raise self.mismatch(f"task.map has only {names}. A map's file name is its town")
+
+    def first(self, count: int) -> list[RouteEntry]:
+        """Return the first `count` routes, repeating them if there are fewer."""
+        return [self.entries[i % len(self.entries)] for i in range(count)]
+
+    def mismatch(self, reason: str) -> InputError:
+        """Return the error for a file none of whose towns is available."""
+        towns = ", ".join(sorted({entry.town for entry in self._all}))
+        return InputError(f"{self.path} has routes for {towns}, but {reason}.")
+
+
+class Trips:
+    """The routes that a task trains and is scored on.
+
+    Files are read, and their routes planned, on construction. `listed` holds the route file's
+    trips. `radius` is the car's least turning radius in metres.
     """
 
     def __init__(self, driving: Driving, radius: float = TIGHTEST) -> None:
@@ -53,41 +80,32 @@ class Trips:
         self._driving, self.skipped, self.scenarios = driving, 0, 0
         self.listed: list[Trip] = []
         self._maps: list[RoadMap] = []
-        files = [] if driving.map is None else map_files(driving.map)
-        if driving.routes is None:
-            self._maps = [self._read(file) for file in files]
-        elif not files:
-            raise InputError("task.routes needs the map that they are on: add task.map=FILE.")
+        if driving.map is None:
+            if driving.routes is not None:
+                raise InputError("task.routes needs the map that they are on: add task.map=FILE.")
+        elif driving.routes is None:
+            self._maps = [self._read(file) for file in map_files(driving.map)]
         else:
-            self._plan_listed(user_path(driving.routes), files)
+            self._plan_listed(RouteList(driving))
 
     def _read(self, file: Path) -> RoadMap:
-        """Traffic follows the links, and cannot steer what the car cannot."""
+        """Read a map without the turns that are too tight for the car, and so for the traffic."""
         return without_tight_ways(read_map(file, synthesise_lights=True), self._radius)
 
-    def _plan_listed(self, path: Path, files: list[Path]) -> None:
-        entries, by_town = read_routes(path), {_town_key(file.stem): file for file in files}
+    def _plan_listed(self, routes: RouteList) -> None:
         planners: dict[str, tuple[RoadMap, Planner]] = {}
-        for entry in entries:
-            if (town := _town_key(entry.town)) not in by_town:
-                self.skipped += 1
-                continue
-            if town not in planners:
-                road_map = self._read(by_town[town])
+        for entry in routes.entries:
+            if (town := town_key(entry.town)) not in planners:
+                road_map = self._read(routes.files[town])
                 planners[town] = road_map, Planner(road_map, self._radius)
             road_map, planner = planners[town]
-            route = planner.plan(entry.keypoints, f'{path}: <route id="{entry.id}">')
+            route = planner.plan(entry.keypoints, f'{routes.path}: <route id="{entry.id}">')
             self.listed.append(Trip(entry.id, road_map, route))
             self.scenarios += len(entry.scenarios)
-        if not self.listed:
-            towns = ", ".join(sorted({entry.town for entry in entries}))
-            raise InputError(
-                f"{path} has routes for {towns}, but task.map has only "
-                f"{', '.join(file.stem for file in files)}. A map's file name is its town."
-            )
+        self.skipped = routes.skipped
 
     def for_training(self, seed: int, worlds: int) -> list[Trip]:
-        """No more towns are made than there are `worlds`."""
+        """Return the trips to train on, generating at most one town for each of `worlds`."""
         if self.listed:
             return self.listed
         rng, driving = np.random.default_rng(seed), self._driving
@@ -97,7 +115,7 @@ class Trips:
         return self._random(maps, max(towns, len(maps)) * driving.routes_per_town, rng)
 
     def for_scoring(self, count: int | None, seed: int) -> list[Trip]:
-        """With a route file, its first `count` routes, going round again if it has fewer."""
+        """Return `count` trips to score: a route file's first, repeated as needed, or random."""
         if self.listed:
             return [self.listed[i % len(self.listed)] for i in range(count or len(self.listed))]
         rng, count = np.random.default_rng(seed), count or DEFAULT_COUNT

@@ -1,4 +1,4 @@
-"""The joints of a robot whose base is held still follow logged targets, touching nothing."""
+"""Predicts the joint angles of a fixed-base robot under logged targets, for identification."""
 
 import copy
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ STEP = 0.002  # s; training's own step is too coarse to tell armature from dampi
 
 
 class HeldJoints:
-    """`stiffness` and `damping` are each joint's nominal gains, which candidates scale."""
+    """A robot with a fixed base and no contacts; candidates scale its nominal joint gains."""
 
     def __init__(self, model: mujoco.MjModel, stiffness: Array, damping: Array) -> None:
         self.model, self.stiffness, self.damping = model, stiffness, damping
@@ -30,11 +30,12 @@ class HeldJoints:
 
     @classmethod
     def of_legged(cls, robot: LeggedRobot, stiffness: Array, damping: Array) -> "HeldJoints":
+        """Return a legged robot's joints, with the gains that the log was recorded under."""
         return cls(held_model(robot), stiffness, damping)
 
     @classmethod
     def of_arm(cls, volts: float) -> "HeldJoints":
-        """A servo's stiffness and its greatest torque go with its supply's `volts`."""
+        """Return the SO-101's joints, with stiffness and torque scaled to the supply's `volts`."""
         spec = scene_spec({})
         for name in SHAPES:
             spec.delete(spec.body(name))
@@ -51,9 +52,10 @@ class HeldJoints:
         gravity: Array,
         strength: Array,
     ) -> Array:
-        """`start` is each window's angles and speeds, and `gravity` is in the base's frame.
+        """Return each candidate's joint angles, (candidates, windows, steps + 1, joints).
 
-        `strength` (windows, steps, 1) is the share of their stiffness that the motors have.
+        `start` is each window's angles and speeds, and `gravity` is in the base's frame. `strength`
+        (windows, steps, 1) is the share of their stiffness that the motors have.
         """
         count, windows, steps, joints = targets.shape
         model = copy.copy(self.model)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def native_output_hidden(heard: list[str] | None = None) -> Iterator[None]:
-    """What was printed is appended to `heard`."""
+    """Capture standard output and error at the descriptor level, appending them to `heard`."""
     sys.stdout.flush()
     sys.stderr.flush()
     kept = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}

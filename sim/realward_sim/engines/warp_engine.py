@@ -48,7 +48,7 @@ def _start_warp() -> None:
 
 
 def filled(struct: Any, values: Mapping[str, Any]) -> Any:
-    """A Warp struct with each member taken from `values`. A tuple becomes a vector."""
+    """Return a Warp struct with each member taken from `values`; a tuple becomes a vector."""
     instance = struct()
     for name in struct.vars:
         value = values[name]
@@ -68,7 +68,7 @@ class Records:
         self.integers = self.words.view(torch.int32)  # the same memory; copies keep every bit
 
     def __getitem__(self, path: str) -> torch.Tensor:
-        """A live view of one member in every world, such as `records["body.position"]`."""
+        """Return a live view of one member in every world, as `records["body.position"]`."""
         layout, offset = self._layout, 0
         for name in path.split("."):
             assert layout.fields is not None
@@ -79,7 +79,7 @@ class Records:
         return view if layout.shape or layout.fields else view[:, 0]
 
     def to_json(self, world: int) -> dict[str, Any]:
-        """One world's members by name. They are text, because JSON has no NaN."""
+        """Return one world's members by name, as text because JSON has no NaN."""
 
         def describe(record: Any) -> Any:
             names = record.dtype.names
@@ -88,14 +88,14 @@ class Records:
         return dict(describe(self.words[world].cpu().numpy().view(self._layout)[0]))
 
     def rows(self, start: int, stop: int) -> Any:
-        """A Warp array over some of the worlds."""
+        """Return a Warp array that views the worlds from `start` up to `stop`."""
         device = warp_device(self.words.device)
         pointer = self.words[start:stop].data_ptr()
         return wp.array(ptr=pointer, dtype=self._struct, shape=stop - start, device=device)
 
 
 @functools.cache
-def _helpers(count: int) -> ThreadPoolExecutor:
+def _thread_pool(count: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, thread_name_prefix="realward-warp")
 
 
@@ -134,11 +134,12 @@ class WorldKernel:
         ]
 
     def __call__(self) -> None:
+        """Launch the kernel: on torch's current CUDA stream, or on CPU threads until done."""
         first, *others = self._launches
         if self._device.type == "cuda":
             first.launch(stream=wp.stream_from_torch(torch.cuda.current_stream(self._device)))
             return
-        pending = [_helpers(len(others)).submit(launch.launch) for launch in others]
+        pending = [_thread_pool(len(others)).submit(launch.launch) for launch in others]
         first.launch()
         for share in pending:
             share.result()

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import Tensor
+from typing_extensions import override
 
 from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError, suggest
@@ -21,13 +22,15 @@ class Wiring(Protocol):
     spec: EnvSpec
     needs_only_groups: bool  # else there is no observation from before a reset
 
-    def observe(self, groups: Groups) -> dict[str, Tensor]: ...
+    def observe(self, groups: Groups) -> dict[str, Tensor]:
+        """Return the channels for the simulation's observation groups."""
 
-    def action(self, commands: Tensors) -> Tensor: ...
+    def action(self, commands: Tensors) -> Tensor:
+        """Return the simulation's flat action for the commands."""
 
 
 class GroupWiring:
-    """The task's own observation vectors and actions, untouched."""
+    """Passes the task's own observation vectors and actions through unchanged."""
 
     needs_only_groups = True
 
@@ -56,14 +59,19 @@ class GroupWiring:
         )
 
     def observe(self, groups: Groups) -> dict[str, Tensor]:
+        """Return the actor's and the critic's groups as flat vectors."""
         return {channel: flat(groups[name]) for channel, name in self._groups.items()}
 
     def action(self, commands: Tensors) -> Tensor:
+        """Return the `action` command as it is."""
         return commands[ACTION]
 
 
 class IsaacEnv(Env):
-    """A world that goes NaN is flagged twice: on that step, and on the next, which resets it."""
+    """An Isaac simulation as a batched environment.
+
+    A world that goes NaN is flagged twice: on that step, and on the next, which resets it.
+    """
 
     can_save_state = False
     reward_names = ("reward",)
@@ -78,6 +86,7 @@ class IsaacEnv(Env):
         self._metrics: dict[str, Tensor] = {}
         self._incident: dict[str, Any] = {}
 
+    @override
     def reset(self) -> Tensors:
         seen = self._wiring.observe(self.simulation.reset(int(self._seeds.integers(2**31))))
         if self._staggered:
@@ -85,6 +94,7 @@ class IsaacEnv(Env):
         self._broken = _not_finite(seen)
         return _zeroed(seen, self._broken)
 
+    @override
     def step(self, commands: Tensors) -> Step:
         action = self._wiring.action(commands)
         invalid = self._broken | ~action.isfinite().all(dim=1)
@@ -114,12 +124,15 @@ class IsaacEnv(Env):
             self._metrics,
         )
 
+    @override
     def state_dict(self) -> StateTree:
         raise InputError("The state of an Isaac environment cannot be saved.")
 
+    @override
     def load_state_dict(self, state: StateTree) -> None:
         raise InputError("The state of an Isaac environment cannot be restored.")
 
+    @override
     def last_invalid_world(self) -> dict[str, Any]:
         return self._incident
 

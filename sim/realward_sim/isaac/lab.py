@@ -7,6 +7,7 @@ import torch
 from gymnasium import spaces
 from pydantic import Field, field_validator
 from torch import Tensor
+from typing_extensions import override
 
 from realward_hardware.errors import InputError
 from realward_sim.interfaces import Component, SimSettings
@@ -21,6 +22,8 @@ _log = logging.getLogger(__name__)
 
 
 class IsaacLabSettings(SimSettings):
+    """The settings of `sim=isaaclab`: how Isaac Lab is launched."""
+
     physics: Preset | None
     presets: list[Preset]
     final_observation: bool
@@ -29,11 +32,14 @@ class IsaacLabSettings(SimSettings):
 
     @property
     def overrides(self) -> list[str]:
+        """The physics and presets as Isaac Lab 3.0's command-line overrides."""
         physics = [f"physics={self.physics}"] if self.physics else []
         return physics + [f"presets={name}" for name in self.presets]
 
 
 class IsaacLabTaskSettings(IsaacTaskSettings):
+    """The settings of `task=isaaclab`: the observation groups, and changes to its config."""
+
     actor_group: str
     critic_group: str | None
     options: dict[str, Any]
@@ -44,6 +50,7 @@ class IsaacLabTaskSettings(IsaacTaskSettings):
         options.require_no_text(given)
         return given
 
+    @override
     def build(self, robot: Component, sim: SimSettings, device: torch.device) -> IsaacTask:
         if not isinstance(sim, IsaacLabSettings):
             raise InputError(f"task=isaaclab runs in sim=isaaclab only, not in sim={sim.kind}.")
@@ -59,17 +66,11 @@ class IsaacLabTaskSettings(IsaacTaskSettings):
     def _open(self, sim: IsaacLabSettings, device: torch.device, num_envs: int, seed: int) -> Any:
         def adjust(config: Any) -> None:
             options.apply(config, self.options)
-            for key, kept, ours in (
-                ("scene.num_envs", config.scene.num_envs == num_envs, "algo.num_envs"),
-                ("seed", "seed" not in self.options, "seed"),
-                (
-                    "compute_final_obs",
-                    "compute_final_obs" not in self.options,
-                    "sim.final_observation",
-                ),
-            ):
-                if not kept:
-                    raise InputError(f"task.options.{key} is Realward's to set. Use {ours}=.")
+            if config.scene.num_envs != num_envs:
+                raise _reserved("scene.num_envs", "algo.num_envs")
+            for key, ours in (("seed", "seed"), ("compute_final_obs", "sim.final_observation")):
+                if key in self.options:
+                    raise _reserved(key, ours)
             config.seed = seed
             if hasattr(config, "compute_final_obs"):  # from 3.0
                 config.compute_final_obs = sim.final_observation
@@ -79,7 +80,13 @@ class IsaacLabTaskSettings(IsaacTaskSettings):
         )
 
 
+def _reserved(key: str, ours: str) -> InputError:
+    return InputError(f"task.options.{key} is Realward's to set. Use {ours}=.")
+
+
 class IsaacLab(Simulation):
+    """An Isaac Lab environment with one agent and continuous actions."""
+
     def __init__(self, wrapped: Any, name: str) -> None:
         self._wrapped, self.env = wrapped, wrapped.unwrapped
         if hasattr(self.env, "possible_agents"):
@@ -93,6 +100,7 @@ class IsaacLab(Simulation):
         self.has_final_observation = getattr(self.env.cfg, "compute_final_obs", False)
         self.finite_horizon = bool(self.env.cfg.is_finite_horizon)
 
+    @override
     def terms(self, group: str) -> dict[str, Any] | None:
         if not hasattr(self.env, "action_manager"):
             return None  # a direct task
@@ -107,9 +115,11 @@ class IsaacLab(Simulation):
             )
             return None
 
+    @override
     def reset(self, seed: int) -> Groups:
         return self._wrapped.reset(seed=seed)[0]
 
+    @override
     def step(self, action: Tensor) -> Transition:
         shaped = action.reshape(-1, *self._action_shape)
         groups, reward, terminated, timed_out, extras = self._wrapped.step(shaped)

@@ -34,12 +34,12 @@ _process = _Process()
 
 
 def import_once_started(module: str) -> None:
-    """For a module that registers tasks: in 2.3 it cannot be imported before the app runs."""
+    """Defer a module that registers tasks, since 2.3 cannot import it before its app runs."""
     _process.task_modules.append(module)
 
 
 def is_installed() -> bool:
-    """Imports nothing, since importing 2.3 starts Isaac Sim."""
+    """Return whether Isaac Lab is installed, without importing it: 2.3 would start Isaac Sim."""
     if "isaaclab" in sys.modules:
         return True
     found = importlib.util.find_spec("isaaclab")
@@ -47,6 +47,7 @@ def is_installed() -> bool:
 
 
 def is_release_3() -> bool:
+    """Return whether the installed Isaac Lab is 3.0 or later."""
     return hasattr(importlib.import_module("isaaclab.app"), "launch_simulation")
 
 
@@ -59,7 +60,7 @@ def open_env(
     cameras: bool,
     verbose: bool,
 ) -> Any:
-    """Closes the environment before it. `adjust` changes the task's config in place."""
+    """Open a task's environment, closing any earlier one; `adjust` edits its config in place."""
     if not is_installed():
         raise InputError(
             "sim=isaaclab needs Isaac Lab, which this Python does not have. Install Realward "
@@ -72,7 +73,7 @@ def open_env(
             if presets:
                 raise InputError("sim.physics and sim.presets need Isaac Lab 3.0.")
             _start_app(device, cameras)
-        with _hushed(verbose):
+        with _quiet_unless(verbose):
             config = _config_of(task, device, num_envs, {"overrides": presets} if release_3 else {})
         adjust(config)
         if release_3 and _process.launch is None:
@@ -80,7 +81,7 @@ def open_env(
             stack = contextlib.ExitStack()
             stack.enter_context(start(config, {"device": device, "enable_cameras": cameras}))
             _process.launch = stack
-        with _hushed(verbose):
+        with _quiet_unless(verbose):
             _process.env = gymnasium.make(task, cfg=config, disable_env_checker=True)
     atexit.unregister(shut_down)
     atexit.register(shut_down)  # last, so that it runs before Isaac Sim's own
@@ -88,7 +89,7 @@ def open_env(
 
 
 def shut_down(status: int | None = None) -> None:
-    """Closing Isaac Sim ends the process, so it is told the exit status to end it with."""
+    """Close the environment and Isaac Sim, which may end the process, with this exit status."""
     if status is None:
         status = int(hasattr(sys, "last_value"))  # set by an uncaught exception
     _close_env()
@@ -106,7 +107,7 @@ def shut_down(status: int | None = None) -> None:
 def _close_env() -> None:
     env, _process.env = _process.env, None
     if env is not None:
-        with _hushed(False):
+        with _quiet_unless(False):
             env.close()
 
 
@@ -161,5 +162,5 @@ def _without_arguments() -> Iterator[None]:
         sys.argv = arguments
 
 
-def _hushed(verbose: bool) -> contextlib.AbstractContextManager[Any]:
+def _quiet_unless(verbose: bool) -> contextlib.AbstractContextManager[Any]:
     return contextlib.nullcontext() if verbose else contextlib.redirect_stdout(io.StringIO())

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from typing_extensions import override
 
 from realward_hardware.errors import InputError, suggest
 from realward_sim.interfaces import Component, SimSettings
@@ -31,6 +32,9 @@ def register(name: str, factory: Factory) -> None:
 
 
 class LeggedGymTaskSettings(IsaacTaskSettings):
+    """The settings of `task=legged_gym`, whose `id` names a registered factory."""
+
+    @override
     def build(self, robot: Component, sim: SimSettings, device: torch.device) -> IsaacTask:
         if robot.kind != "none" or sim.kind != "auto":
             raise InputError(
@@ -57,6 +61,8 @@ class LeggedGymTaskSettings(IsaacTaskSettings):
 
 
 class LeggedGym(Simulation):
+    """An environment with the interface of legged_gym's `LeggedRobot`."""
+
     def __init__(self, env: Any, name: str) -> None:
         if missing := [attribute for attribute in NEEDED if not hasattr(env, attribute)]:
             raise InputError(
@@ -67,10 +73,12 @@ class LeggedGym(Simulation):
         self.rate_hz = round(1 / env.dt, 4)  # Isaac Gym keeps its time step in single precision
         self.action_bounds = np.full(env.num_actions, -np.inf), np.full(env.num_actions, np.inf)
 
+    @override
     def reset(self, seed: int) -> Groups:
         torch.manual_seed(seed)  # it draws from the global generator
         return _groups(*self._unpacked("reset", self.env.reset(), "obs, privileged_obs"))
 
+    @override
     def step(self, action: Tensor) -> Transition:
         seen, privileged, reward, done, extras = self._unpacked(
             "step", self.env.step(action), "obs, privileged_obs, reward, done, extras"

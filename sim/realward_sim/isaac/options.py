@@ -7,8 +7,11 @@ from realward_hardware.errors import InputError, suggest
 
 
 def require_no_text(options: Any) -> None:
-    """Isaac Lab takes text for a function to import or an address to fetch, and a stored config
-    must be able to do neither."""
+    """Raise ValueError unless every option is a number, a boolean or null.
+
+    Isaac Lab takes text for a function to import or an address to fetch, and a stored config must
+    be able to do neither.
+    """
     if isinstance(options, Mapping | list):
         for value in options.values() if isinstance(options, Mapping) else options:
             require_no_text(value)
@@ -20,7 +23,7 @@ def require_no_text(options: Any) -> None:
 
 
 def apply(config: Any, options: Mapping[str, Any], where: str = "task.options") -> None:
-    """Isaac Lab's own overrides add a misspelt key without a word; these refuse it."""
+    """Set nested options on a config, refusing the unknown keys that Isaac Lab would add."""
     fields = config if isinstance(config, dict) else _public_fields(config)
     for key, value in options.items():
         here = f"{where}.{key}"

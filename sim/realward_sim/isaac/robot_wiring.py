@@ -18,6 +18,7 @@ _log = logging.getLogger(__name__)
 
 
 def robot_of(settings: Component) -> Robot | None:
+    """Return the legged robot that `robot=` describes, or None for `robot=none`."""
     if settings.kind == "none":
         return None
     if settings.kind != "legged":
@@ -57,9 +58,11 @@ class RobotWiring:
         self._note_gains(groups.spec, robot)
 
     def observe(self, groups: Groups) -> dict[str, Tensor]:
+        """Return the robot's sensor channels, and the task's own vectors."""
         return self._measure() | self._groups.observe(groups)
 
     def action(self, commands: Tensors) -> Tensor:
+        """Convert joint targets in rad to the task's scaled and reordered action."""
         return (commands["joint_target"][:, self._theirs] - self._offset) / self._scale
 
     def _measure(self) -> dict[str, Tensor]:

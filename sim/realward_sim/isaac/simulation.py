@@ -1,4 +1,4 @@
-"""What the two families of Isaac environments have in common."""
+"""The interface that Isaac Lab and legged_gym environments are both adapted to."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ Groups = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Transition:
-    """A finished world has been reset already: `groups` start its next episode."""
+    """The result of a step. A finished world is reset already: `groups` start its next episode."""
 
     groups: Groups
     reward: Tensor
@@ -37,18 +37,21 @@ class Simulation(ABC):
 
     @property
     def num_envs(self) -> int:
+        """The number of worlds."""
         return int(self.env.num_envs)
 
     @property
     def device(self) -> torch.device:
+        """The device of the environment's tensors."""
         return torch.device(self.env.device)
 
     @property
     def episode_steps(self) -> int:
+        """The time limit of an episode, in control steps."""
         return int(self.env.max_episode_length)
 
     def expire(self, worlds: Tensor) -> None:
-        """Have the next step reset these worlds. The clock is the one way that all tasks share."""
+        """Make the next step reset the masked worlds, by running out their time limit."""
         self.env.episode_length_buf.masked_fill_(worlds, self.episode_steps)
 
     def stagger(self) -> None:
@@ -56,17 +59,19 @@ class Simulation(ABC):
         self.env.episode_length_buf.random_(max(self.episode_steps, 1))
 
     def terms(self, group: str) -> dict[str, Any] | None:
-        """What the group's numbers and the actions mean, if the environment tells."""
+        """Describe the terms of an observation group and of the actions, if the task tells."""
         return None
 
     @abstractmethod
-    def reset(self, seed: int) -> Groups: ...
+    def reset(self, seed: int) -> Groups:
+        """Reset every world, and return the observation groups."""
 
     @abstractmethod
-    def step(self, action: Tensor) -> Transition: ...
+    def step(self, action: Tensor) -> Transition:
+        """Apply a flat (worlds, actions) tensor for one control step."""
 
 
 def flat(group: Any) -> Tensor:
-    """A copy, with a dict's terms laid end to end."""
+    """Return a group as a new (worlds, n) tensor, with a dict's terms concatenated."""
     parts = [flat(part) for part in group.values()] if isinstance(group, Mapping) else [group]
     return torch.cat([part.reshape(len(part), -1).float() for part in parts], dim=1)

@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 import torch
 from pydantic import Field, PositiveFloat
+from typing_extensions import override
 
 from realward_sim.interfaces import (
     Command,
@@ -27,18 +28,24 @@ Opener = Callable[[int, int], tuple[Simulation, Wiring]]
 
 
 class IsaacTaskSettings(TaskSettings):
+    """The settings that Isaac Lab and legged_gym tasks share."""
+
     id: str
     action_limit: PositiveFloat
     eval_envs: Annotated[int, Field(ge=1, le=100_000)]
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if command.verb == "train":
             yield ["eval_envs"], "training scores in its own worlds. Give it to eval"
 
 
 class IsaacTask:
-    """A process holds one simulation, which is slow to build. Whoever asks first sets its size,
-    and evaluation then reuses it for as many rounds as it needs."""
+    """A task in one Isaac simulation.
+
+    A process holds one simulation, which is slow to build. The first request sets its size, and
+    evaluation then reuses it for as many rounds as it needs.
+    """
 
     def __init__(self, open_simulation: Opener, eval_envs: int) -> None:
         self._open, self._eval_envs = open_simulation, eval_envs
@@ -46,15 +53,19 @@ class IsaacTask:
 
     @property
     def spec(self) -> EnvSpec:
+        """The channels and the rate; reading it opens the simulation."""
         return self._simulation(None, 0)[1].spec
 
     def make_env(self, num_envs: int, seed: int) -> IsaacEnv:
+        """Return a training environment, whose first episodes are cut short at random."""
         return IsaacEnv(*self._simulation(num_envs, seed), seed, staggered=True)
 
     def make_scoring_env(self, num_envs: int | None, seed: int) -> IsaacEnv:
+        """Return an environment with whole episodes; None keeps the simulation's size."""
         return IsaacEnv(*self._simulation(num_envs, seed), seed, staggered=False)
 
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
+        """Score a controller by its return, beside that of the idle baseline."""
         env = self.make_scoring_env(None, seed)
         limit = env.simulation.episode_steps  # a task need not have a time-out of its own
         count = -(-episodes // env.num_envs)

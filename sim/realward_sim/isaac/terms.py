@@ -24,21 +24,23 @@ Description = dict[str, Any]
 
 
 def tensor_of(value: Any) -> Tensor:
-    """3.0 wraps an asset's data; 2.3 does not."""
+    """Return an asset's data as a tensor; Isaac Lab 3.0 wraps it, and 2.3 does not."""
     return getattr(value, "torch", value)
 
 
 def robot_name(env: Any) -> str:
-    """The scene's name for the asset that the first action term drives."""
+    """Return the scene's name for the asset that the first action term drives."""
     manager = env.action_manager
     return manager.get_term(manager.active_terms[0]).cfg.asset_name
 
 
 def is_velocity_command(term: Any) -> bool:
+    """Return whether a command term is, or extends, a stock velocity command."""
     return any(kind.__name__ in VELOCITY_COMMANDS for kind in type(term).__mro__)
 
 
 def describe(env: Any, group: str) -> Description:
+    """Describe an observation group, the actions and the robot of a manager-based task."""
     manager, robot = env.observation_manager, robot_name(env)
     parts = zip(
         manager.active_terms[group],

@@ -29,7 +29,10 @@ def read_skeleton(
     up: str | None = None,
     forward: str | None = None,
 ) -> Skeleton:
-    """The keyword arguments override what would be found, which is the legs alone."""
+    """Read an MJCF or URDF file as a skeleton with `leg_count` legs.
+
+    The keyword arguments override what is detected. Without `joints`, only the legs are driven.
+    """
     file = open_model(path)
     model = file.model
     try:
@@ -53,12 +56,12 @@ def read_skeleton(
     cone = "elliptic" if model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC else "pyramidal"
     addresses = model.jnt_qposadr[[joint for chain in (*chains, limbs.upper) for joint in chain]]
     keyframe = model.key_qpos[0, addresses].copy() if model.nkey else None
-    notes += [*file.notes, *parts.notes, *_departures(file, root, frame)]
+    notes += [*file.notes, *parts.notes, *_difference_notes(file, root, frame)]
     options = {"cone": cone, "impratio": model.opt.impratio}
     return Skeleton(links, legs, options, keyframe, limbs.locked, notes)
 
 
-def _departures(file: ModelFile, base: int, frame: Array) -> Iterator[str]:
+def _difference_notes(file: ModelFile, base: int, frame: Array) -> Iterator[str]:
     model, options = file.model, file.model.opt
     if not np.allclose(frame, np.eye(3)):
         forward, _, up = (("-" if a.min() < 0 else "") + "xyz"[np.abs(a).argmax()] for a in frame)

@@ -1,4 +1,4 @@
-"""What ties a model's joints together, or pulls on them. A `Skeleton` can hold none of it."""
+"""Finds what couples a model's joints or acts on them, none of which a `Skeleton` can hold."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,12 +12,14 @@ _TENDON_FORCES = ("stiffness", "stiffnesspoly", "damping", "frictionloss", "limi
 
 @dataclass(frozen=True)
 class Coupling:
+    """A constraint, tendon or force that changes how some joints move."""
+
     what: str  # as a message names it
     joints: set[int]  # those whose motion it changes
 
 
 def joints_above(model: mujoco.MjModel, body: int) -> set[int]:
-    """All that move the body, its own included."""
+    """Return all the joints that move a body, its own included."""
     found: set[int] = set()
     while body:
         found.update(np.flatnonzero(model.jnt_bodyid == body).tolist())
@@ -26,17 +28,19 @@ def joints_above(model: mujoco.MjModel, body: int) -> set[int]:
 
 
 def between_bodies(model: mujoco.MjModel, bodies: Sequence[int]) -> set[int]:
+    """Return the joints that move some of these bodies relative to the others."""
     paths = [joints_above(model, body) for body in bodies]
     return set.union(*paths) - set.intersection(*paths) if paths else set()
 
 
 def joint_drives(model: mujoco.MjModel) -> dict[int, int]:
-    """The joint of each actuator that acts on one directly."""
+    """Map each actuator that acts directly on a joint to that joint."""
     direct = np.isin(model.actuator_trntype, [_DRIVE.mjTRN_JOINT, _DRIVE.mjTRN_JOINTINPARENT])
     return {int(number): int(model.actuator_trnid[number, 0]) for number in np.flatnonzero(direct)}
 
 
 def couplings(model: mujoco.MjModel) -> Iterator[Coupling]:
+    """Yield every equality, tendon, indirect actuator and unusual force in a model."""
     for number in np.flatnonzero(model.eq_active0).tolist():
         yield _equality(model, number)
     pulled = model.actuator_trnid[model.actuator_trntype == _DRIVE.mjTRN_TENDON, 0]

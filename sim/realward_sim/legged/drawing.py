@@ -43,7 +43,7 @@ def _outline(skeleton: Skeleton, angles: Array) -> tuple[Array, list[str]]:
 def walk_plots(
     skeleton: Skeleton, log: Mapping[str, Array], rate_hz: float, height_at: HeightAt
 ) -> tuple[list[Plot], Animation]:
-    """`log` has a row per step of the base's and joints' channels, and of the command."""
+    """Return a walk's plots and animation; `log` has each channel with a row per step."""
     time, command = np.arange(len(log["base_position"])) / rate_hz, log["velocity_command"]
     measured = np.column_stack([log["base_velocity"][:, :2], log["angular_velocity"][:, 2]])
     plots = [
@@ -53,9 +53,8 @@ def walk_plots(
             (("Forward speed", "m/s"), ("Sideways speed", "m/s"), ("Yaw rate", "rad/s"))
         )
     ]  # fmt: skip
-    return [*plots, _gait_plot(skeleton, log, rate_hz, height_at)], _animation(
-        skeleton, log, rate_hz, height_at
-    )
+    plots.append(_gait_plot(skeleton, log, rate_hz, height_at))
+    return plots, _animation(skeleton, log, rate_hz, height_at)
 
 
 def _in_world(log: Mapping[str, Array], index: int, points: Array) -> Array:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 
 
 def mark_feet(links: list[Link], legs: list[list[int]], names: Sequence[str] | None) -> list[str]:
-    """Returns notes on the feet that are not the file's own spheres."""
+    """Mark or fit each leg's foot spheres in place, and return notes on those fitted."""
     known = {n for leg in legs for shape in links[leg[-1]].shapes for n in shape.names} - {""}
     if unknown := [name for name in names or () if name not in known]:
         raise InputError(
@@ -45,13 +46,13 @@ def mark_feet(links: list[Link], legs: list[list[int]], names: Sequence[str] | N
         if len(others) == len(link.shapes):
             fitted.append(link.joint.name)
         link.shapes = others + [dataclasses.replace(shape, is_foot=True) for shape in spheres]
-    return (
-        [f"Spheres were fitted to the feet's shapes after {', '.join(fitted)}."] if fitted else []
-    )
+    if not fitted:
+        return []
+    return [f"Spheres were fitted to the feet's shapes after {', '.join(fitted)}."]
 
 
 def ends_in_own_sphere(link: Link) -> bool:
-    """Whether it has no mesh, and its foot is one sphere of the file's that nothing outreaches."""
+    """Return whether a link has no mesh, and ends in one foot sphere from its file."""
     feet = [shape for shape in link.shapes if shape.is_foot]
     if len(feet) > 1 or not feet[0].names or any(s.hull is not None for s in link.shapes):
         return False
@@ -59,6 +60,7 @@ def ends_in_own_sphere(link: Link) -> bool:
 
 
 def is_round(shapes: list[Shape], centre: Array, axis: Array) -> bool:
+    """Return whether the shapes are nearly circular about an axis, as a wheel is."""
     first, second = _plane(axis, np.eye(3)[np.abs(axis).argmin()])
     reach = _reach(
         shapes, centre, np.outer(np.cos(_CIRCLE), first) + np.outer(np.sin(_CIRCLE), second)
@@ -141,7 +143,7 @@ def _tip(link: Link, shapes: list[Shape]) -> Shape:
     middle = (sideways.min() + sideways.max()) / 2
     centre = link.origin + along * ahead + across * aside + middle * axis
     contact = max(shapes, key=lambda shape: _furthest(link, [shape])[0]).contact
-    return Shape("sphere", np.array([radius]), centre, np.eye(3), contact)
+    return _sphere(radius, centre, contact)
 
 
 def _sole(link: Link, shapes: list[Shape], joints: list[Array]) -> list[Shape]:
@@ -164,13 +166,9 @@ def _sole(link: Link, shapes: list[Shape], joints: list[Array]) -> list[Shape]:
     scaled = patch / np.maximum(np.ptp(patch, axis=0), 1e-6)
     corners = np.unique(patch[(scaled @ _CORNERS[::2, :2].T).argmax(axis=0)], axis=0)
     contact = min(shapes, key=lambda shape: _outline(shape)[0][:, 2].min()).contact
-    return [
-        Shape(
-            "sphere",
-            np.array([SOLE_RADIUS]),
-            np.append(corner, lowest + SOLE_RADIUS),
-            np.eye(3),
-            contact,
-        )
-        for corner in corners
-    ]
+    centres = [np.append(corner, lowest + SOLE_RADIUS) for corner in corners]
+    return [_sphere(SOLE_RADIUS, centre, contact) for centre in centres]
+
+
+def _sphere(radius: float, centre: Array, contact: Mapping[str, Any]) -> Shape:
+    return Shape("sphere", np.array([radius]), centre, np.eye(3), contact)

@@ -19,6 +19,8 @@ _SHOWN = 8  # names in a message
 
 @dataclass(frozen=True)
 class Limbs:
+    """A model's joints, sorted into legs, other driven joints and locked ones."""
+
     legs: list[list[int]]  # each one's joints from the hip down
     upper: list[int]  # driven joints outside the legs, in the file's order
     locked: list[str]  # hinges outside the legs that are not driven
@@ -26,8 +28,11 @@ class Limbs:
 
 
 def find_limbs(file: ModelFile, base: int, count: int, chosen: Sequence[str] | None) -> Limbs:
-    """A joint that moves a leg or hangs on one is locked only if `chosen` leaves it out. Any
-    other is driven only if `chosen` lists it."""
+    """Find `count` legs on a base, or raise InputError if they are not open chains of hinges.
+
+    A joint that moves a leg or hangs on one is locked only if `chosen` leaves it out. Any other is
+    driven only if `chosen` lists it.
+    """
     model = file.model
     on_robot = model.body_rootid[model.jnt_bodyid] == model.body_rootid[base]
     free = set(np.flatnonzero(on_robot & (model.jnt_type == _JOINT.mjJNT_FREE)).tolist())
@@ -111,7 +116,7 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _is_wheel(model: mujoco.MjModel, parts: Parts, joint: int) -> bool:
-    """It carries no other joint, turns far, and its load is centred on its axis."""
+    """Whether a hinge carries no other joint, turns far, and has its load centred on its axis."""
     if model.jnt_limited[joint] and np.ptp(model.jnt_range[joint]) < 1.9 * np.pi:
         return False
     if model.jnt_dofadr[joint] in model.dof_parentid:

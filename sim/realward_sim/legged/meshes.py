@@ -16,12 +16,16 @@ _FOLDERS_UP = 5  # from a model to the root of its ROS package, or of its collec
 
 
 def file_name(reference: str) -> str:
+    """Return the last part of a path or URI, whichever separators it uses."""
     return re.split(r"[/\\:]", reference)[-1]
 
 
 def find_mesh(reference: str, folders: Sequence[Path]) -> Path | None:
-    """In `folders`, or above the last of them. The place that matches most of the path wins,
-    since a package's folder may have been renamed, or the path be of its author's machine."""
+    """Find a mesh's file in `folders`, or above the last of them.
+
+    The place that matches most of the path wins, since a package's folder may have been renamed, or
+    the path may be from its author's machine.
+    """
     if reference.startswith(LOST):
         return None
     text = re.sub(r"^((package|file|model)://)?(\$\(find (\S+)\))?", r"\4", reference)
@@ -36,9 +40,9 @@ def find_mesh(reference: str, folders: Sequence[Path]) -> Path | None:
 
 
 def embed(element: Element, file: Path | None, *, whole: bool) -> bool:
-    """Only the convex hull collides, but a mesh that gives a mass is kept `whole`.
+    """Write a mesh's convex hull into its element, or with `whole` all its vertices and faces.
 
-    False if the file is missing or holds no solid, like the pointer that Git LFS leaves.
+    Returns False if the file is missing or holds no solid, like the pointer that Git LFS leaves.
     """
     if file is None:
         return False

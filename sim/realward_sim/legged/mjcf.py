@@ -17,6 +17,7 @@ SOLVER_ITERATIONS, LINE_SEARCH_ITERATIONS = 4, 6
 
 
 def quaternion_of(rotation: Array) -> Array:
+    """Convert a rotation matrix to a quaternion w, x, y, z."""
     quaternion = np.zeros(4)
     mujoco.mju_mat2Quat(quaternion, np.ascontiguousarray(rotation, float).ravel())
     return quaternion
@@ -60,7 +61,7 @@ def _tree(robot: LeggedRobot, physics_seconds: float) -> tuple[mujoco.MjSpec, li
 
 
 def training_model(robot: LeggedRobot, terrain: Terrain, physics_seconds: float) -> mujoco.MjModel:
-    """Only feet collide, and joints have position servos and no dry friction: all for speed.
+    """Build the fast model for training: only feet collide, and servos have no dry friction.
 
     `sensordata` holds, for all legs in turn: foot positions, foot velocities, knee positions and
     foot forces; and then the joint torques.
@@ -99,7 +100,7 @@ def training_model(robot: LeggedRobot, terrain: Terrain, physics_seconds: float)
 
 
 def held_model(robot: LeggedRobot) -> mujoco.MjModel:
-    """Training's links and servos, on a base that cannot move."""
+    """Build a model with training's links and servos, on a fixed base."""
     spec, bodies = _tree(robot, physics_seconds=0.001)
     spec.delete(bodies[0].joints[0])
     _add_servos(spec, robot)
@@ -131,7 +132,7 @@ def _add_ground(spec: mujoco.MjSpec, terrain: Terrain) -> None:
 def twin_model(
     robot: LeggedRobot, obstacles: Sequence[Shape], physics_seconds: float
 ) -> mujoco.MjModel:
-    """Every shape collides as its file says, and joints keep their dry friction."""
+    """Build the twin's model: every shape collides, and joints keep their dry friction."""
     spec, bodies = _tree(robot, physics_seconds)
     skeleton = robot.skeleton
     spec.option.cone = getattr(mujoco.mjtCone, f"mjCONE_{skeleton.options['cone'].upper()}")

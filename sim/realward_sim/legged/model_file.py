@@ -25,6 +25,8 @@ MAX_FILES = 256  # that one model includes
 
 @dataclass(frozen=True)
 class ModelFile:
+    """A compiled robot file, with what was found or left out in reading it."""
+
     model: mujoco.MjModel
     couplings: list[Coupling]
     lost_meshes: dict[int, str]  # by body, a collision mesh that could not be read
@@ -32,7 +34,7 @@ class ModelFile:
 
 
 def packed(path: Path) -> bytes:
-    """One file that reads as the same robot from any folder."""
+    """Return a model as one XML file, with its includes and meshes inlined."""
     content: bytes = ElementTree.tostring(_Reader().document(path), encoding="utf-8")
     if len(content) > MAX_BYTES:
         raise InputError(
@@ -43,6 +45,7 @@ def packed(path: Path) -> bytes:
 
 
 def open_model(path: Path) -> ModelFile:
+    """Compile an MJCF or URDF file without its appearance, and with a floating base."""
     root, notes = _Reader().document(path), list[str]()
     is_urdf = root.tag == "robot"
     with _loading(path):

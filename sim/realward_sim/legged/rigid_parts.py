@@ -21,8 +21,11 @@ LEAST_MASS = 1e-4  # kg, for a link between two joints of one body
 
 
 class Parts:
-    """The model with its driven joints at zero, and its other joints as near to where the file
-    starts them as their limits allow."""
+    """A model's geometry and masses in the base frame.
+
+    The driven joints are at zero. The others are as near to where the file starts them as their
+    limits allow.
+    """
 
     def __init__(self, model: mujoco.MjModel, base: int, driven: list[int]) -> None:
         self._model, self._data, self._base = model, mujoco.MjData(model), base
@@ -36,24 +39,30 @@ class Parts:
         self._frame = self._data.xmat[base].reshape(3, 3).T.copy()  # world to base
 
     def turn(self, frame: Array) -> None:
+        """Rotate the base frame; the rows of `frame` are the new axes in the old frame."""
         self._frame = frame @ self._frame
 
     def anchor(self, joint: int) -> Array:
+        """Return a joint's position in the base frame."""
         return self._point(self._data.xanchor[joint])
 
     def axis(self, joint: int) -> Array:
+        """Return a joint's axis in the base frame."""
         return self._frame @ self._data.xaxis[joint]
 
     def position(self, joint: int) -> float:
+        """Return the angle or displacement at which a joint is held; 0 for a ball joint."""
         is_ball = self._model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_BALL
         return 0.0 if is_ball else float(self._data.joint(joint).qpos[0])
 
     def joint_name(self, joint: int) -> str:
+        """Return a joint's name, or one made from its index if it has none."""
         return str(self._model.joint(joint).name or f"joint_{joint}")
 
     def links(
         self, chains: list[list[int]], upper: list[int], lost_meshes: Mapping[int, str]
     ) -> tuple[list[Link], list[list[int]]]:
+        """Return the base's link and one for each driven joint, and each leg's link numbers."""
         model, order = self._model, [joint for chain in (*chains, upper) for joint in chain]
         legs = [[order.index(joint) + 1 for joint in chain] for chain in chains]
         parents = {}
@@ -122,7 +131,7 @@ class Parts:
         return min((float(bound) for bound in np.abs(ranges).flat if bound > 0), default=None)
 
     def shapes(self, bodies: list[int]) -> list[Shape]:
-        """A mesh or an ellipsoid becomes its bounding box."""
+        """Return the bodies' collision shapes; a mesh or an ellipsoid becomes its bounding box."""
         model, shapes = self._model, []
         collides = (model.geom_contype | model.geom_conaffinity) > 0
         collides[np.concatenate([model.pair_geom1, model.pair_geom2])] = True
@@ -150,6 +159,7 @@ class Parts:
     def masses(
         self, bodies: list[int], origin: Array, shapes: list[Shape]
     ) -> tuple[float, Array, Array]:
+        """Return the bodies' total mass, centre of mass, and inertia about that centre."""
         model, mass = self._model, float(self._model.body_mass[bodies].sum())
         if mass < LEAST_MASS:
             return LEAST_MASS, origin, np.eye(3) * LEAST_MASS * 1e-4

@@ -1,4 +1,4 @@
-"""A legged robot's config, and the robot that it describes once the blanks are filled in."""
+"""A legged robot's settings, and the robot that they describe once defaults are derived."""
 
 import fnmatch
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ FREE_JOINT_RANGE = 1.5  # rad either side of the pose, for a joint without limit
 
 @dataclass(frozen=True)
 class LeggedRobot:
-    """Arrays have an entry per joint, in the skeleton's order."""
+    """A skeleton with its standing pose and motors; arrays have an entry for each joint."""
 
     name: str
     skeleton: Skeleton
@@ -50,14 +50,18 @@ class LeggedRobot:
 
     @property
     def weight(self) -> float:
+        """The robot's weight in N."""
         return self.skeleton.mass * GRAVITY
 
     def describe(self) -> Robot:
+        """Return the robot's channels and limits, as a bundle records them."""
         names = [joint.name for joint in self.skeleton.joints]
         return legged(self.name, names, self.pose, self.limits, self.stiffness, self.damping)
 
 
 class LeggedSettings(Component):
+    """A legged robot's model file, and overrides for what is derived from it."""
+
     name: str | None
     model: Annotated[str, InputPath(names=BUILT_IN, pack=model_file.packed)]
     legs: Literal[2, 4]
@@ -78,19 +82,23 @@ class LeggedSettings(Component):
 
     @property
     def robot_name(self) -> str:
+        """The robot's `name`, or else that of its model file."""
         return self.name or Path(self.model).stem
 
     @property
     def path(self) -> Path:
+        """The model file, built in or the user's."""
         if self.model not in BUILT_IN:
             return Path(self.model)
         return Path(str(resources.files("realward_sim.legged") / "models" / f"{self.model}.xml"))
 
     def skeleton(self) -> Skeleton:
+        """Read the model file as a skeleton."""
         found = {key: getattr(self, key) for key in ("base", "joints", "feet", "up", "forward")}
         return read_skeleton(self.path, self.legs, **found)
 
     def load(self) -> LeggedRobot:
+        """Read the model, and derive the pose, gains and limits that the settings leave out."""
         skeleton = self.skeleton()
         joints, names = skeleton.joints, [joint.name for joint in skeleton.joints]
         in_legs = np.arange(len(names)) < skeleton.leg_joint_count
@@ -159,7 +167,7 @@ class LeggedSettings(Component):
 
 
 def covers(given: object, joint: str) -> bool:
-    """Whether a setting such as robot.stiffness has a value for this joint."""
+    """Return whether a setting such as `robot.stiffness` gives a value for this joint."""
     if isinstance(given, dict):
         return any(fnmatch.fnmatchcase(joint, pattern) for pattern in given)
     return given is not None

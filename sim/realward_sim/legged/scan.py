@@ -25,6 +25,7 @@ _log = logging.getLogger(__name__)
 
 
 def scanned_terrain(path: Path, unit: str, up: str) -> Terrain:
+    """Read a scan as a height field; `unit` and `up` may each be `auto`."""
     points, triangles = read_scan(path)
     is_mesh = len(triangles) > 0
     extent = np.ptp(_bounds(points, is_mesh), axis=0)

@@ -18,7 +18,7 @@ _DECLARED = {".ply": rb"^element vertex +(\d+)", ".pcd": rb"^POINTS +(\d+)"}
 
 
 def read_scan(path: Path) -> tuple[Array, Array]:
-    """Finite points (n, 3), and triangles (m, 3) of their row numbers; none for a cloud."""
+    """Return a scan's finite points (n, 3) and triangles (m, 3); a point cloud has m = 0."""
     suffix = path.suffix.lower()
     if not path.is_file():
         raise InputError(f"The scan {path} does not exist.")

@@ -30,6 +30,8 @@ class Shape:
 
 @dataclass(frozen=True)
 class Joint:
+    """A driven hinge, with what its file says of its limits and passive forces."""
+
     name: str
     axis: Array
     limits: tuple[float, float] | None
@@ -57,6 +59,8 @@ class Link:
 
 @dataclass(frozen=True)
 class Skeleton:
+    """A legged robot as a tree of links with one hinge each."""
+
     links: list[Link]  # the base, leg after leg, then any others; joint i moves link i + 1
     legs: list[list[int]]  # link numbers from hip to foot; front before rear, left before right
     options: Mapping[str, Any]  # the source's contact cone, as MuJoCo's option attributes
@@ -66,10 +70,12 @@ class Skeleton:
 
     @property
     def joints(self) -> list[Joint]:
+        """The driven joints: leg after leg, then any others."""
         return [link.joint for link in self.links if link.joint]
 
     @property
     def leg_joint_count(self) -> int:
+        """The number of joints in all the legs."""
         return sum(map(len, self.legs))
 
     @property
@@ -79,15 +85,16 @@ class Skeleton:
 
     @property
     def mass(self) -> float:
+        """The total mass in kg."""
         return sum(link.mass for link in self.links)
 
     def sole(self, leg: list[int]) -> tuple[Array, float]:
-        """The centre of a foot's shapes, and how far below it they touch level ground."""
+        """Return the centre of a foot's spheres, and how far below it they touch level ground."""
         shapes = [shape for shape in self.links[leg[-1]].shapes if shape.is_foot]
         return np.mean([shape.position for shape in shapes], axis=0), float(shapes[0].size[0])
 
     def posed(self, angles: Array) -> tuple[Array, Array]:
-        """Each link's origin and rotation in the base frame, at these joint angles."""
+        """Return each link's origin and rotation in the base frame, at these joint angles."""
         origins, rotations = [np.zeros(3)], [np.eye(3)]
         for link, joint, angle in zip(self.links[1:], self.joints, angles, strict=True):
             turn = rotation_matrix(np.append(np.cos(angle / 2), np.sin(angle / 2) * joint.axis))
@@ -97,7 +104,7 @@ class Skeleton:
         return np.array(origins), np.array(rotations)
 
     def feet(self, angles: Array) -> Array:
-        """(legs, 3): each sole's centre in the base frame."""
+        """Return the centre of each sole in the base frame, (legs, 3), at these joint angles."""
         origins, rotations = self.posed(angles)
         return np.array(
             [

@@ -17,19 +17,19 @@ REFLECT = np.array([1.0, -1.0, 1.0])
 
 
 def standing_height(skeleton: Skeleton, pose: Array) -> float:
-    """Of the base's origin above level ground."""
+    """Return the height in metres of the base's origin above level ground, in a pose."""
     radii = [skeleton.sole(leg)[1] for leg in skeleton.legs]
     return float(np.max(radii - skeleton.feet(pose)[:, 2]))
 
 
 def starting_pose(skeleton: Skeleton) -> Array:
-    """The file's first keyframe, or else zero, as nearly as the limits allow."""
+    """Return the file's first keyframe, or else zeros, clipped to the joints' limits."""
     start = np.zeros(len(skeleton.joints)) if skeleton.keyframe is None else skeleton.keyframe
     return start.clip(*np.array([j.limits or (-np.inf, np.inf) for j in skeleton.joints]).T)
 
 
 def standing_pose(skeleton: Skeleton) -> Array:
-    """The legs' angles: the first keyframe's if they stand; else each foot under its thigh."""
+    """Return the legs' angles: the keyframe's if it stands, or each foot under its thigh."""
     keyframe, in_legs = starting_pose(skeleton), slice(skeleton.leg_joint_count)
     on_soles = all(_has_sole(skeleton, leg) for leg in skeleton.legs)
     reach = min(_reach(skeleton, leg) for leg in skeleton.legs)
@@ -136,7 +136,7 @@ def _bend_leg(skeleton: Skeleton, number: int, height: float) -> Array | None:
 
 
 def joint_mirror(skeleton: Skeleton, pose: Array) -> Mirror | None:
-    """None if the robot, standing in `pose`, is not its own mirror image."""
+    """Return the joints' left-right mirror, or None if the robot in `pose` is asymmetric."""
     partners = {0: 0}  # by link
     for number, leg in enumerate(skeleton.legs):
         if len(skeleton.legs[number ^ 1]) != len(leg):

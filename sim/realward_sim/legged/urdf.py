@@ -14,7 +14,7 @@ _READ = ("link", "joint", "transmission", "gazebo", "loop_joint", "constraint")
 
 
 def embed_meshes(root: Element, folder: Path) -> None:
-    """Also removes appearance, and plugins, whose settings may hold the author's paths."""
+    """Inline collision meshes, and remove appearance and plugins, which may hold local paths."""
     compilers = root.findall("mujoco/compiler")
     folders = [*(folder / c.get("meshdir", "") for c in compilers), folder]
     root[:] = [child for child in root if child.tag in _READ]
@@ -30,8 +30,10 @@ def embed_meshes(root: Element, folder: Path) -> None:
 
 
 def take_meshes(root: Element) -> dict[str, tuple[str, str]]:
-    """URDF has no vertices, so each mesh gets a name by which its file's name and vertices are
-    found again in MuJoCo's reading."""
+    """Replace each mesh by a numbered name, and return its file name and vertices by that name.
+
+    URDF cannot hold vertices, so `give_meshes` adds them after MuJoCo has parsed it.
+    """
     taken = {}
     for number, mesh in enumerate(root.findall("link/collision/geometry/mesh")):
         taken[f"mesh{number}"] = mesh.get("filename", ""), mesh.attrib.pop("vertex", "")
@@ -40,6 +42,7 @@ def take_meshes(root: Element) -> dict[str, tuple[str, str]]:
 
 
 def give_meshes(spec: mujoco.MjSpec, taken: dict[str, tuple[str, str]]) -> None:
+    """Put what `take_meshes` returned into MuJoCo's reading of the URDF."""
     for mesh in spec.meshes:
         file, vertices = taken[Path(mesh.file).stem]
         mesh.file = "" if vertices else file
@@ -47,7 +50,7 @@ def give_meshes(spec: mujoco.MjSpec, taken: dict[str, tuple[str, str]]) -> None:
 
 
 def remove_floating_joint(root: Element) -> None:
-    """With its parent, which is the world under another name. The link that is left floats."""
+    """Remove a floating root joint and its parent, which stands for the world."""
     for joint in root.findall("joint[@type='floating']"):
         parent = _link(joint, "parent")
         others = [other for other in root.findall("joint") if other is not joint]
@@ -58,6 +61,7 @@ def remove_floating_joint(root: Element) -> None:
 
 
 def couplings(root: Element, model: mujoco.MjModel) -> list[Coupling]:
+    """Return the mimic joints, transmissions, springs and closed chains that MuJoCo skips."""
     joints = {model.joint(number).name: number for number in range(model.njnt)}
     bodies = {model.body(number).name: number for number in range(model.nbody)}
 

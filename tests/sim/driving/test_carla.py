@@ -95,7 +95,7 @@ def records(out="out"):
     return json.loads(Path(out, "results.json").read_text())["_checkpoint"]["records"]
 
 
-def pictures(path):
+def images(path):
     av = pytest.importorskip("av")
     with av.open(str(path)) as video:
         return [frame.to_image() for frame in video.decode(video=0)]
@@ -147,7 +147,7 @@ def test_a_killed_client_costs_a_retry_and_the_video_has_every_step(
     assert (found.metrics["driving_score"], found.metrics["simulator_failures"]) == (100, 1)
     assert [(failure["route"], failure["seconds"]) for failure in failures()] == [("0", 0.4)]
     steps = round(10 * records()[0]["meta"]["duration_game"])
-    assert [picture.size for picture in pictures("out/carla/route-0.avi")] == [(32, 16)] * steps
+    assert [image.size for image in images("out/carla/route-0.avi")] == [(32, 16)] * steps
 
 
 def test_a_background_vehicle_takes_commands_and_is_given_back(anywhere, tmp_path):
@@ -219,7 +219,7 @@ def test_signals_sensors_weather_and_clean_up(stand_in, tmp_path):
     assert rain == sorted(rain) and rain[0] == 0 and 30 < rain[-1] < 80
 
     # The first control step ends at tick 24, which is frame 1024, and each takes two.
-    colours = [picture.getpixel((8, 8)) for picture in pictures("out/carla/route-0.avi")]
+    colours = [image.getpixel((8, 8)) for image in images("out/carla/route-0.avi")]
     frames = [1038 if frame == 1040 else frame for frame in range(1024, 1200, 2)]
     assert [round(green / 16) for _, green, _ in colours] == [
         f % 16 for f in frames[: len(colours)]
@@ -374,7 +374,7 @@ def test_started_servers_get_ports_and_gpus_and_restart_alone(installation, tmp_
 def test_a_killed_command_leaves_no_server_behind(installation):
     script = (
         "import sys, time; from realward_sim.driving.carla import launcher as l\n"
-        "server = l.Launched(l.require_script(), int(sys.argv[1]), None, 'Low'); time.sleep(60)"
+        "server = l.ServerProcess(l.require_script(), int(sys.argv[1]), None, 'Low'); time.sleep(60)"
     )
     with subprocess.Popen([sys.executable, "-c", script, str(installation)]) as command:
         try:

@@ -5,23 +5,27 @@ import weakref
 from collections.abc import Iterator
 
 import torch
+from typing_extensions import override
 
 from realward_hardware.errors import CheckError, InputError
 from realward_sim.driving.carla.episode import Conditions, Episode
-from realward_sim.driving.carla.fleet import Fleet, Seat
+from realward_sim.driving.carla.fleet import Fleet, Slot
 from realward_sim.driving.carla.jobs import Job, UnplannableError, for_training
 from realward_sim.driving.carla.messages import SimulatorError
 from realward_sim.driving.kernels import REWARD_NAMES
 from realward_sim.driving.worlds import reward_weights
 from realward_sim.interfaces import Env, EnvSpec, StateTree, Step, Tensors
 
-_FORGIVEN_AFTER = 100  # good steps, which clear a server's strikes
+_RECOVERED_AFTER = 100  # good steps, after which a server's failures are forgotten
 _MOST_UNPLANNABLE = 100  # routes in a row
 
 
 class CarlaEnv(Env):
-    """A world whose server has failed is `invalid` at every step, up to the one that brings its
-    next episode's first observation. The others do not wait for it."""
+    """A training environment with one world on each CARLA server.
+
+    A world whose server has failed is `invalid` at every step, up to the one that brings its next
+    episode's first observation. The other worlds do not wait for it.
+    """
 
     can_save_state = False
     invalid_means_nan = False
@@ -38,42 +42,44 @@ class CarlaEnv(Env):
         self._jobs: list[Iterator[Job]] = []
         self._seen: dict[str, torch.Tensor] = {}
 
+    @override
     def reset(self) -> Tensors:
         if not self._jobs:
             towns = self.fleet.connect()
             self._jobs = for_training(self._conditions.driving, towns, self._seed, self.num_envs)
-        seats = [seat for seat in self.fleet.seats if not seat.is_lost and not seat.pending]
-        self._renew(seats)
+        slots = [slot for slot in self.fleet.slots if not slot.is_lost and not slot.pending]
+        self._renew(slots)
         self._collect()
         return self._copy()
 
+    @override
     def step(self, commands: Tensors) -> Step:
-        seats, errors = self.fleet.driving(), self.fleet.step(commands)
+        slots, errors = self.fleet.driving(), self.fleet.step(commands)
         terms = torch.zeros(self.num_envs, len(self.reward_names))
         terminated, truncated, valid = torch.zeros(3, self.num_envs, dtype=torch.bool)
         metrics: dict[str, torch.Tensor] = {}
-        for seat in seats:
-            episode, row = seat.episode, seat.row
+        for slot in slots:
+            episode, row = slot.episode, slot.row
             assert episode
             if row in errors:
-                self._recover(seat, errors[row], episode.job.name)
+                self._recover(slot, errors[row], episode.job.name)
                 continue
             step = episode.judge()
             if step.invalid[0]:
                 self._recover(
-                    seat, SimulatorError("It sent an impossible state."), episode.job.name
+                    slot, SimulatorError("It sent an impossible state."), episode.job.name
                 )
                 continue
-            self._see(seat, step.final_observation or step.observation)
+            self._see(slot, step.final_observation or step.observation)
             valid[row], terms[row] = True, step.reward_terms[0]
             terminated[row] = bool(step.terminated[0]) or episode.fall is not None
             truncated[row] = step.truncated[0] & ~terminated[row]
             for name, value in step.metrics.items():
                 metrics.setdefault(name, torch.zeros(self.num_envs))[row] = value[0]
-            if episode.finished or episode.steps >= _FORGIVEN_AFTER:
-                seat.strikes = 0
+            if episode.finished or episode.steps >= _RECOVERED_AFTER:
+                slot.failures_in_a_row = 0
         final = self._copy()
-        self._renew([seat for seat in seats if terminated[seat.row] or truncated[seat.row]])
+        self._renew([slot for slot in slots if terminated[slot.row] or truncated[slot.row]])
         self._collect()
         terms, terminated, truncated, valid = (
             value.to(self.device) for value in (terms, terminated, truncated, valid)
@@ -82,54 +88,56 @@ class CarlaEnv(Env):
         reward = terms @ self.reward_weights
         return Step(self._copy(), reward, terms, terminated, truncated, ~valid, final, metrics)
 
+    @override
     def state_dict(self) -> StateTree:
         raise InputError("The state of a CARLA world cannot be saved.")
 
+    @override
     def load_state_dict(self, state: StateTree) -> None:
         raise InputError("The state of a CARLA world cannot be restored.")
 
-    def _next_episode(self, seat: Seat, before: Episode | None) -> Episode:
+    def _next_episode(self, slot: Slot, before: Episode | None) -> Episode:
         if before:
             before.end()
         for _ in range(_MOST_UNPLANNABLE):
             try:
-                return Episode(seat.server, next(self._jobs[seat.row]), self._conditions)
+                return Episode(slot.server, next(self._jobs[slot.row]), self._conditions)
             except UnplannableError as error:
                 last = error
         raise InputError(f"{_MOST_UNPLANNABLE} routes in a row do not fit CARLA's map. {last}")
 
-    def _renew(self, seats: list[Seat]) -> None:
-        """An episode that ends well is followed at once, so that no step is lost."""
-        for seat in seats:
-            seat.start(functools.partial(self._next_episode, seat, seat.episode))
-        for seat in seats:
-            assert seat.pending
-            seat.pending.exception()  # waits
+    def _renew(self, slots: list[Slot]) -> None:
+        """Start these slots' next episodes and wait for them, so that no step is lost."""
+        for slot in slots:
+            slot.start(functools.partial(self._next_episode, slot, slot.episode))
+        for slot in slots:
+            assert slot.pending
+            slot.pending.exception()  # waits
 
     def _collect(self) -> None:
-        """Seats the episodes that are ready, and sees to it that some world is driving."""
+        """Take up the episodes that have loaded, waiting until at least one world is driving."""
         while True:
-            if all(seat.is_lost for seat in self.fleet.seats):
+            if all(slot.is_lost for slot in self.fleet.slots):
                 raise CheckError(
                     f"Training stopped because no server is left. {self.fleet.failures[-1]} "
                     "Go on from the last checkpoint with resume=RUN."
                 )
-            for seat, work in self.fleet.ready():
+            for slot, work in self.fleet.ready():
                 try:
-                    seat.episode = work.result()
-                    self._see(seat, seat.episode.observe(scoring=False))
+                    slot.episode = work.result()
+                    self._see(slot, slot.episode.observe(scoring=False))
                 except SimulatorError as error:
-                    self._recover(seat, error)
+                    self._recover(slot, error)
             if self.fleet.driving():
                 return
 
-    def _recover(self, seat: Seat, error: SimulatorError, route: str | None = None) -> None:
-        self.fleet.note(seat, error, route)
-        if not seat.is_lost:
-            seat.start(functools.partial(self._next_episode, seat, None), after_failure=True)
+    def _recover(self, slot: Slot, error: SimulatorError, route: str | None = None) -> None:
+        self.fleet.note(slot, error, route)
+        if not slot.is_lost:
+            slot.start(functools.partial(self._next_episode, slot, None), after_failure=True)
 
-    def _see(self, seat: Seat, observation: Tensors) -> None:
-        seat.show(observation, self._seen, self.num_envs, torch.device("cpu"))
+    def _see(self, slot: Slot, observation: Tensors) -> None:
+        slot.show(observation, self._seen, self.num_envs, torch.device("cpu"))
 
     def _copy(self) -> Tensors:
         return {name: value.to(self.device, copy=True) for name, value in self._seen.items()}

@@ -28,20 +28,17 @@ _WEATHER_STEPS = 20
 
 @dataclass(frozen=True)
 class Conditions:
+    """The settings of a run in CARLA: the task's, the car's and the simulator's."""
+
     driving: Driving
     car: CarSettings
     sim: CarlaSettings
 
 
-@dataclass(frozen=True)
-class _Town:
-    key: tuple[str, str | None, bool]
-    road_map: RoadMap
-
-
 class Episode:
-    """Making one, `drive_on` and `end` wait for the server, and suit a thread of their own.
+    """One drive along a route on one server.
 
+    The constructor, `drive_on` and `end` block on the server, and suit a background thread.
     `observe` and `judge` run Warp kernels, and belong on the main thread.
     """
 
@@ -73,7 +70,7 @@ class Episode:
         self.fall: Infraction | None = None
 
     def observe(self, scoring: bool) -> Tensors:
-        """The first observation."""
+        """Start scoring the drive, and return its first observation."""
         car, driving = self._conditions.car, self._conditions.driving
         self._ego_world = ExternalEgoWorld(
             self.trip, car, driving, self.job.seed, own_traffic=False, scoring=scoring
@@ -81,8 +78,11 @@ class Episode:
         return self._ego_world.begin(self.frame.ego, self.frame.others_by_id, self._lights())
 
     def drive_on(self, command: Command, traffic: Mapping[int, Command] | None = None) -> None:
-        """One control period. `traffic` takes vehicles, by their ids in `frame.bodies`, from the
-        traffic manager, which gets each back at the first step that leaves it out."""
+        """Advance CARLA by one control period.
+
+        `traffic` takes vehicles, by their ids in `frame.bodies`, from the traffic manager, which
+        gets each back at the first step that leaves it out.
+        """
         sim, weather = self._conditions.sim, None
         if len(self.job.weather) > 1 and not sim.weather and self.steps % _WEATHER_STEPS == 0:
             weather = weather_at(self.job.weather, 100 * self._progress / self.trip.route.length)
@@ -94,10 +94,11 @@ class Episode:
         self._follow_the_car()
 
     def traffic_commands(self) -> Mapping[int, Command]:
-        """For the vehicles that `task.traffic` drives in the next control period."""
+        """Return the next commands of the vehicles that `task.traffic` drives, by actor id."""
         return self._ego_world.traffic_commands()
 
     def judge(self) -> Step:
+        """Score CARLA's latest frame, and return the observation and the reward."""
         frame = self.frame
         return self._ego_world.advance(
             frame.ego, frame.others_by_id, self._lights(), frame.collisions
@@ -105,9 +106,11 @@ class Episode:
 
     @property
     def finished(self) -> bool:
+        """Whether the route has ended, or the car has fallen out of the world."""
         return self._ego_world.finished or self.fall is not None
 
     def result(self) -> Drive:
+        """Return the record of the drive; a fall counts as leaving the route."""
         has_fallen, drive = not self._ego_world.finished, self._ego_world.drive
         if has_fallen and self.fall and self.fall not in drive.record.infractions:
             drive.record.infractions.append(self.fall)
@@ -115,7 +118,7 @@ class Episode:
         return drive
 
     def end(self) -> int:
-        """Clears the world for the next drive, and returns how many pictures were dropped."""
+        """Clear the world for the next drive, and return how many video frames were dropped."""
         report = self._server.call("end", self._conditions.sim.timeout)
         if report["left_over"]:
             self._server.loaded = None
@@ -125,10 +128,10 @@ class Episode:
         return np.array(self.frame.lights, dtype=np.int64)
 
     def _load(self, render: bool) -> RoadMap:
-        """A world is used again for as long as its town is wanted."""
+        """Load the job's town, unless the server has it loaded already."""
         server, job, sim = self._server, self.job, self._conditions.sim
         key = (job.town, job.opendrive, render)
-        if server.loaded is None or server.loaded.key != key:
+        if server.loaded is None or server.loaded[0] != key:
             server.loaded, rate_hz = None, self._conditions.driving.rate_hz
             ticks = math.ceil(sim.tick_hz / rate_hz - 1e-9)
             world = server.call(
@@ -145,10 +148,10 @@ class Episode:
             server.loaded = _Town(
                 key, with_stop_lines(parse_map(world["opendrive"], job.town), lines)
             )
-        return server.loaded.road_map
+        return server.loaded[1]
 
     def _follow_the_car(self) -> None:
-        """A fall out of the world is the driver's doing, unless it was through the route itself."""
+        """Detect a fall out of the world: the simulator's fault only if on the route."""
         ego, route = self.frame.ego, self.trip.route
         ahead = route.position[self._progress : self._progress + 30]
         gaps = np.hypot(ahead[:, 0] - ego.x, ahead[:, 1] - ego.y)
@@ -163,7 +166,7 @@ class Episode:
 
 
 def commands_of(commands: Tensors, rows: list[int], car: CarSettings) -> list[Command]:
-    """Those of these worlds, within the car's limits."""
+    """Return the commands of these rows, clipped to the car's limits."""
     wanted = np.column_stack(
         [commands[name].cpu().numpy()[rows] for name in ("acceleration", "steering_angle")]
     )

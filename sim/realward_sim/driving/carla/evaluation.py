@@ -1,4 +1,4 @@
-"""Shares routes out among the servers, and drives again any on which the simulator failed."""
+"""Distributes routes among the servers, and retries those on which the simulator failed."""
 
 import collections
 import functools
@@ -9,15 +9,15 @@ from typing import Any
 import torch
 
 from realward_sim.driving.carla.episode import Conditions, Episode
-from realward_sim.driving.carla.fleet import Fleet, Seat
+from realward_sim.driving.carla.fleet import Fleet, Slot
 from realward_sim.driving.carla.jobs import Job, UnplannableError
 from realward_sim.driving.carla.journal import Journal
 from realward_sim.driving.carla.messages import SimulatorError
 from realward_sim.interfaces import Controller, Tensors
 
 
-class Tour:
-    """A seat connects, takes a route, drives it, clears up, and goes round again."""
+class RouteRunner:
+    """Drives every job once: each slot connects, takes a route, drives it and cleans up."""
 
     def __init__(
         self,
@@ -34,83 +34,85 @@ class Tour:
         self._tries: collections.Counter[int] = collections.Counter()
         self._seen: dict[str, torch.Tensor] = {}
         self.unplannable: dict[int, str] = {}
-        self.unlit: set[str] = set()  # towns with no signals
+        self.towns_without_signals: set[str] = set()
         self.dropped_frames = self.steps = self.pedestrian_steps = 0
 
     def run(self, controller: Controller) -> None:
+        """Drive all jobs that the journal does not have yet, adding each to it."""
         fleet = self._fleet
-        controller.start(len(fleet.seats))
-        while self._deal():
-            for seat, work in fleet.ready():
-                self._receive(seat, work, controller)
-            if seats := fleet.driving():
+        controller.start(len(fleet.slots))
+        while self._assign_routes():
+            for slot, work in fleet.ready():
+                self._receive(slot, work, controller)
+            if slots := fleet.driving():
                 errors = fleet.step(controller.act(self._seen))
-                for seat in seats:
-                    if seat.row in errors:
-                        self._fail(seat, errors[seat.row])
+                for slot in slots:
+                    if slot.row in errors:
+                        self._fail(slot, errors[slot.row])
                     else:
-                        self._judge(seat)
+                        self._judge(slot)
 
-    def _deal(self) -> bool:
-        """Gives waiting routes to idle seats. False once there is nothing more to wait for."""
-        seats = [seat for seat in self._fleet.seats if not seat.is_lost]
-        for seat in seats:
-            if seat.episode or seat.pending or not self._waiting:
+    def _assign_routes(self) -> bool:
+        """Give waiting routes to idle slots; return False once no work is left."""
+        slots = [slot for slot in self._fleet.slots if not slot.is_lost]
+        for slot in slots:
+            if slot.episode or slot.pending or not self._waiting:
                 continue
-            if not seat.server.is_connected:  # it takes no route that another could be driving
-                seat.start(seat.server.connect)
+            if not slot.server.is_connected:  # it takes no route that another could be driving
+                slot.start(slot.server.connect)
                 continue
-            index = self._taken[seat.row] = self._waiting.popleft()
+            index = self._taken[slot.row] = self._waiting.popleft()
             video = self._journal.video(index) if self._conditions.sim.video else None
             job = self._jobs[index]
-            seat.start(functools.partial(Episode, seat.server, job, self._conditions, video))
-        # A seat that is only recovering is not worth waiting for once the routes are done.
+            slot.start(functools.partial(Episode, slot.server, job, self._conditions, video))
+        # A slot that is only recovering is not worth waiting for once the routes are done.
         return any(
-            seat.episode or (seat.pending and (self._waiting or self._taken or not seat.strikes))
-            for seat in seats
+            slot.episode
+            or (slot.pending and (self._waiting or self._taken or not slot.failures_in_a_row))
+            for slot in slots
         )
 
-    def _receive(self, seat: Seat, work: "Future[Any]", controller: Controller) -> None:
+    def _receive(self, slot: Slot, work: "Future[Any]", controller: Controller) -> None:
         try:
             outcome = work.result()
         except SimulatorError as error:
-            return self._fail(seat, error)
+            return self._fail(slot, error)
         except UnplannableError as error:
-            self.unplannable[self._taken.pop(seat.row)] = str(error)
+            self.unplannable[self._taken.pop(slot.row)] = str(error)
             return None
         if isinstance(outcome, Episode):
-            seat.episode = outcome
+            slot.episode = outcome
             if not outcome.trip.road_map.signals:
-                self.unlit.add(outcome.job.town)
-            self._see(seat, outcome.observe(scoring=True))
-            rows = torch.arange(len(self._fleet.seats), device=self._device)
-            controller.forget(rows == seat.row)
+                self.towns_without_signals.add(outcome.job.town)
+            self._see(slot, outcome.observe(scoring=True))
+            rows = torch.arange(len(self._fleet.slots), device=self._device)
+            controller.forget(rows == slot.row)
         elif outcome is not None:
             self.dropped_frames += outcome
         return None
 
-    def _judge(self, seat: Seat) -> None:
-        episode = seat.episode
+    def _judge(self, slot: Slot) -> None:
+        episode = slot.episode
         assert episode
-        self._see(seat, episode.judge().observation)
+        self._see(slot, episode.judge().observation)
         if episode.finished:
-            self._journal.add(self._taken.pop(seat.row), episode.result())
+            self._journal.add(self._taken.pop(slot.row), episode.result())
             self.steps += episode.steps
             self.pedestrian_steps += episode.pedestrian_steps
-            seat.strikes = 0
-            seat.start(episode.end)
+            slot.failures_in_a_row = 0
+            slot.start(episode.end)
 
-    def _fail(self, seat: Seat, error: SimulatorError) -> None:
-        index = self._taken.pop(seat.row, None)
-        self._fleet.note(seat, error, None if index is None else self._jobs[index].name)
+    def _fail(self, slot: Slot, error: SimulatorError) -> None:
+        index = self._taken.pop(slot.row, None)
+        self._fleet.note(slot, error, None if index is None else self._jobs[index].name)
         self._journal.add_failure(self._fleet.failures[-1])
         if index is not None:
             self._tries[index] += 1
             if self._tries[index] <= self._conditions.sim.retries:
                 self._waiting.appendleft(index)
-        if not seat.is_lost:
-            seat.start(lambda: None, after_failure=True)
+        if not slot.is_lost:
+            slot.start(lambda: None, after_failure=True)
 
-    def _see(self, seat: Seat, observation: Tensors) -> None:
-        """A row with no drive keeps some valid observation, and its commands go nowhere."""
-        seat.show(observation, self._seen, len(self._fleet.seats), self._device)
+    def _see(self, slot: Slot, observation: Tensors) -> None:
+        """Write a slot's observation. An idle row keeps a valid one, and is not driven."""
+        slot.show(observation, self._seen, len(self._fleet.slots), self._device)

@@ -1,4 +1,4 @@
-"""Keeps each route as soon as it is driven, so that a killed evaluation can be resumed."""
+"""Saves each route as soon as it is driven, so that an interrupted evaluation can be resumed."""
 
 import dataclasses
 import functools
@@ -43,6 +43,7 @@ class Identity:
 
     @classmethod
     def of(cls, conditions: Conditions, jobs: Sequence[Job], answers: list[float]) -> "Identity":
+        """Return the identity of an evaluation, given its policy's fingerprint as `answers`."""
         groups = {
             "task": conditions.driving.model_dump(mode="json", exclude={"map", "routes"}),
             "robot": conditions.car.model_dump(mode="json"),
@@ -55,6 +56,7 @@ class Identity:
         return cls(settings, _digest(json.dumps(rows)), answers)
 
     def difference(self, other: "Identity") -> str | None:
+        """Describe the first way in which `other` differs, or return None."""
         for key, value in self.settings.items():
             if other.settings.get(key) != value:
                 return f"{key}={other.settings.get(key)}"
@@ -65,8 +67,8 @@ class Identity:
         return None if is_same else "another policy"
 
 
-def answers_of(controller: Controller, spec: EnvSpec, device: torch.device) -> list[float]:
-    """A policy is known by what it does, which holds for a run and for its bundle alike."""
+def policy_fingerprint(controller: Controller, spec: EnvSpec, device: torch.device) -> list[float]:
+    """Return a policy's commands for fixed observations, alike for a run and its bundle."""
     rng, worlds = np.random.default_rng(0), 8
     controller.start(worlds)
     arrays = {
@@ -86,7 +88,7 @@ class _Entry:
 
 
 class Journal:
-    """Without an output folder it only remembers."""
+    """An evaluation's finished drives and failures, also on disk if there is an output folder."""
 
     def __init__(self, output: Path | None, jobs: Sequence[Job], identity: Identity) -> None:
         self._output, self._jobs, self._identity = output, jobs, identity
@@ -95,6 +97,7 @@ class Journal:
         self._write(IDENTITY, dataclasses.asdict(identity))
 
     def resume(self, earlier: Path) -> None:
+        """Take over the drives of an earlier evaluation with the same identity."""
         folder = earlier / FOLDER
         if not (folder / IDENTITY).is_file():
             raise InputError(f"sim.resume={earlier} is not the folder of an evaluation in CARLA.")
@@ -110,26 +113,30 @@ class Journal:
                 )
                 drive.traffic = {name: np.array(value) for name, value in entry.traffic.items()}
                 self._keep(index, drive)
-                film, copy = path.with_suffix(".avi"), self.video(index)
-                if copy and film.is_file():
-                    shutil.copyfile(film, copy)
+                video, copy = path.with_suffix(".avi"), self.video(index)
+                if copy and video.is_file():
+                    shutil.copyfile(video, copy)
         if (folder / FAILURES).is_file():
             for failure in _read(folder / FAILURES, list[Failure]):
                 self.add_failure(failure)
         self._write(f"../{RESULTS}", self.results())
 
     def video(self, index: int) -> Path | None:
+        """Return the path of a job's video, or None without an output folder."""
         return self._output and self._output / FOLDER / f"route-{index}.avi"
 
     def add(self, index: int, drive: Drive) -> None:
+        """Save a finished drive, and update the results file."""
         self._keep(index, drive)
         self._write(f"../{RESULTS}", self.results())
 
     def add_failure(self, failure: Failure) -> None:
+        """Save a failure of the simulator."""
         self.failures.append(failure)
         self._write(FAILURES, [dataclasses.asdict(each) for each in self.failures])
 
     def results(self) -> dict[str, Any]:
+        """Return the drives so far in the leaderboard's results format."""
         records = [self.drives[index].record for index in sorted(self.drives)]
         rules = RULES[self._identity.settings["task.rules"]]
         return results_file.to_json(records, rules, len(self._jobs))
@@ -145,7 +152,7 @@ class Journal:
         self._write(f"route-{index}.json", dataclasses.asdict(entry))
 
     def _write(self, name: str, content: Any) -> None:
-        """After a kill, the file is either as it was before, or whole."""
+        """Write text or JSON atomically."""
         if self._output is None:
             return
         (self._output / FOLDER).mkdir(exist_ok=True)

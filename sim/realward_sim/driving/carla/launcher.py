@@ -11,13 +11,13 @@ from pathlib import Path
 
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import user_path
-from realward_sim.driving.carla.link import last_words
+from realward_sim.driving.carla.link import log_tail
 
 ROOT, SCRIPT = "CARLA_ROOT", "CarlaUE4.sh"
 PORTS = 3  # a server also takes the two after its own
 # The script starts the server as a child, so the whole group must go: when either ends, or when
-# the keeper's input closes, as it does even if Realward is killed.
-_KEEPER = """
+# the watchdog's input closes, as it does even if Realward is killed.
+_WATCHDOG = """
 import os, signal, subprocess, sys, threading
 def end_after(wait):
     wait()
@@ -28,7 +28,10 @@ end_after(subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL).wait)
 
 
 def installed_script() -> Path | None:
-    """It comes from the environment alone, so that no stored config can name a program."""
+    """Return the start script under CARLA_ROOT, or None if that is unset.
+
+    Only the environment can name it, so that a stored config cannot run a program.
+    """
     if not (root := os.environ.get(ROOT)):
         return None
     script = user_path(root).absolute() / SCRIPT
@@ -38,6 +41,7 @@ def installed_script() -> Path | None:
 
 
 def require_script() -> Path:
+    """Return CARLA's start script, or explain how to provide a server."""
     if script := installed_script():
         return script
     raise InputError(
@@ -47,6 +51,7 @@ def require_script() -> Path:
 
 
 def is_free(port: int) -> bool:
+    """Return whether a TCP port on loopback can be bound."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
@@ -56,19 +61,27 @@ def is_free(port: int) -> bool:
     return True
 
 
+def has_room_at(port: int) -> bool:
+    """Return whether all the ports that a server at `port` would take are free."""
+    return all(map(is_free, range(port, port + PORTS)))
+
+
 def free_port() -> int:
+    """Return a TCP port on loopback that is free now."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
 
 
-class Launched:
+class ServerProcess:
+    """A CARLA server under a watchdog process, which kills it when Realward ends."""
+
     def __init__(self, script: Path, port: int, gpu: int | None, quality: str) -> None:
         screen = ["-nullrhi"] if gpu is None else ["-RenderOffScreen", f"-graphicsadapter={gpu}"]
         words = [f"-carla-rpc-port={port}", *screen, f"-quality-level={quality}", "-nosound"]
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._keeper = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _KEEPER, script, *words],
+        self._watchdog = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _WATCHDOG, script, *words],
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=self._log,
@@ -76,14 +89,15 @@ class Launched:
         )
 
     def ending(self) -> str | None:
-        """None while it runs."""
-        return None if self._keeper.poll() is None else f"The server ended.{last_words(self._log)}"
+        """Return a message with the server's last output if it has ended, or else None."""
+        return None if self._watchdog.poll() is None else f"The server ended.{log_tail(self._log)}"
 
     def stop(self) -> None:
-        if self._keeper.poll() is None:  # until it is reaped, the group's id cannot be another's
+        """Kill the server's whole process group, and wait for it."""
+        if self._watchdog.poll() is None:  # until it is reaped, the group's id cannot be another's
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._keeper.pid, signal.SIGKILL)
-        self._keeper.communicate()
+                os.killpg(self._watchdog.pid, signal.SIGKILL)
+        self._watchdog.communicate()
 
     def __del__(self) -> None:
         self._log.close()

@@ -1,4 +1,4 @@
-"""Calls into a worker process. Each ends by its deadline, whatever the client does."""
+"""Remote calls into a worker process, each with a deadline that holds even if the client hangs."""
 
 import contextlib
 import signal
@@ -13,14 +13,16 @@ from realward_hardware.errors import InputError
 from realward_sim.driving.carla.messages import SimulatorError, encoded, receive
 
 
-def last_words(log: IO[bytes]) -> str:
-    """The end of a process's output, ready to follow a sentence."""
+def log_tail(log: IO[bytes]) -> str:
+    """Return the end of a process's output as a sentence to append to a message."""
     log.seek(max(log.seek(0, 2) - 300, 0))
     text = " ".join(log.read().decode(errors="replace").split())
     return f" It last wrote: {text}" if text else ""
 
 
 class Link:
+    """A worker process that holds one CARLA client, and the socket to it."""
+
     def __init__(self, release_seconds: float) -> None:
         self._release_seconds = release_seconds
         self._socket, theirs = socket.socketpair()
@@ -38,7 +40,7 @@ class Link:
             )
 
     def call(self, name: str, seconds: float, **arguments: Any) -> Any:
-        """Runs a method of the worker's `Stage`."""
+        """Call a method of the worker's `WorldSession`, and wait up to `seconds` for its result."""
         deadline = time.monotonic() + seconds
         try:
             self._socket.settimeout(seconds)
@@ -51,7 +53,7 @@ class Link:
             status = self._ended(1.0)
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             raise SimulatorError(
-                f"The client ended during `{name}` ({cause}).{last_words(self._log)}"
+                f"The client ended during `{name}` ({cause}).{log_tail(self._log)}"
             ) from None
         if "refused" in reply:
             raise InputError(reply["refused"])
@@ -60,7 +62,7 @@ class Link:
         return reply["result"]
 
     def close(self) -> None:
-        """The worker takes the end of its input as the sign to clean up."""
+        """Close the socket, which tells the worker to clean up, and wait for it to end."""
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)  # also wakes a thread that is in `call`
         self._ended(self._release_seconds + 1)

@@ -1,4 +1,4 @@
-"""What passes between Realward and a server's worker: lines of JSON, in the map's frame."""
+"""The messages between Realward and a server's worker: lines of JSON, in the map's frame."""
 
 import dataclasses
 import json
@@ -14,12 +14,12 @@ Command = tuple[float, float]  # acceleration and steering angle
 
 
 class SimulatorError(CheckError):
-    """The server or its client failed. It says nothing about the driving."""
+    """The server or its client failed, through no fault of the policy."""
 
 
 @dataclass(frozen=True)
 class Setup:
-    """One drive, as the worker needs it."""
+    """What the worker needs to start one drive."""
 
     route: list[list[float]]  # x, y, z and heading, every metre
     seed: int
@@ -45,18 +45,22 @@ class Frame:
 
     @property
     def ego(self) -> Body:
+        """The car's own body."""
         return self.bodies[self.ego_id]
 
     @property
     def others(self) -> list[Body]:
+        """Every body but the car's."""
         return list(self.others_by_id.values())
 
     @property
     def others_by_id(self) -> dict[int, Body]:
+        """Every body but the car's, by actor id."""
         return {actor: body for actor, body in self.bodies.items() if actor != self.ego_id}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Frame":
+        """Rebuild a frame from a worker's reply."""
         bodies = {int(actor): Body(**body) for actor, body in data["bodies"].items()}
         hits = [(kind, actor) for kind, actor in data["collisions"]]
         return cls(data["ego_id"], bodies, data["lights"], hits)
@@ -69,11 +73,12 @@ def _plain(value: Any) -> Any:
 
 
 def encoded(message: Any) -> bytes:
+    """Encode a message, which may hold dataclasses, as one line of JSON."""
     return json.dumps(message, default=_plain, allow_nan=False).encode() + b"\n"
 
 
 def receive(link: socket.socket, deadline: float | None = None) -> Any:
-    """One message; the two sides take turns. Raises EOFError, or TimeoutError at `deadline`."""
+    """Read one message; raise EOFError if the peer is gone, or TimeoutError at `deadline`."""
     content = bytearray()
     while not content.endswith(b"\n"):
         link.settimeout(None if deadline is None else max(deadline - time.monotonic(), 1e-3))

@@ -1,4 +1,4 @@
-"""The car's sensors. The client calls them back on its own threads, so data goes by frame."""
+"""The car's sensors in CARLA. Their data comes on the client's threads, tagged by frame number."""
 
 import queue
 import time
@@ -14,7 +14,7 @@ MOST_DROPPED = 10  # in a row, before the camera counts as dead
 
 
 def collision_kind(type_id: str) -> str | None:
-    """As the leaderboard sorts them. It does not count mounting a kerb."""
+    """Return the leaderboard's kind of collision for an actor type, or None, as for a kerb."""
     if type_id.startswith(("static", "traffic")):
         return None if "sidewalk" in type_id else "collisions_layout"
     kinds = {"vehicle": "collisions_vehicle", "walker": "collisions_pedestrian"}
@@ -22,7 +22,7 @@ def collision_kind(type_id: str) -> str | None:
 
 
 class Collisions:
-    """It fires only on contact, so nothing ever waits for it."""
+    """The car's collision sensor, which reports only on contact and is never waited for."""
 
     def __init__(self, world: Any, car: Any) -> None:
         self._events: queue.SimpleQueue[tuple[int, str, int]] = queue.SimpleQueue()
@@ -33,7 +33,7 @@ class Collisions:
         )
 
     def until(self, frame: int) -> list[tuple[str, int]]:
-        """What was hit up to this frame, each once. An event that comes late is in the next."""
+        """Return what was hit up to this frame, each once; a late event comes with the next call."""
         found = {}
         for _ in range(self._events.qsize()):
             number, type_id, actor = event = self._events.get()
@@ -44,19 +44,20 @@ class Collisions:
         return list(found)
 
     def close(self) -> None:
+        """Remove the sensor from the world."""
         self._sensor.stop()
         self._sensor.destroy()
 
 
 class Camera:
-    """Films the car from behind, one picture per control step."""
+    """A chase camera that writes one video frame for each control step."""
 
     def __init__(self, world: Any, car: Any, plan: Setup, step_seconds: float) -> None:
         from realward_sim.driving.carla.video import Video  # only filming needs PyAV
 
         self.dropped = self._in_a_row = 0
         self._timeout, size = plan.frame_timeout, (plan.video_size[0], plan.video_size[1])
-        self._picture = Image.new("RGB", size)
+        self._image = Image.new("RGB", size)
         self._video = Video(Path(str(plan.video)), size, step_seconds)
         self._images: queue.SimpleQueue[Any] = queue.SimpleQueue()
         model = world.get_blueprint_library().find("sensor.camera.rgb")
@@ -67,15 +68,15 @@ class Camera:
         self._sensor.listen(self._images.put)
 
     def record(self, frame: int) -> None:
-        """If this frame's picture does not come, the last one stays, so the video keeps time."""
+        """Add this frame's image to the video, or repeat the last one if it does not arrive."""
         if (image := self._image_of(frame)) is None:
             self.dropped, self._in_a_row = self.dropped + 1, self._in_a_row + 1
             if self._in_a_row > MOST_DROPPED:
                 raise RuntimeError(f"The camera sent nothing for {self._in_a_row} steps.")
         else:
             size, self._in_a_row = (image.width, image.height), 0
-            self._picture = Image.frombytes("RGB", size, bytes(image.raw_data), "raw", "BGRX")
-        self._video.add(self._picture)
+            self._image = Image.frombytes("RGB", size, bytes(image.raw_data), "raw", "BGRX")
+        self._video.add(self._image)
 
     def _image_of(self, frame: int) -> Any:
         deadline = time.monotonic() + self._timeout
@@ -88,6 +89,7 @@ class Camera:
             return None
 
     def close(self) -> None:
+        """Finish the video, and remove the camera from the world."""
         self._video.close()
         self._sensor.stop()
         self._sensor.destroy()

@@ -1,4 +1,4 @@
-"""One CARLA server, attached to or started. After a failure, its next use brings it back."""
+"""One CARLA server, attached to or started here. After a failure, its next use reconnects."""
 
 import dataclasses
 import threading
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from realward_hardware.errors import InputError
+from realward_hardware.roads.road_map import RoadMap
 from realward_sim.driving.carla import launcher
 from realward_sim.driving.carla.link import Link
 from realward_sim.driving.carla.messages import SimulatorError
@@ -19,11 +20,11 @@ _PAUSE = 0.02  # of start_timeout, between two tries to connect
 
 
 class ServerLostError(SimulatorError):
-    """It did not come up in time, so there is no use in asking again."""
+    """The server did not come up in time, so retrying would not help."""
 
 
 def in_background(work: Callable[..., Result], *arguments: Any) -> "Future[Result]":
-    """Unlike an executor's, the thread does not hold up the end of the program."""
+    """Run `work` on a daemon thread, which unlike an executor's does not delay exit."""
     future: Future[Result] = Future()
 
     def run() -> None:
@@ -38,12 +39,14 @@ def in_background(work: Callable[..., Result], *arguments: Any) -> "Future[Resul
 
 @dataclasses.dataclass(frozen=True)
 class Installation:
+    """How to start a server: CARLA's script, and the GPU to render on, if any."""
+
     script: Path
     gpu: int | None
 
 
 class Server:
-    """One thread at a time uses it, but any may close it."""
+    """The connection to one server. One thread at a time may use it, but any may close it."""
 
     def __init__(
         self, sim: CarlaSettings, index: int, address: str, installation: Installation | None
@@ -52,18 +55,19 @@ class Server:
         self._manager_port = sim.traffic_manager_port and sim.traffic_manager_port + index
         self.towns: list[str] = []
         self.manager_port = 0
-        self.loaded: Any = None  # what its user knows of the world, which a failure makes void
+        self.loaded: tuple[object, RoadMap] | None = None  # the town's key and map, until a failure
         self.was_reached = False
         self._link: Link | None = None
-        self._launched: launcher.Launched | None = None
+        self._launched: launcher.ServerProcess | None = None
         self._lock, self._closed = threading.RLock(), threading.Event()
 
     @property
     def is_connected(self) -> bool:
+        """Whether a worker process is attached to the server."""
         return self._link is not None
 
     def connect(self) -> None:
-        """Does nothing if it is connected."""
+        """Start the server if it is ours to start, and connect unless already connected."""
         if self._link is not None:
             return
         sim, (host, port) = self._sim, host_and_port(self.address)
@@ -88,12 +92,13 @@ class Server:
         self.was_reached = True
 
     def call(self, name: str, seconds: float, **arguments: Any) -> Any:
+        """Call a method of the worker's `WorldSession`, with a deadline of `seconds`."""
         if (link := self._link) is None:
             raise SimulatorError("It is not connected.")
         return link.call(name, seconds, **arguments)
 
     def drop(self) -> None:
-        """Ends the worker, and a server that was started here."""
+        """End the worker, and the server if it was started here; `connect` brings both back."""
         with self._lock:
             self._drop_link()
             if self._launched is not None:
@@ -101,6 +106,7 @@ class Server:
             self._launched = self.loaded = None
 
     def close(self) -> None:
+        """Drop the connection for good."""
         self._closed.set()
         self.drop()
 
@@ -111,14 +117,14 @@ class Server:
             if self._installation and self._launched is None:
                 self._await_ports(port)
                 script, gpu = self._installation.script, self._installation.gpu
-                self._launched = launcher.Launched(script, port, gpu, self._sim.quality)
+                self._launched = launcher.ServerProcess(script, port, gpu, self._sim.quality)
             self._link = Link(self._sim.timeout)
             return self._link
 
     def _await_ports(self, port: int) -> None:
-        """A killed server keeps them until the GPU's driver has let go of it."""
+        """Wait for the ports, which a killed server keeps until the GPU's driver releases it."""
         deadline = time.monotonic() + self._sim.start_timeout
-        while not all(map(launcher.is_free, range(port, port + launcher.PORTS))):
+        while not launcher.has_room_at(port):
             if time.monotonic() >= deadline or self._closed.wait(0.1):
                 raise ServerLostError(f"Its ports, from {port} on, are still in use.")
 
@@ -130,14 +136,14 @@ class Server:
 
 
 def open_servers(sim: CarlaSettings) -> list[Server]:
-    """It contacts and starts nothing yet."""
+    """Return the servers that the settings name, without contacting or starting any."""
     if sim.servers:
         servers = [Server(sim, i, address, None) for i, address in enumerate(sim.servers)]
     else:
         servers, script = [], launcher.require_script()
         for i in range(sim.start):
             port = sim.port + launcher.PORTS * i
-            if not all(map(launcher.is_free, range(port, port + launcher.PORTS))):
+            if not launcher.has_room_at(port):
                 raise InputError(
                     f"A port from {port} to {port + launcher.PORTS - 1} is in use. Choose another "
                     f"sim.port or, if that is CARLA, attach with sim.servers=localhost:{port}"
@@ -149,8 +155,3 @@ def open_servers(sim: CarlaSettings) -> list[Server]:
         if not launcher.is_free(port):
             raise InputError(f"The port {port} is in use. Choose another sim.traffic_manager_port.")
     return servers
-
-
-def close_all(servers: list[Server]) -> None:
-    for closing in [in_background(server.close) for server in servers]:
-        closing.result()

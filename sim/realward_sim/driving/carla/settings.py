@@ -4,6 +4,7 @@ import re
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, field_serializer, field_validator, model_validator
+from typing_extensions import override
 
 from realward_sim.interfaces import Command, IdleKeys, SimSettings
 
@@ -14,6 +15,7 @@ Pixels = Annotated[int, Field(ge=16, le=4096)]
 
 
 def host_and_port(address: str) -> tuple[str, int]:
+    """Split HOST:PORT, or raise ValueError."""
     found = re.fullmatch(r"([\w.-]+):([0-9]{1,5})", address)
     if not found or not 0 < int(found[2]) < 65536:
         raise ValueError(f"{address!r} is not HOST:PORT, such as localhost:2000")
@@ -21,8 +23,9 @@ def host_and_port(address: str) -> tuple[str, int]:
 
 
 class CarlaSettings(SimSettings):
-    one_process: ClassVar[str] = "which drives all of sim.servers"
+    """The settings of `sim=carla`: which servers to use, and how to run them."""
 
+    one_process: ClassVar[str] = "which drives all of sim.servers"
     servers: Annotated[list[str], Field(max_length=MAX_SERVERS)]
     start: Annotated[int, Field(ge=1, le=MAX_SERVERS)]
     port: Port
@@ -70,6 +73,7 @@ class CarlaSettings(SimSettings):
         """Evaluating a shared bundle must not take over the servers that it was trained on."""
         return [] if isinstance(value, list) else None
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if self.servers:
             yield ["start", "port", "gpus", "quality"], "sim.servers names servers that already run"
@@ -80,4 +84,5 @@ class CarlaSettings(SimSettings):
 
     @property
     def count(self) -> int:
+        """The number of servers, and so of worlds."""
         return len(self.servers) or self.start

@@ -20,7 +20,7 @@ from realward_sim.driving.carla.settings import CarlaSettings
 from realward_sim.driving.env import driving_spec
 from realward_sim.driving.settings import CarSettings, Driving
 from realward_sim.driving.summary import RESULTS, summarise
-from realward_sim.driving.trips import Trips
+from realward_sim.driving.trips import RouteList, Trips
 from realward_sim.interfaces import Controller, EnvSpec, Evaluation, SimSettings
 
 try:
@@ -31,12 +31,20 @@ except ImportError as error:
 from realward_sim.driving.carla import jobs, launcher
 from realward_sim.driving.carla.env import CarlaEnv
 from realward_sim.driving.carla.episode import Conditions
-from realward_sim.driving.carla.evaluation import Tour
+from realward_sim.driving.carla.evaluation import RouteRunner
 from realward_sim.driving.carla.fleet import Fleet
-from realward_sim.driving.carla.journal import FAILURES, FOLDER, Identity, Journal, answers_of
+from realward_sim.driving.carla.journal import (
+    FAILURES,
+    FOLDER,
+    Identity,
+    Journal,
+    policy_fingerprint,
+)
 
 
 class CarlaTask:
+    """The driving task on CARLA servers, scored by the training simulator's referee."""
+
     def __init__(
         self, driving: Driving, car: CarSettings, sim: SimSettings, device: torch.device
     ) -> None:
@@ -53,19 +61,22 @@ class CarlaTask:
                 f"There is no sim.weather={sim.weather}. {suggest(str(sim.weather), presets)}"
             )
         self._conditions, self._device = Conditions(driving, car, sim), device
-        self._routes = None if driving.routes is None else jobs.RouteList(driving)
+        self._routes = None if driving.routes is None else RouteList(driving)
         self._envs: weakref.WeakSet[CarlaEnv] = weakref.WeakSet()
         self.output_folder: Path | None = None  # for routes as they finish, and videos
 
     @functools.cached_property
     def spec(self) -> EnvSpec:
+        """The channels and the rate, which are those of the training simulator."""
         return driving_spec(self._conditions.car, self._conditions.driving)
 
     @property
     def default_episodes(self) -> int | None:
+        """The number of routes in the route file, if there is one."""
         return len(self._routes.entries) if self._routes else None
 
     def make_env(self, num_envs: int, seed: int) -> CarlaEnv:
+        """Return a training environment; `num_envs` must equal the number of servers."""
         if num_envs != (servers := self._conditions.sim.count):
             raise InputError(
                 f"A CARLA server runs one world, and {num_envs} are wanted of {servers}. To train, "
@@ -77,58 +88,60 @@ class CarlaTask:
         return env
 
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
+        """Drive `episodes` routes across the servers, saving each as it finishes."""
         conditions, routes = self._conditions, self._routes
         if conditions.sim.video and self.output_folder is None:
             raise InputError("sim.video=true needs the task's output_folder to be set.")
         radius = conditions.car.turning_radius
         trips = [] if routes else Trips(conditions.driving, radius).for_scoring(episodes, seed)
-        answers = answers_of(controller, self.spec, self._device)
+        answers = policy_fingerprint(controller, self.spec, self._device)
         self._free_servers()
         with contextlib.closing(Fleet(conditions)) as fleet:
-            towns, chosen = fleet.connect(), [jobs.of_trip(trip) for trip in trips]
-            if routes:  # its first routes, going round again if it has fewer
-                entries = [routes.entries[i % len(routes.entries)] for i in range(episodes)]
-                chosen = routes.jobs(entries, towns)
+            towns, chosen = fleet.connect(), [jobs.job_for_trip(trip) for trip in trips]
+            if routes:
+                chosen = jobs.jobs_for_routes(routes, routes.first(episodes), towns)
             chosen = jobs.seeded(chosen, seed)
             journal = Journal(self.output_folder, chosen, Identity.of(conditions, chosen, answers))
             if conditions.sim.resume:
                 journal.resume(user_path(conditions.sim.resume))
             for failure in fleet.failures:
                 journal.add_failure(failure)
-            tour = Tour(fleet, chosen, conditions, journal, self._device)
+            runner = RouteRunner(fleet, chosen, conditions, journal, self._device)
             try:
-                tour.run(controller)
+                runner.run(controller)
             except KeyboardInterrupt:
-                raise KeyboardInterrupt(f"Interrupted.{self._way_back()}") from None
-        evaluation = self._summary(chosen, journal, tour)
+                raise KeyboardInterrupt(f"Interrupted.{self._resume_hint()}") from None
+        evaluation = self._summary(chosen, journal, runner)
         if routes:
             evaluation.metrics["routes_skipped"] = routes.skipped + episodes - len(chosen)
         return evaluation
 
     def _free_servers(self) -> None:
-        """A server serves one client, so an environment ends when its successor starts."""
+        """Close earlier environments, since a server can have only one client."""
         for env in self._envs:
             env.close()
 
-    def _way_back(self) -> str:
+    def _resume_hint(self) -> str:
         if self.output_folder is None:
             return ""
         word = shlex.quote(f"sim.resume={self.output_folder}")
         return f" To drive only the remaining routes, run eval with the same keys and {word}"
 
-    def _summary(self, chosen: Sequence[jobs.Job], journal: Journal, tour: Tour) -> Evaluation:
+    def _summary(
+        self, chosen: Sequence[jobs.Job], journal: Journal, runner: RouteRunner
+    ) -> Evaluation:
         drives = [journal.drives[index] for index in sorted(journal.drives)]
         missing = [i for i in range(len(chosen)) if i not in journal.drives]
-        failures = list(tour.unplannable.values())
-        if crashed := [chosen[i].name for i in missing if i not in tour.unplannable]:
+        failures = list(runner.unplannable.values())
+        if crashed := [chosen[i].name for i in missing if i not in runner.unplannable]:
             failures.append(
                 f"The simulator failed, so these routes have no score: {', '.join(crashed)}. "
-                f"The last failure: {journal.failures[-1]}{self._way_back()}"
+                f"The last failure: {journal.failures[-1]}{self._resume_hint()}"
             )
         if not drives:
             raise CheckError("\n  ".join(["No route could be driven.", *failures]))
         scenarios = Counter(kind for job in chosen for kind in job.scenarios)
-        notes = self._notes(scenarios, journal, tour)
+        notes = self._notes(scenarios, journal, runner)
         summary = summarise(drives, self._conditions.driving, notes, self._conditions.car)
         metrics = {k: v for k, v in summary.metrics.items() if not k.startswith("hazards_")} | {
             "routes_unscored": len(missing),
@@ -136,11 +149,11 @@ class CarlaTask:
             "scenarios_skipped": scenarios.total(),
         }
         if self._conditions.sim.video:
-            metrics["video_frames_dropped"] = tour.dropped_frames
+            metrics["video_frames_dropped"] = runner.dropped_frames
         files = {RESULTS: (json.dumps(journal.results(), indent=2) + "\n").encode()}
         return dataclasses.replace(summary, metrics=metrics, failures=failures, files=files)
 
-    def _notes(self, scenarios: Counter[str], journal: Journal, tour: Tour) -> list[str]:
+    def _notes(self, scenarios: Counter[str], journal: Journal, runner: RouteRunner) -> list[str]:
         driving = self._conditions.driving
         notes = ["Driven in CARLA and refereed by Realward, so not an official leaderboard result."]
         if scenarios:
@@ -150,10 +163,12 @@ class CarlaTask:
             notes.append(
                 f"task.hazards do not run in CARLA, and were skipped: {', '.join(hazards)}."
             )
-        if driving.pedestrians and tour.steps and not tour.pedestrian_steps:
+        if driving.pedestrians and runner.steps and not runner.pedestrian_steps:
             notes.append("There were no pedestrians, because no pavement lay near the routes.")
-        if tour.unlit:
-            notes.append(f"CARLA placed no light or stop sign in: {', '.join(sorted(tour.unlit))}.")
+        if runner.towns_without_signals:
+            notes.append(
+                f"CARLA placed no light or stop sign in: {', '.join(sorted(runner.towns_without_signals))}."
+            )
         if journal.failures:
             notes.append(
                 f"The simulator failed {len(journal.failures)} times, as {FOLDER}/{FAILURES} "

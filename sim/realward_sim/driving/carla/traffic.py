@@ -11,7 +11,7 @@ from realward_hardware.carla.frames import body_of, heading_of, position_of, tra
 from realward_hardware.channels import Array
 from realward_hardware.robots.car import Body
 from realward_sim.driving.carla.messages import Setup
-from realward_sim.driving.carla.walkers import Stroll
+from realward_sim.driving.carla.walkers import WalkerSteering
 
 _SPACING, _ROOM = 6.0, 10.0  # m between places, and from a new vehicle to any other body
 _OUT_OF_SIGHT = 0.6  # of the radius: newcomers appear no nearer to the car
@@ -20,8 +20,8 @@ _BY_THE_ROUTE, _AHEAD = 25.0, 150  # m from the route's next so many metres
 _TOP_UP_STEPS, _TOP_UP = 5, 3  # every so many steps, at most so many of each kind
 
 
-class Places:
-    """Where on a map a vehicle can appear."""
+class SpawnPoints:
+    """The poses on a map, outside junctions, at which a vehicle can appear."""
 
     def __init__(self, carla_map: Any) -> None:
         self.map = carla_map
@@ -31,7 +31,9 @@ class Places:
 
 
 class Traffic:
-    def __init__(self, world: Any, port: int, places: Places, plan: Setup) -> None:
+    """The background vehicles and pedestrians of one drive."""
+
+    def __init__(self, world: Any, port: int, places: SpawnPoints, plan: Setup) -> None:
         self._world, self._port = world, port
         self._places, self._plan = places, plan
         self._rng = np.random.default_rng(plan.seed)
@@ -43,11 +45,11 @@ class Traffic:
         self._people = sorted(library.filter("walker.pedestrian.*"), key=lambda model: model.id)
         self.vehicles: dict[int, Any] = {}
         self._walkers: dict[int, Any] = {}
-        self._strolls: dict[int, Stroll] = {}
+        self._steerings: dict[int, WalkerSteering] = {}
         self._handed_over: set[int] = set()
 
     def bodies(self, snapshot: Any) -> dict[int, Body]:
-        """It forgets those that the server has removed, as it does with stuck vehicles."""
+        """Return the actors' bodies by id, and forget those that the server has removed."""
         found = {}
         for actors in (self.vehicles, self._walkers):
             for key, actor in list(actors.items()):
@@ -60,13 +62,13 @@ class Traffic:
         return found
 
     def hand_over(self, chosen: Collection[int]) -> None:
-        """These vehicles take commands from now on. The traffic manager gets the others back."""
+        """Take these vehicles from the traffic manager, and give it back all others."""
         for key in sorted(self._handed_over.symmetric_difference(chosen)):
             self.vehicles[key].set_autopilot(key not in chosen, self._port)
         self._handed_over = set(chosen)
 
     def keep_near(self, bodies: dict[int, Body], ego_id: int, at_start: bool = False) -> list[Any]:
-        """Call it once a step. It returns the commands that go with the next tick."""
+        """Replace distant actors, and return the commands for the next tick; call it each step."""
         ego, batch = bodies[ego_id], []
         if self._steps % _TOP_UP_STEPS == 0:
             for key, body in bodies.items():
@@ -76,14 +78,14 @@ class Traffic:
             self._top_up(list(bodies.values()), ego, at_start)
         self._steps += 1
         traffic = [body for body in bodies.values() if not body.is_pedestrian]
-        for key, stroll in self._strolls.items():
+        for key, steering in self._steerings.items():
             if key in bodies:
-                control = stroll.control(bodies[key], traffic)
+                control = steering.control(bodies[key], traffic)
                 batch.append(carla.command.ApplyWalkerControl(key, control))
         return batch
 
     def dismiss(self) -> list[int]:
-        """Lets go of every actor, and returns them to be destroyed."""
+        """Forget every actor, and return their ids to be destroyed."""
         return [self._dismissed(key) for key in [*self.vehicles, *self._walkers]]
 
     def _dismissed(self, key: int) -> int:
@@ -93,7 +95,7 @@ class Traffic:
         return key
 
     def _forget(self, key: int) -> None:
-        for table in (self.vehicles, self._walkers, self._strolls):
+        for table in (self.vehicles, self._walkers, self._steerings):
             table.pop(key, None)
         self._handed_over.discard(key)
 
@@ -120,7 +122,7 @@ class Traffic:
                     break
 
     def _draw(self, ego: Body, at_start: bool) -> Iterator[Array]:
-        """Places in a random order, in which those by the coming route tend to be first."""
+        """Spawn poses in a random order that favours those near the route ahead."""
         poses, here = self._places.poses, np.array([ego.x, ego.y])
         gaps = np.hypot(*(poses[:, :2] - here).T)
         nearest = _ROOM if at_start else _OUT_OF_SIGHT * self._plan.radius
@@ -155,7 +157,7 @@ class Traffic:
             return False
         self._walkers[actor.id] = actor
         chance = self._plan.crossing_chance
-        self._strolls[actor.id] = Stroll(self._places.map, pavement, chance, self._rng)
+        self._steerings[actor.id] = WalkerSteering(self._places.map, pavement, chance, self._rng)
         return True
 
 

@@ -16,7 +16,9 @@ _GAP, _GAP_SECONDS = 8.0, 3.0  # it steps off the kerb with no vehicle nearer th
 _MOST_LANES = 12  # on one side of a road
 
 
-class Stroll:
+class WalkerSteering:
+    """Walks one pedestrian from waypoint to waypoint, sometimes across the road."""
+
     def __init__(
         self, carla_map: Any, start: Any, crossing_chance: float, rng: np.random.Generator
     ) -> None:
@@ -24,6 +26,7 @@ class Stroll:
         self._speed, self._forwards = float(rng.uniform(*_SPEEDS)), bool(rng.integers(2))
 
     def control(self, body: Body, vehicles: Sequence[Body]) -> Any:
+        """Return the pedestrian's `carla.WalkerControl` for the next tick."""
         x, y, _ = position_of(self._goal.transform.location)
         if math.hypot(x - body.x, y - body.y) < _ARRIVED:
             self._goal = self._next_goal(body, vehicles)

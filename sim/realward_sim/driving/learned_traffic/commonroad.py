@@ -18,24 +18,26 @@ _UNCERTAIN = ("*/intervalStart", "position/rectangle", "position/circle", "posit
 
 
 class Recordings(NamedTuple):
+    """The samples of a set of CommonRoad files, and which files were left out."""
+
     samples: Samples
     notes: list[str]  # one for each file that was left out
 
 
 class NothingRecordedError(InputError):
-    """A sound file with nothing to learn from. Collections mix such files with recordings."""
+    """A valid file that has nothing to learn from, as collections often include."""
 
 
 def read_recordings(text: str) -> Recordings:
-    """`text` names a CommonRoad XML file, or a folder with such files at any depth.
+    """Read a CommonRoad XML file, or a folder with such files at any depth.
 
-    A sound file with nothing to learn from is left out. Damaged ones are refused, all at once.
+    A valid file with nothing to learn from is left out. Damaged files are refused, all in one
+    error.
     """
     if not text.strip():  # it would name the working folder
         raise InputError("No recordings are named. Give a CommonRoad file, or a folder of them.")
-    importlib.import_module(
-        "realward_sim.driving.learned_traffic.commonroad_elements"
-    )  # no fault of any file
+    # A missing extra must not be reported as a damaged file.
+    importlib.import_module("realward_sim.driving.learned_traffic.commonroad_elements")
     parts, empty, damaged = [], [], []
     for path in _files(user_path(text)):
         try:
@@ -97,7 +99,7 @@ def _read(path: Path) -> Samples:
 
 
 def read_scenario(path: Path) -> Element:
-    """Flattened, and with no white space around its values."""
+    """Parse a CommonRoad file, dropping heights and the white space around values."""
     root = read_xml(path, "a recording", MAX_BYTES)
     if root.tag != "commonRoad":
         raise NothingRecordedError(

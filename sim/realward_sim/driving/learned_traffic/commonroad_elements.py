@@ -1,4 +1,4 @@
-"""The edge to commonroad-io, which is given one element at a time.
+"""The adapter to commonroad-io, which is given one element at a time.
 
 Its reader of whole files opens them itself, entities and all, does not say where one is wrong, and
 drops the signs that it does not know, the American stop sign among them.
@@ -28,7 +28,7 @@ LARGEST = 1e8  # more than any coordinate on Earth, in m
 
 @contextmanager
 def reading(name: str, element: Element) -> Iterator[None]:
-    """Names the file and the element in whatever goes wrong."""
+    """Turn any error in the block into an InputError that names the file and the element."""
     where = f"{name}, {label(element.tag, element.get('id'))}"
     try:
         yield
@@ -43,10 +43,12 @@ def reading(name: str, element: Element) -> Iterator[None]:
 
 
 def identity(element: Element, key: str = "id") -> int:
+    """Return an element's integer id, or another attribute that refers to one."""
     return int(element.get(key, ""))
 
 
 def finite(values: Any, what: str) -> Array:
+    """Return values as a float array, or raise InputError for one that is NaN or too large."""
     numbers = np.asarray(values, dtype=np.float64)
     if (wrong := numbers[~(np.abs(numbers) < LARGEST)]).size:
         raise InputError(f"{what} is {wrong[0]:g}. Give a number under {LARGEST:g} in size.")

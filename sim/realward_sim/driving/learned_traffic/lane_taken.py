@@ -22,7 +22,7 @@ Way = tuple[int, ...]  # lanes in a row
 
 
 class LaneTaken:
-    """Places are complex numbers."""
+    """Matches recorded vehicles to lanes. Positions are complex numbers, in metres."""
 
     def __init__(self, road_map: RoadMap) -> None:
         self._map, self._finder = road_map, PointFinder(road_map)
@@ -37,7 +37,10 @@ class LaneTaken:
         self._routes: dict[Way, Route | None] = {}
 
     def route(self, past: Array, future: Array, heading: float) -> Route | None:
-        """From the places where it was and will be, both starting now. None if it is in no lane."""
+        """Return the route that best fits a vehicle's positions, or None if it is in no lane.
+
+        `past` and `future` both start at the present.
+        """
         lanes, options = self._map.lanes, []
         for point in self._points_under(future[0], heading):
             lane = self._map.points.lane[point]

@@ -16,7 +16,7 @@ ACROSS = 0.35  # sine of the least angle at which two cross; those of a fork may
 
 
 def junctions(centres: Array, successors: Sequence[Sequence[int]], named: set[int]) -> Array:
-    """The index of each lanelet's junction, or NONE. `centres` are shapely's lines."""
+    """Return each lanelet's junction index, or NONE; `centres` are shapely lines."""
     lengths = shapely.length(centres)
     crossings = [
         (a, b)

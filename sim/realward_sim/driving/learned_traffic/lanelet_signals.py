@@ -24,6 +24,8 @@ _COLOURS = {"green": GREEN, "inactive": NONE, "yellow": YELLOW, "red": RED, "red
 
 @dataclass(frozen=True)
 class Light:
+    """A traffic light with a fixed cycle."""
+
     name: str
     turns: tuple[str, ...]  # that it governs
     offset: int  # the time step at which its cycle starts
@@ -31,13 +33,14 @@ class Light:
     colours: tuple[int, ...]  # NONE while it is dark
 
     def shows(self, step: int) -> int:
+        """Return the light's colour at a time step."""
         moment = (step - self.offset) % self.ends[-1]
         return next(c for c, end in zip(self.colours, self.ends, strict=True) if moment < end)
 
 
 @dataclass(frozen=True)
 class Rules:
-    """Of one lanelet."""
+    """The speed limit, stop sign and lights that apply to one lanelet."""
 
     speed_limit: float | None  # m/s
     must_stop: bool
@@ -45,6 +48,8 @@ class Rules:
 
 
 class Signs:
+    """The traffic signs and lights of a file, by id."""
+
     def __init__(self, root: Element, name: str) -> None:
         self._signs: dict[int, Rules] = {}
         self._lights: dict[int, Light | None] = {}
@@ -56,6 +61,7 @@ class Signs:
                 self._lights[identity(element)] = _light(element)
 
     def rules_of(self, lanelet: Element) -> Rules:
+        """Return the rules that the signs and lights set for a <lanelet>."""
         signs = _referred(lanelet, "trafficSign", self._signs)
         lights = _referred(lanelet, "trafficLight", self._lights)
         limits = [sign.speed_limit for sign in signs if sign.speed_limit]

@@ -28,14 +28,17 @@ ABREAST = 1.5  # m along a lane, within which a point of the next one is beside 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """A way through a junction may be several lanes here, and the map's lights have no timing:
-    a recorded cycle may have any number of phases, and differ between the turns from one lane."""
+    """A lanelet network as a road map, with its traffic lights.
+
+    A way through a junction may be several lanes here. The map's own lights have no timing, since a
+    recorded cycle may have any number of phases and differ between the turns from one lane.
+    """
 
     road_map: RoadMap
     lights: tuple[tuple[Light, ...], ...]  # of each signal
 
     def shows(self, signal: int, turn: str, step: int) -> int:
-        """The most permissive of its lights for that turn, as with a green arrow beside a red."""
+        """Return the most permissive colour among a signal's lights for a turn, at a time step."""
         colours = (light.shows(step) for light in self.lights[signal] if turn in light.turns)
         return min((colour for colour in colours if colour != NONE), default=GREEN)
 
@@ -57,6 +60,7 @@ class _Lane:
 
 
 def read_network(root: Element, name: str) -> Network:
+    """Convert a scenario's lanelets to a network; `name` stands for the file in messages."""
     lanes = _read_lanes(root, name)
     index = {lane.lanelet.lanelet_id: i for i, lane in enumerate(lanes)}
     counts = [len(lane.place) for lane in lanes]

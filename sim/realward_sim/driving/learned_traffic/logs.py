@@ -25,7 +25,7 @@ RATE_HZ = 10.0
 def log_traffic(
     trips: Sequence[Trip], car: CarSettings, driving: Driving, count: int, seed: int
 ) -> Samples:
-    """About `count` moments, with the expert driving the car."""
+    """Record about `count` samples of rule-based traffic, with the expert driving the car."""
     vehicles = driving.vehicles
     if not vehicles:
         raise InputError("There is no traffic to record with task.vehicles=0.")
@@ -45,7 +45,7 @@ def log_traffic(
                 worlds.commands[:, 0] = command_tensor(expert.act(observation))
             before = member("speed")
             worlds.step(restart=True)
-        # Nobody should learn to act out a hazard.
+        # Nobody should learn to imitate a hazard.
         usable = (member("kind") == state.VEHICLE) & (member("hazard") == NONE)
         history.append((member("position"), torch.where(usable, member("serial"), NONE)))
         if point in range(SETTLING, SETTLING + EVERY * MOMENTS, EVERY):

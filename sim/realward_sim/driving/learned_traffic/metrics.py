@@ -1,4 +1,4 @@
-"""How realistic and how lively traffic is: in closed loop, and against recordings."""
+"""Metrics of how realistic and active traffic is: in closed loop, and against recordings."""
 
 from collections.abc import Mapping, Sequence
 
@@ -22,7 +22,7 @@ LEAST_SPEED, MOST_OFF_ROAD, MOST_COLLISIONS = 1.0, 0.1, 5.0  # m/s, of the time,
 
 
 def recorded_traffic(drives: Sequence[Drive], car: CarSettings, driving: Driving) -> Samples:
-    """`task.recordings`, or else the rule-based traffic along the same routes."""
+    """Return the reference: `task.recordings`, or rule-based traffic on the same routes."""
     if driving.recordings is not None:
         return open_recordings(driving.recordings)
     trips = [drive.trip for drive in drives]
@@ -30,14 +30,14 @@ def recorded_traffic(drives: Sequence[Drive], car: CarSettings, driving: Driving
 
 
 def wasserstein(first: Array, second: Array, width: float) -> float:
-    """The earth mover's distance between two histograms with bins of this width."""
+    """Return the earth mover's distance between two histograms with bins of this width."""
     return float(np.abs(np.cumsum(first / first.sum() - second / second.sum())).sum() * width)
 
 
 def closed_loop(
     drives: Sequence[Drive], car: CarSettings, driving: Driving
 ) -> tuple[dict[str, float], list[Plot]]:
-    """Of the critical vehicles. A figure that nothing was counted for is left out."""
+    """Return the critical vehicles' metrics and plots, leaving out those with no data."""
     each = {name: np.array([d.traffic[name] for d in drives]) for name in drives[0].traffic}
     total = {name: values.sum(axis=0) for name, values in each.items()}
     endings = [{event.kind for event in drive.record.infractions} for drive in drives]
@@ -74,7 +74,7 @@ def closed_loop(
 
 
 def open_loop(planner: Controller, samples: Samples, device: torch.device) -> dict[str, float]:
-    """Mean displacement errors in metres, over the moments whose next 4 s are known."""
+    """Return mean displacement errors in metres, over the samples whose next 4 s are known."""
     samples = samples[
         np.flatnonzero(samples.channels["future_mask"][:, :HORIZON_POINTS].all(axis=1))
     ]
@@ -95,16 +95,16 @@ def open_loop(planner: Controller, samples: Samples, device: torch.device) -> di
     if not errors:
         return {"displacement_samples": 0}
     names = ("displacement_best_of_6", "displacement_best_scored", "displacement_constant_velocity")
-    track = np.unique(samples.track, return_inverse=True)[1]  # one's moments are not independent
-    figures: dict[str, float] = {
+    track = np.unique(samples.track, return_inverse=True)[1]  # a track's samples are correlated
+    metrics: dict[str, float] = {
         name: estimates.ratio(np.bincount(track, column), np.bincount(track), low=0)
         for name, column in zip(names, torch.cat(errors).cpu().numpy().T, strict=True)
     }
-    return figures | {"displacement_samples": len(samples)}
+    return metrics | {"displacement_samples": len(samples)}
 
 
 def shortfalls(metrics: Mapping[str, float]) -> list[str]:
-    """Why a planner makes no usable traffic. Standing still has no speed, and fails."""
+    """Return the reasons why a planner's traffic is unusable, such as standing still."""
     if "traffic_collisions_per_km" not in metrics:
         return ["The planner moved no vehicle."]
     return [

@@ -21,7 +21,7 @@ TURN_LENGTH, TURN_ANGLE = 30.0, 0.6  # m after a stop line, and the rad that mak
 
 
 def moments(network: Network, tracks: list[Track], step_seconds: float) -> Samples | None:
-    """None if no vehicle is in a lane with enough of its future known."""
+    """Return the tracks' samples, or None if no vehicle in a lane has enough known future."""
     every = max(round(MOMENT_SECONDS / step_seconds), 1)
     fixed = [track.body(0) for track in tracks if track.is_static]
     present = defaultdict(list)
@@ -57,11 +57,11 @@ def moments(network: Network, tracks: list[Track], step_seconds: float) -> Sampl
 
 
 class _Driven:
-    """A track by distance, so that a long wait weighs no more than driving past."""
+    """A track sampled by distance, so that a long wait weighs no more than driving past."""
 
     def __init__(self, track: Track) -> None:
         self._place, marks = track.place, [0]
-        # By the crow's flight: the jitter of a standing vehicle adds up to no distance.
+        # In straight lines, so that the jitter of a standing vehicle adds up to no distance.
         places = track.place.tolist()
         for index, place in enumerate(places):
             if abs(place - places[marks[-1]]) >= SPACING:

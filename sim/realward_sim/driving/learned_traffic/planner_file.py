@@ -19,26 +19,27 @@ PRETRAINED = "realward.pretrained"  # a package of data alone
 
 
 class BundlePlanner:
-    """Runs on the CPU, wherever the worlds are."""
+    """A traffic bundle as a controller; it runs on the CPU, wherever the worlds are."""
 
     def __init__(self, bundle: Bundle) -> None:
         self._network, self._inputs = checked_network(bundle), bundle.manifest.inputs
         self.checksum = bundle.manifest.checksums[NETWORK]
 
     def start(self, num_envs: int) -> None:
-        """It has no memory."""
+        """Do nothing, since a planner has no memory."""
 
     def forget(self, worlds: torch.Tensor) -> None:
-        """It has no memory."""
+        """Do nothing, since a planner has no memory."""
 
     def act(self, observation: Tensors) -> Tensors:
+        """Return each vehicle's candidate trajectories and their scores."""
         batch = {c.name: observation[c.name].cpu().contiguous().numpy() for c in self._inputs}
         device = observation["speed"].device
         return {name: torch.from_numpy(v).to(device) for name, v in self._network(batch).items()}
 
 
 def open_planner(name: str) -> BundlePlanner | None:
-    """None for the rule-based drivers."""
+    """Open a traffic bundle by folder or pretrained name; `rules` gives None."""
     path, shipped = user_path(name), Path(str(resources.files(PRETRAINED)))
     names = [file.parent.name for file in shipped.glob(f"{KIND}_*/{MANIFEST}")]
     if not (path / MANIFEST).is_file():

@@ -9,11 +9,12 @@ from realward_sim.driving.learned_traffic.samples import Samples
 
 
 def open_recordings(text: str) -> Samples:
+    """Return the samples in a CommonRoad file or folder, cached until a file changes."""
     return _open(text).samples
 
 
 def left_out(text: str | None) -> list[str]:
-    """A note for each file of the folder that is not used."""
+    """Return a note for each file of the folder that is not used."""
     return [] if text is None else _open(text).notes
 
 

@@ -10,7 +10,7 @@ from realward_hardware.channels import Array
 
 @dataclass(frozen=True)
 class Samples:
-    """Every array has one row per moment."""
+    """Samples of recorded driving; every array has one row for each."""
 
     # The car's input channels, `future` and `future_mask`. The route is the vehicle's present lane,
     # carried on through the forks that it really took; it holds no lane change.
@@ -27,7 +27,7 @@ class Samples:
 
     @classmethod
     def joined(cls, parts: Sequence["Samples"]) -> "Samples":
-        """Tracks are numbered anew, so that those of different parts stay apart."""
+        """Concatenate samples, renumbering tracks so that those of different parts stay apart."""
         tracks = [np.unique(part.track, return_inverse=True)[1] for part in parts]
         starts = np.cumsum([0, *(track.max(initial=-1) + 1 for track in tracks)])
         return cls(

@@ -36,9 +36,11 @@ class Track:
 
     @property
     def last(self) -> int:
+        """The time step of the last state."""
         return self.first + len(self.place) - 1
 
     def body(self, step: int) -> Body:
+        """Return the obstacle's box and motion at a time step."""
         i = 0 if self.is_static else step - self.first
         place, velocity = self.place.item(i), self.velocity.item(i)
         pose = place.real, place.imag, 0.0, self.heading.item(i)
@@ -47,6 +49,7 @@ class Track:
 
 
 def read_tracks(root: Element, name: str, step_seconds: float) -> list[Track]:
+    """Read every obstacle of a scenario; `name` stands for the file in messages."""
     tracks = []
     for index, element in enumerate(root):
         if element.tag in ("obstacle", "staticObstacle", "dynamicObstacle"):

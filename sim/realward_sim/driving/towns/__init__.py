@@ -9,7 +9,7 @@ LEFT_HAND, MOTORWAY, ROUNDABOUT = 0.25, 0.3, 0.3  # the shares of towns that hav
 
 
 def generate_town(seed: int) -> str:
-    """The same seed always gives the same text."""
+    """Return a random town as OpenDRIVE text; the same seed always gives the same text."""
     rng = random.Random(int(seed))
     # Drawn once, or else the towns that are harder to lay out would be rarer than stated.
     left_hand, motorway, roundabout = (rng.random() < p for p in (LEFT_HAND, MOTORWAY, ROUNDABOUT))

@@ -11,17 +11,19 @@ SHORTEST = 1e-3  # m; a shorter piece is left out
 
 
 class NoRoom(Exception):
-    """What was drawn at random does not fit, so the town is drawn again."""
+    """A random layout does not fit, so the town must be drawn again."""
 
 
 class Piece(NamedTuple):
+    """A straight line or a circular arc."""
+
     start: complex
     direction: complex
     length: float
     curvature: float = 0.0  # 1/m, positive to the left
 
     def at(self, distance: float) -> tuple[complex, complex]:
-        """The place and direction so far along it."""
+        """Return the position and direction `distance` metres along the piece."""
         half = self.curvature * distance / 2
         chord = distance * math.sin(half) / half if half else distance
         turn = cmath.rect(1, half)
@@ -29,15 +31,17 @@ class Piece(NamedTuple):
 
 
 def unit(vector: complex) -> complex:
+    """Scale a vector to length one."""
     return vector / abs(vector)
 
 
 def log_uniform(rng: random.Random, low: float, high: float) -> float:
+    """Draw a number whose logarithm is uniform between those of `low` and `high`."""
     return low * (high / low) ** rng.random()
 
 
 def rounded(rng: random.Random, corners: Sequence[complex], tightest: float) -> list[Piece]:
-    """A polyline with an arc at each corner, of any radius from `tightest` to all that fits."""
+    """Round a polyline's corners with arcs of random radius, of at least `tightest` metres."""
     legs = [b - a for a, b in pairwise(corners)]
     # Inner legs serve two arcs, and the outer ones stay straight for 3 m before their junctions.
     room = [abs(leg) - 3 if i in (0, len(legs) - 1) else abs(leg) / 2 for i, leg in enumerate(legs)]
@@ -62,7 +66,7 @@ def rounded(rng: random.Random, corners: Sequence[complex], tightest: float) -> 
 
 
 def joining(start: complex, leaving: complex, end: complex, arriving: complex) -> list[Piece]:
-    """A way between two poses: the widest single arc with a line, or else two arcs."""
+    """Join two poses by the widest single arc and a line, or else by two arcs."""
     gap, turn = (end - start) / leaving, arriving / leaving
     if abs(turn.imag) > 0.1:
         after = gap.imag / turn.imag  # from where the two tangents cross

@@ -19,6 +19,7 @@ CONTROLS: tuple[Control, ...] = ("lights", "stop", "none")
 
 
 def lay_out(rng: random.Random, with_motorway: bool, with_roundabout: bool) -> Town:
+    """Draw a town's streets and junctions, or raise NoRoom if they do not fit."""
     nodes = _nodes(rng, with_motorway)
     motorway = Motorway(rng, nodes) if with_motorway else None
     slips = [slip for _, _, pair in motorway.sides for slip in pair] if motorway else []

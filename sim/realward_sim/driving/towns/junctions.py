@@ -15,6 +15,8 @@ Spoke = tuple[Arm, float]  # with its heading away from the centre; they are lis
 
 
 class Crossing:
+    """An ordinary junction; `setbacks` are the metres by which its streets stop short."""
+
     def __init__(self, rng: random.Random, spokes: Sequence[Spoke], control: Control) -> None:
         self.spokes, self.control = spokes, control
         self.setbacks = {arm: 4.0 for arm, _ in spokes}
@@ -35,6 +37,7 @@ class Crossing:
                 self.setbacks[arm] = max(self.setbacks[arm], turn, clear)
 
     def build(self, rng: random.Random, town: Town) -> None:
+        """Connect the lanes of its streets, and add the junction to the town."""
         ways: list[tuple[Arm, int, Arm, int]] = []
         for source, heading in self.spokes:
             turns = {
@@ -115,6 +118,7 @@ class Roundabout:
             self.setbacks[arm] = reach * math.cos(self.spans[-1])
 
     def build(self, rng: random.Random, town: Town) -> None:
+        """Add the ring's streets and junctions to the town."""
         ring = []
         for i, (_, heading) in enumerate(self.spokes):
             following = (i + 1) % len(self.spokes)

@@ -13,7 +13,7 @@ TIGHTEST_BEND = 55.0  # m
 
 @dataclass(frozen=True)
 class Slip:
-    """The street's line starts at the town's node for an entry, and ends there for an exit."""
+    """A slip road, whose line starts at the town's node for an entry and ends there for an exit."""
 
     street: Street
     node: tuple[int, int]
@@ -24,7 +24,7 @@ class Slip:
 
 
 class Motorway:
-    """The town's grid has its rows along x. The first row, the last or both get slip roads."""
+    """A ring road round a grid with rows along x; the first row, or both ends, get slip roads."""
 
     def __init__(self, rng: random.Random, nodes: dict[tuple[int, int], complex]) -> None:
         lanes, width = rng.choice((2, 2, 3, 3, 4)), round(rng.uniform(3.4, 4.0), 2)
@@ -32,9 +32,8 @@ class Motorway:
         self.town_on_right = rng.random() < 0.7
         columns, rows = max(nodes)
         ys = [place.imag for place in nodes.values()]
-        self.sides: list[
-            tuple[float, int, Sequence[Slip]]
-        ] = []  # y, sign of travel, exit and entry
+        # Each side's y, direction of travel along x, and exit and entry.
+        self.sides: list[tuple[float, int, Sequence[Slip]]] = []
         both = rng.random() < 0.5
         for row, outward, edge in ((0, -1, min(ys)), (rows, 1, max(ys))):
             y = edge + outward * rng.uniform(65.0, 90.0)
@@ -64,7 +63,7 @@ class Motorway:
         return Slip(Street(profile), node, bend, nose, inner, outer)
 
     def build(self, rng: random.Random, town: Town) -> None:
-        """The slip roads have been laid by now."""
+        """Add the ring's streets and junctions to a town that has its slip roads already."""
         served = [side for side in self.sides if side[2]]
         links = []  # each from an entry round to the next exit
         for i, (y, travel, (_, entry)) in enumerate(served):
@@ -87,11 +86,8 @@ class Motorway:
             line = [leaving.inner + shift, entry.inner + shift]
             middle = Street(self.profile._replace(forward=len(kept)), rounded(rng, line, 0.0))
             town.streets.append(middle)
-            before, on, off = (
-                Arm(links[i - 1], True),
-                Arm(middle, False),
-                Arm(leaving.street, False),
-            )
+            before, on = Arm(links[i - 1], True), Arm(middle, False)
+            off = Arm(leaving.street, False)
             moves = [move(before, lane, on, k) for k, lane in enumerate(kept)]
             town.junctions.append(Junction([before, on, off], [*moves, move(before, slow, off, 0)]))
             before, slip, on = Arm(middle, True), Arm(entry.street, True), Arm(links[i], False)

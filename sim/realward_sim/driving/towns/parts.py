@@ -21,28 +21,30 @@ class Profile(NamedTuple):
 
     @property
     def half(self) -> float:
-        """From the middle to the kerb."""
+        """The distance in metres from the middle to the kerb."""
         return ((self.forward + self.backward) * self.width + self.median) / 2
 
     @property
     def verge(self) -> float:
+        """The width in metres of the pavement or hard shoulder."""
         return PAVEMENT if self.paved else SHOULDER
 
     @property
     def outer_lane(self) -> float:
-        """From the middle to the centre of the lane by the kerb."""
+        """The distance in metres from the middle to the centre of the lane by the kerb."""
         return self.half - self.width / 2
 
 
 @dataclass(eq=False)
 class Street:
-    """It runs from one junction to another."""
+    """A road from one junction to another."""
 
     profile: Profile
     pieces: list[Piece] = field(default_factory=list)
 
     @property
     def length(self) -> float:
+        """The length in metres of its centre line."""
         return sum(piece.length for piece in self.pieces)
 
 
@@ -54,14 +56,16 @@ class Arm(NamedTuple):
 
     @property
     def lanes_in(self) -> int:
+        """The number of lanes that enter the junction."""
         return self.street.profile.forward if self.at_end else self.street.profile.backward
 
     @property
     def lanes_out(self) -> int:
+        """The number of lanes that leave the junction."""
         return self.street.profile.backward if self.at_end else self.street.profile.forward
 
     def pose(self, lane: int, inward: bool) -> tuple[complex, complex]:
-        """Where a lane meets the junction, and its direction of travel."""
+        """Return where a lane meets the junction, and its direction of travel."""
         piece, profile = self.street.pieces[-1 if self.at_end else 0], self.street.profile
         place, direction = piece.at(piece.length if self.at_end else 0.0)
         if inward != self.at_end:
@@ -81,6 +85,7 @@ class Move(NamedTuple):
 
 
 def move(source: Arm, lane: int, target: Arm, target_lane: int, by_kerb: bool = False) -> Move:
+    """Connect two lanes through a junction, or raise NoRoom if the turn is too tight."""
     pieces = joining(*source.pose(lane, inward=True), *target.pose(target_lane, inward=False))
     if any(abs(piece.curvature) > 1 / TIGHTEST_TURN for piece in pieces):
         raise NoRoom
@@ -92,6 +97,8 @@ Control = Literal["lights", "stop", "none"]
 
 @dataclass(eq=False)
 class Junction:
+    """The streets that meet at one place, and the moves between their lanes."""
+
     arms: list[Arm]
     moves: list[Move]
     control: Control = "none"
@@ -99,5 +106,7 @@ class Junction:
 
 @dataclass
 class Town:
+    """A town's layout, before it is written as OpenDRIVE."""
+
     streets: list[Street] = field(default_factory=list)
     junctions: list[Junction] = field(default_factory=list)

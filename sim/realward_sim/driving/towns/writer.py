@@ -15,6 +15,7 @@ SIGNALS = {  # the types that CARLA gives an actor
 
 
 def to_opendrive(town: Town, name: str, left_hand: bool, rotation: float) -> str:
+    """Write a town as OpenDRIVE, turned by `rotation` rad and mirrored if `left_hand`."""
     return "\n".join(_Writer(town, left_hand, rotation).document(name)) + "\n"
 
 
@@ -117,7 +118,8 @@ class _Writer:
         yield from self._road(self.road[street], -1, links, profile.speed, street.pieces)
         sides = {}
         for side, count in ((-1, profile.forward), (1, profile.backward)):
-            lanes = [("median", _width(profile.median / 2) + _mark("solid"))] * bool(profile.median)
+            median = ("median", _width(profile.median / 2) + _mark("solid"))
+            lanes = [median] if profile.median else []
             for lane in range(count):
                 mark = _mark("solid") if lane == count - 1 else _mark("broken", change="both")
                 lanes.append(("driving", _width(profile.width) + mark))
@@ -160,7 +162,9 @@ class _Writer:
             f'<successor id="{self._lane_id(move.target, move.target_lane, False)}"/></link>'
             f"{_width(before.width, widening)}{_mark('none')}"
         )
-        lanes = [("driving", lane)] + [_PAVEMENT] * (move.by_kerb and before.paved and after.paved)
+        lanes = [("driving", lane)]
+        if move.by_kerb and before.paved and after.paved:
+            lanes.append(_PAVEMENT)
         yield from self._lanes((before.width / 2, widening / 2), _mark("none"), {-1: lanes})
         yield "</road>"
 

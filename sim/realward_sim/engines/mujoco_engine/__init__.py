@@ -10,6 +10,7 @@ __all__ = ["Engine", "back_end_for", "make_engine"]
 
 
 def back_end_for(sim: str, device: torch.device) -> str:
+    """Return the back end for `sim=` on a device, or raise InputError if they do not fit."""
     if sim == "auto":
         return "mujoco_warp" if device.type == "cuda" else "mujoco"
     if sim not in ("mujoco", "mujoco_warp"):
@@ -20,6 +21,7 @@ def back_end_for(sim: str, device: torch.device) -> str:
 
 
 def make_engine(back_end: str, model: mujoco.MjModel, worlds: int, device: torch.device) -> Engine:
+    """Return `worlds` copies of a model on the back end `mujoco` or `mujoco_warp`."""
     if back_end == "mujoco":
         from realward_sim.engines.mujoco_engine.cpu import CpuEngine
 

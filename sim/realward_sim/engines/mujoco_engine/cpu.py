@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import mujoco
 import numpy as np
 import torch
+from typing_extensions import override
 
 from realward_hardware.channels import Array
 from realward_sim.engines.mujoco_engine.engine import VIEWS, Engine
@@ -20,6 +21,8 @@ _log = logging.getLogger(__name__)
 
 
 class CpuEngine(Engine):
+    """Batched MuJoCo on CPU threads, in float64."""
+
     def __init__(self, model: mujoco.MjModel, worlds: int) -> None:
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
         # Diverged worlds are counted by the task. MuJoCo would also litter MUJOCO_LOG.TXT.
@@ -38,6 +41,7 @@ class CpuEngine(Engine):
             for name in VIEWS:
                 setattr(self, name, torch.from_numpy(self._batch.bind(name)))
 
+    @override
     def set_model_fields(self, fields: Mapping[str, Array]) -> None:
         for name, values in fields.items():
             self._batch.expand(name)[:] = values
@@ -45,6 +49,7 @@ class CpuEngine(Engine):
         self._batch.set_const()
         self.load_state_dict(kept)
 
+    @override
     def live_model_fields(self, names: Sequence[str]) -> dict[str, torch.Tensor]:
         return {name: torch.from_numpy(self._batch.expand(name)) for name in names}
 

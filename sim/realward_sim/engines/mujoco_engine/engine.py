@@ -1,4 +1,4 @@
-"""What a task sees of batched MuJoCo."""
+"""The interface of batched MuJoCo, as tasks use it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ DIVERGED = 1e6  # no position or speed is this large
 
 
 class Engine(ABC):
-    """The tensors are live views of MuJoCo's fields, one row per world: write them in place.
+    """Batched MuJoCo. Its tensors are live views of MuJoCo's fields, with one row per world.
 
     They are float64 on `mujoco` and float32 on `mujoco_warp`. As in MuJoCo, `sensordata` describes
     the state before the last step. A world that diverges turns NaN; it is never reset silently.
@@ -40,14 +40,14 @@ class Engine(ABC):
 
     @abstractmethod
     def live_model_fields(self, names: Sequence[str]) -> dict[str, Tensor]:
-        """Views, with a row per world, of model fields from which no constants are derived."""
+        """Return writable per-world views of model fields from which no constants are derived."""
 
     @abstractmethod
     def _advance(self, steps: int, wanted: Tensor | None) -> None: ...
 
     def step(self, steps: int = 1, wanted: Tensor | None = None) -> None:
-        """Physics steps. Worlds outside the mask `wanted` are skipped where that saves time."""
-        # A NaN position crashes MuJoCo's height-field collisions, so such a world sits out.
+        """Take physics steps; worlds outside the mask `wanted` are skipped where that saves time."""
+        # A NaN position crashes MuJoCo's height-field collisions, so such a world steps from rest.
         size = torch.maximum(self.qpos.abs().amax(dim=1), self.qvel.abs().amax(dim=1))
         diverged = ~(size < DIVERGED)
         self.place(diverged, self._rest_pose, 0.0)
@@ -62,8 +62,10 @@ class Engine(ABC):
         self.qacc_warmstart.masked_fill_(mask, 0.0)
 
     def state_dict(self) -> dict[str, Tensor]:
+        """Return a copy of every world's physical state."""
         return {name: getattr(self, name).clone() for name in STATE_FIELDS}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        """Restore what `state_dict` returned."""
         for name in STATE_FIELDS:
             getattr(self, name).copy_(state[name])

@@ -11,6 +11,7 @@ import mujoco
 import mujoco_warp
 import torch
 import warp as wp
+from typing_extensions import override
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
@@ -25,6 +26,8 @@ _FULL = _FLAG.NEFC | _FLAG.NJMAX_NNZ | _FLAG.BROADPHASE | _FLAG.NARROWPHASE | _F
 
 
 class WarpEngine(Engine):
+    """Batched MuJoCo on MuJoCo Warp, in float32."""
+
     def __init__(self, model: mujoco.MjModel, worlds: int, device: torch.device) -> None:
         super().__init__(model, device)
         self._device, self._warp_device = device, warp_device(device)
@@ -32,7 +35,7 @@ class WarpEngine(Engine):
         # Graphs cannot be captured on torch's default stream, so the engine has one of its own.
         self._stream = wp.Stream(self._warp_device) if device.type == "cuda" else None
         contacts = model.ngeom * (CONTACTS_PER_GEOM if model.nhfield else 2)
-        with self._in_turn():
+        with self._synchronised():
             self._put_model()
             self._data = mujoco_warp.make_data(
                 model, worlds, nconmax=contacts, njmax=ROWS_PER_CONTACT * contacts + 2 * model.nv
@@ -42,11 +45,12 @@ class WarpEngine(Engine):
         self._worlds, self._unchecked = worlds, 0
         self._overflow = wp.to_torch(self._data.overflow)
 
+    @override
     def set_model_fields(self, fields: Mapping[str, Array]) -> None:
         # set_const derives these from the masses, so each world needs its own.
         derived = ("body_subtreemass", "body_invweight0", "dof_invweight0", "actuator_acc0")
         kept = self.state_dict()
-        with self._in_turn():
+        with self._synchronised():
             self._put_model(batch_sizes=dict.fromkeys([*fields, *derived], self._worlds))
             for name, values in fields.items():
                 getattr(self._model, name).assign(values.astype("float32"))
@@ -57,11 +61,13 @@ class WarpEngine(Engine):
         self._overflow.zero_()  # that step was from wherever the worlds happened to be
         self._graph = None
 
+    @override
     def live_model_fields(self, names: Sequence[str]) -> dict[str, torch.Tensor]:
         shared = {name: getattr(self.model, name)[None] for name in names}
         self.set_model_fields({name: row.repeat(self._worlds, 0) for name, row in shared.items()})
         return {name: wp.to_torch(getattr(self._model, name)) for name in names}
 
+    @override
     def state_dict(self) -> dict[str, torch.Tensor]:
         self._require_room()
         return super().state_dict()
@@ -73,7 +79,7 @@ class WarpEngine(Engine):
         self._model.opt.warn_overflow = False
 
     def _require_room(self) -> None:
-        """A full buffer drops contacts. Each world's flags stay set."""
+        """Raise CheckError if any world has ever dropped contacts for lack of buffer space."""
         self._unchecked = 0
         flags = [flag for flag in (self._overflow & int(_FULL)).tolist() if flag]
         if flags:
@@ -87,7 +93,7 @@ class WarpEngine(Engine):
         if self._unchecked >= STEPS_PER_CHECK:
             self._require_room()
         self._unchecked += steps
-        with self._in_turn():
+        with self._synchronised():
             if self._stream is None:
                 for _ in range(steps):
                     mujoco_warp.step(self._model, self._data)
@@ -100,7 +106,7 @@ class WarpEngine(Engine):
                 wp.capture_launch(self._graph)
 
     @contextlib.contextmanager
-    def _in_turn(self) -> Iterator[None]:
+    def _synchronised(self) -> Iterator[None]:
         """Warp's work waits for torch's, and torch's for Warp's, on the device and not the host."""
         if self._stream is None:
             with wp.ScopedDevice(self._warp_device):

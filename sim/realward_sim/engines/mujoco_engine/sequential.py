@@ -12,13 +12,15 @@ from realward_hardware.channels import Array
 
 
 class SimulationError(RuntimeError):
+    """MuJoCo raised a fatal error in the simulations `ids`."""
+
     def __init__(self, ids: Array) -> None:
         super().__init__(f"MuJoCo raised in the simulations {ids}.")
         self.ids = ids
 
 
 class Batch:
-    """The same numbers, on one thread, with a copy of the model for each simulation."""
+    """A stand-in for `mujoco.batch.Batch` on one thread, with a model for each simulation."""
 
     def __init__(self, model: mujoco.MjModel, nsim: int, nthread: int) -> None:
         self._models = [copy.copy(model) for _ in range(nsim)]
@@ -27,22 +29,24 @@ class Batch:
         self._expanded: dict[str, Array] = {}
 
     def bind(self, name: str) -> Array:
-        """A live array of a field of MjData, with a row per simulation."""
+        """Return a live array of a field of MjData, with a row per simulation."""
         if name not in self._bound:
             self._bound[name] = np.stack([getattr(self._data, name)] * len(self._models))
         return self._bound[name]
 
     def expand(self, name: str) -> Array:
-        """Likewise, of a field of MjModel."""
+        """Return a live array of a field of MjModel, with a row per simulation."""
         if name not in self._expanded:
             self._expanded[name] = np.stack([getattr(model, name) for model in self._models])
         return self._expanded[name]
 
     def set_const(self) -> None:
+        """Recompute each model's derived constants after its fields have changed."""
         for index in range(len(self._models)):
             mujoco.mj_setConst(self._model(index), self._data)
 
     def step(self, ids: Array | None, steps: int) -> None:
+        """Step the simulations `ids`, or all of them."""
         failed = []
         for index in range(len(self._models)) if ids is None else ids:
             for name, rows in self._bound.items():

@@ -14,15 +14,15 @@ from realward_hardware.carla.stop_lines import WorldSignals
 from realward_hardware.errors import InputError, suggest
 from realward_sim.driving.carla.messages import Command, Frame, Setup
 from realward_sim.driving.carla.sensors import Camera, Collisions
-from realward_sim.driving.carla.traffic import Places, Traffic
+from realward_sim.driving.carla.traffic import SpawnPoints, Traffic
 
 _SETTLE_SECONDS = 1.0  # for vehicles to drop onto their wheels
 _SUBSTEP = 0.01  # s
 _CLIENT_SHARE = 0.8  # of a deadline, so that the client's own message usually comes first
 
 
-class Stage:
-    """Its public methods are the calls that a `Link` can make."""
+class WorldSession:
+    """The CARLA client in a worker process; a `Link` calls its public methods by name."""
 
     def __init__(self) -> None:
         self._client: Any = None
@@ -34,12 +34,13 @@ class Stage:
         self._camera: Camera | None = None
 
     def set_timeout(self, seconds: float) -> None:
+        """Set the client's timeout to a little less than the next call's deadline."""
         self._seconds = _CLIENT_SHARE * seconds
         if self._client is not None:
             self._client.set_timeout(self._seconds)
 
     def connect(self, host: str, port: int, check_version: bool) -> list[str]:
-        """The server's towns."""
+        """Connect to a server, check its version, and return the names of its towns."""
         self._client = carla.Client(host, port)
         self._client.set_timeout(self._seconds)
         ours, theirs = self._client.get_client_version(), self._client.get_server_version()
@@ -61,7 +62,10 @@ class Stage:
         ticks: int,
         render: bool,
     ) -> dict[str, Any]:
-        """Loading also destroys whatever an earlier, failed worker left behind."""
+        """Load a town in synchronous mode, and return its OpenDRIVE text and stop lines.
+
+        Loading also destroys whatever an earlier, failed worker left behind.
+        """
         self.release()
         if opendrive is None:
             world = self._client.load_world(town)
@@ -83,10 +87,11 @@ class Stage:
         self._manager.set_osm_mode(True)  # removes a vehicle at a dead end, instead of crashing
         world.tick(self._seconds)
         carla_map = world.get_map()
-        self._signals, self._places = WorldSignals(world, carla_map), Places(carla_map)
+        self._signals, self._places = WorldSignals(world, carla_map), SpawnPoints(carla_map)
         return {"opendrive": carla_map.to_opendrive(), "lines": self._signals.lines}
 
     def begin(self, setup: dict[str, Any]) -> Frame:
+        """Spawn the car and the traffic for a `Setup`, and return the frame once they settle."""
         plan, world = Setup(**setup), self._world
         self._manager.set_random_device_seed(plan.seed % 2**31)
         world.reset_all_traffic_lights()
@@ -107,7 +112,7 @@ class Stage:
         return self._frame
 
     def step(self, commands: dict[str, Command], weather: dict[str, float] | None) -> Frame:
-        """Holds each vehicle's command for a control period. Those with none drive themselves."""
+        """Hold each vehicle's command for a control period; the traffic manager drives the rest."""
         assert self._traffic and self._collisions
         if weather is not None:
             self._set_weather(weather)
@@ -133,7 +138,7 @@ class Stage:
         return self._frame
 
     def end(self) -> dict[str, int]:
-        """Removes every actor of this drive, and counts those that would not go."""
+        """Remove every actor of this drive, and count those that remain and the dropped frames."""
         sensors = [sensor for sensor in (self._camera, self._collisions) if sensor]
         actors = self._traffic.dismiss() if self._traffic else []
         actors += [] if self._ego is None else [self._ego.id]
@@ -150,7 +155,7 @@ class Stage:
         return {"left_over": left, "dropped_frames": dropped}
 
     def release(self) -> None:
-        """A server that is left in synchronous mode stays frozen for its next user."""
+        """Restore the server's settings; in synchronous mode it would stay frozen."""
         if self._world is None:
             return
         with contextlib.suppress(RuntimeError):
@@ -201,6 +206,6 @@ class Stage:
 
 
 def _release(version: str) -> str:
-    """0.9.16 of 0.9.16-dirty."""
+    """Return the release number in a version, such as 0.9.16 in 0.9.16-dirty."""
     found = re.match(r"\d+\.\d+\.\d+", version)
     return found[0] if found else version
