@@ -22,7 +22,7 @@ FREE = 1000.0  # m
 
 
 class Expert:
-    """A rule-based controller for a batch of cars: pure pursuit, and the Intelligent Driver Model."""
+    """A rule-based controller for a batch of cars: pure pursuit and Intelligent Driver Model."""
 
     def __init__(self, car: CarSettings) -> None:
         self._car, self._half = car, (car.length / 2, car.width / 2)

@@ -374,7 +374,8 @@ def test_started_servers_get_ports_and_gpus_and_restart_alone(installation, tmp_
 def test_a_killed_command_leaves_no_server_behind(installation):
     script = (
         "import sys, time; from realward_sim.driving.carla import launcher as l\n"
-        "server = l.ServerProcess(l.require_script(), int(sys.argv[1]), None, 'Low'); time.sleep(60)"
+        "server = l.ServerProcess(l.require_script(), int(sys.argv[1]), None, 'Low')\n"
+        "time.sleep(60)"
     )
     with subprocess.Popen([sys.executable, "-c", script, str(installation)]) as command:
         try:

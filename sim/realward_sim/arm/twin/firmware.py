@@ -14,7 +14,7 @@ from realward_hardware.drivers.so101.calibration import Calibration
 from realward_hardware.drivers.so101.protocol import Packet
 from realward_sim.arm.twin.motors import COUNT, Motors
 
-EVERYONE, MEMORY = 0xFE, 128
+BROADCAST, MEMORY = 0xFE, 128
 READ_ONLY = {*range(5), *range(56, 71)}
 # Reply delay, P, D, overload torque, lock and temperature; then model, torque and current limits.
 FACTORY_BYTES = {7: 250, 21: 32, 22: 32, 36: 80, 55: 1, 63: 30}
@@ -32,7 +32,7 @@ def _signed(value: float, sign_bit: int) -> int:
 
 
 class Firmware:
-    """`calibration` gives what the registers hold, and how the servos are really mounted."""
+    """The servos' registers; `calibration` gives their contents and the true mounting."""
 
     def __init__(self, motors: Motors, calibration: Calibration) -> None:
         self._motors, self._signs = motors, np.array(calibration.signs)
@@ -48,7 +48,7 @@ class Firmware:
             self.restart(joint)
 
     def restart(self, joint: int) -> None:
-        """As at power-on: limp, with the factory's settings and the calibration."""
+        """Reset a servo as at power-on: limp, with the factory's settings and the calibration."""
         servo = self._calibration.servos[joint]
         memory = self.memory[joint] = bytearray(MEMORY)
         for address, value in (FACTORY_BYTES | {5: servo.id}).items():
@@ -59,6 +59,7 @@ class Firmware:
         self.apply(joint)
 
     def sense(self, angles: Array, speeds: Array) -> None:
+        """Write the shafts' angles (rad) and speeds (rad/s), loads and errors to the registers."""
         signs, motors = self._signs, self._motors
         raw = np.rint(self._raw_zeros + signs * angles / COUNT).astype(int).tolist()
         rates, loads = (signs * speeds / COUNT).tolist(), (signs * motors.duty * 1000).tolist()
@@ -70,32 +71,32 @@ class Firmware:
             memory[65] = self.errors[joint] | OVERLOAD * overloaded
 
     def answer(self, packet: Packet, deaf: set[int]) -> list[tuple[int, Packet]]:
-        """The replies, each with its joint. The joints in `deaf` neither hear nor answer."""
+        """Handle a packet, and return each reply with its joint; `deaf` joints ignore it."""
         joints = {m[5]: joint for joint, m in enumerate(self.memory) if joint not in deaf}
         code, data = packet.code, packet.parameters
         if not packet.intact:
             return []
         self.writes += code in (3, 4, 0x83)
-        if code == 0x82 and packet.id == EVERYONE:
+        if code == 0x82 and packet.id == BROADCAST:
             return [self._read(joints[n], *data[:2]) for n in data[2:] if n in joints]
-        if code == 0x83 and packet.id == EVERYONE and len(data) > 2:
+        if code == 0x83 and packet.id == BROADCAST and len(data) > 2:
             for start in range(2, len(data) - data[1], data[1] + 1):
                 if data[start] in joints:
                     self._write(joints[data[start]], data[0], data[start + 1 :][: data[1]])
             return []
-        for joint in (j for servo, j in joints.items() if packet.id in (servo, EVERYONE)):
+        for joint in (j for servo, j in joints.items() if packet.id in (servo, BROADCAST)):
             if code == 3 and data:
                 self._write(joint, data[0], data[1:])
             elif code == 4:
                 self._deferred[joint] = data
             elif code == 5 and (order := self._deferred.pop(joint, b"")):
                 self._write(joint, order[0], order[1:])
-            if packet.id != EVERYONE:
+            if packet.id != BROADCAST:
                 return [self._read(joint, *(data if code == 2 and len(data) == 2 else (0, 0)))]
         return []
 
     def apply(self, joint: int) -> None:
-        """Make a motor follow its registers."""
+        """Copy a servo's goal, gains and limits from its registers to its motor."""
         memory, motors = self.memory[joint], self._motors
         goal = min(max(_word(memory, 42, 15), _word(memory, 9)), _word(memory, 11))
         counts = goal + _word(memory, 31, 11) - self._raw_zeros[joint]

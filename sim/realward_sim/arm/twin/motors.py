@@ -19,7 +19,7 @@ OVERLOAD_SECONDS, PROTECTED_DUTY = 2.0, 0.2
 
 
 class Motors:
-    """It starts limp, but otherwise as the driver sets it up."""
+    """The six motors and their supply. They start limp, with the gains that the driver sets."""
 
     def __init__(
         self,
@@ -36,19 +36,20 @@ class Motors:
         self.p_gain = np.full(6, 16.0)
         self.max_duty = np.array([1, 1, 1, 1, 1, 0.5])
         self.overload_duty = np.array([0.8, 0.8, 0.8, 0.8, 0.8, 0.25])
-        self.duty, self._set_point, self._strained = np.zeros(6), angles.copy(), np.zeros(6)
+        self.duty, self._set_point, self._overload_seconds = np.zeros(6), angles.copy(), np.zeros(6)
 
     @property
     def overloaded(self) -> Array:
-        return self._strained > OVERLOAD_SECONDS
+        """The mask of the motors whose overload protection has tripped."""
+        return self._overload_seconds > OVERLOAD_SECONDS
 
     @property
     def damping(self) -> Array:
-        """N m s/rad. A limp motor is taken to coast, with no back-EMF to slow a fall."""
+        """Each motor's damping in N m s/rad; a limp motor coasts, with no back-EMF."""
         return VISCOUS + self.on * TORQUE_CONSTANT**2 / RESISTANCE
 
     def step(self, angles: Array, speeds: Array, seconds: float) -> Array:
-        """The torques at standstill, in N m. `damping` takes the rest."""
+        """Advance the control loops, and return the stall torques in N m, without `damping`."""
         most = MAX_SPEED * seconds
         self._goals.append(np.where(self.on, self.goal, angles))
         goal = self._goals[0] if len(self._goals) > 1 else self.goal
@@ -56,7 +57,9 @@ class Motors:
         self._set_point = np.where(self.on, moved, angles)
         error = np.rint(self._set_point / COUNT) - np.rint(angles / COUNT)
         wanted = (np.abs(error) > self._dead_band) * error * self.p_gain * (DUTY_PER_RAD * COUNT)
-        self._strained = (self._strained + seconds) * (np.abs(wanted) > self.overload_duty)
+        self._overload_seconds = (self._overload_seconds + seconds) * (
+            np.abs(wanted) > self.overload_duty
+        )
         limit = np.minimum(self.max_duty, np.where(self.overloaded, PROTECTED_DUTY, MAX_DUTY))
         self.duty = wanted.clip(-limit, limit)
         self._sag(speeds)

@@ -23,13 +23,13 @@ FAULTS = (
     *("bad_checksum", "silent_servo", "brownout", *ERROR_BITS),  # of one servo
     *("unplugged", "link_lost", "stale_sensor", "frozen_camera"),
 )
-VICTIM = "elbow_flex"
+DEFAULT_FAULTY_JOINT = "elbow_flex"
 GARBLED = (True, True, True, False)  # `bad_checksum` damages these of a servo's replies, in turn
 STILL_SECONDS = 0.05  # for which no goal has moved, in an arm that counts as holding
 
 
 class ArmSerialTwin:
-    """`port` becomes a link to the pseudo-terminal, and vanishes when that is unplugged."""
+    """An SO-101 behind a pseudo-terminal; `port` links to it while it is plugged in."""
 
     period = PERIOD
 
@@ -39,34 +39,38 @@ class ArmSerialTwin:
         own = physics.settings
         self._wire = Wire(own.packet_loss, own.packet_corruption, own.jitter, physics.seed)
         self._garbles = itertools.cycle(GARBLED)
-        self._faults: dict[str, int] = {}  # each with the joint that it strikes
+        self._faults: dict[str, int] = {}  # each with the joint that it affects
         self._frames: dict[str, Array] = {}
-        self._end: int | None = None  # ours, of the pseudo-terminal
+        self._terminal: int | None = None  # the master's descriptor, while plugged in
         self._steered_at = -math.inf
         self._plug_in()
 
     @property
     def instruction(self) -> str:
+        """The sentence that asks for the current layout's task."""
         return self.physics.layout.instruction
 
     def new_layout(self, seed: int) -> str:
+        """Draw a new layout of the table, and return its instruction."""
         return self.physics.new_layout(seed)
 
     def move_by_hand(self, angles: Array | None) -> None:
+        """Move the joints to `angles` by force and hold them there; None lets go."""
         self.physics.move_by_hand(angles)
 
     def frames(self) -> dict[str, Array]:
+        """Return each camera's image by name, or the last ones during a camera fault."""
         if not (self._frames and self._faults.keys() & {"stale_sensor", "frozen_camera"}):
             self._frames = self.physics.frames()
         return self._frames
 
     def inject(self, fault: str) -> None:
-        """A fault of one servo strikes the elbow, unless it names one: `silent_servo:gripper`."""
+        """Start a fault; a servo's is in the elbow unless named, as `silent_servo:gripper`."""
         kind, _, name = fault.partition(":")
-        for word, known in ((kind, FAULTS), (name or VICTIM, JOINTS)):
+        for word, known in ((kind, FAULTS), (name or DEFAULT_FAULTY_JOINT, JOINTS)):
             if word not in known:
                 raise InputError(f"The arm's twin knows no {word!r}. {suggest(word, known)}")
-        joint = self._faults[kind] = JOINTS.index(name or VICTIM)
+        joint = self._faults[kind] = JOINTS.index(name or DEFAULT_FAULTY_JOINT)
         self.firmware.errors[joint] |= ERROR_BITS.get(kind, 0)
         if kind == "brownout":
             self.firmware.restart(joint)
@@ -74,12 +78,14 @@ class ArmSerialTwin:
             self.close()
 
     def recover(self) -> None:
+        """End all faults, and plug the port back in."""
         self._faults.clear()
         self.firmware.errors[:] = [0] * len(JOINTS)
-        if self._end is None:
+        if self._terminal is None:
             self._plug_in()
 
     def step(self) -> None:
+        """Answer the packets that have arrived, and advance the physics by one period."""
         physics, goal = self.physics, self.physics.motors.goal.copy()
         if packets := self._arrivals():
             if "stale_sensor" not in self._faults:
@@ -88,20 +94,22 @@ class ArmSerialTwin:
             if (goal != physics.motors.goal).any():
                 self._steered_at = physics.time
         physics.step()
-        if (replies := self._wire.due(physics.time)) and self._end is not None:
+        if (replies := self._wire.due(physics.time)) and self._terminal is not None:
             with contextlib.suppress(OSError):  # nobody is reading
-                os.write(self._end, replies)
+                os.write(self._terminal, replies)
 
     def truth(self) -> dict[str, Array]:
+        """Return the true state, with `safe` (no goal is moving) and `unattended` (no link)."""
         still = self.physics.time - self._steered_at >= STILL_SECONDS
         alone = bool(self._faults.keys() & {"link_lost", "unplugged"})
         return self.physics.truth() | {"safe": np.array(still), "unattended": np.array(alone)}
 
     def close(self) -> None:
-        if self._end is not None:
+        """Close the pseudo-terminal, and remove its link."""
+        if self._terminal is not None:
             self.port.unlink(missing_ok=True)
-            os.close(self._end)
-        self._end = None
+            os.close(self._terminal)
+        self._terminal = None
 
     def _plug_in(self) -> None:
         if self.port.is_symlink() and not self.port.exists():  # left by a twin that was killed
@@ -118,11 +126,13 @@ class ArmSerialTwin:
             ) from None
         finally:
             os.close(theirs)  # or a driver would find another program on its port
-        self._end, self._parser = ours, Parser()
+        self._terminal, self._parser = ours, Parser()
 
     def _arrivals(self) -> list[Packet]:
         try:
-            sent = [] if self._end is None else self._parser.feed(os.read(self._end, 4096))
+            sent = (
+                [] if self._terminal is None else self._parser.feed(os.read(self._terminal, 4096))
+            )
         except OSError:  # nothing was sent, or nobody has the port open
             return []
         return [packet for packet in sent if self._wire.reaches_servos()]

@@ -1,4 +1,4 @@
-"""An SO-101 at training's table. Its servos, its play and its finer step are not training's."""
+"""An SO-101 at the training table, with its own servo model, backlash and finer time step."""
 
 import functools
 from typing import Annotated, Literal
@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 import torch
 from pydantic import Field
+from typing_extensions import override
 
 from realward_hardware.channels import Array, Values
 from realward_hardware.errors import InputError
@@ -24,13 +25,15 @@ from realward_sim.interfaces import Command, Component, IdleKeys, TwinSettings
 CPU = torch.device("cpu")
 PERIOD, SUBSTEPS = 1 / 180, 3  # s between updates of the duty cycles, and physics steps in one
 JUDGED_EVERY = round(1 / arm.RATE_HZ / PERIOD)
-SHAFTS, PLAY, OBJECTS = slice(0, 12, 2), slice(1, 12, 2), slice(12, None)  # in qpos and qvel
+SHAFTS, BACKLASH, OBJECTS = slice(0, 12, 2), slice(1, 12, 2), slice(12, None)  # in qpos and qvel
 HAND_SPEED = 6.0  # rad/s, of a person's
 CLEAR = 0.05  # m of the tool above the table
 TOUCHES_ALL, TOUCHES_TABLE = 3, 2  # contact types
 
 
 class ArmTwinSettings(TwinSettings):
+    """The SO-101 twin's supply, servos, cameras, serial link and tabletop task."""
+
     voltage: Annotated[float, Field(ge=1, le=14)]
     backlash: Annotated[float, Field(ge=0, le=0.2)]
     dead_band: Annotated[int, Field(ge=0, le=32)]
@@ -47,15 +50,18 @@ class ArmTwinSettings(TwinSettings):
 
     @property
     def tabletop(self) -> ArmTaskSettings:
+        """The task's settings, with the twin's choice of instructions."""
         return self.task.model_copy(
             update={"instructions": self.instructions, "sentence": self.sentence}
         )
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if command.value("mission.kind") == "chirp":
             keys = ["pixel_noise", "instructions", "sentence", "task"]
             yield keys, "the chirp uses no camera and no table"
 
+    @override
     def build(self, robot: Component, seed: int) -> "ArmTwin":
         if not isinstance(robot, ArmSettings):
             raise InputError(f"The arm twin cannot stand in for a robot of the kind {robot.kind}.")
@@ -63,7 +69,7 @@ class ArmTwinSettings(TwinSettings):
 
 
 class ArmTwin:
-    """It starts folded and limp. Each joint is a servo's shaft, and then a hinge with play."""
+    """An SO-101 in MuJoCo, starting folded and limp; each joint is a shaft plus backlash."""
 
     def __init__(self, settings: ArmTwinSettings, robot: ArmSettings, seed: int) -> None:
         self.settings, self.arm, self._random = settings, robot, np.random.default_rng(seed)
@@ -87,10 +93,12 @@ class ArmTwin:
 
     @property
     def robot(self) -> Robot:
+        """The robot's channels and limits."""
         return self.arm.robot()
 
     @property
     def time(self) -> float:
+        """The simulated seconds since the start."""
         return self._steps * PERIOD
 
     @property
@@ -100,12 +108,14 @@ class ArmTwin:
 
     @property
     def shaft_speeds(self) -> Array:
+        """The speeds at the encoders, in rad/s."""
         return self._data.qvel[SHAFTS].copy()
 
     def new_layout(self, seed: int) -> str:
-        """Lay the table anew, and return the instruction. The skills take turns, seed by seed.
+        """Draw a new layout of the table, and return its instruction.
 
-        A folded arm's hand may rest where an object goes, so it touches none until it has risen.
+        Consecutive seeds cycle through the skills. A folded arm's hand may rest where an object
+        goes, so it collides with none until it has risen.
         """
         skills, data = self.settings.task.skills, self._data
         layout = self.layout = self._layouts.draw(seed, skills[seed % len(skills)])
@@ -120,11 +130,11 @@ class ArmTwin:
         return layout.instruction
 
     def move_by_hand(self, angles: Array | None) -> None:
-        """A hand, stronger than any servo, takes the joints there and keeps them. None lets go."""
+        """Move the joints to `angles` by force and hold them there; None lets go."""
         self._carried_to = None if angles is None else np.clip(angles, arm.LOW, arm.HIGH)
 
     def frames(self) -> dict[str, Array]:
-        """Each camera's picture, by its name."""
+        """Render each camera's image with pixel noise, by the camera's name."""
         cameras = _cameras(self.arm.model_dump_json())
         images, frames = cameras.render(self._scene | {"qpos": _row(self._qpos())}), {}
         for name, image in images.items():
@@ -135,7 +145,7 @@ class ArmTwin:
         return frames
 
     def sense(self) -> dict[str, Array]:
-        """The instruction comes as text: encoding it is the policy's side's work."""
+        """Return the quantised joint angles, the images, and the instruction as text."""
         return {
             arm.JOINT_POSITION.name: np.rint(self.shafts / COUNT) * COUNT,
             arm.INSTRUCTION_TEXT.name: arm.text_as_channel(self.layout.instruction),
@@ -143,12 +153,13 @@ class ArmTwin:
         }
 
     def advance(self, commands: Values, seconds: float) -> None:
+        """Switch the torque on, and hold the joint targets for `seconds`."""
         self.motors.on[:], self.motors.goal = True, np.array(commands[arm.JOINT_TARGET.name], float)
         for _ in range(round(seconds / PERIOD)):
             self.step()
 
     def step(self) -> None:
-        """Let one PERIOD pass, with the `motors` as they are set."""
+        """Advance by one PERIOD, with the `motors` as they are set."""
         model, data, shafts, joints = self._model, self._data, self.shafts, self.settings.joints
         torques = self.motors.step(shafts, data.qvel[SHAFTS], PERIOD)
         data.qfrc_applied[SHAFTS] = joints.stiffness_gain * torques
@@ -167,7 +178,7 @@ class ArmTwin:
             self._success = bool(self._judge.step(_row(self._qpos()), *places, *self._asked))
 
     def truth(self) -> dict[str, Array]:
-        """`qpos` is laid out as in training: the six joints, and then the objects."""
+        """Return the true state; `qpos` holds the six joints and then the objects."""
         qpos = self._qpos()
         return {
             "joint_position": qpos[:6],
@@ -179,7 +190,7 @@ class ArmTwin:
 
     def _qpos(self) -> Array:
         qpos = self._data.qpos
-        return np.concatenate([qpos[SHAFTS] + qpos[PLAY], qpos[OBJECTS]])
+        return np.concatenate([qpos[SHAFTS] + qpos[BACKLASH], qpos[OBJECTS]])
 
 
 def _row(value: Array) -> torch.Tensor:
@@ -188,7 +199,7 @@ def _row(value: Array) -> torch.Tensor:
 
 @functools.lru_cache(1)
 def _cameras(robot: str) -> Cameras:
-    """They take longer to make than an episode does to run."""
+    """Cached, since building the cameras takes longer than an episode."""
     return Cameras(scene_spec(ArmSettings.model_validate_json(robot).mounted).compile(), 1, CPU)
 
 
@@ -200,10 +211,10 @@ def _with_servos(backlash: float, changes: JointChanges) -> mujoco.MjModel:
         shaft = spec.joint(name)
         shaft.frictionloss = shaft.frictionloss if changes.friction is None else changes.friction
         shaft.armature = changes.armature or shaft.armature
-        # The armature keeps the stops stiff, as in the maker's own model of the play.
-        play = shaft.parent.add_joint(axis=shaft.axis, armature=0.01, damping=0.01, frictionloss=0)
-        play.range = np.array([-0.5, 0.5]) * max(backlash, 1e-6)
-        play.solref_limit, play.solimp_limit[:2] = (0.005, 1), (0.99, 0.999)
+        # The armature keeps the stops stiff, as in the maker's own model of the backlash.
+        gap = shaft.parent.add_joint(axis=shaft.axis, armature=0.01, damping=0.01, frictionloss=0)
+        gap.range = np.array([-0.5, 0.5]) * max(backlash, 1e-6)
+        gap.solref_limit, gap.solimp_limit[:2] = (0.005, 1), (0.99, 0.999)
     for geom in (*spec.body("gripper").geoms, *spec.body("jaw").geoms):
         geom.contype = TOUCHES_ALL
     spec.geom("table").conaffinity = TOUCHES_ALL

@@ -6,7 +6,7 @@ import numpy as np
 
 
 class Wire:
-    """`loss` and `corruption` are shares of the packets. `jitter` is the longest delay, in s."""
+    """A serial link; `loss` and `corruption` are shares of packets, `jitter` a delay in s."""
 
     def __init__(self, loss: float, corruption: float, jitter: float, seed: int) -> None:
         self._loss, self._corruption, self._jitter = loss, corruption, jitter
@@ -14,25 +14,26 @@ class Wire:
         self._held: deque[tuple[float, bytes]] = deque()
 
     def reaches_servos(self) -> bool:
-        """Draws one packet's fate. Servos ignore a damaged packet, so that is a lost one."""
+        """Draw whether a request arrives; servos ignore a damaged one, so that is lost too."""
         return self._random.random() >= self._loss + self._corruption
 
     def reply(self, packet: bytes) -> bytes:
-        """What arrives of a servo's packet. The flipped bit may be in its header or length."""
+        """Return what arrives of a servo's packet: nothing, all, or all with one bit flipped."""
         draw = self._random.random()
         if draw < self._loss:
             return b""
         if draw < self._loss + self._corruption:
-            spoilt, bit = bytearray(packet), int(self._random.integers(8 * len(packet)))
-            spoilt[bit // 8] ^= 1 << bit % 8
-            return bytes(spoilt)
+            damaged, bit = bytearray(packet), int(self._random.integers(8 * len(packet)))
+            damaged[bit // 8] ^= 1 << bit % 8
+            return bytes(damaged)
         return packet
 
     def hold(self, replies: bytes, now: float) -> None:
-        """As a USB adapter does: mostly for a moment, and always in order."""
+        """Queue replies for a random, mostly short delay, in order, as a USB adapter does."""
         self._held.append((now + self._jitter * self._random.random() ** 4, replies))
 
     def due(self, until: float) -> bytes:
+        """Remove and return the queued bytes whose delay ends before `until`."""
         arrived = b""
         while self._held and self._held[0][0] < until:
             arrived += self._held.popleft()[1]

@@ -145,9 +145,7 @@ class Episode:
                 render=render,
             )
             lines = [StopLine(**line) for line in world["lines"]]
-            server.loaded = _Town(
-                key, with_stop_lines(parse_map(world["opendrive"], job.town), lines)
-            )
+            server.loaded = (key, with_stop_lines(parse_map(world["opendrive"], job.town), lines))
         return server.loaded[1]
 
     def _follow_the_car(self) -> None:

@@ -34,7 +34,7 @@ class RouteRunner:
         self._tries: collections.Counter[int] = collections.Counter()
         self._seen: dict[str, torch.Tensor] = {}
         self.unplannable: dict[int, str] = {}
-        self.towns_without_signals: set[str] = set()
+        self.unsignalled: set[str] = set()  # towns with no light or stop sign
         self.dropped_frames = self.steps = self.pedestrian_steps = 0
 
     def run(self, controller: Controller) -> None:
@@ -83,7 +83,7 @@ class RouteRunner:
         if isinstance(outcome, Episode):
             slot.episode = outcome
             if not outcome.trip.road_map.signals:
-                self.towns_without_signals.add(outcome.job.town)
+                self.unsignalled.add(outcome.job.town)
             self._see(slot, outcome.observe(scoring=True))
             rows = torch.arange(len(self._fleet.slots), device=self._device)
             controller.forget(rows == slot.row)

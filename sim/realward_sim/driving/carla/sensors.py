@@ -33,7 +33,7 @@ class Collisions:
         )
 
     def until(self, frame: int) -> list[tuple[str, int]]:
-        """Return what was hit up to this frame, each once; a late event comes with the next call."""
+        """Return what was hit up to this frame, each once; late events come with the next call."""
         found = {}
         for _ in range(self._events.qsize()):
             number, type_id, actor = event = self._events.get()

@@ -165,9 +165,9 @@ class CarlaTask:
             )
         if driving.pedestrians and runner.steps and not runner.pedestrian_steps:
             notes.append("There were no pedestrians, because no pavement lay near the routes.")
-        if runner.towns_without_signals:
+        if runner.unsignalled:
             notes.append(
-                f"CARLA placed no light or stop sign in: {', '.join(sorted(runner.towns_without_signals))}."
+                f"CARLA placed no light or stop sign in: {', '.join(sorted(runner.unsignalled))}."
             )
         if journal.failures:
             notes.append(

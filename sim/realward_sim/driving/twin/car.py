@@ -1,4 +1,4 @@
-"""A car in MuJoCo. Its tyres, springs, brakes and drag are nothing that training models."""
+"""A car in MuJoCo, with tyres, springs, brakes and drag that training does not model."""
 
 import math
 from collections import deque
@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import mujoco
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
+from typing_extensions import override
 
 from realward_hardware.channels import Array, Values
 from realward_hardware.errors import InputError
@@ -28,6 +29,8 @@ BRAKE_SHARES = np.array([0.33, 0.33, 0.17, 0.17])  # the front locks first, whic
 
 
 class Lidar(Settings):
+    """A spinning lidar: its height (m), beams' elevations (degrees), columns and range (m)."""
+
     height: Annotated[float, Field(gt=0.3, le=5)]
     elevations: Annotated[list[Annotated[float, Field(gt=-90, lt=90)]], Field(max_length=128)]
     columns: Annotated[int, Field(ge=16, le=4096)]
@@ -35,6 +38,8 @@ class Lidar(Settings):
 
 
 class Noise(Settings):
+    """The standard deviations of the odometry's and the lidar's noise, in SI units."""
+
     position: NonNegativeFloat
     heading: NonNegativeFloat
     velocity: NonNegativeFloat
@@ -43,6 +48,8 @@ class Noise(Settings):
 
 
 class CarTwinSettings(TwinSettings):
+    """The car twin's body, actuators, sensors and link."""
+
     mass: Annotated[float, Field(ge=400, le=10_000)]
     payload: Annotated[float, Field(ge=0, le=10_000)]
     wheelbase: Annotated[float, Field(ge=1, le=6)]
@@ -61,12 +68,14 @@ class CarTwinSettings(TwinSettings):
     packet_loss: Annotated[float, Field(ge=0, le=0.5)] = 0.005
     jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.02
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if command.verb == "rehearse" and not command.value("ros"):
             yield ["takes", "jitter"], "it acts only with ros=true"
         if command.value("mission.obstacles") == "boxes":
             yield ["lidar", "noise.range"], "mission.obstacles=boxes uses no lidar"
 
+    @override
     def build(self, robot: Component, seed: int) -> "CarTwin":
         if not isinstance(robot, CarSettings):
             raise InputError(f"The car twin cannot stand in for a robot of the kind {robot.kind}.")
@@ -74,6 +83,8 @@ class CarTwinSettings(TwinSettings):
 
 
 class CarTwin:
+    """A four-wheeled car on level ground, which starts at the origin with its brakes on."""
+
     def __init__(self, settings: CarTwinSettings, car: CarSettings, seed: int) -> None:
         self.settings, self.car, self._random = settings, car, np.random.default_rng(seed)
         self._link = np.random.default_rng([seed, 1])
@@ -98,27 +109,30 @@ class CarTwin:
 
     @property
     def robot(self) -> Robot:
+        """The robot's channels and limits."""
         return self.car.describe()
 
     @property
     def time(self) -> float:
+        """The simulated seconds since the start."""
         return float(self._data.time)
 
     @property
     def wheel_angle(self) -> float:
-        """The mean of the front wheels', in rad."""
+        """The mean steering angle of the front wheels, in rad."""
         return float(np.mean([self._data.joint(f"{wheel}_steer").qpos for wheel in WHEELS[:2]]))
 
     def place(self, x: float, y: float, heading: float) -> None:
+        """Put the car at rest at a position (m) and heading (rad)."""
         self._data.qpos[:7] = x, y, 0, math.cos(heading / 2), 0, 0, math.sin(heading / 2)
         self.halt()
 
     def halt(self) -> None:
-        """As in a crash."""
+        """Stop the car at once, as in a crash."""
         self._data.qvel[:] = 0
 
     def truth(self) -> dict[str, Array]:
-        """Of the centre of its outline, at the height of the road."""
+        """Return the true pose and velocity of the centre of its outline, at road height."""
         place, motion = self._data.qpos, self._data.qvel
         return {
             "position": place[:3].copy(),
@@ -128,6 +142,7 @@ class CarTwin:
         }
 
     def sense(self) -> dict[str, Array]:
+        """Return the odometry: the true pose and velocity with noise."""
         noise, draw, true = self.settings.noise, self._random.standard_normal(7), self.truth()
         half = noise.heading * draw[6] / 2
         turned = np.zeros(4)
@@ -140,14 +155,15 @@ class CarTwin:
         }
 
     def delivers(self) -> bool:
-        """Draws one message's fate. A corrupt one fails its checksum, and so is lost too."""
+        """Draw whether a message arrives; a corrupt one fails its checksum, and is lost too."""
         return self._link.random() >= self.settings.packet_loss
 
     def lateness(self) -> float:
-        """Draws one message's delay, in s. Most have next to none."""
+        """Draw a message's delay in seconds, which is mostly near zero."""
         return self.settings.jitter * self._link.random() ** 4
 
     def advance(self, commands: Values, seconds: float) -> None:
+        """Hold an acceleration and a steering angle for `seconds`, through delay and lag."""
         wanted = np.array([commands["acceleration"][0], commands["steering_angle"][0]], float)
         wanted[1] = np.clip(wanted[1], -self.car.steering_limit, self.car.steering_limit)
         own = self.settings
@@ -173,7 +189,7 @@ class CarTwin:
         data.qfrc_applied[:2] = -DRAG * speed * data.qvel[:2]
 
     def scan(self, others: Sequence[Body]) -> Array:
-        """The lidar's (n, 3) returns in its own frame, which rolls and pitches with the body."""
+        """Return the lidar's (n, 3) points in its own frame, which tilts with the body."""
         model, data, lidar = self._model, self._data, self.settings.lidar
         self._show(sorted(others, key=lambda o: math.dist((o.x, o.y), data.qpos[:2]))[:BOXES])
         rotation = rotation_matrix(data.qpos[3:7])

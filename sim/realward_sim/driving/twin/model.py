@@ -7,14 +7,14 @@ SCENERY_GROUP, CAR_GROUP = 0, 1  # the lidar sees only the first
 
 
 def track_of(width: float) -> float:
-    """The distance between the wheels of an axle."""
+    """Return the distance between the wheels of an axle, for a car of this width."""
     return 0.8 * width
 
 
 def car_xml(
     length: float, width: float, wheelbase: float, mass: float, friction: float, boxes: int
 ) -> str:
-    """The body's frame is on the ground, under the centre of its outline."""
+    """Return the car's MJCF; its frame is on the ground, under the centre of its outline."""
     sprung = mass - 4 * WHEEL_MASS
     spring = sprung / 4 * 12.0**2  # N/m, for a bounce of 12 rad/s
     sag = sprung * 9.81 / 4 / spring
@@ -22,7 +22,7 @@ def car_xml(
     for name in WHEELS:
         x = wheelbase / 2 * (1 if "front" in name else -1)
         y = track_of(width) / 2 * (1 if "left" in name else -1)
-        pivot = f'<joint name="{name}_steer" axis="0 0 1" armature="5"/>' * ("front" in name)
+        pivot = f'<joint name="{name}_steer" axis="0 0 1" armature="5"/>' if "front" in name else ""
         # A sphere touches the road at one point, and so rolls smoothly at any time step.
         wheels += f"""
         <body pos="{x} {y} {WHEEL_RADIUS}">

@@ -19,7 +19,10 @@ _NAMES = {state: name for name, state in COLOURS.items()}
 
 
 class Streets:
-    """MuJoCo's ground is level, so heights come from the route, and other levels are not seen."""
+    """The car twin on one trip, among simulated traffic.
+
+    MuJoCo's ground is level, so heights come from the route, and the lidar sees no other levels.
+    """
 
     def __init__(self, twin: CarTwin, trip: Trip, driving: Driving, seed: int) -> None:
         self.twin, self.trip, self.period = twin, trip, 1 / driving.rate_hz
@@ -31,15 +34,16 @@ class Streets:
         self._look()
 
     def ego(self) -> Body:
-        """The truth."""
+        """Return the car's true body in the map's frame."""
         car = self.twin.car
         return centre_of(self._raised(self.twin.truth()), 0.0, car.length, car.width)
 
     def odometry(self) -> dict[str, Array]:
+        """Return the twin's noisy odometry, at the route's height."""
         return self._raised(self.twin.sense())
 
     def advance(self) -> None:
-        """Let the rest of the town catch up with one period of the twin's driving."""
+        """Advance the traffic and the scoring by one period, after the twin has moved."""
         ego = self.ego()
         self.place.move(ego.x, ego.y, ego.heading)
         if self.ego_world.finished:
@@ -51,16 +55,17 @@ class Streets:
         self._look()
 
     def points(self) -> Array:
-        """In the frame of the car's outline."""
+        """Return the lidar's points, (n, 3), in the frame of the car's outline."""
         level = self._height()
         others = [body for body in self._others if abs(body.z - level) < LEVEL_HEIGHT]
         return self.twin.scan(others) + np.array([0.0, 0.0, self.twin.settings.lidar.height])
 
     def boxes(self) -> list[Obstacle]:
-        """The truth, hidden or not."""
+        """Return the true box of every other actor, whether it is visible or not."""
         return [Obstacle(number, body) for number, body in enumerate(self._others)]
 
     def colours(self) -> dict[str, str]:
+        """Return the colour of each traffic light, by its name."""
         pairs = zip(self.trip.road_map.signals, self._lights, strict=True)
         return {signal.name: _NAMES[state] for signal, state in pairs if signal.is_light}
 

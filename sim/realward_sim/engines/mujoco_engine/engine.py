@@ -46,7 +46,7 @@ class Engine(ABC):
     def _advance(self, steps: int, wanted: Tensor | None) -> None: ...
 
     def step(self, steps: int = 1, wanted: Tensor | None = None) -> None:
-        """Take physics steps; worlds outside the mask `wanted` are skipped where that saves time."""
+        """Take physics steps, skipping worlds outside the mask `wanted` where that saves time."""
         # A NaN position crashes MuJoCo's height-field collisions, so such a world steps from rest.
         size = torch.maximum(self.qpos.abs().amax(dim=1), self.qvel.abs().amax(dim=1))
         diverged = ~(size < DIVERGED)

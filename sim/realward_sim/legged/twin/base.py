@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import mujoco
 import numpy as np
 from pydantic import Field, NonNegativeFloat
+from typing_extensions import override
 
 from realward_hardware.channels import Array, Values
 from realward_hardware.errors import InputError
@@ -25,6 +26,8 @@ _log = logging.getLogger(__name__)
 
 
 class LeggedTwinSettings(TwinSettings):
+    """The settings that the legged twins share: model, course, motors and sensors."""
+
     model: str | None
     course: Literal["flat", "steps", "slope"]
     physics_seconds: Annotated[float, Field(ge=0.0002, le=0.005)]
@@ -35,12 +38,13 @@ class LeggedTwinSettings(TwinSettings):
     joints: JointChanges = JointChanges()
     hanging: bool = False
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if self.hanging:
             yield ["course"], "twin.hanging=true keeps the feet in the air"
 
     def load_robot(self, trained: Component) -> LeggedRobot:
-        """The robot as trained; or, under its name, the model that `twin.model` gives."""
+        """Load the robot as trained, or under its name the model that `twin.model` gives."""
         if not isinstance(trained, LeggedSettings):
             raise InputError(f"This twin is a legged robot, but the policy's is a {trained.kind}.")
         if self.model is None:
@@ -53,7 +57,7 @@ class LeggedTwinSettings(TwinSettings):
 
 
 class LeggedTwin(ABC):
-    """It starts at the origin, facing along x, standing in the policy's default pose."""
+    """A legged robot that starts at the origin, facing along x, in its default pose."""
 
     def __init__(self, settings: LeggedTwinSettings, body: LeggedRobot, seed: int) -> None:
         self.body, self.robot = body, body.describe()
@@ -66,26 +70,31 @@ class LeggedTwin(ABC):
 
     @abstractmethod
     def joints(self) -> tuple[Array, Array]:
-        """Angles and speeds, in the skeleton's order."""
+        """Return the joints' angles and speeds, in the skeleton's order."""
 
     @abstractmethod
     def base(self) -> tuple[Array, Array, Array, Array]:
-        """Position, orientation, and the linear and angular velocity in the world frame."""
+        """Return the base's position, orientation, and linear and angular world velocity."""
 
     @abstractmethod
-    def trunk_touches_ground(self) -> bool: ...
+    def trunk_touches_ground(self) -> bool:
+        """Return whether the trunk is in contact with the ground or an obstacle."""
 
     @abstractmethod
-    def step_physics(self, torque: Array) -> None: ...
+    def step_physics(self, torque: Array) -> None:
+        """Take one physics step under these joint torques, in N m."""
 
     @property
     def time(self) -> float:
+        """The simulated seconds since the start."""
         return self._steps * self._settings.physics_seconds
 
     def height_at(self, points: Array) -> Array:
+        """Return the ground's height under (..., 2 or 3) points."""
         return self.course.height_at(points[..., 0]) if self.course else np.zeros(points.shape[:-1])
 
     def advance(self, commands: Values, seconds: float) -> None:
+        """Run the motors' PD loop on these targets and gains for `seconds`, after the delay."""
         settings, joints, limit = self._settings, self._settings.joints, self.body.torque_limit
         gains = commands["joint_stiffness"], commands["joint_damping"]
         sent = commands["joint_target"], *gains, commands.get("joint_torque", np.zeros(1))
@@ -102,6 +111,7 @@ class LeggedTwin(ABC):
             self._steps += 1
 
     def truth(self) -> dict[str, Array]:
+        """Return the true motion of the base and the joints, and whether the trunk is down."""
         return self._motion() | {"trunk_on_ground": np.array(self.trunk_touches_ground())}
 
     def _motion(self) -> dict[str, Array]:
@@ -117,6 +127,7 @@ class LeggedTwin(ABC):
         }
 
     def sense(self, scan: bool = True) -> dict[str, Array]:
+        """Return the noisy sensor readings, with the height scan unless `scan` is false."""
         real = self._motion()
         if scan:
             ahead = rotation_matrix(real["orientation"])[:2, 0]

@@ -33,7 +33,7 @@ DROPPED_MOTOR = 5
 
 @dataclass(frozen=True)
 class Link:
-    """The chance of each mishap for one packet. These figures are assumptions."""
+    """The chance of each kind of error for one packet; the defaults are assumptions."""
 
     lost: float = 0.01
     damaged: float = 0.002
@@ -45,6 +45,8 @@ LOSSY, CLEAN = Link(), Link(0, 0, 0)
 
 
 class Go2DdsTwin:
+    """A legged twin behind Unitree's low-level DDS topics and its sport-mode services."""
+
     period = 0.002
 
     def __init__(self, physics: LeggedTwin, domain: int, seed: int = 0, link: Link = LOSSY) -> None:
@@ -79,7 +81,7 @@ class Go2DdsTwin:
         self._used_joules, self._walked = 0.0, False
 
     def inject(self, fault: str) -> None:
-        """It also takes `remote_lost`, `motor_lost` and `sport_mode`, which comes back on."""
+        """Start a fault: one of every twin's, `remote_lost`, `motor_lost` or `sport_mode`."""
         self._faults.add(fault)
         if fault == "remote_lost":
             self.state["wireless_remote"] = 0
@@ -90,16 +92,18 @@ class Go2DdsTwin:
             self._drive = _holding(self.physics.joints()[0].copy(), stiffness=60, damping=5)
 
     def recover(self) -> None:
+        """End all faults, and bring back the remote and the motors."""
         self._faults.clear()
         self.state["wireless_remote"][:2] = REMOTE_HEAD
         self.state["motor_state"]["mode"][:12] = messages.SERVO
 
     def step(self) -> None:
+        """Take commands and requests, advance by one period, and publish the state."""
         linked = "link_lost" not in self._faults
         if linked:
             for sample in arrivals(self._commands, 8):
                 if self._random.random() >= self._link.lost:
-                    self._obey(sample.record)
+                    self._take_command(sample.record)
             if self._steps % 10 == 0:
                 self._serve()
                 if self.mode:
@@ -116,7 +120,7 @@ class Go2DdsTwin:
             self._transmit()
 
     def truth(self) -> dict[str, Array]:
-        """It is safe while damped, or while it lies down: when posing follows a policy's gains."""
+        """Return the true state; it is `safe` while damped, or lying down after a policy ran."""
         stiffness = self.physics.applied_stiffness
         damped, posing = not stiffness.any(), bool((stiffness == POSING_STIFFNESS).all())
         states = {
@@ -127,13 +131,14 @@ class Go2DdsTwin:
         return self.physics.truth() | {name: np.array(value) for name, value in states.items()}
 
     def points(self) -> Array:
-        """Points on the ground all around, in the base frame, as from an elevation map."""
+        """Return points on the ground all around, in the base frame, as an elevation map would."""
         position, orientation, *_ = self.physics.base()
         places = position[:2] + self._random.uniform(-CLOUD_REACH, CLOUD_REACH, (CLOUD_POINTS, 2))
         heights = self.physics.height_at(places) + self._random.normal(0, 0.005, CLOUD_POINTS)
         return (np.column_stack([places, heights]) - position) @ rotation_matrix(orientation)
 
     def close(self) -> None:
+        """Remove the twin's DDS readers and writers."""
         del self._states, self._commands, self._own_commands, self._services
 
     def _transmit(self) -> None:
@@ -148,7 +153,7 @@ class Go2DdsTwin:
             state["motor_state"]["q"][self._random.integers(12)] *= -2  # its CRC no longer fits
         self._states.write(wire.LowState(state))
 
-    def _obey(self, command: Array | None) -> None:
+    def _take_command(self, command: Array | None) -> None:
         if (
             command is None
             or command["crc"] != messages.crc_of(command)

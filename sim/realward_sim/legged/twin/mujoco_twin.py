@@ -1,6 +1,7 @@
 """A legged twin in MuJoCo: torque motors, dry friction, fine steps, and every shape colliding."""
 
 import mujoco
+from typing_extensions import override
 
 from realward_hardware.channels import Array
 from realward_hardware.rotations import rotation_matrix
@@ -14,11 +15,16 @@ HARNESS_STIFFNESS, HARNESS_DAMPING = 2000.0, (200.0,) * 3 + (30.0,) * 3
 
 
 class MujocoLeggedSettings(LeggedTwinSettings):
+    """The settings of a legged twin in MuJoCo."""
+
+    @override
     def build(self, robot: Component, seed: int) -> "MujocoLeggedTwin":
         return MujocoLeggedTwin(self, self.load_robot(robot), seed)
 
 
 class MujocoLeggedTwin(LeggedTwin):
+    """A legged robot in MuJoCo, on its course or hanging in a harness."""
+
     def __init__(self, settings: LeggedTwinSettings, body: LeggedRobot, seed: int) -> None:
         super().__init__(settings, body, seed)
         obstacles = self.course.as_boxes() if self.course else []
@@ -40,17 +46,21 @@ class MujocoLeggedTwin(LeggedTwin):
         self._joints = self.data.qpos[7:], self.data.qvel[6:]
         self._torque = self.data.qfrc_applied[6:]
 
+    @override
     def joints(self) -> tuple[Array, Array]:
         return self._joints
 
+    @override
     def base(self) -> tuple[Array, Array, Array, Array]:
         qpos, qvel = self.data.qpos.copy(), self.data.qvel.copy()
         return qpos[:3], qpos[3:7], qvel[:3], rotation_matrix(qpos[3:7]) @ qvel[3:6]
 
+    @override
     def trunk_touches_ground(self) -> bool:
         # Body 0 is the world and body 1 the trunk, so only that pair adds up to 1.
         return bool((self.model.geom_bodyid[self.data.contact.geom].sum(axis=1) == 1).any())
 
+    @override
     def step_physics(self, torque: Array) -> None:
         self._torque[:] = torque
         mujoco.mj_step(self.model, self.data)

@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+from typing_extensions import override
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError, missing_extra
@@ -26,6 +27,9 @@ except ImportError as error:
 
 
 class PyBulletLeggedSettings(LeggedTwinSettings):
+    """The settings of a legged twin in PyBullet, which cannot hang or set armature."""
+
+    @override
     def build(self, robot: Component, seed: int) -> "PyBulletLeggedTwin":
         if self.hanging or self.joints.armature is not None:
             raise InputError(
@@ -36,7 +40,10 @@ class PyBulletLeggedSettings(LeggedTwinSettings):
 
 
 class PyBulletLeggedTwin(LeggedTwin):
-    """PyBullet's quaternions are x, y, z, w, and it reports a base by its inertial frame."""
+    """A legged robot in PyBullet.
+
+    PyBullet's quaternions are x, y, z, w, and it reports a base by its inertial frame.
+    """
 
     def __init__(self, settings: LeggedTwinSettings, body: LeggedRobot, seed: int) -> None:
         super().__init__(settings, body, seed)
@@ -61,13 +68,13 @@ class PyBulletLeggedTwin(LeggedTwin):
         names = {pybullet.getJointInfo(self._id, i, **on)[1]: i for i in range(len(links) - 1)}
         self._motors = [names[f"joint{number}".encode()] for number in range(1, len(links))]
         for index, link, (moments, _) in zip([-1, *self._motors], links, principal, strict=True):
-            grippiest = max(link.shapes, key=lambda shape: shape.is_foot, default=None)
+            surface = max(link.shapes, key=lambda shape: shape.is_foot, default=None)
             pybullet.changeDynamics(
                 self._id,
                 index,
                 mass=link.mass + settings.payload * (index < 0),
                 localInertiaDiagonal=moments,
-                lateralFriction=grippiest.contact["friction"][0] if grippiest else 1.0,
+                lateralFriction=surface.contact["friction"][0] if surface else 1.0,
                 **on,
             )
         # In a call of its own: with these two, PyBullet applies the whole call to the base.
@@ -90,10 +97,12 @@ class PyBulletLeggedTwin(LeggedTwin):
         ground = pybullet.createMultiBody(0, shape, -1, position, turned, **self._on)
         pybullet.changeDynamics(ground, -1, lateralFriction=1.0, **self._on)  # frictions multiply
 
+    @override
     def joints(self) -> tuple[Array, Array]:
         states = pybullet.getJointStates(self._id, self._motors, **self._on)
         return np.array([state[0] for state in states]), np.array([state[1] for state in states])
 
+    @override
     def base(self) -> tuple[Array, Array, Array, Array]:
         centre, turned = pybullet.getBasePositionAndOrientation(self._id, **self._on)
         velocity, spin = map(np.array, pybullet.getBaseVelocity(self._id, **self._on))
@@ -101,10 +110,12 @@ class PyBulletLeggedTwin(LeggedTwin):
         offset = rotation @ self.body.skeleton.links[0].centre
         return centre - offset, quaternion_of(rotation), velocity - np.cross(spin, offset), spin
 
+    @override
     def trunk_touches_ground(self) -> bool:
         points = pybullet.getContactPoints(bodyA=self._id, linkIndexA=-1, **self._on)
         return any(point[8] <= 0 for point in points)  # the distance
 
+    @override
     def step_physics(self, torque: Array) -> None:
         if self._spring.any():
             torque = torque + self._spring * (self._spring_rest - self.joints()[0])
@@ -156,9 +167,9 @@ def _urdf(body: LeggedRobot, inertial_axes: list[Array]) -> bytes:
 def _sizes(shape: Shape) -> dict[str, object]:
     if shape.type == "box":
         return {"size": 2 * shape.size}
-    return {"radius": shape.size[0]} | (
-        {"length": 2 * shape.size[1]} if len(shape.size) > 1 else {}
-    )
+    if shape.type == "sphere":
+        return {"radius": shape.size[0]}
+    return {"radius": shape.size[0], "length": 2 * shape.size[1]}
 
 
 def _add(parent: ElementTree.Element, tag: str, /, **values: object) -> ElementTree.Element:

@@ -12,6 +12,8 @@ AirframeName = Literal["rl_tools", "system_id", "pybullet_drones", "crazyflow"]
 
 @dataclass(frozen=True)
 class Airframe:
+    """The physical parameters of a quadrotor in X configuration."""
+
     mass: float  # kg
     inertia: tuple[float, float, float]  # kg m²
     arm: float  # m, along x and along y
@@ -37,6 +39,7 @@ class AirframeChanges(Settings):
     lag_down: _Lag | None = None
 
     def applied_to(self, frame: Airframe) -> Airframe:
+        """Return the airframe with these values; `max_thrust` scales its thrust curve."""
         changes = self.model_dump(exclude_none=True, exclude={"max_thrust"})
         if self.max_thrust:
             growth = self.max_thrust / sum(frame.thrust_curve)

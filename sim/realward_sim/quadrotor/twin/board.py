@@ -18,17 +18,21 @@ _LOG_GROUPS = ("realward", "stateEstimate", "gyro", "motor", "kalman", "pm", "su
 _PARAMETER_TYPES = {0x06: ctypes.c_float, 0x08: ctypes.c_uint8, 0x0A: ctypes.c_uint32}
 _LOG_TYPES = {1: ctypes.c_uint8, 2: ctypes.c_uint16, 7: ctypes.c_float}
 _DISABLE, _ABSOLUTE, _VELOCITY = range(3)  # a setpoint's modes
-_TARGETS = ("target_position", "target_velocity", "target_acceleration")
+TARGETS = ("target_position", "target_velocity", "target_acceleration")
 
 
 @dataclass(frozen=True)
 class CompiledApp:
+    """The controller app with its policy, compiled for the host."""
+
     library: bytes  # a shared library for this machine, from `realward.families.quadrotor.firmware`
     period_ms: int  # of its policy
 
 
 @dataclass(frozen=True)
 class Variable:
+    """A parameter or log variable of the firmware."""
+
     type: int  # as the radio's table of contents gives it
     cell: Any  # a ctypes number, in the app's own memory
 
@@ -38,7 +42,7 @@ class _Entry(ctypes.Structure):
 
 
 class Board:
-    """Just powered on. `parameters` and `logs` are by their names on the radio."""
+    """A board that has just been powered on; `parameters` and `logs` go by their radio names."""
 
     def __init__(self, app: CompiledApp) -> None:
         # Loaded from a file of its own, so that each board has its own static variables.
@@ -70,10 +74,12 @@ class Board:
 
     @property
     def mode(self) -> AppMode:
+        """The app's current mode."""
         return AppMode(self.logs["realward.mode"].cell.value)
 
     @property
     def reason(self) -> Reason:
+        """The reason that the app reports for its current mode."""
         return Reason(self.logs["realward.reason"].cell.value)
 
     @property
@@ -82,43 +88,49 @@ class Board:
         return bool(self.logs["supervisor.info"].cell.value & 0x40)
 
     def set(self, name: str, value: float) -> None:
+        """Write a parameter by its name, such as `stabilizer.controller`."""
         self.parameters[name].cell.value = value
 
     def follow(self, target: Values) -> None:
-        """A full-state setpoint, from the three `target_` channels."""
-        self._setpoint(_ABSOLUTE, np.concatenate([target[name] for name in _TARGETS]))
+        """Send a full-state setpoint, from the three `target_` channels."""
+        self._setpoint(_ABSOLUTE, np.concatenate([target[name] for name in TARGETS]))
 
     def follow_velocity(self, velocity: Array) -> None:
+        """Send a velocity setpoint, in m/s in the world frame."""
         self._setpoint(_VELOCITY, np.concatenate([np.zeros(3), velocity, np.zeros(3)]))
 
     def stop(self) -> None:
-        """A setpoint that asks for no thrust."""
+        """Send a setpoint that asks for no thrust."""
         self._setpoint(_DISABLE, np.zeros(9))
 
     def _setpoint(self, mode: int, values: Array) -> None:
         self._c.board_setpoint(mode, values.astype(np.float32).ctypes)
 
     def request_arming(self, wanted: bool) -> None:
+        """Ask the supervisor to arm or disarm."""
         self._c.board_arm(int(wanted))
 
     def emergency_stop(self) -> None:
+        """Cut the motors until the next restart."""
         self._c.board_emergency_stop()
 
     def feed_watchdog(self) -> None:
+        """Reset the timer of the emergency-stop watchdog."""
         self._c.crtpSupervisorNotifyEmergencyStopWatchdog()
 
     def sense(self, readings: Values) -> None:
-        """Hand over an estimate, which the firmware keeps in its own order and units."""
+        """Give the firmware a state estimate, converted to its own order and units."""
         w, x, y, z = readings["orientation"]
         parts = (readings["position"], readings["linear_velocity"], (x, y, z, w))
         values = np.concatenate([*parts, np.degrees(readings["angular_velocity"])])
         self._c.board_sense(values.astype(np.float32).ctypes)
 
     def run(self, milliseconds: int) -> None:
+        """Run the firmware for this long, and update `thrust`."""
         self._c.board_run(milliseconds, self._thrust_pointer)
 
     def fly(self, twin: Twin, milliseconds: int) -> Values:
-        """Close the loop with `twin` for this long. Returns the last readings."""
+        """Close the loop with `twin` for this long, and return the last readings."""
         for start in range(0, milliseconds, self.sample_ms):
             span = min(self.sample_ms, milliseconds - start)
             self.sense(readings := twin.sense())

@@ -6,6 +6,7 @@ from typing import Annotated
 import mujoco
 import numpy as np
 from pydantic import Field, NonNegativeFloat
+from typing_extensions import override
 
 from realward_hardware.channels import Array, Values
 from realward_hardware.robots.quadrotor import quadrotor
@@ -46,6 +47,8 @@ _MODEL = """
 
 
 class CrazyflieTwinSettings(TwinSettings):
+    """The Crazyflie twin's airframe, surroundings, sensors, radio and battery."""
+
     airframe: AirframeName
     payload: Annotated[float, Field(ge=0, le=1)]
     delay: Annotated[float, Field(ge=0, le=1)]
@@ -59,12 +62,14 @@ class CrazyflieTwinSettings(TwinSettings):
     radio: RadioSettings = RadioSettings()
     battery: BatterySettings = BatterySettings()
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if not self.flow_deck.enabled:
             yield ["flow_deck.drift", "flow_deck.lag"], "twin.flow_deck.enabled is false"
         if command.verb == "rehearse" and not command.value("ros"):
             yield ["radio", "battery"], "only a driver sees them, with ros=true"
 
+    @override
     def build(self, robot: Component, seed: int) -> "CrazyflieTwin":
         return CrazyflieTwin(self, seed)
 
@@ -85,6 +90,8 @@ class _Flow:
 
 
 class CrazyflieTwin:
+    """A Crazyflie that starts on the floor, with its rotors at rest."""
+
     def __init__(self, settings: CrazyflieTwinSettings, seed: int) -> None:
         frame = self._frame = settings.changes.applied_to(AIRFRAMES[settings.airframe])
         self.robot = quadrotor("crazyflie", sum(frame.thrust_curve))
@@ -120,9 +127,11 @@ class CrazyflieTwin:
 
     @property
     def time(self) -> float:
+        """The simulated seconds since the start."""
         return self._steps * PHYSICS_SECONDS
 
     def advance(self, commands: Values, seconds: float) -> None:
+        """Command each rotor's thrust in N for `seconds`, through the delay and the motor lag."""
         wanted = np.interp(commands["rotor_thrust"], *self._inverse_curve)
         self._elapsed += seconds
         while self._steps < round(self._elapsed / PHYSICS_SECONDS):
@@ -145,6 +154,7 @@ class CrazyflieTwin:
         return np.maximum(c0 + c1 * speed + c2 * speed**2, 0.0)
 
     def truth(self) -> dict[str, Array]:
+        """Return the true pose and velocity, whether it is on the floor, and the floor's z."""
         return {
             "position": self.data.qpos[:3].copy(),
             "linear_velocity": self.data.qvel[:3].copy(),
@@ -155,6 +165,7 @@ class CrazyflieTwin:
         }
 
     def sense(self) -> dict[str, Array]:
+        """Return the state estimate: the truth with noise, and any Flow deck's drift."""
         seen, noise = self.truth(), self._noise
         del seen["on_floor"], seen["floor"]
         seen["position"] += self._random.normal(0, noise.position, 3)

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from realward_sim.quadrotor.twin.board import Board, Variable
+from realward_sim.quadrotor.twin.board import TARGETS, Board, Variable
 
 PARAM, COMMANDER, MEMORY, LOG, SETPOINT, SUPERVISOR, PLATFORM, LINK = 2, 3, 4, 5, 7, 9, 13, 15
 PROTOCOL_VERSION = 12
@@ -24,6 +24,7 @@ _LOG_FORMATS = {1: "B", 2: "H", 3: "I", 4: "b", 5: "h", 6: "i", 7: "f", 8: "e"}
 
 
 def packet(port: int, channel: int, data: bytes) -> bytes:
+    """Prefix data with the CRTP header for a port and channel."""
     return bytes([port << 4 | channel]) + data
 
 
@@ -44,7 +45,7 @@ def _packed(code: str, value: float) -> bytes:
 
 
 class Crtp:
-    """`heard` counts the packets that could move the vehicle, and those that made no sense."""
+    """A board's CRTP server; `heard` counts the control packets and the malformed ones."""
 
     def __init__(self, board: Board) -> None:
         self._board = board
@@ -53,6 +54,7 @@ class Crtp:
         self.heard: Counter[str] = Counter()
 
     def answer(self, request: bytes) -> bytes | None:
+        """Handle one packet, and return the reply if it has one."""
         try:
             port, channel = request[0] >> 4, request[0] & 3
             reply = self._handle(port, channel, request[1:])
@@ -62,6 +64,7 @@ class Crtp:
         return None if reply is None else packet(port, channel, reply)
 
     def log_packets(self) -> Iterator[bytes]:
+        """Yield a packet for each started log block that is due."""
         now = self._board.clock.value
         for number, block in self._blocks.items():
             if block.period and now >= block.due:
@@ -145,8 +148,7 @@ class Crtp:
             self._board.stop()
         elif data[0] == 6:  # full state, in thousandths; the heading and rates are not used
             values = np.array(struct.unpack("<B9hI3h", data)[1:10]).reshape(3, 3) / 1000
-            names = ("target_position", "target_velocity", "target_acceleration")
-            self._board.follow(dict(zip(names, values, strict=True)))
+            self._board.follow(dict(zip(TARGETS, values, strict=True)))
         elif data[0] == 8:
             self._board.follow_velocity(np.array(struct.unpack("<B4f", data)[1:4]))
         else:

@@ -13,7 +13,7 @@ from realward_hardware.robots.quadrotor import GRAVITY
 from realward_sim.quadrotor.twin.board import Board, CompiledApp
 from realward_sim.quadrotor.twin.crazyflie import CrazyflieTwin, CrazyflieTwinSettings
 from realward_sim.quadrotor.twin.crtp import COMMANDER, SETPOINT, SUPERVISOR, Crtp
-from realward_sim.quadrotor.twin.imperfections import Air, Battery
+from realward_sim.quadrotor.twin.imperfections import Battery, RadioLink
 
 FAULTS = ("stale_sensor", "nan_sensor", "link_lost")
 MAX_PACKETS_PER_STEP = 64  # so that a flood cannot stop time
@@ -21,7 +21,7 @@ STREAMED_PORTS = (COMMANDER, SETPOINT, SUPERVISOR)
 
 
 class CrazyflieRadioTwin:
-    """A `WiredTwin`. With port 0 it takes a free one, which `uri` then names."""
+    """A Crazyflie behind CRTP over UDP; with port 0 it takes a free one, which `uri` names."""
 
     def __init__(
         self, settings: CrazyflieTwinSettings, app: CompiledApp, port: int, seed: int = 0
@@ -32,7 +32,7 @@ class CrazyflieRadioTwin:
         self.battery, self._crtp = Battery(settings.battery), Crtp(self.board)
         self._weight = GRAVITY * float(self.body.model.body_mass.sum())
         self._up, self._down = (
-            Air(settings.radio, np.random.default_rng([seed, n])) for n in (2, 3)
+            RadioLink(settings.radio, np.random.default_rng([seed, n])) for n in (2, 3)
         )
         self._peer: tuple[str, int] | None = None
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
@@ -46,14 +46,16 @@ class CrazyflieRadioTwin:
 
     @property
     def time(self) -> float:
+        """The simulated seconds since the start."""
         return self.body.time
 
     @property
     def heard(self) -> Counter[str]:
-        """Packets so far: setpoint, parameter (writes), arming, watchdog, emergency stop."""
+        """Packets received, by kind: setpoint, parameter, arming, watchdog, emergency stop."""
         return self._crtp.heard
 
     def step(self) -> None:
+        """Answer packets, run the board and the physics for one period, and send the logs."""
         for _ in range(MAX_PACKETS_PER_STEP):
             try:
                 request, sender = self._socket.recvfrom(64)
@@ -87,19 +89,21 @@ class CrazyflieRadioTwin:
                 self._socket.sendto(packet, self._peer)
 
     def inject(self, fault: str) -> None:
-        """The sensor faults arise on board: the estimate freezes, or the gyro gives NaN."""
+        """Start a fault: the estimate on board freezes, the gyro gives NaN, or the link is lost."""
         if fault not in FAULTS:
             raise InputError(f"The Crazyflie twin has no fault {fault!r}. {suggest(fault, FAULTS)}")
         self.faults.add(fault)
 
     def recover(self) -> None:
+        """End all faults."""
         self.faults.clear()
 
     def truth(self) -> dict[str, Array]:
-        """`safe` is true from the start of a landing or a cut. `floor` is its z in m."""
+        """Return the true state and thrusts; it is `safe` from the start of a landing or a cut."""
         mode, thrust = self.board.mode, self.board.thrust.copy()
         safe = mode is AppMode.LANDING or not (mode.flying or thrust.any())
         return self.body.truth() | {"rotor_thrust": thrust, "safe": np.array(safe)}
 
     def close(self) -> None:
+        """Close the UDP socket."""
         self._socket.close()
