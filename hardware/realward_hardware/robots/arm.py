@@ -48,7 +48,7 @@ def trained_supply(manifest: Manifest) -> tuple[float, float] | None:
 
 
 def so101(cameras: Mapping[str, int]) -> Robot:
-    """Return an SO-101 with these cameras, given by name with the side of their square in pixels."""
+    """Return an SO-101 with these cameras: by name, the side of each square in pixels."""
     images = tuple(image_channel(name, pixels) for name, pixels in cameras.items())
     inputs = (*images, INSTRUCTION, INSTRUCTION_TEXT, JOINT_POSITION)
     return Robot("so101", "arm", inputs, (JOINT_TARGET,))
