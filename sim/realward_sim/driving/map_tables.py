@@ -17,9 +17,10 @@ CORNERING, SLOWING = 2.5, 2.0  # m/s² that traffic accepts in a bend, and befor
 CELL_X, CELL_Y, CELL_TOWN = 7919, 104_729, 15_485_863  # primes that spread cells over buckets
 
 
+@functools.cache
 def layout(struct: Any) -> Any:
     """Return the NumPy dtype of a Warp struct."""
-    return struct.numpy_dtype()
+    return np.dtype(struct.numpy_dtype())
 
 
 def rows(struct: Any, count: int, **columns: Any) -> Array:

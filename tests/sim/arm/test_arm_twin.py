@@ -1,4 +1,4 @@
-"""The arm's twin against physical figures, and its mission."""
+"""The arm's twin against physical values, and its mission."""
 
 import copy
 import math

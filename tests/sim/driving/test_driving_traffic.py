@@ -249,12 +249,12 @@ def test_a_vehicle_runs_its_red_light_as_the_car_comes(hazards):
     for seconds in (0.1, 11.0):
         film = stage.run(seconds, speed=8.0)
         red &= [stage.worlds.showing(world)[own.max()] == RED for world in range(64)]
-    film, sprung = film[:, red], stage.world["hazard_count"][:, 2].numpy()[red] > 0
-    assert sprung.any() == bool(hazards["red_light_runner"])
-    assert ((film["position"][:, :, 1, 1] > -9).any(axis=0) == sprung).all()
+    film, triggered = film[:, red], stage.world["hazard_count"][:, 2].numpy()[red] > 0
+    assert triggered.any() == bool(hazards["red_light_runner"])
+    assert ((film["position"][:, :, 1, 1] > -9).any(axis=0) == triggered).all()
     hit = (film["speed"][20:, :, 0] == 0).any(axis=0)
-    assert not hit[~sprung].any()
-    assert hit.sum() >= 4 * sprung.any()
+    assert not hit[~triggered].any()
+    assert hit.sum() >= 4 * triggered.any()
 
 
 def test_the_expert_gets_through_hazards_that_catch_a_careless_driver():

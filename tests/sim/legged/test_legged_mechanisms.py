@@ -176,8 +176,8 @@ def test_a_shins_mesh_does_not_displace_the_files_own_foot():
 
 def test_gears_and_springs_are_kept():
     motors = MOTORS.replace("/>", ' gear="-6" ctrlrange="-2 3"/>')
-    sprung = 'name="FL_calf_joint" stiffness="4" springref="-1"'
-    text = go2_with(f"<actuator>{motors}</actuator>").replace('name="FL_calf_joint"', sprung)
+    spring = 'name="FL_calf_joint" stiffness="4" springref="-1"'
+    text = go2_with(f"<actuator>{motors}</actuator>").replace('name="FL_calf_joint"', spring)
     robot = load(text)
     assert set(robot.torque_limit) == {12}
     model = held_model(robot)
@@ -198,7 +198,7 @@ def test_a_humanoid_stands_on_level_soles_with_its_arms_carried():
     assert "left_elbow_joint at 0" in account_of(robot)
 
 
-def test_the_account_has_the_files_figures():
+def test_the_account_has_the_files_numbers():
     account = account_of(load(urdf(), "mine.urdf"))
     assert "mine: 17.000 kg, 4 legs, 12 joints, standing 0.318 m high" in account
     assert re.search(r"RR_calf_joint +-2.70 to -0.50 +-1.53 +20 ", account)

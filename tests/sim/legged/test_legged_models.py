@@ -24,8 +24,19 @@ GO2_JOINTS = [
 ]
 
 
+@functools.cache
+def quadruped_settings(*overrides):
+    return experiment("experiment=quadruped", "robot.model=go2", *overrides).robot
+
+
 def load(path, *overrides):
-    return experiment("experiment=quadruped", f"robot.model={path}", *overrides).robot.load()
+    settings = quadruped_settings(*overrides)
+    return settings.model_validate(settings.model_dump() | {"model": str(path)}).load()
+
+
+@functools.cache
+def plain_go2():
+    return load("go2")
 
 
 @functools.cache
@@ -137,7 +148,7 @@ def test_the_order_of_legs_in_the_file_does_not_matter():
     legs = re.findall(r'\n      <body name="\w+_hip".*?\n      </body>\n', GO2, re.DOTALL)
     shuffled = GO2.replace("".join(legs), "".join(legs[i] for i in (3, 0, 2, 1)))
     assert shuffled != GO2
-    assert load(written(shuffled), "robot.name=go2").describe() == load("go2").describe()
+    assert load(written(shuffled), "robot.name=go2").describe() == plain_go2().describe()
 
 
 def test_an_arm_is_locked_and_carried():
@@ -190,7 +201,7 @@ def test_other_ways_to_write_the_robot_read_the_same(name):
     Path("parts").mkdir()
     written('<mujoco><include file="parts/inner.xml"/></mujoco>', "parts/outer.xml")
     written(GO2, "parts/inner.xml")
-    robot, plain = load(written(ALIKE[name])), load("go2")
+    robot, plain = load(written(ALIKE[name])), plain_go2()
     content = packed(Path("robot.xml"))
     shutil.rmtree("parts")
     assert load(written(content.decode())).describe() == robot.describe()
@@ -206,7 +217,7 @@ def test_a_robot_that_faces_any_way_in_its_file_is_turned_round(turn):
     )
     robot = load(written(text))
     assert [joint.name for joint in robot.skeleton.joints] == GO2_JOINTS
-    np.testing.assert_allclose(robot.pose, load("go2").pose, atol=2e-3)
+    np.testing.assert_allclose(robot.pose, plain_go2().pose, atol=2e-3)
 
 
 def test_a_lopsided_robot_has_no_mirror():
@@ -257,7 +268,7 @@ def test_other_peoples_quadrupeds_stand_up(path):
     ids=["windows", "utf-16", "hand-edited", "namespace"],
 )
 def test_files_as_people_save_them_read_the_same(text, encoding):
-    assert load(written(text, "go2.xml", encoding)).describe() == load("go2").describe()
+    assert load(written(text, "go2.xml", encoding)).describe() == plain_go2().describe()
 
 
 @pytest.mark.parametrize(

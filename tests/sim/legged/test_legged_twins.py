@@ -1,3 +1,4 @@
+import functools
 from importlib import resources
 
 import numpy as np
@@ -13,13 +14,18 @@ NOISE = dict.fromkeys(
 )
 
 
+@functools.cache
+def robot_settings(name):
+    return experiment(f"experiment={name}").robot
+
+
 def twin_of(engine, name="go2", **changes):
     if engine == "pybullet":
         pytest.importorskip("pybullet")
     values = {"kind": "", "model": None, "course": "flat", "physics_seconds": 0.002, "delay": 0.01}
     values |= {"payload": 1.0, "joint_damping": 0.1, "noise": NOISE} | changes
     settings = registry.settings_class("twin", f"{engine}_legged")(**values)
-    return settings.build(experiment(f"experiment={name}").robot, seed=0)
+    return settings.build(robot_settings(name), seed=0)
 
 
 def sway(twin, steps):
@@ -132,7 +138,7 @@ def test_a_fall_fails_the_rehearsal(capsys):
 def test_a_joints_spring_acts_in_the_twin(engine, tmp_path):
     """A spring that is far stiffer than the servo holds the knee near its own rest angle."""
     text = (resources.files("realward_sim.legged") / "models/go2.xml").read_text()
-    sprung = 'name="FL_calf_joint" stiffness="600" springref="-1.9"'
-    (tmp_path / "sprung.xml").write_text(text.replace('name="FL_calf_joint"', sprung))
-    twin = twin_of(engine, model=str(tmp_path / "sprung.xml"))
+    spring = 'name="FL_calf_joint" stiffness="600" springref="-1.9"'
+    (tmp_path / "spring.xml").write_text(text.replace('name="FL_calf_joint"', spring))
+    twin = twin_of(engine, model=str(tmp_path / "spring.xml"))
     assert sway(twin, 40)["joint_position"][2] == pytest.approx(-1.9, abs=0.05)
