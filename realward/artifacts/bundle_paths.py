@@ -18,7 +18,7 @@ NEVER_HUB_NAMES = ("init", "sim.resume", "algo.dataset", "algo.recording.calibra
 
 
 def manifest_without_paths(manifest: Manifest, experiment: Experiment, kept: Inputs) -> Manifest:
-    """With the last part of each path, and a record of the inputs that has no places."""
+    """Returns the manifest with only the last part of each path, and the records of `kept`."""
     provenance = dict(manifest.provenance)
     files = provenance.get("inputs", ())  # a relative path may look like a hub's name
     keys = [key for key, value, _ in marked(experiment) if is_path(value) or key in files]
@@ -36,7 +36,7 @@ def manifest_without_paths(manifest: Manifest, experiment: Experiment, kept: Inp
 
 
 def command_without_paths(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The keys of `export` or `import`, for the `result.json` that lies in the bundle."""
+    """Returns the keys of `export` or `import` with only the last part of each path."""
     short = _shortened(config, path_keys())
     for index, word in enumerate(short.get("overrides", ())):
         key, _, value = word.partition("=")
@@ -46,7 +46,7 @@ def command_without_paths(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def require_none(provenance: Mapping[str, Any], experiment: Experiment, bundle: Path) -> None:
-    """A bundle that lists its inputs may name nothing outside itself."""
+    """Refuses a bundle that has a record of its inputs, yet names a file outside itself."""
     values, keys = dict(leaves(provenance["config"])), [key for key, _, _ in marked(experiment)]
     paths = [values[key] for key in keys if is_path(values.get(key, ""))]
     records = checked_records(provenance["inputs"], keys, bundle)
@@ -56,7 +56,7 @@ def require_none(provenance: Mapping[str, Any], experiment: Experiment, bundle: 
 
 
 def is_path(value: str) -> bool:
-    """Whether it is surely a path of some machine, and no name such as a hub's `owner/model`."""
+    """Whether text is surely a path on some machine, and not a name such as `owner/model`."""
     path = PureWindowsPath(value)  # it takes either separator
     return bool(path.anchor) or value.startswith(("~", "./")) or ".." in path.parts
 

@@ -16,7 +16,7 @@ Node = TypeVar("Node", bound=Settings)
 
 
 def marked(settings: Settings, prefix: str = "") -> Iterator[tuple[str, str, InputPath]]:
-    """The key, value and marker of each setting that may name a file."""
+    """Yields the dotted key, value and marker of each setting that may name a file."""
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
         if isinstance(value, Settings):
@@ -27,13 +27,14 @@ def marked(settings: Settings, prefix: str = "") -> Iterator[tuple[str, str, Inp
 
 
 def with_value(settings: Node, key: str, value: Any) -> Node:
+    """Returns a copy of the settings with another value at a dotted key."""
     name, _, rest = key.partition(".")
     inner = with_value(getattr(settings, name), rest, value) if rest else value
     return settings.model_copy(update={name: inner})
 
 
 def contents_of(path: Path, name: str, marker: InputPath) -> Contents:
-    """The input at `path`, as if it were called `name`. Empty if there is nothing to read."""
+    """Lists the files of the input at `path`, as if it were called `name`; none if it is absent."""
     found: Contents = {}
     if os.path.isfile(path):  # noqa: PTH113 (it never raises, whatever the text)
         found[name] = marker.pack(path) if marker.pack else path
@@ -46,10 +47,12 @@ def contents_of(path: Path, name: str, marker: InputPath) -> Contents:
 
 
 def size_of(contents: Contents) -> int:
+    """Returns the size of all of an input's files, in bytes."""
     return sum(len(f) if isinstance(f, bytes) else f.stat().st_size for f in contents.values())
 
 
 def sha256_of(content: Path | bytes) -> str:
+    """Returns the SHA-256 of a file or of bytes, in hexadecimal."""
     if isinstance(content, bytes):
         return hashlib.sha256(content).hexdigest()
     with content.open("rb") as file:
@@ -57,7 +60,7 @@ def sha256_of(content: Path | bytes) -> str:
 
 
 def difference(contents: Contents, expected: Mapping[str, str]) -> str:
-    """How `contents` first differ from these SHA-256 sums by name, or "" if they do not."""
+    """Says how `contents` first differ from these SHA-256 sums by name; empty if they do not."""
     for name in sorted(expected.keys() ^ contents.keys()):
         return f"{name} is {'missing' if name in expected else 'new'}"
     changed = (name for name, content in contents.items() if sha256_of(content) != expected[name])

@@ -29,6 +29,8 @@ def _one_part(name: str) -> str:
 
 
 class Record(Settings):
+    """What a run or bundle stores about one input file or folder."""
+
     name: Annotated[str, AfterValidator(_one_part)]
     files: Annotated[dict[str, str], Field(min_length=1)]  # SHA-256 by name
     kept: bool
@@ -37,6 +39,8 @@ class Record(Settings):
 
 @dataclass(frozen=True)
 class Input:
+    """A recorded input, with where it is now or why it cannot be read."""
+
     record: Record
     path: Path  # where to read it now; with a `problem`, there is nothing there
     contents: Contents = field(default_factory=dict)
@@ -45,6 +49,8 @@ class Input:
 
 @dataclass(frozen=True)
 class Inputs:
+    """The input files of an experiment, by the config key that names each."""
+
     by_key: Mapping[str, Input] = field(default_factory=dict)
     unused: tuple[str, ...] = ()  # of the `moved` paths, those that hold none of the inputs
 
@@ -57,9 +63,9 @@ class Inputs:
         moved: Sequence[str] = (),
         training: bool = False,
     ) -> "Inputs":
-        """Looks for each stored record's content in `holder`, in `moved`, and where it was.
+        """Looks for each record's content in the run or bundle, in `moved`, and where it was.
 
-        An earlier Realward stored no `records`. Then a path in `moved` is matched by its name.
+        If `records` is None, there is no content to go by, so a path in `moved` matches by name.
         """
         if records is None:
             return cls._by_name(experiment, moved)
@@ -87,7 +93,7 @@ class Inputs:
         return cls(found, tuple(text for text in moved if text not in used))
 
     def completed(self, experiment: Experiment, training: bool = False) -> "Inputs":
-        """With a record of each file that has none yet, as it is now."""
+        """Returns these inputs, and a record of each other file that the experiment names."""
         found = dict(self.by_key)
         for key, value, marker in marked(experiment):
             if key in found or (key.startswith(TRAINING_ONLY) and not training):
@@ -97,7 +103,7 @@ class Inputs:
         return Inputs(found)
 
     def unchecked(self, experiment: Experiment, training: bool = False) -> list[str]:
-        """Each `key=path` that has no record here."""
+        """Lists, as `key=path`, the files that the experiment names and that have no record."""
         return [
             f"{key}={value}"
             for key, value, _ in marked(experiment)
@@ -115,7 +121,7 @@ class Inputs:
         )
 
     def applied(self, experiment: Experiment) -> Experiment:
-        """The experiment with each input's present path."""
+        """Returns the experiment with each input's present path."""
         for key, found in self.by_key.items():
             experiment = input_contents.with_value(experiment, key, str(found.path))
         return experiment
@@ -128,6 +134,7 @@ class Inputs:
             raise InputError("\n".join(lost))
 
     def require_all_used(self) -> None:
+        """Refuses a `moved=` path that holds none of the inputs."""
         if self.unused:
             named = [f"{key} ({found.record.name})" for key, found in self.by_key.items()]
             listed = f" Its inputs are: {', '.join(named)}." if named else ""
@@ -137,6 +144,7 @@ class Inputs:
             )
 
     def keep_in(self, holder: Path) -> None:
+        """Copies the inputs that are small enough into a run's or bundle's `inputs/`."""
         for key, found in self.by_key.items():
             for name, content in found.contents.items() if found.record.kept else ():
                 target = holder.absolute() / KEPT_INPUTS / key / name
@@ -146,6 +154,7 @@ class Inputs:
                     write_atomically(target, held)
 
     def to_json(self, places: bool = True) -> dict[str, Any]:
+        """Returns the records to store, with or without the places where the files were."""
         left_out = set() if places else {"place"}
         return {
             key: found.record.model_dump(exclude=left_out) for key, found in self.by_key.items()
@@ -153,7 +162,7 @@ class Inputs:
 
 
 def require_same_actions(trained: EnvSpec, now: EnvSpec, unchecked: Sequence[str]) -> None:
-    """For inputs without a record: a changed robot shows in its joints, limits or gains."""
+    """Refuses a robot whose joints, limits or gains show that an `unchecked` input has changed."""
     if unchecked and trained.actions != now.actions:
         raise InputError(
             "The robot's joints, limits or gains are not those of training. Has "
@@ -162,6 +171,7 @@ def require_same_actions(trained: EnvSpec, now: EnvSpec, unchecked: Sequence[str
 
 
 def checked_records(records: Any, keys: Iterable[str], holder: Path) -> dict[str, Record]:
+    """Validates the stored records of `holder`, each of which must be for one of `keys`."""
     try:
         checked = TypeAdapter(dict[str, Record]).validate_python(records)
     except ValidationError as error:
@@ -221,11 +231,13 @@ def _locate(key: str, record: Record, marker: InputPath, holder: Path) -> Input:
 
 
 def last_part(value: str) -> str:
+    """Returns the name of the file or folder at a path, even if that is `.` or `~`."""
     name = PurePath(value).name
     return name if name.strip(".~") else user_path(value).resolve().name or "root"
 
 
 def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields each value of a nested config with its dotted key."""
     for key, value in values.items():
         if isinstance(value, Mapping) and value:
             yield from leaves(value, f"{prefix}{key}.")

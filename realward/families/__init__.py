@@ -86,7 +86,7 @@ class Family:
     terminates_on_success: bool = False
     """Whether a terminated episode of its tasks is a success, rather than a fall or a crash."""
     firmware: Ref | None = None
-    """Adds to an export the firmware that runs the policy on board."""
+    """An `export.Firmware`, which adds to a bundle the program that runs the policy on board."""
     prepare_run: Ref | None = None
     """Takes a new run's `Experiment`, and gives the one to train and store."""
     wrap_controller: Ref | None = None

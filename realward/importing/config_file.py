@@ -12,11 +12,6 @@ from realward_hardware.errors import InputError
 from realward_hardware.user_files import decode
 
 MAX_BYTES = 2**20
-MORE_JOINTS = (
-    "The built-in robots have only their legs. For a waist or arms, add robot.model=FILE, with a "
-    "URDF or MJCF that has those joints. For the G1, that is robot=g1 robot.model=g1_29dof.urdf "
-    "(or g1_23dof.urdf), from robots/g1_description in Unitree's unitree_ros."
-)
 MAX_KEYS = 10_000  # in one mapping; merge keys could otherwise multiply without end
 
 
@@ -68,6 +63,7 @@ _Loader.add_multi_constructor("", _Loader.tagged)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """Reads a config file as plain data, refusing one that is too large or sets a key twice."""
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
     if path.stat().st_size > MAX_BYTES:
@@ -86,7 +82,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def checked(where: str) -> Iterator[None]:
-    """Turns a failed validation into a message that names the key below `where`."""
+    """Turns a failed validation into an InputError that names the key below `where`."""
     try:
         yield
     except ValidationError as error:
@@ -103,21 +99,6 @@ def checked(where: str) -> Iterator[None]:
 
 
 def parsed(schema: type[Schema], values: Any, where: str = "") -> Schema:
+    """Validates foreign `values`, naming any bad key as one below `where`."""
     with checked(where):
         return schema.model_validate(values)
-
-
-def each(values: tuple[Item, ...], count: int, key: str) -> tuple[Item, ...]:
-    """A value per joint, from as many or from one."""
-    if len(values) not in (1, count):
-        raise InputError(f"{key} has {len(values)} values, for {count} joints.")
-    return values * (count // len(values))
-
-
-def picked(names: tuple[str, ...], numbers: tuple[int, ...], key: str) -> tuple[str, ...]:
-    for number in numbers:
-        if not 0 <= number < len(names):
-            raise InputError(f"{key} has the number {number}, but there are {len(names)} joints.")
-        if numbers.count(number) > 1:
-            raise InputError(f"{key} has the number {number} twice.")
-    return tuple(names[number] for number in numbers)

@@ -20,7 +20,7 @@ from realward_sim.legged.robot import BUILT_IN, LeggedSettings
 
 
 class Hints(Settings):
-    """What a config may not tell."""
+    """The keys of `import` that supply what a config may leave out."""
 
     joint_order: Any = None  # physx, newton, or names
     history_order: HistoryOrder | None = None
@@ -54,6 +54,8 @@ class _Agent(Foreign):
 
 @dataclass
 class ConfigReader:
+    """Reads a config of any known format, and notes its `kind` and the `files` that it took."""
+
     path: Path
     robot: LeggedSettings
     hints: Hints
@@ -64,6 +66,7 @@ class ConfigReader:
     notes: list[str] = field(default_factory=list)
 
     def describe(self) -> Description:
+        """Returns the observation, joints and rate of the policy that the config is for."""
         config = self._read(self.path)
         inner = next(iter(config.values())) if len(config) == 1 else None
         if "joint_ids_map" in config:
@@ -223,7 +226,7 @@ class ConfigReader:
         )
         if not values:
             return description
-        # Version 3 lists the simulator's gains: zero for an explicit actuator, and otherwise
+        # Isaac Lab 3 lists the simulator's gains: zero for an explicit actuator, and otherwise
         # those that the first world drew at start-up.
         gains, command = env.asset().gains(description.joint_names), env.command(terms)
         joints = tuple(

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import Field, PositiveFloat, field_validator
 
-from realward.importing import isaac_terms
-from realward.importing.config_file import Foreign, OneOrMore, checked, each, parsed
+from realward.importing import isaac_terms, parts
+from realward.importing.config_file import Foreign, OneOrMore, parsed
 from realward.importing.isaac_env import TermParams
 from realward.importing.isaac_sensors import Scanner
 from realward.importing.isaac_terms import Processing, VelocityCommand, short_name
@@ -16,7 +16,6 @@ from realward_policies.imported.description import (
     Description,
     HistoryOrder,
     Joint,
-    Observation,
     Reading,
 )
 
@@ -75,6 +74,8 @@ class _Scene(Foreign):
 
 
 class Descriptors(Foreign):
+    """The content of `IO_descriptors.yaml`."""
+
     observations: dict[str, tuple[_Term, ...]]
     actions: tuple[_Action, ...]
     articulations: dict[str, _Articulation]
@@ -85,11 +86,13 @@ class Descriptors(Foreign):
 
     @property
     def terms(self) -> tuple[_Term, ...]:
+        """The actor's observation terms, in the order of its input."""
         if not self.observations.get("policy"):
             raise InputError("observations.policy has no term.")
         return self.observations["policy"]
 
     def articulation(self) -> _Articulation:
+        """Returns the one articulation that has all the joints that the actions drive."""
         driven = {name for action in self.actions for name in action.joint_names}
         found = [a for a in self.articulations.values() if driven <= set(a.joint_names)]
         if len(found) != 1:
@@ -103,25 +106,23 @@ def describe(
     history_order: HistoryOrder | None = None,
     clip_actions: float | None = None,
 ) -> Description:
-    """`clip_actions` is the learner's limit on raw actions, which the last action also obeys."""
+    """Translates IO descriptors. `clip_actions` is the learner's limit on raw actions."""
     file = parsed(Descriptors, config)
     for entry in (*file.terms, *file.actions):
         entry.require_supported()
     for term in file.terms:
-        isaac_terms.quantity_of(term.title, short_name(term.full_path))
-    joints = _joints(file, (-clip_actions, clip_actions) if clip_actions else UNBOUNDED)
-    readings = tuple(_reading(term, file, joints) for term in file.terms)
-    commands = [term.command.widest() for term in file.terms if term.command]
-    with checked(""):
-        return Description(
-            observation=Observation(readings=readings, history_order=_order(file, history_order)),
-            joints=joints,
-            rate_hz=round(1 / file.scene.dt, 6),
-            commands=commands[0] if commands else None,
-            notes=tuple(note for term in file.terms for note in term.overloads.notes(term.title)),
-            gap_hint="IO descriptors leave out IMU terms, height_scan and any other term that has "
-            "no descriptor. With those, import from params/env.yaml.",
-        )
+        isaac_terms.quantity_of(term.title, term.full_path)
+    joints = _joints(file, clip_actions)
+    readings = [_reading(term, file, joints) for term in file.terms]
+    return parts.description(
+        parts.observation(readings, history_order=_order(file, history_order)),
+        joints,
+        file.scene.dt,
+        commands=next((term.command.widest() for term in file.terms if term.command), None),
+        notes=[note for term in file.terms for note in term.overloads.notes(term.title)],
+        gap_hint="IO descriptors leave out IMU terms, height_scan and any other term that has no "
+        "descriptor. With those, import from params/env.yaml.",
+    )
 
 
 def _order(file: Descriptors, given: HistoryOrder | None) -> HistoryOrder:
@@ -139,40 +140,32 @@ def _order(file: Descriptors, given: HistoryOrder | None) -> HistoryOrder:
     return "term"
 
 
-def _joints(file: Descriptors, action_clip: tuple[float, float]) -> tuple[Joint, ...]:
+def _joints(file: Descriptors, clip_actions: float | None) -> list[Joint]:
     for action in file.actions:
         isaac_terms.require_position_action(action.title, action.full_path)
     body, joints = file.articulation(), []
     pose, stiffness, damping = (
-        dict(
-            zip(body.joint_names, each(getattr(body, key), len(body.joint_names), key), strict=True)
-        )
+        parts.per_joint(getattr(body, key), body.joint_names, key)
         for key in ("default_joint_pos", "default_joint_stiffness", "default_joint_damping")
     )
     for action in file.actions:
-        names, count = action.joint_names, len(action.joint_names)
-        scale = each(action.scale, count, f"The scale of {action.title}")
-        offset = each(action.offset, count, f"The offset of {action.title}")
-        clip = each(action.clip or (UNBOUNDED,), count, f"The clip of {action.title}")
-        for number, name in enumerate(names):
-            with checked(name):
-                joint = Joint(
-                    name=name,
-                    pose=pose[name],
-                    stiffness=stiffness[name],
-                    damping=damping[name],
-                    offset=offset[number],
-                    scale=scale[number],
-                    action_clip=action_clip,
-                    target_clip=clip[number],
-                )
-            joints.append(joint)
-    return tuple(joints)
+        names, title = action.joint_names, action.title
+        joints += parts.joints(
+            names,
+            pose=pose,
+            stiffness=stiffness,
+            damping=damping,
+            scale=parts.per_joint(action.scale, names, f"The scale of {title}"),
+            offset=parts.per_joint(action.offset, names, f"The offset of {title}"),
+            action_clip=parts.within(clip_actions),
+            target_clip=parts.per_joint(action.clip or (UNBOUNDED,), names, f"The clip of {title}"),
+        )
+    return joints
 
 
-def _reading(term: _Term, file: Descriptors, joints: tuple[Joint, ...]) -> Reading:
+def _reading(term: _Term, file: Descriptors, joints: list[Joint]) -> Reading:
     name, function, params = term.title, short_name(term.full_path), term.params
-    quantity = isaac_terms.quantity_of(name, function)
+    quantity = isaac_terms.quantity_of(name, term.full_path)
     options: dict[str, Any] = {}
     if quantity in ("joint_position", "joint_velocity"):
         options["joints"] = term.joint_names

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import PositiveFloat, PositiveInt
 
-from realward.importing import isaac_terms
-from realward.importing.config_file import Foreign, OneOrMore, checked, parsed
+from realward.importing import isaac_terms, parts
+from realward.importing.config_file import Foreign, OneOrMore, parsed
 from realward.importing.isaac_joints import Articulation, by_joint, matching
 from realward.importing.isaac_sensors import BASES, Scanner, Sensor
 from realward.importing.isaac_terms import History, Processing, VelocityCommand, short_name
@@ -16,7 +16,6 @@ from realward_policies.imported.description import (
     Description,
     HistoryOrder,
     Joint,
-    Observation,
     Reading,
 )
 
@@ -31,6 +30,8 @@ class _Entity(Foreign):
 
 
 class TermParams(Foreign):
+    """The parameters of an observation term that decide what it reads."""
+
     asset_cfg: _Entity | None = None
     sensor_cfg: _Entity | None = None
     command_name: str | None = None
@@ -46,6 +47,8 @@ class _Term(Processing):
 
 
 class Group(Foreign):
+    """The settings that the terms of an observation group share."""
+
     concatenate_terms: bool = True
     concatenate_dim: int = -1
     enable_corruption: bool = False
@@ -77,12 +80,14 @@ class _Start(Foreign):
 
 
 class Asset(Foreign):
+    """The config of a robot in the scene."""
+
     init_state: _Start
     actuators: dict[str, _Actuator]
     joint_ordering: tuple[str, ...] | str | None = None
 
     def gains(self, names: Sequence[str]) -> dict[str, tuple[float, float]]:
-        """Stiffness and damping; 0 where they are left to the USD file or to a learned motor."""
+        """Returns each joint's stiffness and damping: 0 if left to the USD or a learned motor."""
         gains = dict.fromkeys(names, (0.0, 0.0))
         for key, actuator in self.actuators.items():
             where = f"actuators.{key}"
@@ -99,6 +104,8 @@ class _Sim(Foreign):
 
 
 class EnvConfig(Foreign):
+    """The config of a manager-based environment."""
+
     sim: dict[str, Any]
     decimation: PositiveInt
     scene: dict[str, Any]
@@ -108,10 +115,11 @@ class EnvConfig(Foreign):
 
     @property
     def w_last(self) -> bool:
-        """Version 3 brought both `sim.physics` and quaternions in the order x, y, z, w."""
+        """Whether quaternions are x, y, z, w, as from version 3, which brought `sim.physics`."""
         return "physics" in self.sim
 
     def action_terms(self) -> dict[str, _Action]:
+        """Returns the action terms by name. Each must command joint angles."""
         terms = {key: term for key, term in self.actions.items() if isinstance(term, Mapping)}
         if not terms:
             raise InputError("actions has no term.")
@@ -120,15 +128,18 @@ class EnvConfig(Foreign):
         return {key: parsed(_Action, term, f"actions.{key}") for key, term in terms.items()}
 
     def asset_name(self) -> str:
+        """Returns the name, in the scene, of the one robot that the actions drive."""
         names = {term.asset_name for term in self.action_terms().values()}
         if len(names) > 1:
             raise InputError(f"The actions drive several assets: {', '.join(sorted(names))}.")
         return names.pop()
 
     def asset(self) -> Asset:
+        """Returns the config of the robot that the actions drive."""
         return parsed(Asset, self.scene.get(self.asset_name()), f"scene.{self.asset_name()}")
 
     def group(self, name: str) -> tuple[dict[str, _Term], HistoryOrder]:
+        """Returns an observation group's terms by name, and the order of their history."""
         values, where = self.observations.get(name) or {}, f"observations.{name}"
         group = parsed(Group, values, where)
         terms = {
@@ -149,6 +160,7 @@ class EnvConfig(Foreign):
         return terms, "time" if by_time else "term"
 
     def command(self, terms: Mapping[str, _Term]) -> VelocityCommand | None:
+        """Returns the velocity command that these observation terms read, if any does."""
         readers = {
             term.params.command_name: key
             for key, term in terms.items()
@@ -175,8 +187,9 @@ def describe(
     clip_actions: float | None = None,
     base_body: str | None = None,
 ) -> Description:
-    """`joint_names` are the articulation's, and in the simulator's order unless `ordered` is off.
+    """Translates an environment's config, for the actor that reads the observation `group`.
 
+    `joint_names` are the articulation's, in the simulator's order unless `ordered` is off.
     `clip_actions` is the learner's limit on raw actions, which the last-action term also sees.
     """
     env = parsed(EnvConfig, config)
@@ -184,17 +197,16 @@ def describe(
     terms, order = env.group(group)
     # Before anything else, since no further setting would mend these.
     for key, term in terms.items():
-        isaac_terms.quantity_of(key, short_name(term.func))
-    readings = tuple(translator.reading(key, term) for key, term in terms.items())
-    command, notes = env.command(terms), [n for key, t in terms.items() for n in t.notes(key)]
-    with checked(""):
-        return Description(
-            observation=Observation(readings=readings, history_order=order),
-            joints=translator.joints((-clip_actions, clip_actions) if clip_actions else UNBOUNDED),
-            rate_hz=round(1 / (parsed(_Sim, env.sim, "sim").dt * env.decimation), 6),
-            commands=command.widest() if command else None,
-            notes=tuple(notes),
-        )
+        isaac_terms.quantity_of(key, term.func)
+    readings = [translator.reading(key, term) for key, term in terms.items()]
+    command = env.command(terms)
+    return parts.description(
+        parts.observation(readings, history_order=order),
+        translator.joints(clip_actions),
+        parsed(_Sim, env.sim, "sim").dt * env.decimation,
+        commands=command.widest() if command else None,
+        notes=[note for key, term in terms.items() for note in term.notes(key)],
+    )
 
 
 class _Translator:
@@ -211,31 +223,26 @@ class _Translator:
             for key, term in self._env.action_terms().items()
         }
 
-    def joints(self, action_clip: tuple[float, float]) -> tuple[Joint, ...]:
+    def joints(self, clip_actions: float | None) -> list[Joint]:
         gains, driven, joints = self._asset.gains(self._articulation.names), self._driven(), []
         for key, term in self._env.action_terms().items():
             names, where = driven[key], f"actions.{key}"
-            scale = by_joint(term.scale, names, 1.0, f"{where}.scale")
             offset = by_joint(term.offset, names, 0.0, f"{where}.offset")
-            clip = by_joint(term.clip, names, UNBOUNDED, f"{where}.clip")
-            for name in names:
-                with checked(name):
-                    joint = Joint(
-                        name=name,
-                        pose=self._pose[name],
-                        stiffness=gains[name][0],
-                        damping=gains[name][1],
-                        offset=(self._pose if term.use_default_offset else offset)[name],
-                        scale=scale[name],
-                        action_clip=action_clip,
-                        target_clip=clip[name],
-                    )
-                joints.append(joint)
-        return tuple(joints)
+            joints += parts.joints(
+                names,
+                pose=self._pose,
+                stiffness={name: gains[name][0] for name in names},
+                damping={name: gains[name][1] for name in names},
+                scale=by_joint(term.scale, names, 1.0, f"{where}.scale"),
+                offset=self._pose if term.use_default_offset else offset,
+                action_clip=parts.within(clip_actions),
+                target_clip=by_joint(term.clip, names, UNBOUNDED, f"{where}.clip"),
+            )
+        return joints
 
     def reading(self, key: str, term: _Term) -> Reading:
         function, params, env = short_name(term.func), term.params, self._env
-        quantity, entity = isaac_terms.quantity_of(key, function), params.asset_cfg
+        quantity, entity = isaac_terms.quantity_of(key, term.func), params.asset_cfg
         options: dict[str, Any] = {}
         if function.startswith(("imu_", "pva_")):
             name = entity.name if entity else function[:3]

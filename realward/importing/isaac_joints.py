@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from realward.importing.config_file import picked
+from realward.importing.parts import picked
 from realward_hardware.errors import InputError
 
 Value = TypeVar("Value")
 
 
 def matching(pattern: str, names: Sequence[str], where: str) -> list[str]:
+    """Returns the joint names that a regular expression matches, of which there must be one."""
     try:
         found = [name for name in names if re.fullmatch(pattern, name)]
     except re.error as error:
@@ -24,7 +25,7 @@ def matching(pattern: str, names: Sequence[str], where: str) -> list[str]:
 def by_joint(
     given: Value | Mapping[str, Value] | None, names: Sequence[str], default: Value, where: str
 ) -> dict[str, Value]:
-    """From one value for all joints, or from values by pattern."""
+    """Maps joint names to values, from one value for all or from values by pattern."""
     if not isinstance(given, Mapping):
         return dict.fromkeys(names, default if given is None else given)
     values: dict[str, Value] = {}
@@ -37,7 +38,7 @@ def by_joint(
 
 
 def numbered(names: tuple[str, ...], ids: Any, where: str) -> tuple[str, ...]:
-    """The joints that `joint_ids` chooses: all of them, or those in a list."""
+    """Returns the joints that `joint_ids` chooses: all of them, or those in a list."""
     if ids is None or ids == slice(None):
         return names
     if not (isinstance(ids, list | tuple) and all(type(number) is int for number in ids)):
@@ -47,13 +48,15 @@ def numbered(names: tuple[str, ...], ids: Any, where: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Articulation:
+    """The joints of a simulated robot, from which its terms select."""
+
     names: tuple[str, ...]
     ordered: bool  # whether `names` are in the simulator's order
 
     def select(
         self, patterns: Sequence[str] | None, preserve_order: bool, where: str, ids: Any = None
     ) -> tuple[str, ...]:
-        """The joints of a term, in its order."""
+        """Returns the joints that a term's patterns or `ids` choose, in that term's order."""
         groups = [matching(pattern, self.names, where) for pattern in patterns or [".*"]]
         listed = [name for group in groups for name in group]
         if twice := [name for name in listed if listed.count(name) > 1]:

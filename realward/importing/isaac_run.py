@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from realward.artifacts import sources
-from realward.experiment import composition
+from realward.experiment.keys import Keys
 from realward.importing import isaac_descriptors, placement
 from realward_hardware.errors import InputError
 from realward_policies.policy import Policy
@@ -25,26 +25,24 @@ class _Opaque(nn.Module):
         return commands["action"], hidden
 
 
-def for_export(
-    source: sources.Source, overrides: Sequence[str]
-) -> tuple[sources.Source, list[str], list[str]]:
-    """What to export, the overrides that are left, and notes for the user.
+def for_export(source: sources.Source, keys: Keys) -> tuple[sources.Source, Keys, list[str]]:
+    """Returns what to export, the keys that are left, and notes for the user.
 
     A velocity task is translated, and so is any other once a robot is named. The rest stay opaque.
     """
-    policy, robot = source.content, composition.value_of("robot", overrides)
+    policy, robot = source.content, keys.text("robot")
     assert isinstance(policy, Policy) and policy.spec.terms
     commands = [term.get("command") or {} for term in policy.spec.terms["observations"]["policy"]]
     walks = any("lin_vel_x" in (command.get("ranges") or {}) for command in commands)
     if robot == "none" or not (walks or robot):
-        return source, [word for word in overrides if not word.startswith("robot=")], []
-    words = placement.placement_words(overrides)
-    translation, notes = _translated(source, policy, policy.spec.terms, words)
-    return translation, [word for word in overrides if word not in words], notes
+        return source, keys.without("robot"), []
+    own = placement.placement_keys(keys)
+    translation, notes = _translated(source, policy, policy.spec.terms, own)
+    return translation, keys.without(*placement.KEYS), notes
 
 
 def _translated(
-    source: sources.Source, policy: Policy, terms: Mapping[str, Any], words: Sequence[str]
+    source: sources.Source, policy: Policy, terms: Mapping[str, Any], keys: Keys
 ) -> tuple[sources.Source, list[str]]:
     if others := [channel.name for channel in policy.inputs if channel.name != "observation"]:
         raise InputError(f"The actor reads {others[0]}, which only the simulator has.")
@@ -56,9 +54,9 @@ def _translated(
             f"The policy takes {size} values, but its terms add up to "
             f"{description.observation.size}: {description.observation.itemised()}."
         )
-    if not composition.value_of("robot", words):
-        words = [f"robot={_robot_with(description.joint_names)}", *words]
-    placed = placement.place(description, words)
+    if not keys.text("robot"):
+        keys = keys.with_defaults({"robot": _robot_with(description.joint_names)})
+    placed = placement.place(description, keys)
     trained = dict(source.manifest.provenance)
     provenance = {key: trained[key] for key in ("seed", "env_steps")}
     provenance["imported"] = {"config_format": "isaac_lab_run", "trained": trained["config"]}
@@ -67,7 +65,7 @@ def _translated(
 
 def _robot_with(joints: Sequence[str]) -> str:
     for name in BUILT_IN:
-        skeleton = placement.chosen_robot([f"robot={name}"]).load().skeleton
+        skeleton = placement.chosen_robot(Keys.of({"robot": name})).load().skeleton
         if {joint.name for joint in skeleton.joints} == set(joints):
             return name
     raise InputError(

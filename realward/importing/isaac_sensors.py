@@ -18,11 +18,13 @@ class _Offset(Foreign):
 
 
 class Sensor(Foreign):
+    """The config of a sensor that is fixed to one of the robot's bodies."""
+
     prim_path: str
     offset: _Offset
 
     def mount(self, term: str, bases: Collection[str] | None, w_last: bool) -> tuple[float, ...]:
-        """Its rotation on the base, as w, x, y, z. Without `bases` it is known to be there."""
+        """Returns its rotation on the base, as w, x, y, z. With `bases`, it must be on one."""
         if bases and (body := self.prim_path.rpartition("/")[2]) not in bases:
             raise InputError(
                 f"The term {term} reads a sensor on the body {body}, but the robot's sensors are "
@@ -41,12 +43,14 @@ class _Grid(Foreign):
 
 
 class Scanner(Sensor):
+    """The config of a grid of rays that measure the height of the ground."""
+
     pattern_cfg: _Grid
     ray_alignment: str = "base"
     attach_yaw_only: bool | None = None  # before 2.2
 
     def cells(self, term: str, bases: Collection[str] | None, w_last: bool) -> tuple[int, ...]:
-        """For each ray, its place in our flattened height_scan."""
+        """Returns, for each ray, its index in our flattened `height_scan`."""
         grid, spacing = self.pattern_cfg, SCAN_POINTS[1, 1, 0] - SCAN_POINTS[0, 0, 0]
         level = self.ray_alignment == "yaw" or self.attach_yaw_only
         upright = abs(self.mount(term, bases, w_last)[0]) > 1 - 1e-9

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Literal
 
-from realward.importing import isaac_terms, unitree_deploy
+from realward.importing import isaac_terms, parts, unitree_deploy
 from realward_hardware.errors import InputError
 from realward_policies.imported.description import Description, Quantity
 
@@ -31,9 +31,12 @@ _PER_JOINT = (
 def check(
     description: Description, metadata: Mapping[str, str], replaced: Callable[[str, str], bool]
 ) -> list[str]:
-    """Returns notes. `replaced(field, joint)` says whether the user has chosen that gain."""
+    """Refuses a description that contradicts the network's metadata, or returns notes.
+
+    `replaced(field, joint)` says whether the user has chosen that gain, which may then differ.
+    """
     names = _words(metadata, "joint_names") or list(description.joint_names)
-    found = [*_term_contradictions(description, metadata)]
+    found = _term_contradictions(description, metadata)
     driven = [name for name in names if name in description.joint_names]
     if driven != list(description.joint_names):
         ours = ", ".join(description.joint_names)
@@ -71,10 +74,11 @@ def check(
 def with_clock(
     description: Description, metadata: Mapping[str, str], asked: ClockAtRest | None, *, known: bool
 ) -> Description:
-    """unitree_rl_lab and unitree_rl_mjlab share `deploy.yaml`'s gait_phase, but only the latter
-    zeroes it at rest, and only the latter calls it `phase` in the network's metadata.
+    """Returns the description with its gait clock running or zero at rest, as in training.
 
-    `known` says that the config is of a trainer whose clock keeps running.
+    unitree_rl_lab and unitree_rl_mjlab share `deploy.yaml`'s gait_phase, but only the latter
+    zeroes it at rest, and only the latter calls it `phase` in the network's metadata. `known`
+    says that the config is of a trainer whose clock keeps running.
     """
     observation, notes = description.observation, description.notes
     if not any(reading.quantity == "gait_phase" for reading in observation.readings):
@@ -127,13 +131,12 @@ def _term_contradictions(description: Description, metadata: Mapping[str, str]) 
     """A fork may call a term anything, so a name that is not known here contradicts nothing."""
     names, readings = _words(metadata, "observation_names"), description.observation.readings
     for name in names:
-        if name in isaac_terms.UNMEASURED:
-            raise isaac_terms.unmeasured(name, isaac_terms.UNMEASURED[name])
+        parts.require_measured(name, name)
     agree = len(names) == len(readings) and all(
         _QUANTITIES.get(name, reading.quantity) == reading.quantity
         for name, reading in zip(names, readings, strict=True)
     )
+    if agree or not names:
+        return []
     ours = ", ".join(reading.name for reading in readings)
-    return (
-        [] if agree or not names else [f"the terms are {', '.join(names)}; the config has {ours}"]
-    )
+    return [f"the terms are {', '.join(names)}; the config has {ours}"]

@@ -19,6 +19,8 @@ MAX_BYTES = 256 * 2**20
 
 @dataclass(frozen=True)
 class NetworkFile:
+    """A foreign network `translated` into batched torch, and the `original` that it must equal."""
+
     format: str
     translated: nn.Module
     original: nn.Module
@@ -26,13 +28,14 @@ class NetworkFile:
 
 
 def read_metadata(path: Path) -> dict[str, str]:
-    """What the exporter wrote into an ONNX file. TorchScript has none."""
+    """Returns what the exporter wrote into an ONNX file. TorchScript has no metadata."""
     if _is_torchscript(path):
         return {}
     return {entry.key: entry.value for entry in _read_onnx(path).metadata_props}
 
 
 def open_network(path: Path, description: Description) -> NetworkFile:
+    """Loads an ONNX or TorchScript file, whose input and output must fit the description."""
     original: Script | OnnxOriginal
     observation, notes = description.observation, []
     if _is_torchscript(path):
@@ -47,8 +50,7 @@ def open_network(path: Path, description: Description) -> NetworkFile:
         kind, model = "onnx", _read_onnx(path)
         original = OnnxOriginal(model)
         _require_input(original.input_size, description)
-    nothing = torch.zeros(1, description.observation.size), torch.zeros(1, original.hidden_size)
-    action, _ = original(*nothing)
+    action, _ = original(torch.zeros(1, observation.size), torch.zeros(1, original.hidden_size))
     if action.shape[1] != len(description.joints):
         raise InputError(
             f"The network gives {action.shape[1]} actions, but the config drives "
@@ -72,8 +74,8 @@ def _require_input(size: int, description: Description) -> None:
     if size % observation.size == 0:
         hint = f" It may take a history of {size // observation.size} steps."
     elif size < observation.size:
-        alike = [r.name for r in observation.readings if r.size * len(r.ages) == gap]
-        hint = f" It may have been trained without {' or '.join(alike)}." * bool(alike)
+        if alike := [r.name for r in observation.readings if r.size * len(r.ages) == gap]:
+            hint = f" It may have been trained without {' or '.join(alike)}."
     elif gap == 3 * len(observation.readings[0].ages):
         hint = " A term of 3 values is missing, such as the base's linear velocity."
     raise InputError(

@@ -13,9 +13,10 @@ from torch import nn
 from realward import __version__
 from realward.artifacts import migrations, sources
 from realward.experiment import composition
+from realward.experiment.keys import Keys
 from realward.experiment.settings import Experiment, typed
 from realward.importing import metadata
-from realward.importing.config_file import MORE_JOINTS
+from realward.importing.parts import MORE_JOINTS
 from realward_hardware.errors import InputError
 from realward_hardware.robots import Robot
 from realward_policies.imported.description import Description, Joint
@@ -24,64 +25,69 @@ from realward_sim.legged.account import account_of
 from realward_sim.legged.robot import BUILT_IN, LeggedSettings, covers
 
 LONGEST_PHYSICS_STEP = 0.01  # s
+_GAINS = ("stiffness", "damping")
 _AXES = ("forward", "sideways", "yaw_rate")
-_FROM_CONFIG = ("robot.pose", "task.rate_hz")
+ROBOTS = "go2, g1, or quadruped with robot.model=FILE"
+KEYS = ("robot", "robot.*", "task.*")
+"""Patterns of the keys that choose and adjust the robot and the task."""
 
 
-def placement_words(overrides: Sequence[str]) -> list[str]:
-    """The overrides that choose and adjust the robot and the task."""
-    keys = [word.partition("=")[0].lstrip("+~") for word in overrides]
-    for key in keys:
-        if key.startswith(_FROM_CONFIG):
-            raise InputError(f"{key} cannot be set: the policy is right only at its own.")
-    chosen = zip(overrides, keys, strict=True)
-    return [word for word, key in chosen if key == "robot" or key.startswith(("robot.", "task."))]
+def placement_keys(keys: Keys) -> Keys:
+    """Returns the keys that match `KEYS`, refusing any that the policy's own config decides."""
+    if fixed := keys.only("robot.pose*", "task.rate_hz").names:
+        raise InputError(f"{fixed[0]} cannot be set: the policy is right only at its own.")
+    return keys.only(*KEYS)
 
 
-def _composed(words: Sequence[str]) -> dict[str, Any]:
-    values = composition.compose("train", ["experiment=go2", "name=imported", *words])
+def _composed(keys: Keys) -> dict[str, Any]:
+    keys = keys.with_defaults({"experiment": "go2", "name": "imported"})
+    values = composition.compose("train", keys)
     if values["robot"]["kind"] != "legged":
-        name = composition.value_of("robot", words)
+        name = keys.text("robot")
         raise InputError(f"robot={name} has no legs. Choose from: go2, g1, quadruped.")
     return {key: value for key, value in values.items() if key in Experiment.model_fields}
 
 
-def chosen_robot(words: Sequence[str]) -> LeggedSettings:
-    return typed(LeggedSettings, _composed(words)["robot"], "robot")
+def chosen_robot(keys: Keys) -> LeggedSettings:
+    """Returns the settings of the legged robot that these keys choose."""
+    return typed(LeggedSettings, _composed(keys)["robot"], "robot")
 
 
 @dataclass(frozen=True)
 class Placement:
+    """A described policy with the robot that it drives, and the experiment that scores it."""
+
     description: Description  # with the gains that the bundle will have
     robot: Robot
     experiment: Experiment
     notes: list[str]
 
     def policy(self, network: nn.Module) -> ImportedPolicy:
+        """Returns the whole policy around a network from (features, hidden) to (action, hidden)."""
         return ImportedPolicy(self.description, network, self.robot)
 
     def source(
         self, name: str, network: nn.Module, provenance: Mapping[str, Any]
     ) -> sources.Source:
+        """Returns the policy around `network` as `export` takes one, with this provenance."""
         policy = self.policy(network)
-        stored = {"version": __version__, "config": self.experiment.to_json(), **provenance}
-        stored |= migrations.CURRENT
+        config = self.experiment.to_json()
+        stored = {"version": __version__, "config": config, **migrations.CURRENT, **provenance}
         return sources.Source(name, self.experiment, policy.manifest(stored), policy)
 
 
 def place(
-    description: Description, words: Sequence[str], written: Mapping[str, str] | None = None
+    description: Description, keys: Keys, written: Mapping[str, str] | None = None
 ) -> Placement:
-    """`words` may replace the config's gains and command ranges. `written` is the network's
-    metadata, which the rest of the config must agree with."""
-    settings = _with_upper_body(chosen_robot(words), description.joint_names)
+    """Puts a described policy on the robot that `keys` choose.
+
+    The keys may replace the config's gains and command ranges. `written` is the network's
+    metadata, which the rest of the config must agree with.
+    """
+    settings = _with_upper_body(chosen_robot(keys), description.joint_names)
     body, notes = settings.load(), list(description.notes)
     joints = joints_of(description, body.describe())
-    asked = {
-        key: getattr(settings, key)
-        for key in ("stiffness", "damping")
-        if any(word.lstrip("+").startswith(f"robot.{key}") for word in words)
-    }
+    asked = {key: getattr(settings, key) for key in _GAINS if f"robot.{key}*" in keys}
     upper = [joint.name for joint in joints[body.skeleton.leg_joint_count :]]
 
     def replaced(key: str, name: str) -> bool:
@@ -91,7 +97,7 @@ def place(
 
     notes += metadata.check(description, written or {}, replaced)
     gains = {}
-    for key in ("stiffness", "damping"):
+    for key in _GAINS:
         gains[key] = [
             own if replaced(key, joint.name) else _config_gain(joint, key)
             for joint, own in zip(joints, getattr(body, key).tolist(), strict=True)
@@ -105,10 +111,10 @@ def place(
     description = description.model_copy(
         update={"joints": tuple(by_name[name] for name in description.joint_names)}
     )
-    values = _composed([*_task_words(description), *_limit_words(settings), *words])
+    values = _composed(keys.with_defaults({"task": _task_values(description, settings)}))
     values["robot"] |= gains | {"pose": [joint.pose for joint in joints], "joints": settings.joints}
     values["features"] = feature_settings(description).model_dump()
-    if not description.commands and not any("task.commands" in word for word in words):
+    if not description.commands and "task.commands*" not in keys:
         notes.append(
             "The config has no command ranges, so the bundle takes up to 1 m/s and 1 rad/s. To "
             "change that, set task.commands.forward=, sideways=, yaw_rate= and max_speed=."
@@ -144,21 +150,14 @@ def _config_gain(joint: Joint, key: str) -> float:
     return gain
 
 
-def _limit_words(settings: LeggedSettings) -> list[str]:
-    """A humanoid's torques and forces are counted against a humanoid's limits."""
-    if settings.legs != 2:
-        return []
-    limits = composition.compose("train", ["experiment=g1"])["task"]["limits"]
-    return [f"task.limits.{name}={limit}" for name, limit in limits.items()]
-
-
-def _task_words(description: Description) -> list[str]:
+def _task_values(description: Description, robot: LeggedSettings) -> dict[str, Any]:
     period = 1 / description.rate_hz
     physics = period / math.ceil(period / LONGEST_PHYSICS_STEP - 1e-6)
-    words = [f"task.rate_hz={description.rate_hz}", f"task.physics_seconds={physics}"]
-    if description.commands:
-        for axis, (low, high) in zip(_AXES, description.commands, strict=True):
-            words.append(f"task.commands.{axis}=[{low},{high}]")
-        fastest = math.hypot(*(max(map(abs, bounds)) for bounds in description.commands[:2]))
-        words.append(f"task.commands.max_speed={fastest}")
-    return words
+    task: dict[str, Any] = {"rate_hz": description.rate_hz, "physics_seconds": physics}
+    if ranges := description.commands:
+        fastest = math.hypot(*(max(map(abs, bounds)) for bounds in ranges[:2]))
+        task["commands"] = dict(zip(_AXES, ranges, strict=True)) | {"max_speed": fastest}
+    if robot.legs == 2:  # its torques and forces are counted against a humanoid's limits
+        humanoid = composition.compose("train", Keys.of({"experiment": "g1"}))
+        task["limits"] = humanoid["task"]["limits"]
+    return task

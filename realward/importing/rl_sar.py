@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import PositiveFloat, PositiveInt
 
-from realward.importing import isaac_terms
-from realward.importing.config_file import Foreign, OneOrMore, checked, each, parsed, picked
+from realward.importing import parts
+from realward.importing.config_file import Foreign, OneOrMore, parsed
 from realward_hardware.errors import InputError
 from realward_policies.imported.description import (
     UNBOUNDED,
@@ -14,7 +14,6 @@ from realward_policies.imported.description import (
     Description,
     HistoryOrder,
     Joint,
-    Observation,
     Quantity,
     Reading,
 )
@@ -56,6 +55,7 @@ class _Config(Foreign):
 
 
 def merged(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a policy's `own` config, completed from its robot's `base` config."""
     for key in ("joint_mapping", "default_dof_pos"):
         if key not in own:
             raise InputError(
@@ -66,8 +66,9 @@ def merged(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def describe(config: Mapping[str, Any]) -> Description:
+    """Translates a policy's config, once it is `merged` with its robot's."""
     file = parsed(_Config, config)
-    names = picked(file.joint_names, file.joint_mapping, "joint_mapping")
+    names = parts.picked(file.joint_names, file.joint_mapping, "joint_mapping")
     if file.wheel_indices:
         raise InputError("wheel_indices is not empty, but a bundle commands angles, not wheels.")
     if file.observations_history and not file.observations_history_priority:
@@ -77,64 +78,38 @@ def describe(config: Mapping[str, Any]) -> Description:
             "input, with 0 for the newest step."
         )
     joints = _joints(file, names)
-    with checked(""):
-        observation = Observation(
-            readings=tuple(_reading(name, file, joints) for name in file.observations),
-            history_order=file.observations_history_priority or "time",
-            history_start="zeros",
-        )
-        step = sum(reading.size for reading in observation.readings)
+    readings = [_reading(name, file, joints) for name in file.observations]
+    order, hint = file.observations_history_priority or "time", ""
+    if file.num_observations not in (None, step := sum(reading.size for reading in readings)):
         hint = f"num_observations is {file.num_observations}, and one step's terms make {step}."
-        return Description(
-            observation=observation,
-            joints=joints,
-            rate_hz=round(1 / (file.dt * file.decimation), 6),
-            gap_hint=hint * (file.num_observations not in (None, step)),
-        )
+    observation = parts.observation(readings, history_order=order, history_start="zeros")
+    return parts.description(observation, joints, file.dt * file.decimation, gap_hint=hint)
 
 
-def _joints(file: _Config, names: tuple[str, ...]) -> tuple[Joint, ...]:
-    def column(key: str) -> tuple[float, ...]:
-        return each(getattr(file, key), len(names), key)
+def _joints(file: _Config, names: tuple[str, ...]) -> list[Joint]:
+    def column(key: str) -> dict[str, float]:
+        return parts.per_joint(getattr(file, key), names, key)
 
-    keys = ("default_dof_pos", "rl_kp", "rl_kd", "action_scale")
-    pose, stiffness, damping, scale = map(column, keys)
-    clips = [UNBOUNDED] * len(names)
+    clips = dict.fromkeys(names, UNBOUNDED)
     if file.clip_actions_lower or file.clip_actions_upper:
-        clips = list(zip(column("clip_actions_lower"), column("clip_actions_upper"), strict=True))
-    joints = []
-    for number, name in enumerate(names):
-        with checked(name):
-            joint = Joint(
-                name=name,
-                pose=pose[number],
-                stiffness=stiffness[number],
-                damping=damping[number],
-                offset=pose[number],
-                scale=scale[number],
-                action_clip=clips[number],
-            )
-        joints.append(joint)
-    return tuple(joints)
+        lower, upper = column("clip_actions_lower"), column("clip_actions_upper")
+        clips = {name: (lower[name], upper[name]) for name in names}
+    return parts.joints(
+        names,
+        pose=column("default_dof_pos"),
+        stiffness=column("rl_kp"),
+        damping=column("rl_kd"),
+        offset=column("default_dof_pos"),
+        scale=column("action_scale"),
+        action_clip=clips,
+    )
 
 
-def _reading(name: str, file: _Config, joints: tuple[Joint, ...]) -> Reading:
+def _reading(name: str, file: _Config, joints: list[Joint]) -> Reading:
     if name == "lin_vel":
-        raise isaac_terms.unmeasured(name, isaac_terms.UNMEASURED["base_lin_vel"])
-    if name not in TERMS:
-        raise isaac_terms.unknown(name, TERMS)
-    quantity, scale_key = TERMS[name]
-    if scale_key and not getattr(file, scale_key):
+        parts.require_measured(name, "base_lin_vel")
+    quantity, scale_key = parts.look_up(name, name, TERMS)
+    if not (scale := getattr(file, scale_key) if scale_key else (1.0,)):
         raise InputError(f"{scale_key} is missing, and the term {name} needs it.")
-    per_joint = name in ("dof_pos", "dof_vel", "actions")
-    with checked(name):
-        return Reading(
-            name=name,
-            quantity=quantity,
-            joints=tuple(joint.name for joint in joints) if per_joint else (),
-            offset=tuple(joint.pose for joint in joints) if name == "dof_pos" else (0.0,),
-            scale=getattr(file, scale_key) if scale_key else (1.0,),
-            clip=(-file.clip_obs, file.clip_obs),
-            scale_first=True,
-            ages=file.observations_history or (0,),
-        )
+    ages = file.observations_history or (0,)
+    return parts.legged_gym_reading(name, quantity, joints, file.clip_obs, scale=scale, ages=ages)

@@ -64,7 +64,7 @@ _PICKLED = {
 
 
 def checked_archive(path: Path) -> io.BytesIO:
-    """A copy of the archive that holds nothing which loading would run."""
+    """Returns a copy of a TorchScript archive, or refuses one that would run code on loading."""
     copy = io.BytesIO()
     try:
         with zipfile.ZipFile(path) as archive, zipfile.ZipFile(copy, "w") as kept:
@@ -88,7 +88,10 @@ def checked_archive(path: Path) -> io.BytesIO:
 
 
 def check_graphs(path: Path, script: Any) -> None:
-    """Of `forward`, and of the methods such as `__len__` that Python may call of its own accord."""
+    """Refuses a loaded script that has any operator besides plain arithmetic.
+
+    It checks `forward`, and the methods such as `__len__` that Python may call by itself.
+    """
     graphs = [script.forward.inlined_graph]
     for module in script.modules():
         special = [name for name in module._c._method_names() if name.endswith("__")]
@@ -98,6 +101,7 @@ def check_graphs(path: Path, script: Any) -> None:
 
 
 def nodes(block: Any) -> Iterator[Any]:
+    """Yields every node of a TorchScript graph or block, also those inside loops and branches."""
     for node in block.nodes():
         yield node
         for inner in node.blocks():

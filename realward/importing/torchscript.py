@@ -23,8 +23,11 @@ PROBE_STEPS = 4
 
 
 class Script(nn.Module):
-    """It takes a sample at a time. Its `hidden` is how far the tensors that `forward` changes are
-    from their values in the file, since a bundle's memory starts as zeros."""
+    """Runs a TorchScript file a sample at a time, with its memory as an argument.
+
+    `hidden` is how far the tensors that `forward` changes are from their values in the file,
+    since a bundle's memory starts as zeros.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -43,7 +46,7 @@ class Script(nn.Module):
         self.hidden_size = 0
 
     def input_size(self, expected: int) -> int:
-        """A script does not declare its input, but some weight has that width."""
+        """Finds an input width on which the script runs, among those of its weights."""
         shapes = (value.shape for value in self._saved.values() if isinstance(value, Tensor))
         for size in dict.fromkeys([expected, *(n for shape in shapes for n in shape[::-1])]):
             if size <= MAX_INPUTS:
@@ -53,6 +56,10 @@ class Script(nn.Module):
         return expected
 
     def find_memory(self, size: int, problem: str) -> None:
+        """Sets `memory` and `hidden_size` from the attributes that change as the script runs.
+
+        If it cannot run on inputs of `size` values, the error begins with `problem`.
+        """
         first = self._probe(size, problem)
         self.memory = self._changed()
         for name in self.memory:
@@ -72,10 +79,12 @@ class Script(nn.Module):
             )
 
     def forward(self, features: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """Maps (batch, inputs) and (batch, hidden_size) to the actions and the next memory."""
         rows = [self._step(*row) for row in zip(features[:, None], hidden, strict=True)]
         return torch.stack([row[0] for row in rows]), torch.stack([row[1] for row in rows])
 
     def to_onnx(self, size: int) -> onnx.ModelProto:
+        """Converts one step on `size` inputs to ONNX, with any memory as an input and an output."""
         example = torch.zeros(1, size), torch.zeros(self.hidden_size)
         with _torch_errors("The TorchScript network cannot be converted to ONNX"):
             if not self.memory:

@@ -5,27 +5,12 @@ from typing import Any
 
 from pydantic import Field, PositiveFloat
 
-from realward.importing import isaac_terms
-from realward.importing.config_file import (
-    MORE_JOINTS,
-    Foreign,
-    OneOrMore,
-    checked,
-    each,
-    parsed,
-    picked,
-)
+from realward.importing import isaac_terms, parts
+from realward.importing.config_file import Foreign, OneOrMore, parsed
 from realward.importing.isaac_joints import numbered
 from realward.importing.isaac_terms import Processing, VelocityCommand
 from realward_hardware.errors import InputError
-from realward_policies.imported.description import (
-    UNBOUNDED,
-    Description,
-    Joint,
-    Observation,
-    Quantity,
-    Reading,
-)
+from realward_policies.imported.description import UNBOUNDED, Description, Joint, Quantity, Reading
 
 # The file has no functions: its runtime goes by these names.
 QUANTITIES: dict[str, Quantity] = {
@@ -87,18 +72,18 @@ class _Deploy(Foreign):
 
 
 def describe(config: Mapping[str, Any], motors: Sequence[str], spare: bool = False) -> Description:
-    """`motors` names the robot's joints in the order of its maker's SDK. With `spare`, the policy
-    may leave some of them out."""
+    """Translates a `deploy.yaml`, given the robot's joints in the order of its maker's SDK.
+
+    With `spare`, the policy may leave some of those `motors` out.
+    """
     file = parsed(_Deploy, config)
     if len(file.joint_ids_map) != len(motors) and not spare:
         raise InputError(
             f"joint_ids_map has {len(file.joint_ids_map)} joints, but the robot has {len(motors)}. "
-            + (MORE_JOINTS if len(file.joint_ids_map) > len(motors) else "")
+            + (parts.MORE_JOINTS if len(file.joint_ids_map) > len(motors) else "")
         )
-    names = picked(tuple(motors), file.joint_ids_map, "joint_ids_map")
-    pose = dict(
-        zip(names, each(file.default_joint_pos, len(names), "default_joint_pos"), strict=True)
-    )
+    names = parts.picked(tuple(motors), file.joint_ids_map, "joint_ids_map")
+    pose = parts.per_joint(file.default_joint_pos, names, "default_joint_pos")
     if len(file.stiffness) == len(names):  # gains of only the motors that it has
         motors = [name for name in motors if name in names]
     joints, terms = _joints(file, motors, pose), file.observations
@@ -111,56 +96,34 @@ def describe(config: Mapping[str, Any], motors: Sequence[str], spare: bool = Fal
         elif name != "use_gym_history":
             readings.append(_reading(name, term, pose, joints, scale_first))
     command = file.commands.get("base_velocity")
-    ranges = (
-        parsed(VelocityCommand, command, "commands.base_velocity").widest() if command else None
-    )
-    with checked(""):
-        return Description(
-            observation=Observation(
-                readings=tuple(readings),
-                history_order="time" if switches.use_gym_history else "term",
-            ),
-            joints=joints,
-            rate_hz=round(1 / file.step_dt, 6),
-            commands=ranges,
-        )
+    drawn = parsed(VelocityCommand, command, "commands.base_velocity") if command else None
+    order = "time" if switches.use_gym_history else "term"
+    observation = parts.observation(readings, history_order=order)
+    return parts.description(observation, joints, file.step_dt, commands=drawn and drawn.widest())
 
 
-def _joints(file: _Deploy, motors: Sequence[str], pose: dict[str, float]) -> tuple[Joint, ...]:
+def _joints(file: _Deploy, motors: Sequence[str], pose: dict[str, float]) -> list[Joint]:
     for name in file.actions:
         isaac_terms.require_position_action(name, name)
     where = "actions.JointPositionAction"
     action = parsed(_Action, file.actions.get("JointPositionAction"), where)
     names = numbered(tuple(pose), action.joint_ids, where)
-    stiffness = each(file.stiffness, len(motors), "stiffness")
-    damping = each(file.damping, len(motors), "damping")
-    scale = each(action.scale or (1.0,), len(names), f"{where}.scale")
-    offset = each(action.offset or (0.0,), len(names), f"{where}.offset")
-    clip = each(action.clip or (UNBOUNDED,), len(names), f"{where}.clip")
-    joints = []
-    for number, name in enumerate(names):
-        with checked(name):
-            joint = Joint(
-                name=name,
-                pose=pose[name],
-                stiffness=stiffness[motors.index(name)],
-                damping=damping[motors.index(name)],
-                offset=offset[number],
-                scale=scale[number],
-                target_clip=clip[number],
-            )
-        joints.append(joint)
-    return tuple(joints)
+    return parts.joints(
+        names,
+        pose=pose,
+        stiffness=parts.per_joint(file.stiffness, motors, "stiffness"),
+        damping=parts.per_joint(file.damping, motors, "damping"),
+        scale=parts.per_joint(action.scale or (1.0,), names, f"{where}.scale"),
+        offset=parts.per_joint(action.offset or (0.0,), names, f"{where}.offset"),
+        target_clip=parts.per_joint(action.clip or (UNBOUNDED,), names, f"{where}.clip"),
+    )
 
 
 def _reading(
     name: str, values: Any, pose: dict[str, float], joints: Sequence[Joint], scale_first: bool
 ) -> Reading:
-    if name in isaac_terms.UNMEASURED:
-        raise isaac_terms.unmeasured(name, isaac_terms.UNMEASURED[name])
-    if name not in QUANTITIES:
-        raise isaac_terms.unknown(name, QUANTITIES)
-    term, quantity = parsed(_Term, values, f"observations.{name}"), QUANTITIES[name]
+    quantity = parts.look_up(name, name, QUANTITIES)
+    term = parsed(_Term, values, f"observations.{name}")
     params = term.params or _Params()
     options: dict[str, Any] = {"scale_first": scale_first}
     if quantity in ("joint_position", "joint_velocity"):

@@ -9,25 +9,10 @@ from typing import Any, Literal, get_args
 
 from pydantic import AliasChoices, Field, PositiveFloat, PositiveInt
 
-from realward.importing import isaac_terms
-from realward.importing.config_file import (
-    MORE_JOINTS,
-    Foreign,
-    OneOrMore,
-    checked,
-    each,
-    parsed,
-    picked,
-)
+from realward.importing import parts
+from realward.importing.config_file import Foreign, OneOrMore, parsed
 from realward_hardware.errors import InputError
-from realward_policies.imported.description import (
-    UNBOUNDED,
-    Description,
-    Joint,
-    Observation,
-    Quantity,
-    Reading,
-)
+from realward_policies.imported.description import Description, Joint, Quantity, Reading
 
 Term = Literal["ang_vel", "gravity", "cmd", "dof_pos", "dof_vel", "action", "phase"]
 STOCK_TERMS: tuple[Term, ...] = get_args(Term)
@@ -92,11 +77,14 @@ def describe(
     terms: Sequence[Term] | None,
     period: float | None,
 ) -> Description:
-    """`motors` is the order of the maker's SDK, if known, and `model_order` that of its models."""
+    """Translates a deploy config, with the user's `joint_order`, `terms` and `period` (s), if any.
+
+    `motors` is the joint order of the maker's SDK, if known, and `model_order` that of its models.
+    """
     file = parsed(_Config, config)
     count = len(joint_order or file.model_joint_names or model_order)
     if file.num_actions != count:
-        advice = f" {MORE_JOINTS} Name them all in joint_order=[NAME,...]."
+        advice = f" {parts.MORE_JOINTS} Name them all in joint_order=[NAME,...]."
         raise InputError(
             f"num_actions is {file.num_actions}, but the robot has {count} joints."
             + (advice if file.num_actions > count else "")
@@ -122,21 +110,16 @@ def describe(
             "does with them, the bundle does not."
         )
     period = period or file.period or STOCK_PERIOD
-    with checked(""):
-        readings = tuple(_reading(term, file, joints, period) for term in terms)
-        observation = Observation(readings=readings)
-        if observation.size != file.num_obs:
-            raise InputError(
-                f"num_obs is {file.num_obs}, but the terms add up to {observation.size}: "
-                f"{observation.itemised()}."
-            )
-        return Description(
-            observation=observation,
-            joints=joints,
-            rate_hz=round(1 / _step_seconds(file), 6),
-            commands=file.max_cmd and tuple((-most, most) for most in file.max_cmd),
-            notes=tuple(notes),
+    observation = parts.observation([_reading(term, file, joints, period) for term in terms])
+    if observation.size != file.num_obs:
+        raise InputError(
+            f"num_obs is {file.num_obs}, but the terms add up to {observation.size}: "
+            f"{observation.itemised()}."
         )
+    commands = [parts.within(most) for most in file.max_cmd] if file.max_cmd else None
+    return parts.description(
+        observation, joints, _step_seconds(file), commands=commands, notes=notes
+    )
 
 
 def _step_seconds(file: _Config) -> float:
@@ -165,53 +148,38 @@ def _joint_names(
             f"joint_order=[NAME,...]. The robot has: {','.join(model_order)}."
         )
     if file.leg_joint2motor_idx:
-        return picked(tuple(motors), file.leg_joint2motor_idx, "leg_joint2motor_idx")
+        return parts.picked(tuple(motors), file.leg_joint2motor_idx, "leg_joint2motor_idx")
     return file.mujoco_joint_names or model_order
 
 
-def _joints(file: _Config, names: tuple[str, ...]) -> tuple[Joint, ...]:
+def _joints(file: _Config, names: tuple[str, ...]) -> list[Joint]:
     listed = file.mujoco_joint_names or names
     if len(names) != file.num_actions or sorted(listed) != sorted(names):
         raise InputError(f"It has {file.num_actions} actions, for the joints {', '.join(names)}.")
-    keys = ("default_angles", "kps", "kds", "action_scale")
-    pose, stiffness, damping, scale = (each(getattr(file, key), len(names), key) for key in keys)
-    clip = (-file.clip_actions, file.clip_actions) if file.clip_actions else UNBOUNDED
-    joints = []
-    for name in names:
-        number = listed.index(name)
-        with checked(name):
-            joint = Joint(
-                name=name,
-                pose=pose[number],
-                stiffness=stiffness[number],
-                damping=damping[number],
-                offset=pose[number],
-                scale=scale[number],
-                action_clip=clip,
-            )
-        joints.append(joint)
-    return tuple(joints)
+    pose, stiffness, damping, scale = (
+        parts.per_joint(getattr(file, key), listed, key)
+        for key in ("default_angles", "kps", "kds", "action_scale")
+    )
+    return parts.joints(
+        names,
+        pose=pose,
+        stiffness=stiffness,
+        damping=damping,
+        offset=pose,
+        scale=scale,
+        action_clip=parts.within(file.clip_actions),
+    )
 
 
 def _stock_terms(file: _Config) -> tuple[Term, ...]:
     """Its humanoids have a clock. Its Go2 has the base's velocity, which forks take out."""
     beyond = file.num_obs - 9 - 3 * file.num_actions
     if beyond == 3:
-        raise isaac_terms.unmeasured(
-            f"that makes num_obs {file.num_obs}", isaac_terms.UNMEASURED["base_lin_vel"]
-        )
+        parts.require_measured(f"that makes num_obs {file.num_obs}", "base_lin_vel")
     return STOCK_TERMS[:-1] if beyond == 0 else STOCK_TERMS
 
 
-def _reading(term: Term, file: _Config, joints: tuple[Joint, ...], period: float) -> Reading:
-    (quantity, scale_key), most = _TERMS[term], file.clip_observations
-    return Reading(
-        name=term,
-        quantity=quantity,
-        joints=tuple(j.name for j in joints) if term in ("dof_pos", "dof_vel", "action") else (),
-        period=period,
-        offset=tuple(joint.pose for joint in joints) if term == "dof_pos" else (0.0,),
-        scale=getattr(file, scale_key) if scale_key else (1.0,),
-        clip=(-most, most) if most else UNBOUNDED,
-        scale_first=True,
-    )
+def _reading(term: Term, file: _Config, joints: list[Joint], period: float) -> Reading:
+    quantity, scale_key = _TERMS[term]
+    scale, limit = getattr(file, scale_key) if scale_key else (1.0,), file.clip_observations
+    return parts.legged_gym_reading(term, quantity, joints, limit, scale=scale, period=period)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from realward.artifacts import sources
+from realward.artifacts import migrations, sources
 from realward.experiment import composition
 from realward.experiment.catalogue import pretrained
 from realward.experiment.keys import Keys
@@ -52,7 +52,7 @@ def shipped_for(experiment: Experiment) -> str | None:
     """
     wanted, suited = _what_weights_fix(experiment), {}
     for name, folder in pretrained().items():
-        manifest = Manifest.read(folder)
+        manifest = migrations.of_manifest(Manifest.read(folder), folder)
         config = manifest.provenance["config"]
         if config["task"]["kind"] != experiment.task.kind:
             continue  # before its settings load another engine

@@ -2,23 +2,22 @@
 
 import dataclasses
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import safetensors.torch
 import torch
 
+from realward import registry
 from realward.artifacts import bundle_paths, folders, inputs, results, sources
-from realward.experiment import composition
-from realward.experiment.settings import Episodes, Seed, seed_for, typed
-from realward.families.quadrotor import firmware
+from realward.experiment.keys import Keys
+from realward.experiment.settings import Episodes, Seed, seed_for, settings_from
 from realward.training.initial_weights import WEIGHTS
 from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle, checksum
 from realward_hardware.channels import Channel, require_channels
-from realward_hardware.drivers.crazyflie.firmware import app, microcontroller
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.runtime import TOLERANCE, Network, checked_network
@@ -32,31 +31,53 @@ from realward_sim.interfaces import Evaluation, Settings
 
 VECTOR_EVERY = 20  # steps of the check; takes in both of its resets
 MOST_EPISODES = 50  # by default, in evaluating a policy that has no scores
+Choice = bool | Literal["auto"]
+"""Whether to write a part: true is the part or an error, and auto is the part or a note."""
 
 
 class ExportSettings(Settings):
+    """The keys of `realward export`, which `configs/export.yaml` explains."""
+
     policy: str
     out: str | None
-    c: bool | Literal["auto"]
-    firmware: bool | Literal["auto"] = "auto"
-    propellers: str | None = None
-    mass: float | None = None
-    mcu: bool = False
-    episodes: Episodes | None = None
-    moved: str | None = None
+    c: Choice
+    firmware: Choice
+    propellers: str | None
+    mass: float | None
+    mcu: bool
+    episodes: Episodes | None
+    moved: str | None
     seed: Seed
     plugins: list[str]
+
+    @property
+    def needs_firmware(self) -> bool:
+        """Whether a key asks for firmware, so that a bundle without it would be an error."""
+        names_vehicle = self.propellers is not None or self.mass is not None
+        return self.firmware is True or self.mcu or names_vehicle
+
+
+@dataclass(frozen=True)
+class ExportJob:
+    """An export: its settings, the policy, and any notes on how that was translated."""
+
+    settings: ExportSettings
+    source: sources.Source
+    label: str  # of the default output folder
+    notes: list[str]
 
 
 @dataclass(frozen=True)
 class Export:
+    """A bundle in memory, with the results of its checks."""
+
     manifest: Manifest
     files: dict[str, bytes]
     evaluation: Evaluation
     kept: inputs.Inputs = dataclasses.field(default_factory=inputs.Inputs)
 
     def write(self, folder: Path) -> None:
-        """The manifest comes last, so a folder that has one is whole."""
+        """Writes the bundle. The manifest comes last, so a folder that has one is complete."""
         for name, content in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
@@ -64,55 +85,93 @@ class Export:
         checksums = {name: checksum(name, content) for name, content in self.files.items()}
         dataclasses.replace(self.manifest, checksums=checksums).write(folder)
 
-    def deliver(self, folder: Path) -> None:
-        """Write it, unless a check failed, and print the notes."""
-        if not self.evaluation.failures:
-            self.write(folder)
-        for note in self.evaluation.notes:
-            print(note)
+    def deliver(
+        self, verb: str, out: str | None, label: str, command: Mapping[str, Any]
+    ) -> results.Result:
+        """Writes the result into a new folder, and the bundle too unless a check failed."""
+        with folders.new_folder(out, label) as folder:
+            if not self.evaluation.failures:
+                self.write(folder)
+            for note in self.evaluation.notes:
+                print(note)
+            config = bundle_paths.command_without_paths(command)  # the result lies in the bundle
+            return results.finish(folder, verb, verb.capitalize(), self.evaluation, config)
 
 
-def run(overrides: Sequence[str]) -> None:
-    source = sources.open_policy(overrides)
+class Firmware(Protocol):
+    """What a family's `firmware` returns, when called with a `Source` and the `ExportSettings`."""
+
+    unfit: str | None
+    """Why this policy cannot run on board, if it cannot."""
+
+    def add_to(self, export: Export) -> None:
+        """Adds the firmware's files and checks to an export that has the policy's C."""
+
+
+def parse(keys: Keys) -> ExportJob:
+    """Opens `policy=`, and checks the other keys of `export`."""
+    source = sources.open_policy(keys)
     label = f"bundle-{source.experiment.name}"
     notes: list[str] = []
     if isinstance(source.content, Policy) and source.content.spec.terms:
         from realward.importing import isaac_run  # it loads MuJoCo
 
-        source, overrides, notes = isaac_run.for_export(source, overrides)
-    elif any(word.startswith("robot=") for word in overrides):
+        source, keys, notes = isaac_run.for_export(source, keys)
+    elif "robot" in keys:
         raise InputError("robot= is for a run of a manager-based task with sim=isaaclab.")
-    settings = typed(ExportSettings, composition.compose("export", overrides))
+    settings = settings_from(ExportSettings, "export", keys)
+    if settings.needs_firmware and False in (settings.firmware, settings.c):
+        raise InputError(
+            "firmware=true, propellers=, mass= and mcu=true all need the firmware and its C. "
+            "Leave out firmware=false and c=false."
+        )
+    return ExportJob(settings, source, label, notes)
+
+
+def run(job: ExportJob) -> results.Result:
+    """Scores the policy if it has no scores, checks each format, and writes the bundle."""
+    settings, source = job.settings, job.source
     folders.choose_folder(settings.out, "")  # refuse before the slow part
-    build, note = _firmware_build(source, settings)
-    if settings.mcu:
-        microcontroller.require_tools()
+    firmware, note = _firmware_for(source, settings)
     _require_exportable(source)
     if settings.episodes or source.manifest.scores is None:
         source = scored(source, settings.episodes)
-    if build and source.manifest.warning and settings.firmware is not True:
-        if _insists(settings):
+    if firmware and source.manifest.warning and settings.firmware is not True:
+        if settings.needs_firmware:
             raise InputError(f"{source.manifest.warning} For firmware all the same: firmware=true")
-        build, note = None, "So the bundle has no firmware. For it all the same: firmware=true"
-    export = prepare(source, settings.seed, True if _insists(settings) else settings.c)
-    if build and SOURCE not in export.files:
-        build, note = None, "The bundle has no firmware, because it has no C."
-    export.evaluation.notes.extend(filter(None, [*notes, note]))
-    if build and not export.evaluation.failures:
-        _add_firmware(export, build, settings.mcu)
-    with folders.new_folder(settings.out, label) as folder:
-        export.deliver(folder)
-        conclude(folder, "export", export, settings.model_dump())
+        firmware, note = None, "So the bundle has no firmware. For it all the same: firmware=true"
+    export = prepare(source, settings.seed, settings.needs_firmware or settings.c)
+    if firmware and SOURCE not in export.files:
+        firmware, note = None, "The bundle has no firmware, because it has no C."
+    export.evaluation.notes.extend(filter(None, [*job.notes, note]))
+    if firmware and not export.evaluation.failures:
+        firmware.add_to(export)
+    return export.deliver("export", settings.out, job.label, settings.model_dump())
 
 
-def conclude(folder: Path, verb: str, export: Export, config: Mapping[str, Any]) -> None:
-    """The result lies in the bundle, so it too has only the last part of each path."""
-    short = bundle_paths.command_without_paths(config)
-    results.conclude(folder, verb, verb.capitalize(), export.evaluation, short)
+def _firmware_for(
+    source: sources.Source, settings: ExportSettings
+) -> tuple[Firmware | None, str | None]:
+    """The firmware to write, or else any note on why there is none."""
+    offered = registry.family(source.manifest.robot_family).firmware
+    if settings.needs_firmware and not offered:
+        robots = [name for f in registry.families().values() if f.firmware for name in f.robots]
+        raise InputError(
+            f"There is no firmware for the robot {source.manifest.robot!r}, only for: "
+            f"{', '.join(robots)}."
+        )
+    if not (offered and settings.firmware):
+        return None, None
+    firmware: Firmware = registry.resolve(offered)(source, settings)
+    if not firmware.unfit:
+        return firmware, None
+    if settings.needs_firmware:
+        raise InputError(f"There can be no firmware for this policy, because {firmware.unfit}.")
+    return None, f"The bundle has no firmware, because {firmware.unfit}."
 
 
 def scored(source: sources.Source, episodes: int | None = None) -> sources.Source:
-    """The policy with the scores of a fresh evaluation on its own task."""
+    """Returns the policy with the scores of a fresh evaluation on its own task."""
     experiment, cpu = source.experiment, torch.device("cpu")
     episodes = episodes or min(experiment.eval_episodes, MOST_EPISODES)
     earlier = source.manifest.scores
@@ -138,11 +197,12 @@ def _require_exportable(source: sources.Source) -> None:
         )
 
 
-def prepare(
-    source: sources.Source, seed: int, c: bool | Literal["auto"], original: Policy | None = None
-) -> Export:
-    """Make each format and check it. From a bundle, the reference is its own verified graph; for
-    a policy that is a translation, it is the `original`."""
+def prepare(source: sources.Source, seed: int, c: Choice, original: Policy | None = None) -> Export:
+    """Makes each format in memory, and checks it against a reference in the simulator.
+
+    The reference is the trained policy, or the `original` of one that was translated. For a bundle
+    that is exported again, it is that bundle's verified graph.
+    """
     _require_exportable(source)
     task = source.make_task(torch.device("cpu"))
     source.require_fit(task.spec)
@@ -154,8 +214,8 @@ def prepare(
     reference: check.Graph
     runners: dict[str, check.Runner] = {}
     if isinstance(source.content, Bundle):
-        files = {name: source.content.files[name] for name in (NETWORK, TEST_VECTORS)}
-        files |= {name: held for name, held in source.content.files.items() if name == WEIGHTS}
+        stored = source.content.files
+        files = {name: stored[name] for name in (NETWORK, TEST_VECTORS, WEIGHTS) if name in stored}
         reference = checked_network(source.content)
     else:
         files = {NETWORK: to_onnx(source.content)}
@@ -218,60 +278,6 @@ def _c_format(graph: bytes, manifest: Manifest) -> tuple[dict[str, bytes], CRunn
         raise UnsupportedGraphError("there is no C compiler to check it (install one, or set CC)")
     files = to_c(graph, manifest)
     return files, CRunner(files, manifest, compiler)
-
-
-def _insists(settings: ExportSettings) -> bool:
-    """Whoever names the vehicle, or asks for the proof, is not content with a note."""
-    named = settings.propellers is not None or settings.mass is not None
-    return settings.firmware is True or settings.mcu or named
-
-
-def _firmware_build(
-    source: sources.Source, settings: ExportSettings
-) -> tuple[app.Build | None, str | None]:
-    """The vehicle to write a controller app for, or else any note on why there is none."""
-    if _insists(settings) and False in (settings.firmware, settings.c):
-        raise InputError(
-            "firmware=true, propellers=, mass= and mcu=true all need the firmware and its C. "
-            "Leave out firmware=false and c=false."
-        )
-    expected = settings.firmware and source.manifest.robot_family == "quadrotor"
-    if not (expected or _insists(settings)):
-        return None, None
-    stored = app.Build.of(source.content) if isinstance(source.content, Bundle) else None
-    if stored and settings.propellers is None:
-        build = app.Build.choose(
-            stored.propellers, stored.mass if settings.mass is None else settings.mass
-        )
-    else:
-        named = app.DEFAULT_PROPELLERS if settings.propellers is None else settings.propellers
-        build = app.Build.choose(named, settings.mass)
-    reason = app.unfit(source.manifest) or firmware.untrained_for(source.experiment.robot, build)
-    if reason and _insists(settings):
-        raise InputError(f"There can be no Crazyflie firmware for this policy, because {reason}.")
-    return (None, f"The bundle has no firmware, because {reason}.") if reason else (build, None)
-
-
-def _add_firmware(export: Export, build: app.Build, mcu: bool) -> None:
-    files, manifest, found = export.files, export.manifest, export.evaluation
-    files |= app.app_files(manifest, files, build)
-    found.notes.append(
-        f"firmware/ is for a Crazyflie of {1000 * build.mass:g} g with {build.propellers} "
-        "propellers. For another, set mass= and propellers=."
-    )
-    if not mcu:
-        return
-    with np.load(io.BytesIO(files[TEST_VECTORS]), allow_pickle=False) as vectors:
-        network = Network(files[NETWORK], manifest)
-        proof = microcontroller.prove(files, build, manifest, network, dict(vectors))
-    figures = {f"mcu_{name}": value for name, value in dataclasses.asdict(proof).items()}
-    found.metrics.update(figures)
-    found.failures.extend(
-        f"{name} is {results.shown(figures[name])}, over the limit of {results.shown(limit)}, so "
-        "no bundle was written."
-        for name, limit in ({"mcu_error": TOLERANCE} | microcontroller.BUDGET).items()
-        if not figures[name] < limit
-    )
 
 
 def _packed(comparison: check.Comparison) -> bytes:

@@ -1,12 +1,12 @@
 """`realward import`: makes a bundle of a locomotion policy that was trained elsewhere."""
 
-import hashlib
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Literal
+from dataclasses import dataclass
 
 from realward.artifacts import folders
+from realward.artifacts.input_contents import sha256_of
+from realward.artifacts.results import Result
 from realward.experiment import composition, idle_keys
+from realward.experiment.keys import Keys
 from realward.experiment.settings import Episodes, Seed, typed
 from realward.importing import placement
 from realward.importing.formats import ConfigReader, Hints
@@ -15,49 +15,63 @@ from realward.workflows import export
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import user_path
 
-_REWARD = ("task.reward", "task.gait")
 _NEEDED = {
     "network": "an ONNX or TorchScript file",
     "config": "the policy's IO_descriptors.yaml, env.yaml, deploy.yaml, or other deploy config",
-    "robot": "go2, g1, or quadruped with robot.model=FILE",
+    "robot": placement.ROBOTS,
 }
 
 
 class ImportSettings(Hints):
+    """The keys of `realward import`, besides those of the robot and the task."""
+
     network: str
     config: str
     out: str | None
-    c: bool | Literal["auto"]
+    c: export.Choice
     episodes: Episodes
     seed: Seed
 
 
-def run(overrides: Sequence[str]) -> None:
+@dataclass(frozen=True)
+class ImportJob:
+    """An import. The robot's and task's keys are composed once the foreign config is read."""
+
+    settings: ImportSettings
+    placement_keys: Keys
+
+
+def parse(keys: Keys) -> ImportJob:
+    """Checks the keys of `import`, without reading the files that they name."""
     for key, what in _NEEDED.items():
-        if not composition.value_of(key, overrides):
+        if not keys.text(key):
             raise InputError(f"{key}= is needed: {what}.")
-    words = placement.placement_words(overrides)
-    values = composition.compose("import", [word for word in overrides if word not in words])
+    placement_keys = placement.placement_keys(keys)
+    values = composition.compose("import", keys.without(*placement.KEYS))
     del values["robot"]
-    settings = typed(ImportSettings, values)
+    return ImportJob(typed(ImportSettings, values), placement_keys)
+
+
+def run(job: ImportJob) -> Result:
+    """Translates the network and its config, scores the policy, and writes its bundle."""
+    settings, keys = job.settings, job.placement_keys
     folders.choose_folder(settings.out, "")  # refuse before the slow part
     hints = Hints(**settings.model_dump(include=set(Hints.model_fields)))
     path, config = user_path(settings.network), user_path(settings.config)
     metadata = read_metadata(path)
-    product = composition.value_of("robot", words)
-    reader = ConfigReader(config, placement.chosen_robot(words), hints, metadata, product)
-    placed = placement.place(reader.describe(), words, metadata)
+    reader = ConfigReader(config, placement.chosen_robot(keys), hints, metadata, keys.text("robot"))
+    placed = placement.place(reader.describe(), keys, metadata)
     unused = dict.fromkeys(
-        (key for word in words if (key := word.partition("=")[0].lstrip("+~")).startswith(_REWARD)),
+        keys.only("task.reward*", "task.gait*").names,
         "it shapes a reward, and the policy is already trained",
     )
-    idle_keys.refuse_found(idle_keys.found("import", words, placed.experiment) | unused)
+    idle_keys.refuse_found(idle_keys.found("import", keys, placed.experiment) | unused)
 
     network = open_network(path, placed.description)
     origin = {
         "network_format": network.format,
         "config_format": reader.kind,
-        "files": {file.name: _sha256(file) for file in (path, *reader.files)},
+        "files": {file.name: sha256_of(file) for file in (path, *reader.files)},
     }
     source = placed.source(path.name, network.translated, {"imported": origin})
     source = export.scored(source, settings.episodes)
@@ -72,10 +86,5 @@ def run(overrides: Sequence[str]) -> None:
         *reader.notes,
         *placed.notes,
     ]
-    with folders.new_folder(settings.out, f"bundle-{path.stem}") as folder:
-        made.deliver(folder)
-        export.conclude(folder, "import", made, settings.model_dump() | {"overrides": words})
-
-
-def _sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    command = settings.model_dump() | {"overrides": keys.words}
+    return made.deliver("import", settings.out, f"bundle-{path.stem}", command)

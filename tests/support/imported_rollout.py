@@ -7,15 +7,18 @@ import torch
 
 import foreign_policies as foreign
 from foreign_policies import POSE, SCALE, listed
+from realward.experiment.keys import Keys
 from realward.importing import placement
 from realward.importing.formats import ConfigReader, Hints
 from realward_hardware.robots import go2
 from realward_policies.imported.policy import ImportedPolicy
 
+GO2 = Keys.parse(["robot=go2"])
+
 
 @functools.cache
 def robot():
-    return placement.chosen_robot(["robot=go2"])
+    return placement.chosen_robot(GO2)
 
 
 def describe(path, **hints):

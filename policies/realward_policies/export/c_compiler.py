@@ -8,18 +8,13 @@ Whatever does not depend on the inputs' values, shapes included, is worked out h
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import onnx
-from onnx.reference import ReferenceEvaluator
 
 from realward_hardware.channels import Array
+from realward_policies.export.onnx_nodes import MOVES, attributes, evaluate, initializers
 
-MOVES = {
-    *("Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape"),
-    *("Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
-}
 # Each lets NaN through, so that a bad input cannot turn into a plausible command.
 ELEMENTWISE = {
     "Abs": "fabsf({0})",
@@ -51,19 +46,22 @@ class UnsupportedGraphError(Exception):
 
 @dataclass
 class Program:
+    """The C statements of one step, the constant tables that they read, and their scratch size."""
+
     statements: list[str] = field(default_factory=list)  # `s` is the scratch array
     constants: dict[str, Array] = field(default_factory=dict)
     scratch_size: int = 0
 
 
 def literal(value: float) -> str:
-    """The shortest C text that reads back as the same float32."""
+    """Returns the shortest C text that reads back as the same float32."""
     if not np.isfinite(value):
         raise UnsupportedGraphError(f"it has the constant {value}")
     return np.format_float_scientific(np.float32(value), trim="0") + "f"
 
 
 def elements(name: str, shape: Sequence[int], start: int = 0) -> Array:
+    """Returns an array of this shape, of the C expressions `name[start]`, `name[start + 1]`, ..."""
     names = [f"{name}[{start + i}]" for i in range(int(np.prod(shape)))]
     return np.array(names, dtype=object).reshape(shape)
 
@@ -71,7 +69,7 @@ def elements(name: str, shape: Sequence[int], start: int = 0) -> Array:
 def compile_graph(
     model: onnx.ModelProto, inputs: dict[str, Array], outputs: dict[str, Array]
 ) -> Program:
-    """`inputs` and `outputs` give the C expressions of the graph's ends, by ONNX name."""
+    """Compiles a graph whose `inputs` and `outputs` are these C expressions, by ONNX name."""
     compiler = _Compiler(model, inputs)
     for node in model.graph.node:
         compiler.add(node)
@@ -85,20 +83,18 @@ def compile_graph(
 
 class _Compiler:
     def __init__(self, model: onnx.ModelProto, inputs: dict[str, Array]) -> None:
-        self.program = Program()
-        self._opsets = {opset.domain: opset.version for opset in model.opset_import}
+        self.program, self._model = Program(), model
         # Known values are numeric arrays; values of the run are arrays of C expressions.
-        self._values = {t.name: onnx.numpy_helper.to_array(t) for t in model.graph.initializer}
-        self._values |= inputs
+        self._values = initializers(model) | inputs
 
     def tensor(self, name: str) -> Array:
         return self._expressions(self._values[name])
 
     def add(self, node: onnx.NodeProto) -> None:
         values = [self._values[name] if name else None for name in node.input]
-        options = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
+        options = attributes(node)
         if node.op_type == "Shape" or all(v is None or v.dtype != object for v in values):
-            results = self._evaluate(node, values)
+            results = evaluate(self._model, node, values)
         elif node.op_type in MOVES:
             results = self._move(node)
         elif node.op_type in ELEMENTWISE and len(values) <= 2:
@@ -114,11 +110,6 @@ class _Compiler:
     def _handlers(self) -> dict[str, Callable[..., Array]]:
         return {"Clip": self._clip, "Gemm": self._gemm, "MatMul": self._matmul}
 
-    def _evaluate(self, node: onnx.NodeProto, values: Sequence[Array | None]) -> list[Array]:
-        feeds = {name: value for name, value in zip(node.input, values, strict=True) if name}
-        results: Any = ReferenceEvaluator(node, opsets=self._opsets).run(None, feeds)
-        return [np.asarray(result) for result in results]
-
     def _move(self, node: onnx.NodeProto) -> list[Array]:
         """Run the operator on element numbers, to see where each element goes."""
         data = len(node.input) if node.op_type == "Concat" else 1
@@ -130,7 +121,8 @@ class _Compiler:
             tensor = self.tensor(name)
             values[index] = len(pool) + np.arange(tensor.size).reshape(tensor.shape)
             pool += tensor.ravel().tolist()
-        return [np.array(pool, dtype=object)[numbers] for numbers in self._evaluate(node, values)]
+        moved = evaluate(self._model, node, values)
+        return [np.array(pool, dtype=object)[numbers] for numbers in moved]
 
     def _clip(self, value: Array, low: Array | None = None, high: Array | None = None) -> Array:
         operands, template = [value], "{0}"

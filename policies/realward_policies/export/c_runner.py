@@ -21,13 +21,13 @@ int realward_policy_bytes(void) { return (int)sizeof(realward_policy); }
 
 
 def find_compiler() -> list[str] | None:
-    """The command in CC, or else the first of the usual names that is installed."""
+    """Returns the command in CC, or else the first of the usual C compilers that is installed."""
     commands = [os.environ["CC"]] if os.environ.get("CC", "").strip() else ["cc", "gcc", "clang"]
     return next((words for words in map(shlex.split, commands) if shutil.which(words[0])), None)
 
 
 class CRunner:
-    """Steps one robot. Its state stays inside the C struct, as it does on a microcontroller."""
+    """Builds a policy's C and steps one robot, whose state stays inside the C struct."""
 
     def __init__(self, files: dict[str, bytes], manifest: Manifest, compiler: list[str]) -> None:
         self._manifest = manifest
@@ -38,10 +38,11 @@ class CRunner:
         self.reset()
 
     def reset(self) -> None:
+        """Starts an episode."""
         self._library.realward_policy_reset(self._policy.ctypes)
 
     def step(self, inputs: Values) -> dict[str, Array]:
-        """The outputs and the next state."""
+        """Takes one robot's input channels, and returns its outputs and its next state."""
         outputs = self._manifest.outputs
         packed = np.concatenate([inputs[c.name].ravel() for c in self._manifest.inputs])
         packed = packed.astype(np.float32)

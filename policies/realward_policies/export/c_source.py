@@ -99,7 +99,7 @@ void realward_policy_step(realward_policy *policy, const realward_inputs *in,
 
 
 def to_c(graph: bytes, manifest: Manifest) -> dict[str, bytes]:
-    """The files by their path in the bundle. Raises UnsupportedGraphError with the reason."""
+    """Returns a graph's C files by their path in a bundle, or raises UnsupportedGraphError."""
     if len(graph) > MAX_GRAPH_BYTES:
         raise UnsupportedGraphError(f"it is larger than {MAX_GRAPH_BYTES >> 20} MiB")
     for channel in manifest.inputs + manifest.outputs:

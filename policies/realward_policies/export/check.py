@@ -1,4 +1,4 @@
-"""Flies an exported format in the simulator, with the trained policy looking over its shoulder.
+"""Runs an exported format in the simulator, and compares each step with the trained policy.
 
 The format is in control and carries its own state. At every step the reference gets the same
 inputs and the format's previous state, and must give the same outputs and next state. Letting two
@@ -11,6 +11,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from typing_extensions import override
 
 from realward_hardware.channels import NEXT_STATE, STATE, Array, Values
 from realward_hardware.manifest import Manifest
@@ -24,20 +25,27 @@ Graph = Callable[[Mapping[str, Array]], dict[str, Array]]
 
 
 class Runner(Protocol):
-    def reset(self) -> None: ...
+    """An exported format that controls one robot, and keeps its own state."""
+
+    def reset(self) -> None:
+        """Starts an episode."""
 
     def step(self, inputs: Values) -> dict[str, Array]:
-        """One robot's outputs and next state."""
+        """Takes one robot's input channels, and returns its outputs and its next state."""
 
 
-class GraphRunner:
+class GraphRunner(Runner):
+    """Steps a `Graph` for one robot, carrying its state from step to step."""
+
     def __init__(self, graph: Graph, state_size: int) -> None:
         self._graph, self._state_size = graph, state_size
         self.reset()
 
+    @override
     def reset(self) -> None:
         self._state: Array = np.zeros(self._state_size, np.float32)
 
+    @override
     def step(self, inputs: Values) -> dict[str, Array]:
         results = _call(self._graph, {**inputs, STATE: self._state})
         self._state = results.setdefault(NEXT_STATE, self._state)
@@ -45,6 +53,8 @@ class GraphRunner:
 
 
 def torch_graph(policy: Policy) -> Graph:
+    """Wraps a torch policy as a `Graph` on NumPy arrays."""
+
     @torch.no_grad()
     def run(batch: Mapping[str, Array]) -> dict[str, Array]:
         tensors = {name: torch.from_numpy(value) for name, value in batch.items()}
@@ -56,13 +66,18 @@ def torch_graph(policy: Policy) -> Graph:
 
 @dataclass(frozen=True)
 class Comparison:
+    """How far a format was from its reference, and the rows from which test vectors are taken."""
+
     error: float  # the largest `disagreement`
     step: int  # where it was
     vectors: dict[str, Array]  # per step: inputs and state, with the reference's results
 
 
 def compare(runner: Runner, reference: Graph, env: Env, manifest: Manifest) -> Comparison:
-    """`env` has one world, on the CPU. It is reset at the start and halfway."""
+    """Lets `runner` control `env`, which has one world on the CPU, for `STEPS` decisions.
+
+    The world is reset at the start and halfway.
+    """
     errors, rows = [], []
     for index in range(STEPS):
         if index in (0, STEPS // 2):

@@ -35,6 +35,7 @@ class _Positional(nn.Module):
 
 
 def to_onnx(policy: Policy) -> bytes:
+    """Returns the policy as one ONNX file, with an input or output per channel and any batch."""
     # Tracing would take a batch of one for a fixed size.
     examples = {
         c.name: torch.zeros(2, *c.shape, dtype=getattr(torch, c.dtype)) for c in policy.inputs

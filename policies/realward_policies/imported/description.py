@@ -47,7 +47,7 @@ class Reading(Settings):
 
     @property
     def size(self) -> int:
-        """Of one step."""
+        """The number of values that the term has at one step."""
         return _FIXED_SIZES.get(self.quantity) or len(self.joints or self.cells)
 
     @model_validator(mode="after")
@@ -63,8 +63,11 @@ class Reading(Settings):
 
 
 class Observation(Settings):
-    """The network's input. In `term` order each reading's history stays together; in `time` order
-    each step's readings do. Steps before an episode count as its `first`, or as `zeros`."""
+    """The network's input, as a sequence of terms and their history.
+
+    In `term` order each reading's history stays together; in `time` order each step's readings do.
+    Steps before an episode count as its `first`, or as `zeros`.
+    """
 
     readings: Annotated[tuple[Reading, ...], Field(min_length=1, max_length=64)]
     history_order: HistoryOrder = "term"
@@ -72,11 +75,13 @@ class Observation(Settings):
 
     @property
     def size(self) -> int:
+        """The number of values in the network's input, history included."""
         return sum(reading.size * len(reading.ages) for reading in self.readings)
 
     def itemised(self) -> str:
+        """Lists the terms with their sizes, for a message."""
         return ", ".join(
-            f"{r.name} {r.size}" + f" x {len(r.ages)} steps" * (len(r.ages) > 1)
+            f"{r.name} {r.size}" + (f" x {len(r.ages)} steps" if len(r.ages) > 1 else "")
             for r in self.readings
         )
 
@@ -93,7 +98,7 @@ class Observation(Settings):
 
 
 class Joint(Settings):
-    """Its target is clip(offset + scale * clip(action, action_clip), target_clip), in rad."""
+    """A driven joint. Its target is clip(offset + scale * clip(action)), in rad."""
 
     name: str
     pose: float  # rad, when standing
@@ -105,10 +110,13 @@ class Joint(Settings):
     target_clip: Range[Bound] = UNBOUNDED
 
     def with_gains(self, stiffness: float, damping: float) -> Self:
+        """Returns the joint with this stiffness (N m/rad) and damping (N m s/rad)."""
         return self.model_copy(update={"stiffness": stiffness, "damping": damping})
 
 
 class Description(Settings):
+    """All that a foreign network needs around it to drive a legged robot."""
+
     observation: Observation
     joints: Annotated[tuple[Joint, ...], Field(min_length=1)]  # in the order of the actions
     rate_hz: PositiveFloat
@@ -119,6 +127,7 @@ class Description(Settings):
 
     @property
     def joint_names(self) -> tuple[str, ...]:
+        """The driven joints, in the order of the network's actions."""
         return tuple(joint.name for joint in self.joints)
 
     @model_validator(mode="after")

@@ -10,12 +10,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
-from onnx.reference import ReferenceEvaluator
 from torch import Tensor, nn
 
-from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
-from realward_policies.export.c_compiler import MOVES
+from realward_policies.export.onnx_nodes import MOVES, attributes, evaluate, initializers
 from realward_policies.imported.flat_graph import FlatGraph, Operand, Value
 from realward_policies.imported.onnx_operators import OPERATORS, UnsupportedError
 
@@ -23,18 +21,20 @@ _SCATTERS = ("ScatterElements", "ScatterND")  # what an assignment to a slice be
 
 
 @dataclass(frozen=True)
-class Ends:
-    """The observation and the action come first. The others are the state, in matching order."""
+class GraphIO:
+    """A graph's inputs and outputs: the observation or action, then the state in matching order."""
 
     inputs: dict[str, tuple[int, ...]]  # shapes, for one sample
     outputs: list[str]
 
     @property
     def sizes(self) -> list[int]:
+        """The number of values in each input, for one sample."""
         return [math.prod(shape) for shape in self.inputs.values()]
 
     @classmethod
-    def of(cls, model: onnx.ModelProto) -> "Ends":
+    def of(cls, model: onnx.ModelProto) -> "GraphIO":
+        """Reads them from a model, pairing each state input NAME_in with its output NAME_out."""
         graph, weights = model.graph, {tensor.name for tensor in model.graph.initializer}
         given = [end for end in graph.input if end.name not in weights]
         names = [end.name for end in graph.output]
@@ -56,17 +56,15 @@ class Ends:
 
 
 class OnnxNetwork(nn.Module):
-    """A translation into torch, which takes any batch."""
+    """An ONNX graph translated into torch operations, which take a batch of any size."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         super().__init__()
-        ends = Ends.of(model)
+        ends = GraphIO.of(model)
         self.hidden_size = sum(ends.sizes[1:])
         self._state_sizes, self._graph = ends.sizes[1:], FlatGraph(ends.sizes)
-        self._opsets = {opset.domain: opset.version for opset in model.opset_import}
-        values: dict[str, Operand] = {
-            tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer
-        }
+        self._model = model
+        values: dict[str, Operand] = dict(initializers(model))
         for (name, shape), value in zip(ends.inputs.items(), self._graph.inputs, strict=True):
             values[name] = Value(value.slot, shape)
         for node in _needed(model.graph.node, ends.outputs):
@@ -75,6 +73,7 @@ class OnnxNetwork(nn.Module):
         self._results = [self._graph.join([values[name]]) for name in ends.outputs]
 
     def forward(self, features: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """Maps (batch, inputs) and (batch, hidden_size) to the actions and the next state."""
         states = hidden.split(self._state_sizes, dim=1) if self.hidden_size else ()
         action, *following = self._graph.run([features, *states], self._results)
         return action, torch.cat(following, dim=1) if following else hidden
@@ -84,30 +83,20 @@ class OnnxNetwork(nn.Module):
         data = len(inputs) if node.op_type == "Concat" else 1
         try:
             if node.op_type == "Shape" or not any(varying):
-                return self._evaluate(
-                    node, [x.numbers if isinstance(x, Value) else x for x in inputs]
-                )
+                known = [x.numbers if isinstance(x, Value) else x for x in inputs]
+                return evaluate(self._model, node, known)
             if node.op_type in MOVES and not any(varying[data:]):
                 return self._move(node, inputs, range(data))
             if node.op_type in _SCATTERS and not varying[1] and not _reduces(node):
                 return self._move(node, inputs, (0, 2))
             if node.op_type not in OPERATORS or node.domain not in ("", "ai.onnx"):
                 raise UnsupportedError("it is none of those that docs/import.md lists")
-            options = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
-            results = OPERATORS[node.op_type](self._graph, *inputs, **options)
+            results = OPERATORS[node.op_type](self._graph, *inputs, **attributes(node))
         except (UnsupportedError, AttributeError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(
                 f"The network's operator {node.op_type} cannot be imported: {error}."
             ) from None
         return results if isinstance(results, tuple) else [results]
-
-    def _evaluate(self, node: onnx.NodeProto, inputs: Sequence[Array | None]) -> list[Array]:
-        names = [f"input{n}" if name else "" for n, name in enumerate(node.input)]
-        renamed = onnx.helper.make_node(node.op_type, names, node.output, domain=node.domain)
-        renamed.attribute.extend(node.attribute)  # since Concat may take one input twice
-        feeds = {name: value for name, value in zip(names, inputs, strict=True) if name}
-        results: Any = ReferenceEvaluator(renamed, opsets=self._opsets).run(None, feeds)
-        return [np.asarray(result) for result in results]
 
     def _move(self, node: onnx.NodeProto, inputs: list[Any], data: Sequence[int]) -> list[Value]:
         """Run the operator on the element numbers of its `data` inputs, to see where each goes."""
@@ -116,11 +105,12 @@ class OnnxNetwork(nn.Module):
             part = inputs[place]
             numbered[place] = np.arange(start, start + part.size).reshape(part.shape)
             start += part.size
-        return [self._graph.take(pool, numbers) for numbers in self._evaluate(node, numbered)]
+        moved = evaluate(self._model, node, numbered)
+        return [self._graph.take(pool, numbers) for numbers in moved]
 
 
 def _reduces(node: onnx.NodeProto) -> bool:
-    return any(option.name == "reduction" and option.s != b"none" for option in node.attribute)
+    return bool(attributes(node).get("reduction", b"none") != b"none")
 
 
 def _needed(nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[onnx.NodeProto]:
@@ -133,11 +123,11 @@ def _needed(nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[onn
 
 
 class OnnxOriginal(nn.Module):
-    """The untouched graph in ONNX Runtime, a sample at a time: what a translation must equal."""
+    """Runs the untouched graph in ONNX Runtime, as the reference that a translation must equal."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         super().__init__()
-        self._ends = Ends.of(model)
+        self._ends = GraphIO.of(model)
         self.input_size, self.hidden_size = self._ends.sizes[0], sum(self._ends.sizes[1:])
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
@@ -152,6 +142,7 @@ class OnnxOriginal(nn.Module):
             raise InputError("The network's state comes out in another size than it goes in.")
 
     def forward(self, features: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """Does what `OnnxNetwork.forward` does, one sample at a time."""
         ends, actions, states = self._ends, [], []
         for row in torch.cat([features, hidden], dim=1):
             parts = zip(ends.inputs.items(), row.split(ends.sizes), strict=True)

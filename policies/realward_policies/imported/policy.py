@@ -21,12 +21,13 @@ _OFFSET = ActionSettings(map="offset")
 
 
 def feature_settings(description: Description) -> FeatureSettings:
+    """Returns the `features` config whose one term builds the described observation."""
     actor = {"imported": {"observation": description.observation.model_dump(mode="json")}}
     return FeatureSettings(actor=actor, critic={}, critic_sees_actor=True, action=_OFFSET)
 
 
 def joints_of(description: Description, robot: Robot) -> list[Joint]:
-    """The described joints, in the order of the robot's, which must be the same ones."""
+    """Returns the described joints in the order of the robot's, which must be the same ones."""
     labels, described = robot.outputs[0].labels, {j.name: j for j in description.joints}
     if unknown := [name for name in described if name not in labels]:
         raise InputError(
@@ -85,6 +86,7 @@ class ImportedPolicy(Policy):
         self.state_size = self.features.memory_size + self.network.hidden_size
 
     def manifest(self, provenance: Mapping[str, Any]) -> Manifest:
+        """Returns the manifest of this policy's bundle, before any file has a checksum."""
         robot, channels = self.robot, (self.inputs, self.outputs)
         shape = (self.spec.rate_hz, *channels, self.state_size)
         return Manifest(robot.name, robot.family, *shape, provenance=provenance)

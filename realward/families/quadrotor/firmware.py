@@ -3,15 +3,23 @@
 Nothing in a bundle is ever executed, so the C is generated afresh from its graph.
 """
 
+import dataclasses
 import functools
+import io
 import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from realward_hardware.bundle import NETWORK, Bundle, checksum
-from realward_hardware.drivers.crazyflie.firmware import app
+import numpy as np
+
+from realward.artifacts import results
+from realward.artifacts.sources import Source
+from realward.workflows.export import Export, ExportSettings
+from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle, checksum
+from realward_hardware.drivers.crazyflie.firmware import app, microcontroller
 from realward_hardware.errors import CheckError, InputError
+from realward_hardware.runtime import TOLERANCE, Network
 from realward_policies.export.c_compiler import UnsupportedGraphError
 from realward_policies.export.c_runner import find_compiler
 from realward_policies.export.c_source import to_c
@@ -22,15 +30,60 @@ from realward_sim.quadrotor.twin.board import CompiledApp
 _STAND_INS = ("board.c", "stock_controller.c")
 
 
+class CrazyflieFirmware:
+    """The controller app that `export` writes, for the vehicle that its keys or the bundle name."""
+
+    def __init__(self, source: Source, settings: ExportSettings) -> None:
+        stored = app.Build.of(source.content) if isinstance(source.content, Bundle) else None
+        propellers, mass = settings.propellers, settings.mass
+        if propellers is None:
+            propellers = stored.propellers if stored else app.DEFAULT_PROPELLERS
+            mass = stored.mass if stored and mass is None else mass
+        self._build, self._proves = app.Build.choose(propellers, mass), settings.mcu
+        robot = source.experiment.robot
+        self.unfit = app.unfit(source.manifest) or untrained_for(robot, self._build)
+        if self._proves and not self.unfit:
+            microcontroller.require_tools()
+
+    def add_to(self, export: Export) -> None:
+        """Adds `firmware/`. With `mcu=true`, also measures it on an emulated microcontroller."""
+        files, manifest, found, build = (
+            export.files,
+            export.manifest,
+            export.evaluation,
+            self._build,
+        )
+        files |= app.app_files(manifest, files, build)
+        found.notes.append(
+            f"firmware/ is for a Crazyflie of {1000 * build.mass:g} g with {build.propellers} "
+            "propellers. For another, set mass= and propellers=."
+        )
+        if not self._proves:
+            return
+        with np.load(io.BytesIO(files[TEST_VECTORS]), allow_pickle=False) as vectors:
+            network = Network(files[NETWORK], manifest)
+            proof = microcontroller.prove(files, build, manifest, network, dict(vectors))
+        metrics = {f"mcu_{name}": value for name, value in dataclasses.asdict(proof).items()}
+        found.metrics.update(metrics)
+        found.failures.extend(
+            f"{name} is {results.shown(metrics[name])}, over the limit of {results.shown(limit)}, "
+            "so no bundle was written."
+            for name, limit in ({"mcu_error": TOLERANCE} | microcontroller.BUDGET).items()
+            if not metrics[name] < limit
+        )
+
+
 @dataclass(frozen=True)
 class Sources:
+    """The app's source files by their path in a bundle, generated afresh from its graph."""
+
     files: dict[str, bytes]
     build: app.Build
     period_ms: int
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Sources":
-        """For the vehicle that the bundle's firmware names, or else the default one."""
+        """Generates them for the vehicle that the bundle names, or else for the default one."""
         manifest, build = bundle.manifest, app.Build.of(bundle) or app.Build.choose()
         try:
             if reason := app.unfit(manifest):
@@ -41,10 +94,12 @@ class Sources:
         return cls(app.app_files(manifest, files, build), build, app.period_ms(manifest))
 
     def are_in(self, bundle: Bundle) -> bool:
+        """Whether the bundle's own `firmware/` holds exactly these files."""
         stored = bundle.manifest.checksums
         return all(stored.get(name) == checksum(name, text) for name, text in self.files.items())
 
     def compile(self) -> CompiledApp:
+        """Builds the app with this machine's C compiler, against a stand-in for the firmware."""
         compiler = find_compiler()
         if compiler is None:
             raise InputError("Flying the firmware app needs a C compiler. Install one, or set CC.")
@@ -53,11 +108,12 @@ class Sources:
 
 
 def compiled_app(bundle: Bundle) -> CompiledApp:
+    """Generates and builds the controller app of a bundle, for a twin to fly."""
     return Sources.of(bundle).compile()
 
 
 def untrained_for(robot: Component, build: app.Build) -> str | None:
-    """How the vehicle lies outside what the policy was trained on, if it does."""
+    """Returns how the vehicle lies outside what the policy was trained on, if it does."""
     if not isinstance(robot, QuadrotorSettings):
         return f"it was trained on a robot of the kind {robot.kind!r}, whose mass is not known"
     (low, high), top = robot.mass, app.PROPELLERS[build.propellers].max_thrust

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import foreign_policies as foreign
 from foreign_policies import NEWTON, PHYSX, POSE, History, env_term, listed, save
 from imported_rollout import Spy, assert_rollout, describe, robot
+from realward.experiment.keys import Keys
 from realward.importing import config_file, isaac_descriptors, isaac_env, placement, unitree_deploy
 from realward.importing.formats import ConfigReader, Hints
 from realward_hardware.errors import InputError
@@ -226,7 +227,7 @@ def test_what_a_config_does_not_tell_is_never_guessed(tmp_path):
     with pytest.raises(InputError, match="Give history_order=term"):
         describe(alone)
     with pytest.raises(InputError, match=r"no stiffness for FL_hip_joint.*robot\.stiffness="):
-        placement.place(describe(alone, history_order="time"), ["robot=go2"])
+        placement.place(describe(alone, history_order="time"), Keys.parse(["robot=go2"]))
     with pytest.raises(InputError, match="It leaves out the term gyro"):
         describe(save(tmp_path / "a/IO_descriptors.yaml", DESCRIPTORS))
     path = foreign.rl_sar(tmp_path)
@@ -239,7 +240,7 @@ def test_what_a_config_does_not_tell_is_never_guessed(tmp_path):
 
 def test_the_stored_experiment_has_the_configs_rate_and_ranges_and_the_users_gains():
     description = unitree_deploy.describe(DEPLOY, go2.JOINTS)
-    placed = placement.place(description, ["robot=go2", "robot.damping=2"])
+    placed = placement.place(description, Keys.parse(["robot=go2", "robot.damping=2"]))
     task, body = placed.experiment.task, placed.experiment.robot.load()
     assert (task.rate_hz, task.commands.forward) == (40, (-0.5, 1.5))
     (target,) = placed.policy(Spy()).outputs
@@ -250,15 +251,17 @@ def test_the_stored_experiment_has_the_configs_rate_and_ranges_and_the_users_gai
 
 def test_a_wider_range_that_max_speed_still_caps_is_noted():
     description = unitree_deploy.describe(DEPLOY, go2.JOINTS)
-    assert not placement.place(description, ["robot=go2"]).notes
-    (note,) = placement.place(description, ["robot=go2", "task.commands.forward=[-2,2]"]).notes
+    assert not placement.place(description, Keys.parse(["robot=go2"])).notes
+    (note,) = placement.place(
+        description, Keys.parse(["robot=go2", "task.commands.forward=[-2,2]"])
+    ).notes
     assert "max_speed holds commands to 1.5" in note
 
 
 def test_gains_for_some_joints_leave_the_others_as_the_config_has_them():
     description = unitree_deploy.describe(DEPLOY, go2.JOINTS)
     words = ["robot=go2", "robot.stiffness={FL_hip_joint:55}", "robot.damping=null"]
-    joints = placement.place(description, words).description.joints
+    joints = placement.place(description, Keys.parse(words)).description.joints
     assert {j.name: j.stiffness for j in joints} == foreign.STIFFNESS | {"FL_hip_joint": 55}
     assert {j.name: j.damping for j in joints} == foreign.DAMPING
 
@@ -266,7 +269,7 @@ def test_gains_for_some_joints_leave_the_others_as_the_config_has_them():
 def test_damping_that_is_left_to_the_asset_is_not_taken_for_zero():
     description = translate(ENV, changed(ENV, "scene/robot/actuators/legs/damping", None))
     with pytest.raises(InputError, match="no damping for FL_hip_joint"):
-        placement.place(description, ["robot=go2"])
+        placement.place(description, Keys.parse(["robot=go2"]))
 
 
 def test_the_gains_in_env_yaml_outrank_the_randomised_ones_in_descriptors(tmp_path):

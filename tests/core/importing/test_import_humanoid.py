@@ -11,6 +11,7 @@ import torch
 
 import foreign_policies as foreign
 from helpers import experiment, realward, result_of
+from realward.experiment.keys import Keys
 from realward.importing import placement
 from realward.importing.formats import ConfigReader, Hints
 from realward_hardware.bundle import Bundle
@@ -113,7 +114,9 @@ def test_the_bundle_drives_each_motor_that_the_policy_does(monkeypatch):
 
 
 def test_gains_may_be_listed_for_absent_motors_too():
-    reader = ConfigReader(deploy(range(29)), placement.chosen_robot(ROBOT), Hints(), {}, "g1")
+    reader = ConfigReader(
+        deploy(range(29)), placement.chosen_robot(Keys.parse(ROBOT)), Hints(), {}, "g1"
+    )
     gains = {joint.name: joint.stiffness for joint in reader.describe().joints}
     assert gains == {name: 50 + number for number, name in MOTORS.items()}
 
@@ -121,6 +124,8 @@ def test_gains_may_be_listed_for_absent_motors_too():
 def test_without_such_a_model_the_refusal_says_what_to_pass(capsys):
     assert realward("import", *files(), "robot=g1") == 2
     assert "robot=g1 robot.model=g1_29dof.urdf" in capsys.readouterr().err
-    named = ConfigReader(deploy(), placement.chosen_robot(ROBOT), Hints(), {}, "g1").describe()
+    named = ConfigReader(
+        deploy(), placement.chosen_robot(Keys.parse(ROBOT)), Hints(), {}, "g1"
+    ).describe()
     with pytest.raises(InputError, match=r"drives 17 joints, .* add robot\.model=FILE"):
-        placement.place(named, ["robot=g1"])
+        placement.place(named, Keys.parse(["robot=g1"]))

@@ -11,6 +11,7 @@ import foreign_policies as foreign
 from foreign_policies import DAMPING, MOTORS, NEWTON, PHYSX, POSE, SCALE, STIFFNESS, listed, save
 from helpers import realward, result_of
 from imported_rollout import assert_rollout, describe, robot
+from realward.experiment.keys import Keys
 from realward.importing import metadata, placement
 from realward.importing.formats import ConfigReader, Hints
 from realward.importing.network_file import open_network
@@ -139,10 +140,14 @@ def test_metadata_that_contradicts_the_config_is_refused_with_both_values(change
 
 def test_gains_that_the_user_gives_need_not_be_trainings():
     found = written(joint_stiffness="40")
-    notes = placement.place(deploy(found), ["robot=go2", "robot.stiffness=35"], found).notes
+    notes = placement.place(
+        deploy(found), Keys.parse(["robot=go2", "robot.stiffness=35"]), found
+    ).notes
     assert any("Checked against the network's metadata" in note for note in notes)
     with pytest.raises(InputError, match="joint_stiffness of FL_thigh_joint"):
-        placement.place(deploy(found), ["robot=go2", "robot.stiffness={*hip*:35}"], found)
+        placement.place(
+            deploy(found), Keys.parse(["robot=go2", "robot.stiffness={*hip*:35}"]), found
+        )
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from helpers import ROOT, experiment, realward, result_of, task_of
 from outside_simulators import STAND_IN, Slider
 from realward.artifacts import sources
+from realward.experiment.keys import Keys
 from realward.importing import isaac_run
 from realward_hardware.errors import InputError
 from realward_sim.engines.mujoco_engine import sequential
@@ -85,7 +86,7 @@ def test_the_translated_policy_gives_the_tasks_own_targets(isaac_events):
     assert realward("train", *GO2, *BRIEF, "algo.learning_rate=0.01", "out=run") == 0
     env = task_of(*GO2, "robot=go2").make_env(1, 1)
     source = sources.find_policy("run")
-    translated = isaac_run.for_export(source, [])[0].content
+    translated = isaac_run.for_export(source, Keys())[0].content
     assert translated.outputs[0].stiffness == (25, 25, 40) * 4
     seen = env.reset()
     with torch.no_grad():

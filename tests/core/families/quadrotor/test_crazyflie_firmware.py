@@ -64,7 +64,7 @@ def test_a_bundles_own_c_is_never_compiled():
         (["mass=0.037"], "trained for 0.026 to 0.034 kg"),
         (["propellers=brushless"], "robot.mass"),
         (["mcu=true", "c=false"], "c=false"),
-        (["policy=go2", "firmware=true"], "not a Crazyflie"),
+        (["policy=go2", "firmware=true"], "no firmware for the robot 'go2', only for: crazyflie"),
     ],
 )
 def test_a_vehicle_that_the_policy_cannot_fly_is_refused(words, text, refused):
