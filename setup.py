@@ -25,10 +25,7 @@ setup(
         "realward_hardware.drivers.crazyflie.firmware": ["**/*"],
         "realward.launch": ["*.yaml", "*.py"],
         "realward.configs": ["**/*.yaml"],
-        "realward.pretrained": [
-            *("*/*.json", "*/*.onnx", "*/*.npz", "*/*.safetensors"),
-            *("*/c/*", "*/firmware/**/*"),
-        ],
+        "realward.pretrained": ["**/*.json", "*/*.onnx", "*/*.npz", "*/*.safetensors"],
     },
     include_package_data=False,
 )

@@ -23,7 +23,10 @@ from realward_hardware.safety.quadrotor import TIMING, FlightLimits, QuadrotorSa
 
 @pytest.fixture
 def folder(tmp_path):
-    return shutil.copytree(pretrained("crazyflie"), tmp_path / "bundle")
+    folder = shutil.copytree(pretrained("crazyflie"), tmp_path / "bundle")
+    (folder / "c").mkdir()
+    forge(folder, "c/realward_policy.c", 30 * b"/* It is only ever checksummed. */\n")
+    return folder
 
 
 def edit_manifest(folder, **changes):

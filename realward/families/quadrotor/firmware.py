@@ -47,12 +47,8 @@ class CrazyflieFirmware:
 
     def add_to(self, export: Export) -> None:
         """Adds `firmware/`. With `mcu=true`, also measures it on an emulated microcontroller."""
-        files, manifest, found, build = (
-            export.files,
-            export.manifest,
-            export.evaluation,
-            self._build,
-        )
+        files, manifest, found = export.files, export.manifest, export.evaluation
+        build = self._build
         files |= app.app_files(manifest, files, build)
         found.notes.append(
             f"firmware/ is for a Crazyflie of {1000 * build.mass:g} g with {build.propellers} "

@@ -97,8 +97,11 @@ def test_a_label_cannot_inject_code():
     assert b"*/ int evil" not in files["c/realward_policy.h"]
 
 
-def test_shipped_c_is_strict_c99_that_needs_only_libm(tmp_path):
-    folder = Bundle.load(pretrained("crazyflie")).folder / "c"
+def test_a_policys_c_is_strict_c99_that_needs_only_libm(tmp_path):
+    bundle, folder = Bundle.load(pretrained("crazyflie")), tmp_path / "c"
+    folder.mkdir()
+    for name, content in to_c(bundle.files["policy.onnx"], bundle.manifest).items():
+        (tmp_path / name).write_bytes(content)
     flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Werror", "-O0"]
     source = folder / "realward_policy.c"
     subprocess.run(
