@@ -218,7 +218,7 @@ class DatasetWriter:
         self._videos[key].add(image)
 
     def _next(self, kind: str) -> dict[str, int]:
-        """The numbers of the next file of data, of one camera's video, or of episode rows."""
+        """The chunk and file numbers of the next data, video or episode file."""
         if not self._latest:
             return {"chunk_index": 0, "file_index": 0}
         with reading(self.folder / EPISODES):

@@ -81,7 +81,7 @@ def _with_those_too_near(network: Network, junction: int, crossings: set[int]) -
 
 
 def _cross(network: Network, ways: list[int]) -> bool:
-    """Whether two ways cross that neither come from one approach nor lead to one lane."""
+    """Whether any two of these lanes cross, other than those that share an approach or an exit."""
     first, successors = network.lanes.first, network.lanes.successors
     sources = [{approach(network, lane) for lane in network.predecessors[way]} for way in ways]
     lines = []

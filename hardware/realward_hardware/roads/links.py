@@ -55,7 +55,7 @@ def _section(road: Road, at_end: bool) -> Section:
 
 
 def _contacts(element: Element) -> tuple[bool, ...]:
-    """Without a contact point both ends are tried, and the one that meets is kept."""
+    """The ends to try for a link: both, if it names no contact point."""
     return {"start": (False,), "end": (True,)}.get(keyword(element, "contactPoint"), (False, True))
 
 

@@ -116,7 +116,7 @@ class Planner:
     def _change(
         self, rng: np.random.Generator, first: int, last: int, left: float, spacing: float
     ) -> tuple[int, int] | None:
-        """The first of these points from which to change lane, and the side."""
+        """The first point from `first` to `last` at which to change lane, and the side."""
         changes = self._changes
         room = changes.ahead[:, first:last]
         wanted = changes.wanted.item(first) + CLEARANCE
@@ -154,7 +154,7 @@ class Planner:
 
     @cached_property
     def _starts(self) -> tuple[Array, Array]:
-        """Where a random route may start, and the road ahead of each, by which they are sorted."""
+        """Where a random route may start, and the length of road ahead, by which it sorts."""
         points, road = self.map.points, self._road_ahead
         usable = road >= SHORTEST_ROAD
         if not usable.any():

@@ -122,7 +122,7 @@ def _every_metre(line: Array, along: Array, limit: float) -> Array:
 def _nearest(
     road_map: RoadMap, changes: LaneChanges, point: Array, place: Array, offset: Array
 ) -> Array:
-    """Steps from each point across lanes, and along them, for as long as that gets nearer."""
+    """The nearest map points, found by stepping across and along lanes while that gets nearer."""
     points, first = road_map.points, road_map.lanes.first
     side, columns = np.where(offset > 0, LEFT, RIGHT), np.arange(len(point))
     while True:

@@ -75,7 +75,7 @@ def _split_lone_controllers(
     turns: Turns,
     network: Network,
 ) -> None:
-    """SUMO gives a junction one controller for all its lights, which is no phase if they cross."""
+    """Split by approach the one controller that SUMO gives all of a junction's crossing lights."""
     members: dict[Hashable, list[Element]] = {}
     for element, phase in phase_of.items():
         members.setdefault(phase, []).append(element)
@@ -159,7 +159,7 @@ def governed_strips(record: Element, road: Road, s: float) -> list[Strip]:
 
 
 def _lines(network: Network, strip: Strip, s: float, light: bool) -> Iterator[tuple[int, bool]]:
-    """Stop points, with False for those in lanes that merely share the approach."""
+    """A signal's stop points, each with False if its lane only shares the approach."""
     lanes = network.lanes
     for lane, place in network.places.get(strip, ()):
         if (junction := lanes.junction[lane]) != NONE:

@@ -164,7 +164,7 @@ def _sections(road: Element, length: float) -> list[Section]:
 
 
 def _grid(section: Section, corners: Array) -> Array:
-    """Stops just short of the end, where the next section's records begin."""
+    """The s of a section's samples. It stops just short of where the next section begins."""
     start, end = section.start, max(section.start, section.end - 1e-6)
     count = max(math.ceil((end - start) / _STEP), 1)
     grid = start + np.arange(count + 1) * ((end - start) / count)
@@ -247,7 +247,7 @@ def _join_sides(section: Section, borders: dict[int, tuple[Array, Array]], ds: A
 
 
 def _may_cross(section: Section, lane: int, other: int, ds: Array) -> Array:
-    """A lane's marking is on its outer border, so the inner lane of the two has it."""
+    """Where the marking between two lanes allows a change. The inner lane owns the marking."""
     owner = section.lanes.get(0 if lane * other < 0 else min(lane, other, key=abs))
     permits = ("both", "increase" if other > lane else "decrease")
     marks = [

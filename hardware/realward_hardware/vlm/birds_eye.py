@@ -37,7 +37,7 @@ Colour = tuple[int, int, int]
 
 
 class _Canvas:
-    """Places and directions are complex numbers in the car's frame, x + iy, in metres."""
+    """An image to draw on, at positions given as x + iy in metres, in the car's frame."""
 
     def __init__(self, pixels: int, ahead: float, length: float, width: float) -> None:
         self.image = Image.new("RGB", (pixels, pixels), GROUND)
@@ -81,7 +81,7 @@ def draw(channels: Values, size: int = 128) -> Array:
 
 
 def _draw_lanes(canvas: _Canvas, channels: Values, places: Array, directions: Array) -> None:
-    """Lanes are known at a few stations only, so each is drawn parallel to the route there."""
+    """Draw each lane parallel to the route, since it is known only at a few stations."""
     reach = round(car.LANE_STATIONS[1] / car.ROUTE_SPACING / 2)
     for row in np.flatnonzero(channels["lanes_mask"]):
         x, y, _, width = channels["lanes"][row]

@@ -153,7 +153,7 @@ class Calibration:
         return np.asarray(np.multiply(radians, self.signs) / RADIANS_PER_COUNT + self.zeros)
 
     def _lerobot_map(self, units: str) -> tuple[Array, Array, Array]:
-        """The count of the value 0, the value of one count, and whether the range bounds it."""
+        """For each joint: the count of the value 0, the value of a count, and whether it clips."""
         if units not in UNITS:
             raise InputError(f"LeRobot has no joint units {units!r}. {suggest(units, UNITS)}")
         least, most = self.ranges

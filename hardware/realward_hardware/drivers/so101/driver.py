@@ -3,23 +3,24 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from realward_hardware.channels import Array, Values, require_channels
-from realward_hardware.drivers import Driver, Status
+from realward_hardware.channels import Array, require_channels
+from realward_hardware.drivers import Status
 from realward_hardware.drivers.so101 import protocol, torque
 from realward_hardware.drivers.so101.bus import Bus
 from realward_hardware.drivers.so101.calibration import UNCHECKED, Calibration
 from realward_hardware.drivers.so101.servos import Servos
 from realward_hardware.drivers.so101.supply import Supply
+from realward_hardware.drivers.supervised import SupervisedDriver
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.robots.arm import JOINT_POSITION, JOINT_TARGET, JOINTS, trained_supply
 from realward_hardware.safety.arm import NO_WAY, REQUEST, ArmLimits, ArmSafeguards, can_park
 from realward_hardware.safety.arm_paths import way_home
-from realward_hardware.safety.freshness import Latest
-from realward_hardware.safety.supervisor import Fault, Mode, Supervisor
+from realward_hardware.safety.supervisor import Fault, Mode
 
 ENGAGING, HOMING, PARKING = "engaging", "homing", "parking"
 # A holding goal is sent for this long, in s. Later, it could jerk a servo that has been cut off.
@@ -36,7 +37,7 @@ def require_bundle(manifest: Manifest) -> None:
     require_channels([*joints, *manifest.commands], [JOINT_POSITION, JOINT_TARGET], "the SO-101")
 
 
-class So101Driver(Driver):
+class So101Driver(SupervisedDriver):
     """Drives an SO-101 under its supervisor.
 
     While passive, and in a dry run, it only reads. It cuts the torque only of a parked arm.
@@ -55,30 +56,27 @@ class So101Driver(Driver):
         manifest: Manifest | None = None,
         dry_run: bool = False,
     ) -> None:
-        self.machine, self._dry_run = f"so101 {bus.address}", dry_run
-        self._fixed_blockers = [] if calibration.checked else [Fault("unchecked", UNCHECKED)]
-        if dry_run:
-            self._fixed_blockers.append(Fault("dry run", "this is a dry run"))
-        try:
-            if manifest:
-                require_bundle(manifest)
-        except InputError as error:
-            self._fixed_blockers.insert(0, Fault("bundle", str(error).rstrip(".")))
         limits = self._limits = limits or ArmLimits()
-        self._calibration, self._clock = calibration, bus.clock
+        self._calibration = calibration
         self._servos = Servos(bus, calibration, limits)
         self.supply = Supply(trained_supply(manifest) if manifest else None)
         names = [calibration.name(joint) for joint in range(len(JOINTS))]
         self._safeguards = ArmSafeguards(
             limits, calibration.reach, names, self._servos.angles, bus.clock
         )
-        self._supervisor = Supervisor((), self.wants, self._safeguards, limits.timing, bus.clock)
-        self._commands = Latest(self.wants, limits.max_command_age)  # proof of a live policy
+        machine, timing = f"so101 {bus.address}", limits.timing
+        super().__init__(machine, (), self.wants, self._safeguards, timing, bus.clock, dry_run)
+        if not calibration.checked:
+            self._standing_blockers.insert(0, Fault("unchecked", UNCHECKED))
+        try:
+            if manifest:
+                require_bundle(manifest)
+        except InputError as error:
+            self._standing_blockers.insert(0, Fault("bundle", str(error).rstrip(".")))
         self._engaging: Iterator[bytes] | None = None
         self._releasing: Iterator[bytes] | None = None
         self._wants_passive, self._commanded_at = False, -math.inf
         self._estopped_at = -math.inf
-        self._switch_faults: list[Fault] = []  # why switching the torque on or off failed
         self._temperatures = deque[Array]([np.zeros(6)], maxlen=3)  # one spike is no fault
 
     @property
@@ -108,11 +106,6 @@ class So101Driver(Driver):
             self._go_passive()
         return readings
 
-    def receive(self, values: Values) -> None:
-        """Take a joint target, which the supervisor checks."""
-        self._commands.receive(values, self._clock())
-        self._supervisor.command(values)
-
     def sent(self) -> dict[str, Array]:
         """The supply voltage, for a recording, since it sets how the servos follow a goal."""
         return {"supply_voltage": np.array([self._volts()])} if self._servos.known else {}
@@ -131,7 +124,7 @@ class So101Driver(Driver):
         if way_home(self._servos.angles()) is None:
             return [NO_WAY]
         self._go_passive()
-        self._engaging, self._switch_faults = self._engage(), []
+        self._engaging, self._gave_up = self._engage(), []
         return []
 
     def home(self) -> None:
@@ -160,7 +153,7 @@ class So101Driver(Driver):
         if not self.estopped:
             self._estopped_at = self._clock()
         self._engaging = self._releasing = None
-        self._wants_passive, self._switch_faults = False, []
+        self._wants_passive, self._gave_up = False, []
         self._supervisor.estop()
         self._supervisor.tick()  # chooses the hold, even if a reset comes before the next step
 
@@ -189,7 +182,7 @@ class So101Driver(Driver):
     def report(self, fault: Fault) -> None:
         """Stop for a fault that was found elsewhere, such as a frozen camera."""
         if self._engaging:
-            self._engaging, self._switch_faults = None, [fault]
+            self._engaging, self._gave_up = None, [fault]
         self._supervisor.report(fault)
 
     def status(self) -> Status:
@@ -208,12 +201,10 @@ class So101Driver(Driver):
             details["hottest servo"] = f"{self._temperatures[-1].max():.0f} °C"
             details["supply"] = f"{self._volts():.1f} V"
             details["gripper protection"] = "acting" if servos.gripper_protected else "idle"
-        blockers = self._blockers() if mode is Mode.PASSIVE else []
         faults = [f for f in self._supervisor.faults if f != REQUEST and not self._engaging]
         warnings = list(self._warnings()) if self._supervisor.armed else []
-        details["stalls"] = str(self._supervisor.stalls)
-        faults = self._switch_faults or faults
-        return Status(mode, phase, faults, blockers, details, heard, warnings)
+        status = self._status(mode, phase, details, heard, warnings)
+        return replace(status, faults=self._gave_up or faults)
 
     def close(self) -> None:
         """Close the port. Servos whose torque is on keep holding their last goal."""
@@ -263,16 +254,12 @@ class So101Driver(Driver):
 
     def _blockers(self) -> list[Fault]:
         arm = self._servos.blockers() or [*self._health_faults(), *self._supervisor.blockers()]
-        policy = [
-            Fault("policy", f"the policy's {fault.message}")
-            for fault in self._commands.judge(self._clock())[1]
-        ]
-        return [*self._fixed_blockers, *arm, *policy]
+        return [*self._standing_blockers, *arm, *self._unanswered()]
 
     def _engage(self) -> Iterator[bytes]:
         goal = yield from torque.engage(self._servos)
-        self._switch_faults = self._supervisor.arm()
-        if not self._switch_faults:
+        self._gave_up = self._supervisor.arm()
+        if not self._gave_up:
             self._safeguards.begin(goal)
 
     def _continue_switching(self) -> bytes:
@@ -281,9 +268,9 @@ class So101Driver(Driver):
         try:
             if not (faults := self._blockers() if self._engaging else []):
                 return next(procedure)
-            self._switch_faults = faults
+            self._gave_up = faults
         except CheckError as error:
-            self._switch_faults = [Fault("servo", str(error))]
+            self._gave_up = [Fault("servo", str(error))]
         except StopIteration:
             pass
         self._engaging = self._releasing = None

@@ -83,7 +83,7 @@ class Servos:
         return self.value(protocol.POSITION)
 
     def ask(self, writes: bytes = b"", stored: bool = False) -> None:
-        """Send `writes`, and ask for the live registers, or in turn for the `stored` ones too."""
+        """Send `writes`, and request the live registers; with `stored`, alternately those too."""
         wanted = stored or len(self._stored) < len(self._joint_of)
         block = self._asked_for = STORED if wanted and self._asked_for is LIVE else LIVE
         self._awaited, self._asked_at = list(self._joint_of.values()), self.bus.clock()
