@@ -27,7 +27,7 @@ def _brief(monkeypatch):
 def test_the_check_needs_no_trainer():
     script = f"""
 import sys
-from realward_hardware import check
+from realward_hardware.tools import check
 assert check.run([{GO2!r}, "--max-ms", "1000"]) == 0
 assert not {{"torch", "mujoco", "mcap", "rclpy", "yaml"}} & set(sys.modules)
 """
