@@ -1,0 +1,41 @@
+"""Fills in the keys that were added while the format had version 1, with their earlier effect."""
+
+from typing import Any
+
+from realward.artifacts.migrations import StoredConfig
+from realward_sim.interfaces import StateTree
+
+_IDLE_CLIP_MODEL = {
+    "model": None,
+    "device": "cpu",
+    "picture_size": None,
+    "service": {
+        "batch_size": 8,
+        "batch_timeout": 0.01,
+        "queue_size": 8,
+        "deadline": 300.0,
+        "threads": 1,
+        "niceness": 10,
+        "workers": 1,
+    },
+}
+_BY_KIND: dict[tuple[str, str], dict[str, Any]] = {
+    ("algo", "ppo"): {"algo.distribution": "gaussian"},
+    ("algo", "srl"): {"algo.blend_steps": 0},
+    ("teacher", "remote"): {"teacher.max_tokens": None, "teacher.request": {}},
+}
+
+
+def config_to_v2(config: StoredConfig) -> None:
+    """Adds `init`, the teacher, and the later keys of the config's learner and teacher."""
+    config.fill({"init": None, "teacher.kind": "none"})
+    if config.get("teacher.clip") is None:
+        config.set("teacher.clip", _IDLE_CLIP_MODEL)
+    for (group, kind), values in _BY_KIND.items():
+        if config.get(f"{group}.kind") == kind:
+            config.fill(values)
+
+
+def checkpoint_to_v2(state: StateTree, config: StoredConfig) -> None:
+    """Adds the teachers' empty state to a checkpoint from before there were teachers."""
+    state.setdefault("teachers", {})
