@@ -15,6 +15,7 @@ import numpy as np
 
 from realward.artifacts import results
 from realward.experiment import composition
+from realward.experiment.keys import Keys
 from realward.experiment.settings import typed
 from realward.rehearsal.ros import RECORDING
 from realward.workflows import rehearse
@@ -48,8 +49,8 @@ def keys(values: dict[str, object], prefix: str = "twin.") -> list[str]:
 
 def rehearsed(folder: Path, *words: str) -> Path:
     """Without a verdict or a report: a robot that misses its marks has still made a log."""
-    with mock.patch.object(results, "conclude"), contextlib.redirect_stdout(io.StringIO()):
-        rehearse.run([*words, f"out={folder}"])
+    with mock.patch.object(results, "finish"), contextlib.redirect_stdout(io.StringIO()):
+        rehearse.run(rehearse.parse(Keys.parse([*words, f"out={folder}"])))
     return folder
 
 

@@ -65,6 +65,7 @@ _KINDS: dict[str, dict[str, Ref]] = {
     "twin": {},
     "mission": {
         "chirp": "realward.rehearsal.chirp:ChirpMission",
+        "regulate": "realward.rehearsal.regulate:RegulateMission",
     },
 }
 GROUPS = tuple(_KINDS)

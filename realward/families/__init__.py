@@ -18,9 +18,9 @@ class RealRobot:
 
     launch_file: str | Path
     """A path, or the name of one of Realward's own launch files."""
-    wired_twin: Ref = "realward.rehearsal.ros.wired_twin:PlainWiring"
+    wiring: Ref = "realward.rehearsal.ros.wiring:PlainWiring"
     """A `Wiring`, which puts the twin behind the protocol that the driver speaks."""
-    scenario: Ref = "realward.rehearsal.ros.scenario:Scenario"
+    scenario: Ref = "realward.rehearsal.ros.scenario:PlainScenario"
     """A `Scenario`: what it does through ROS 2, its faults, and the safe action after each."""
     chirp: Ref | None = None
     """A `ChirpRig`, for `mission=chirp`."""
@@ -49,7 +49,8 @@ class Family:
     """Everything that differs between robot families. Only the name is needed.
 
     The name is that of `Robot.family`, and the `kind` of the family's robot configs. A rehearsal's
-    defaults are the configs `mission/NAME.yaml` and `twin/NAME/*.yaml`.
+    twins are the configs `twin/NAME/*.yaml`. Its mission is `mission/NAME.yaml`, or else the
+    generic `mission/regulate.yaml`.
     """
 
     name: str

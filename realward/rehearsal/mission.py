@@ -2,19 +2,28 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import ClassVar, TypeVar, cast
 
 from realward_hardware.bundle import Bundle
+from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.recording import open_recorder
 from realward_hardware.recording.writer import Recorder
 from realward_sim.interfaces import Command, Component, Evaluation, Twin
 
+STALL, ALL = "stall", "all"  # values of fault=
+Kind = TypeVar("Kind")
 TwinMaker = Callable[[int], Twin]
 """A fresh twin for the episode of this number."""
 
 
 class Mission(Component):
+    """The settings of a rehearsal's mission, which can run it in lockstep with a twin."""
+
+    subject: ClassVar[str] = "Rehearsal of"  # begins the report's title
+
     def open_recorder(self, path: str, manifest: Manifest) -> Recorder | None:
+        """A recorder of the policy's inputs and outputs, or None if `path` is empty."""
         return open_recorder(path, manifest, (*manifest.inputs, *manifest.outputs), "policy")
 
     @abstractmethod
@@ -28,8 +37,18 @@ class Mission(Component):
         """
 
 
+def require_kind(part: object, kind: Callable[..., Kind]) -> Kind:
+    """A mission or a twin, which must be of this class to go with the rest of the rehearsal."""
+    if not isinstance(part, cast(type, kind)):
+        raise InputError(
+            f"This rehearsal needs a {kind.__name__}, not a {type(part).__name__}. Check mission= "
+            "and twin=."
+        )
+    return cast(Kind, part)
+
+
 def faults_of(command: Command) -> set[str]:
-    """What `fault=` names."""
+    """The names that the command's `fault=` gives."""
     fault = command.value("fault") or ()
     return {fault} if isinstance(fault, str) else set(fault)
 
@@ -37,4 +56,4 @@ def faults_of(command: Command) -> set[str]:
 def only_injects_faults(command: Command) -> bool:
     """Whether fault trials take the mission's place. A stall is the one that comes on top of it."""
     faults = faults_of(command)
-    return bool(faults) and not faults & {"stall", "all"}
+    return bool(faults) and not faults & {STALL, ALL}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from realward import registry
 from realward.rehearsal.training_ranges import RELATIVE, comparable, sampled
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import STATE, Array, Channel
@@ -16,7 +17,6 @@ from realward_sim.interfaces import Controller, Evaluation, Plot, Series, Task
 
 WORLDS = 128  # of training's task, sampled for its ranges
 RATE_TOLERANCE = 0.1
-ON_DEMAND = ("velocity_command", "height_scan", "target_")  # these may come more slowly
 BATCH = 4096
 
 
@@ -57,7 +57,7 @@ def replay(
     ranges = sampled(manifest, task, controller, seed, WORLDS)
     findings = _out_of_range(inputs, values, tracks, ranges)
     for channel in inputs:
-        if exact or not channel.name.startswith(ON_DEMAND):
+        if exact or not _on_demand(channel.name, manifest):
             findings += _wrong_rate(channel.name, tracks[channel.name], changes, manifest, exact)
     if exact:
         findings += _differences(bundle, values, tracks, evaluation)
@@ -74,6 +74,10 @@ def replay(
         _plot(c, values[c.name], tracks[c.name]) for c in inputs if c.size <= 32
     )
     return evaluation
+
+
+def _on_demand(name: str, manifest: Manifest) -> bool:
+    return name.startswith(registry.family(manifest.robot_family).on_demand)
 
 
 def _in_order_of(channel: Channel, tracks: dict[str, Track]) -> Array:
@@ -139,7 +143,7 @@ def _wrong_rate(
                 return [
                     Finding(time[start], f"the policy runs at {steps:.1f} Hz, not {wanted:g} Hz")
                 ]
-            if news < (1 - RATE_TOLERANCE) * wanted and not name.startswith(ON_DEMAND):
+            if news < (1 - RATE_TOLERANCE) * wanted and not _on_demand(name, manifest):
                 message = f"{name} arrives at {news:.1f} Hz, but {wanted:g} Hz is needed"
                 return [Finding(time[start], message)]
             start = end

@@ -3,9 +3,10 @@
 import numpy as np
 import torch
 
+from realward import registry
 from realward_hardware.channels import Array
 from realward_hardware.manifest import Manifest
-from realward_hardware.robots.arm import IMAGE_PREFIX, INSTRUCTION
+from realward_hardware.robots import IMAGE_PREFIX, INSTRUCTION
 from realward_sim.interfaces import Controller, Task
 
 SECONDS = 12.0  # for which each world is sampled
@@ -44,7 +45,7 @@ def sampled(
     controller.start(worlds)
     observation, rows, failed = env.reset(), [], torch.zeros(worlds, dtype=torch.bool)
     names = [channel.name for channel in manifest.inputs if _has_range(channel.name)]
-    can_fall = manifest.robot_family != "arm"  # whose episodes terminate on success
+    can_fall = not registry.family(manifest.robot_family).terminates_on_success
     for _ in range(min(round(SECONDS * manifest.rate_hz), 1200)):
         rows.append({name: observation[name].numpy().copy() for name in names})
         step = env.step(controller.act(observation))

@@ -148,7 +148,7 @@ def test_every_verb_is_in_the_manual_and_is_run(verb):
     typed = [words for page in manual.PAGES for words in manual.commands(page)]
     ours = [words[1:] for words in typed if words[:2] == ["realward", verb]]
     assert f"| `{verb}` |" in manual.PAGES["docs/usage.md"]
-    launched = "".join(path.read_text() for path in launch_file.path_of("").parent.glob("*.xml"))
+    launched = "".join(path.read_text() for path in launch_file.shared_folder().glob("*.xml"))
     if any(map(is_run, ours)) or f'cmd="realward {verb} ' in launched:
         return
     (tests,) = (where for pattern, where in NOT_RUN.items() if re.search(pattern, f"{verb} "))

@@ -8,9 +8,10 @@ import pytest
 import yaml
 
 pytest.importorskip("rclpy")
-from realward.families.arm.ros_faults import Trial
+from realward.families.arm.scenario import holds_still
 from realward.families.arm.wired_twin import full_size
 from realward.rehearsal.ros import launch_file
+from realward.rehearsal.ros.trial import Trial
 from realward_hardware.perception.images import central_square
 from realward_ros.robots.arm_link import is_live
 
@@ -60,5 +61,6 @@ def test_the_verdict_on_a_hold_can_fail(goal, changes, failure):
     goals = np.outer(goal, np.ones(6))
     log = {"time": np.array([9.5, 9.9, 10.1, 10.5, 10.9]), "torque_on": np.ones((5, 6), bool)}
     log |= {"joint_goal": goals, "joint_position": goals} | changes
-    _, failures = Trial("estop", 10, 10.05, 11, False, "").verdict(log, 0.25)
+    trial = Trial("estop", 10, log, [(9, "active"), (10.05, "safe stop")], False, "", ended=11)
+    _, failures = trial.verdict(0.25, holds_still)
     assert [failure in text for text in failures] == [True] * bool(failure)

@@ -20,9 +20,9 @@ from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from realward.families.car import adviser_faults
-from realward.families.car.ros_mission import judge_stop
+from realward.families.car.scenario import judge_stop
 from realward.rehearsal.ros import launch_file
-from realward.rehearsal.ros.faults import Trial
+from realward.rehearsal.ros.trial import Trial
 from realward_hardware.drivers.car.driver import Order
 from realward_hardware.errors import InputError
 from realward_hardware.perception import Obstacle
@@ -140,9 +140,9 @@ def test_the_launch_arguments_choose_the_processes_and_topics(tmp_path):
 def test_the_verdict_on_a_stop_can_fail(at_rest, offset, failure):
     log = {"time": [9, 10, 11], "position": [[0, 0], [1, 1], [4, 5]], "offset": [3, 0.1, offset]}
     log = {name: np.array(rows) for name, rows in (log | {"on_floor": [0, 0, at_rest]}).items()}
-    verdict = judge_stop(Trial("estop", 10, log, [], False, ""))
-    assert verdict.metrics == {"estop_metres": 5}
-    assert [failure in text for text in verdict.failures] == [True] * bool(failure)
+    metres, failures = judge_stop(Trial("estop", 10, log, [], False, ""))
+    assert metres == 5
+    assert [failure in text for text in failures] == [True] * bool(failure)
 
 
 @pytest.mark.parametrize(

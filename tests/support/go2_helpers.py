@@ -8,9 +8,9 @@ import os
 import numpy as np
 
 from helpers import pretrained
-from realward.experiment import composition, settings
+from realward.experiment.keys import Keys
 from realward.rehearsal.ros.loopback import spare_domains
-from realward.workflows.twin import WiredSettings
+from realward.workflows.twin import parse as parse_twin
 from realward_hardware.bundle import Bundle
 from realward_hardware.drivers.go2.driver import Go2Driver
 from realward_hardware.drivers.go2.network import Network
@@ -29,8 +29,7 @@ ARM_KEYS, SELECT, B, LIE_DOWN_KEYS = 0b111, 1 << 3, 1 << 9, 1 << 5 | 1 << 8
 
 @functools.cache
 def twin_settings():
-    words = ["robot=go2", "twin=legged/mujoco"]
-    return settings.typed(WiredSettings, composition.compose("twin", words))
+    return parse_twin(Keys.of({"robot": "go2"})).wiring
 
 
 class Rig:

@@ -14,7 +14,7 @@ FAMILY = Family(
     robots={
         "so101": RealRobot(
             "so101.launch.xml",
-            wired_twin=f"{__name__}.wired_twin:So101Wiring",
+            wiring=f"{__name__}.wiring:So101Wiring",
             scenario=f"{__name__}.scenario:Manipulate",
             chirp=f"{__name__}.chirp:So101Rig",
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from realward.rehearsal.lockstep import stacked
 from realward_hardware.channels import Array, Values
 from realward_hardware.chunks import ChunkPlayer
 from realward_hardware.drivers.so101.bus import Bus
@@ -23,8 +24,8 @@ from realward_sim.arm.twin.so101 import ArmTwin
 
 CONNECT_SECONDS, ROUTE_SECONDS = 0.1, 60.0
 RETRY_SECONDS = 0.5  # more, for servos whose first replies were lost
-Think = Callable[[Values], Values]
-"""From the pictures and the joints to a chunk."""
+Infer = Callable[[Values], Values]
+"""From the images and the joints to a chunk."""
 
 
 @dataclass(frozen=True)
@@ -95,11 +96,11 @@ class ArmLockstep:
         return faults[0].message if faults else ""
 
     def attempt(
-        self, manifest: Manifest, think: Think | None, latency: float, seconds: float
+        self, manifest: Manifest, infer: Infer | None, latency: float, seconds: float
     ) -> Episode:
         """One chunk is computed at a time, and takes `latency`.
 
-        The arm holds still until the first, or throughout if there is no `think`.
+        The arm holds still until the first, or throughout if there is no `infer`.
         """
         rate, began, rows = manifest.rate_hz, self.time, []
         player = ChunkPlayer(manifest.commands, rate, manifest.blend_steps)
@@ -110,13 +111,13 @@ class ArmLockstep:
             now, join = tick / rate, False
             if coming is not None and tick - asked_at >= late:
                 join, coming = player.add(coming, asked_at / rate, now), None
-            if think and coming is None and tick - asked_at >= manifest.decision_steps:
+            if infer and coming is None and tick - asked_at >= manifest.decision_steps:
                 frames = {IMAGE_PREFIX + name: image for name, image in self.twin.frames().items()}
                 joints = {JOINT_POSITION.name: self.readings[JOINT_POSITION.name]}
-                coming, asked_at = think(frames | joints), tick
+                coming, asked_at = infer(frames | joints), tick
                 if not late:
                     join, coming = player.add(coming, now, now), None
-            command, waiting = player.command(now), tick < late or not think
+            command, waiting = player.command(now), tick < late or not infer
             if command or waiting:
                 target = command[JOINT_TARGET.name] if command else target
                 self.driver.receive({JOINT_TARGET.name: target})
@@ -129,6 +130,5 @@ class ArmLockstep:
             status = self.driver.status()
             if rows[-1]["success"] or status.mode is not Mode.ACTIVE:
                 break
-        log = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         stop = f"at {now:.1f} s, {status.faults[0].message}" if status.faults else ""
-        return Episode(log, stop)
+        return Episode(stacked(rows), stop)

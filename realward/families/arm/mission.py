@@ -7,10 +7,12 @@ from typing import Annotated
 import numpy as np
 import torch
 from pydantic import Field
+from typing_extensions import override
 
 from realward.artifacts.sources import BundleController
-from realward.families.arm.lockstep import ArmLockstep, Episode, Think
-from realward.rehearsal.mission import Mission, TwinMaker, only_injects_faults
+from realward.families.arm.lockstep import ArmLockstep, Episode, Infer
+from realward.rehearsal.lockstep import recorded_step
+from realward.rehearsal.mission import Mission, TwinMaker, only_injects_faults, require_kind
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array, Values, require_channels
 from realward_hardware.drivers.so101.calibration import RADIANS_PER_COUNT
@@ -68,6 +70,7 @@ class ManipulateMission(Mission):
     limits: Limits
     pass_marks: PassMarks
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if only_injects_faults(command):
             yield ["episodes", "seconds", "pass_marks"], "fault trials take the mission's place"
@@ -76,6 +79,7 @@ class ManipulateMission(Mission):
         """The twin draws from this the layout and skill that `eval` gives that episode."""
         return seed - seed % TURNS + episode
 
+    @override
     def run(
         self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None
     ) -> Evaluation:
@@ -86,19 +90,17 @@ class ManipulateMission(Mission):
         policy, encoder, episodes, layouts = PolicyRunner(bundle), open_encoder(manifest), [], []
         repertoire = Repertoire.of(manifest)
         for number in range(self.episodes):
-            if not isinstance(twin := make_twin(number), ArmTwin):
-                raise InputError("The arm's mission needs an arm twin.")
+            twin = require_kind(make_twin(number), ArmTwin)
             require_channels(manifest.inputs, twin.robot.inputs, "the twin")
-            with ArmLockstep(twin, limits, manifest=manifest) as rig:
-                if refusal := rig.arm():
+            with ArmLockstep(twin, limits, manifest=manifest) as lockstep:
+                if refusal := lockstep.arm():
                     raise CheckError(f"The arm did not reach its home pose: {refusal}.")
                 words = twin.new_layout(self.layout_seed(seed, number))
-                think = None
+                infer = None
                 if not repertoire.refusal(words):
-                    think = _thinker(policy, encoder.encode([words])[0], rig, recorder)
-                episodes.append(rig.attempt(manifest, think, self.latency, self.seconds))
+                    infer = _inference(policy, encoder.encode([words])[0], lockstep, recorder)
+                episodes.append(lockstep.attempt(manifest, infer, self.latency, self.seconds))
             layouts.append(twin.layout)
-        assert isinstance(twin, ArmTwin)
         reference = self.training_success_rate(bundle, twin, seed)
         evaluation = self.judge(episodes, layouts, reference, manifest.rate_hz)
         warnings = held_warnings(repertoire, [layout.instruction for layout in layouts])
@@ -165,20 +167,16 @@ class ManipulateMission(Mission):
         return missed
 
 
-def _thinker(
-    policy: PolicyRunner, words: Array, rig: ArmLockstep, recorder: Recorder | None
-) -> Think:
-    def think(seen: Values) -> Values:
-        text = arm.text_as_channel(rig.twin.instruction)
+def _inference(
+    policy: PolicyRunner, words: Array, lockstep: ArmLockstep, recorder: Recorder | None
+) -> Infer:
+    def infer(seen: Values) -> Values:
+        text = arm.text_as_channel(lockstep.twin.instruction)
         inputs = {**seen, arm.INSTRUCTION.name: words, arm.INSTRUCTION_TEXT.name: text}
-        state, outputs = policy.state, policy.step(inputs)
-        if recorder:
-            recorder.note_mode(rig.time, Mode.ACTIVE.value)
-            recorder.write_step(rig.time, inputs, state, outputs, dict.fromkeys(inputs, rig.time))
-        return outputs
+        return recorded_step(policy, inputs, recorder, lockstep.time, Mode.ACTIVE)
 
     policy.reset()
-    return think
+    return infer
 
 
 def _join_steps(episodes: Sequence[Episode], name: str) -> Array:

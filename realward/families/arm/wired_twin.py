@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import rclpy
 import torch
-from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
 from std_msgs.msg import Bool, String
 
+from realward.families.arm.scenario import LAYOUT, SUCCESS_TOPIC
+from realward.rehearsal.ros.wiring import twin_node
 from realward_hardware.channels import Array
 from realward_hardware.robots.arm import HOME, IMAGE_PREFIX, RATE_HZ
 from realward_hardware.safety.arm import LINKS
@@ -18,8 +19,6 @@ from realward_ros.topics import images
 from realward_sim.arm.twin.serial_twin import ArmSerialTwin
 from realward_sim.arm.twin.so101 import ArmTwin
 
-LAYOUT = "layout:"  # and a seed. It is no fault: the table is laid anew once the arm is home
-SUCCESS_TOPIC = "twin/success"
 AT_HOME = 0.03  # rad
 WIDTH, HEIGHT = 640, 480  # pixels, as from a webcam
 
@@ -39,8 +38,7 @@ class ArmRosTwin:
     def __init__(self, physics: ArmTwin, port: Path, namespace: str, seed: int) -> None:
         torch.set_num_threads(1)
         cameras = physics.frames()  # the first may take seconds, so the port comes after it
-        rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-        node = rclpy.create_node("twin", namespace=namespace, start_parameter_services=False)
+        node = twin_node(namespace)
         self._cameras = {
             name: node.create_publisher(Image, IMAGE_PREFIX + name, 1) for name in cameras
         }

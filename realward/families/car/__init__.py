@@ -19,7 +19,7 @@ FAMILY = Family(
     robots={
         "car": RealRobot(
             "car.launch.xml",
-            wired_twin=f"{__name__}.wired_twin:CarWiring",
+            wiring=f"{__name__}.wiring:CarWiring",
             scenario=f"{__name__}.scenario:Drive",
         )
     },

@@ -1,4 +1,4 @@
-"""Troubles a car's adviser while it drives. The car should notice nothing but a lack of advice."""
+"""Slows, hangs or kills a car's adviser. The car should notice nothing but a lack of advice."""
 
 import contextlib
 import dataclasses
@@ -16,12 +16,12 @@ import numpy as np
 from sensor_msgs.msg import Joy
 
 from realward.families.car import faulty_model
-from realward.families.car.faulty_model import CAP, HUNG, KILLED, SLOW
+from realward.families.car.faulty_model import CAP
+from realward.rehearsal.ros import HUNG, KILLED, SLOW
 from realward.rehearsal.ros.session import LOAD_SECONDS, START_SECONDS, Launch, Session, launched
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
 from realward_hardware.safety.car import CarLimits
-from realward_hardware.safety.supervisor import Mode
 from realward_ros.node import DIAGNOSTICS_SECONDS
 from realward_ros.robots import car_messages
 from realward_ros.robots.car_messages import TWIN_TOPIC
@@ -32,7 +32,6 @@ STAND_IN = f"{faulty_model.__name__}:stand_in"
 STAND_IN_AGE = 0.75  # s for which its advice holds
 CAP_SLACK, BRAKING_SECONDS = 0.5, 5.0  # m/s over the cap; to come down to it from max_speed
 LONGEST_TURN = 4.0  # s, so that a machine's changing load treats all turns alike
-LONG_ROUTE = "mission.route_length=1000"
 Span = tuple[float, float]
 
 
@@ -63,7 +62,7 @@ class _Trials:
         self._session, self._folder, self._seconds = session, folder, seconds
         self._reports = session.operator.diagnostics
         self.normal: list[Span] = []
-        self.troubled: list[tuple[str, Span]] = []
+        self.faulty: list[tuple[str, Span]] = []
         self.advice: list[tuple[float, float]] = []  # when, and the cap in force; NaN for none
 
     def count(self, name: str) -> int:
@@ -79,7 +78,7 @@ class _Trials:
         self.normal.append(self._drive(lambda: None))
         restarts = self.count("restarts")
         (self._folder / fault).touch()
-        self.troubled.append((fault, self._drive(self._kill if fault == KILLED else lambda: None)))
+        self.faulty.append((fault, self._drive(self._kill if fault == KILLED else lambda: None)))
         (self._folder / fault).unlink()
         self.await_answers()
         if fault != SLOW and self.count("restarts") == restarts:
@@ -104,8 +103,8 @@ class _Trials:
 
     def _require_driving(self) -> None:
         operator = self._session.operator
-        if operator.mode != Mode.ACTIVE.value:
-            operator.wait(2 * DIAGNOSTICS_SECONDS)
+        if not self._session.active():
+            operator.await_report()
             raise CheckError(f"The car did not drive on. The driver says: {operator.says()}")
 
 
@@ -128,7 +127,6 @@ def run_fault_trials(
         launch = dataclasses.replace(
             launch,
             arguments={**launch.arguments, "adviser": f"{faulty_model.__name__}:load"},
-            twin_keys=[LONG_ROUTE, *launch.twin_keys],
             limits={**launch.limits, "max_advice_age": max_age},
             inference={
                 "model_options": json.dumps(wrapped),
@@ -148,12 +146,12 @@ def run_fault_trials(
             except CheckError as error:
                 return Evaluation({}, failures=[f"{fault}: {error}"])
     times, caps = np.array(trials.advice).T
-    failures = judge(times, caps, trials.troubled, max_age, log, constant=model is None)
-    metrics = advice_figures(said)
+    failures = judge(times, caps, trials.faulty, max_age, log, constant=model is None)
+    metrics = advice_metrics(said)
     for loop in watch.sent:
         usual = metrics[f"{loop}_period_ms"] = watch.period(loop, trials.normal)
         for fault in faults:
-            spans = [span for name, span in trials.troubled if name == fault]
+            spans = [span for name, span in trials.faulty if name == fault]
             metrics[f"{fault}_{loop}_period_ratio"] = watch.period(loop, spans) / usual
     shown, start = log["time"] >= times[0], times[0]
     series = [
@@ -162,7 +160,7 @@ def run_fault_trials(
     ]
     notes = [
         f"{f} lasts from {a - start:.1f} to {b - start:.1f} s."
-        for f, (a, b) in trials.troubled[: len(faults)]
+        for f, (a, b) in trials.faulty[: len(faults)]
     ]
     notes.append("Periods are at the 99th percentile; a ratio is to the time without a fault.")
     if np.isnan(caps).all():
@@ -172,8 +170,8 @@ def run_fault_trials(
     return Evaluation(metrics, [Plot("Speed", "time (s)", "m/s", series)], None, failures, notes)
 
 
-def advice_figures(report: Mapping[str, str]) -> dict[str, float]:
-    """From `inference_node`'s diagnostics."""
+def advice_metrics(report: Mapping[str, str]) -> dict[str, float]:
+    """The adviser's metrics, from `inference_node`'s diagnostics."""
     names = {"answers": "answers", "unusable": "unusable_answers", "restarts": "restarts"}
     names["mean answer age (ms)"] = "answer_age_ms"
     return {f"model_{ours}": int(report[theirs]) for theirs, ours in names.items()}
@@ -182,14 +180,14 @@ def advice_figures(report: Mapping[str, str]) -> dict[str, float]:
 def judge(
     times: Array,
     caps: Array,
-    troubled: Sequence[tuple[str, Span]],
+    faulty: Sequence[tuple[str, Span]],
     max_age: float,
     log: Mapping[str, Array],
     constant: bool,
 ) -> list[str]:
     """`caps` has the advice in force at each of `times`. A `constant` one must be seen to act."""
     failures = []
-    for fault, (began, ended) in troubled:
+    for fault, (began, ended) in faulty:
         late = (times > began + max_age + 3 * DIAGNOSTICS_SECONDS) & (times < ended)
         if fault != KILLED and not np.isnan(caps[late]).all():
             failures.append(f"{fault}: advice stayed in force for over {max_age:g} s.")

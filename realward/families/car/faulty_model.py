@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from realward.rehearsal.ros import HUNG, SLOW
 from realward_hardware.inference import Model, Payload
 from realward_hardware.inference.server import make_model
 
-SLOW, HUNG, KILLED = "slow_model", "model_hung", "model_killed"
 CAP = 3.0  # m/s
 
 

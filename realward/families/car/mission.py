@@ -7,13 +7,15 @@ from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
+from typing_extensions import override
 
 from realward.artifacts.sources import BundleController
 from realward.experiment.settings import seed_for, typed
 from realward.families.car.lockstep import CarLockstep
-from realward.rehearsal.mission import Mission, TwinMaker, only_injects_faults
+from realward.rehearsal.lockstep import recorded_step
+from realward.rehearsal.mission import Mission, TwinMaker, only_injects_faults, require_kind
 from realward_hardware.bundle import Bundle
-from realward_hardware.channels import Array, Values
+from realward_hardware.channels import Values
 from realward_hardware.chunks import PolicyPlayer
 from realward_hardware.errors import InputError
 from realward_hardware.recording.writer import Recorder
@@ -63,6 +65,7 @@ class DriveMission(Mission):
     min_score: Annotated[float, Field(ge=0, le=100)]
     traffic: str | None = None
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         yield [f"task.{key}" for key in _OF_THE_TASK], "the mission has its own key of that name"
         yield ["robot"], "it is the car of training. Change the twin with twin.KEY=VALUE"
@@ -86,10 +89,10 @@ class DriveMission(Mission):
             raise InputError(re.sub(r"\btask\.(?=map|routes)", "mission.", str(error))) from None
 
     def streets(self, twin: object, trips: Sequence[Trip], episode: int, seed: int) -> Streets:
-        if not isinstance(twin, CarTwin):
-            raise InputError("The driving mission needs a car twin.")
+        twin = require_kind(twin, CarTwin)
         return Streets(twin, trips[episode], self.driving(), _world_seed(episode, seed))
 
+    @override
     def run(
         self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None
     ) -> Evaluation:
@@ -97,8 +100,8 @@ class DriveMission(Mission):
         limits, policy = CarLimits(**self.limits.model_dump()), PolicyRunner(bundle)
         for episode in range(len(trips)):
             streets = self.streets(make_twin(episode), trips, episode, seed)
-            chauffeur = CarLockstep(bundle.manifest, streets, limits, self.obstacles == "points")
-            stops.append(chauffeur.drive(_pilot(policy, chauffeur, recorder), recorder))
+            lockstep = CarLockstep(bundle.manifest, streets, limits, self.obstacles == "points")
+            stops.append(lockstep.drive(_pilot(policy, lockstep, recorder), recorder))
             drives.append(streets.ego_world.drive)
         return self.judge(bundle, streets.twin.car, drives, stops, seed)
 
@@ -140,25 +143,18 @@ def _world_seed(episode: int, seed: int) -> int:
 
 
 def _pilot(
-    policy: PolicyRunner, chauffeur: CarLockstep, recorder: Recorder | None
+    policy: PolicyRunner, lockstep: CarLockstep, recorder: Recorder | None
 ) -> Callable[[Values], Values | None]:
     """As in `policy_node`, its memory counts only from when it is in control."""
-    names = [channel.name for channel in policy.manifest.inputs]
-
-    def think(inputs: Values) -> dict[str, Array]:
-        state, outputs = policy.state, policy.step(inputs)
-        if recorder:
-            now = chauffeur.time
-            recorder.note_mode(now, chauffeur.mode.value)
-            recorder.write_step(now, inputs, state, outputs, dict.fromkeys(names, now))
-        return outputs
-
-    player = PolicyPlayer(policy.manifest, think)
+    player = PolicyPlayer(
+        policy.manifest,
+        lambda inputs: recorded_step(policy, inputs, recorder, lockstep.time, lockstep.mode),
+    )
 
     def act(inputs: Values) -> Values | None:
-        if chauffeur.mode is not Mode.ACTIVE:
+        if lockstep.mode is not Mode.ACTIVE:
             policy.reset()
             player.clear()
-        return player.step(inputs, chauffeur.time, chauffeur.time)
+        return player.step(inputs, lockstep.time, lockstep.time)
 
     return act

@@ -14,12 +14,12 @@ from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
 from nav_msgs.msg import Path as PathMessage
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.signals import SignalHandlerOptions
 from rclpy.time import Time
 from sensor_msgs.msg import Image, PointCloud2, PointField
 from std_msgs.msg import Header, String
 
 from realward.families.car import drive_file
+from realward.rehearsal.ros.wiring import twin_node
 from realward_hardware.channels import Array
 from realward_hardware.rotations import rotation_matrix
 from realward_hardware.safety.car import Chassis
@@ -64,8 +64,7 @@ class CarRosTwin:
         self._grain = np.random.default_rng(0).integers(0, 2, (2 * PIXELS, PIXELS, 3), np.uint8)
         self._acceleration, self._odometry = -WATCHDOG_BRAKING, Odometry()
 
-        rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-        node = rclpy.create_node("twin", namespace=namespace, start_parameter_services=False)
+        node = twin_node(namespace)
         self._node, self._epoch = node, node.get_clock().now().nanoseconds
         topics = {"odom": Odometry, "lights": DiagnosticArray, "image": Image}
         topics |= {"points": PointCloud2} if lidar else {"obstacles": car_messages.MarkerArray}

@@ -20,7 +20,7 @@ FAMILY = Family(
     robots={
         "go2": RealRobot(
             "go2.launch.xml",
-            wired_twin=f"{__name__}.wired_twin:Go2Wiring",
+            wiring=f"{__name__}.wiring:Go2Wiring",
             scenario=f"{__name__}.scenario:Walk",
             chirp=f"{__name__}.chirp:Go2Rig",
         )

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
+from typing_extensions import override
 
-from realward.rehearsal.mission import Mission, TwinMaker, only_injects_faults
+from realward.rehearsal.lockstep import GraphLockstep, stacked
+from realward.rehearsal.mission import Mission, TwinMaker, only_injects_faults, require_kind
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array, Values
-from realward_hardware.control import ControlLoop
-from realward_hardware.errors import InputError
 from realward_hardware.recording.writer import Recorder
 from realward_hardware.rotations import rotation_matrix
 from realward_hardware.safety.legged import TIMING, LeggedLimits, LeggedSafeguards
@@ -72,6 +72,7 @@ class WalkMission(Mission):
     limits: Limits
     pass_marks: PassMarks
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         flat_only = ["seconds", "command_seconds", "commands", *(f"pass_marks.{n}" for n in SWAY)]
         if only_injects_faults(command):
@@ -83,16 +84,14 @@ class WalkMission(Mission):
         if command.value("ros"):
             yield ["episodes", "pass_marks"], "through ROS 2, a course is crossed once"
 
+    @override
     def run(
         self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None
     ) -> Evaluation:
         random, episodes = np.random.default_rng(seed), []
         for number in range(self.episodes):
-            twin = make_twin(number)
-            if not isinstance(twin, LeggedTwin):
-                raise InputError("The walking mission needs a legged twin.")
+            twin = require_kind(make_twin(number), LeggedTwin)
             episodes.append(self._walk(bundle, twin, self._plan(twin, random), recorder))
-        assert isinstance(twin, LeggedTwin)
 
         falls = [f"Episode {n}: {e.fall}." for n, e in enumerate(episodes, 1) if e.fall]
         metrics = {
@@ -116,7 +115,7 @@ class WalkMission(Mission):
         plots, animation = walk_plots(twin.body.skeleton, episodes[0].log, rate_hz, twin.height_at)
         note = (
             "Errors are means in m/s and rad/s; the settled ones leave out the second after each "
-            "new command. The idle figures are those of a robot that stands still. The twin is a "
+            "new command. The idle metrics are those of a robot that stands still. The twin is a "
             "simulation, not a physical robot."
         )
         return Evaluation(metrics, plots, animation, failures, [note])
@@ -162,25 +161,21 @@ class WalkMission(Mission):
     ) -> _Episode:
         manifest, course = bundle.manifest, twin.course
         safeguards = LeggedSafeguards(manifest.outputs[0], LeggedLimits(**self.limits.model_dump()))
-        loop = ControlLoop(
-            bundle, twin.robot, safeguards, TIMING, lambda: twin.time, recorder=recorder
-        )
-        loop.step(twin.sense() | {"velocity_command": np.zeros(3)})
-        refusals, rows, crossed = loop.arm(), [], False
+        run = GraphLockstep(bundle, twin, safeguards, TIMING, recorder)
+        run.loop.step(twin.sense() | {"velocity_command": np.zeros(3)})
+        refusals, crossed = run.arm(), False
         fall = f"arming was refused: {refusals[0].message}" if refusals else None
         standing = round(STAND_SECONDS * manifest.rate_hz)
         seconds = course.seconds_allowed if course else self.seconds
         for index in range(-standing, round(seconds * manifest.rate_hz)):
             real, clock = twin.truth(), index / manifest.rate_hz
-            command = {"velocity_command": plan(clock, real) if clock >= 0 else np.zeros(3)}
-            rows.append(real | command | {"clock": np.array(clock)})
-            twin.advance(loop.step(twin.sense() | command), 1 / manifest.rate_hz)
-            if faults := loop.supervisor.faults:
+            command = plan(clock, real) if clock >= 0 else np.zeros(3)
+            run.step({"velocity_command": command}, clock=clock)
+            if faults := run.faults:
                 fall = f"the supervisor stopped it at {twin.time:.1f} s: {faults[0].message}"
             elif real["trunk_on_ground"]:
                 fall = f"its trunk hit the ground at {twin.time:.1f} s"
             crossed = not fall and course is not None and real["base_position"][0] > course.finish
             if fall or crossed:
                 break
-        log = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-        return _Episode(log, fall, bool(crossed))
+        return _Episode(stacked(run.rows), fall, bool(crossed))

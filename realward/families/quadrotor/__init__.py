@@ -14,7 +14,7 @@ FAMILY = Family(
     robots={
         "crazyflie": RealRobot(
             "crazyflie.launch.xml",
-            wired_twin=f"{__name__}.wired_twin:CrazyflieWiring",
+            wiring=f"{__name__}.wiring:CrazyflieWiring",
             scenario=f"{__name__}.scenario:Flight",
         )
     },

@@ -1,71 +1,22 @@
-"""The two things that can fly a quadrotor's rehearsal, each under its own supervisor."""
+"""Flies a twin in lockstep with the on-board app, under the app's own supervisor."""
 
-from typing import Protocol
+from typing_extensions import override
 
 from realward.families.quadrotor import firmware
+from realward.rehearsal.lockstep import Lockstep
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Values
-from realward_hardware.control import ControlLoop
 from realward_hardware.drivers.crazyflie.firmware import limit_parameters
 from realward_hardware.drivers.crazyflie.telemetry import on_board
 from realward_hardware.errors import InputError
 from realward_hardware.recording.writer import Recorder
-from realward_hardware.safety.quadrotor import TIMING, FlightLimits, QuadrotorSafeguards
+from realward_hardware.safety.quadrotor import FlightLimits
 from realward_hardware.safety.supervisor import Fault
 from realward_sim.interfaces import Twin
 from realward_sim.quadrotor.twin.board import Board
 
 
-class Pilot(Protocol):
-    notes: list[str]
-
-    @property
-    def faults(self) -> list[Fault]:
-        """Why its supervisor stopped the flight, if it did."""
-
-    def arm(self) -> list[Fault]: ...
-
-    def disarm(self) -> None: ...
-
-    def step(self, target: Values) -> tuple[Values, Values]:
-        """Fly the twin for one step of the policy. Returns the readings and the commands."""
-
-
-class GraphPilot:
-    """The bundle's ONNX graph, in the Python control loop."""
-
-    def __init__(
-        self,
-        bundle: Bundle,
-        twin: Twin,
-        limits: FlightLimits,
-        observation_hz: float | None,
-        recorder: Recorder | None = None,
-    ) -> None:
-        self.notes: list[str] = []
-        self._twin, safeguards = twin, QuadrotorSafeguards(limits)
-        self._loop = ControlLoop(
-            bundle, twin.robot, safeguards, TIMING, lambda: twin.time, observation_hz, recorder
-        )
-
-    @property
-    def faults(self) -> list[Fault]:
-        return self._loop.supervisor.faults
-
-    def arm(self) -> list[Fault]:
-        return self._loop.arm()
-
-    def disarm(self) -> None:
-        self._loop.disarm()
-
-    def step(self, target: Values) -> tuple[Values, Values]:
-        sensed = self._twin.sense()
-        commands = self._loop.step({**sensed, **target})
-        self._twin.advance(commands, 1 / self._loop.manifest.rate_hz)
-        return sensed, commands
-
-
-class FirmwarePilot:
+class FirmwareLockstep(Lockstep):
     """The controller app, compiled for this machine, with a setpoint on every step."""
 
     def __init__(
@@ -83,6 +34,7 @@ class FirmwarePilot:
             )
         if recorder:
             raise InputError("To record the firmware, use ros=true: its driver does the recording.")
+        super().__init__(twin, bundle.manifest.rate_hz)
         sources = firmware.Sources.of(bundle)
         self.notes = ["The compiled controller app flew, in a stand-in for the firmware."]
         if not sources.are_in(bundle):
@@ -90,28 +42,30 @@ class FirmwarePilot:
                 "The bundle's firmware/ is missing, or is not the app that this Realward writes "
                 "and flew. Export it again before flashing."
             )
-        self._twin, self._period_ms = twin, sources.period_ms
+        self._period_ms = sources.period_ms
         self._board, self._armed = Board(sources.compile()), False
         for name, value in (limit_parameters(limits) | {"realward.enable": 1}).items():
             self._board.set(name, value)
 
     @property
+    @override
     def faults(self) -> list[Fault]:
         return [on_board(self._board.reason)] if self._board.reason else []
 
     def arm(self) -> list[Fault]:
-        """The app judges a start when the first setpoint comes, and stops if it is unsafe."""
+        """Ask to arm. The app judges the start at the first setpoint, and stops if unsafe."""
         self._board.request_arming(True)
         self._armed = True
         return []
 
+    @override
     def disarm(self) -> None:
         self._armed = False
 
-    def step(self, target: Values) -> tuple[Values, Values]:
+    def _advance(self, targets: Values) -> tuple[Values, Values]:
         if self._armed:
-            self._board.follow(target)
+            self._board.follow(targets)
         else:
             self._board.stop()
-        sensed = self._board.fly(self._twin, self._period_ms)
+        sensed = self._board.fly(self.twin, self._period_ms)
         return sensed, {"rotor_thrust": self._board.thrust.copy()}

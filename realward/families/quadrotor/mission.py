@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
+from typing_extensions import override
 
-from realward.families.quadrotor.lockstep import FirmwarePilot, GraphPilot, Pilot
+from realward.families.quadrotor.lockstep import FirmwareLockstep
+from realward.rehearsal.lockstep import GraphLockstep, Lockstep, stacked
 from realward.rehearsal.mission import Mission, TwinMaker, only_injects_faults
 from realward_hardware import trajectories
 from realward_hardware.bundle import Bundle
@@ -15,7 +17,7 @@ from realward_hardware.channels import Array, Values
 from realward_hardware.recording.writer import Recorder
 from realward_hardware.robots.quadrotor import ROTORS
 from realward_hardware.rotations import tilt
-from realward_hardware.safety.quadrotor import FlightLimits
+from realward_hardware.safety.quadrotor import TIMING, FlightLimits, QuadrotorSafeguards
 from realward_sim.interfaces import (
     Command,
     Evaluation,
@@ -23,7 +25,6 @@ from realward_sim.interfaces import (
     Plot,
     Series,
     Settings,
-    Twin,
     estimates,
     marks,
 )
@@ -33,6 +34,7 @@ CLIMB_SECONDS, HOVER_SECONDS, SETTLED_SECONDS, DESCENT_SECONDS = 2.5, 3.0, 1.0, 
 BELOW_FLOOR = -0.15  # m: the landing aims here, so that a policy that flies high still lands
 UPRIGHT = 0.2  # rad
 WAITING_SECONDS = 0.5  # the app on board measures the floor meanwhile
+AIRBORNE = ("take-off", "hover", "figure-eight")  # the phases in which it must stay up
 ERRORS = ("hover_error", "tracking_error")
 
 
@@ -58,6 +60,7 @@ class FlightMission(Mission):
     limits: Limits
     pass_marks: PassMarks
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if only_injects_faults(command):
             yield ["period", "laps", "pass_marks"], "fault trials take the mission's place"
@@ -65,14 +68,19 @@ class FlightMission(Mission):
             yield ["pass_marks.tracking_error"], "through ROS 2 it follows velocities, and no path"
             yield ["controller"], "through ROS 2 the firmware always flies"
 
+    @override
     def run(
         self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None
     ) -> Evaluation:
         twin = make_twin(0)
         limits = FlightLimits(**self.limits.model_dump())
-        kind = FirmwarePilot if self.controller == "firmware" else GraphPilot
-        pilot = kind(bundle, twin, limits, self.observation_hz, recorder)
-        flight = _Flight(pilot, twin, bundle.manifest.rate_hz, limits)
+        pilot: Lockstep
+        if self.controller == "firmware":
+            pilot = FirmwareLockstep(bundle, twin, limits, self.observation_hz, recorder)
+        else:
+            safeguards = QuadrotorSafeguards(limits)
+            pilot = GraphLockstep(bundle, twin, safeguards, TIMING, recorder, self.observation_hz)
+        flight = _Flight(pilot, limits)
         start = twin.truth()["position"]
         top, bottom = start + (0, 0, self.height), start + (0, 0, BELOW_FLOOR)
         flight.fly("waiting", WAITING_SECONDS, lambda t: trajectories.hold(start))
@@ -100,7 +108,7 @@ class FlightMission(Mission):
         return evaluation
 
     def _judge(self, flight: "_Flight") -> Evaluation:
-        log = {name: np.array([row[name] for row in flight.rows]) for name in flight.rows[0]}
+        log, rate_hz = stacked(flight.pilot.rows), flight.pilot.rate_hz
         for name in ("position", "target_position"):
             log[name][:, 2] -= log["floor"]
         error = np.linalg.norm(log["position"] - log["target_position"], axis=1)
@@ -111,11 +119,11 @@ class FlightMission(Mission):
         touchdowns = contacts[contacts > airborne[0]] if len(airborne) else []
 
         metrics: dict[str, Any] = {
-            "seconds": flight.twin.time,
+            "seconds": flight.pilot.twin.time,
             "max_tilt": float(max(map(tilt, log["orientation"]))),
         }
         if len(eight):  # and so the hover was completed
-            settled = hover[-round(SETTLED_SECONDS * flight.rate_hz) :]
+            settled = hover[-round(SETTLED_SECONDS * rate_hz) :]
             metrics |= {
                 "hover_error": estimates.mean([error[settled].mean()], low=0),
                 "idle_hover_error": float(idle[settled].mean()),
@@ -135,11 +143,7 @@ class FlightMission(Mission):
                 failures += missed or (marks.below_idle(metrics, name) if name in ERRORS else [])
         if not len(airborne):
             failures.append("It never took off.")
-        elif len(touchdowns) and log["phase"][touchdowns[0]] in (
-            "take-off",
-            "hover",
-            "figure-eight",
-        ):
+        elif len(touchdowns) and log["phase"][touchdowns[0]] in AIRBORNE:
             failures.append(f"It hit the floor during {log['phase'][touchdowns[0]]}.")
         if not flight.landed and not flight.stopped_in and len(airborne):
             failures.append("It did not come down to the floor when asked to land.")
@@ -153,7 +157,7 @@ class FlightMission(Mission):
                 log["position"],
                 log["orientation"],
                 log["target_position"],
-                flight.rate_hz,
+                rate_hz,
                 captions=log["phase"].tolist(),
                 floor=True,
             ),
@@ -163,20 +167,20 @@ class FlightMission(Mission):
 
 
 class _Flight:
-    """Steps the pilot and the twin in lockstep, on the twin's clock, and keeps a log."""
+    """Flies one phase after another, until the vehicle has landed or been stopped."""
 
-    def __init__(self, pilot: Pilot, twin: Twin, rate_hz: float, limits: FlightLimits) -> None:
-        self.pilot, self.twin, self.rate_hz, self._limits = pilot, twin, rate_hz, limits
-        self.rows: list[dict[str, Array]] = []
+    def __init__(self, pilot: Lockstep, limits: FlightLimits) -> None:
+        self.pilot, self._rate_hz, self._limits = pilot, pilot.rate_hz, limits
         self.stopped_in: str | None = None
         self.landed = False
-        self._standing = float(twin.truth()["position"][2])
+        self._standing = float(pilot.twin.truth()["position"][2])
 
     def fly(self, phase: str, seconds: float, target_at: Callable[[float], Values]) -> None:
-        for index in range(round(seconds * self.rate_hz)):
+        for index in range(round(seconds * self._rate_hz)):
             if self.stopped_in or self.landed:
                 return
-            height = self._step(phase, target_at(index / self.rate_hz))
+            sensed = self.pilot.step(target_at(index / self._rate_hz), phase=phase)
+            height = float(sensed["position"][2]) - self._standing
             if self.pilot.faults:
                 self.stopped_in = phase
             elif phase == "landing" and height < self._limits.touchdown_height:
@@ -185,20 +189,13 @@ class _Flight:
 
     def wind_down(self) -> None:
         """Let a safe stop run its course, and the vehicle come to rest."""
-        target = trajectories.hold(self.rows[-1]["target_position"])
+        target = trajectories.hold(self.pilot.rows[-1]["target_position"])
         phase, still = "safe stop" if self.stopped_in else "on the floor", 0
-        for _ in range(round((self._limits.max_landing_seconds + 2) * self.rate_hz)):
-            self._step(phase, target)
-            still = still + 1 if self.rows[-1]["on_floor"] else 0
-            if still > 0.5 * self.rate_hz:
+        for _ in range(round((self._limits.max_landing_seconds + 2) * self._rate_hz)):
+            self.pilot.step(target, phase=phase)
+            still = still + 1 if self.pilot.rows[-1]["on_floor"] else 0
+            if still > 0.5 * self._rate_hz:
                 return
-
-    def _step(self, phase: str, target: Values) -> float:
-        """Returns the measured height above where it stood."""
-        before = {**self.twin.truth(), "time": np.array(self.twin.time), "phase": np.array(phase)}
-        sensed, commands = self.pilot.step(target)
-        self.rows.append({**before, **target, **commands})
-        return float(sensed["position"][2]) - self._standing
 
 
 def _rms(values: Array) -> float:

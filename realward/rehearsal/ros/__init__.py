@@ -5,9 +5,11 @@ import importlib
 from realward_hardware.errors import InputError
 
 RECORDING = "recording.mcap"
+SLOW, HUNG, KILLED = "slow_model", "model_hung", "model_killed"  # faults of a served model
 
 
 def require_ros() -> None:
+    """Raises InputError, saying how to get it, if ROS 2 cannot be imported."""
     try:
         importlib.import_module("realward_ros.node")
         importlib.import_module("realward_ros.topics.messages")

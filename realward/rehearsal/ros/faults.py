@@ -1,112 +1,125 @@
-"""Injects one fault into a moving robot, and judges how fast it went safe and if it stayed."""
+"""Injects faults into a moving robot, and judges how fast it went safe and whether it stayed."""
 
+import os
+import signal
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-import numpy as np
-
-from realward.rehearsal.ros import real_time
-from realward.rehearsal.ros.operator import Operator
-from realward.rehearsal.ros.session import COMMAND_HZ, START_SECONDS, Session
-from realward_hardware.channels import Array
+from realward.rehearsal.ros import HUNG, KILLED, real_time
+from realward.rehearsal.ros.scenario import Scenario
+from realward.rehearsal.ros.session import LOAD_SECONDS, Session, launched
+from realward.rehearsal.ros.trial import ARMED, Trial
 from realward_hardware.errors import CheckError
-from realward_hardware.safety.supervisor import HALTING, Mode
+from realward_sim.interfaces import Evaluation, Plot, Series
 
-MOVING = np.array([0.4, 0.1, 0.0, 0.0])
-MOVING_SECONDS, HOLD_SECONDS = 1.0, 0.75
-ARMED = (Mode.RAMP.value, Mode.ACTIVE.value, HALTING)
-SUDDEN = ("estop", "nan_sensor")  # there is nothing to ride out
+HOLD_SECONDS = 0.75  # for which a fault lasts at least, and for which the robot is watched after it
+SHOWN_SECONDS = 1.0  # before each fault, in the plot
 
 
-@dataclass(frozen=True)
-class Trial:
-    fault: str
-    injected_at: float
-    log: dict[str, Array]  # the twin's
-    modes: list[tuple[float, str]]  # the driver's
-    rearmed: bool
-    said: str
-    unconfirmed: str = ""  # the driver's answer to an emergency stop, unless it was a success
-
-    def verdict(self, limit: float) -> tuple[float, list[str]]:
-        """The reaction in seconds, and the reasons for failing."""
-        # With the link gone, the driver cannot reach the motors: it can only disarm.
-        driver = (
-            np.array([t for t, _ in self.modes]),
-            np.array([m not in ARMED for _, m in self.modes]),
-        )
-        twin = self.log["time"], self.log["safe"]
-        failures, reaction = [], {}
-        watched = {"the driver": driver} | ({} if self.fault == "link_lost" else {"the twin": twin})
-        for name, (times, safe) in watched.items():
-            later = times >= self.injected_at
-            reached = np.flatnonzero(later & safe)
-            reaction[name] = times[reached[0]] - self.injected_at if len(reached) else np.inf
-            if safe[~later][-1]:
-                failures.append(f"{name} was already safe, so nothing was shown")
-            elif not len(reached):
-                failures.append(f"{name} never reached the safe state")
-            elif not safe[reached[0] :].all():
-                failures.append(f"{name} left the safe state")
-        seconds = float(reaction.get("the twin", reaction["the driver"]))
-        if limit < seconds < np.inf:
-            failures.append(f"the reaction took {seconds:.3f} s, above the limit of {limit:g} s")
-        if self.rearmed:
-            release = "reset" if self.fault == "estop" else "disarm"
-            failures.append(f"it could be armed again without a {release}")
-        if self.unconfirmed:
-            failures.append(f"the driver answered '{self.unconfirmed}'")
-        return seconds, [f"{self.fault}: {failure}." for failure in failures]
+def run_fault_trials(scenario: Scenario, faults: Sequence[str]) -> Evaluation:
+    """Inject each fault, in a launch of its own unless the robot can be armed again after one."""
+    trials, failures = [], []
+    for group in [faults] if scenario.rearms else [[fault] for fault in faults]:
+        recording = "recording.mcap" if scenario.rearms else f"{group[0]}.mcap"
+        with launched(scenario.fault_launch(recording)) as session:
+            done, fault = [], group[0]
+            try:
+                for fault in group:
+                    done.append(inject_fault(scenario, session, fault))
+                log = session.interrupt()
+            except CheckError as error:
+                failures.append(f"{fault}: {error}")
+                continue
+        trials += [replace(trial, log=log) for trial in done]
+    evaluation = _judge(scenario, trials) if trials else Evaluation({})
+    evaluation.failures[:0] = failures
+    return evaluation
 
 
-def _keep_asking(session: Session) -> None:
-    for _ in range(round(HOLD_SECONDS * COMMAND_HZ)):
-        session.operator.send_velocity(MOVING[:3], MOVING[3])
-        session.operator.wait(1 / COMMAND_HZ)
-
-
-def follow_cmd_vel(session: Session) -> None:
-    session.drive(MOVING_SECONDS, lambda _: MOVING)
-
-
-def require_active(operator: Operator, fault: str) -> None:
-    if operator.mode != Mode.ACTIVE.value:
-        operator.wait(0.5)
-        raise CheckError(f"It stopped before {fault} was injected: {operator.says()}")
-
-
-def inject_fault(
-    session: Session, fault: str, get_moving: Callable[[Session], None] = follow_cmd_vel
-) -> Trial:
+def inject_fault(scenario: Scenario, session: Session, fault: str) -> Trial:
+    """Get the robot moving, inject the fault, lift it, and try to arm. The log is added later."""
     operator = session.operator
-    session.arm()
+    scenario.arm(session)
     real_time.inject(session.scratch, real_time.WATCH)
-    get_moving(session)
-    require_active(operator, fault)
+    scenario.get_moving(session)
+    if not session.active():
+        operator.await_report()
+        raise CheckError(f"It stopped before {fault} was injected: {operator.says()}")
     injected_at = time.monotonic()
+    lift = _strike(scenario, session, fault)
+    longest = _limit(scenario, fault) + HOLD_SECONDS
+    scenario.keep_going(session, longest, lambda: operator.mode not in ARMED)
+    if operator.mode in ARMED:
+        raise CheckError(f"The driver did not stop the robot. It says: {operator.says()}")
+    left = injected_at + HOLD_SECONDS - time.monotonic()
+    scenario.keep_going(session, max(left, HOLD_SECONDS / 2))
+    stopped, answer = operator.call("estop") if fault == "estop" else (True, "")
+    # Only once the cause is gone can it show that nothing starts again by itself.
+    lift()
+    if fault in scenario.outages and (node := scenario.policy_node):
+        operator.wait(HOLD_SECONDS)  # for a report from after the fault
+        session.expect(
+            "the policy ran again", LOAD_SECONDS, lambda: operator.says(node) == "running"
+        )
+    scenario.keep_going(session, HOLD_SECONDS)
+    rearmed = operator.call("arm")[0]
+    operator.wait(0.2)
+    outcome = rearmed, operator.says(), "" if stopped else answer
+    trial = Trial(fault, injected_at, {}, operator.modes, *outcome, ended=time.monotonic())
+    if fault == "estop" and scenario.rearms:
+        released, reason = operator.call("reset_estop")
+        if not released:
+            raise CheckError(f"The emergency stop could not be reset: {reason}.")
+        operator.await_report()
+    return trial
+
+
+def _strike(scenario: Scenario, session: Session, fault: str) -> Callable[[], object]:
+    """Cause the fault, and return what lifts it."""
+    operator = session.operator
     if fault == "estop":
         operator.send_estop(True)
-    elif fault == "policy_killed":
-        session.processes["policy_node"].kill()
-    else:
-        real_time.inject(session.scratch, fault)
-    _keep_asking(session)
-    unconfirmed = ""
-    if fault == "estop":
-        stopped, answer = operator.call("estop")
-        unconfirmed = "" if stopped else answer
-        operator.send_estop(False)
-        operator.call("disarm")
-    # Only once the cause is gone can it show that nothing starts again by itself.
-    real_time.inject(session.scratch, real_time.RECOVER)
-    if fault == "policy_killed":
-        session.restart("policy_node")
-        session.expect(
-            "the policy ran again", START_SECONDS, lambda: operator.says("policy_node") == "running"
-        )
-    _keep_asking(session)
-    rearmed, said = operator.call("arm")[0], operator.says()
-    operator.wait(0.2)
-    log = session.interrupt()
-    return Trial(fault, injected_at, log, operator.modes, rearmed, said, unconfirmed)
+        return lambda: _release_button(session)
+    if fault == "policy_killed" and (node := scenario.policy_node):
+        session.processes[node].kill()
+        return lambda: session.restart(node)
+    if fault in (HUNG, KILLED):
+        model = int(operator.diagnostics["inference_node"]["model pid"])
+        if fault == KILLED:
+            os.kill(model, signal.SIGKILL)
+            return lambda: None  # its node starts another
+        os.kill(model, signal.SIGSTOP)
+        return lambda: os.kill(model, signal.SIGCONT)
+    real_time.inject(session.scratch, fault)
+    return lambda: real_time.inject(session.scratch, real_time.RECOVER)
+
+
+def _release_button(session: Session) -> None:
+    """Neither of these may end an emergency stop."""
+    session.operator.send_estop(False)
+    session.operator.call("disarm")
+
+
+def _limit(scenario: Scenario, fault: str) -> float:
+    return scenario.rehearsal.settings.max_reaction or scenario.max_reaction(fault)
+
+
+def _judge(scenario: Scenario, trials: Sequence[Trial]) -> Evaluation:
+    reactions, further, failures, series = {}, dict[str, float](), [], []
+    for trial in trials:
+        fault, since = trial.fault, trial.log["time"] - trial.injected_at
+        seconds, missed = trial.verdict(_limit(scenario, fault), scenario.reaction)
+        reactions[f"{fault}_seconds"] = seconds
+        further |= scenario.trial_metrics(trial)
+        failures += [f"{fault}: {failure}." for failure in missed]
+        shown = since > -SHOWN_SECONDS
+        if scenario.rearms:
+            shown &= trial.log["time"] <= trial.ended
+        trace = scenario.trace({name: rows[shown] for name, rows in trial.log.items()})
+        series.append(Series(fault, since[shown], trace))
+    title, unit = scenario.traced
+    plot = Plot(f"{title} around each fault", "time since the fault (s)", unit, series)
+    notes = [f"{trial.fault}: the driver said '{trial.said}'." for trial in trials]
+    metrics = {"reaction_seconds": max(reactions.values()), **reactions, **further}
+    return Evaluation(metrics, [plot], None, failures, notes)

@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 
 import yaml
 
+from realward import registry
 from realward_hardware.errors import InputError
 from realward_ros.launch_arguments import problems
 
@@ -20,14 +21,18 @@ _INNERMOST = re.compile(r"\$\(([^()]*)\)")
 _TYPES = {"str": str, "int": int, "float": float, "bool": lambda text: yaml.safe_load(text) is True}
 
 
-def _shared_folder() -> Path:
-    """It is inside the package in a wheel, and beside it in a checkout."""
+def shared_folder() -> Path:
+    """Realward's own launch files: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parents[2]
     return package / "launch" if (package / "launch").is_dir() else package.parent / "launch"
 
 
 def path_of(robot: str) -> Path:
-    return _shared_folder() / f"{robot}.launch.xml"
+    """The launch file of a robot that has a driver. A plugin's own has an absolute path."""
+    path = Path(shared_folder(), registry.merged("robots")[robot].launch_file)
+    if not path.is_file():
+        raise InputError(f"The launch file of the robot {robot}, {path}, does not exist.")
+    return path
 
 
 def _module_of(package: str, executable: str) -> str:
@@ -46,7 +51,7 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
             case ["dirname"]:
                 return str(folder)
             case ["find-pkg-share", "realward_ros"]:
-                return str(_shared_folder().parent)
+                return str(shared_folder().parent)
             case ["env", name, default]:
                 return os.environ.get(name, default.strip("'"))
             case ["var", name]:
@@ -75,7 +80,7 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
     for element in elements(path):
         attributes = element.attrib
         if element.tag == "include":  # the only other one is the check of the arguments
-            if refusals := list(problems(path, arguments, known, _shared_folder())):
+            if refusals := list(problems(path, arguments, known, shared_folder())):
                 raise InputError(" ".join(refusals))
             continue
         name = text(attributes["name"])

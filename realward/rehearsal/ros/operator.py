@@ -17,7 +17,7 @@ from std_srvs.srv import Trigger
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
 from realward_hardware.rotations import rotation_matrix
-from realward_ros.node import LATCHED, NEWEST
+from realward_ros.node import DIAGNOSTICS_SECONDS, LATCHED, NEWEST
 from realward_ros.topics import messages
 
 SERVICE_SECONDS = 6.0
@@ -63,6 +63,16 @@ class Operator:
                 return False
             self._executor.spin_once(timeout_sec=min(left, 0.05))
         return True
+
+    def await_report(self) -> None:
+        """Wait until each node has reported on what has just happened."""
+        self.wait(2 * DIAGNOSTICS_SECONDS)
+
+    def listen(self, topic: str) -> list[bool]:
+        """A list that starts with False, and grows by each value on this latched topic of Bool."""
+        values = [False]
+        self.node.create_subscription(Bool, topic, lambda m: values.append(m.data), LATCHED)
+        return values
 
     def send_velocity(self, linear: Array, yaw_rate: float) -> None:
         self._velocities.publish(messages.twist(np.asarray(linear), yaw_rate))

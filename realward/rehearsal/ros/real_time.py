@@ -6,23 +6,20 @@ import signal
 import socket
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from realward.rehearsal.ros import require_ros
 from realward_hardware.channels import Array
 from realward_sim.interfaces import WiredTwin
 
-SOCKET, LOG, LOG_HZ = "faults", "log.npz", 50
+SETTINGS, SOCKET, LOG = "settings.json", "faults", "log.npz"  # in the control folder
+LOG_HZ = 50
 WATCH = "watch"  # no fault: from now on, log each change of `safe` at its very step
 RECOVER = "recover"
 LINK_DOWN, LINK_UP = "link down", "link up"  # a stall, which needs no finer log
 MAX_LAG = 0.02  # s; time lost beyond it is given up, so the robot never races to catch up
 PARTING_SECONDS, MAX_ENDING_SECONDS = 1.0, 16.0
-POINTS_SECONDS = 0.04
-Chore = Callable[[float], None]
 
 
 class _Control:
@@ -60,23 +57,22 @@ class _Control:
         np.savez(self._folder / LOG, **self._log)  # type: ignore[arg-type]
 
 
-def serve(twin: WiredTwin, folder: Path | None, chores: Sequence[Chore]) -> None:
-    """Ctrl-C reaches the driver at the same time, so this goes on until the robot is down."""
+def serve(twin: WiredTwin, folder: Path | None) -> None:
+    """Step the twin until Ctrl-C, which the driver gets too, and then until the robot is down."""
     asked: list[float] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: asked.append(time.monotonic()))
     with contextlib.ExitStack() as closing:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: asked.append(time.monotonic()))
         closing.callback(twin.close)
-        if folder:
-            chores = [*chores, closing.enter_context(contextlib.closing(_Control(twin, folder)))]
+        control = folder and closing.enter_context(contextlib.closing(_Control(twin, folder)))
         gc.collect()
         gc.disable()  # a step makes no cycles, and a collection would look like a dead sensor
         now = due = busy_at = time.monotonic()
         while not asked or now < min(busy_at + PARTING_SECONDS, asked[0] + MAX_ENDING_SECONDS):
             twin.step()
             now = time.monotonic()
-            for chore in chores:
-                chore(now)
+            if control:
+                control(now)
             if not asked or not _can_be_left(twin.truth()):
                 busy_at = now
             due = max(due + twin.period, now - MAX_LAG)
@@ -88,30 +84,6 @@ def _can_be_left(truth: dict[str, Array]) -> bool:
 
 
 def inject(folder: Path, fault: str) -> None:
+    """Send a fault, or another of the words above, to the twin of this control folder."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
         sender.sendto(fault.encode(), str(folder / SOCKET))
-
-
-def points_publisher(namespace: str, points: Callable[[], Array]) -> Chore:
-    """Stands in for the user's own source of `points`, which is no part of the Go2's protocol."""
-    require_ros()
-    import rclpy
-    from rclpy.signals import SignalHandlerOptions
-    from sensor_msgs.msg import PointCloud2
-
-    from realward_ros.topics import messages
-
-    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-    node = rclpy.create_node("twin", namespace=namespace, start_parameter_services=False)
-    publisher, sent_at = node.create_publisher(PointCloud2, "points", 1), 0.0
-
-    def publish(now: float) -> None:
-        nonlocal sent_at
-        if now - sent_at >= POINTS_SECONDS:
-            sent_at = now
-            if publisher.get_subscription_count():
-                cloud = messages.point_cloud(points())
-                cloud.header.stamp = node.get_clock().now().to_msg()
-                publisher.publish(cloud)
-
-    return publish

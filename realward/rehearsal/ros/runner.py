@@ -1,205 +1,95 @@
-"""`rehearse ros=true`: from its settings to each robot's launches. It needs ROS 2."""
+"""`rehearse ros=true`: the launch file's own processes, in real time, with or without faults."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import replace
 
-from realward.artifacts.sources import Source
+import numpy as np
+
 from realward.experiment.settings import seed_for
-from realward.rehearsal.ros import RECORDING, rehearsal, scenarios, stalls
-from realward.rehearsal.ros.session import Launch
-from realward_hardware.bundle import Bundle
-from realward_hardware.errors import InputError
-from realward_hardware.user_files import user_path
+from realward.rehearsal.mission import ALL, STALL
+from realward.rehearsal.ros import faults
+from realward.rehearsal.ros.scenario import Scenario
+from realward.rehearsal.ros.session import Run, launched
+from realward.rehearsal.ros.stalls import Stalls
+from realward.rehearsal.settings import RehearseSettings
+from realward_hardware.errors import CheckError, InputError, suggest
 from realward_sim.interfaces import Evaluation
 
-if TYPE_CHECKING:
-    from realward.workflows.rehearse import RehearseSettings
-
-MAX_REACTION, MAX_SUDDEN_REACTION = 0.2, 0.03  # s; a car and an arm have their own
-Launcher = Callable[[str], Launch]
-"""Takes the name of the launch's recording."""
+MIN_PACE = 0.95  # simulated seconds per second
+NOTE = "The nodes and the wire protocol are real. The robot is a simulation."
 
 
-@dataclass(frozen=True)
-class RosRehearsal:
-    source: Source
-    settings: "RehearseSettings"
-    overrides: Sequence[str]
-    folder: Path
-
-    def run(self, bundle: Bundle | None) -> Evaluation:
-        """Without a bundle, the run's checkpoint is served."""
-        family = self.source.manifest.robot_family
-        if bundle is None or family == "arm":
-            return self._arm(bundle)
-        return self._car(bundle) if family == "car" else self._by_cmd_vel(bundle)
-
-    def _by_cmd_vel(self, bundle: Bundle) -> Evaluation:
-        settings, robot = self.settings, str(bundle.manifest.robot)
-        twin = settings.twin.build(self.source.experiment.robot, settings.seed)
-        scenario = scenarios.scenario_for(robot, settings.mission, twin)
-        launch = self._launcher(robot, _of(bundle) | scenario.arguments, scenario.limits)
-        seed = seed_for("mission", settings.seed)
-
-        def inject(chosen: Sequence[str]) -> Evaluation:
-            return rehearsal.run_fault_trials(
-                _one_each(launch, chosen),
-                settings.max_reaction or MAX_REACTION,
-                judge_further=scenario.judge_trial,
-                sudden_limit=settings.max_reaction or MAX_SUDDEN_REACTION,
-            )
-
-        def perform(launcher: Launcher) -> Evaluation:
-            return rehearsal.drive(launcher(RECORDING), scenario, seed)
-
-        return self._rehearse(robot, launch, perform, scenario.faults, inject)
-
-    def _car(self, bundle: Bundle) -> Evaluation:
-        from realward.families.car import adviser_faults, ros_mission
-        from realward.families.car.mission import DriveMission
-        from realward_ros.robots.advising import model_of
-        from realward_sim.driving.twin.car import CarTwin
-
-        settings, mission = self.settings, self.settings.mission
-        twin = settings.twin.build(self.source.experiment.robot, settings.seed)
-        if not isinstance(mission, DriveMission) or not isinstance(twin, CarTwin):
-            raise InputError("With ros=true, a car needs the built-in kinds of mission and twin.")
-        name, url = settings.adviser_model or "", settings.adviser_url or ""
-        model = model_of(settings.adviser, name, url) if settings.adviser else None
-        sizes = twin.settings.wheelbase, twin.car.length, twin.car.width
-        arguments = dict(zip(("wheelbase", "length", "width"), map(str, sizes), strict=True))
-        arguments.update(obstacles=mission.obstacles, twin_takes=twin.settings.takes)
-        alone = self._launcher("car", _of(bundle) | arguments, mission.limits.model_dump())
-
-        def advised(recording: str) -> Launch:
-            launch = alone(recording)
-            adviser = {"adviser": settings.adviser or "none", "model": name, "url": url}
-            return replace(launch, arguments={**launch.arguments, **adviser})
-
-        seed = seed_for("mission", settings.seed)
-
-        def inject(chosen: Sequence[str]) -> Evaluation:
-            mission.trips(seed)  # a bad map is bad input, and not a twin that failed
-            parts = []
-            if stopping := [fault for fault in chosen if fault in ros_mission.FAULTS]:
-                limit = settings.max_reaction or ros_mission.MAX_REACTION
-                parts.append(ros_mission.run_fault_trials(_one_each(alone, stopping), limit))
-            if others := [fault for fault in chosen if fault not in stopping]:
-                launch = ros_mission.in_empty_streets(alone(f"{others[0]}.mcap"))
-                parts.append(
-                    adviser_faults.run_fault_trials(launch, others, model, settings.fault_seconds)
-                )
-            return _joined(parts)
-
-        def perform(launcher: Launcher) -> Evaluation:
-            return ros_mission.drive(launcher, mission, bundle, twin.car, seed)
-
-        faults = (*ros_mission.FAULTS, *adviser_faults.FAULTS)
-        return self._rehearse("car", advised, perform, faults, inject)
-
-    def _arm(self, bundle: Bundle | None) -> Evaluation:
-        from realward.families.arm import ros_faults
-        from realward.families.arm import ros_mission as arm_rehearsal
-        from realward.families.arm.mission import ManipulateMission
-        from realward_sim.arm.twin.so101 import CPU, ArmTwin
-
-        source, settings, mission = self.source, self.settings, self.settings.mission
-        twin = settings.twin.build(source.experiment.robot, settings.seed)
-        if not isinstance(mission, ManipulateMission) or not isinstance(twin, ArmTwin):
-            raise InputError("With ros=true, an arm needs the built-in kinds of mission and twin.")
-        chunk_seconds = source.manifest.chunk_steps / source.manifest.rate_hz
-        if mission.latency >= chunk_seconds:
-            raise InputError(
-                f"mission.latency={mission.latency:g} outlasts a chunk of {chunk_seconds:g} s."
-            )
-        policy = _of(bundle) if bundle else {"checkpoint": str(user_path(source.name).resolve())}
-        arguments = policy | {"added_latency": str(mission.latency)}
-        launch = self._launcher("so101", arguments, mission.limits.model_dump())
-        seed = seed_for("mission", settings.seed)
-
-        def reference() -> float:
-            if bundle:
-                return mission.training_success_rate(bundle, twin, seed)
-            task = mission.reference_task(twin).build(twin.arm, source.experiment.sim, CPU)
-            controller, first = source.controller(task.spec, CPU), mission.layout_seed(seed, 0)
-            return task.evaluate(controller, mission.episodes, first).metrics["success_rate"]
-
-        def inject(chosen: Sequence[str]) -> Evaluation:
-            limit = settings.max_reaction
-            return ros_faults.run_fault_trials(launch(RECORDING), chosen, chunk_seconds, limit)
-
-        def perform(launcher: Launcher) -> Evaluation:
-            return arm_rehearsal.attempt(launcher(RECORDING), mission, twin, seed, reference)
-
-        return self._rehearse("so101", launch, perform, ros_faults.FAULTS, inject)
-
-    def _rehearse(
-        self,
-        robot: str,
-        launch: Launcher,
-        perform: Callable[[Launcher], Evaluation],
-        faults: Sequence[str],
-        inject: Callable[[Sequence[str]], Evaluation],
-    ) -> Evaluation:
-        """The mission, or the faults that were asked for. Stalls need the mission to go on."""
-        if self.settings.fault is None:
-            return perform(launch)
-        chosen, parts = self._chosen((*faults, stalls.FAULT), robot), []
-        if lasting := [fault for fault in chosen if fault != stalls.FAULT]:
-            parts.append(inject(lasting))
-        if stalls.FAULT in chosen:
-            seed = seed_for("stalls", self.settings.seed)
-            pauses = stalls.Stalls(self.settings.stall_seconds, seed)
-            prefix = f"{stalls.FAULT}-" if lasting else ""
-            stalled = perform(lambda name: replace(launch(prefix + name), stalls=pauses))
-            parts.append(pauses.judge(stalled))
-        return _joined(parts)
-
-    def _chosen(self, faults: Sequence[str], robot: str) -> Sequence[str]:
-        if (fault := self.settings.fault) == "all":
-            return faults
-        chosen = [fault] if isinstance(fault, str) else list(dict.fromkeys(fault or ()))
-        for fault in chosen:
-            if fault not in faults:
-                cause = ", whose policy runs on board" if fault == "policy_killed" else ""
-                raise InputError(
-                    f"fault={fault} does not apply to a {robot}{cause}. "
-                    f"It has: {', '.join(faults)}."
-                )
-        return chosen
-
-    def _launcher(
-        self, robot: str, arguments: Mapping[str, str], limits: Mapping[str, float]
-    ) -> Launcher:
-        passed_on: tuple[str, ...] = ("twin=", "twin.", "moved=")
-        if robot == "car":  # its twin holds the town
-            passed_on += ("mission.",)
-        keys = [word for word in self.overrides if word.lstrip("+~").startswith(passed_on)]
-        keys.append(f"seed={self.settings.seed}")
-
-        def launch(name: str) -> Launch:
-            record = {"record": str(self.folder.resolve() / name)} if self.settings.record else {}
-            return Launch(robot, {**arguments, **record}, keys, limits)
-
-        return launch
+def chosen_faults(settings: RehearseSettings, scenario: type[Scenario], robot: str) -> list[str]:
+    """The faults that `fault=` names. Raises InputError for one that this robot cannot have."""
+    possible, fault = [*scenario.faults, *settings.ridden_out], settings.fault
+    if fault is None or fault == ALL:
+        return possible if fault else []
+    chosen = [fault] if isinstance(fault, str) else list(dict.fromkeys(fault)) or [""]
+    for name in (name for name in chosen if name not in possible):
+        on_board = name == "policy_killed" and not scenario.policy_node
+        cause = ", whose policy runs on board" if on_board else ""
+        advice = suggest(name, [*possible, ALL])
+        raise InputError(f"fault={name!r} is not possible for a {robot}{cause}. {advice}")
+    return chosen
 
 
-def _of(bundle: Bundle) -> dict[str, str]:
-    return {"bundle": str(bundle.folder.resolve())}
-
-
-def _one_each(launch: Launcher, faults: Sequence[str]) -> list[tuple[str, Launch]]:
-    return [(fault, launch(f"{fault}.mcap")) for fault in faults]
-
-
-def _joined(parts: Sequence[Evaluation]) -> Evaluation:
+def rehearse(scenario: Scenario) -> Evaluation:
+    """Run the mission, or else the faults that were asked for. Stalls need the mission to go on."""
+    settings = scenario.rehearsal.settings
+    chosen = chosen_faults(settings, type(scenario), str(scenario.rehearsal.robot))
+    parts = [] if chosen else [run_mission(scenario)]
+    if stopping := [fault for fault in chosen if fault in scenario.faults]:
+        parts.append(faults.run_fault_trials(scenario, stopping))
+    if own := [fault for fault in chosen if fault not in (*stopping, STALL)]:
+        parts.append(scenario.ride_out(own))
+    if STALL in chosen:
+        stalls = Stalls(settings.stall_seconds, seed_for("stalls", settings.seed))
+        parts.append(stalls.judge(run_mission(scenario, stalls, f"{STALL}-" if parts else "")))
     return Evaluation(
         {name: value for part in parts for name, value in part.metrics.items()},
         [plot for part in parts for plot in part.plots],
         next((part.animation for part in parts if part.animation), None),
         [failure for part in parts for failure in part.failures],
-        [note for part in parts for note in part.notes],
+        [*(note for part in parts for note in part.notes), NOTE],
         warnings=[warning for part in parts for warning in part.warnings],
     )
+
+
+def run_mission(scenario: Scenario, stalls: Stalls | None = None, prefix: str = "") -> Evaluation:
+    """The scenario's verdict, with the nodes' own metrics: those of its worst launch."""
+    runs, launches = [], scenario.mission_launches(prefix)
+    for number, launch in enumerate(launches):
+        with launched(replace(launch, stalls=stalls)) as session:
+            try:
+                runs.append(scenario.perform(session, number))
+            except CheckError as error:
+                where = f"Episode {number + 1}: " if len(launches) > 1 else ""
+                return Evaluation({}, failures=[f"{where}{error}"])
+    evaluation = scenario.judge(runs)
+    pace = evaluation.metrics["real_time_factor"] = min(map(_pace_of, runs))
+    evaluation.metrics.update(_reported(runs, scenario.stalls_metric))
+    if pace < MIN_PACE:
+        evaluation.failures.append(f"The twin ran at {pace:.0%} of real time: the machine is busy.")
+    return evaluation
+
+
+def _pace_of(run: Run) -> float:
+    return float(np.ptp(run.log["simulated"][run.during]) / np.ptp(run.log["time"][run.during]))
+
+
+def _reported(runs: Sequence[Run], stalls_metric: str) -> dict[str, float]:
+    sources: dict[str, tuple[str, str, type]] = {
+        "driver_overruns": ("driver_node", "overruns", int),
+        stalls_metric: ("driver_node", "stalls", int),
+    }
+    if runs[0].reports["policy_node"]:
+        sources |= {
+            "policy_overruns": ("policy_node", "overruns", int),
+            "latency_median_ms": ("driver_node", "latency p50 (ms)", float),
+            "latency_p99_ms": ("driver_node", "latency p99 (ms)", float),
+        }
+    return {
+        metric: max(number(run.reports[node][key]) for run in runs)
+        for metric, (node, key, number) in sources.items()
+        if all(key in run.reports[node] for run in runs)
+    }

@@ -1,41 +1,83 @@
 """One launch of a robot's launch file against its twin, on loopback, with an operator."""
 
 import contextlib
+import json
 import os
 import secrets
 import shlex
 import signal
-import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from realward import registry
 from realward.rehearsal.ros import launch_file, loopback, real_time
 from realward.rehearsal.ros.cpu_idle_guard import cores_awake
-from realward.rehearsal.ros.operator import Operator
 from realward.rehearsal.ros.stalls import Stalls
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
 from realward_hardware.safety.supervisor import Mode
 
+if TYPE_CHECKING:
+    from realward.rehearsal.ros.operator import Operator
+
 START_SECONDS, ARM_SECONDS, END_SECONDS = 90.0, 30.0, 20.0
 LOAD_SECONDS = 600.0  # of a model, with a download
-COMMAND_HZ = 20
 
 
 @dataclass(frozen=True)
 class Launch:
+    """One start of a robot's launch file, against its twin."""
+
     robot: str
     arguments: Mapping[str, str]
-    twin_keys: Sequence[str] = ()
+    twin: Mapping[str, Any] = field(default_factory=dict)  # settings, by key of `realward twin`
+    plugins: Sequence[str] = ()  # which the twin's process needs, as it does `moved`
+    moved: Sequence[str] = ()
     limits: Mapping[str, object] = field(default_factory=dict)  # the driver's parameters
     inference: Mapping[str, object] = field(default_factory=dict)  # those of inference_node
     stalls: Stalls | None = None
+
+    def changed(self, arguments: Mapping[str, str] | None = None, **twin: Any) -> "Launch":
+        """This launch with further arguments, and further settings of its twin."""
+        arguments = {**self.arguments, **(arguments or {})}
+        return replace(self, arguments=arguments, twin={**self.twin, **twin})
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one launch of a mission left behind. Times are those of the monotonic clock."""
+
+    log: dict[str, Array]  # the twin's true states
+    began: float
+    ended: float  # at Ctrl-C
+    reports: Mapping[str, Mapping[str, str]]  # each node's diagnostics, then
+    last_faults: str  # the driver's, when it had brought the robot down
+
+    @property
+    def during(self) -> Array:
+        """Which rows of the log belong to the mission."""
+        return (self.log["time"] >= self.began) & (self.log["time"] <= self.ended)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the supervisor had taken control from the policy by the mission's end."""
+        return self.reports["driver_node"]["mode"] != Mode.ACTIVE.value
+
+    @property
+    def stops(self) -> list[str]:
+        """Why the supervisor stopped the robot, during the mission or after it, if it did."""
+        if self.stopped:
+            return [f"The supervisor stopped it: {self.reports['driver_node']['faults']}."]
+        if self.last_faults:
+            return [f"On its way down, the supervisor stopped it: {self.last_faults}."]
+        return []
 
 
 class Process(subprocess.Popen[bytes]):
@@ -52,10 +94,9 @@ class Process(subprocess.Popen[bytes]):
 
 
 class Session:
-    def __init__(self, scratch: Path, operator: Operator) -> None:
+    def __init__(self, scratch: Path, operator: "Operator") -> None:
         self.scratch, self.operator = scratch, operator
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
-        self.sent: list[tuple[float, Array]] = []  # when, and vx, vy, vz, yaw rate
 
     def start(self, name: str, command: Sequence[str]) -> None:
         with (self.scratch / f"{name}.log").open("ab") as log:
@@ -108,14 +149,13 @@ class Session:
         if failed():
             raise CheckError(f"It did not get going. The driver says: {operator.says()}")
 
-    def drive(self, seconds: float, command_at: Callable[[float], Array]) -> None:
-        """Send vx, vy, vz and yaw rate. It ends early if the supervisor stops the robot."""
-        began = time.monotonic()
-        while (now := time.monotonic()) < began + seconds and self.active():
-            command = command_at(now - began)
-            self.operator.send_velocity(command[:3], command[3])
-            self.sent.append((now, command))
-            self.operator.wait(1 / COMMAND_HZ)
+    def finish(self, began: float) -> Run:
+        """End, with Ctrl-C, the mission that `began` at this time."""
+        ended, diagnostics = time.monotonic(), self.operator.diagnostics
+        if not self.active():
+            self.operator.await_report()
+        reports, log = dict(diagnostics), self.interrupt()
+        return Run(log, began, ended, reports, diagnostics["driver_node"]["faults"])
 
     def interrupt(self) -> dict[str, Array]:
         """Press Ctrl-C, which reaches every process at once. Returns the twin's true states."""
@@ -137,39 +177,36 @@ class Session:
 
 @contextlib.contextmanager
 def launched(launch: Launch) -> Iterator[Session]:
-    """The namespace is new each time, so that no real driver on this machine can be reached."""
-    namespace, (ros_domain, twin_domain) = (
-        f"/rehearsal_{secrets.token_hex(4)}",
-        loopback.spare_domains(),
-    )
+    """Start the launch, under a new namespace from which no real driver can be reached."""
+    from realward.rehearsal.ros.operator import Operator  # it needs ROS 2
+
+    namespace = f"/rehearsal_{secrets.token_hex(4)}"
+    ros_domain, twin_domain = loopback.spare_domains()
+    wiring = registry.resolve(registry.merged("robots")[launch.robot].wiring)
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="realward-")))
         stack.enter_context(loopback.environment(ros_domain, scratch))
         stack.enter_context(cores_awake())
         session = Session(scratch, stack.enter_context(contextlib.closing(Operator(namespace))))
         stack.callback(session.kill)
-        keys = shlex.join([*launch.twin_keys, f"control={scratch}"])
-        places: dict[str, dict[str, object]] = {
-            "go2": {"twin_domain": twin_domain},
-            "crazyflie": {"twin_port": _free_port()},
-            "so101": {"twin_port": scratch / "port"},
-        }
-        place = places.get(launch.robot, {})
+        place = wiring.private_address(scratch, twin_domain)
+        keys = _hand_over(launch, scratch)
         arguments = {"namespace": namespace, "twin": keys, **place, **launch.arguments}
         if launch.limits or launch.inference:
             sections = {"/**/driver_node": launch.limits, "/**/inference_node": launch.inference}
             arguments["parameters"] = launch_file.write_sections(scratch / "limits.yaml", sections)
         texts = {name: str(value) for name, value in arguments.items()}
-        for name, command in launch_file.commands(
-            launch_file.path_of(launch.robot), texts, scratch
-        ).items():
+        path = launch_file.path_of(launch.robot)
+        for name, command in launch_file.commands(path, texts, scratch).items():
             session.start(name, command)
         if launch.stalls:
             stack.enter_context(launch.stalls.during(session.processes, scratch, session.active))
         yield session
 
 
-def _free_port() -> int:
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+def _hand_over(launch: Launch, scratch: Path) -> str:
+    """Leave the twin's settings in `scratch`, and give the keys that lead its process to them."""
+    text = json.dumps(launch.twin, default=lambda settings: settings.model_dump(mode="json"))
+    (scratch / real_time.SETTINGS).write_text(text, encoding="utf-8")
+    words = [f"control={scratch}", f"plugins={list(launch.plugins)}"]
+    return shlex.join([*words, *(f"moved={path}" for path in launch.moved)])

@@ -10,15 +10,16 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from realward.rehearsal.mission import STALL
 from realward.rehearsal.ros import real_time
 from realward_sim.interfaces import Evaluation
 
-FAULT, LINK = "stall", "the link"
+LINK = "the link"
 BETWEEN = (0.8, 1.3)  # s from one pause to the next, so that they meet every phase of a gait
 
 
 class Stalls:
-    """The twin itself is never paused, since a robot's physics does not wait."""
+    """Pauses every process but the twin, since a robot's physics does not wait."""
 
     def __init__(self, seconds: float, seed: int) -> None:
         self._seconds, self._random = seconds, random.Random(seed)
@@ -60,8 +61,8 @@ class Stalls:
                 for name, made in self._made.items()
                 if not made
             )
-        mission.failures[:] = [f"{FAULT}: {failure}" for failure in mission.failures]
-        mission.notes.append(f"{FAULT}: paused in turn were {', '.join(self._made)}.")
+        mission.failures[:] = [f"{STALL}: {failure}" for failure in mission.failures]
+        mission.notes.append(f"{STALL}: paused in turn were {', '.join(self._made)}.")
         return mission
 
     def _pause(self, process: subprocess.Popen[bytes] | None, scratch: Path) -> float:

@@ -9,9 +9,7 @@ import torch
 
 import foreign_policies as foreign
 from helpers import realward, result_of, shared
-from realward.artifacts import sources
-from realward.experiment import composition
-from realward.experiment.settings import typed
+from realward.experiment.keys import Keys
 from realward.importing import rl_sar
 from realward.importing.config_file import read_yaml
 from realward.importing.network_file import open_network
@@ -40,16 +38,14 @@ def sample(tmp_path_factory):
 
 
 def opened(folder, *words):
-    overrides = [f"policy={folder}", *words]
-    source = sources.open_policy(overrides)
-    words = ["mission=legged", *overrides, rehearse.twin_choice("legged", overrides)]
-    return source, typed(rehearse.RehearseSettings, composition.compose("rehearse", words))
+    return rehearse.parse(Keys.parse([f"policy={folder}", *words]))
 
 
 def test_the_sample_equals_its_original_while_walking(sample):
     """Both get the bundle's last action. Fed its own, even the original in float64 drifts by more
     than 1e-5, since the network amplifies rounding in that input."""
-    source, settings = opened(sample)
+    rehearsal = opened(sample)
+    source, settings = rehearsal.source, rehearsal.settings
     twin, runner = settings.twin.build(source.experiment.robot, 0), PolicyRunner(source.content)
     original, action = torch.jit.load(shared(SAMPLE) / "policy.pt"), np.zeros(12, np.float32)
     labels, pose = twin.robot.outputs[0].labels, np.tile([0, 0.8, -1.5], 4)
@@ -78,8 +74,8 @@ def test_the_sample_walks(sample, twin, tmp_path):
     """Eight commands, each from its second second on. The benchmark's forty take too long."""
     pytest.importorskip(twin)
     brief = "mission.episodes=1", "mission.seconds=16", "mission.command_seconds=2"
-    source, settings = opened(sample, f"twin={twin}", "seed=2", *brief)
-    metrics = rehearse._in_lockstep(source, source.content, settings, tmp_path).metrics
+    rehearsal = opened(sample, f"twin={twin}", "seed=2", *brief)
+    metrics = rehearse.in_lockstep(rehearsal, rehearsal.source.content, tmp_path).metrics
     assert metrics["falls"] == 0
     assert metrics["settled_velocity_error"] < 0.15
 

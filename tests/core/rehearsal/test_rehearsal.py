@@ -7,9 +7,8 @@ import pytest
 
 from helpers import ROOT, assert_identical, pretrained, realward, result_of
 from realward.artifacts import checkpoints
-from realward.experiment import composition
-from realward.experiment.settings import typed
-from realward.workflows.twin import WiredSettings
+from realward.experiment.keys import Keys
+from realward.workflows.twin import parse as parse_twin
 from realward_hardware.bundle import Bundle
 from realward_hardware.manifest import Manifest
 from realward_hardware.rotations import tilt
@@ -105,8 +104,7 @@ def test_files_of_format_version_1_open_and_resume():
 
 @pytest.mark.parametrize("seed", range(6))
 def test_the_pretrained_go2_survives_a_sudden_stop_from_full_speed(seed):
-    words = ["robot=go2", "twin=legged/mujoco"]
-    made = typed(WiredSettings, composition.compose("twin", words))
+    made = parse_twin(Keys.of({"robot": "go2"})).wiring
     twin, policy = made.twin.build(made.robot, seed), PolicyRunner(Bundle.load(pretrained("go2")))
     gains = {"joint_stiffness": twin.body.stiffness, "joint_damping": twin.body.damping}
     velocity, stop_at = (

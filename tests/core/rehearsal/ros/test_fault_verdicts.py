@@ -2,51 +2,45 @@
 
 import contextlib
 import os
+from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 pytest.importorskip("rclpy")
-from helpers import realward
-from realward.rehearsal.ros import cpu_idle_guard, rehearsal, stalls
-from realward.rehearsal.ros.scenarios import Walk
+from helpers import realward, result_of
+from realward.families.legged.scenario import Walk
+from realward.rehearsal.ros import cpu_idle_guard, faults, runner, stalls
+from realward.rehearsal.ros.session import Session
+from realward_hardware.errors import CheckError
 from realward_sim.interfaces import Evaluation
 
 
-@pytest.mark.parametrize("faults", ["", "orientation is 0.105 s old (limit 0.06 s)"])
-def test_a_stop_after_ctrl_c_is_named(faults, monkeypatch):
-    reports = {"driver_node": {"mode": "active", "faults": "", "overruns": 0}, "policy_node": {}}
-
-    def interrupt():
-        reports["driver_node"] = {"mode": "passive", "faults": faults}
-        return {"time": np.arange(3.0), "simulated": np.arange(3.0)}
-
-    operator = SimpleNamespace(diagnostics=reports)
-    session = SimpleNamespace(arm=list, interrupt=interrupt, operator=operator, sent=[])
-    scenario = SimpleNamespace(
-        perform=lambda *_: None, judge=lambda *_: Evaluation({}), began=0, silent_at=1, ended=2
-    )
-    monkeypatch.setattr(rehearsal, "launched", lambda _: contextlib.nullcontext(session))
-    named = [f"On its way down, the supervisor stopped it: {faults}."]
-    assert rehearsal.drive(None, scenario, 0).failures == (named if faults else [])
+@pytest.mark.parametrize("cause", ["", "orientation is 0.105 s old (limit 0.06 s)"])
+def test_a_stop_after_ctrl_c_is_named(cause, tmp_path):
+    reports = {"driver_node": {"mode": "active", "faults": ""}}
+    session = Session(tmp_path, SimpleNamespace(diagnostics=reports, mode="active"))
+    session.interrupt = lambda: reports.update(driver_node={"mode": "passive", "faults": cause})
+    named = [f"On its way down, the supervisor stopped it: {cause}."]
+    assert session.finish(began=0).stops == (named if cause else [])
 
 
 def test_all_faults_are_each_given_a_launch(monkeypatch):
-    launched = []
+    launches = []
 
-    def run_fault_trials(launches, _, **__):
-        launched.extend(fault for fault, _ in launches)
-        return Evaluation({"reaction_seconds": 0.0})
+    def launched(launch):
+        launches.append("stall" if launch.stalls else Path(launch.arguments["record"]).stem)
+        return contextlib.nullcontext(SimpleNamespace(arm=refuse, operator=None))
 
-    def drive(launch, *_):
-        launched.append("stall" if launch.stalls else "no fault")
-        return Evaluation({})
+    def refuse():
+        raise CheckError("Arming was refused.")
 
-    monkeypatch.setattr(rehearsal, "run_fault_trials", run_fault_trials)
-    monkeypatch.setattr(rehearsal, "drive", drive)
-    assert realward("rehearse", "policy=go2", "ros=true", "fault=all") == 0
-    assert launched == [*Walk.faults, "stall"]
+    for module in (faults, runner):
+        monkeypatch.setattr(module, "launched", launched)
+    words = ["policy=go2", "ros=true", "fault=all", "record=true", "out=out"]
+    assert realward("rehearse", *words) == 1
+    assert launches == [*Walk.faults, "stall"]
+    assert result_of("out")["failures"] == [f"{name}: Arming was refused." for name in launches]
 
 
 def test_a_stall_rehearsal_fails_unless_each_node_was_paused(tmp_path):

@@ -16,8 +16,8 @@ pytest.importorskip("rclpy")
 pytest.importorskip("cyclonedds")
 from helpers import ROOT, pretrained
 from realward.rehearsal.ros import launch_file
-from realward.rehearsal.ros.faults import Trial
 from realward.rehearsal.ros.session import Launch, launched
+from realward.rehearsal.ros.trial import Trial
 from realward_hardware.errors import InputError
 from realward_ros import launch_arguments
 
@@ -126,10 +126,10 @@ def test_the_verdict_on_a_fault_can_fail(safe, modes, failure):
 
 
 def test_what_has_no_driver_or_no_such_fault_is_refused(refused):
-    assert "go2 or crazyflie" in refused("rehearse", "policy=g1", "ros=true")
+    assert "crazyflie, go2" in refused("rehearse", "policy=g1", "ros=true")
     assert "on board" in refused("rehearse", "policy=crazyflie", "ros=true", "fault=policy_killed")
     assert "fault='gremlins'" in refused("rehearse", "policy=go2", "ros=true", "fault=gremlins")
-    assert "go2 or crazyflie" in refused("twin", "robot=g1")
+    assert "crazyflie, go2" in refused("twin", "robot=g1")
 
 
 def test_the_manuals_build_gives_the_nodes_the_virtual_environments_python():

@@ -9,13 +9,15 @@ import pytest
 
 pytest.importorskip("rclpy")
 from helpers import ROOT, pretrained, realward, result_of
+from realward import registry
 from realward.experiment import catalogue
-from realward.rehearsal.ros.scenarios import Flight, Walk
+from realward.families.legged.scenario import Walk
+from realward.families.quadrotor.scenario import Flight
 from realward_hardware.manifest import Manifest
 from realward_hardware.recording.reader import Recording
 from realward_policies.export.c_runner import find_compiler
 
-ROBOTS = sorted(path.name.removesuffix(".launch.xml") for path in ROOT.glob("launch/*.launch.xml"))
+ROBOTS = sorted(registry.merged("robots"))
 
 
 def rehearse(*words):
