@@ -127,7 +127,7 @@ def counted(record: RouteRecord, rules: Rules) -> list[Infraction]:
 
 
 def _without_repeats(events: Sequence[Infraction], rules: Rules) -> Iterator[Infraction]:
-    """A contact sensor fires at every touch, so only the first of a series is a collision."""
+    """Drop repeated collisions: a contact sensor fires at every touch, and the first counts."""
     radius, axes = (3.0, 2) if rules.generation == 1 else (5.0, 3)  # 1.0 ignores height
     places: list[Sequence[float]] = []
     last_actor, last_seconds = 0, -math.inf

@@ -138,7 +138,7 @@ def _config_of(task: str, device: str, num_envs: int, more: dict[str, Any]) -> A
 
 @contextlib.contextmanager
 def _explained(task: str) -> Iterator[None]:
-    """Isaac Lab reports a missing asset, package or preset with any kind of exception."""
+    """Turn Isaac Lab's assorted exceptions for a missing asset or preset into an InputError."""
     try:
         yield
     except RealwardError:
@@ -154,7 +154,7 @@ def _explained(task: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _without_arguments() -> Iterator[None]:
-    """Isaac Sim reads the command line, and ours is not meant for it."""
+    """Hide our command line from Isaac Sim, which would parse it."""
     arguments, sys.argv = sys.argv, sys.argv[:1]
     try:
         yield

@@ -39,12 +39,12 @@ def apply(config: Any, options: Mapping[str, Any], where: str = "task.options") 
 
 
 def _public_fields(config: Any) -> dict[str, Any]:
-    """Only configs are entered, never the functions and classes that they name."""
+    """A config's public fields; none for a function or class that a config names."""
     if isinstance(config, type) or not hasattr(config, "__dataclass_fields__"):
         return {}
     return {key: value for key, value in vars(config).items() if not key.startswith("_")}
 
 
 def _like(before: Any, value: Any) -> Any:
-    """Isaac Lab's ranges are tuples, and it checks for that."""
+    """Convert a list to a tuple unless it replaces a list, since Isaac Lab checks for tuples."""
     return tuple(value) if isinstance(value, list) and not isinstance(before, list) else value

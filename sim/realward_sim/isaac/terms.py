@@ -69,7 +69,7 @@ def describe(env: Any, group: str) -> Description:
 
 
 def _by_joint(given: Any, joints: Sequence[str], otherwise: Any) -> list[Any]:
-    """Isaac Lab gives one value for all joints, or values by regular expression."""
+    """Expand one value for all joints, or values by regular expression, to a list."""
     if not isinstance(given, Mapping):
         return [given] * len(joints)
     return [
@@ -95,7 +95,7 @@ def _articulation(asset: Any) -> Description:
 
 
 def _gains(asset: Any, kind: str) -> list[float]:
-    """Where no actuator gives one, the asset's own drive holds."""
+    """Each joint's gain from its actuator's config, or else from the asset's own drive."""
     own = tensor_of(getattr(asset.data, f"joint_{kind}"))[0].tolist()
     gains = dict(zip(asset.joint_names, own, strict=True))
     for actuator in asset.cfg.actuators.values():

@@ -118,8 +118,11 @@ def _ends_in_spheres(link: Link, shapes: list[Shape]) -> bool:
 
 
 def _tip(link: Link, shapes: list[Shape]) -> Shape:
-    """The file's own sphere, if one reaches about as far as anything. Else the sphere that is
-    nearest to the shapes' outline in the plane in which the link swings."""
+    """The sphere at the tip of a link.
+
+    It is the file's own if one reaches about as far as any shape, and otherwise a fit to the
+    shapes' outline in the plane in which the link swings.
+    """
     assert link.joint is not None
     length, end = _furthest(link, shapes)
     spheres = [shape for shape in shapes if shape.type == "sphere"]
@@ -147,7 +150,7 @@ def _tip(link: Link, shapes: list[Shape]) -> Shape:
 
 
 def _sole(link: Link, shapes: list[Shape], joints: list[Array]) -> list[Shape]:
-    """The corners of a flat foot under an ankle, level with the joints at zero. Else nothing."""
+    """Spheres at the corners of a flat foot under an ankle; none if the foot is not flat."""
     length = _furthest(link, shapes)[0]
     if len(joints) < 4 or length > 0.45 * np.linalg.norm(np.diff(joints, axis=0), axis=1).sum():
         return []

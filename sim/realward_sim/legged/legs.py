@@ -148,7 +148,7 @@ def _unbranched_chains(model: mujoco.MjModel, hinges: list[int]) -> list[list[in
 
 
 def _legs_among(chains: list[list[int]], count: int, parts: Parts) -> list[list[int]]:
-    """An arm or a neck differs from the legs in its length, and a humanoid's arms start higher."""
+    """Pick the legs: arms and necks have other numbers of joints, or start higher."""
     chains = [chain for chain in chains if len(chain) >= 2]
     if count == 2 and len(chains) > 2:
         hips = np.array([parts.anchor(chain[0]) for chain in chains])

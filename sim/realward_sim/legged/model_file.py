@@ -189,7 +189,7 @@ def _urdf_spec(root: Element) -> mujoco.MjSpec:
 
 
 def _set_free(spec: mujoco.MjSpec) -> bool:
-    """Frees a trunk that has no joint, as URDF's never has, if it is all that has joints."""
+    """Give a jointless trunk a free joint, if it is the only tree with joints."""
     trunks = [
         body
         for body in spec.worldbody.bodies
@@ -216,7 +216,7 @@ def _gives_mass(geom: mujoco.MjsGeom) -> bool:
 
 
 def _drop_appearance(spec: mujoco.MjSpec) -> list[tuple[mujoco.MjsBody, str]]:
-    """Also drops sensors and what else may refer to it. Returns the collision meshes dropped."""
+    """Delete visuals, sensors and unread meshes; return the collision meshes that were lost."""
     dropped = {mesh.name: mesh for mesh in spec.meshes if mesh.file}
     for mesh in (mesh for mesh in spec.meshes if not (mesh.file or len(mesh.userface))):
         mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_CONVEX

@@ -152,7 +152,7 @@ class Parts:
         return shapes
 
     def _lacks_inertia(self, bodies: list[int]) -> bool:
-        """Some files leave it for the engine to work out."""
+        """Whether the bodies have mass but no inertia, which some files leave to the engine."""
         mass = self._model.body_mass[bodies].sum()
         return bool(mass >= LEAST_MASS and self._model.body_inertia[bodies].sum() < mass * 1e-7)
 
@@ -192,7 +192,7 @@ def _surface(model: mujoco.MjModel, geom: int) -> Array:
 
 
 def _box_inertia(shapes: list[Shape]) -> Array:
-    """Per kg, of a solid box around the largest shape."""
+    """The inertia per kg of a solid box around the largest shape."""
     if not shapes:
         return np.eye(3) * 1e-4
     shape = max(shapes, key=lambda shape: shape.size.max())

@@ -65,7 +65,7 @@ def _up_axis(path: Path, extent: Array) -> str:
 
 
 def _unit(path: Path, side: float) -> str:
-    """Decides only where centimetres are out of the question, or rare beside millimetres."""
+    """Guess metres or millimetres from a side's length; refuse if it could be centimetres."""
     if side <= MAX_SIDE:
         return "m"
     if side >= MIN_SIDE / METRES_PER["mm"]:
@@ -77,7 +77,7 @@ def _unit(path: Path, side: float) -> str:
 
 
 def _bounds(points: Array, is_mesh: bool) -> Array:
-    """A cloud's leave out stray points. A mesh may span most of its area with a few corners."""
+    """The bounding box: of every vertex of a mesh, or of a cloud without its outliers."""
     return np.percentile(points, [0, 100] if is_mesh else [0.5, 99.5], axis=0)
 
 
@@ -91,7 +91,7 @@ def _grid(points: Array, is_mesh: bool) -> tuple[Array, tuple[int, int]]:
 
 
 def _mesh_heights(points: Array, triangles: Array) -> Array:
-    """Casts rays down through the mesh. A face that looks down is an underside or a ceiling."""
+    """Cast rays down through the mesh, ignoring downward faces such as ceilings."""
     corner, shape = _grid(points, is_mesh=True)
     sides = points[triangles[:, 1:]] - points[triangles[:, :1]]
     upward = np.cross(sides[:, 0], sides[:, 1])[:, 2]
@@ -109,7 +109,7 @@ def _mesh_heights(points: Array, triangles: Array) -> Array:
 
 
 def _wound_alike(triangles: Array) -> bool:
-    """Neighbouring faces of one winding run along their shared edge in opposite directions."""
+    """Whether the faces share one winding, so that no directed edge appears twice."""
     edges = triangles.astype(np.int64) << 32 | np.roll(triangles, 1, axis=1)
     return bool(len(np.unique(edges)) > 0.95 * edges.size)
 
@@ -135,7 +135,7 @@ def _ground(shape: tuple[int, int], cells: tuple[Array, ...], z: Array) -> Array
 
 
 def _without_overhead(heights: Array) -> Array:
-    """Where the floor was missed, a ceiling shows through: far above a 45 degree climb to it."""
+    """Blank cells far above a 45 degree climb from the rest: ceiling over unscanned floor."""
     reachable = np.nan_to_num(heights, nan=np.inf)
     for _ in range(4):  # from each side in turn
         climb = CELL * np.arange(len(reachable))[:, None]

@@ -44,7 +44,7 @@ def read_scan(path: Path) -> tuple[Array, Array]:
 
 
 def _plain(content: bytes) -> bytes:
-    """Undoes what text editors do to the ASCII forms."""
+    """Normalise a text format's encoding, line endings and white space."""
     if re.search(rb"^(format|DATA) binary", content[:65536], re.MULTILINE):
         return content
     lines = decode(content).encode().splitlines()
@@ -52,7 +52,7 @@ def _plain(content: bytes) -> bytes:
 
 
 def _require_whole(path: Path, suffix: str, content: bytes) -> None:
-    """Open3D allocates what a header declares, and pads a cut-off file without saying so."""
+    """Refuse a truncated file, which Open3D would silently pad to its declared size."""
     declared = re.search(_DECLARED.get(suffix, rb"$^"), content[:65536], re.MULTILINE)
     header = re.search(rb"^(end_header|DATA \w+)\r?\n", content[:65536], re.MULTILINE)
     if suffix == ".obj" or not declared or not header or b"compressed" in header[0]:
@@ -65,7 +65,7 @@ def _require_whole(path: Path, suffix: str, content: bytes) -> None:
 
 
 def _as_triangles(face: re.Match[bytes]) -> bytes:
-    """Open3D drops an OBJ's faces of more than three corners."""
+    """Split an OBJ face into triangles, since Open3D drops larger polygons."""
     first, *rest = face[1].partition(b"#")[0].split() or [b""]
     return b"\n".join(b"f %s %s %s" % (first, a, b) for a, b in pairwise(rest))
 

@@ -64,7 +64,7 @@ def _pitch(skeleton: Skeleton, pose: Array, leg: list[int]) -> float:
 
 
 def _bend_over_sole(skeleton: Skeleton, number: int, height: float) -> Array | None:
-    """The joints that swing fore and aft put the ankle under the thigh, with the sole level."""
+    """Solve for the pitch joints that put the ankle under the thigh, with the sole level."""
     from scipy.optimize import least_squares  # the built-in robots have their poses
 
     leg = skeleton.legs[number]
@@ -93,7 +93,7 @@ def _bend_over_sole(skeleton: Skeleton, number: int, height: float) -> Array | N
 
 
 def _thigh(skeleton: Skeleton, leg: list[int]) -> int:
-    """Where in the leg its first joint that swings it fore and aft is."""
+    """The position within a leg of its first joint that swings fore and aft."""
     return next(
         (i for i, link in enumerate(leg) if abs(skeleton.joints[link - 1].axis[1]) > 0.7), 0
     )
@@ -106,7 +106,7 @@ def _reach(skeleton: Skeleton, leg: list[int]) -> float:
 
 
 def _bend_leg(skeleton: Skeleton, number: int, height: float) -> Array | None:
-    """Damped least squares from several starts. A knee that points backwards is preferred."""
+    """Solve a leg's inverse kinematics from several starts, preferring a backward knee."""
     leg = skeleton.legs[number]
     joints, thigh = np.array(leg) - 1, leg[_thigh(skeleton, leg)]
     limits = np.array([skeleton.joints[j].limits or (-np.pi, np.pi) for j in joints])

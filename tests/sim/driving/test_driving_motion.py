@@ -1,4 +1,4 @@
-"""The bicycle model against hand-worked figures, and boxes against clipped polygons."""
+"""The bicycle model against hand-worked values, and boxes against clipped polygons."""
 
 import cmath
 import math

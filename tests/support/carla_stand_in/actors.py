@@ -128,7 +128,7 @@ class Sensor(Actor):
         if "camera" in self.type_id and action != "drop":
             assert not self._world._settings["no_rendering_mode"]
             image = Image(frame, *(int(self._values[f"image_size_{axis}"]) for axis in "xy"))
-            # Pictures come after their tick has returned, and not always in order.
+            # Images come after their tick has returned, and not always in order.
             threading.Timer(0.001 * (frame % 3), self._callback, [image]).start()
 
 

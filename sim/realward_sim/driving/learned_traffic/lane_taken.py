@@ -57,7 +57,7 @@ class LaneTaken:
         return self._routes[way]
 
     def _points_under(self, place: complex, heading: float) -> Array:
-        """The nearest of each lane that it is in: those of a junction overlap."""
+        """The nearest point of each lane that holds the vehicle; junction lanes overlap."""
         points = self._map.points
         near = self._finder.within((place.real, place.imag), SEARCH)
         near = near[np.unique(points.lane[near], return_index=True)[1]]
@@ -68,7 +68,7 @@ class LaneTaken:
         return near[outside <= outside.min(initial=OUTSIDE)]
 
     def _ways_from(self, lane: int) -> list[tuple[Way, Array, float]]:
-        """Each with its places, and how much it turns."""
+        """Each sequence of lanes that leads on from a lane, with its points and its turning."""
         if lane not in self._ways:
             lanes, found, spare = self._map.lanes, [], MAX_WAYS - 1
             waiting: list[tuple[Way, float]] = [((lane,), 0.0)]
@@ -84,7 +84,7 @@ class LaneTaken:
         return self._ways[lane]
 
     def _with_approach(self, way: Way, behind: float, past: Array) -> Way:
-        """A stop line still counts just after it is passed, so the route starts further back."""
+        """Prepend the lanes it came by, since a stop line counts just after it is passed."""
         while behind < BEHIND and (before := self._predecessors[way[0]]):
             lane = min(before, key=lambda n: _misfit(past, self._place[self._path((n,))]))
             if lane in way:

@@ -74,7 +74,7 @@ class Signs:
 
 
 def _referred(lanelet: Element, tag: str, known: dict[int, Any]) -> list[Any]:
-    """By the lanelet or by its stop line."""
+    """The signs or lights that a lanelet, or its stop line, refers to."""
     wanted = sorted({identity(reference, "ref") for reference in lanelet.iter(f"{tag}Ref")})
     if missing := [number for number in wanted if number not in known]:
         raise InputError(f"the file has no <{tag}> {missing[0]}. Add it, or remove the reference.")
@@ -95,7 +95,7 @@ def _sign(element: Element) -> Rules:
 
 
 def _light(element: Element) -> Light | None:
-    """None for one that is switched off."""
+    """Read a <trafficLight>, or return None for one that is switched off."""
     if element.findtext("active") in ("false", "0"):
         return None
     phases, offset = factories.TrafficLightCycleFactory.create_from_xml_node(element.find("cycle"))

@@ -146,7 +146,7 @@ def _lane(lanelet: Any, rules: Rules, kinds: frozenset[str]) -> _Lane:
 
 
 def _successors(lanes: list[_Lane], index: dict[int, int]) -> tuple[tuple[int, ...], ...]:
-    """A link counts if either end states it. Maps that were cut out refer to lanelets beyond."""
+    """Each lane's successors, as either end states them, without those outside the map."""
     following = [{index[n] for n in lane.lanelet.successor if n in index} for lane in lanes]
     for i, lane in enumerate(lanes):
         for number in index.keys() & lane.lanelet.predecessor:
@@ -194,7 +194,7 @@ def _edge(outwards: Array, inwards: Array, heading: Array, width: Array) -> Arra
 def _speed_limits(
     root: Element, lanes: list[_Lane], successors: tuple[tuple[int, ...], ...]
 ) -> Array:
-    """A limit holds until the next. Where none is known, it is a town's or a motorway's."""
+    """Each lane's limit: its own, the last one upstream, or the default for its kind of road."""
     limits = np.array([lane.rules.speed_limit or 0.0 for lane in lanes])
     known = np.flatnonzero(limits).tolist()
     for lane in known:  # it grows
@@ -210,7 +210,7 @@ def _speed_limits(
 def _signals(
     lanes: list[_Lane], first: Array
 ) -> tuple[tuple[Signal, ...], tuple[tuple[Light, ...], ...], Array]:
-    """A lanelet with no stop line stops at its end. Working lights overrule a stop sign."""
+    """The signals, their lights and each point's signal; working lights overrule a stop sign."""
     numbers: dict[Signal, int] = {}
     lights, marks = [], np.full(first[-1], NONE)
     for i, lane in enumerate(lanes):
@@ -223,7 +223,7 @@ def _signals(
         if signal not in numbers:
             numbers[signal] = len(numbers)
             lights.append(lane.rules.lights)
-        point = len(lane.place) - 1
+        point = len(lane.place) - 1  # with no stop line, the lanelet's end
         if (line := lane.lanelet.stop_line) is not None:
             point = lane.nearest((line.start + line.end)[None] @ (0.5, 0.5j)).item()
         marks[first[i] + point] = numbers[signal]

@@ -14,7 +14,7 @@ Carriageway = tuple[Street, bool]  # and whether it runs along the street's line
 
 
 def is_connected(town: Town) -> bool:
-    """Whether every side of every street can be reached from every other, with no U-turn."""
+    """Return whether every side of every street is reachable from every other without a U-turn."""
     onward: dict[Carriageway, list[Carriageway]] = defaultdict(list)
     back: dict[Carriageway, list[Carriageway]] = defaultdict(list)
     for junction in town.junctions:
@@ -37,7 +37,7 @@ def is_connected(town: Town) -> bool:
 
 
 def has_overlap(town: Town) -> bool:
-    """Whether any two streets touch, pavements included."""
+    """Return whether any two streets touch, pavements included."""
     slabs = []
     for index, street in enumerate(town.streets):
         half_width = street.profile.half + street.profile.verge

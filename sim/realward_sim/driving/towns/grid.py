@@ -37,7 +37,7 @@ def lay_out(rng: random.Random, with_motorway: bool, with_roundabout: bool) -> T
         street = Street(_profile(rng, breadth) if rng.random() < 0.15 else profile)
         if not street.profile.backward and chain[0][axis] % 2:
             chain.reverse()  # neighbouring one-way streets run opposite ways
-        lines[street] = _wound(rng, [nodes[node] for node in chain], winding)
+        lines[street] = _with_bends(rng, [nodes[node] for node in chain], winding)
         ends[Arm(street, False)], ends[Arm(street, True)] = chain[0], chain[-1]
     low, high = LANE_METRES_IN_A_RING if motorway else LANE_METRES
     metres = sum(_length(v) * (k.profile.forward + k.profile.backward) for k, v in lines.items())
@@ -140,7 +140,7 @@ def _chains(neighbours: dict[Node, list[Node]], centres: list[Node]) -> list[lis
 
 
 def _profile(rng: random.Random, breadth: float) -> Profile:
-    """`breadth` is the share of streets with more than one lane a side."""
+    """Draw a cross-section; `breadth` is the share of streets with several lanes a side."""
     lanes = rng.choice((2, 2, 2, 3)) if rng.random() < breadth else 1
     width = round(rng.uniform(3.0, 4.0), 2)
     speed = rng.choice((30, 30, 40, 50) if lanes == 1 else (30, 40, 50, 50, 60, 60))
@@ -151,9 +151,9 @@ def _profile(rng: random.Random, breadth: float) -> Profile:
     return Profile(lanes, backward, width, speed, median)
 
 
-def _wound(rng: random.Random, line: list[complex], share: float) -> list[complex]:
+def _with_bends(rng: random.Random, line: list[complex], share: float) -> list[complex]:
     """Puts a bow or an S-curve into some of the longer legs."""
-    wound = line[:1]
+    bent = line[:1]
     for a, b in pairwise(line):
         leg = b - a
         if abs(leg) > 85 and rng.random() < share:
@@ -165,9 +165,9 @@ def _wound(rng: random.Random, line: list[complex], share: float) -> list[comple
                     (0.27, 0.42 + aside * 0.7, 0.58 + aside * 0.7, 0.73),
                 )
             )
-            wound += [a + leg * part for part in shape]
-        wound.append(b)
-    return wound
+            bent += [a + leg * part for part in shape]
+        bent.append(b)
+    return bent
 
 
 def _length(line: list[complex]) -> float:

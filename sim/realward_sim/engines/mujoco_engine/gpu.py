@@ -107,7 +107,7 @@ class WarpEngine(Engine):
 
     @contextlib.contextmanager
     def _synchronised(self) -> Iterator[None]:
-        """Warp's work waits for torch's, and torch's for Warp's, on the device and not the host."""
+        """Order Warp's work after torch's, and torch's after Warp's, without blocking the host."""
         if self._stream is None:
             with wp.ScopedDevice(self._warp_device):
                 yield

@@ -140,7 +140,7 @@ def _principal_inertias(body: LeggedRobot) -> list[tuple[Array, Array]]:
 
 
 def _urdf(body: LeggedRobot, inertial_axes: list[Array]) -> bytes:
-    """Moments of inertia are set after loading, since the loader refuses those with armature."""
+    """Write the robot as URDF with unit inertias; the loader refuses those with armature."""
     robot, links = ElementTree.Element("robot", name="robot"), body.skeleton.links
     for number, (link, axes) in enumerate(zip(links, inertial_axes, strict=True)):
         element = _add(robot, "link", name=f"link{number}")
@@ -178,7 +178,7 @@ def _add(parent: ElementTree.Element, tag: str, /, **values: object) -> ElementT
 
 
 def _add_origin(parent: ElementTree.Element, position: Array, rotation: Array) -> None:
-    """PyBullet's own conversion snaps near a pitch of 90 degrees, which is common here."""
+    """Add an <origin>. PyBullet's own Euler angles snap near a pitch of 90 degrees."""
     yaw = np.arctan2(rotation[1, 0], rotation[0, 0])
     rest = rotation_matrix(np.array([np.cos(yaw / 2), 0, 0, -np.sin(yaw / 2)])) @ rotation
     roll, pitch = np.arctan2(-rest[1, 2], rest[1, 1]), np.arctan2(-rest[2, 0], rest[0, 0])
