@@ -50,7 +50,7 @@ def test_a_key_stops_it_and_only_the_reset_releases_it():
             expect("the terminal showed the stop", 10, lambda: "have stopped" in screen())
             assert not operator.call("disarm")[0]
             assert "still pressed" in operator.call("reset_estop")[1]
-        session.processes["driver_node"].send_signal(signal.SIGINT)
+        session.processes["driver_node"].send_signal(signal.SIGTSTP)  # Ctrl-Z must not suspend it
         assert session.processes["driver_node"].wait(20) == 0
         session.restart("driver_node")
         expect("it remembered the stop", 60, lambda: "reset it first" in operator.says())

@@ -8,6 +8,9 @@ from contextlib import ExitStack, contextmanager
 
 from realward_hardware.errors import RealwardError
 
+# Each would otherwise kill or suspend a program, and leave its robot on the last command.
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
+
 
 def never_fail_on_encoding() -> None:
     """Make stdout escape characters that the terminal's encoding lacks, as stderr does."""

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import shlex
-import signal
 import sys
 import time
 from collections.abc import Sequence
@@ -15,14 +14,17 @@ from realward_hardware.manifest import Manifest
 from realward_hardware.recording import open_recorder
 from realward_hardware.safety.latch import Claim, StoredStop
 from realward_hardware.tools.chirp import GENTLE_SCALE, Chirp, go2_chirp, so101_chirp
-from realward_hardware.tools.console import exit_status, handling_signals, never_fail_on_encoding
+from realward_hardware.tools.console import (
+    ENDING_SIGNALS,
+    exit_status,
+    handling_signals,
+    never_fail_on_encoding,
+)
 from realward_hardware.tools.excitation import Excitation
 from realward_hardware.tools.keyboard import Keyboard
 from realward_hardware.user_files import user_path
 
 STOP_KEY, QUIT_KEY, GO_KEY = b" ", b"q", b"\n"
-# Each would otherwise kill or suspend the program, and leave the robot on its last command.
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
 
 
 def _go2(options: argparse.Namespace) -> tuple[Chirp, Driver]:
@@ -71,7 +73,7 @@ def _play(options: argparse.Namespace) -> None:
         routine = Excitation(
             driver, chirp, time.monotonic, recorder, _say, go_ahead=lambda: GO_KEY in keys
         )
-        stack.enter_context(handling_signals(SIGNALS, lambda _: routine.interrupt()))
+        stack.enter_context(handling_signals(ENDING_SIGNALS, lambda _: routine.interrupt()))
         _say("Space is the emergency stop. Q or Ctrl-C ends it gently.")
         due = time.monotonic()
         while not routine.done:

@@ -12,6 +12,8 @@ STDIN = 0
 class Keyboard:
     """A context in which the terminal passes on each key at once. A pipe is read as it is."""
 
+    ended = False  # whether the input has closed
+
     def __enter__(self) -> "Keyboard":
         self._settings = termios.tcgetattr(STDIN) if os.isatty(STDIN) else None
         if self._settings:
@@ -31,6 +33,10 @@ class Keyboard:
     def pressed(self) -> bytes:
         """The keys pressed since the last call. It never blocks."""
         try:
-            return os.read(STDIN, 4096) if select.select([STDIN], [], [], 0)[0] else b""
+            if not select.select([STDIN], [], [], 0)[0]:
+                return b""
+            keys = os.read(STDIN, 4096)
         except OSError:
-            return b""
+            keys = b""
+        self.ended = not keys
+        return keys

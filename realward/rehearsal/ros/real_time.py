@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from realward_hardware.channels import Array
+from realward_hardware.tools.console import ENDING_SIGNALS
 from realward_sim.interfaces import WiredTwin
 
 SETTINGS, SOCKET, LOG = "settings.json", "faults", "log.npz"  # in the control folder
@@ -61,7 +62,7 @@ def serve(twin: WiredTwin, folder: Path | None) -> None:
     """Step the twin until Ctrl-C, which the driver gets too, and then until the robot is down."""
     asked: list[float] = []
     with contextlib.ExitStack() as closing:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in ENDING_SIGNALS:
             signal.signal(number, lambda *_: asked.append(time.monotonic()))
         closing.callback(twin.close)
         control = folder and closing.enter_context(contextlib.closing(_Control(twin, folder)))

@@ -22,7 +22,7 @@ from realward_hardware.bundle import NETWORK, Bundle
 from realward_hardware.errors import InputError, RealwardError, suggest
 from realward_hardware.pacing import LoopTimes
 from realward_hardware.parameters import Parameters
-from realward_hardware.tools.console import never_fail_on_encoding
+from realward_hardware.tools.console import ENDING_SIGNALS, never_fail_on_encoding
 from realward_hardware.user_files import user_path
 from realward_ros import discovery
 from realward_ros.parameters_file import check_parameters_file
@@ -213,7 +213,7 @@ def run(name: str, make: Callable[[], Program], shared_memory: bool = True) -> N
     A node that takes no images or clouds does without `shared_memory`, and its locks.
     """
     never_fail_on_encoding()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in ENDING_SIGNALS:
         signal.signal(number, lambda number, _: _signals.append(number))
     try:
         reach = discovery.confine(shared_memory)

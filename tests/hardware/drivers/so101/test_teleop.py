@@ -1,6 +1,7 @@
 """Two twins on pseudo-terminals, stepped together with the session."""
 
 import os
+import select
 import shutil
 import threading
 import time
@@ -22,6 +23,7 @@ from realward_hardware.errors import InputError
 from realward_hardware.lerobot.so101 import So101Dataset, So101Writer
 from realward_hardware.robots.arm import HOME
 from realward_hardware.safety.supervisor import Mode
+from realward_hardware.tools import keyboard
 from realward_sim.arm.twin.serial_twin import ArmSerialTwin
 from so101_helpers import default_twin
 
@@ -223,7 +225,7 @@ def test_bad_options_are_refused(words, cause, capsys):
 
 def test_special_keys_press_no_letter(monkeypatch):
     reading, writing = os.pipe()
-    monkeypatch.setattr(terminal, "STDIN", reading)
+    monkeypatch.setattr(keyboard, "STDIN", reading)
     os.write(
         writing, b"\x1b[F\x1b[D\x1bOQ\x1b[15~\x1bf\x1b[[As\x1b k"
     )  # End, left, F2, F5, Alt-F, F1
@@ -231,6 +233,17 @@ def test_special_keys_press_no_letter(monkeypatch):
     with terminal.keyboard() as read:
         assert (read(), read()) == ("s k", None)
     os.close(reading)
+
+
+def test_no_key_suspends_teleoperation(monkeypatch):
+    keys, screen = os.openpty()
+    monkeypatch.setattr(keyboard, "STDIN", screen)
+    with terminal.keyboard() as read:
+        os.write(keys, b"\x1a\x1c\x13")  # Ctrl-Z, Ctrl-\ and Ctrl-S arrive as plain keys
+        select.select([screen], [], [], 5)
+        assert read() == "\x1a\x1c\x13"
+    os.close(keys)
+    os.close(screen)
 
 
 def test_a_start_that_failed_does_not_block_the_next():

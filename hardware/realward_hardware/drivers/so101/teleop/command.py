@@ -3,7 +3,6 @@
 import argparse
 import gc
 import re
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -21,7 +20,7 @@ from realward_hardware.errors import CheckError, InputError
 from realward_hardware.pacing import LoopTimes
 from realward_hardware.robots.arm import SPEED_LIMIT, text_as_channel
 from realward_hardware.safety.arm import ArmLimits
-from realward_hardware.tools.console import handling_signals
+from realward_hardware.tools.console import ENDING_SIGNALS, handling_signals
 from realward_hardware.user_files import user_path
 
 PERIOD = 1 / So101Driver.rate_hz
@@ -29,8 +28,6 @@ DEVICES = "/dev/"
 START_SECONDS = 10.0  # for a camera's first image
 ANSWER_SECONDS = 2.0  # for the arms' first answers
 SWITCH_SECONDS = 0.0005  # the longest that another thread may hold the GIL
-# These are only noted, so that Ctrl-C interrupts neither the hold nor the saving of episodes.
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +68,8 @@ def run(options: argparse.Namespace, topics: Mapping[str, Camera] | None = None)
         watch = CameraWatch(cameras, options.max_frame_age)
         sizes, recorder = _first_sizes(watch), None
         signals: list[int] = []
-        stack.enter_context(handling_signals(SIGNALS, signals.append))
+        # Only noted, so that Ctrl-C interrupts neither the hold nor the saving of episodes.
+        stack.enter_context(handling_signals(ENDING_SIGNALS, signals.append))
         if options.out:
             recorder = _open_recorder(options, sizes, calibration, stack, say)
         session = Session(leader, follower, watch, recorder, time.monotonic, say)
