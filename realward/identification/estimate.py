@@ -18,7 +18,7 @@ OUTLIER = 3.0  # deviations, beyond which a residual counts in proportion and no
 
 
 class Residuals:
-    """Of points (parameters, candidates), in units of each parameter's size and signal's noise."""
+    """A model's weighted errors at points of shape (parameters, candidates), in units of size."""
 
     def __init__(
         self, model: Model, trial: Trial, windows: Windows, known: Mapping[str, float]
@@ -34,29 +34,32 @@ class Residuals:
         self.block = np.concatenate(rows) * min(BLOCKS, len(windows)) // len(windows)
 
     def candidates(self, points: Array) -> Candidates:
+        """The value of every parameter, known ones too, at each point."""
         fixed = {name: np.full(points.shape[1], value) for name, value in self._known.items()}
         return fixed | dict(zip(self.free, points * self.sizes[:, None], strict=True))
 
     def __call__(self, points: Array) -> Array:
+        """The weighted errors, with shape (errors, candidates)."""
         errors = self._errors(points)
         parts = [(errors[k] * self._weights[k]).reshape(points.shape[1], -1) for k in errors]
         return np.concatenate(parts, axis=1).T
 
     def weigh(self, point: Array) -> None:
-        """By the errors at this point, with Huber's weights."""
+        """Set Huber's weights from the errors at this point."""
         for name, (errors,) in self._errors(point[:, None]).items():
             axis = None if self._trial.outputs[name].pooled else 0
             noise = np.sqrt(np.square(errors).mean(axis=axis)) + 1e-9
             self._weights[name] = np.maximum(np.abs(errors) / noise / OUTLIER, 1) ** -0.5 / noise
 
     def jacobian(self, point: Array) -> Array:
+        """The errors' derivatives at a point, by central differences."""
         nudges = NUDGE * np.eye(len(point))
         ends = [(point + sign * nudges).clip(*self.bounds) for sign in (1, -1)]
         above, below = np.split(self(np.concatenate(ends).T), 2, axis=1)
         return (above - below) / np.diag(ends[0] - ends[1])
 
     def rough_jacobian(self, point: Array, errors: Array) -> Array:
-        """One-sided from the `errors` at the point, for half the work."""
+        """The derivatives by one-sided differences from `errors`, for half the work."""
         nudges = np.where(point + NUDGE > self.bounds[1], -NUDGE, NUDGE)
         return (self(point[:, None] + np.diag(nudges)) - errors) / nudges
 
@@ -71,6 +74,7 @@ class Residuals:
 def estimate(
     model: Model, trial: Trial, windows: Windows, known: Mapping[str, float]
 ) -> dict[str, Estimate]:
+    """Fit the parameters that are not `known`, and give each a 95% interval."""
     held = {name: p.nominal for name, p in model.parameters.items() if not p.fitted} | dict(known)
     residuals = Residuals(model, trial, windows, held)
     point = _best_start(residuals)
@@ -100,16 +104,16 @@ def estimate(
     nudged = point[:, None] + np.column_stack([0 * point, 1e-4 * np.eye(len(point))])
     free = zip(residuals.free.values(), point, strict=True)
     allowance = [p.share * abs(x) + p.least / p.size for p, x in free]
-    for name, figure in model.derived(residuals.candidates(nudged)).items():
-        slope, value = (figure.values[1:] - figure.values[0]) / 1e-4, float(figure.values[0])
+    for name, derived in model.derived(residuals.candidates(nudged)).items():
+        slope, value = (derived.values[1:] - derived.values[0]) / 1e-4, float(derived.values[0])
         half = np.hypot(
             quantile * np.sqrt(slope @ covariance @ slope), np.linalg.norm(slope * allowance)
         )
-        sources = [found[source] for source in figure.sources]
-        narrow = half <= max(WIDEST * abs(value), figure.enough)
+        sources = [found[source] for source in derived.sources]
+        narrow = half <= max(WIDEST * abs(value), derived.enough)
         identified = bool(narrow) and all(source.identified for source in sources)
         signed = any(source.signed for source in sources)
-        found[name] = Estimate(value, float(half), figure.unit, identified, signed)
+        found[name] = Estimate(value, float(half), derived.unit, identified, signed)
     return found
 
 

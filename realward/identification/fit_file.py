@@ -1,7 +1,7 @@
 """`fit.yaml`, which `identify` writes, and which `train`, `eval` and `rehearse` take as fit=DIR."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 import yaml
 
 from realward import registry
-from realward.experiment import composition
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import decode, user_path
 
@@ -27,12 +26,16 @@ def name_of(robot: Mapping[str, Any]) -> str:
 
 @dataclass(frozen=True)
 class Fit:
+    """The config values that make training's robot, and the twin, like one real robot."""
+
     kind: str
     robot: str
     training: Mapping[str, Any]  # numbers, or lists of them, by config key
     twin: Mapping[str, Any]
 
     def to_yaml(self) -> bytes:
+        """The content of `fit.yaml`, to five significant digits."""
+
         def plain(keys: Mapping[str, Any]) -> dict[str, Any]:
             rounded = np.vectorize(lambda number: float(f"{number:.5g}"))
             return {key: rounded(v).tolist() for key, v in keys.items() if v is not None}
@@ -42,12 +45,8 @@ class Fit:
         return yaml.safe_dump(values, sort_keys=False, default_flow_style=None).encode()
 
     @classmethod
-    def named_in(cls, overrides: Sequence[str]) -> "Fit | None":
-        name = composition.value_of("fit", overrides)
-        return cls.read(name) if name else None
-
-    @classmethod
     def read(cls, name: str) -> "Fit":
+        """Open a `fit.yaml`, or the folder that holds one."""
         path = user_path(name)
         path = path if path.is_file() else path / FILE
         if not path.is_file():
@@ -73,6 +72,7 @@ class Fit:
             raise InputError(f"{path} is not a fit: {error}") from None
 
     def require_robot(self, robot: Mapping[str, Any]) -> None:
+        """Raises InputError unless this config is of the robot that was fitted."""
         if (robot.get("kind"), name_of(robot)) != (self.kind, self.robot):
             other = name_of(robot)
             raise InputError(f"fit= is of the robot {self.robot}, but the robot here is {other}.")
@@ -86,8 +86,3 @@ def _checked(keys: Mapping[str, Any], pattern: str) -> dict[str, Any]:
         if np.ndim(value) > 1 or not np.isfinite(np.array(value, float)).all():
             raise ValueError(f"{key} is not a number or a list of numbers")
     return {key: np.array(value, float).tolist() for key, value in keys.items()}
-
-
-def overrides_of(keys: Mapping[str, Any]) -> list[str]:
-    """Put these first, so that the user's own win."""
-    return [f"++{key}={value}".replace(" ", "") for key, value in keys.items()]

@@ -14,6 +14,8 @@ RESTART_SECONDS = 1.0  # a clock that goes back by more has started anew
 
 @dataclass(frozen=True)
 class Signal:
+    """Samples of one quantity, in SI units."""
+
     time: Array  # s, rising
     values: Array  # (samples, size)
     labels: tuple[str, ...] = ()  # joint names
@@ -42,6 +44,7 @@ class Signal:
 
     @cached_property
     def period(self) -> float:
+        """The median time between samples, in seconds."""
         return float(np.median(np.diff(self.time)))
 
     @cached_property
@@ -50,7 +53,7 @@ class Signal:
         return np.concatenate([np.zeros_like(areas[:1]), areas.cumsum(axis=0)])
 
     def at(self, times: Array) -> Array:
-        """Interpolated, with an axis added for the signal's size."""
+        """The values interpolated at these times, with a last axis for the signal's size."""
         after = np.searchsorted(self.time, times).clip(1, len(self.time) - 1)
         t0, t1 = self.time[after - 1], self.time[after]
         share = ((times - t0) / (t1 - t0)).clip(0, 1)[..., None]
@@ -66,6 +69,8 @@ class Signal:
 
 @dataclass
 class Log:
+    """The signals of one recording, with times that count from its first sample."""
+
     name: str
     signals: dict[str, Signal]
     in_control: Signal | None = None  # 1 from when the supervisor lets commands through, else 0
@@ -97,6 +102,7 @@ class Log:
         )
 
     def of_joints(self, name: str, joints: tuple[str, ...]) -> Signal:
+        """A signal with its columns in the order of these joints, all of which it must have."""
         signal = self.need(name)
         if missing := [joint for joint in joints if joint not in signal.labels]:
             raise InputError(f"{self.name}: {name} lacks the joint {', '.join(missing)}.")
@@ -105,7 +111,7 @@ class Log:
 
 
 def control_of(modes: list[tuple[float, str]]) -> Signal | None:
-    """From the supervisor's changes of mode."""
+    """When the policy was in control, from the supervisor's changes of mode."""
     if not modes:
         return None
     active = [[float(mode == "active")] for _, mode in modes]

@@ -20,6 +20,8 @@ Config = dict[str, Any]
 
 @dataclass(frozen=True)
 class Parameter:
+    """One free number of a model: where to search for it, and when it counts as identified."""
+
     unit: str
     nominal: float  # what training takes it to be
     bounds: tuple[float, float]  # of the search
@@ -51,6 +53,8 @@ class Output:
 
 @dataclass(frozen=True)
 class Estimate:
+    """A fitted value, and its uncertainty."""
+
     value: float
     half: float  # of the 95% interval
     unit: str
@@ -59,13 +63,14 @@ class Estimate:
 
     @property
     def interval(self) -> tuple[float, float]:
+        """The 95% interval, cut to what is physically possible."""
         low = self.value - self.half
         return low if self.signed else max(low, 0.0), self.value + self.half
 
 
 @dataclass(frozen=True)
 class Derived:
-    """A figure that follows from parameters, and is identified only if they are."""
+    """A quantity that follows from parameters, and is identified only if they are."""
 
     values: Array  # for each candidate
     unit: str
@@ -85,6 +90,7 @@ class Comparison:
     window: Array
 
     def errors(self) -> Array:
+        """Each candidate's RMS error."""
         return np.sqrt(np.square(self.predicted - self.measured).mean(axis=(1, 2)))
 
 
@@ -119,15 +125,15 @@ class Model(ABC):
 
     @abstractmethod
     def trial(self, log: Log) -> Trial:
-        """Raises InputError if the log lacks something, or the robot never moved."""
+        """Prepare a log for prediction. Raises InputError if it lacks something, or never moves."""
 
     @abstractmethod
     def headline(self, trial: Trial, comparisons: Mapping[str, Comparison]) -> Comparison:
-        """That whose RMS error is `nominal_error` and `fitted_error`."""
+        """The comparison whose RMS errors are `nominal_error` and `fitted_error`."""
 
     @abstractmethod
     def configs(self, fit: "Centres") -> tuple[Config, Config]:
-        """The keys for training, and for the twin."""
+        """The config values for training, and those for the twin."""
 
     def as_trained(self, fit: "Centres") -> dict[str, float]:
         """The parameters of the robot in the middle of training's ranges, after `configs`."""
@@ -139,7 +145,7 @@ class Model(ABC):
         return []
 
     def derived(self, candidates: Candidates) -> dict[str, Derived]:
-        """Further figures that follow from the parameters."""
+        """Further quantities that follow from the parameters."""
         return {}
 
 
@@ -152,17 +158,19 @@ class Centres:
     notes: list[str] = field(default_factory=list)
 
     def value(self, name: str) -> float | None:
+        """A parameter's value, or None if it was not identified."""
         found = self.estimates.get(name)
         return found.value if found and found.identified else None
 
     def around(self, name: str, least: float = 0.0, signed: bool = False) -> Array | None:
-        """The widest of its interval, the spread, and `least` either way."""
+        """A value's range: the widest of its interval, the spread, and `least` either way."""
         if (value := self.value(name)) is None:
             return None
         half = max(self.estimates[name].half, self.spread * abs(value), least)
         return np.array([value - half, value + half]).clip(-np.inf if signed else 0.0)
 
     def capped(self, name: str, values: Array | None, low: float, high: float) -> Array | None:
+        """A range clipped to what training can simulate, with a note if its middle lay outside."""
         if values is not None and not low <= values.mean() <= high:
             self.notes.append(
                 f"The {name} of {values.mean():.3g} is outside what training can simulate, "
@@ -172,11 +180,12 @@ class Centres:
 
 
 def middle(bounds: tuple[float, float]) -> float:
+    """The middle of a range."""
     return (bounds[0] + bounds[1]) / 2
 
 
 def delay_parameter(nominal: float, control_step: float, longest: float = 0.1) -> Parameter:
-    """A lag or a sampling time of a quarter of a control step may pass for delay."""
+    """A delay in seconds, which is known to no better than a quarter of a control step."""
     tries = tuple(np.linspace(0.02, 0.8, 6) * longest)
     least, enough = 0.25 * control_step, 0.75 * control_step
     return Parameter("s", nominal, (0, longest), control_step, 0, least, enough, tries)

@@ -15,7 +15,7 @@ ALIKE = 0.5  # the cosine between a prediction and a measurement
 
 
 def compare(model: Model, trial: Trial, windows: Windows, fit: Centres) -> dict[str, Comparison]:
-    """The candidates: the nominal robot, the fitted one, and the one that training would get."""
+    """Each output as predicted for the nominal robot, the fitted one, and training's."""
     trained = model.as_trained(fit)
     candidates = {
         name: np.array([parameter.nominal, fit.estimates[name].value, trained[name]])
@@ -60,6 +60,7 @@ def opposed(comparison: Comparison) -> bool:
 
 
 def plots_of(comparison: Comparison, labels: tuple[str, ...]) -> list[Plot]:
+    """For each label, a plot of the measured, the nominal and the fitted values."""
     shown = np.flatnonzero(comparison.window < comparison.window[0] + PLOTTED_WINDOWS)
     shown = shown[:: 1 + len(shown) // PLOTTED_POINTS]
     breaks = np.flatnonzero(np.diff(comparison.window[shown])) + 1

@@ -42,7 +42,7 @@ class Samples:
 
 @dataclass(frozen=True)
 class Windows:
-    """Each is simulated from `lead` steps before its start, and compared for `length` steps."""
+    """Spans of a log, simulated from `lead` steps before each start and compared for `length`."""
 
     starts: Array  # s
     lead: int
@@ -53,6 +53,7 @@ class Windows:
     def within(
         cls, spans: Sequence[tuple[float, float]], lead: float, length: float, step: float
     ) -> "Windows":
+        """As many windows as fit into these spans. All arguments are in seconds."""
         starts = [np.arange(first + lead, last - length, length) for first, last in spans]
         return cls(np.concatenate([[], *starts]), round(lead / step), round(length / step), step)
 
@@ -64,18 +65,21 @@ class Windows:
 
     @property
     def seconds(self) -> float:
+        """The time that is compared, over all windows."""
         return len(self) * self.length * self.step
 
     @property
     def grid(self) -> Array:
+        """The time of each step's edges, with shape (windows, lead + length + 1)."""
         return self.starts[:, None] + self.step * np.arange(-self.lead, self.length + 1)
 
     def thinned(self, seconds: float) -> "Windows":
-        """At most about this much, spread evenly."""
+        """At most about this many seconds of windows, spread evenly."""
         count = min(len(self), int(len(self) * seconds / self.seconds + 1e-6))
         return self[np.linspace(0, len(self) - 1, count).round().astype(int)]
 
     def samples_of(self, signal: Signal) -> Samples:
+        """The samples of a signal that fall into the compared part of a window."""
         # The margin keeps rounding from deciding about a sample that lies on an edge.
         edges = self.starts[:, None] + self.step * (np.array([0, self.length]) - 0.01)
         rows = [np.arange(*ends) for ends in np.searchsorted(signal.time, edges)]

@@ -22,6 +22,8 @@ BATCH = 4096
 
 @dataclass(frozen=True, order=True)
 class Finding:
+    """Something wrong in a recording, and the second at which it first shows."""
+
     time: float
     message: str
 
@@ -29,7 +31,7 @@ class Finding:
 def replay(
     recording: Recording, bundle: Bundle, task: Task, controller: Controller, seed: int
 ) -> Evaluation:
-    """`controller` is the same policy, with which to sample the ranges of its `task`."""
+    """Check a recording's ranges, rates and outputs. `controller` samples the ranges in `task`."""
     manifest, tracks = bundle.manifest, recording.tracks
     if recording.about["robot"] != manifest.robot:
         robots = f"the robot {recording.about['robot']!r}, but the bundle is for {manifest.robot!r}"

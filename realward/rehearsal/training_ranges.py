@@ -21,7 +21,7 @@ def _has_range(name: str) -> bool:
 
 
 def comparable(values: dict[str, Array]) -> dict[str, Array]:
-    """Leaves out what has no range: masks, the heading, a quaternion's sign, and the place."""
+    """The values as rows, less what has no range: masks, heading, a quaternion's sign, place."""
     found = {
         name: rows.reshape(len(rows), -1)
         for name, rows in values.items()
@@ -40,7 +40,7 @@ def comparable(values: dict[str, Array]) -> dict[str, Array]:
 def sampled(
     manifest: Manifest, task: Task, controller: Controller, seed: int, worlds: int
 ) -> dict[str, tuple[Array, Array]]:
-    """What the bundle meets in its own task. Worlds in which it then falls are left out."""
+    """Each input's lowest and highest values in the policy's own task, in worlds with no fall."""
     env = task.make_env(worlds, seed)
     controller.start(worlds)
     observation, rows, failed = env.reset(), [], torch.zeros(worlds, dtype=torch.bool)

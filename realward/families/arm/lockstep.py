@@ -30,17 +30,20 @@ Infer = Callable[[Values], Values]
 
 @dataclass(frozen=True)
 class Episode:
-    """`log` has a row per tick: the twin's truth, `target`, `queued`, `join` and `dry`."""
+    """One attempt, with a row in `log` for each tick: the twin's truth, and the queue's state."""
 
-    log: dict[str, Array]
+    log: dict[str, Array]  # has `target`, `queued`, `join` and `dry`
     stop: str  # why the supervisor ended it, if it did
 
     @property
     def success(self) -> bool:
+        """Whether the instruction had been carried out at the last tick."""
         return bool(self.log["success"][-1])
 
 
 class ArmLockstep:
+    """The real driver, talking to the twin's servos through a pseudo-terminal."""
+
     def __init__(
         self,
         physics: ArmTwin,
@@ -67,9 +70,11 @@ class ArmLockstep:
 
     @property
     def time(self) -> float:
+        """The twin's clock, in seconds."""
         return self.twin.physics.time
 
     def step(self) -> None:
+        """Step the driver once, and let its period pass."""
         self.readings |= self.driver.step()
         self.wait()
 
@@ -79,6 +84,7 @@ class ArmLockstep:
             self.twin.step()
 
     def run(self, seconds: float, until: Callable[[], bool] = lambda: False) -> None:
+        """Send `target` on each step of the driver, for `seconds` or `until` it holds."""
         for _ in range(round(seconds * self.driver.rate_hz)):
             if until():
                 return

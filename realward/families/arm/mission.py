@@ -54,16 +54,22 @@ _NOTE = (
 
 
 class Limits(Settings):
+    """The supervisor's limits on each joint, in rad/s and rad."""
+
     max_speed: Annotated[float, Field(ge=0.1, le=arm.SPEED_LIMIT)]
     max_tracking_error: Annotated[float, Field(gt=0, le=1)]
 
 
 class PassMarks(Settings):
+    """The least success rate, and the most by which it may fall short of training's."""
+
     success_rate: Share
     success_loss: Share
 
 
 class ManipulateMission(Mission):
+    """Carry out instructions, and compare with the training simulator on the same layouts."""
+
     episodes: Annotated[int, Field(ge=1, le=2000)]
     seconds: Annotated[float, Field(gt=0, le=600)]
     latency: Annotated[float, Field(ge=0, le=10)]
@@ -76,7 +82,7 @@ class ManipulateMission(Mission):
             yield ["episodes", "seconds", "pass_marks"], "fault trials take the mission's place"
 
     def layout_seed(self, seed: int, episode: int) -> int:
-        """The twin draws from this the layout and skill that `eval` gives that episode."""
+        """The seed of the layout and the skill that `eval` gives this episode."""
         return seed - seed % TURNS + episode
 
     @override
@@ -107,13 +113,14 @@ class ManipulateMission(Mission):
         return dataclasses.replace(evaluation, warnings=warnings)
 
     def reference_task(self, twin: ArmTwin) -> ArmTaskSettings:
-        """Training's, with no servo delay: that would lower the rate that the twin is held to."""
+        """Training's task without servo delay, which would lower the twin's pass mark."""
         values = twin.settings.tabletop.model_dump()
         if (servos := values["randomise"]["servos"])["delay"]:
             servos["delay"] = (0.0, 0.0)  # still drawn, so that the layouts stay the twin's
         return ArmTaskSettings.model_validate(values | {"episode_seconds": self.seconds})
 
     def training_success_rate(self, bundle: Bundle, twin: ArmTwin, seed: int) -> float:
+        """The bundle's success rate on the mission's layouts in the training simulator."""
         task = self.reference_task(twin).build(twin.arm, SimSettings(kind="mujoco"), CPU)
         controller = within_repertoire(BundleController(bundle, CPU), bundle.manifest)
         first = self.layout_seed(seed, 0)
@@ -122,6 +129,7 @@ class ManipulateMission(Mission):
     def judge(
         self, episodes: Sequence[Episode], layouts: Sequence[Layout], reference: float, rate: float
     ) -> Evaluation:
+        """Score episodes logged at `rate` Hz against training's success rate, `reference`."""
         success = np.array([episode.success for episode in episodes])
         skills = np.array([layout.skill for layout in layouts])
         stops = [f"Episode {n} was stopped: {e.stop}." for n, e in enumerate(episodes, 1) if e.stop]

@@ -24,14 +24,14 @@ WIDTH, HEIGHT = 640, 480  # pixels, as from a webcam
 
 
 def full_size(frame: Array) -> Array:
-    """A webcam's picture whose central square is `frame`, enlarged. Rendering it would be slow."""
+    """A webcam's image whose central square is `frame`, enlarged. Rendering it would be slow."""
     margin, side = (WIDTH - HEIGHT) // 2, len(frame)
     rows = np.arange(HEIGHT) * side // HEIGHT
     return frame[:, np.pad(rows, margin, "edge")][rows]
 
 
 class ArmRosTwin:
-    """A `WiredTwin`. Its topics are no part of the arm's protocol."""
+    """A `WiredTwin` that also publishes camera images and the instruction, through ROS 2."""
 
     period = ArmSerialTwin.period
 
@@ -50,6 +50,7 @@ class ArmRosTwin:
         self._instructions.publish(String(data=self._twin.instruction))
 
     def step(self) -> None:
+        """Step the servos, and at the policy's rate publish images and any success."""
         self._twin.step()
         self._steps += 1
         in_frame = round(1 / RATE_HZ / self.period)
@@ -70,18 +71,22 @@ class ArmRosTwin:
         gc.collect(0)  # Warp's launches make cycles, and the caller turns collection off
 
     def inject(self, fault: str) -> None:
+        """Start a fault, or ask for the layout of a seed."""
         if fault.startswith(LAYOUT):
             self._wanted_seed = int(fault.removeprefix(LAYOUT))
         else:
             self._twin.inject(fault)
 
     def recover(self) -> None:
+        """End the fault."""
         self._twin.recover()
 
     def truth(self) -> dict[str, Array]:
+        """The true state, with the seed of the present `layout`."""
         return self._twin.truth() | {"layout": np.array(self._seed, np.uint64)}
 
     def close(self) -> None:
+        """Remove the serial port, and leave ROS 2."""
         self._twin.close()
         self._node.destroy_node()
         rclpy.shutdown()

@@ -13,11 +13,13 @@ NAME = "drive.json"
 
 
 def write(folder: Path, drive: Drive) -> None:
+    """Save a drive in `folder`, without its trip."""
     parts = vars(drive) | {"trip": None, "record": dataclasses.asdict(drive.record)}
     write_atomically(folder / NAME, json.dumps(parts, default=lambda x: x.tolist()).encode())
 
 
 def read(folder: Path, trip: Trip) -> Drive:
+    """Load the drive of this trip from `folder`."""
     parts = json.loads((folder / NAME).read_bytes())
     events = [
         Infraction(**event | {"position": tuple(event["position"])})

@@ -12,6 +12,7 @@ from realward_sim.driving.settings import CarSettings
 
 
 def load(car: dict[str, Any]) -> Model:
+    """The expert, for a car with these settings, as a model that answers with actions."""
     settings = CarSettings(**car)
     expert, outputs = Expert(settings), settings.describe().outputs
 

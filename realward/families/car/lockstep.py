@@ -23,6 +23,8 @@ Pilot = Callable[[Values], Values | None]
 
 
 class CarLockstep:
+    """The real driver and the twin in its streets, stepped in turn on the twin's clock."""
+
     def __init__(
         self, manifest: Manifest, streets: Streets, limits: CarLimits, lidar: bool
     ) -> None:
@@ -43,10 +45,11 @@ class CarLockstep:
 
     @property
     def time(self) -> float:
+        """The twin's clock, in seconds."""
         return self._twin.time
 
     def drive(self, pilot: Pilot, recorder: Recorder | None = None) -> str:
-        """Until the referee ends the route. Returns why the supervisor did, if it was first."""
+        """Drive until the route ends. Returns why the supervisor ended it first, if it did."""
         self._recorder = recorder
         self.step(pilot, with_traffic=False)
         if refusals := self.driver.arm():

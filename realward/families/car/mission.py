@@ -42,6 +42,8 @@ _NOTE = (
 
 
 class Limits(Settings):
+    """The supervisor's limits, in m/s, rad/s, m and m/s²."""
+
     max_speed: PositiveFloat
     max_steering_rate: PositiveFloat
     max_route_error: PositiveFloat
@@ -49,6 +51,8 @@ class Limits(Settings):
 
 
 class DriveMission(Mission):
+    """Drive routes in traffic, and compare with the training simulator on the same ones."""
+
     episodes: Annotated[int, Field(ge=1, le=1000)]
     route_length: float
     map: str | None
@@ -77,18 +81,21 @@ class DriveMission(Mission):
             yield scoring_keys + traffic_keys, "fault trials run in empty streets, with no score"
 
     def driving(self) -> Driving:
+        """Training's task, with the mission's own routes and traffic."""
         values = {key: value for key, value in self.task.items() if key in Driving.model_fields}
         values |= self.model_dump(include=_OF_THE_TASK) | {"routes_per_town": 1, "recordings": None}
         values |= {} if self.hazards else {"hazards": dict.fromkeys(Hazards.model_fields)}
         return typed(Driving, values, "mission")
 
     def trips(self, seed: int) -> list[Trip]:
+        """The route of each episode."""
         try:
             return Trips(self.driving(), self.robot.turning_radius).for_scoring(self.episodes, seed)
         except InputError as error:
             raise InputError(re.sub(r"\btask\.(?=map|routes)", "mission.", str(error))) from None
 
     def streets(self, twin: object, trips: Sequence[Trip], episode: int, seed: int) -> Streets:
+        """The twin in the town and traffic of one episode."""
         twin = require_kind(twin, CarTwin)
         return Streets(twin, trips[episode], self.driving(), _world_seed(episode, seed))
 
@@ -108,7 +115,7 @@ class DriveMission(Mission):
     def judge(
         self, bundle: Bundle, car: CarSettings, drives: list[Drive], stops: list[str], seed: int
     ) -> Evaluation:
-        """`stops` has, for each drive, why the supervisor ended it, if it did."""
+        """Score the drives. `stops` has, for each, why the supervisor ended it, if it did."""
         driving = self.driving()
         stopped = [
             f"Route {d.trip.name}: {why}." for d, why in zip(drives, stops, strict=True) if why

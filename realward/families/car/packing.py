@@ -11,9 +11,11 @@ SCENE = "scene"
 
 
 def packed(scenes: Tensors) -> Tensors:
+    """Each scene's channels as one row."""
     return {SCENE: scene.packed(scenes)}
 
 
 def unpacked(rows: Array) -> Tensors:
+    """The channels of packed scenes, in their own shapes and types."""
     parts = scene.unpacked(torch.from_numpy(rows))
     return {c.name: parts[c.name].to(getattr(torch, c.dtype)) for c in INPUTS}

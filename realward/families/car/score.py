@@ -78,7 +78,7 @@ def _notes(found: results_file.Results, rules: scoring.Rules, score: float) -> l
         notes.append(f"The file's own driving scores average {found.stored_score:.3f}.")
     if done < found.total:
         notes.append(
-            f"Only {done} of {found.total} routes are in the file, and the figures are of those. "
+            f"Only {done} of {found.total} routes are in the file, and the metrics are of those. "
             f"{found.total - done} are missing. The leaderboard counts the rest as 0, which gives "
             f"{score * done / found.total:.3f}."
         )

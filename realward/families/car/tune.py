@@ -29,13 +29,13 @@ from realward_sim.driving.task import DrivingTask, DrivingTaskSettings, require_
 from realward_sim.interfaces import Evaluation, Plot, Series
 
 MODELS = {"vlm": VisionLanguageModel, "clip": ActionAlignment}
-MAX_PICTURE_BYTES = 8e9
+MAX_IMAGE_BYTES = 8e9
 HEADLINES = ("parse_rate", "agreement", "top_1", "mean_rank")  # all that the controls report
 NOTES = [
-    "Every label comes from the rule-based driver, on pictures of Realward's simulator. Nothing "
+    "Every label comes from the rule-based driver, on images of Realward's simulator. Nothing "
     "here shows how the model does on a camera's images.",
-    "shuffled_ and blank_ figures are with another scene's picture, and with a black one. "
-    "commonest_ figures guess from the tuning scenes' labels, without any picture.",
+    "shuffled_ and blank_ metrics are with another scene's image, and with a black one. "
+    "commonest_ metrics guess from the tuning scenes' labels, without any image.",
 ]
 
 
@@ -80,10 +80,10 @@ def _task(settings: TuneSettings, device: torch.device) -> DrivingTask:
     if type(driving) is not DrivingTaskSettings:
         raise InputError(f"Teachers are tuned on task=driving, not on a {driving.kind} task.")
     scenes = settings.scenes + settings.held_out_scenes
-    if (size := scenes * 4 * settings.picture_size**2) > MAX_PICTURE_BYTES:
+    if (size := scenes * 4 * settings.picture_size**2) > MAX_IMAGE_BYTES:
         raise InputError(
-            f"The pictures would take {size / 1e9:.0f} GB, and the limit is "
-            f"{MAX_PICTURE_BYTES / 1e9:g}. Lower scenes or picture_size."
+            f"The images would take {size / 1e9:.0f} GB, and the limit is "
+            f"{MAX_IMAGE_BYTES / 1e9:g}. Lower scenes or picture_size."
         )
     return DrivingTask(driving, require_car(settings.robot, driving), device)
 
@@ -145,8 +145,8 @@ def _metrics(
     metrics |= (scores.reply_baselines if is_vlm else scores.anchor_baselines)(training, held_out)
     for name, given in answers.items():
         if name != "tuned" and given:
-            figures = score(given, held_out[: len(given)])
-            metrics |= {f"{name}_{key}": figures[key] for key in HEADLINES if key in figures}
+            scored = score(given, held_out[: len(given)])
+            metrics |= {f"{name}_{key}": scored[key] for key in HEADLINES if key in scored}
     return metrics
 
 
@@ -156,8 +156,8 @@ def _notes(settings: TuneSettings, task: DrivingTask) -> list[str]:
         where = "other drives on the very maps that it was tuned on"
     untuned = min(settings.untuned_scenes, settings.held_out_scenes)
     scope = (
-        f"The figures are over {settings.held_out_scenes:,} scenes from {where}; untuned_ ones are "
-        f"over the first {untuned:,}, at the same picture size."
+        f"The metrics are over {settings.held_out_scenes:,} scenes from {where}; untuned_ ones are "
+        f"over the first {untuned:,}, at the same image size."
     )
     return [scope, *NOTES]
 

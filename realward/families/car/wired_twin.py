@@ -82,6 +82,7 @@ class CarRosTwin:
         self._executor.add_node(node)
 
     def step(self) -> None:
+        """Apply the newest order, let one period pass, and publish what is due."""
         self._executor.spin_once(timeout_sec=0)
         self._acceleration = self._pedal()
         commands = {"acceleration": self._acceleration, "steering_angle": self._steering}
@@ -104,12 +105,15 @@ class CarRosTwin:
                 self._out[topic].publish(queue.popleft()[1])
 
     def inject(self, fault: str) -> None:
+        """From now on, have this fault."""
         self._fault = fault
 
     def recover(self) -> None:
+        """End the fault."""
         self._fault = ""
 
     def truth(self) -> dict[str, Array]:
+        """The true state. It is `safe` while it brakes firmly, and `on_floor` once at rest."""
         state = self._twin.truth()
         speed = np.hypot(*state["linear_velocity"][:2])
         return {
@@ -121,6 +125,7 @@ class CarRosTwin:
         }
 
     def close(self) -> None:
+        """Save the drive, and leave ROS 2."""
         self._save()
         self._node.destroy_node()
         rclpy.shutdown()

@@ -26,33 +26,42 @@ SETTLE_SECONDS = 1.0  # after a new command; left out of the settled errors only
 
 
 class Commands(Settings):
+    """The ranges of the velocity commands, in m/s and rad/s."""
+
     forward: Range[float]
     sideways: Range[float]
     yaw_rate: Range[float]
     max_speed: NonNegativeFloat
 
     def draw(self, random: np.random.Generator) -> Array:
+        """A uniform vx, vy and yaw rate, with its speed held to `max_speed`."""
         command = random.uniform(*np.array([self.forward, self.sideways, self.yaw_rate]).T)
         command[:2] *= min(1.0, self.max_speed / max(float(np.linalg.norm(command[:2])), 1e-9))
         return command
 
 
 class Limits(Settings):
+    """The supervisor's limits, in rad and rad/s."""
+
     max_tilt: PositiveFloat
     max_joint_speed: PositiveFloat
     joint_margin: PositiveFloat
 
 
 class PassMarks(Settings):
+    """The largest tracking errors on the flat, and the least crossing rate on a course."""
+
     velocity_error: PositiveFloat
     yaw_rate_error: PositiveFloat
     crossing_rate: Annotated[float, Field(ge=0, le=1)]
 
     def missed_on_the_flat(self, metrics: Mapping[str, float]) -> list[str]:
+        """Why these tracking errors fail, if they do."""
         missed = [why for name in SWAY for why in marks.at_most(metrics, name, getattr(self, name))]
         return missed or no_better_than_idle(metrics)
 
     def missed_on_a_course(self, metrics: Mapping[str, float]) -> list[str]:
+        """Why this crossing rate fails, if it does."""
         missed = marks.at_least(metrics, "crossing_rate", self.crossing_rate)
         return missed or marks.above_idle(metrics, "crossing_rate", best=1)
 
@@ -65,6 +74,8 @@ class _Episode:
 
 
 class WalkMission(Mission):
+    """Follow random velocity commands, or cross the twin's obstacle course."""
+
     episodes: Annotated[int, Field(ge=1, le=1000)]
     seconds: Annotated[float, Field(ge=2, le=3600)]
     command_seconds: Annotated[float, Field(ge=2)]

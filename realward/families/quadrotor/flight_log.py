@@ -29,6 +29,8 @@ def is_of_pwm(log: Log) -> bool:
 
 
 class FlightLog:
+    """A log's rotor commands in newtons, and the `spans` of time in which it flew."""
+
     def __init__(self, log: Log, propellers: str, assumed_volts: float) -> None:
         self.name, self.notes, found = log.name, list[str](), log.signals
         self.spin, self.felt = log.need("angular_velocity"), found.get("linear_acceleration")
@@ -67,9 +69,11 @@ class FlightLog:
         self.usual_voltage = float(self.voltage.at(flying).mean()) if self.voltage else 0.0
 
     def in_the_air(self, times: Array) -> Array:
+        """Whether it was clear of the floor at each of these times."""
         return np.asarray(self._clear.at(times)[..., 0] > 0.5)
 
     def require_like(self, other: "FlightLog") -> None:
+        """Raises InputError unless both logs have PWM, or both newtons."""
         if self.from_pwm != other.from_pwm:
             raise InputError(
                 f"Of {self.name} and {other.name}, one has PWM and the other newtons. A fit to one "
@@ -77,6 +81,7 @@ class FlightLog:
             )
 
     def orientation_at(self, times: Array) -> Array:
+        """Unit quaternions at these times. Without any in the log, it is taken to be level."""
         if not self.orientation:
             return np.broadcast_to([1.0, 0, 0, 0], (*times.shape, 4))
         between = self.orientation.at(times)

@@ -39,12 +39,16 @@ ERRORS = ("hover_error", "tracking_error")
 
 
 class PassMarks(Settings):
+    """The largest errors in m, and the largest speed at touchdown in m/s."""
+
     hover_error: PositiveFloat
     tracking_error: PositiveFloat
     touchdown_speed: PositiveFloat
 
 
 class Limits(Settings):
+    """The supervisor's limits, in rad, m/s and m."""
+
     max_tilt: PositiveFloat
     max_speed: PositiveFloat
     fence_radius: PositiveFloat
@@ -52,6 +56,8 @@ class Limits(Settings):
 
 
 class FlightMission(Mission):
+    """Take off, hover, fly a figure-eight, and land."""
+
     height: Annotated[float, Field(ge=0.3, le=3)]
     period: Annotated[float, Field(ge=2, le=60)]
     laps: Annotated[int, Field(ge=1, le=10)]

@@ -37,6 +37,7 @@ class _Event:
 
 
 def read(path: Path, columns: ColumnMap | None) -> Log:
+    """Read the log by a column map, or else by the firmware's usual variables."""
     content = path.read_bytes()
     try:
         version, events, offset = _header(content)

@@ -53,6 +53,7 @@ Topics = dict[str, list[Message]]
 
 
 def read(name: str, files: list[Path], columns: ColumnMap | None, used: Collection[str]) -> Log:
+    """Read a bag's files by a column map, or else by the topics of Realward's nodes."""
     named = {c.partition(":")[0] for entry in (columns or {}).values() for c in entry.columns}
     usual = {MODE} if columns else {MODE, *STANDARD, *from_families("policy_topics"), *JOINTS}
     try:

@@ -30,6 +30,8 @@ _UNPACK = {b"none": bytes, b"bz2": bz2.decompress, b"lz4": lz4.frame.decompress}
 
 @dataclass(frozen=True)
 class Topic:
+    """A topic of a bag, with what it takes to decode its messages."""
+
     name: str
     kind: str  # the type of its messages
     encoding: str  # cdr, or ros1
@@ -59,7 +61,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def messages_of(path: Path, content: bytes) -> Iterator[Message]:
-    """Raises EOFError after the last whole one, if the file was cut short."""
+    """Each message of one file. If that was cut short, EOFError follows the last whole one."""
     if content.startswith(ROS1):
         yield from _ros1(content)
     elif content.startswith((MCAP, SQLITE)):

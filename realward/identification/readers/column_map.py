@@ -19,17 +19,20 @@ TIME = "time"
 
 
 def key_of(column: str) -> str:
-    """Letter case and surrounding space do not count."""
+    """A column's name without letter case and surrounding space, which do not count."""
     return column.strip().casefold()
 
 
 @dataclass(frozen=True)
 class Entry:
+    """The columns that make one signal."""
+
     columns: tuple[str, ...]
     factors: tuple[float, ...]  # to our unit and sign
     labels: tuple[str, ...] = ()
 
     def signal(self, name: str, time: Array, columns: Mapping[str, Array]) -> Signal:
+        """The signal in SI units, from columns by their `key_of`."""
         values = np.column_stack([columns[key_of(column)] for column in self.columns])
         return Signal.tidy(name, time, values * self.factors, self.labels)
 
@@ -38,6 +41,7 @@ ColumnMap = dict[str, Entry]
 
 
 def read_map(path: Path) -> ColumnMap:
+    """Read a column map from a YAML file."""
     if not path.is_file():
         raise InputError(f"There is no column map at {path}.")
     if path.stat().st_size > MAX_BYTES:
@@ -52,6 +56,7 @@ def read_map(path: Path) -> ColumnMap:
 
 
 def parse(entries: Any) -> ColumnMap:
+    """Check a column map that is given as plain values."""
     if not isinstance(entries, Mapping) or not entries:
         raise InputError("a column map has lines such as speed: {columns: v, unit: km/h}.")
     return {name: _entry(name, entry) for name, entry in entries.items()}
@@ -89,6 +94,7 @@ def layout(**signals: tuple[str, str]) -> ColumnMap:
 
 
 def require_columns(entries: ColumnMap, present: list[str], noun: str = "column") -> None:
+    """Raises InputError if the map names a column that is not `present`."""
     keys = set(map(key_of, present))
     for name, entry in entries.items():
         for column in entry.columns:

@@ -12,6 +12,7 @@ MARK = METADATA.encode() + b" "  # the header names the library that wrote the f
 
 
 def read(path: Path) -> Log:
+    """Read the signals that a fit can use, and the supervisor's modes."""
     recording, signals = Recording.read(path), {}
     for name, track in recording.tracks.items():
         if name in kinds():

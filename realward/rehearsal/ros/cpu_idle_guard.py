@@ -24,6 +24,7 @@ while os.getppid() == int(sys.argv[2]):
 
 @contextlib.contextmanager
 def cores_awake() -> Iterator[None]:
+    """Meanwhile keep every core busy at idle priority, if REALWARD_KEEP_AWAKE is 1."""
     wanted = os.environ.get(SWITCH) == "1" and sys.platform == "linux"
     cores = os.sched_getaffinity(0) if wanted else set()
     loops = [

@@ -123,10 +123,12 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
 
 
 def write_parameters(path: Path, node: str, values: Mapping[str, object]) -> Path:
+    """Write one node's ROS 2 parameters to a file."""
     return write_sections(path, {node: values})
 
 
 def write_sections(path: Path, nodes: Mapping[str, Mapping[str, object]]) -> Path:
+    """Write a ROS 2 parameters file, with a section for each node that has any."""
     sections = {node: {"ros__parameters": dict(values)} for node, values in nodes.items() if values}
     path.write_text(yaml.safe_dump(sections), encoding="utf-8")
     return path

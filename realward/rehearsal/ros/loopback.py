@@ -20,7 +20,7 @@ def spare_domains() -> tuple[int, int]:
 
 @contextlib.contextmanager
 def environment(domain: int, scratch: Path) -> Iterator[None]:
-    """For this process, and those that it starts meanwhile. Logs and stops go into `scratch`."""
+    """Meanwhile confine this process and its children, with logs and stops kept in `scratch`."""
     before = dict(os.environ)
     for name in _CLEARED:
         os.environ.pop(name, None)

@@ -25,6 +25,8 @@ NODES = ("driver_node", "policy_node", "inference_node")
 
 
 class Operator:
+    """A ROS 2 node in the robot's namespace. It hears messages only while it waits."""
+
     def __init__(self, namespace: str) -> None:
         self._context = rclpy.Context()
         rclpy.init(args=[], context=self._context, signal_handler_options=SignalHandlerOptions.NO)
@@ -44,9 +46,11 @@ class Operator:
 
     @property
     def mode(self) -> str:
+        """The driver's latest mode, or "" before the first."""
         return self.modes[-1][1] if self.modes else ""
 
     def says(self, node: str = "driver_node") -> str:
+        """A node's latest diagnostic message."""
         return self.diagnostics[node].get("message", "")
 
     def heading(self) -> float:
@@ -57,6 +61,7 @@ class Operator:
         return self._heading
 
     def wait(self, seconds: float, until: Callable[[], object] = lambda: False) -> bool:
+        """Take messages for `seconds`, or `until` it holds. Returns whether it did."""
         deadline = time.monotonic() + seconds
         while not until():
             if (left := deadline - time.monotonic()) <= 0:
@@ -75,12 +80,15 @@ class Operator:
         return values
 
     def send_velocity(self, linear: Array, yaw_rate: float) -> None:
+        """Publish on `cmd_vel`, in m/s and rad/s."""
         self._velocities.publish(messages.twist(np.asarray(linear), yaw_rate))
 
     def send_estop(self, pressed: bool) -> None:
+        """Press or release the emergency stop's button."""
         self._button.publish(Bool(data=pressed))
 
     def call(self, service: str) -> tuple[bool, str]:
+        """Call one of the driver's services. Returns whether it succeeded, and its message."""
         client = self._clients[service]
         if self.wait(SERVICE_SECONDS, client.service_is_ready):
             answer = client.call_async(Trigger.Request())
@@ -89,6 +97,7 @@ class Operator:
         raise CheckError(f"The service {service} did not answer within {SERVICE_SECONDS:g} s.")
 
     def close(self) -> None:
+        """Leave ROS 2."""
         self._executor.shutdown()
         self.node.destroy_node()
         self._context.shutdown()

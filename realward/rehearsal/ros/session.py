@@ -27,7 +27,7 @@ from realward_hardware.safety.supervisor import Mode
 if TYPE_CHECKING:
     from realward.rehearsal.ros.operator import Operator
 
-START_SECONDS, ARM_SECONDS, END_SECONDS = 90.0, 30.0, 20.0
+START_SECONDS, ARMING_SECONDS, END_SECONDS = 90.0, 30.0, 20.0
 LOAD_SECONDS = 600.0  # of a model, with a download
 
 
@@ -81,8 +81,10 @@ class Run:
 
 
 class Process(subprocess.Popen[bytes]):
+    """A process of a launch."""
+
     def kill(self) -> None:
-        """Fast DDS leaves a killed process's shared memory behind, so this removes it."""
+        """Kill it, and remove the shared memory that Fast DDS then leaves behind."""
         running = self.poll() is None
         files = Path(f"/proc/{self.pid}/fd").glob("*") if running else ()
         links = [Path(os.path.realpath(file)) for file in files]
@@ -94,29 +96,36 @@ class Process(subprocess.Popen[bytes]):
 
 
 class Session:
+    """The running processes of one launch, and the operator who watches them."""
+
     def __init__(self, scratch: Path, operator: "Operator") -> None:
         self.scratch, self.operator = scratch, operator
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self, name: str, command: Sequence[str]) -> None:
+        """Start a process, whose output goes to a file in `scratch`."""
         with (self.scratch / f"{name}.log").open("ab") as log:
             self.processes[name] = Process(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
     def restart(self, name: str) -> None:
-        """A node that has been killed."""
+        """Start again a node that has been killed."""
         self.processes[name].wait()
         self.operator.diagnostics[name] = {}
         self.start(name, self.processes[name].args)  # type: ignore[arg-type]
 
     def active(self) -> bool:
+        """Whether the policy is in control."""
         return self.operator.mode == Mode.ACTIVE.value
 
     def output_of(self, name: str) -> str:
+        """All that a process has printed."""
         return (self.scratch / f"{name}.log").read_text(errors="replace")
 
     def expect(self, what: str, seconds: float, condition: Callable[[], object]) -> None:
+        """Wait for a condition. Raises CheckError if it takes too long, or a process ends."""
+
         def dead() -> list[str]:
             return [name for name, process in self.processes.items() if process.poll() is not None]
 
@@ -132,7 +141,7 @@ class Session:
             )
 
     def arm(self) -> None:
-        """Returns once the robot stands or hovers under its policy."""
+        """Arm the robot when it is ready, and return once its policy is in control."""
         operator = self.operator
         self.expect("it was ready", START_SECONDS, lambda: operator.says().startswith("ready"))
         accepted, reason = operator.call("arm")
@@ -145,7 +154,7 @@ class Session:
             report = operator.diagnostics["driver_node"]
             return bool(report["faults"]) and not (before["faults"] and report["mode"] == "passive")
 
-        self.expect("it was active", ARM_SECONDS, lambda: self.active() or failed())
+        self.expect("it was active", ARMING_SECONDS, lambda: self.active() or failed())
         if failed():
             raise CheckError(f"It did not get going. The driver says: {operator.says()}")
 
@@ -170,6 +179,7 @@ class Session:
             return dict(log)
 
     def kill(self) -> None:
+        """Kill every process that is left."""
         for process in self.processes.values():
             process.kill()
             process.wait()
@@ -190,7 +200,7 @@ def launched(launch: Launch) -> Iterator[Session]:
         session = Session(scratch, stack.enter_context(contextlib.closing(Operator(namespace))))
         stack.callback(session.kill)
         place = wiring.private_address(scratch, twin_domain)
-        keys = _hand_over(launch, scratch)
+        keys = hand_over(launch, scratch)
         arguments = {"namespace": namespace, "twin": keys, **place, **launch.arguments}
         if launch.limits or launch.inference:
             sections = {"/**/driver_node": launch.limits, "/**/inference_node": launch.inference}
@@ -204,7 +214,7 @@ def launched(launch: Launch) -> Iterator[Session]:
         yield session
 
 
-def _hand_over(launch: Launch, scratch: Path) -> str:
+def hand_over(launch: Launch, scratch: Path) -> str:
     """Leave the twin's settings in `scratch`, and give the keys that lead its process to them."""
     text = json.dumps(launch.twin, default=lambda settings: settings.model_dump(mode="json"))
     (scratch / real_time.SETTINGS).write_text(text, encoding="utf-8")

@@ -72,12 +72,12 @@ class _Top(_Whole):
     def embed(self, batch: list[int]) -> Tensor:
         hidden = torch.stack([self._kept[index] for index in batch]).to(self._clip.device)
         patch = self._clip.model.config.vision_config.patch_size
-        with self.top.resumed(hidden):  # the picture is then ignored, so the least will do
+        with self.top.resumed(hidden):  # the image is then ignored, so the least will do
             return self._clip.embed(hidden.new_zeros(1, 3, patch, patch))
 
 
 def tune(clip: ActionAlignment, scenes: Scenes, recipe: Recipe, folder: Path) -> list[float]:
-    """Writes the adapter and the anchors into `folder`, and gives the losses."""
+    """Tune the model, write the adapter and the anchors into `folder`, and return the losses."""
     tower = clip.model.vision_model
     if recipe.vision_layers:
         cut_vision_tower(clip.model, recipe.vision_layers)

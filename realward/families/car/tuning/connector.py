@@ -2,7 +2,7 @@
 
 The language model cannot read the lower layers through the old map, and teaching it by gradient
 descent would take a pass through all of its layers for each batch. Ridge regression instead makes
-the mean of a picture's tokens predict a code of the expert's action.
+the mean of an image's tokens predict a code of the expert's action.
 """
 
 import numpy as np
@@ -23,7 +23,7 @@ ACCELERATION_SCALE, STEERING_SCALES = 2.0, (0.07, 0.25)  # m/s²; rad
 
 @torch.no_grad()
 def refit(vlm: VisionLanguageModel, scenes: Scenes) -> Tensor:
-    """Changes the model, and gives the new weight."""
+    """Refit the model's connector in place, and return its new weight."""
     linear = connector_of(vlm.model)
     features, usual = _entering(vlm, scenes)
     # The map has no bias. So each token's usual input keeps its old output, and the fit has the

@@ -21,6 +21,7 @@ Item = TypeVar("Item")
 
 
 def in_passes(items: Sequence[Item], label: str) -> Iterator[Sequence[Item]]:
+    """The items in batches that fit one pass without gradients, with a progress bar."""
     for start in tqdm(range(0, len(items), PASS_SIZE), desc=label, disable=None, leave=False):
         yield items[start : start + PASS_SIZE]
 
@@ -28,7 +29,7 @@ def in_passes(items: Sequence[Item], label: str) -> Iterator[Sequence[Item]]:
 def fit(
     loss_of: Callable[[list[int]], Tensor], weights: list[Tensor], scenes: int, recipe: Recipe
 ) -> list[float]:
-    """AdamW, with a warm-up and a linear decay. Gives each update's loss."""
+    """Minimise the loss by AdamW, with warm-up and linear decay. Returns each update's loss."""
     updates = recipe.epochs * math.ceil(scenes / recipe.batch_size)
     optimiser = torch.optim.AdamW(weights, recipe.learning_rate, betas=(0.9, 0.98), fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(

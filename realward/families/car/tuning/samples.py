@@ -30,6 +30,7 @@ _GALLERY = """<h2>The first held-out scenes</h2>
 
 
 def with_samples(page: str, scenes: Scenes, answers: Mapping[str, Sequence[Reply | Array]]) -> str:
+    """The report's HTML with a gallery of the first scenes, and each answer to them."""
     samples = []
     for index, seen in enumerate(scenes.situations[:SHOWN]):
         lines = {

@@ -21,6 +21,8 @@ HALF_NOISE_SPEED = 8.0  # m/s; a steering error throws a fast car much further
 
 @dataclass(frozen=True)
 class Scenes:
+    """What a model is shown in each scene, and what the expert did there."""
+
     situations: list[Situation]
     actions: Array  # (scenes, 2): m/s² and rad
 
@@ -32,15 +34,17 @@ class Scenes:
 
     @property
     def anchors(self) -> Array:
+        """The anchor of each of the expert's actions."""
         return anchors.of_action(*self.actions.T)
 
     @property
     def contexts(self) -> Array:
+        """The index of each scene's command and speed bin."""
         return np.array([anchors.context(seen.command, seen.speed) for seen in self.situations])
 
 
 def collect(task: DrivingTask, settings: TuneSettings, *, held_out: bool) -> Scenes:
-    """In random order. Held-out scenes are from scoring's towns, which training never draws."""
+    """Scenes in random order. Held-out ones are from towns that training never draws."""
     count = settings.held_out_scenes if held_out else settings.scenes
     seed = seed_for("held-out scenes" if held_out else "tuning scenes", settings.seed)
     worlds = min(math.ceil(count / SCENES_PER_DRIVE), MAX_WORLDS)

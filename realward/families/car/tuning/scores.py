@@ -1,4 +1,4 @@
-"""How well a model's answers match the expert's, beside what guessing without a picture gives."""
+"""How well a model's answers match the expert's, beside what guessing without an image gives."""
 
 from collections.abc import Hashable, Sequence
 
@@ -14,7 +14,7 @@ Metrics = dict[str, float]
 
 
 def of_replies(replies: Sequence[Reply], scenes: Scenes) -> Metrics:
-    """A reply agrees if both its labels are the expert's. One without an action never does."""
+    """Score a VLM's replies. One agrees if it has an action with both of the expert's labels."""
     valid = np.array([reply.action is not None for reply in replies])
     given = np.array([reply.action for reply in replies if reply.action]).reshape(-1, 2)
     ours, theirs = (
@@ -35,7 +35,7 @@ def of_replies(replies: Sequence[Reply], scenes: Scenes) -> Metrics:
 
 
 def of_probabilities(probabilities: Sequence[Array], scenes: Scenes) -> Metrics:
-    """The rank of the expert's anchor counts from 1."""
+    """Score a CLIP model's probabilities by the rank of the expert's anchor, from 1."""
     table, labels = np.array(probabilities), scenes.anchors
     ranks = 1 + (np.argsort(-table, axis=1, kind="stable") == labels[:, None]).argmax(axis=1)
     rival = (table * anchors.NEGATIVES[labels]).max(axis=1)
@@ -62,7 +62,7 @@ def frequencies(training: Scenes, known: Sequence[Hashable], asked: Sequence[Has
 
 
 def reply_baselines(training: Scenes, held_out: Scenes) -> Metrics:
-    """Always the commonest anchor; and the commonest for the speed and command in the prompt."""
+    """Score two guesses: the commonest anchor overall, and for the prompt's speed and command."""
     known, asked = (
         [(seen.command, round(seen.speed)) for seen in scenes.situations]
         for scenes in (training, held_out)
@@ -76,6 +76,6 @@ def reply_baselines(training: Scenes, held_out: Scenes) -> Metrics:
 
 
 def anchor_baselines(training: Scenes, held_out: Scenes) -> Metrics:
-    """Anchors ranked by how common they are for the command and the speed bin."""
+    """Score a ranking of the anchors by how common they are for the command and speed bin."""
     table = frequencies(training, training.contexts.tolist(), held_out.contexts.tolist())
     return {f"commonest_{k}": v for k, v in of_probabilities(list(table), held_out).items()}

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, SerializeAsAny
+from typing_extensions import override
 
 from realward.experiment.settings import Seed, Threads
 from realward_policies.vlm.tuned import Kind, PictureSize
@@ -12,12 +13,16 @@ MAX_SCENES = 200_000
 
 
 class ActionNoise(Settings):
+    """The drift added to the expert's commands, in m/s² and rad, and its time constant."""
+
     acceleration: NonNegativeFloat
     steering_angle: NonNegativeFloat
     seconds: PositiveFloat
 
 
 class Recipe(Settings):
+    """Which layers of a model are tuned, with what LoRA rank, and for how long."""
+
     vision_layers: Annotated[int, Field(ge=1)] | None
     layers: Annotated[int, Field(ge=1)] | None
     rank: Annotated[int, Field(ge=1, le=512)]
@@ -27,6 +32,8 @@ class Recipe(Settings):
 
 
 class TuneSettings(Settings):
+    """The keys of `tune`."""
+
     kind: Kind
     base: str | None
     out: str | None
@@ -45,6 +52,7 @@ class TuneSettings(Settings):
     task: SerializeAsAny[TaskSettings]
     robot: SerializeAsAny[Component]
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         yield ["clip"] if self.kind == "vlm" else ["vlm", "prompt"], f"this is kind={self.kind}"
         yield ["task.rules", "task.recordings"], "tuning scores no route"

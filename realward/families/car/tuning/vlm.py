@@ -77,7 +77,7 @@ class _Top(_Whole):
 
 
 def tune(vlm: VisionLanguageModel, scenes: Scenes, recipe: Recipe, folder: Path) -> list[float]:
-    """Writes the adapter into `folder`, and gives the losses."""
+    """Tune the model, write the adapter into `folder`, and return the losses."""
     if recipe.vision_layers:
         cut_vision_tower(vlm.model, recipe.vision_layers)
         # On its own scenes the regression is never wrong, and the language model would believe it.
