@@ -32,9 +32,9 @@ PHASES = {
     "interaction.env.play": "task",
     "interaction.env.begin": "task",
     "interaction.env._step": "physics",
-    "interaction.env.worlds.step": "physics",
+    "interaction.env.worlds.advance": "physics",
+    "interaction.env.worlds.finish_step": "physics",
     "interaction.env.engine._advance": "physics",
-    "interaction.env._engine._advance": "physics",
     "interaction.env.stage.cameras.render": "rendering",
 }
 

@@ -1,4 +1,4 @@
-# Do as told with one of three objects. The reward is 1 on success, and nothing else.
+# Do as told with one of three objects.
 kind: arm
 rate_hz: 30.0
 episode_seconds: 6.0
@@ -26,3 +26,13 @@ randomise:                    # for each episode; the cameras' own are in robot.
     friction: null            # N m, dry
     armature: null            # kg m²
     delay: null               # s, from a goal to its servo
+
+# Six tables list the terms in use; null drops one. docs/terms.md explains them, and how to add yours.
+reward:
+  success: 1.0
+terminations:
+  carried_out: {}             # a success
+events: {}
+commands: {}
+curriculum: {}
+sensors: {}

@@ -6,7 +6,24 @@ episode_seconds: 20
 max_tilt: 1.0                 # rad: beyond it the robot has fallen...
 min_height: 0.5               # heights: ...and also below this
 
-commands:                     # uniform, in the body frame
+# Six tables list the terms in use; null drops one. docs/terms.md explains them, and how to add yours.
+terminations:
+  toppled: {}                 # beyond max_tilt
+  too_low: {}                 # below min_height
+  left_tile: {}               # not a failure
+events:
+  pushes: {}                  # as `pushes` says
+curriculum:
+  terrain: {}                 # moves each robot through terrain.levels
+sensors:                      # each adds its `noise`
+  orientation: {}
+  angular_velocity: {}
+  joint_position: {}
+  joint_velocity: {}
+  height_scan: {}
+
+commands:
+  velocity_command: {}        # uniform in the body frame, within the keys below
   forward: [-1.0, 1.0]        # m/s
   sideways: [-1.0, 1.0]       # m/s
   yaw_rate: [-1.0, 1.0]       # rad/s
@@ -60,7 +77,7 @@ noise:                        # uniform within ± these; fresh on every step
   joint_velocity: 0.5         # rad/s
   height_scan: 0.0            # m
 
-reward:                       # weights of the terms in realward_sim/legged/rewards.py
+reward:                       # weights; a step that fails earns nothing
   alive: 0.5
   velocity: 4.0
   yaw_rate: 1.5

@@ -52,7 +52,21 @@ reward:                       # weights; a step that fails earns nothing
   angular_velocity: -0.005    # squared
   action: -0.05               # squared distance of the rotor commands (in -1..1) from hover
   action_change: -0.3         # their squared change since the last step
+
+# With `reward`, these tables list the terms in use; null drops one. See docs/terms.md.
+terminations:
+  off_target: {}              # beyond max_error
+  runaway: {}                 # at 1,000 m/s or rad/s
+events:
+  disturbance: {}             # as `disturbance` says
+commands:
+  target_position: {}         # along `paths`, with its velocity and acceleration
 curriculum: {}
+sensors:                      # each adds its `noise`
+  position: {}
+  orientation: {}
+  linear_velocity: {}
+  angular_velocity: {}
 
 limits:                       # for algo.cat
   tilt: 0.7                   # rad

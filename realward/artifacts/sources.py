@@ -28,6 +28,7 @@ from realward_hardware.sentences import PROBE_TOLERANCE
 from realward_hardware.user_files import user_path
 from realward_policies.policy import Policy
 from realward_policies.sequence import OpenLoopController, controller_for, one_step_chunks
+from realward_sim import terms
 from realward_sim.interfaces import Controller, EnvSpec, Task, Tensors
 
 
@@ -79,6 +80,8 @@ class Source:
 
     def require_fit(self, spec: EnvSpec) -> None:
         """Raises InputError unless a task has the policy's channels, rate and sentence encoder."""
+        read = [channel.name for channel in self.manifest.inputs]
+        terms.require_channel_terms(self.experiment.task, read, spec)
         require_channels(self.manifest.inputs, spec.observations, "this task")
         require_channels(self.manifest.commands, spec.actions, "this task")
         trained, offered = self.manifest.encoder, spec.encoder
@@ -136,6 +139,8 @@ def open_policy(keys: Keys | Sequence[str]) -> Source:
     source = find_policy(name, moved=keys.texts("moved"))
     source.inputs.require_all_used()
     note_unchecked(source.unchecked)
+    for warning in terms.left_out_warnings(source.experiment.task):
+        print(f"Note: {warning}", file=sys.stderr)
     return source
 
 
@@ -178,11 +183,18 @@ def run_of(path: Path) -> Path:
     return path.resolve().parent.parent if path.is_file() else path
 
 
-def stored_experiment(values: Any, path: Path) -> Experiment:
-    """Check the training config that was stored in `path`, once it has been migrated."""
+def stored_experiment(values: Any, path: Path, to_resume: bool = False) -> Experiment:
+    """Check the training config that was stored in `path`, once it has been migrated.
+
+    Terms whose code is not loaded are left out, unless training is `to_resume`.
+    """
     if not isinstance(values, Mapping):
         raise InputError(f"{path} has no training config.")
     try:
+        task = values.get("task")
+        if not to_resume and isinstance(task, Mapping) and isinstance(task.get("kind"), str):
+            settings = registry.settings_class("task", task["kind"])
+            values = {**values, "task": terms.mark_missing(settings, task)}
         return typed(Experiment, values)
     except InputError as error:
         raise InputError(f"The config stored in {path} cannot be used. {error}") from None

@@ -81,7 +81,7 @@ class Resumption:
 
     def job_for(self, state: StateTree) -> Job:
         """The stored run with the user's keys applied. Those may change only what is harmless."""
-        before = sources.stored_experiment(state["experiment"], self.path)
+        before = sources.stored_experiment(state["experiment"], self.path, to_resume=True)
         # The stored experiment stands in for the one of its name, whose file may have changed.
         keys = self.keys.where(lambda key: (key.name, key.text) != ("experiment", before.name))
         keys, moved = resuming.split_off_places(keys, state.get("inputs", {}))

@@ -32,6 +32,7 @@ from realward.identification.fit_file import Fit
 from realward_hardware.bundle import Bundle
 from realward_hardware.errors import InputError
 from realward_policies.policy import Policy
+from realward_sim import terms
 from realward_sim.interfaces import Command, Controller, EnvSpec, IdleKeys, offer_folder
 
 
@@ -143,6 +144,7 @@ def run(job: EvalJob) -> results.Result:
             evaluation.warnings.append(
                 f"The controller reads {', '.join(own.simulator_only)}, which a real robot lacks."
             )
+        evaluation.warnings.extend(terms.left_out_warnings(settings.task))
         title, config = f"Evaluation of {settings.policy}", settings.model_dump(mode="json")
         return results.finish(folder, "eval", title, evaluation, config)
 

@@ -27,6 +27,7 @@ from realward_policies.export.c_runner import CRunner, find_compiler
 from realward_policies.export.c_source import SOURCE, to_c
 from realward_policies.export.onnx_graph import to_onnx
 from realward_policies.policy import Policy
+from realward_sim import terms
 from realward_sim.interfaces import Evaluation, Settings
 
 VECTOR_EVERY = 20  # steps of the check; takes in both of its resets
@@ -184,6 +185,8 @@ def scored(source: sources.Source, episodes: int | None = None) -> sources.Sourc
     task, seed = source.make_task(cpu), seed_for("evaluation", experiment.seed)
     evaluation = task.evaluate(source.controller(task.spec, cpu), episodes, seed)
     scores = results.scores(evaluation) | {"episodes": episodes}
+    if left_out := terms.left_out_warnings(experiment.task):
+        scores["warnings"] = left_out
     provenance = {**source.manifest.provenance, "scores": scores}
     manifest = dataclasses.replace(source.manifest, provenance=provenance)
     return dataclasses.replace(source, manifest=manifest)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from realward_hardware.channels import Channel
 from realward_hardware.manifest import EncoderRecord
-from realward_sim.arm.settings import ArmSettings
+from realward_sim.arm.settings import ArmSettings, Tabletop
 from realward_sim.interfaces import EnvSpec, Tensors
 from realward_sim.interfaces.trials import SKILL, TOOL
 
@@ -19,13 +19,18 @@ SIMULATOR_ONLY = (
 )
 
 
-def arm_spec(settings: ArmSettings, rate_hz: float, encoder: EncoderRecord) -> EnvSpec:
+def arm_spec(settings: ArmSettings, task: Tabletop, encoder: EncoderRecord) -> EnvSpec:
+    """Return the channels of the arm's task, with those that its terms add."""
     robot = settings.robot()
-    return EnvSpec(robot, rate_hz, robot.inputs + SIMULATOR_ONLY, robot.outputs, encoder=encoder)
+    observations = robot.inputs + SIMULATOR_ONLY
+    return task.extend(EnvSpec(robot, task.rate_hz, observations, robot.outputs, encoder=encoder))
 
 
 class OnDemand(Mapping[str, Tensor]):
-    """A picture costs as much as several steps, and a policy looks at only one step in eight."""
+    """Channels that are computed when they are first read.
+
+    An image costs as much as several steps, and a policy looks at only one step in eight.
+    """
 
     def __init__(self, ready: Tensors, makers: Mapping[str, Callable[[], Tensors]]) -> None:
         self._ready, self._makers = dict(ready), makers

@@ -8,6 +8,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 from torch.nn import functional
+from typing_extensions import override
 
 from realward_hardware.errors import CheckError
 from realward_hardware.robots import arm
@@ -19,26 +20,34 @@ from realward_sim.arm.layouts import SERVO_FIELDS
 from realward_sim.arm.model import physics_steps
 from realward_sim.arm.settings import Skill
 from realward_sim.arm.stage import Stage
+from realward_sim.arm.terms import ArmState
 from realward_sim.engines.mujoco_engine import make_engine
-from realward_sim.interfaces import Env, StateTree, Step, Tensors
-from realward_sim.interfaces.trials import Demonstration, Progress
+from realward_sim.interfaces import StateTree, Tensors
+from realward_sim.interfaces.trials import Demonstration, Progress, Trials
+from realward_sim.terms.env import Advanced, TermEnv, overlaid
+from realward_sim.terms.state import where
 
 PHYSICS = ("geom_friction", "actuator_gainprm", "actuator_biasprm")
 ATTEMPTS = 10  # layouts that the demonstrator may try for each demonstration
 
 
-class ArmEnv(Env):
-    """Both an `Env` and `Trials`. Targets are held to the limits that the driver applies."""
+class ArmEnv(TermEnv[ArmState], Trials):
+    """Arms at their tables, stepped one period at a time or played as `Trials`.
 
-    reward_names = ("success",)
+    Targets are held to the limits that the driver applies. A trial is a success if a termination
+    with that outcome ends it.
+    """
 
-    def __init__(self, stage: Stage, back_end: str, num_envs: int, seed: int) -> None:
+    def __init__(
+        self, stage: Stage, back_end: str, num_envs: int, seed: int, training: bool = True
+    ) -> None:
         settings, device = stage.settings, stage.device
-        self.stage, self.num_envs, self.device, self._back_end = stage, num_envs, device, back_end
-        self.spec = arm_spec(stage.robot, settings.rate_hz, stage.encoder.record())
-        self.skills, self.reward_weights = tuple(settings.skills), stage.tensor([1.0])
+        self.stage, self._back_end, self.skills = stage, back_end, tuple(settings.skills)
         self._random = torch.Generator().manual_seed(seed)
-        self._engine = engine = make_engine(back_end, copy.copy(stage.model), num_envs, device)
+        self.engine = engine = make_engine(back_end, copy.copy(stage.model), num_envs, device)
+        state = ArmState(self, settings.rate_hz, seed, device)
+        spec = arm_spec(stage.robot, settings, stage.encoder.record())
+        super().__init__(settings if training else settings.without("curriculum"), state, spec)
         servos = settings.randomise.servos
         varied = [field for name, field in SERVO_FIELDS.items() if getattr(servos, name)]
         varied += ["actuator_forcerange"] if settings.randomise.supply else []
@@ -48,58 +57,132 @@ class ArmEnv(Env):
         self._fields |= {"mocap_pos": engine.mocap_pos, "mocap_quat": engine.mocap_quat}
         self._judge = Judge(num_envs, settings.rate_hz, device)
         flags = torch.zeros(3, num_envs, dtype=torch.bool, device=device)
-        self.progress = Progress(*flags.unbind(), torch.zeros_like(self._judge.held))  # type: ignore[call-arg]
+        state.steps = torch.zeros_like(self._judge.held)
+        self.progress = Progress(flags[0], flags[1], flags[2], state.steps, state.zeros())
         self._limits = stage.tensor([arm.LOW, arm.HIGH]).to(engine.ctrl.dtype)
         self._all = torch.arange(num_envs, device=device)
         self._rows: dict[str, Tensor] = {}
         self._incident = torch.zeros(1, engine.model.nq, device=device)  # qpos before a NaN
+        self._readings: dict[str, Tensor] = {}  # of command and sensor terms, for `observe`
+        self._sums: dict[str, Tensor] = {}  # for `statistics`
 
+    @override
+    def begin(self, layouts: Sequence[int], skills: Sequence[str] | None = None) -> None:
+        self._follow_curriculum()
+        chosen = cast("Sequence[Skill] | None", skills)
+        self._begin(self._all >= 0, lambda _: self._start(self._all, layouts, chosen))
+        self._sense()
+
+    @override
+    def observe(self, worlds: Tensor) -> Tensors:
+        return overlaid(self._channels(worlds), {k: v[worlds] for k, v in self._readings.items()})
+
+    @override
+    def play(self, targets: Tensor) -> None:
+        state, terms, progress = self.state, self.terms, self.progress
+        for target in targets.unbind(dim=1):
+            terms.judge(*self._control(target))
+            earned = terms.rewards() * self.reward_weights
+            progress.reward.add_(earned.sum(dim=1))
+            progress.success.logical_or_(state.succeeded)
+            counted = progress.running.float()
+            progress.running.logical_and_(~(state.failed | state.succeeded | state.truncated))
+            self._disturb(None)
+            self._sense()
+            totals = {f"task/{name}": counted @ value for name, value in terms.metrics.items()}
+            totals |= {"steps": counted.sum(), "rewards": earned.sum(dim=0)}
+            self._sums |= {name: total + self._sums.get(name, 0) for name, total in totals.items()}
+            terms.metrics = {k: v for k, v in terms.metrics.items() if k.startswith("curriculum/")}
+        self._note_incident()
+
+    @override
+    def statistics(self) -> dict[str, float]:
+        self.check()
+        sums: dict[str, Any] = {name: total.tolist() for name, total in self._sums.items()}
+        self._sums = {}
+        steps, rewards = max(sums.pop("steps", 0), 1), sums.pop("rewards", ())
+        sums |= zip((f"reward/{name}" for name in self.reward_names), rewards, strict=False)
+        return {name: total / steps for name, total in sums.items()}
+
+    @override
+    def _advance(self, commands: Tensors) -> Advanced:
+        advanced = Advanced(*self._control(commands[arm.JOINT_TARGET.name]))
+        self._note_incident()
+        return advanced
+
+    @override
+    def _restart(self, worlds: Tensor) -> None:
+        if len(ended := worlds.nonzero()[:, 0]):
+            self._start(ended, self._new_layouts(len(ended)), None)
+
+    @override
+    def _disturb(self, starting: Tensor | None) -> None:
+        super()._disturb(starting)
+        if self.terms.tables["events"]:
+            qpos = self.engine.qpos.float()
+            self._rows["qpos"] = where(self.progress.running, qpos, self._rows["qpos"])
+
+    @override
+    def _observe(self) -> Tensors:
+        return self._channels(self._all)
+
+    @override
+    def _without_nan(self, final: Tensors, seen: Tensors, invalid: Tensor) -> Tensors:
+        return final  # `rows` keeps a world's last finite pose
+
+    @override
     def reset(self) -> Tensors:
         self.begin(self._new_layouts(self.num_envs))
         return self.observe(self._all)
 
-    def step(self, commands: Tensors) -> Step:
-        self.play(commands[arm.JOINT_TARGET.name][:, None])
-        progress, final = self.progress, self.observe(self._all)
-        success, invalid = progress.success.clone(), progress.invalid.clone()
-        truncated = ~(progress.running | success | invalid)
-        ended = (~progress.running).nonzero()[:, 0]
-        if len(ended):
-            self._start(ended, self._new_layouts(len(ended)), None)
-        observation, reward = self.observe(self._all) if len(ended) else final, success.float()
-        return Step(observation, reward, reward[:, None], success, truncated, invalid, final)
-
-    def begin(self, layouts: Sequence[int], skills: Sequence[str] | None = None) -> None:
-        self._start(self._all, layouts, cast("Sequence[Skill] | None", skills))
-
-    def observe(self, worlds: Tensor) -> Tensors:
+    def _channels(self, worlds: Tensor) -> Tensors:
         rows = {name: value[worlds] for name, value in self._rows.items()}
         left = 1 - self.progress.steps[worlds, None] / self.stage.settings.episode_steps
         return self.stage.channels(rows, time_left=left)
 
-    def play(self, targets: Tensor) -> None:
-        engine, progress, rows, rate = self._engine, self.progress, self._rows, self.spec.rate_hz
-        stride, running = arm.SPEED_LIMIT / rate, progress.running
-        for target in targets.to(engine.ctrl.dtype).clamp(*self._limits).unbind(dim=1):
-            moved = engine.ctrl + (target - engine.ctrl).clamp(-stride, stride)
-            engine.ctrl.copy_(torch.where(running[:, None], moved, engine.ctrl))
-            self._advance(running)
-            broken = running & ~torch.cat([engine.qpos, engine.ctrl], dim=1).isfinite().all(dim=1)
-            progress.invalid.logical_or_(broken)
-            running &= ~broken
-            rows["qpos"] = torch.where(running[:, None], engine.qpos.float(), rows["qpos"])
-            verdict = self._judge.step(
-                *(rows[name] for name in ("qpos", "mocap_pos", "mocap_quat", "skill", "named"))
-            )
-            progress.success.logical_or_(running & verdict)
-            progress.steps.add_(running)
-            running &= ~verdict & (progress.steps < self.stage.settings.episode_steps)
-        first = rows["qpos"].index_select(0, progress.invalid.int().argmax(dim=0, keepdim=True))
-        self._incident = torch.where(progress.invalid.any(), first, self._incident)
+    def _sense(self) -> None:
+        if self.terms.tables["commands"] or self.terms.tables["sensors"]:
+            self._readings = self.terms.sense(self._observe())
 
-    def _advance(self, running: Tensor) -> None:
+    def _follow_curriculum(self) -> None:
+        """Trials end at different times, so their curriculum runs once, after all have ended."""
+        state, progress = self.state, self.progress
+        if not (steps := int(progress.steps.sum())):
+            return
+        state.env_steps += steps * self._shards
+        state.succeeded, state.invalid = progress.success.clone(), progress.invalid.clone()
+        others = ~(progress.running | progress.success | progress.invalid)
+        state.truncated = others & (progress.steps >= self.stage.settings.episode_steps)
+        state.failed = others & ~state.truncated
+        self.terms.follow_curriculum()
+
+    def _control(self, target: Tensor) -> tuple[Tensor, Tensor]:
+        """One period. Returns the worlds that terms must ignore, and those that are out of time."""
+        engine, progress, rows = self.engine, self.progress, self._rows
+        stride, running = arm.SPEED_LIMIT / self.spec.rate_hz, progress.running
+        target = target.to(engine.ctrl.dtype).clamp(*self._limits)
+        moved = engine.ctrl + (target - engine.ctrl).clamp(-stride, stride)
+        engine.ctrl.copy_(torch.where(running[:, None], moved, engine.ctrl))
+        self._simulate(running)
+        broken = running & ~torch.cat([engine.qpos, engine.ctrl], dim=1).isfinite().all(dim=1)
+        progress.invalid.logical_or_(broken)
+        running &= ~broken
+        rows["qpos"] = torch.where(running[:, None], engine.qpos.float(), rows["qpos"])
+        self.state.carried_out = self._judge.step(
+            *(rows[name] for name in ("qpos", "mocap_pos", "mocap_quat", "skill", "named"))
+        )
+        self.state.refresh()
+        progress.steps.add_(running)
+        return ~running, progress.steps >= self.stage.settings.episode_steps
+
+    def _note_incident(self) -> None:
+        invalid = self.progress.invalid
+        first = self._rows["qpos"].index_select(0, invalid.int().argmax(dim=0, keepdim=True))
+        self._incident = torch.where(invalid.any(), first, self._incident)
+
+    def _simulate(self, running: Tensor) -> None:
         """One period, after which `ctrl` is the latest goal, whatever the servos have got."""
-        engine, steps, rate = self._engine, physics_steps(self.spec.rate_hz), self.spec.rate_hz
+        engine, steps, rate = self.engine, physics_steps(self.spec.rate_hz), self.spec.rate_hz
         if not (ages := self._sent.shape[1]):
             engine.step(steps, running)
             return
@@ -114,22 +197,25 @@ class ArmEnv(Env):
 
     @property
     def rows(self) -> Tensors:
-        """As `Stage.rows` gives them, with the latest `qpos`."""
+        """Each world's layout as `Stage.rows` gives it, with the latest `qpos`."""
         return self._rows
 
     @property
     def goal(self) -> Tensor:
         """The targets that the servos have now."""
-        return self._engine.ctrl.float()
+        return self.engine.ctrl.float()
 
+    @override
     def embed(self, instruction: str) -> Tensors:
         return {name: rows[0] for name, rows in self.stage.embed([instruction]).items()}
 
+    @override
     def scenes(self, count: int, seed: int) -> Tensors:
         return stills.scenes(self.stage, count, seed)
 
+    @override
     def demonstrations(self, count: int, seed: int) -> list[Demonstration]:
-        env = ArmEnv(self.stage, self._back_end, max(count, 1), seed)
+        env = ArmEnv(self.stage, self._back_end, max(count, 1), seed, training=False)
         skills = [self.skills[index % len(self.skills)] for index in range(env.num_envs)]
         found: dict[int, Demonstration] = {}
         for _ in range(ATTEMPTS):
@@ -143,21 +229,24 @@ class ArmEnv(Env):
             "task.episode_seconds, or less in task.randomise."
         )
 
-    def state_dict(self) -> StateTree:
+    @override
+    def _save(self) -> StateTree:
         saved = {name: value.clone() for name, value in self._own_state().items()}
         return saved | {"rows": dict(self._rows), "random": self._random.get_state()}
 
-    def load_state_dict(self, state: StateTree) -> None:
+    @override
+    def _load(self, saved: StateTree) -> None:
         for name, value in self._own_state().items():
-            value.copy_(state[name])
-        self._rows = {name: row.to(self.device, copy=True) for name, row in state["rows"].items()}
-        self._random.set_state(state["random"])
+            value.copy_(saved[name])
+        self._rows = {name: row.to(self.device, copy=True) for name, row in saved["rows"].items()}
+        self._random.set_state(saved["random"])
 
+    @override
     def last_invalid_world(self) -> dict[str, Any]:
         return {"qpos": self._incident[0].tolist()} if self._incident.any() else {}
 
     def _own_state(self) -> dict[str, Tensor]:
-        engine = {n: getattr(self._engine, n) for n in ("qpos", "qvel", "qacc_warmstart", "ctrl")}
+        engine = {n: getattr(self.engine, n) for n in ("qpos", "qvel", "qacc_warmstart", "ctrl")}
         judge = {"held": self._judge.held, "raised": self._judge.raised}
         sent = {"sent": self._sent} if self._sent.numel() else {}
         return engine | judge | sent | self._fields | vars(self.progress)
@@ -170,7 +259,7 @@ class ArmEnv(Env):
     ) -> None:
         keys = [(layout, skills[i] if skills else None) for i, layout in enumerate(layouts)]
         drawn = {key: self.stage.layouts.draw(*key) for key in set(keys)}
-        rows, engine = self.stage.rows([drawn[key] for key in keys]), self._engine
+        rows, engine = self.stage.rows([drawn[key] for key in keys]), self.engine
         if len(worlds) == self.num_envs:
             self._rows = rows
         else:

@@ -5,11 +5,14 @@ import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+from typing_extensions import override
 
 from realward_hardware.robots import Robot, arm
+from realward_sim.arm.terms import ArmState
 from realward_sim.interfaces import Command, Component, IdleKeys, Settings
 from realward_sim.interfaces.input_paths import InputPath
 from realward_sim.interfaces.settings import Range
+from realward_sim.terms import TermTables
 
 Skill = Literal["lift", "push", "place"]
 SKILLS: tuple[Skill, ...] = ("lift", "push", "place")
@@ -20,7 +23,7 @@ CameraName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 
 
 def filled(sentence: str, colour: str, shape: str) -> str:
-    """`sentence` with the target's colour and shape in it."""
+    """Return `sentence` with the target's colour and shape in it."""
     return sentence.replace("{colour}", colour).replace("{shape}", shape).strip()
 
 
@@ -39,7 +42,7 @@ Sentence = Annotated[str, AfterValidator(_usable)]
 
 
 class Camera(Settings):
-    """Points are in metres, in the frame of the body that the camera is mounted on."""
+    """A square camera. Points are in metres, in the frame of the body that it is mounted on."""
 
     mount: Literal["base", "gripper"]
     position: Point
@@ -60,6 +63,8 @@ class Camera(Settings):
 
 
 class ArmSettings(Component):
+    """The SO-101 and its cameras."""
+
     cameras: dict[CameraName, Camera | None]  # null leaves one out
 
     @model_validator(mode="after")
@@ -70,14 +75,16 @@ class ArmSettings(Component):
 
     @property
     def mounted(self) -> dict[str, Camera]:
+        """The cameras that are not null."""
         return {name: camera for name, camera in self.cameras.items() if camera}
 
     def robot(self) -> Robot:
+        """Return the real arm's channels."""
         return arm.so101({name: camera.pixels for name, camera in self.mounted.items()})
 
 
 class Servos(Settings):
-    """Each that is None stays as the model has it."""
+    """The ranges of the servos' parameters. One that is None stays as the model has it."""
 
     stiffness_gain: Range[PositiveFloat] | None = None
     damping_gain: Range[NonNegativeFloat] | None = None
@@ -87,6 +94,8 @@ class Servos(Settings):
 
 
 class Randomisation(Settings):
+    """What each episode draws anew, besides its layout and its cameras."""
+
     friction: Range[PositiveFloat]  # of the objects on the table
     grip: Range[PositiveFloat]  # friction of the fingers
     gain: Share  # by which each servo's stiffness may differ
@@ -100,7 +109,11 @@ class Randomisation(Settings):
     supply: Range[Annotated[float, Field(ge=3, le=14)]] | None = None  # V; None is the rated one
 
 
-class Tabletop(Settings):
+class Tabletop(TermTables):
+    """All that an environment needs to know besides the arm."""
+
+    state = ArmState
+
     rate_hz: Annotated[float, Field(ge=5, le=200)]
     episode_seconds: Annotated[float, Field(gt=0, le=600)]
     skills: Annotated[list[Skill], Field(min_length=1)]
@@ -112,6 +125,7 @@ class Tabletop(Settings):
     sentence: Sentence | None = None  # in place of `instructions`
     requests: list[str] | None = None  # None in runs that did not note them
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if self.sentence:
             yield ["instructions"], "task.sentence takes their place"
@@ -119,7 +133,11 @@ class Tabletop(Settings):
             yield ["requests"], "a policy keeps those that it was trained with"
         if command.verb == "demonstrate":
             yield ["encoder"], "a dataset holds its sentences as text"
+        if command.verb != "train" and not command.value("fas"):
+            yield ["reward"], "only training uses it"
+        yield from super().idle_keys(command)
 
     @property
     def episode_steps(self) -> int:
+        """The control steps in a whole episode."""
         return math.ceil(self.episode_seconds * self.rate_hz)

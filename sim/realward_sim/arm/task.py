@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
+from typing_extensions import override
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
@@ -29,6 +30,7 @@ from realward_sim.interfaces import (
     Plot,
     Series,
     SimSettings,
+    Task,
     TaskSettings,
     Tensors,
     estimates,
@@ -41,6 +43,9 @@ MOVED = 0.02  # m
 
 
 class ArmTaskSettings(TaskSettings, Tabletop):
+    """The config of the task `arm`."""
+
+    @override
     def build(self, robot: Component, sim: SimSettings, device: torch.device) -> "ArmTask":
         if not isinstance(robot, ArmSettings):
             raise InputError(f"The arm's task cannot use a {robot.kind}. Try experiment=vla_sft.")
@@ -48,31 +53,41 @@ class ArmTaskSettings(TaskSettings, Tabletop):
 
 
 @dataclass(frozen=True)
-class ArmTask:
+class ArmTask(Task):
+    """Trains and scores an arm on instructions about the objects on its table."""
+
     back_end: str
     stage: Stage
     return_range = (0.0, 1.0)
 
     @property
+    @override
     def spec(self) -> EnvSpec:
         stage = self.stage
-        return arm_spec(stage.robot, stage.settings.rate_hz, stage.encoder.record())
+        return arm_spec(stage.robot, stage.settings, stage.encoder.record())
 
+    @override
     def make_env(self, num_envs: int, seed: int) -> ArmEnv:
         return ArmEnv(self.stage, self.back_end, num_envs, seed)
 
+    def make_scoring_env(self, num_envs: int, seed: int) -> ArmEnv:
+        """Make worlds with no curriculum."""
+        return ArmEnv(self.stage, self.back_end, num_envs, seed, training=False)
+
+    @override
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
-        """The skills take turns, so each has an equal share."""
+        """Score a policy on trials in which the skills take turns."""
         skills, rate, parts = self.stage.settings.skills, self.stage.settings.rate_hz, []
         told: list[str] = []
         for first in range(0, episodes, BATCH):
             numbers = range(first, min(first + BATCH, episodes))
-            env = self.make_env(len(numbers), seed)
+            env = self.make_scoring_env(len(numbers), seed)
             env.begin([seed + n for n in numbers], [skills[n % len(skills)] for n in numbers])
             told += map(arm.text_of, env.rows[arm.INSTRUCTION_TEXT.name].cpu().numpy())
             if not first:
                 files = {"cameras.png": _contact_sheet(env)}
             poses = _attempt(env, controller)
+            env.check()
             parts.append(_outcomes(env, poses))
             if not first:
                 film = animation([_recorded(env, poses, w) for w in numbers[:SHOWN]], rate)
@@ -105,12 +120,12 @@ class ArmTask:
 
 
 def success_metrics(success: Array) -> dict[str, float]:
-    """No layout starts with its instruction carried out, so an idle arm never succeeds."""
+    """Return the success rate, and an idle arm's, which is 0 since no layout starts solved."""
     return {"success_rate": estimates.rate(success), "idle_success_rate": 0.0}
 
 
 def below_floor(metrics: Mapping[str, float], floor: float) -> list[str]:
-    """Why this `success_rate` misses its floor, or does not clearly beat doing nothing."""
+    """Return why this `success_rate` misses its floor, or does not clearly beat doing nothing."""
     name = "success_rate"
     return marks.at_least(metrics, name, floor) or marks.above_idle(metrics, name, best=1)
 
@@ -137,18 +152,18 @@ def _attempt(env: ArmEnv, controller: Controller) -> Tensor:
 
 
 def _seen(env: ArmEnv) -> Tensors:
-    """Every world's channels, but with black pictures in those that have ended."""
+    """Every world's channels, but with black images in those that have ended."""
     running = env.progress.running.nonzero()[:, 0]
     whole = env.observe(torch.arange(env.num_envs, device=env.device))
     images = [name for name in whole if name.startswith(arm.IMAGE_PREFIX)]
 
-    def pictures() -> Tensors:
+    def rendered() -> Tensors:
         live = env.observe(running)
         black = {k: live[k].new_zeros(env.num_envs, *live[k].shape[1:]) for k in images}
         return {k: black[k].index_copy_(0, running, live[k]) for k in images}
 
     rest = {name: lambda name=name: {name: whole[name]} for name in whole}
-    return OnDemand({}, rest | dict.fromkeys(images, pictures))
+    return OnDemand({}, rest | dict.fromkeys(images, rendered))
 
 
 def _outcomes(env: ArmEnv, poses: Tensor) -> Tensors:
@@ -183,8 +198,8 @@ def _contact_sheet(env: ArmEnv, worlds: int = 6, side: int = 192) -> bytes:
     rows = [seen[name].cpu().numpy() for name in seen if name.startswith(arm.IMAGE_PREFIX)]
     sheet, file = Image.new("RGB", (side * len(rows[0]), side * len(rows))), io.BytesIO()
     for down, row in enumerate(rows):
-        for across, picture in enumerate(row):
-            tile = Image.fromarray(picture).resize((side, side), Image.Resampling.NEAREST)
+        for across, image in enumerate(row):
+            tile = Image.fromarray(image).resize((side, side), Image.Resampling.NEAREST)
             sheet.paste(tile, (side * across, side * down))
     sheet.save(file, "PNG")
     return file.getvalue()

@@ -1,29 +1,37 @@
-"""The batched driving environment that learners train on."""
+"""The batched driving environment, which runs the task's terms around the driving worlds."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import torch
+from torch import Tensor
+from typing_extensions import override
 
-from realward_sim.driving import kernels, raster, restoring, sensing, state
+from realward_sim.driving import raster, restoring, sensing
 from realward_sim.driving.handover import Handover, command_tensor
 from realward_sim.driving.records import Trip
 from realward_sim.driving.settings import CarSettings, Driving
+from realward_sim.driving.terms import ENDINGS, FUSED_REWARDS, CarState
 from realward_sim.driving.worlds import Worlds
-from realward_sim.interfaces import Controller, Env, EnvSpec, StateTree, Step, Tensors
+from realward_sim.interfaces import Controller, EnvSpec, StateTree, Tensors
+from realward_sim.terms import Advanced, TermEnv
 
-LOGGED = 6  # the first so many events, as rates per step
+LOGGED = ENDINGS[:6]  # as rates per step, whether or not they end an episode
 
 
 def driving_spec(car: CarSettings, driving: Driving) -> EnvSpec:
+    """Return the channels of the driving task, with those that its terms add."""
     robot = car.describe()
-    picture = (raster.birds_eye(driving.raster),) if driving.raster else ()
-    observations = robot.inputs + sensing.SIMULATOR_ONLY + picture
-    return EnvSpec(robot, driving.rate_hz, observations, robot.outputs)
+    image = (raster.birds_eye(driving.raster),) if driving.raster else ()
+    observations = robot.inputs + sensing.SIMULATOR_ONLY + image
+    return driving.extend(EnvSpec(robot, driving.rate_hz, observations, robot.outputs))
 
 
-class DrivingEnv(Env):
-    reward_names = kernels.REWARD_NAMES
+class DrivingEnv(TermEnv[CarState]):
+    """Cars that follow routes through traffic.
+
+    With `scoring`, world i drives trip i once and then stands still. The leaderboard's rules then
+    end a route, so rewards and terminations do not run. A `planner` drives the traffic.
+    """
 
     def __init__(
         self,
@@ -33,34 +41,65 @@ class DrivingEnv(Env):
         num_envs: int,
         seed: int,
         device: torch.device,
+        *,
+        scoring: bool = False,
+        planner: Controller | None = None,
     ) -> None:
-        self.spec, self.num_envs, self.device = driving_spec(car, driving), num_envs, device
-        self.worlds = Worlds(trips, car, driving, num_envs, seed, device, scoring=False)
-        self.reward_weights = self.worlds.reward_weights
-        self._bits = 1 << torch.arange(LOGGED, device=device)[:, None]
+        self.worlds = Worlds(
+            trips, car, driving, num_envs, seed, device, scoring=scoring, planner=planner
+        )
+        task = driving.without("reward", "terminations", "curriculum") if scoring else driving
+        state, spec = CarState(self.worlds, seed), driving_spec(car, driving)
+        super().__init__(task, state, spec, fused_rewards=FUSED_REWARDS)
+        self._scoring = scoring
         self._handovers: list[Handover] = []
 
     def hand_over(self, vehicles: Sequence[int], controller: Controller) -> None:
-        """From now on `controller` drives these of every world's vehicles, numbered from 0."""
+        """Let `controller` drive these of every world's vehicles, numbered from 0, from now on."""
         self._handovers.append(Handover(self.worlds, vehicles, controller))
         self.can_save_state = False  # a controller's memory is its own
 
-    def reset(self) -> Tensors:
-        return self.worlds.reset()
-
-    def step(self, commands: Tensors) -> Step:
-        self.worlds.commands[:, 0] = command_tensor(commands)
+    @override
+    def _advance(self, commands: Tensors) -> Advanced:
+        worlds, state = self.worlds, self.state
+        worlds.commands[:, 0] = command_tensor(commands)
         for handover in self._handovers:
             handover()
-        step = self.worlds.step(restart=True)
-        happened = ((self.worlds.events & self._bits) != 0).float()
-        metrics = dict(zip(state.EVENTS, happened, strict=False))
-        return dataclasses.replace(
-            step, metrics=metrics | {"speed": self.worlds.final["speed"][:, 0]}
-        )
+        worlds.advance()
+        state.refresh()
+        happened = torch.stack([state.happened[name] for name in LOGGED]).float()
+        metrics = dict(zip(LOGGED, happened, strict=True)) | {"speed": worlds.final["speed"][:, 0]}
+        timed_out = (state.steps >= worlds.world["step_limit"]) & (not self._scoring)
+        return Advanced(worlds.flags[2], timed_out, worlds.terms, metrics)
 
-    def state_dict(self) -> StateTree:
+    @override
+    def _restart(self, worlds: Tensor) -> None:
+        if not self._scoring:
+            self.worlds.world["finished"].copy_(worlds)
+        self.worlds.finish_step(restart=not self._scoring)
+
+    @override
+    def _restart_all(self, worlds: Tensor) -> None:
+        self.worlds.reset()
+
+    @override
+    def _observe_final(self) -> Tensors:
+        return self.worlds.final
+
+    @override
+    def _observe(self) -> Tensors:
+        if self.terms.tables["events"]:  # the kernels observed before these ran
+            self.worlds.sense_again()
+        return self.worlds.seen
+
+    @override
+    def _without_nan(self, final: Tensors, seen: Tensors, invalid: Tensor) -> Tensors:
+        return final  # the kernel does not step a world that is not finite
+
+    @override
+    def _save(self) -> StateTree:
         return restoring.saved(self.worlds, self.worlds.memory())
 
-    def load_state_dict(self, state: StateTree) -> None:
-        restoring.restore(self.worlds, self.worlds.memory(), state)
+    @override
+    def _load(self, saved: StateTree) -> None:
+        restoring.restore(self.worlds, self.worlds.memory(), saved)

@@ -35,7 +35,6 @@ from realward_sim.engines.warp_engine import FAST_FORWARD_ONLY
 
 wp.set_module_options(FAST_FORWARD_ONLY)
 
-REWARD_NAMES = ("completion", "infraction")
 PENALISED = HIT_VEHICLE | HIT_PEDESTRIAN | HIT_LAYOUT | RAN_RED
 WAITING_SLOWDOWN = 3  # a standing driver decides this many times less often
 FIRST_GAP, FIRST_TRIES = 8.0, 60  # for the traffic at the start: m from the car, and per actor

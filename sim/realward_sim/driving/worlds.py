@@ -15,6 +15,7 @@ from realward_sim.driving.map_tables import MapTables
 from realward_sim.driving.records import Trip
 from realward_sim.driving.scoring import RULES
 from realward_sim.driving.settings import CarSettings, Driving
+from realward_sim.driving.terms import FUSED_REWARDS
 from realward_sim.engines.warp_engine import FIRST_WORLD, Records, WorldKernel, filled, warp_device
 from realward_sim.interfaces import Controller, Step, Tensors
 
@@ -23,7 +24,7 @@ WORLDS_PER_THREAD = 12  # fewer are not worth handing over
 
 def reward_weights(driving: Driving, device: torch.device) -> torch.Tensor:
     """Return the weights of the kernel's two reward terms, completion and infraction."""
-    return torch.tensor([1.0, -driving.reward.terminal_penalty], device=device)
+    return torch.tensor([driving.weight(name) for name in FUSED_REWARDS], device=device)
 
 
 class ObservationBuffer:
@@ -80,7 +81,7 @@ class Worlds:
         given_lights = 1 if own_traffic else max(self.map_tables.most_signals, 1)
         self.lights = torch.zeros(count, given_lights, dtype=torch.int32, device=device)
         self.events = torch.zeros(count, dtype=torch.int32, device=device)
-        self.terms = torch.zeros(count, len(kernels.REWARD_NAMES), device=device)
+        self.terms = torch.zeros(count, len(FUSED_REWARDS), device=device)
         self.reward_weights = reward_weights(driving, device)
         self.flags = torch.zeros(3, count, dtype=torch.bool, device=device)
         self._seen, self._final = ObservationBuffer(count, device), ObservationBuffer(count, device)
@@ -94,6 +95,8 @@ class Worlds:
         routes = torch.tensor(self._route_ranges(scoring))
         self._step = self.kernel(kernels.step_worlds, results)
         self._restart = self.kernel(kernels.restart_worlds, results, routes.int().to(device))
+        cars = torch.zeros(count, 1, dtype=torch.int32, device=device)
+        self.sense_again = self.kernel(kernels.sense_others, cars, self._seen.struct)
         self._painters = self._make_painters()
         self.traffic: LearnedTraffic | None = None
         if planner is not None or driving.traffic is not None:
@@ -133,13 +136,25 @@ class Worlds:
 
         Without `restart`, a finished world stands still and repeats its last step.
         """
+        self.advance()
+        self.finish_step(restart)
+        terminated, truncated, invalid = self.flags
+        reward = self.terms @ self.reward_weights
+        return Step(self.seen, reward, self.terms, terminated, truncated, invalid, self.final)
+
+    def advance(self) -> None:
+        """Do the first half of `step`: move everyone, judge the car, and fill `final`."""
         self._step()
         if self.traffic:
             self.traffic.after_step()
         if self._painters:
             self.final["birds_eye"].zero_()
             self._painters[0]()
-            kept = ~self.flags.any(dim=0) | (not restart)
+
+    def finish_step(self, restart: bool) -> None:
+        """Do the second half of `step`: `restart` where `world["finished"]` is set."""
+        if self._painters:
+            kept = (self.world["finished"] == 0) | (not restart)
             torch.mul(self.final["birds_eye"], kept.view(-1, 1, 1, 1), out=self.seen["birds_eye"])
         if restart:
             self._restart()
@@ -147,9 +162,6 @@ class Worlds:
                 self._painters[1]()
         if self.traffic:
             self.traffic.before_step()
-        terminated, truncated, invalid = self.flags
-        reward = self.terms @ self.reward_weights
-        return Step(self.seen, reward, self.terms, terminated, truncated, invalid, self.final)
 
     def showing(self, world: int) -> Array:
         """Return the current state of each signal on one world's map."""
@@ -188,12 +200,12 @@ class Worlds:
             "vehicles": driving.vehicles,
             "slots": self.slots,
             "traffic_radius": driving.traffic_radius,
-            "hazard_spacing": tuple(getattr(driving.hazards, h) or 0.0 for h in state.HAZARDS),
+            "hazard_spacing": tuple(driving.hazard_spacing.get(h, 0.0) for h in state.HAZARDS),
             "episode_steps": math.ceil(driving.episode_seconds * driving.rate_hz),
             "lane_tolerance": rules.lane_tolerance,
             "earns_time": int(rules.earns_time),
-            **driving.reward.model_dump(),
-            **{f"noise_{name}": size for name, size in driving.noise},
+            **driving.reward.model_dump(include=set(type(driving.reward).model_fields)),
+            **{f"noise_{name}": size for name, size in driving.noise_sizes.items()},
         }
         members = state.Sim.vars  # type: ignore[attr-defined]
         shared = {

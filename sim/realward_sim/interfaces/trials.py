@@ -41,6 +41,7 @@ class Progress:
     success: torch.Tensor
     invalid: torch.Tensor  # went NaN
     steps: torch.Tensor
+    reward: torch.Tensor  # the weighted sum of the task's rewards so far
 
 
 @runtime_checkable
@@ -58,6 +59,9 @@ class Trials(Protocol):
 
     def play(self, targets: torch.Tensor) -> None:
         """(worlds, steps, joints), in those that are still running."""
+
+    def statistics(self) -> dict[str, float]:
+        """Return each term's mean over the steps that were played since the last call."""
 
     def embed(self, instruction: str) -> Tensors:
         """The channels that carry an instruction, with no batch axis."""

@@ -7,7 +7,7 @@ _HEADINGS = ("limits, rad", "pose", "N m", "stiffness", "damping")
 
 
 def account_of(robot: LeggedRobot) -> str:
-    """Empty for a built-in robot."""
+    """Describe the joints and feet found in a user's model. It is empty for a built-in robot."""
     if robot.built_in:
         return ""
     skeleton = robot.skeleton

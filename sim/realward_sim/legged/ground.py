@@ -11,8 +11,11 @@ EDGE_CELLS = 2  # a swinging foot must clear what lies within this many cells
 
 
 class Ground:
+    """A terrain's heights and starting places, as tensors."""
+
     def __init__(self, terrain: Terrain, device: torch.device) -> None:
         self._flat, self._cell = terrain.is_flat, terrain.cell
+        self.roam = terrain.roam  # m from its start, at which a robot is at the edge of its tile
         self._heights = torch.tensor(terrain.heights, device=device)
         window = 2 * EDGE_CELLS + 1
         self._ridges = functional.max_pool2d(self._heights[None], window, 1, EDGE_CELLS)[0]
@@ -20,11 +23,11 @@ class Ground:
         self.starts = torch.tensor(terrain.starts, dtype=torch.float32, device=device)
 
     def below(self, points: Tensor) -> Tensor:
-        """The height of the nearest grid point to each (..., 2 or 3) point."""
+        """Return the height of the grid point nearest to each (..., 2 or 3) point, in metres."""
         return self._look_up(self._heights, points[..., 0], points[..., 1])
 
     def near(self, points: Tensor) -> Tensor:
-        """The greatest height close to each point."""
+        """Return the greatest height close to each point, in metres."""
         return self._look_up(self._ridges, points[..., 0], points[..., 1])
 
     def scan(self, position: Tensor, rotation: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ OPTIONAL = {"joint_friction": "dof_frictionloss", "armature": "dof_armature"}
 
 
 def draw(ranges: Randomisation, links: int, worlds: int, seed: int) -> dict[str, Array]:
+    """Draw each world's parameters, by the names of their ranges."""
     random = np.random.default_rng(seed)
     bounds: dict[str, tuple[float, float]] = ranges.model_dump()
     draws = {name: random.uniform(*bounds[name], worlds) for name in SUMMARY}
@@ -33,13 +34,14 @@ def draw(ranges: Randomisation, links: int, worlds: int, seed: int) -> dict[str,
 
 
 def summary(draws: dict[str, Array]) -> Array:
-    """What a critic is told of each world's robot, ending with the centre of mass."""
+    """Return what a critic is told of each world's robot, ending with the centre of mass."""
     return np.column_stack([*(draws[name] for name in SUMMARY), draws["centre_of_mass"]])
 
 
 def model_fields(
     model: mujoco.MjModel, robot: LeggedRobot, draws: dict[str, Array]
 ) -> dict[str, Array]:
+    """Return each world's values of the MuJoCo model fields that the draws change."""
     names = "body_mass body_inertia body_ipos geom_friction geom_solimp dof_damping"
     names += " actuator_gainprm actuator_biasprm"
     worlds = len(draws["friction"])
@@ -68,7 +70,7 @@ def model_fields(
 
 
 def delay_weights(delay: Array, task: Walking) -> Array:
-    """(substeps, worlds, past commands, newest first): each one's share of a physics step.
+    """Return each past command's share of each physics step: (substeps, worlds, newest first).
 
     A command that arrives partway through a physics step is blended with the one before it.
     """

@@ -1,17 +1,17 @@
 """What a legged robot senses, and what only its critic is told."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from realward_hardware.channels import Channel
 from realward_hardware.robots.legged import SCAN_POINTS
 from realward_sim.interfaces import EnvSpec, Mirror
 from realward_sim.legged.randomisation import SUMMARY
 from realward_sim.legged.robot import LeggedRobot
+from realward_sim.legged.settings import Walking
 
 
-def legged_spec(robot: LeggedRobot, rate_hz: float) -> EnvSpec:
+def legged_spec(robot: LeggedRobot, task: Walking) -> EnvSpec:
+    """Return the channels of velocity tracking, with those that its terms add."""
     described, legs = robot.describe(), len(robot.skeleton.legs)
     simulator_only = (
         Channel("base_velocity", (3,), "m/s"),  # body frame
@@ -22,7 +22,8 @@ def legged_spec(robot: LeggedRobot, rate_hz: float) -> EnvSpec:
         Channel("base_position", (3,), "m"),
     )
     observations = described.inputs + simulator_only
-    return EnvSpec(described, rate_hz, observations, described.outputs, _mirrors(robot))
+    spec = EnvSpec(described, task.rate_hz, observations, described.outputs, _mirrors(robot))
+    return task.extend(spec)
 
 
 def _mirrors(robot: LeggedRobot) -> dict[str, Mirror]:
@@ -42,14 +43,3 @@ def _mirrors(robot: LeggedRobot) -> dict[str, Mirror]:
         **dict.fromkeys(("foot_contact", "foot_clearance"), across),
         **dict.fromkeys(("joint_position", "joint_velocity", "joint_target"), robot.mirror),
     }
-
-
-def rotation_matrices(quaternions: Tensor) -> Tensor:
-    """(worlds, 3, 3), body to world, from unit quaternions w, x, y, z."""
-    w, x, y, z = quaternions.unbind(dim=1)
-    entries = (
-        *(0.5 - y * y - z * z, x * y - w * z, x * z + w * y),
-        *(x * y + w * z, 0.5 - x * x - z * z, y * z - w * x),
-        *(x * z - w * y, y * z + w * x, 0.5 - x * x - y * y),
-    )
-    return 2 * torch.stack(entries, dim=1).view(-1, 3, 3)

@@ -6,20 +6,24 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     PositiveFloat,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from realward_hardware.errors import suggest
 from realward_sim.interfaces import Range, Settings
-from realward_sim.legged.rewards import LIMITS, REWARDS
+from realward_sim.legged.terms import LeggedState
 from realward_sim.legged.terrain import TerrainSettings
+from realward_sim.terms import Table, TermTables
 
+# A limit holds for every joint or foot, on every physics step.
+LIMITS = ("torque", "joint_speed", "foot_force")
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Commands(Settings):
+class Commands(Table):
+    """The table of command terms, beside the parameters of the built-in `velocity_command`."""
+
     forward: Range[float]
     sideways: Range[float]
     yaw_rate: Range[float]
@@ -29,6 +33,8 @@ class Commands(Settings):
 
 
 class Gait(Settings):
+    """The rhythm and the heights that the rewards ask for."""
+
     frequency: Annotated[float, Field(gt=0, le=10)]
     swing_share: Annotated[float, Field(gt=0, lt=1)]
     swing_height: PositiveFloat
@@ -37,6 +43,8 @@ class Gait(Settings):
 
 
 class Randomisation(Settings):
+    """The ranges from which each world's robot is drawn, once for a run."""
+
     friction: Range[PositiveFloat]
     foot_softness: Range[Share]
     added_mass: Range[Annotated[float, Field(gt=-0.3, le=2)]]
@@ -51,16 +59,22 @@ class Randomisation(Settings):
 
 
 class Pushes(Settings):
+    """The parameters of the event `pushes`."""
+
     speed: NonNegativeFloat
     mean_seconds: PositiveFloat
 
 
 class Start(Settings):
+    """How far from standing still a robot starts an episode."""
+
     joint_offset: NonNegativeFloat
     velocity: NonNegativeFloat
 
 
 class SensorNoise(Settings):
+    """The most that each built-in sensor's uniform noise adds."""
+
     orientation: NonNegativeFloat
     angular_velocity: NonNegativeFloat
     joint_position: NonNegativeFloat
@@ -68,7 +82,11 @@ class SensorNoise(Settings):
     height_scan: NonNegativeFloat
 
 
-class Walking(Settings):
+class Walking(TermTables):
+    """All that an environment needs to know besides the robot."""
+
+    state = LeggedState
+
     rate_hz: Annotated[float, Field(ge=10, le=1000)]
     physics_seconds: Annotated[float, Field(ge=0.0005, le=0.02)]
     episode_seconds: Annotated[float, Field(ge=0.1, le=600)]
@@ -81,15 +99,13 @@ class Walking(Settings):
     pushes: Pushes
     start: Start
     noise: SensorNoise
-    reward: dict[str, float]
     limits: dict[str, PositiveFloat]
 
-    @field_validator("reward", "limits")
+    @field_validator("limits")
     @classmethod
-    def _known_terms(cls, values: dict[str, float], info: ValidationInfo) -> dict[str, float]:
-        known = REWARDS if info.field_name == "reward" else LIMITS
-        if unknown := [name for name in values if name not in known]:
-            raise ValueError(f"there is no term {unknown[0]!r}. {suggest(unknown[0], known)[:-1]}")
+    def _known_limits(cls, values: dict[str, float]) -> dict[str, float]:
+        for name in values.keys() - set(LIMITS):
+            raise ValueError(f"there is no term {name!r}. {suggest(name, LIMITS)[:-1]}")
         return values
 
     @model_validator(mode="after")
@@ -100,8 +116,10 @@ class Walking(Settings):
 
     @property
     def substeps(self) -> int:
+        """The physics steps in one control step."""
         return round(1 / (self.rate_hz * self.physics_seconds))
 
     @property
     def episode_steps(self) -> int:
+        """The control steps in a whole episode."""
         return round(self.episode_seconds * self.rate_hz)

@@ -1,14 +1,13 @@
 """Velocity tracking for legged robots, and how a walking policy is scored."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from typing_extensions import override
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
@@ -23,6 +22,7 @@ from realward_sim.interfaces import (
     IdleKeys,
     SimSettings,
     Step,
+    Task,
     TaskSettings,
     estimates,
     marks,
@@ -36,6 +36,7 @@ from realward_sim.legged.robot import LeggedRobot, LeggedSettings
 from realward_sim.legged.sensors import legged_spec
 from realward_sim.legged.settings import Walking
 from realward_sim.legged.tracking import no_better_than_idle
+from realward_sim.returns import first_episode_steps
 
 _LOGGED = ("base_position", "base_velocity", "orientation", "angular_velocity", "joint_position")
 MAX_FALL_RATE = 0.2  # above it, a policy has failed its evaluation
@@ -48,11 +49,15 @@ _TILES_THAT_READ = {
 
 
 class LeggedTaskSettings(TaskSettings, Walking):
+    """The config of the task `legged`."""
+
     has_mirror: ClassVar[bool] = True
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if command.verb == "eval" and not command.value("fas"):
             yield ["reward", "gait"], "it shapes the reward, which eval scores only with fas=true"
+        yield from super().idle_keys(command)
         if self.terrain.scan is not None:
             generated = ["tiles", "levels", *_TILES_THAT_READ]
             yield [f"terrain.{key}" for key in generated], "task.terrain.scan gives the ground"
@@ -65,10 +70,11 @@ class LeggedTaskSettings(TaskSettings, Walking):
             if not any(tile.startswith(kinds) for tile in self.terrain.tiles):
                 yield [f"terrain.{key}"], f"task.terrain.tiles has no {' or '.join(kinds)}"
 
+    @override
     def build(self, robot: Component, sim: SimSettings, device: torch.device) -> "LeggedTask":
         if not isinstance(robot, LeggedSettings):
             raise InputError(f"The legged task cannot walk a {robot.kind}. Try experiment=go2.")
-        if not self.reward:
+        if not self.reward.entries:
             raise InputError("task.reward has no terms.")
         scanned = None
         if self.terrain.scan is not None:
@@ -80,11 +86,14 @@ class LeggedTaskSettings(TaskSettings, Walking):
 
 
 def steer_along_x(offset: Tensor, heading: Tensor) -> Tensor:
+    """Return the velocity commands that keep each robot on its line along x."""
     return torch.stack(terrains.course_command(offset[:, 1], heading), dim=1)
 
 
 @dataclass(frozen=True)
-class LeggedTask:
+class LeggedTask(Task):
+    """Trains on random velocity commands, and scores on those and on test courses."""
+
     robot: LeggedRobot
     settings: Walking
     back_end: str
@@ -92,19 +101,23 @@ class LeggedTask:
     scanned: terrains.Terrain | None
 
     @property
+    @override
     def spec(self) -> EnvSpec:
-        return legged_spec(self.robot, self.settings.rate_hz)
+        return legged_spec(self.robot, self.settings)
 
     def account(self) -> str:
-        """What was found in the user's model, for them to check."""
+        """Describe what was found in the user's model, for them to check."""
         return account_of(self.robot)
 
+    @override
     def make_env(self, num_envs: int, seed: int) -> LeggedEnv:
         return self._env(self.settings, self._terrain(seed), num_envs, seed, training=True)
 
     def make_scoring_env(self, num_envs: int, seed: int) -> LeggedEnv:
+        """Make worlds with whole episodes, on every level of the terrain."""
         return self._env(self.settings, self._terrain(seed), num_envs, seed)
 
+    @override
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         terrain = self._terrain(seed)
         env = self._env(self.settings, terrain, episodes, seed)
@@ -112,10 +125,12 @@ class LeggedTask:
             lambda: torch.zeros(episodes, dtype=torch.float64, device=self.device)
         )
         rows = []
-        for step, running in _first_episodes(env, controller, self.settings.episode_steps):
+        for step, running in first_episode_steps(env, controller):
             final = step.final_observation
             assert final is not None
-            for name, value in _figures_of(step, final["velocity_command"]).items():
+            for name, value in _metrics_of(
+                step, final["velocity_command"], env.state.failed
+            ).items():
                 totals[name] += value * running
             if running[0]:
                 rows.append(
@@ -142,7 +157,7 @@ class LeggedTask:
         return Evaluation(metrics, plots, animation, notes=[note], shortfalls=shortfalls)
 
     def _metrics(self, totals: dict[str, Array]) -> dict[str, float]:
-        """`totals` has the sums of `_figures_of` for each episode."""
+        """`totals` has the sums of `_metrics_of` for each episode."""
         steps, falls = totals.pop("steps"), totals.pop("falls")
         violations = totals.pop("violations", None)
         metrics: dict[str, float] = {
@@ -166,9 +181,7 @@ class LeggedTask:
         terrain = course.as_terrain()
         env = self._env(settings, terrain, episodes, seed + 1, steering=steer_along_x)
         crossed = torch.zeros(episodes, dtype=torch.bool, device=self.device)
-        for step, running in _first_episodes(
-            env, controller, math.ceil(seconds * settings.rate_hz)
-        ):
+        for step, running in first_episode_steps(env, controller):
             past = step.observation["base_position"][:, 0] > terrain.starts[0, 0, 0] + course.finish
             crossed |= running & past
         return estimates.rate(crossed.cpu().numpy())
@@ -194,33 +207,16 @@ class LeggedTask:
         )
 
 
-def _figures_of(step: Step, command: Tensor) -> dict[str, Tensor]:
-    figures = {
+def _metrics_of(step: Step, command: Tensor, failed: Tensor) -> dict[str, Tensor]:
+    metrics = {
         "velocity_error": step.metrics["velocity_error"],
         "idle_velocity_error": command[:, :2].norm(dim=1),
         "yaw_rate_error": step.metrics["yaw_rate_error"],
         "idle_yaw_rate_error": command[:, 2].abs(),
         "slip_speed": step.metrics["slip_speed"],
         "steps": torch.ones_like(step.reward),
-        "falls": step.terminated | step.invalid,
+        "falls": failed | step.invalid,
     }
     if step.constraints is not None:
-        figures["violations"] = (step.constraints > 0).any(dim=1)
-    return figures
-
-
-def _first_episodes(
-    env: LeggedEnv, controller: Controller, steps: int
-) -> Iterator[tuple[Step, Tensor]]:
-    """Each step, with the mask of the worlds that were still in their first episode."""
-    observation = env.reset()
-    controller.start(env.num_envs)
-    running = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
-    for _ in range(steps):
-        step = env.step(controller.act(observation))
-        yield step, running
-        ended = step.terminated | step.truncated | step.invalid
-        controller.forget(ended)
-        observation, running = step.observation, running & ~ended
-        if not running.any():
-            return
+        metrics["violations"] = (step.constraints > 0).any(dim=1)
+    return metrics

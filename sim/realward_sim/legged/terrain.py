@@ -23,6 +23,8 @@ TileKind = Literal["steps_up", "steps_down", "slope_up", "slope_down", "noise", 
 
 
 class TerrainSettings(Settings):
+    """The ground to train on: flat, generated tiles, or a scan."""
+
     tiles: Annotated[list[TileKind], Field(max_length=12)]
     levels: Annotated[int, Field(ge=1, le=12)]
     step_height: Annotated[NonNegativeFloat, Field(le=0.5)]
@@ -41,6 +43,8 @@ class TerrainSettings(Settings):
 
 @dataclass(frozen=True)
 class Terrain:
+    """A grid of heights, with the places where episodes start."""
+
     heights: Array  # [i, j] is the height in m at x = i * cell, y = j * cell
     cell: float
     starts: Array  # (levels, places, 2): where episodes may start, from easy to hard
@@ -48,7 +52,7 @@ class Terrain:
 
     @property
     def is_flat(self) -> bool:
-        """Flat ground has no edge, and is simulated as a plane."""
+        """Whether it is flat ground, which has no edge and is simulated as a plane."""
         return self.heights.size == 1
 
 
@@ -56,7 +60,7 @@ FLAT = Terrain(np.zeros((1, 1), np.float32), CELL, np.zeros((1, 1, 2)), np.inf)
 
 
 def generated(settings: TerrainSettings, seed: int) -> Terrain:
-    """A row of tiles per level. Heights and slopes grow evenly, up to those of the settings."""
+    """Generate a row of tiles for each level. Heights and slopes grow evenly with the level."""
     random, border = np.random.default_rng(seed), round(BORDER / CELL)
     rows = [
         np.hstack(
@@ -102,6 +106,7 @@ class Course:
 
     @classmethod
     def steps(cls, height: float = 0.08, depth: float = 0.3, count: int = 4) -> "Course":
+        """Make `count` steps up and as many down, each `height` by `depth` metres."""
         up = 1.0 + depth * np.arange(count)
         edges = np.concatenate([up, up + up[-1]])
         levels = height * np.concatenate([np.arange(count), np.arange(count, -1, -1)])
@@ -109,6 +114,7 @@ class Course:
 
     @classmethod
     def slope(cls, degrees: float = 15.0, run: float = 1.5) -> "Course":
+        """Make a ramp up and a ramp down, each over `run` metres."""
         top = run * np.tan(np.radians(degrees))
         return cls(np.array([1, 1 + run, 2 + run, 2 + 2 * run]), np.array([0, top, top, 0]))
 
@@ -119,19 +125,22 @@ class Course:
 
     @property
     def seconds_allowed(self) -> float:
+        """Twice the time that a crossing takes at the commanded speed."""
         return 2 * self.finish / COURSE_SPEED
 
     def height_at(self, x: Array) -> Array:
+        """Return the height in metres at each `x`."""
         return np.asarray(np.interp(x, self.x + 1e-9 * np.arange(len(self.x)), self.z))
 
     def as_terrain(self) -> Terrain:
+        """Return the course as a grid of heights, with one starting place."""
         margin, half_width = 2.0, self.finish + 2.0
         profile = self.height_at(np.arange(-margin, self.finish + margin, CELL) + CELL / 100)
         heights = np.tile(profile[:, None], round(2 * half_width / CELL)).astype(np.float32)
         return Terrain(heights, CELL, np.array([[[margin, half_width]]]), self.finish + 1.0)
 
     def as_boxes(self) -> list[Shape]:
-        """One thick slab under each tread or ramp, so that risers are truly vertical."""
+        """Return one thick slab under each tread or ramp, so that risers are truly vertical."""
         boxes, thickness = [], 0.25
         corners = np.stack([self.x, 0 * self.x, self.z], axis=1)
         for start, end in itertools.pairwise(corners):

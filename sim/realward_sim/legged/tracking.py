@@ -14,7 +14,10 @@ SWAY = {"velocity_error": 0.15, "yaw_rate_error": 0.25}
 def tracking_errors(
     velocity: Array, angular_velocity: Array, command: Array, episode: Array
 ) -> dict[str, float]:
-    """Means over rows in the body frame. `command` is vx, vy and yaw rate; `episode` counts up."""
+    """Return the mean errors over rows in the body frame, beside those of standing still.
+
+    `command` is vx, vy and yaw rate, and `episode` is the index of each row's episode.
+    """
     rows = {
         "velocity_error": np.linalg.norm(velocity[:, :2] - command[:, :2], axis=1),
         "idle_velocity_error": np.linalg.norm(command[:, :2], axis=1),
@@ -29,9 +32,10 @@ def tracking_errors(
 
 
 def no_better_than_idle(metrics: Mapping[str, float]) -> list[str]:
-    """The error that the commands ask most of must clearly beat standing still.
+    """Return the reasons why these errors do not beat those of standing still.
 
-    The other must merely beat it, and only if its commands exceed the sway.
+    The error that the commands ask most of must beat it clearly. The other must merely beat it,
+    and only if its commands exceed the gait's sway.
     """
     asked = {name: metrics[marks.IDLE + name] / sway for name, sway in SWAY.items()}
     if not any(asked.values()):

@@ -23,6 +23,8 @@ class Path:
 
 @wp.struct
 class Target:
+    """Where the vehicle should be now, in the world frame."""
+
     position: wp.vec3
     velocity: wp.vec3
     acceleration: wp.vec3
@@ -30,6 +32,8 @@ class Target:
 
 @wp.struct
 class World:
+    """One world's state."""
+
     vehicle: Vehicle
     path: Path
     target: Target
@@ -78,16 +82,19 @@ class Draws:
 
 @wp.func
 def stream(seed: int) -> wp.uint32:
+    """Start a random stream from a seed that another stream drew."""
     return wp.rand_init(seed, 1)  # without the offset it would continue its parent's sequence
 
 
 @wp.func
 def within(bounds: wp.vec2, share: float) -> float:
+    """Return the value that lies `share` of the way through `bounds`."""
     return bounds[0] + (bounds[1] - bounds[0]) * share
 
 
 @wp.func
 def uniform3(seed: int, size: float) -> wp.vec3:
+    """Draw a vector with each component uniform from -size to size."""
     rng = stream(seed)
     return size * wp.vec3(
         wp.randf(rng, -1.0, 1.0), wp.randf(rng, -1.0, 1.0), wp.randf(rng, -1.0, 1.0)
@@ -96,12 +103,14 @@ def uniform3(seed: int, size: float) -> wp.vec3:
 
 @wp.func
 def normal3(seed: int, deviation: float) -> wp.vec3:
+    """Draw a vector with Gaussian components."""
     rng = stream(seed)
     return deviation * wp.vec3(wp.randn(rng), wp.randn(rng), wp.randn(rng))
 
 
 @wp.func
 def draw_airframe(seed: int, draws: Draws) -> Airframe:
+    """Draw each of an airframe's parameters from its range."""
     rng = stream(seed)
     frame = Airframe()
     frame.mass = within(draws.mass, wp.randf(rng))
@@ -142,6 +151,7 @@ def draw_rotation(seed: int, max_angle: float) -> wp.vec4:
 
 @wp.func
 def draw_path(seed: int, draws: Draws) -> Path:
+    """Draw a hover, or a sine for each axis within the limits of speed and acceleration."""
     rng = stream(seed)
     if draws.use_fixed_path != 0:
         return draws.fixed_path
@@ -158,6 +168,7 @@ def draw_path(seed: int, draws: Draws) -> Path:
 
 @wp.func
 def target_at(path: Path, seconds: float) -> Target:
+    """Return the target after `seconds` along a path."""
     target = Target()
     if wp.length_sq(path.amplitude) == 0.0:
         return target
@@ -182,6 +193,7 @@ def target_at(path: Path, seconds: float) -> Target:
 
 @wp.func
 def begin_episode(seed: int, draws: Draws, old: World, step_limit: int) -> World:
+    """Draw a new episode, keeping the `old` world's random stream."""
     rng = stream(seed)
     world = World()
     world.random_stream = old.random_stream

@@ -18,6 +18,8 @@ wp.set_module_options({"enable_backward": False})
 
 @wp.struct
 class Flow:
+    """One world's errors."""
+
     lag: float  # s
     bias: wp.vec3  # m/s; z is zero here and below
     velocity: wp.vec3  # the true one, at the last step
@@ -29,11 +31,13 @@ class Flow:
 
 @wp.func
 def level(vector: wp.vec3) -> wp.vec3:
+    """Return the horizontal part of a vector."""
     return wp.vec3(vector[0], vector[1], 0.0)
 
 
 @wp.func
 def redrawn(last: Flow, seen: Observation, lag: wp.vec2, drift: float) -> Flow:
+    """Draw the lag and the bias of a new episode."""
     rng = wp.rand_init(last.random_stream, last.random_draws)
     flow = Flow()
     flow.lag = wp.lerp(lag[0], lag[1], wp.randf(rng))
@@ -48,32 +52,17 @@ def redrawn(last: Flow, seen: Observation, lag: wp.vec2, drift: float) -> Flow:
 
 @wp.func
 def distorted(seen: Observation, flow: Flow) -> Observation:
+    """Return an observation with these errors added."""
     seen.position = seen.position + flow.drift
     seen.linear_velocity = seen.linear_velocity + flow.lag_error + flow.bias
     return seen
 
 
 @wp.kernel
-def reset_flow(
-    lag: wp.vec2, drift: float, flows: wp.array[Flow], observations: wp.array[Observation]
+def advance_flow(
+    seconds: float, flows: wp.array[Flow], final_observations: wp.array[Observation]
 ) -> None:
-    i = wp.tid()
-    flows[i] = redrawn(flows[i], observations[i], lag, drift)
-    observations[i] = distorted(observations[i], flows[i])
-
-
-@wp.kernel
-def step_flow(
-    lag: wp.vec2,
-    drift: float,
-    flows: wp.array[Flow],
-    observations: wp.array[Observation],
-    seconds: float,
-    final_observations: wp.array[Observation],
-    terminated: wp.array[wp.bool],
-    truncated: wp.array[wp.bool],
-    invalid: wp.array[wp.bool],
-) -> None:
+    """Advance the errors by one step, and add them to the observation that the step led to."""
     i = wp.tid()
     flow = flows[i]
     # The lag's exact solution for a constant acceleration, which holds for any lag, even zero.
@@ -83,8 +72,24 @@ def step_flow(
     flow.drift = flow.drift + flow.bias * seconds - flow.lag * (change + error - flow.lag_error)
     flow.velocity = flow.velocity + change
     flow.lag_error = error
-
+    flows[i] = flow
     final_observations[i] = distorted(final_observations[i], flow)
+
+
+@wp.kernel
+def restart_flow(
+    lag: wp.vec2,
+    drift: float,
+    flows: wp.array[Flow],
+    observations: wp.array[Observation],
+    final_observations: wp.array[Observation],
+    terminated: wp.array[wp.bool],
+    truncated: wp.array[wp.bool],
+    invalid: wp.array[wp.bool],
+) -> None:
+    """Draw new errors where an episode has ended, and add the errors to the next observation."""
+    i = wp.tid()
+    flow = flows[i]
     if terminated[i] or truncated[i] or invalid[i]:
         flow = redrawn(flow, observations[i], lag, drift)
     observations[i] = distorted(observations[i], flow)
@@ -94,7 +99,10 @@ def step_flow(
 
 
 class FlowDeckErrors:
-    """Call `reset` and `step` after the world's own. `flags` are terminated, truncated, invalid."""
+    """Adds the errors: `advance` to the `final` observation, and then `restart` to the next.
+
+    `flags` are the step's terminated, truncated and invalid.
+    """
 
     def __init__(
         self,
@@ -109,6 +117,6 @@ class FlowDeckErrors:
         self.flows = Records(Flow, worlds, device)
         streams = np.random.SeedSequence(seed, spawn_key=(1,)).generate_state(worlds)
         self.flows["random_stream"][:] = torch.from_numpy(streams.view(np.int32))
-        shared = (wp.vec2(*settings.lag), settings.drift, self.flows, seen)
-        self.reset = WorldKernel(reset_flow, worlds, device, shared)
-        self.step = WorldKernel(step_flow, worlds, device, (*shared, seconds, final, *flags))
+        drawing = (wp.vec2(*settings.lag), settings.drift, self.flows)
+        self.advance = WorldKernel(advance_flow, worlds, device, (seconds, self.flows, final))
+        self.restart = WorldKernel(restart_flow, worlds, device, (*drawing, seen, final, *flags))

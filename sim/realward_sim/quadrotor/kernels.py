@@ -1,6 +1,8 @@
-"""One step of the quadrotor task in one kernel: delay, flight, reward, reset and sensors."""
+"""One step of the quadrotor task in one kernel: delay, flight, reward, reset and sensors.
 
-from typing import get_args
+When torch terms must see the state between those stages, the last two are kernels of their own.
+The random draws are the same either way.
+"""
 
 import warp as wp
 
@@ -14,23 +16,26 @@ from realward_sim.quadrotor.dynamics import (
     speed_for,
 )
 from realward_sim.quadrotor.episodes import Draws, World, begin_episode, normal3, stream, target_at
-from realward_sim.quadrotor.settings import RewardName
+from realward_sim.quadrotor.terms import FUSED_REWARDS
 
 wp.set_module_options(FAST_FORWARD_ONLY)
 
-REWARD_NAMES = get_args(RewardName)
-RewardTerms = wp.types.vector(len(REWARD_NAMES), float)
+RewardTerms = wp.types.vector(len(FUSED_REWARDS), float)
 AirframeSummary = wp.types.vector(12, float)
-RUNAWAY = wp.constant(1000.0)  # m/s or rad/s
 
 
 @wp.struct
 class Rules:
+    """The task's settings that a step reads, filled from keys of the same names."""
+
     step_seconds: float
     episode_steps: int
     short_episode_steps: int
     short_episode_share: float
     max_error: float
+    max_speed: float
+    restarts: int  # whether `step_worlds` also resets and observes
+    follows_path: int  # otherwise command terms set the target
     noise_position: float
     noise_orientation: float
     noise_velocity: float
@@ -41,6 +46,8 @@ class Rules:
 
 @wp.struct
 class Observation:
+    """One world's channels."""
+
     position: wp.vec3
     linear_velocity: wp.vec3
     orientation: wp.vec4
@@ -70,7 +77,7 @@ class Incident:
 
 @wp.func
 def reward_terms(world: World, command: wp.vec4, rules: Rules) -> RewardTerms:
-    """In the order of `RewardName`. Actions count as rotor speeds scaled to [-1, 1]."""
+    """Return the columns of `FUSED_REWARDS`. Actions count as rotor speeds scaled to [-1, 1]."""
     body = world.vehicle.body
     frame = world.vehicle.airframe
     hover = speed_for(frame, 0.25 * frame.mass * GRAVITY)
@@ -92,15 +99,17 @@ def reward_terms(world: World, command: wp.vec4, rules: Rules) -> RewardTerms:
 
 
 @wp.func
-def has_failed(world: World, rules: Rules) -> bool:
+def failures(world: World, rules: Rules) -> wp.vec2:
+    """Return 1 or 0 for each of the terminations `off_target` and `runaway`."""
     body = world.vehicle.body
     error = wp.max(wp.abs(body.position - world.target.position))
     fastest = wp.max(wp.max(wp.abs(body.velocity), wp.abs(body.angular_velocity)))
-    return error > rules.max_error or fastest > RUNAWAY
+    return wp.vec2(float(error > rules.max_error), float(fastest > rules.max_speed))
 
 
 @wp.func
 def is_finite(vehicle: Vehicle) -> bool:
+    """Return whether no part of a vehicle's motion is NaN or infinite."""
     body = vehicle.body
     motion = body.position + body.velocity + body.angular_velocity
     return wp.isfinite(motion) and wp.isfinite(body.orientation + vehicle.rotor_speed)
@@ -108,6 +117,7 @@ def is_finite(vehicle: Vehicle) -> bool:
 
 @wp.func
 def observe(seed: int, world: World, rules: Rules) -> Observation:
+    """Return a world's channels, with sensor noise drawn from `seed`."""
     rng = stream(seed)
     body = world.vehicle.body
     frame = world.vehicle.airframe
@@ -151,7 +161,7 @@ def observe(seed: int, world: World, rules: Rules) -> Observation:
 
 @wp.func
 def fly_with_delay(vehicle: Vehicle, queue: wp.array[wp.vec4], seconds: float) -> Vehicle:
-    """`queue` holds rotor commands, newest first. One that is due mid-step splits the step."""
+    """Fly under a `queue` of rotor commands, newest first. One due mid-step splits the step."""
     steps_late = vehicle.airframe.delay / seconds
     due = wp.clamp(int(steps_late), 0, queue.shape[0] - 2)
     wait = (steps_late - float(due)) * seconds
@@ -163,19 +173,29 @@ def fly_with_delay(vehicle: Vehicle, queue: wp.array[wp.vec4], seconds: float) -
 
 @wp.func
 def fill(queue: wp.array[wp.vec4], command: wp.vec4) -> None:
+    """Set every entry of a queue of rotor commands."""
     for age in range(queue.shape[0]):
         queue[age] = command
+
+
+@wp.func
+def next_episode(chance: float, seed: int, draws: Draws, rules: Rules, old: World) -> World:
+    """Begin an episode, which is a short one if the uniform draw `chance` says so."""
+    short = chance < rules.short_episode_share
+    limit = wp.where(short, rules.short_episode_steps, rules.episode_steps)
+    return begin_episode(seed, draws, old, limit)
 
 
 @wp.kernel
 def reset_worlds(
     draws: Draws,
     rules: Rules,
-    stagger: int,
     worlds: wp.array[World],
     queues: wp.array2d[wp.vec4],
-    observations: wp.array[Observation],
+    noise_seeds: wp.array[int],
+    stagger: int,
 ) -> None:
+    """Begin an episode in every world, and draw the seed of its first observation's noise."""
     i = wp.tid()
     rng = wp.rand_init(worlds[i].random_stream, worlds[i].random_draws)
     limit = rules.episode_steps
@@ -184,25 +204,61 @@ def reset_worlds(
     world = begin_episode(wp.randi(rng), draws, worlds[i], limit)
     world.random_draws = world.random_draws + 1
     fill(queues[i], world.last_command)
-    observations[i] = observe(wp.randi(rng), world, rules)
+    noise_seeds[i] = wp.randi(rng)
     worlds[i] = world
+
+
+@wp.kernel
+def restart_worlds(
+    draws: Draws,
+    rules: Rules,
+    worlds: wp.array[World],
+    queues: wp.array2d[wp.vec4],
+    noise_seeds: wp.array[int],
+    ended: wp.array[wp.bool],
+) -> None:
+    """Begin an episode in the worlds that ended, with the draws that `step_worlds` would use."""
+    i = wp.tid()
+    if ended[i]:
+        rng = wp.rand_init(worlds[i].random_stream, worlds[i].random_draws - 1)
+        wp.randi(rng)  # the last observation's
+        chance = wp.randf(rng)
+        world = next_episode(chance, wp.randi(rng), draws, rules, worlds[i])
+        fill(queues[i], world.last_command)
+        noise_seeds[i] = wp.randi(rng)
+        worlds[i] = world
+
+
+@wp.kernel
+def observe_worlds(
+    rules: Rules,
+    worlds: wp.array[World],
+    noise_seeds: wp.array[int],
+    observations: wp.array[Observation],
+) -> None:
+    """Write every world's channels."""
+    i = wp.tid()
+    observations[i] = observe(noise_seeds[i], worlds[i], rules)
 
 
 @wp.kernel
 def step_worlds(
     draws: Draws,
     rules: Rules,
-    rotor_thrust: wp.array[wp.vec4],
     worlds: wp.array[World],
     queues: wp.array2d[wp.vec4],
+    noise_seeds: wp.array[int],
+    rotor_thrust: wp.array[wp.vec4],
     observations: wp.array[Observation],
     final_observations: wp.array[Observation],
     terms: wp.array[RewardTerms],
+    causes: wp.array[wp.vec2],
     terminated: wp.array[wp.bool],
     truncated: wp.array[wp.bool],
     invalid: wp.array[wp.bool],
     incidents: wp.array[Incident],
 ) -> None:
+    """Fly every world for one control period, and write its rewards and flags."""
     i = wp.tid()
     world = worlds[i]
     queue = queues[i]
@@ -221,31 +277,36 @@ def step_worlds(
     world.vehicle = fly_with_delay(world.vehicle, queue, rules.step_seconds)
     world.last_command = command
     world.step = world.step + 1
-    world.target = target_at(world.path, float(world.step) * rules.step_seconds)
+    if rules.follows_path != 0:
+        world.target = target_at(world.path, float(world.step) * rules.step_seconds)
 
     # Clamping would hide a NaN command, so it is checked as given.
     broken = not (is_finite(world.vehicle) and wp.isfinite(wanted))
-    failed = not broken and has_failed(world, rules)
+    cause = wp.where(broken, wp.vec2(), failures(world, rules))
+    failed = wp.max(cause) > 0.0
     timed_out = not broken and not failed and world.step >= world.step_limit
     if broken:
         incidents[i] = Incident(1, worlds[i], rotor_thrust[i])
     if broken or failed:
         earned = RewardTerms()
 
-    final = observe(wp.randi(rng), world, rules)
-    seen = final
-    if broken or failed or timed_out:
-        short = wp.randf(rng) < rules.short_episode_share
-        limit = wp.where(short, rules.short_episode_steps, rules.episode_steps)
-        world = begin_episode(wp.randi(rng), draws, world, limit)
-        fill(queue, world.last_command)
-        seen = observe(wp.randi(rng), world, rules)
-    if broken:
-        final = seen
+    noise_seed = wp.randi(rng)
+    if rules.restarts != 0:
+        final = observe(noise_seed, world, rules)
+        seen = final
+        if broken or failed or timed_out:
+            chance = wp.randf(rng)
+            world = next_episode(chance, wp.randi(rng), draws, rules, world)
+            fill(queue, world.last_command)
+            seen = observe(wp.randi(rng), world, rules)
+        if broken:
+            final = seen
+        observations[i] = seen
+        final_observations[i] = final
 
     worlds[i] = world
-    observations[i] = seen
-    final_observations[i] = final
+    noise_seeds[i] = noise_seed
+    causes[i] = cause
     terms[i] = earned
     terminated[i] = failed
     truncated[i] = timed_out

@@ -2,24 +2,15 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from realward_hardware.robots import Robot
 from realward_hardware.robots.quadrotor import GRAVITY, quadrotor
 from realward_sim.interfaces import Component, Range, Settings
+from realward_sim.quadrotor.terms import QuadrotorState
+from realward_sim.terms import TermTables
 
 Share = Annotated[float, Field(ge=0, le=1)]
-RewardName = Literal[
-    "alive",
-    "position",
-    "distance",
-    "guidance",
-    "orientation",
-    "velocity",
-    "angular_velocity",
-    "action",
-    "action_change",
-]
 
 
 class QuadrotorSettings(Component):
@@ -54,10 +45,13 @@ class QuadrotorSettings(Component):
         return self
 
     def describe(self) -> Robot:
+        """Return the real quadrotor's channels."""
         return quadrotor(self.name, self.thrust_limit)
 
 
 class Start(Settings):
+    """How far from its target, and from rest, a quadrotor starts an episode."""
+
     position: NonNegativeFloat
     angle: Annotated[float, Field(ge=0, le=3.1416)]
     heading: Annotated[float, Field(ge=0, le=6.2832)]
@@ -68,6 +62,8 @@ class Start(Settings):
 
 
 class Paths(Settings):
+    """The random sines that the target follows."""
+
     hover_share: Share
     frequency: Range[PositiveFloat]
     acceleration: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
@@ -75,11 +71,15 @@ class Paths(Settings):
 
 
 class Disturbance(Settings):
+    """The deviations of a force (N) and a torque (N m) that last for an episode."""
+
     force: NonNegativeFloat
     torque: NonNegativeFloat
 
 
 class Noise(Settings):
+    """The deviations of the sensors' Gaussian noise."""
+
     position: NonNegativeFloat
     orientation: NonNegativeFloat
     velocity: NonNegativeFloat
@@ -87,36 +87,31 @@ class Noise(Settings):
 
 
 class FlowDeck(Settings):
+    """A Flow deck's errors in horizontal velocity and position."""
+
     enabled: bool = False
     drift: Annotated[float, Field(ge=0, le=1)] = 0.01
     lag: Range[Annotated[float, Field(ge=0, le=1)]] = (0.02, 0.08)
 
 
 class ShortEpisodes(Settings):
+    """The share of training's episodes that are cut short, and their length."""
+
     share: Share
     seconds: PositiveFloat
 
 
 class Guidance(Settings):
+    """The spring and damper whose acceleration the `guidance` reward asks for."""
+
     stiffness: NonNegativeFloat
     damping: NonNegativeFloat
 
 
-class Raise(Settings):
-    """A reward weight is multiplied by `factor` every `every` steps, up to the size `limit`."""
-
-    factor: Annotated[float, Field(ge=1, le=10)]
-    limit: PositiveFloat
-    every: PositiveInt
-
-    def weight_at(self, start: float, env_steps: int) -> float:
-        raises = min(env_steps // self.every, 300)  # 10 ** 300 is short of overflow
-        limit = max(self.limit, abs(start))
-        return max(-limit, min(limit, start * self.factor**raises))
-
-
-class Flight(Settings):
+class Flight(TermTables):
     """All that an environment needs to know besides the airframes."""
+
+    state = QuadrotorState
 
     rate_hz: Annotated[float, Field(ge=20, le=2000)]
     episode_seconds: Annotated[float, Field(ge=0.05, le=600)]
@@ -128,11 +123,10 @@ class Flight(Settings):
     noise: Noise
     flow_deck: FlowDeck = FlowDeck()
     guidance: Guidance
-    reward: dict[RewardName, float]
-    curriculum: dict[RewardName, Raise]
     limits: dict[Literal["tilt", "angular_velocity"], PositiveFloat]
     figure_eight_period: Annotated[float, Field(ge=1, le=120)]
 
     @property
     def episode_steps(self) -> int:
+        """The control steps in a whole episode."""
         return round(self.episode_seconds * self.rate_hz)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from typing_extensions import override
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
@@ -21,6 +22,7 @@ from realward_sim.interfaces import (
     Plot,
     Series,
     SimSettings,
+    Task,
     TaskSettings,
     estimates,
     marks,
@@ -28,6 +30,7 @@ from realward_sim.interfaces import (
 from realward_sim.quadrotor.drawing import flight_animation
 from realward_sim.quadrotor.env import QuadrotorEnv, quadrotor_spec
 from realward_sim.quadrotor.settings import Flight, QuadrotorSettings, Start
+from realward_sim.returns import first_episode_steps
 
 MAX_DELAY_SECONDS = 1.0
 SETTLED_SECONDS = 1.0  # hover_error is the mean over this last part of an episode
@@ -49,7 +52,7 @@ AT_REST = Start(
 
 
 def figure_eight(period: float) -> dict[str, Any]:
-    """The 2 m by 1 m path of Learning to Fly in Seconds, from rest at its centre."""
+    """Return the 2 m by 1 m path of Learning to Fly in Seconds, from rest at its centre."""
     rate = 2 * math.pi / period
     return {
         "amplitude": (1.0, 0.5, 0.0),
@@ -60,11 +63,14 @@ def figure_eight(period: float) -> dict[str, Any]:
 
 
 class QuadrotorTaskSettings(TaskSettings, Flight):
+    """The config of the task `quadrotor`."""
+
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if not command.value("algo.cat.enabled"):
             yield ["limits"], "only training with algo.cat.enabled=true reads it"
         if command.verb == "eval":
-            yield ["short_episodes", "curriculum"], "only training uses it"
+            yield ["short_episodes"], "only training uses it"
             if not command.value("fas"):
                 why = "eval flies a hover and a figure-eight, and scores no reward without fas=true"
                 yield ["paths", "reward", "guidance"], why
@@ -73,9 +79,11 @@ class QuadrotorTaskSettings(TaskSettings, Flight):
             yield moving, "task.paths.hover_share is 1, so no target moves"
         if not self.short_episodes.share:
             yield ["short_episodes.seconds"], "task.short_episodes.share is 0"
-        if not self.reward.get("guidance"):
+        if not self.weight("guidance"):
             yield ["guidance"], "task.reward.guidance is 0"
+        yield from super().idle_keys(command)
 
+    @override
     def build(self, robot: Component, sim: SimSettings, device: torch.device) -> "QuadrotorTask":
         if not isinstance(robot, QuadrotorSettings):
             raise InputError(f"The quadrotor task cannot fly a {robot.kind}. Use robot=crazyflie.")
@@ -97,29 +105,35 @@ class _Flights:
 
 
 @dataclass(frozen=True)
-class QuadrotorTask:
+class QuadrotorTask(Task):
+    """Trains on random paths, and scores on a hover and a figure-eight."""
+
     robot: QuadrotorSettings
     flight: Flight
     device: torch.device
 
     @property
+    @override
     def spec(self) -> EnvSpec:
         return quadrotor_spec(self.robot, self.flight)
 
+    @override
     def make_env(self, num_envs: int, seed: int) -> QuadrotorEnv:
         return QuadrotorEnv(self.robot, self.flight, num_envs, seed, self.device, stagger=True)
 
     def make_scoring_env(self, num_envs: int, seed: int) -> QuadrotorEnv:
+        """Make worlds with whole episodes and no curriculum."""
         whole = self.flight.short_episodes.model_copy(update={"share": 0.0})
-        flight = self.flight.model_copy(update={"short_episodes": whole})
+        flight = self.flight.model_copy(update={"short_episodes": whole}).without("curriculum")
         return QuadrotorEnv(self.robot, flight, num_envs, seed, self.device)
 
     @property
     def return_range(self) -> tuple[float, float] | None:
-        """From failing at once, to a whole episode with no penalty."""
-        best = self.flight.reward.get("alive", 0.0) * self.flight.episode_steps
+        """The returns from failing at once to a whole episode with no penalty."""
+        best = self.flight.weight("alive") * self.flight.episode_steps
         return (0.0, best) if best > 0 else None
 
+    @override
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         period = self.flight.figure_eight_period
         laps = self.flight.model_copy(
@@ -183,25 +197,24 @@ class QuadrotorTask:
         episodes: int,
         seed: int,
     ) -> _Flights:
+        flight = flight.without("curriculum")
         env = QuadrotorEnv(self.robot, flight, episodes, seed, self.device, path=path)
-        observation = env.reset()
-        controller.start(episodes)
-        flying = torch.ones(episodes, dtype=torch.bool, device=self.device)
+        failed = torch.zeros(episodes, dtype=torch.bool, device=self.device)
         errors = [torch.zeros(episodes, device=self.device)]
-        first = [{name: value[0].clone() for name, value in observation.items()}]
-        for _ in range(flight.episode_steps):
-            step = env.step(controller.act(observation))
-            observation, final = step.observation, step.final_observation
+        first: list[dict[str, torch.Tensor]] = []
+        for step, flying in first_episode_steps(env, controller):
+            final = step.final_observation
             assert final is not None
             error = (final["true_position"] - final["target_position"]).norm(dim=1)
             error = error.masked_fill(step.invalid, flight.max_error)
             errors.append(torch.where(flying, error, errors[-1]))
-            flying &= ~(step.terminated | step.invalid)
-            if flying[0]:
+            failed |= flying & ((step.terminated & ~env.state.succeeded) | step.invalid)
+            if flying[0] and not (first and failed[0]):
                 first.append({name: value[0].clone() for name, value in final.items()})
+        errors += errors[-1:] * (flight.episode_steps + 1 - len(errors))
         return _Flights(
             torch.stack(errors[1:]).cpu().numpy(),
-            flying.cpu().numpy(),
+            ~failed.cpu().numpy(),
             {name: torch.stack([row[name] for row in first]).cpu().numpy() for name in first[0]},
         )
 

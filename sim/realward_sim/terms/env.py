@@ -1,7 +1,8 @@
 """The environment that runs a task's terms around a family's physics."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -15,6 +16,13 @@ from realward_sim.terms.state import State, where
 from realward_sim.terms.tables import TermTables
 
 FamilyState = TypeVar("FamilyState", bound=State)
+
+
+def overlaid(channels: Tensors, readings: dict[str, Tensor]) -> Tensors:
+    """Return `channels` with the terms' `readings` in place. Lazy channels stay unread."""
+    if not readings:
+        return channels
+    return channels | readings if isinstance(channels, dict) else ChainMap(readings, channels)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,10 @@ class TermEnv(Env, Generic[FamilyState]):
     def _load(self, saved: StateTree) -> None:
         """Continue from what `_save` gave, or raise StateError and change nothing."""
 
+    def _restart_all(self, worlds: Tensor) -> None:
+        """What `reset` does in place of `_restart`, for a family that tells the two apart."""
+        self._restart(worlds)
+
     def _observe_final(self) -> Tensors:
         """The channels before the reset, for a family that keeps those in buffers of their own."""
         return self._observe()
@@ -86,11 +98,12 @@ class TermEnv(Env, Generic[FamilyState]):
 
     @override
     def reset(self) -> Tensors:
-        self._begin(torch.ones(self.num_envs, dtype=torch.bool, device=self.device))
+        everyone = torch.ones(self.num_envs, dtype=torch.bool, device=self.device)
+        self._begin(everyone, self._restart_all)
         if self._episode_steps and self._stagger:
             self._step_limits = (self.state.uniform() * self._episode_steps).floor() + 1
         channels = self._observe()
-        return {**channels, **self.terms.sense(channels)}
+        return overlaid(channels, self.terms.sense(channels))
 
     @override
     def step(self, commands: Tensors) -> Step:
@@ -105,12 +118,12 @@ class TermEnv(Env, Generic[FamilyState]):
         terminated, truncated = state.failed | state.succeeded, state.truncated
         self._disturb(None)
         channels = self._observe_final()
-        final = {**channels, **terms.sense(channels)}
+        final = overlaid(channels, terms.sense(channels))
         self._count_step()
         ended = terminated | truncated | invalid
-        self._begin(ended)
+        self._begin(ended, self._restart)
         channels = self._observe()
-        seen = {**channels, **terms.sense_again(channels, ended, final)}
+        seen = overlaid(channels, terms.sense_again(channels, ended, final))
         return Step(
             observation=seen,
             reward=earned @ self.reward_weights,
@@ -158,11 +171,11 @@ class TermEnv(Env, Generic[FamilyState]):
         self._use_commands(starting)
         self.terms.run_events(starting)
 
-    def _begin(self, worlds: Tensor) -> None:
+    def _begin(self, worlds: Tensor, restart: Callable[[Tensor], None]) -> None:
         if self._episode_steps:
             self.state.steps = self.state.steps.masked_fill(worlds, 0)
             self._step_limits = self._step_limits.masked_fill(worlds, self._episode_steps)
         self.terms.forget(worlds)
-        self._restart(worlds)
+        restart(worlds)
         self.state.refresh()
         self._disturb(worlds)

@@ -166,15 +166,15 @@ def _offer(table: str, function: Function | None, keys: Keys, **options: Any) ->
 def _signature(function: Function) -> tuple[type[State], type[Settings]]:
     """The state class that a term is for, and a settings class that checks its parameters."""
     name, hints = function.__name__, typing.get_type_hints(function, include_extras=True)
-    first, *others = list(inspect.signature(function).parameters.values()) or [None]
-    state = hints.get(first.name, State) if first else None
+    given = list(inspect.signature(function).parameters.values())
+    state = hints.get(given[0].name, State) if given else None
     if not (isinstance(state, type) and issubclass(state, State)):
         raise InputError(
             f"The term {name} must take the state first, annotated with a subclass of terms.State "
             "or not at all."
         )
     fields: dict[str, Any] = {}
-    for each in filter(None, others):
+    for each in given[1:]:
         if each.name in RESERVED:
             raise InputError(f"The term {name} cannot call a parameter {each.name!r}. Rename it.")
         default = ... if each.default is each.empty else each.default

@@ -72,8 +72,7 @@ class TermRunner:
         for entry in self.tables["commands"]:
             name = entry.name
             if starting is None:
-                size = commands[name].flatten(1).abs().mean(dim=1)
-                self.metrics[f"command/{name}"] = size
+                self.metrics[f"command/{name}"] = _size(commands[name])
             if (due := self._due(entry) if starting is None else starting) is not None:
                 commands[name] = where(due, self._channel(entry), commands[name])
 
@@ -110,7 +109,11 @@ class TermRunner:
         """Return the commands and the sensors' readings, given the simulator's own channels."""
         state = self.state
         state.channels = ChainMap(state.commands, channels)  # type: ignore[arg-type]
-        return state.commands | {e.name: self._channel(e) for e in self.tables["sensors"]}
+        readings = {entry.name: self._channel(entry) for entry in self.tables["sensors"]}
+        for entry in self.tables["sensors"]:
+            if not entry.term.keys:  # a family's own noise is not worth the time
+                self.metrics[f"sensor/{entry.name}"] = _size(readings[entry.name]).nan_to_num()
+        return state.commands | readings
 
     def sense_again(self, channels: Tensors, starting: Tensor, last: Tensors) -> dict[str, Tensor]:
         """Like `sense`, after a reset within the same step; `last` has the readings before it."""
@@ -120,10 +123,6 @@ class TermRunner:
         if sensors and self.state.memories:  # worlds that go on must not count this step twice
             self._restore_memories(remembered, starting)
             readings |= {e.name: where(starting, readings[e.name], last[e.name]) for e in sensors}
-        for entry in sensors:
-            if not entry.term.is_built_in:
-                size = readings[entry.name].flatten(1).float().abs().mean(dim=1)
-                self.metrics[f"sensor/{entry.name}"] = size
         return readings
 
     def state_dict(self) -> StateTree:
@@ -205,7 +204,11 @@ class TermRunner:
     def _update_weights(self) -> None:
         for index, name in enumerate(self.reward_names):
             key = f"reward.{name}.weight"
-            weight = self.state.changes.get(key, self.state.parameters.get(key, 0.0))
+            weight: Any = self.state.changes.get(key, self.state.parameters.get(key, 0.0))
             if weight != self._weights[index]:
                 self._weights[index] = weight
                 self.reward_weights[index : index + 1].fill_(weight)  # no copy from the host
+
+
+def _size(channel: Tensor) -> Tensor:
+    return channel.flatten(1).float().abs().mean(dim=1)

@@ -157,6 +157,7 @@ class SimulationEnv(TermEnv[Simulation]):
         for name, value in after.items():
             self._require_shape(name, value, self._shapes[name])
         self._assign(after)
+        self.state.refresh()
         rows = [v.reshape(self.num_envs, -1).float() for v in (*after.values(), *given.values())]
         invalid = ~torch.cat(rows, dim=1).isfinite().all(dim=1)
         before["went_nan"] = invalid

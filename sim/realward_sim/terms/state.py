@@ -1,5 +1,6 @@
 """What every term can read and use, whatever the robot."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,22 @@ Parameter = float | Sequence[float]
 def where(worlds: Tensor, chosen: Tensor | float, other: Tensor) -> Tensor:
     """Take `chosen` in the rows that the (worlds,) mask selects, and `other` in the rest."""
     return torch.where(worlds.view(-1, *[1] * (other.ndim - 1)), chosen, other)
+
+
+def rotation_matrices(quaternions: Tensor) -> Tensor:
+    """Convert (worlds, 4) unit quaternions w, x, y, z to (worlds, 3, 3) rotation matrices."""
+    w, x, y, z = quaternions.unbind(dim=1)
+    entries = (
+        *(0.5 - y * y - z * z, x * y - w * z, x * z + w * y),
+        *(x * y + w * z, 0.5 - x * x - z * z, y * z - w * x),
+        *(x * z - w * y, y * z + w * x, 0.5 - x * x - y * y),
+    )
+    return 2 * torch.stack(entries, dim=1).view(-1, 3, 3)
+
+
+@functools.cache
+def _cached_properties(state: type) -> list[str]:
+    return [n for n in dir(state) if isinstance(getattr(state, n), functools.cached_property)]
 
 
 class State:
@@ -48,7 +65,9 @@ class State:
         return self.steps * self.dt
 
     def refresh(self) -> None:
-        """Forget cached quantities. The environment calls this whenever the worlds have changed."""
+        """Forget every `cached_property`. The environment calls this when the worlds change."""
+        for name in _cached_properties(type(self)):  # type: ignore[arg-type]
+            vars(self).pop(name, None)
 
     def zeros(self, *shape: int) -> Tensor:
         """Return (worlds, *shape) zeros."""

@@ -164,11 +164,11 @@ def test_a_signal_to_one_worker_stops_all_and_they_resume_exactly(tmp_path):
 
 def test_a_run_goes_on_with_fewer_workers_and_keeps_its_place_in_the_curriculum(tmp_path, capsys):
     before, _ = trained(tmp_path / "two", 2, "steps=256")
-    assert before.env.state_dict()["env_steps"] == 256
+    assert before.env.state.env_steps == 256
     state = last_checkpoint(tmp_path / "two")
     (after,) = trained(tmp_path / "one", 1, "steps=256", state=state)
     assert "workers was 2, and is now 1" in capsys.readouterr().err
-    assert (after.env.num_envs, after.env.state_dict()["env_steps"]) == (16, 256)
+    assert (after.env.num_envs, after.env.state.env_steps) == (16, 256)
     assert_identical(after.policy.state_dict(), before.policy.state_dict())
 
 

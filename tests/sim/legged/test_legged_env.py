@@ -84,7 +84,7 @@ def test_each_worlds_feet_carry_its_own_mass(name):
     added = env.state_dict()["draws"]["added_mass"]
     assert added.std() > 0.02
     np.testing.assert_allclose(
-        torch.stack(forces[30:]).mean(dim=0), env._robot.weight * (1 + added), rtol=0.01
+        torch.stack(forces[30:]).mean(dim=0), env.state.robot.weight * (1 + added), rtol=0.01
     )
 
 
@@ -208,8 +208,9 @@ def test_a_symmetric_policy_mirrors_its_commands_half_a_period_later():
 
 def test_a_step_asks_the_host_for_no_value():
     """Such a call would stall a GPU. Making a tensor from Python data would copy to it."""
-    env, _ = make(4, "experiment=go2_rough", "task.terrain.levels=2")
-    env._training, command, used = True, standing(env), set()
+    env = task_of("experiment=go2_rough", "task.terrain.levels=2").make_env(4, seed=0)
+    env.reset()
+    command, used = standing(env), set()
 
     class Watch(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
@@ -234,6 +235,7 @@ def test_the_height_scan_turns_with_the_robot_and_matches_the_ground_it_stands_o
     env.reset()
     # Facing along y, a third of the way up: the ground rises to the right.
     env.engine.qpos[0, :7] = torch.tensor([4.0, 3.0, 0.55, math.sqrt(0.5), 0, 0, math.sqrt(0.5)])
+    env.state.refresh()
     scan = env._observe()["height_scan"][0]
     rise = math.tan(math.radians(10))
     np.testing.assert_allclose(
@@ -264,12 +266,12 @@ def test_generated_terrain_grows_to_the_configured_steps_and_slopes():
 def test_the_curriculum_promotes_walkers_and_demotes_fallers():
     env = task_of("experiment=go2_rough", *CALM, "task.terrain.levels=4").make_env(3, seed=0)
     env.reset()
-    env._state["level"] += 1
-    env._state["step"] += 999
-    env._state["furthest"] = torch.tensor([2.5, 0.5, 2.5])
+    env.state.level += 1
+    env.state.steps += 999
+    env.state.furthest = torch.tensor([2.5, 0.5, 2.5])
     env.engine.qpos[2, 3:7] = torch.tensor([0.0, 1, 0, 0])
     step = env.step(standing(env))
-    assert env._state["level"].tolist() == [2, 1, 0]
+    assert env.state.level.tolist() == [2, 1, 0]
     np.testing.assert_allclose(
         step.observation["base_position"][:, 0], [18.5, 11.5, 4.5], atol=0.16
     )

@@ -61,7 +61,8 @@ def test_the_reward_and_its_curriculum_are_the_papers():
             - other_weight * 4 * (action - 0.334) ** 2
         )
         np.testing.assert_allclose(env.step(hover(env)).reward, expected, atol=1e-5)
-    env.load_state_dict(env.state_dict() | {"env_steps": 10**9})
+    env.share_run(1, 10**9)
+    env.step(hover(env))
     assert dict(zip(env.reward_names, env.reward_weights.tolist(), strict=True))["position"] == -20
 
 

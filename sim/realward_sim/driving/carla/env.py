@@ -12,7 +12,7 @@ from realward_sim.driving.carla.episode import Conditions, Episode
 from realward_sim.driving.carla.fleet import Fleet, Slot
 from realward_sim.driving.carla.jobs import Job, UnplannableError, for_training
 from realward_sim.driving.carla.messages import SimulatorError
-from realward_sim.driving.kernels import REWARD_NAMES
+from realward_sim.driving.terms import FUSED_REWARDS
 from realward_sim.driving.worlds import reward_weights
 from realward_sim.interfaces import Env, EnvSpec, StateTree, Step, Tensors
 
@@ -34,7 +34,9 @@ class CarlaEnv(Env):
         self, conditions: Conditions, spec: EnvSpec, seed: int, device: torch.device
     ) -> None:
         self.spec, self.num_envs, self.device = spec, conditions.sim.count, device
-        self.reward_names = REWARD_NAMES
+        training = "reward", "terminations", "curriculum"
+        conditions.driving.require_kernel_terms("Training on sim=carla", *training)
+        self.reward_names = FUSED_REWARDS
         self.reward_weights = reward_weights(conditions.driving, device)
         self._conditions, self._seed = conditions, seed
         self.fleet = Fleet(conditions)

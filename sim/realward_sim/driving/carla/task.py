@@ -159,7 +159,7 @@ class CarlaTask:
         if scenarios:
             listed = ", ".join(f"{count} {kind}" for kind, count in sorted(scenarios.items()))
             notes.append(f"The route file's scenarios were skipped: {listed}.")
-        if hazards := [name for name, spacing in driving.hazards if spacing]:
+        if hazards := driving.hazard_spacing:
             notes.append(
                 f"task.hazards do not run in CARLA, and were skipped: {', '.join(hazards)}."
             )

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 import warp as wp
+from typing_extensions import override
 
 from realward_hardware.robots.car import INPUTS
 from realward_sim.driving import restoring
@@ -36,6 +37,7 @@ class RecordedEnv(Env):
         self._count, self._random = len(samples), torch.Generator(device).manual_seed(seed)
         self._never = torch.zeros(num_envs, dtype=torch.bool, device=device)
 
+    @override
     def reset(self) -> Tensors:
         rows = torch.randint(
             self._count, (self.num_envs,), generator=self._random, device=self.device
@@ -47,6 +49,7 @@ class RecordedEnv(Env):
         self._seen = {name: values.index_select(0, rows) for name, values in self._data.items()}
         return self._seen
 
+    @override
     def step(self, commands: Tensors) -> Step:
         seen, everyone = self._seen, torch.arange(self.num_envs, device=self.device)
         best = commands["candidates"][everyone, commands["scores"].argmax(dim=1)]
@@ -56,9 +59,11 @@ class RecordedEnv(Env):
             self.reset(), -error, error[:, None], ~self._never, self._never, self._never, seen
         )
 
+    @override
     def state_dict(self) -> StateTree:
         return {"random": self._random.get_state(), "rows": self._rows}
 
+    @override
     def load_state_dict(self, state: StateTree) -> None:
         require_within("rows", state["rows"], 0, self._count - 1)
         self._random.set_state(state["random"])
@@ -105,12 +110,14 @@ class ClosedLoopEnv(Env):
         )
 
     def returns_of(self, plan: Tensors) -> tuple[torch.Tensor, torch.Tensor]:
+        """Roll out every candidate, and return the returns and which rows have a vehicle."""
         self.vehicles.candidates[self._rows] = plan["candidates"]
         self._lines.copy_(plan["line_offsets"])
         self._scores.copy_(plan["scores"])
         self._roll_out()
         return self._returns.clone(), self.vehicles.active[self._rows]
 
+    @override
     def reset(self) -> Tensors:
         self.worlds.reset()
         return self._observe()
@@ -118,6 +125,7 @@ class ClosedLoopEnv(Env):
     def _observe(self) -> Tensors:
         return {name: value[self._rows] for name, value in self.vehicles.observe().items()}
 
+    @override
     def step(self, commands: Tensors) -> Step:
         vehicles, before = self.vehicles, self.vehicles.tallies["collisions"].sum()
         vehicles.adopt(commands, self._rows)
@@ -151,9 +159,11 @@ class ClosedLoopEnv(Env):
         seen = {f"seen_{name}": value for name, value in self.worlds.seen.items()}
         return self.worlds.memory() | self.vehicles.memory() | seen
 
+    @override
     def state_dict(self) -> StateTree:
         return restoring.saved(self.worlds, self._memory())
 
+    @override
     def load_state_dict(self, state: StateTree) -> None:
         restoring.restore(self.worlds, self._memory(), state)
 

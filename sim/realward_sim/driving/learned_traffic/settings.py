@@ -3,6 +3,7 @@
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
+from typing_extensions import override
 
 from realward_hardware.errors import suggest
 from realward_sim.driving.settings import Driving
@@ -13,6 +14,8 @@ Factor = Annotated[float, Field(ge=1, le=3)]
 
 
 class Style(Settings):
+    """The weights of the closed loop's reward."""
+
     collision: NonNegativeFloat
     off_road: NonNegativeFloat
     comfort: NonNegativeFloat
@@ -27,6 +30,8 @@ class Style(Settings):
 
 
 class Horizon(Settings):
+    """How long a candidate's rollout lasts, and how much room it leaves for others."""
+
     seconds: Annotated[float, Field(ge=0.5, le=4)]
     discount: Share
     margin: Factor
@@ -35,6 +40,8 @@ class Horizon(Settings):
 
 
 class Traffic(Driving):
+    """The driving task, with what its background vehicles learn from."""
+
     stage: Literal["imitation", "closed_loop"]
     moments: Annotated[int, Field(ge=100, le=2_000_000)]
     standing_share: Share
@@ -43,7 +50,9 @@ class Traffic(Driving):
     styles: dict[str, Style]
     horizon: Horizon
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
+        yield ["reward"], "it is the car's. The traffic's weights are in task.styles"
         yield from super().idle_keys(command)
         imitation, rewards = ["moments", "standing_share"], ["style", "styles", "horizon"]
         if command.verb == "eval":

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import torch
+from typing_extensions import override
 
 from realward_hardware.errors import InputError
 from realward_sim.driving.expert import Expert
@@ -24,14 +25,19 @@ from realward_sim.interfaces import (
     EnvSpec,
     Evaluation,
     SimSettings,
+    Task,
     TaskSettings,
 )
+from realward_sim.terms.registry import TABLES
 
 MOMENTS_PER_ROW = 2000  # the most that are recorded, so that a small batch starts quickly
 MOMENTS_PER_EPISODE = 400  # that are recorded for scoring
 
 
 class TrafficTaskSettings(TaskSettings, Traffic):
+    """The config of the task `traffic`."""
+
+    @override
     def build(self, robot: Component, sim: SimSettings, device: torch.device) -> "TrafficTask":
         if sim.kind not in ("auto", "warp"):
             raise InputError(
@@ -41,20 +47,26 @@ class TrafficTaskSettings(TaskSettings, Traffic):
         return TrafficTask(self, require_car(robot, self), device)
 
 
-class TrafficTask:
+class TrafficTask(Task):
+    """Trains a planner for background vehicles, by imitation or in closed loop."""
+
     def __init__(self, traffic: Traffic, car: CarSettings, device: torch.device) -> None:
         self.traffic, self.car, self.device = traffic, car, device
         self._driving = DrivingTask(traffic, car, device)
 
     @property
+    @override
     def spec(self) -> EnvSpec:
         return envs.RECORDED if self.traffic.stage == "imitation" else envs.CLOSED_LOOP
 
     @property
     def default_episodes(self) -> int | None:
+        """The number of routes in `task.routes`, if there is such a file."""
         return self._driving.default_episodes
 
+    @override
     def make_env(self, num_envs: int, seed: int) -> Env:
+        self.traffic.require_kernel_terms("Traffic, whose reward is task.styles,", *TABLES)
         self._check_recordings()
         traffic, trips = self.traffic, self._driving.trips
         if traffic.stage == "closed_loop":
@@ -73,8 +85,9 @@ class TrafficTask:
         samples = envs.thinned(samples, traffic.standing_share, seed)
         return envs.RecordedEnv(samples, num_envs, seed, self.device)
 
+    @override
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
-        """Around the expert's car, and then against recordings that training did not use."""
+        """Score the planner around the expert's car, and against held-out recordings."""
         self._check_recordings()
         trips = self._driving.trips_to_score(episodes, seed)
         drives = self._driving.drive(trips, Expert(self.car), seed, planner=controller)
@@ -90,7 +103,7 @@ class TrafficTask:
         errors = metrics.open_loop(controller, samples, self.device) if len(samples.track) else {}
         if not errors:
             evaluation.warnings.append(
-                "No recorded vehicle was held out, so there are no open-loop figures. "
+                "No recorded vehicle was held out, so there are no open-loop metrics. "
                 "task.held_out=1 scores them all."
             )
         return dataclasses.replace(
