@@ -22,7 +22,10 @@ SNIPPETS = {
 }
 EXAMPLES = {str(p.relative_to(ROOT)): p.read_text("utf-8") for p in ROOT.glob("examples/**/*.py")}
 # Fragments around the reader's own objects, and a flight in real time. They are not run.
-INCOMPLETE = r"task\.make_env|my_package|runner_config|time\.sleep"
+# Nor are those that tests/core/test_python_api.py runs.
+INCOMPLETE = (
+    r"realward\.(train|load|evaluate)\(|task\.make_env|my_package|runner_config|time\.sleep"
+)
 
 
 def found(module, dotted):
@@ -36,6 +39,7 @@ def test_each_name_exists_and_needs_the_arguments_that_are_stated(module, name):
     thing = found(module, dotted)
     if bracket:
         parameters = inspect.signature(thing).parameters.values()
+        parameters = [p for p in parameters if p.kind is not p.VAR_KEYWORD]
         needed = [p.name for p in parameters if p.default is p.empty and p.name != "self"]
         assert ", ".join(needed) == arguments
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 import foreign_policies as foreign
+import manual
 import opendrive_text as text
 from helpers import ROOT, realward, shared
 from realward_sim.driving import results_file, scoring
@@ -49,6 +50,12 @@ def _dataset(path):
     shutil.move("shown/dataset", path)
 
 
+def _controller(_):
+    """The class on the page, without the call after it."""
+    (text,) = (text for _, text in manual.blocks("docs/python.md") if "class Stand" in text)
+    Path("my_controller.py").write_text(text.partition("\nprint(")[0])
+
+
 # By the last part of the path.
 MAKERS = {
     "policy.onnx": _network,
@@ -61,6 +68,7 @@ MAKERS = {
     "yard.ply": _scan,
     "lift": _dataset,
     "[my_module]": lambda _: Path("my_module.py").write_text(""),
+    "my_controller:Stand": _controller,
     "[my_lab]": lambda _: Path("my_lab.py").write_text(PLUGIN),
 }
 

@@ -24,14 +24,14 @@ def test_an_ascii_terminal_gets_escapes(monkeypatch):
     screen = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
     monkeypatch.setattr(sys, "stdout", screen)
     assert realward("list") == 0
-    results.conclude(Path(), "eval", "", Evaluation({}, warnings=["1 ± 2 m/s²"]), {})
+    results.finish(Path(), "eval", "", Evaluation({}, warnings=["1 ± 2 m/s²"]), {})
     assert rb"1 \xb1 2 m/s\xb2" in screen.buffer.getvalue()
 
 
 def test_a_name_typed_under_an_ascii_locale_reaches_the_report(whole_pictures):
     name = "café".encode().decode("ascii", "surrogateescape")  # as Python then fills sys.argv
     lines = [Series(name, np.arange(2), np.arange(2))] * 2
-    results.conclude(Path(), "train", name, Evaluation({}, [Plot("", "", "", lines)]), {})
+    results.finish(Path(), "train", name, Evaluation({}, [Plot("", "", "", lines)]), {})
     assert "<h1>café</h1>" in Path("report.html").read_text("utf-8")
 
 
