@@ -13,7 +13,7 @@ import realward
 from realward_hardware.errors import InputError
 
 BRIEF = {"experiment": "quadrotor", "task.episode_seconds": 0.3, "task.figure_eight_period": 1}
-TOWN = {"towns": 1, "routes_per_town": 2, "route_length": 20, "vehicles": 3}
+TOWN = {"towns": 1, "route_length": 20, "vehicles": 3}
 MODULE = """
 import numpy as np
 
