@@ -1,13 +1,15 @@
 """What `realward.load` gives: a trained policy that controls a batch of worlds."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import Annotated
 
 import torch
 from pydantic import Field
 
 from realward.artifacts import sources
+from realward.evaluation.channel_view import ChannelView
 from realward.experiment.keys import Keys
 from realward.experiment.settings import typed, use_machine
 from realward_hardware.channels import Channel
@@ -57,15 +59,28 @@ class LoadedPolicy:
 
     def act(self, observation: Tensors) -> Tensors:
         """This step's commands by channel name, from channels in SI units with a row per world."""
-        seen = observation if isinstance(observation, Mapping) else {}
-        if missing := [channel.name for channel in self.inputs if channel.name not in list(seen)]:
+        names = [channel.name for channel in self.inputs]
+        given = list(observation) if isinstance(observation, Mapping) else []
+        if missing := [name for name in names if name not in given]:
             raise InputError(
                 f"The observation lacks {', '.join(missing)}. {self.source.name} takes a dict with "
-                f"the channels {', '.join(channel.name for channel in self.inputs)}."
+                f"the channels {', '.join(names)}."
             )
         if self._num_envs is None:
-            self.start(len(seen[self.inputs[0].name]))
-        return self._controller.act(_Checked(seen, self.inputs, self._num_envs or 0, self.device))
+            self.start(len(observation[names[0]]))
+        return self._controller.act(ChannelView(names, partial(self._read, observation)))
+
+    def _read(self, observation: Tensors, name: str) -> torch.Tensor:
+        value = torch.as_tensor(observation[name], device=self.device)
+        channel = next((channel for channel in self.inputs if channel.name == name), None)
+        if channel is None:  # a family's wrapper may read more than the network does
+            return value
+        if value.shape != (expected := (self._num_envs, *channel.shape)):
+            raise InputError(
+                f"The channel {name!r} has shape {tuple(value.shape)}, but the policy expects "
+                f"{expected}. For another number of worlds, call start(num_envs)."
+            )
+        return value.to(getattr(torch, channel.dtype))
 
     def __fspath__(self) -> str:
         return os.fspath(self._path)
@@ -73,34 +88,6 @@ class LoadedPolicy:
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(c.name for c in part) for part in (self.inputs, self.outputs))
         return f"<policy {self.source.name}, {self.rate_hz:g} Hz: {inputs} -> {outputs}>"
-
-
-class _Checked(Mapping[str, torch.Tensor]):
-    """Checks a channel only when it is read, since an image is rendered only then."""
-
-    def __init__(
-        self, seen: Tensors, inputs: tuple[Channel, ...], worlds: int, device: torch.device
-    ) -> None:
-        self._seen, self._worlds, self._device = seen, worlds, device
-        self._inputs = {channel.name: channel for channel in inputs}
-
-    def __getitem__(self, name: str) -> torch.Tensor:
-        if name not in self._inputs:
-            return torch.as_tensor(self._seen[name], device=self._device)
-        channel = self._inputs[name]
-        value = torch.as_tensor(self._seen[name], device=self._device)
-        if value.shape != (expected := (self._worlds, *channel.shape)):
-            raise InputError(
-                f"The channel {name!r} has shape {tuple(value.shape)}, but the policy expects "
-                f"{expected}. For another number of worlds, call start(num_envs)."
-            )
-        return value.to(getattr(torch, channel.dtype))
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._inputs)
-
-    def __len__(self) -> int:
-        return len(self._inputs)
 
 
 def load(keys: Keys) -> LoadedPolicy:

@@ -3,13 +3,15 @@
 import inspect
 import pkgutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from realward.evaluation.channel_view import ChannelView
 from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError, suggest
 from realward_sim.interfaces import Controller, EnvSpec, Tensors
@@ -85,7 +87,7 @@ class CheckedController:
     @torch.no_grad()
     def act(self, observation: Tensors) -> Tensors:
         """The controller's commands, as tensors on the task's device."""
-        commands = self._own.act(_Visible(observation, self._visible, self._offered, self._name))
+        commands = self._own.act(ChannelView(self._visible, partial(self._read, observation)))
         actions = self._spec.actions
         is_dict = isinstance(commands, Mapping)
         if not is_dict or set(commands) != {channel.name for channel in actions}:
@@ -95,6 +97,14 @@ class CheckedController:
         checked = {c.name: self._command(commands[c.name], c) for c in actions}
         self._steps += 1
         return checked
+
+    def _read(self, observation: Tensors, name: str) -> Tensor:
+        if name in self._visible:
+            return observation[name].clone()  # a simulator reuses its tensors
+        problem = f"this task does not give. {suggest(str(name), self._visible)}"
+        if name in self._offered:
+            problem = f"only a simulator knows. To read it all the same, set {EXTRA} = [{name!r}]."
+        raise _NoSuchChannelError(f"{self._name} read the channel {name!r}, which {problem}")
 
     def _command(self, given: Any, channel: Channel) -> Tensor:
         gave = f"{self._name}.act gave {channel.name!r}"
@@ -137,27 +147,6 @@ class _NoSuchChannelError(InputError, KeyError):
     """Also a KeyError, so that `observation.get` works."""
 
     __str__ = Exception.__str__  # a KeyError's own adds quotes
-
-
-class _Visible(Mapping[str, Tensor]):
-    """Gives copies, since a simulator reuses its tensors. An image is rendered only if read."""
-
-    def __init__(self, seen: Tensors, names: list[str], offered: list[str], reader: str) -> None:
-        self._seen, self._names, self._offered, self._reader = seen, names, offered, reader
-
-    def __getitem__(self, name: str) -> Tensor:
-        if name in self._names:
-            return self._seen[name].clone()
-        problem = f"this task does not give. {suggest(str(name), self._names)}"
-        if name in self._offered:
-            problem = f"only a simulator knows. To read it all the same, set {EXTRA} = [{name!r}]."
-        raise _NoSuchChannelError(f"{self._reader} read the channel {name!r}, which {problem}")
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
 
 
 class HeldCommands:

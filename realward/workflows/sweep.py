@@ -1,6 +1,7 @@
 """`realward train --multirun`: Hydra's sweeper and launchers, with a run folder per job."""
 
 import importlib
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -88,12 +89,17 @@ def _train(config: DictConfig) -> dict[str, float]:
 
 def _launch_runs() -> list[str]:
     """What a launcher has to say of a process that it lost, as to the memory or time limit."""
+    root = logging.getLogger()
+    handlers, level = list(root.handlers), root.level
     try:
         hydra.main(f"pkg://{composition.CONFIG_MODULE}", "train", version_base="1.3")(_train)()
     except RuntimeError as error:
         if not type(error).__module__.startswith(("joblib", "submitit")):
             raise
         return [f"The launcher gave up: {str(error).strip().splitlines()[0]}"]
+    finally:  # Hydra has set up logging as if the process were its own
+        root.handlers[:] = handlers
+        root.setLevel(level)
     return []
 
 
