@@ -23,6 +23,7 @@ from realward_hardware.bundle import Bundle
 from realward_hardware.channels import NEXT_STATE, STATE, require_channels
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.manifest import MANIFEST, Manifest
+from realward_hardware.robots import INSTRUCTION
 from realward_hardware.runtime import checked_network
 from realward_hardware.sentences import PROBE_TOLERANCE
 from realward_hardware.user_files import user_path
@@ -237,7 +238,7 @@ def _from_checkpoint(name: str, path: Path, moved: Sequence[str]) -> Source:
         chunk_steps=policy.chunk_steps,
         decision_steps=policy.decision_steps,
         blend_steps=policy.blend_steps,
-        encoder=spec.encoder if any(c.name == "instruction" for c in policy.inputs) else None,
+        encoder=spec.encoder if INSTRUCTION in policy.inputs else None,
         provenance=provenance,
     )
     return Source(name, experiment, manifest, policy, inputs)

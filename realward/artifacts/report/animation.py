@@ -19,6 +19,7 @@ _UP = math.sin(ELEVATION) * _AWAY + math.cos(ELEVATION) * np.array([0.0, 0.0, 1.
 
 
 def to_gif(animation: Animation) -> bytes:
+    """The animation as a looping GIF file."""
     frames = [_frame(animation, index) for index in range(len(animation.segments))]
     palette = frames[len(frames) // 2].quantize(48, Image.Quantize.MAXCOVERAGE)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
