@@ -78,6 +78,7 @@ class EvalJob:
         if isinstance(policy, Source):
             return policy.controller(spec, device, length)
         if isinstance(policy, Scripted):
+            _require_own_robot(self.settings)
             controller: Controller = registry.resolve(policy.controller)(self.settings.robot)
         else:
             own = own_controller.made(policy, name, spec, device)
@@ -107,8 +108,6 @@ def parse(keys: Keys, given: object = None) -> EvalJob:
     idle_keys.refuse_idle("eval", keys, settings)
     if isinstance(policy, Source):
         policy.inputs.require(settings.model_dump())
-    if isinstance(policy, Scripted):
-        _require_own_robot(settings)
     label = settings.policy if isinstance(policy, Scripted) else stored["name"]
     return EvalJob(settings, policy, label, stored["eval_episodes"])
 
