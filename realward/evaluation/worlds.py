@@ -37,8 +37,9 @@ class WorldSettings(Settings):
 
 
 def experiment_config(keys: Keys) -> dict[str, Any]:
-    """The config that `train` would compose from these keys, with its plugins loaded."""
-    values = composition.compose("train", with_implied(keys))
+    """The part of `train`'s config that scoring needs, with the experiment's plugins loaded."""
+    needed = [*WorldSettings.model_fields, "name", "eval_episodes", "plugins"]
+    values = composition.compose("train", with_implied(keys), only=needed)
     if isinstance(values["plugins"], list):
         registry.load_plugins(values["plugins"])
     if fit := keys.text("fit"):

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import hydra
@@ -39,15 +39,21 @@ def offer_stored(experiment: Mapping[str, Any]) -> None:  # OLD
 
 
 def compose(
-    verb: str, keys: Keys | Sequence[str], stored: Mapping[str, Any] | None = None
+    verb: str,
+    keys: Keys | Sequence[str],
+    stored: Mapping[str, Any] | None = None,
+    only: Collection[str] = (),
 ) -> dict[str, Any]:
-    """A verb's config as plain values. `stored` is the experiment that the option STORED holds."""
+    """A verb's config as plain values: all of it, or `only` these top-level keys.
+
+    `stored` is the experiment that the option STORED holds.
+    """
     keys = keys if isinstance(keys, Keys) else Keys.parse(keys)
     stored = stored or (_OFFERED[0] if _OFFERED else None)  # OLD
     registry.load_plugins(keys.plugins)
     with own_hydra(stored), plain_errors(verb, keys):
         config = _compose(verb, keys)
-        return resolved(config, config.hydra.runtime.choices)
+        return resolved(config, config.hydra.runtime.choices, only)
 
 
 def for_hydra(keys: Keys) -> list[str]:
@@ -60,13 +66,18 @@ def for_hydra(keys: Keys) -> list[str]:
     return words
 
 
-def resolved(config: DictConfig, choices: Mapping[str, str]) -> dict[str, Any]:
+def resolved(
+    config: DictConfig, choices: Mapping[str, str], only: Collection[str] = ()
+) -> dict[str, Any]:
     """A composed config as plain values. A new experiment is given the name of its config file."""
-    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    values: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+    values = {}
+    for key in only or [str(key) for key in config if key != "hydra"]:
+        values[key] = config[key]
+        if OmegaConf.is_config(values[key]):
+            values[key] = OmegaConf.to_container(values[key], resolve=True, throw_on_missing=True)
     if "name" in values and values["name"] is None:
         values["name"] = choices.get("experiment")
-    return dict(values)
+    return values
 
 
 @contextlib.contextmanager
@@ -101,9 +112,10 @@ def _offer(store: ConfigStore, experiment: Mapping[str, Any]) -> None:
     OmegaConf.register_new_resolver(
         "trained", lambda key: OmegaConf.select(whole, key), replace=True
     )
-    for group in EXPERIMENT_GROUPS:
+    groups = [group for group in EXPERIMENT_GROUPS if group in values]
+    for group in groups:
         store.store(group=group, name=STORED, node=values.pop(group))
-    defaults = [{f"override /{group}": STORED} for group in EXPERIMENT_GROUPS]
+    defaults = [{f"override /{group}": STORED} for group in groups]
     node = {"defaults": [*defaults, "_self_"], **values}
     store.store(group="experiment", name=STORED, node=node, package="_global_")
 

@@ -11,7 +11,7 @@ import pytest
 
 WORKER = """
 import json, os, pathlib, psutil, torch
-from realward import distributed
+from realward.training import distributed
 
 with distributed.joined() as ranks:
     ours = [c for p in (os.getpid(), os.getppid()) for c in psutil.Process(p).net_connections()]
