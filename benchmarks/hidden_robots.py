@@ -158,8 +158,10 @@ def car(
         rehearsed(folder, "policy=carl", "record=true", *words, *changes)
         return Drawn(truth, 0.1, [f"log={folder / RECORDING}"])
     words = ["policy=carl", "mission=chirp", "twin=car/mujoco", *changes]
-    robot = typed(CarSettings, composition.compose("train", ["experiment=carl"])["robot"])
-    settings = typed(CarTwinSettings, composition.compose("rehearse", words)["twin"])
+    robot = typed(
+        CarSettings, composition.compose("train", Keys.parse(["experiment=carl"]))["robot"]
+    )
+    settings = typed(CarTwinSettings, composition.compose("rehearse", Keys.parse(words))["twin"])
     twin, rows, pedal, wanted, phase = settings.build(robot, 0), [], 0.0, 1.0, 0.0
     for tick in range(round(seconds * 50)):
         seen = twin.sense()

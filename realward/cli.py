@@ -94,9 +94,6 @@ def run(arguments: Sequence[str]) -> int:
         with isolation.workflow(verbs()[verb].module) as workflow:
             from realward.experiment.keys import Keys
 
-            if not hasattr(workflow, "parse"):  # OLD
-                workflow.run(words)
-                return 0
             result = workflow.run(workflow.parse(Keys.parse(words, **options)))
         if result and result.failures:
             raise CheckError("\n  ".join(["FAILED.", *result.failures]))

@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from realward.artifacts.folders import write_atomically
-from realward.artifacts.report.numbers import shown as shown  # OLD
-from realward.artifacts.report.numbers import shown_interval
+from realward.artifacts.report.numbers import shown, shown_interval
 from realward.version import __version__
-from realward_hardware.errors import CheckError
 from realward_sim.interfaces import Evaluation
 from realward_sim.interfaces.estimates import Estimate
 
@@ -65,13 +63,6 @@ def _print_metrics(metrics: Mapping[str, float]) -> None:
         interval = shown_interval(value)
         beside = f"  (95% interval: {interval})" if interval else ""
         print(f"  {name:<{name_width}}  {shown(value):<{width}}{beside}".rstrip())
-
-
-def conclude(  # OLD
-    folder: Path, verb: str, title: str, evaluation: Evaluation, config: Mapping[str, Any]
-) -> None:
-    if finish(folder, verb, title, evaluation, config).failures:
-        raise CheckError("\n  ".join(["FAILED.", *evaluation.failures]))
 
 
 def finish(

@@ -14,7 +14,6 @@ import torch
 from realward import registry
 from realward.artifacts import bundle_paths, checkpoints, migrations, scores
 from realward.artifacts.inputs import Inputs, require_same_actions
-from realward.experiment import composition
 from realward.experiment.catalogue import pretrained
 from realward.experiment.keys import Keys
 from realward.experiment.settings import Experiment, typed
@@ -124,12 +123,8 @@ def _holds_policy(path: Path) -> bool:
     return _is_run(path) or (path / MANIFEST).exists()
 
 
-def open_policy(keys: Keys | Sequence[str]) -> Source:
+def open_policy(keys: Keys) -> Source:
     """Open `policy=`, with the modules of `plugins=` loaded and the inputs of `moved=` found."""
-    if not isinstance(keys, Keys):  # OLD
-        source = open_policy(Keys.parse(keys))
-        composition.offer_stored(source.experiment.to_json())
-        return source
     name = keys.text("policy")
     if not name:
         raise InputError(

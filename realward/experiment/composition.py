@@ -4,7 +4,7 @@ import contextlib
 import copy
 import re
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import hydra
@@ -27,20 +27,11 @@ STORED = "_as_trained"
 """In each group, the option that holds what the policy or run at hand was trained with."""
 _PER_APPLICATION = ("GlobalHydra", "HydraConfig", "JobRuntime", "VersionBase")  # singletons
 _HYDRA_IN_USE = threading.RLock()
-_OFFERED: list[Mapping[str, Any]] = []  # OLD
-
-
-def value_of(key: str, overrides: Sequence[str]) -> str | None:  # OLD
-    return Keys.parse(overrides).text(key)
-
-
-def offer_stored(experiment: Mapping[str, Any]) -> None:  # OLD
-    _OFFERED[:] = [experiment]
 
 
 def compose(
     verb: str,
-    keys: Keys | Sequence[str],
+    keys: Keys,
     stored: Mapping[str, Any] | None = None,
     only: Collection[str] = (),
 ) -> dict[str, Any]:
@@ -48,8 +39,6 @@ def compose(
 
     `stored` is the experiment that the option STORED holds.
     """
-    keys = keys if isinstance(keys, Keys) else Keys.parse(keys)
-    stored = stored or (_OFFERED[0] if _OFFERED else None)  # OLD
     registry.load_plugins(keys.plugins)
     with own_hydra(stored), plain_errors(verb, keys):
         config = _compose(verb, keys)

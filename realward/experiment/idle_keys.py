@@ -4,17 +4,13 @@ Each settings class names its own, in `idle_keys`. Values from config files and 
 never refused, since one file serves many commands.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
 from realward.experiment.keys import Keys
 from realward_hardware.errors import InputError
 from realward_sim.interfaces import Command, Settings
-
-
-def refuse(verb: str, typed_words: Sequence[str], *settings: Settings) -> None:  # OLD
-    refuse_idle(verb, Keys.parse(typed_words), *settings)
 
 
 def refuse_idle(verb: str, keys: Keys, *settings: Settings) -> None:
@@ -35,9 +31,8 @@ def refuse_found(reasons: Mapping[str, str]) -> None:
         raise InputError("\n".join(lines))
 
 
-def found(verb: str, keys: Keys | Sequence[str], *settings: Settings) -> dict[str, str]:
+def found(verb: str, keys: Keys, *settings: Settings) -> dict[str, str]:
     """For each typed key that is idle, the reason."""
-    keys = keys if isinstance(keys, Keys) else Keys.parse(keys)  # OLD
     config = {key: value for part in settings for key, value in part.model_dump().items()}
     patterns = [idle for part in settings for idle in declared(part, Command(verb, config))]
     reasons: dict[str, str] = {}

@@ -14,7 +14,6 @@ import pytest
 
 from helpers import realward, result_of
 from realward import cli
-from realward.artifacts import folders
 from realward.experiment import composition, idle_keys
 from realward.experiment.keys import Keys
 from realward.training import resuming
@@ -80,7 +79,7 @@ def validated(words):
         idle.update(found(verb, SMALL_KEYS, *settings))
         return found(verb, keys, *settings)
 
-    def stop(job=None, *_):
+    def stop(job):
         if isinstance(job, Resumption):
             job.job_for(resuming.last_state(job.path))
         raise _ValidatedError
@@ -88,19 +87,7 @@ def validated(words):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(composition, "compose", composing)
         patch.setattr(idle_keys, "found", finding)
-        if hasattr(module, "parse"):
-            patch.setattr(module, "run", stop)
-        else:  # OLD
-            refuse, typed = idle_keys.refuse, getattr(module, "typed", None)
-
-            def checking(schema, *arguments):
-                settings = typed(schema, *arguments)
-                refuses = hasattr(module, "idle_keys") and not getattr(settings, "control", None)
-                return settings if refuses else stop()
-
-            patch.setattr(module, "typed", checking, raising=False)
-            patch.setattr(idle_keys, "refuse", lambda *given: (refuse(*given), stop()))
-            patch.setattr(folders, "choose_folder", stop)
+        patch.setattr(module, "run", stop)
         try:
             _, printed = _call(words)
         except _ValidatedError:

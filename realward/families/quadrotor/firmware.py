@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from realward.artifacts import results
+from realward.artifacts.report.numbers import shown
 from realward.artifacts.sources import Source
 from realward.workflows.export import Export, ExportSettings
 from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle, checksum
@@ -62,7 +62,7 @@ class CrazyflieFirmware:
         metrics = {f"mcu_{name}": value for name, value in dataclasses.asdict(proof).items()}
         found.metrics.update(metrics)
         found.failures.extend(
-            f"{name} is {results.shown(metrics[name])}, over the limit of {results.shown(limit)}, "
+            f"{name} is {shown(metrics[name])}, over the limit of {shown(limit)}, "
             "so no bundle was written."
             for name, limit in ({"mcu_error": TOLERANCE} | microcontroller.BUDGET).items()
             if not metrics[name] < limit

@@ -27,6 +27,7 @@ from helpers import (
 )
 from opendrive_text import crossroads, document, road
 from realward.artifacts import checkpoints, input_contents, inputs, sources
+from realward.experiment.keys import Keys
 from realward.training.loop import Training
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
@@ -245,5 +246,5 @@ def test_a_released_run_and_bundle_with_a_map_still_open(capsys):
 
     Path("maps").mkdir()
     Path("town.xodr").rename("maps/town.xodr")
-    source = sources.open_policy(["policy=bundle", "moved=maps/town.xodr"])
+    source = sources.open_policy(Keys.parse(["policy=bundle", "moved=maps/town.xodr"]))
     assert source.experiment.task.map == str(Path.cwd() / "maps/town.xodr")

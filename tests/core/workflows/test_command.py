@@ -12,6 +12,7 @@ from helpers import QUICK, TINY_PPO, realward, result_of
 from realward import cli
 from realward.artifacts import folders
 from realward.experiment import composition
+from realward.experiment.keys import Keys
 
 
 @pytest.mark.parametrize("verb", cli.verbs())
@@ -133,7 +134,7 @@ def test_a_folder_held_by_a_running_process_is_refused(refused):
 @given(st.text(st.sampled_from(list("aé ,[](){}$=:'\"\\#*~+1")), min_size=1, max_size=12))
 def test_any_path_reaches_the_config_as_typed(name):
     path = f"./{name}"
-    assert composition.compose("export", [f"policy={path}"])["policy"] == path
+    assert composition.compose("export", Keys.parse([f"policy={path}"]))["policy"] == path
 
 
 def test_awkward_paths_work_through_the_verbs():

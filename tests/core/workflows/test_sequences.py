@@ -12,6 +12,7 @@ import torch
 from helpers import CPU, QUICK, pretrained, realward, result_of
 from realward.artifacts import sources
 from realward.evaluation import frequency_score
+from realward.experiment.keys import Keys
 from realward.experiment.settings import seed_for
 from realward_hardware import trajectories
 from realward_hardware.bundle import Bundle
@@ -60,7 +61,10 @@ def test_fas_of_an_ordinary_policy_equals_a_plain_loop_that_holds_its_action(mon
     monkeypatch.setattr(check, "STEPS", 100)
     assert realward("train", "experiment=sac_pendulum", *SMALL, "eval_episodes=1", "out=run") == 0
     assert realward("eval", "policy=run", "fas=true", "out=scored") == 0
-    policy, world = sources.open_policy(["policy=run"]).content, gymnasium.make("Pendulum-v1")
+    policy, world = (
+        sources.open_policy(Keys.parse(["policy=run"])).content,
+        gymnasium.make("Pendulum-v1"),
+    )
     seed = np.random.SeedSequence(seed_for("evaluation", 0)).generate_state(1).item()
     lengths, returns = [1, *range(2, 31, 2)], []
     for length in lengths:

@@ -10,6 +10,7 @@ import torch
 from helpers import CPU, TINY_DRIVING, assert_identical, realward, result_of, shared, task_of
 from opendrive_text import crossroads, document, road
 from realward.artifacts import checkpoints, sources
+from realward.experiment.keys import Keys
 from realward_sim.driving.expert import Expert
 from realward_sim.driving.handover import command_tensor
 
@@ -60,7 +61,7 @@ def test_an_export_drives_as_its_run_did(run):
     env = task_of(*TRAIN, "task.vehicles=30").make_env(32, seed=1)
     observation, commands = env.reset(), []
     for name in (run, "bundle"):
-        controller = sources.open_policy([f"policy={name}"]).controller(env.spec, CPU)
+        controller = sources.open_policy(Keys.parse([f"policy={name}"])).controller(env.spec, CPU)
         controller.start(32)
         commands.append([command_tensor(controller.act(observation)) for _ in range(2)])
     assert commands[0][1].std(dim=0).min() > 1e-3

@@ -11,6 +11,7 @@ from PIL import Image
 from foundation_helpers import scene, tiny_model
 from helpers import CPU, realward, result_of
 from realward.experiment import composition
+from realward.experiment.keys import Keys
 from realward.experiment.settings import typed
 from realward.families.car.tuning import clip, scenes, scores, vlm
 from realward.families.car.tuning.samples import with_samples
@@ -126,7 +127,7 @@ def test_tune_writes_a_teacher_its_scores_and_a_report(folders):
 
 
 def test_held_out_scenes_come_from_other_towns(monkeypatch):
-    settings, towns = typed(TuneSettings, composition.compose("tune", SMALL)), []
+    settings, towns = typed(TuneSettings, composition.compose("tune", Keys.parse(SMALL))), []
     task, make = DrivingTask(settings.task, settings.robot, CPU), scenes.DrivingEnv
 
     def noting(trips, *rest):
