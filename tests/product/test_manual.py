@@ -109,7 +109,11 @@ def shell(monkeypatch, store, tmp_path):
     return each
 
 
-@pytest.mark.parametrize("page", [page for page in manual.PAGES if manual.commands(page)])
+# Its robot must be installed, so tests/product/test_new_robot.py runs that page in full.
+WITH_COMMANDS = [p for p in manual.PAGES if manual.commands(p) and p != "docs/new_robot.md"]
+
+
+@pytest.mark.parametrize("page", WITH_COMMANDS)
 @pytest.mark.slow
 def test_the_commands_of_a_page_work(page, shell):
     shell(manual.commands(page), really=True)

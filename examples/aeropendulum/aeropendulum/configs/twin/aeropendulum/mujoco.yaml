@@ -1,0 +1,2 @@
+kind: mujoco_pendulum
+mass: 0.057                   # kg, of the fan

@@ -1,0 +1,95 @@
+"""examples/aeropendulum: a robot of a new family, installed by pip, with no edit to Realward."""
+
+import contextlib
+import os
+import runpy
+import select
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import manual
+from helpers import ROOT, result_of
+from realward.rehearsal.ros import launch_file
+from realward_hardware.errors import InputError
+
+EXAMPLE = ROOT / "examples/aeropendulum"
+FAULTS = ("stale_sensor", "nan_sensor", "policy_killed", "link_lost", "estop")
+
+
+def test_it_takes_at_most_300_lines_and_realward_never_names_it():
+    files = [path for end in ("py", "yaml", "xml", "toml") for path in EXAMPLE.rglob(f"*.{end}")]
+    sources = [path for path in files if "build" not in path.relative_to(EXAMPLE).parts]
+    assert 0 < sum(len(path.read_text().splitlines()) for path in sources) <= 300
+    for folder in ("realward", "hardware", "sim", "policies", "ros2_ws/src", "configs", "launch"):
+        for path in (ROOT / folder).rglob("*.*"):
+            if path.suffix in (".py", ".yaml", ".xml"):
+                assert b"aeropendulum" not in path.read_bytes(), path
+
+
+def test_its_launch_file_has_the_shared_arguments_and_their_checks():
+    def started(**arguments):
+        path = EXAMPLE / "aeropendulum/aeropendulum.launch.xml"
+        return launch_file.commands(path, {"bundle": "b", **arguments}, Path())
+
+    assert "robot=aeropendulum" in started()["twin"]
+    real = started(address="/dev/ttyACM0")
+    assert real.keys() == {"driver_node", "policy_node"} and "__ns:=/" in real["driver_node"]
+    with pytest.raises(InputError, match="Did you mean 'dry_run'"):
+        started(dryrun="true")
+    with pytest.raises(InputError, match="starts no twin"):
+        started(address="/dev/ttyACM0", twin="seed=1")
+
+
+def test_its_serial_link_gives_only_whole_new_lines():
+    pytest.importorskip("serial")
+    rig, port = os.openpty()
+    link = runpy.run_path(str(EXAMPLE / "aeropendulum_driver.py"))["SerialLink"](os.ttyname(port))
+
+    def after(text):
+        os.write(rig, text)
+        assert select.select([link.port], [], [], 10)[0]
+        return {name: value.tolist() for name, value in link.read().items()}
+
+    with contextlib.closing(link):
+        assert after(b"5 0.1 0.2") == {}
+        expected = {"angle": [0.1], "rate": [0.2], "fan": [0.3], "knob": [0.4]}
+        assert after(b" 0.3 0.4\r\n") == expected
+        assert after(b"5 0.1 0.2 0.3 0.4\n") == after(b"10 0.1 ?\n") == after(b"15 1 2\n") == {}
+        link.write({"throttle": np.array([0.25])})
+        assert os.read(rig, 64) == b"0.2500\n"
+    os.close(rig)
+    os.close(port)
+
+
+@pytest.mark.slow
+@pytest.mark.alone
+def test_the_manuals_commands_install_train_and_rehearse_it_through_ros(tmp_path):
+    pytest.importorskip("rclpy")
+    install, *verbs, launch = manual.commands("docs/new_robot.md")
+    assert install[:2] == ["pip", "install"] and (ROOT / launch[2]).is_file()
+    shutil.copytree(ROOT / install[2], install[2])  # a build leaves files in its source
+    offline = ["--no-deps", "--no-build-isolation", "--no-index", "--target", "site"]
+    subprocess.run([sys.executable, "-m", *install, *offline], check=True)
+    shutil.rmtree("examples")
+
+    paths = filter(None, [str(tmp_path / "site"), os.environ.get("PYTHONPATH")])
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    for number, words in enumerate(verbs):
+        out = [f"out=rehearsal{number}"] if words[1] == "rehearse" else []
+        subprocess.run([sys.executable, "-m", *words, *out], env=environment, check=True)
+
+    lockstep, through_ros = (result_of(folder) for folder in sorted(Path().glob("rehearsal*")))
+    assert result_of("runs/pendulum")["passed"] and lockstep["passed"] and through_ros["passed"]
+    assert lockstep["metrics"]["error"] < lockstep["metrics"]["idle_error"] / 5
+    assert all(0 < through_ros["metrics"][f"{fault}_seconds"] <= 0.2 for fault in FAULTS)
+    assert through_ros["metrics"]["stalls_ridden_out"] > 0
+
+    robot_side = (
+        "import sys, aeropendulum_driver; assert not {'realward', 'torch'} & {*sys.modules}"
+    )
+    subprocess.run([sys.executable, "-c", robot_side], env=environment, check=True)
