@@ -17,6 +17,7 @@ from realward.experiment.keys import Keys
 from realward.experiment.settings import seed_for
 from realward.training.job import experiment_from
 from realward.training.loop import Training
+from realward_policies.features import VECTOR
 from realward_policies.policy import Policy
 from realward_sim.driving.handover import command_tensor
 from realward_sim.driving.infractions import InfractionLog
@@ -44,9 +45,9 @@ def drives(
         rows = torch.from_numpy(infraction_log.running.nonzero()[0])
         channels = {c.name: seen[c.name].index_select(0, rows) for c in first.inputs}
         features, pending = first.features(channels, memory[rows])
-        shares = features.split(torch.bincount(rows // routes).tolist())
+        shares = features[VECTOR].split(torch.bincount(rows // routes).tolist())
         pairs = zip(policies, shares, strict=False)
-        action = torch.cat([policy.network(own, own[:, :0])[0] for policy, own in pairs])
+        action = torch.cat([policy.network({VECTOR: own}, own[:, :0])[0] for policy, own in pairs])
         commands, applied = first.action_map(action)
         memory[rows] = first.features.remember(pending, applied)
         worlds.commands[rows, 0] = command_tensor(commands)

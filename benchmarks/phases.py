@@ -74,7 +74,7 @@ def profile(training: Training, one_thread: bool) -> tuple[int, Counter[str]]:
             setattr(owner, method, watch.phase(name)(getattr(owner, method)))
     while watch.seconds.total() < SECONDS:
         learner.iterate(training.env_steps / training.experiment.steps)
-        learner.interaction.statistics()
+        training.context.statistics()
         watch.lap()
     return training.env_steps - steps, watch.seconds
 

@@ -16,7 +16,7 @@ import trainers
 from timing import arguments, finish, rates, show
 
 from realward.rsl_env import RslVecEnv
-from realward_policies.algorithms.interaction import Interaction
+from realward_policies.data.interaction import Interaction
 
 EXPERIMENTS = ("quadrotor_l2f", "go2")
 PEER = "rsl_rl"

@@ -18,6 +18,7 @@ from timing import arguments, experiment_of
 from torch import Tensor
 
 from realward.experiment.settings import Experiment, seed_for, use_machine
+from realward_policies.features import VECTOR
 from realward_policies.policy import PolicyController
 from realward_sim.interfaces import Task
 
@@ -35,8 +36,8 @@ class Borrowed(torch.nn.Module):
         super().__init__()
         self._act = trainer.act
 
-    def forward(self, features: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        return self._act(features), hidden
+    def forward(self, features: dict[str, Tensor], hidden: Tensor) -> tuple[Tensor, Tensor]:
+        return self._act(features[VECTOR]), hidden
 
 
 @dataclass

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from realward.experiment.settings import use_machine
 from realward_policies.algorithms.ppo import PPOSettings
+from realward_policies.features import VECTOR
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,14 @@ def realward(name: str, words: Sequence[str]) -> Trainer:
     def iterate() -> int:
         before = training.env_steps
         learner.iterate(min(1, before / training.experiment.steps))
-        training.interaction.statistics()
+        training.context.statistics()
         finish(training.device)
         return training.env_steps - before
 
     def act(features: Tensor) -> Tensor:
-        return learner.network(features, features[:, :0])[0]
+        return learner.actor({VECTOR: features}, features[:, :0])[0]
 
-    return Trainer(
-        iterate, act, _count(learner.network, learner.companion), learner, training.device
-    )
+    return Trainer(iterate, act, _count(learner.actor, learner.critic), learner, training.device)
 
 
 def rsl_rl(name: str, words: Sequence[str], recipe: Recipe) -> Trainer:
@@ -136,7 +135,7 @@ def stable_baselines3(name: str, words: Sequence[str], recipe: Recipe) -> Traine
 
     from realward.gym_envs import BatchedEnv
     from realward.sb3 import SB3VecEnv
-    from realward_policies.networks import ACTIVATIONS
+    from realward_policies.layers import ACTIVATIONS
 
     experiment = experiment_of(f"experiment={name}", *words)
     device, worlds = use_machine(experiment.device, experiment.threads), experiment.algo.num_envs

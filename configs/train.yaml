@@ -5,6 +5,7 @@ defaults:                     # choose with GROUP=NAME (see `realward list`); ad
   - sim: auto
   - algo: ppo
   - model: mlp
+  - head: auto
   - features: quadrotor
   - teacher: none
   - experiment: quadrotor     # sets the groups above, and any key below

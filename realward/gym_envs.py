@@ -21,7 +21,8 @@ from realward.experiment.settings import use_machine
 from realward.training.job import experiment_from
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
-from realward_policies.algorithms.interaction import Interaction
+from realward_policies.data.interaction import Interaction
+from realward_policies.features import flattened
 from realward_sim.interfaces import scoring_env
 
 Info = dict[str, Any]
@@ -51,7 +52,7 @@ class _Worlds:
         elif not self._fresh:
             self._interaction.restart()
         self._fresh = False
-        return _copy(self._interaction.actor_input)
+        return _copy(flattened(self._interaction.actor_input))
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, Array, Array]:
         """The observation, the one before any reset, the reward, and the three flags."""
@@ -64,12 +65,13 @@ class _Worlds:
             )
         device = interaction.env.device
         outcome = interaction.advance(torch.tensor(actions, dtype=torch.float32, device=device))
-        step, final = outcome.step, interaction.actor_input
+        step, final = outcome.step, flattened(interaction.actor_input)
+        following = _copy(final)
         if outcome.ended.any() and step.final_observation is not None:
-            last = interaction.inputs_for(step.final_observation, outcome.memory)[0]
+            last = flattened(interaction.inputs_for(step.final_observation, outcome.memory)[0])
             final = torch.where(step.invalid[:, None], final, last)  # a NaN action is in its memory
         self._fresh = bool(outcome.ended.all())
-        seen = _copy(interaction.actor_input), _copy(final), _copy(step.reward)
+        seen = following, _copy(final), _copy(step.reward)
         # Gymnasium has no third flag. A NaN step is no fault of the policy's, so it truncates.
         cut = step.truncated | step.invalid
         return *seen, _copy(step.terminated), _copy(cut), _copy(step.invalid)

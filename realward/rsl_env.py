@@ -17,7 +17,8 @@ from realward.experiment.keys import Keys
 from realward.experiment.settings import seed_for, use_machine
 from realward.training.job import experiment_from
 from realward_hardware.errors import InputError
-from realward_policies.algorithms.interaction import Interaction, Outcome
+from realward_policies.data.interaction import Interaction, Outcome
+from realward_policies.features import flattened
 
 
 class RslVecEnv(VecEnv):  # type: ignore[misc]
@@ -47,7 +48,8 @@ class RslVecEnv(VecEnv):  # type: ignore[misc]
 
     def get_observations(self) -> TensorDict:
         """The groups `policy` and `critic`, each of shape (worlds, features)."""
-        return self._groups(self._interaction.actor_input, self._interaction.critic_input)
+        interaction = self._interaction
+        return self._groups(flattened(interaction.actor_input), interaction.critic_input)
 
     # The runner steps in inference mode, whose tensors no later step outside it could update.
     @torch.inference_mode(False)
@@ -78,8 +80,8 @@ class RslVecEnv(VecEnv):  # type: ignore[misc]
         step = outcome.step
         if step.final_observation is None:
             return before
-        last = self._interaction.inputs_for(step.final_observation, outcome.memory)
-        pairs = zip((before["policy"], before["critic"]), last, strict=True)
+        actor, critic = self._interaction.inputs_for(step.final_observation, outcome.memory)
+        pairs = zip((before["policy"], before["critic"]), (flattened(actor), critic), strict=True)
         return self._groups(*(torch.where(step.invalid[:, None], a, b) for a, b in pairs))
 
     def _groups(self, actor: Tensor, critic: Tensor) -> TensorDict:

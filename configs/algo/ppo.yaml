@@ -11,7 +11,7 @@ discount: 0.97
 gae_lambda: 0.95
 clip: 0.2
 entropy_weight: 0.012
-distribution: gaussian        # of exploration; or beta, which stays within the action's limits
+distribution: gaussian        # what head=auto stands for; or beta, which stays within the limits
 initial_std: 0.4              # of exploration, in action units; learned from there
 max_gradient_norm: 1.0
 critic_hidden: [64, 64]

@@ -15,3 +15,4 @@ entropy_per_action: -1.0      # nats that the temperature steers to, with action
 normalise: true               # scale inputs by their running statistics; either way, clip to ±10
 critic_hidden: [256, 256]
 critic_activation: relu
+memory_steps: 16              # with model=gru: the steps that an update looks back over

@@ -17,3 +17,4 @@ target_noise_clip: 0.5
 normalise: false              # scale inputs by their running mean and deviation
 critic_hidden: [64, 64]
 critic_activation: tanh
+memory_steps: 16              # with model=gru: the steps that an update looks back over

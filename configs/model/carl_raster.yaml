@@ -1,4 +1,4 @@
-# CaRL's convolutional network, for a GPU. The picture must be the last of features.actor.
+# CaRL's convolutional network, for a GPU. features.actor must have one image, of this shape.
 kind: raster
 picture: [7, '${task.raster.pixels}', '${task.raster.pixels}']
 channels: [8, 16, 24, 32, 64, 128, 256]

@@ -1,4 +1,4 @@
-# A convolutional network that is small enough for a CPU. The picture must end features.actor.
+# A convolutional network that is small enough for a CPU. features.actor must have one image.
 kind: raster
 picture: [7, '${task.raster.pixels}', '${task.raster.pixels}']
 channels: [16, 32, 32]

@@ -1,4 +1,4 @@
-# A recurrent actor: hidden layers, then a GRU. For algo=ppo.
+# A recurrent actor: hidden layers, then a GRU.
 kind: network
 hidden: [64]
 activation: silu

@@ -5,25 +5,33 @@ from typing import Literal
 import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
+from typing_extensions import override
 
 from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError
-from realward_sim.interfaces import Command, IdleKeys, Settings
+from realward_policies.layers import add_constants
+from realward_sim.interfaces import Command, IdleKeys, Settings, Tensors
 
 
 class ActionSettings(Settings):
-    """`linear` spreads -1..1 over the channel's limits, and `squared` does so along a parabola,
-    as rotor speed gives thrust. `offset` gives default + scale * action, within the limits."""
+    """How actions become commands: the config's `features.action`.
+
+    `linear` spreads -1..1 over the channel's limits, and `squared` does so along a parabola, as
+    rotor speed gives thrust. `offset` gives default + scale * action, within the limits.
+    """
 
     map: Literal["linear", "squared", "offset"]
     scale: PositiveFloat = 1.0
 
+    @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if self.map != "offset":
             yield ["scale"], "only features.action.map=offset has a scale"
 
 
 class ActionMap(nn.Module):
+    """Clips a network's (batch, size) actions and scales them to commands in SI units."""
+
     low: Tensor
     high: Tensor
     centre: Tensor
@@ -43,8 +51,7 @@ class ActionMap(nn.Module):
             centre, scale = (low + high) / 2, (high - low) / 2
             bounds = -torch.ones_like(low), torch.ones_like(low)
         names = ("low", "high", "centre", "scale", "action_low", "action_high")
-        for name, value in zip(names, (low, high, centre, scale, *bounds), strict=True):
-            self.register_buffer(name, value, persistent=False)
+        add_constants(self, dict(zip(names, (low, high, centre, scale, *bounds), strict=True)))
 
     def forward(self, action: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         """The commands by channel, and the action as applied, which is the action clipped."""
@@ -58,6 +65,12 @@ class ActionMap(nn.Module):
             commands[channel.name] = part.reshape(-1, *channel.shape)
             start += channel.size
         return commands, applied
+
+    def action_for(self, commands: Tensors) -> Tensor:
+        """The (batch, size) action that gives these commands, or the nearest within the limits."""
+        values = torch.cat([commands[channel.name].flatten(1) for channel in self.channels], dim=1)
+        shaped = (values.clamp(self.low, self.high) - self.centre) / self.scale
+        return (2 * (shaped + 1)).clamp(min=0).sqrt() - 1 if self.squared else shaped
 
     def resting_action(self) -> Tensor:
         """The action that commands the channels' defaults under a linear map, and otherwise 0."""

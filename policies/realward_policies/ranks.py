@@ -14,9 +14,10 @@ class LostRankError(CheckError):
 
 
 class Ranks:
-    """Every process must make the same calls in the same order. Without a group it is alone.
+    """Sums and broadcasts over the workers of a run. Without a group, there is one worker.
 
-    Only tensors cross the network, so a peer can send nothing that runs as code.
+    Every worker must make the same calls in the same order. Only tensors cross the network, so
+    a peer can send nothing that runs as code.
     """
 
     def __init__(self, group: "distributed.ProcessGroup | None" = None) -> None:
@@ -24,21 +25,25 @@ class Ranks:
         self.index, self.count = (0, 1) if group is None else (group.rank(), group.size())
 
     def sum(self, values: Tensor) -> Tensor:
+        """The elementwise sum of a tensor over all workers."""
         return self._reduced(values, "SUM")
 
     def max(self, values: Tensor) -> Tensor:
+        """The elementwise maximum of a tensor over all workers."""
         return self._reduced(values, "MAX")
 
     def total(self, number: int) -> int:
+        """The sum of an integer over all workers."""
         return int(self.sum(torch.tensor(number))) if self.count > 1 else number
 
     def mean(self, rows: Tensor) -> Tensor:
-        """Over the rows of every process."""
+        """The mean over the rows of all workers."""
         if self.count == 1:
             return rows.mean(dim=0)
         return self.sum(rows.sum(dim=0)) / self.total(len(rows))
 
     def std_mean(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The standard deviation and the mean of the values of all workers."""
         if self.count == 1:
             return torch.std_mean(values)
         mean = self.mean(values)
@@ -46,7 +51,7 @@ class Ranks:
         return (squares / (self.total(len(values)) - 1)).sqrt(), mean
 
     def average_gradients(self, weights: Sequence[Tensor], samples: Tensor | int) -> None:
-        """From each process's mean over its own `samples`, to the mean over all of them."""
+        """Turn each worker's gradients, a mean over its own `samples`, into the mean over all."""
         if self.count == 1:
             return
         own = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
@@ -57,10 +62,11 @@ class Ranks:
             weight.grad = mean.view_as(weight)
 
     def from_first(self, content: bytes) -> bytes:
-        """What the first process gave."""
+        """The `content` that the first worker passed."""
         return self._sent_by(0, content) if self.count > 1 else content
 
     def from_each(self, content: bytes) -> list[bytes]:
+        """The `content` that each worker passed, in order of rank."""
         if self.count == 1:
             return [content]
         return [self._sent_by(index, content) for index in range(self.count)]

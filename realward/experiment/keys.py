@@ -21,7 +21,7 @@ _PATH_KEYS = {
     *("network", "config", "validate", "columns", "base", "model.base"),
     *("teacher.model", "teacher.adapter", "teacher.clip.model"),
 }
-EXPERIMENT_GROUPS = ("task", "robot", "sim", "algo", "model", "features", "teacher")
+EXPERIMENT_GROUPS = ("task", "robot", "sim", "algo", "model", "head", "features", "teacher")
 _PLAIN_WORD = re.compile(r"(?!(?i:null|true|false|inf|nan)\Z)[A-Za-z_][A-Za-z0-9_./-]*")
 
 

@@ -23,7 +23,8 @@ from realward.experiment.keys import Keys
 from realward.teachers.settings import TeacherSettings
 from realward_hardware.errors import InputError, suggest
 from realward_policies.algorithms.learner import AlgoSettings
-from realward_policies.networks import ModelSettings
+from realward_policies.encoders import ModelSettings
+from realward_policies.heads import HeadSettings
 from realward_policies.policy import FeatureSettings, Policy
 from realward_sim.interfaces import (
     Command,
@@ -66,6 +67,7 @@ class Experiment(Settings):
     sim: SerializeAsAny[SimSettings]
     algo: SerializeAsAny[AlgoSettings]
     model: SerializeAsAny[ModelSettings]
+    head: SerializeAsAny[HeadSettings]
     features: FeatureSettings
     init: str | None = None
     teacher: SerializeAsAny[TeacherSettings] = TeacherSettings(kind="none")
@@ -87,7 +89,7 @@ class Experiment(Settings):
 
     def make_policy(self, spec: EnvSpec) -> Policy:
         """Build an untrained policy for a task with these channels."""
-        return self.algo.make_policy(spec, self.features, self.model)
+        return self.algo.make_policy(spec, self.features, self.model, self.head)
 
 
 def settings_from(

@@ -11,9 +11,9 @@ from realward.teachers.settings import ServedSettings
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.inference import ModelError
 from realward_hardware.vlm import anchors
-from realward_policies.guidance.answer_index import AnswerIndex
-from realward_policies.guidance.guide import Guide
-from realward_policies.guidance.settings import GuidanceSettings
+from realward_policies.data.teachers.answer_index import AnswerIndex
+from realward_policies.data.teachers.guide import Guide
+from realward_policies.data.teachers.settings import GuidanceSettings
 from realward_sim.interfaces import StateTree
 
 TEACHER, CLIP = "teacher", "clip"

@@ -15,7 +15,7 @@ from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_policies.features.term import TERMS
 
-FIXED_BY_WEIGHTS = ("experiment", "model", "features")
+FIXED_BY_WEIGHTS = ("experiment", "model", "head", "features")
 
 
 def with_initial_policy(keys: Keys) -> Keys:
@@ -75,7 +75,7 @@ def _term(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
 def _what_weights_fix(experiment: Experiment) -> tuple[object, ...]:
     robot = experiment.robot.model_dump()
     return (
-        type(experiment.algo).make_policy,
+        experiment.algo.chosen_head(experiment.head),
         experiment.model,
         experiment.features.action,
         experiment.features.symmetric,

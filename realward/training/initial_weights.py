@@ -10,7 +10,7 @@ from realward.artifacts.input_contents import marked
 from realward_hardware.bundle import NETWORK, Bundle
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
-from realward_policies.networks import ModelSettings
+from realward_policies.encoders import ModelSettings
 from realward_policies.policy import FeatureSettings, Policy
 
 WEIGHTS = "weights.safetensors"
@@ -36,7 +36,7 @@ def load_into(
     if isinstance(content, Policy):
         weights = content.state_dict()
     elif WEIGHTS not in content.files:
-        weights = _from_graph(content, source.manifest, policy)
+        weights = policy.with_own_exploration(_from_graph(content, source.manifest, policy))
         if not weights.keys() >= policy.state_dict().keys():
             raise InputError(
                 f"init={name} is a bundle with no weights for this model. Name its run, or train "
@@ -48,6 +48,7 @@ def load_into(
         except SafetensorError as error:
             raise InputError(f"init={name}: {WEIGHTS} cannot be read ({error}).") from None
         weights = migrations.of_weights(stored, source.manifest)
+    weights = policy.with_own_exploration(weights)
     ours, theirs = (
         {k: tuple(v.shape) for k, v in w.items()} for w in (policy.state_dict(), weights)
     )

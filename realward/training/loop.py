@@ -23,9 +23,10 @@ from realward.training.training_log import TrainingLog
 from realward.version import __version__
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.inference import ModelError
-from realward_policies.algorithms.interaction import Interaction
+from realward_policies.data.context import TrainingContext
+from realward_policies.data.interaction import Interaction
 from realward_policies.ranks import ALONE, LostRankError, Ranks
-from realward_sim.interfaces import EnvSpec, StateTree, Task
+from realward_sim.interfaces import Env, EnvSpec, StateTree, Task
 from realward_sim.interfaces.saved_state import StateError, require_like
 
 NAN_REPORT = "nan_world.json"
@@ -84,18 +85,24 @@ class Training:
         own = f" of rank {ranks.index}" if ranks.index else ""
         models = models_for(experiment)
         self.task = experiment.make_task(self.device)
-        self.env = self.task.make_env(worlds, seed_for(f"worlds{own}", seed))
+        self.env: Env | None = None  # a learner that only reads stored data has none
+        if experiment.algo.needs_simulator(experiment.model, experiment.init is not None):
+            self.env = self.task.make_env(worlds, seed_for(f"worlds{own}", seed))
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed_for("weights", seed))
-            self.policy = experiment.make_policy(self.env.spec)
+            self.policy = experiment.make_policy(self.env.spec if self.env else self.task.spec)
             if experiment.init is not None and not resuming and self.writes:
                 initial_weights.load_into(
                     self.policy, experiment.init, experiment.model, experiment.features
                 )
-            self.interaction = Interaction(self.env, self.policy, experiment.features, ranks)
-            self.learner = experiment.algo.build(self.interaction, seed_for(f"learner{own}", seed))
+            self.context = (
+                Interaction(self.env, self.policy, experiment.features, ranks)
+                if self.env
+                else TrainingContext(self.policy, self.device, ranks)
+            )
+            self.learner = experiment.algo.build(self.context, seed_for(f"learner{own}", seed))
         if ranks.count > 1:
-            self.env.share_run(ranks.count, 0)
+            self._share_run()
             self._load_learner(distributed.of_first(ranks, self.learner.state_dict()), None)
         self.teachers = TeacherPool(models, getattr(self.learner, "guide", None))
         self.unchecked = inputs.unchecked(experiment, training=True)
@@ -106,19 +113,16 @@ class Training:
         self._saved_steps: int | None = None
         self._stored: tuple[StateTree, StateTree | None] | None = None  # config and inputs
         if experiment.features.symmetric and not self.policy.symmetric:
-            cause = "This robot or task has no mirror image"
-            if self.env.spec.mirrors:
-                cause = f"algo={experiment.algo.kind} has no symmetric network here"
-            _note(f"{cause}, so features.symmetric has no effect.")
+            _note("This robot or task has no mirror image, so features.symmetric has no effect.")
         if experiment.teacher.clip and experiment.teacher.clip.model and CLIP not in models:
             _note("teacher.clip.model is not used without algo.clip_bonus.enabled=true.")
-        if not self.env.has_final_observation:
+        if self.env and not self.env.has_final_observation:
             _note("This engine gives no last observation, so time limits use the one before it.")
 
     @property
     def env_steps(self) -> int:
         """The environment steps done so far, by all workers together."""
-        return self.interaction.env_steps
+        return self.context.env_steps
 
     def state_dict(self) -> StateTree:
         """All that a checkpoint holds. Every worker must call it."""
@@ -129,7 +133,7 @@ class Training:
             "realward_version": __version__,
             "experiment": self.experiment.to_json(),
             "inputs": self.inputs.to_json(),
-            "spec": self.env.spec.to_json(),
+            "spec": self.policy.spec.to_json(),
             "learner": self.learner.state_dict(),
             "threads": torch.get_num_threads(),
             "train_seconds": self.train_seconds,
@@ -147,10 +151,10 @@ class Training:
             restored = self._restore_worlds((own or shared)["interaction"]["env"])
             self._load_learner(shared, own if restored else None)
             if not restored:
-                self.env.share_run(self.ranks.count, self.env_steps)
+                self._share_run()
         else:
             self._load_learner(shared, None)
-            self.env.share_run(self.ranks.count, self.env_steps)
+            self._share_run()
             _note(
                 f"The number of workers was {1 + len(others)}, and is now {self.ranks.count}. So "
                 "the worlds are made anew, and the run will differ from an unbroken one."
@@ -159,7 +163,7 @@ class Training:
         self._nan_level = state["nan_level"]
         self._stored = state["experiment"], state.get("inputs")
         self.teachers.load_state_dict(state.get("teachers", {}))
-        if not self.env.can_save_state:
+        if self.env and not self.env.can_save_state:
             _note(
                 "This engine cannot restore its worlds, so new episodes start from here, and the "
                 "run will differ from an unbroken one."
@@ -167,10 +171,14 @@ class Training:
         if state["threads"] != torch.get_num_threads():
             _note(f"The run had threads={state['threads']}; with another count, rounding differs.")
 
+    def _share_run(self) -> None:
+        if self.env:
+            self.env.share_run(self.ranks.count, self.env_steps)
+
     def _require_same_policy(self, state: StateTree) -> None:
         if "inputs" not in state:
             trained = EnvSpec.from_json(state["spec"])
-            require_same_actions(trained, self.env.spec, self.unchecked)
+            require_same_actions(trained, self.policy.spec, self.unchecked)
         try:
             require_like(state["learner"]["policy"], self.policy.state_dict(), "policy")
         except StateError as error:
@@ -179,7 +187,7 @@ class Training:
     def _restore_worlds(self, saved: StateTree | None) -> bool:
         """False if they do not fit this simulator, which then keeps its new episodes."""
         try:
-            if saved is not None:
+            if self.env and saved is not None:
                 require_like(saved, self.env.state_dict())
                 self.env.load_state_dict(saved)
         except StateError as error:
@@ -203,7 +211,7 @@ class Training:
         if own is None:
             own = self.learner.own_state()
             own["interaction"] = shared["interaction"] | {"env": None}
-        self.learner.load_state_dict(self.learner.with_own_state(shared, own) if own else shared)
+        self.learner.load_state_dict(shared | own)
 
     def run(self, folder: Path, signals: list[int], follower: Follower | None = None) -> None:
         """Train until `steps` are done or `signals` gets one. Call it within `with teachers`."""
@@ -236,15 +244,15 @@ class Training:
                 followers.append(stack.enter_context(contextlib.closing(log)).record)
             began = time.perf_counter() - self.train_seconds
             while self.env_steps < total and not self._first_of(signals):
-                steps_before, resets_before = self.env_steps, self.interaction.nan_resets
+                steps_before, resets_before = self.env_steps, self.context.nan_resets
                 metrics = self._iterate(folder)
-                resets = self.interaction.nan_resets - resets_before
-                if self.env.invalid_means_nan:
-                    self._guard_worlds(folder, resets, self.env_steps - steps_before)
+                resets = self.context.nan_resets - resets_before
+                if self.env and self.env.invalid_means_nan:
+                    self._guard_worlds(self.env, folder, resets, self.env_steps - steps_before)
                 self._guard_weights(folder, metrics)
                 self._extend_curve(metrics)
                 for record in followers:
-                    record(self.env_steps, metrics | {"nan_resets": self.interaction.nan_resets})
+                    record(self.env_steps, metrics | {"nan_resets": self.context.nan_resets})
                 self.train_seconds = time.perf_counter() - began
                 if self.env_steps // every > steps_before // every:
                     self._save(folder)
@@ -271,7 +279,7 @@ class Training:
                 f"{_how_to_resume(folder)}"
             ) from None
         teachers = {name.replace("_", "/", 1): v for name, v in self.teachers.metrics().items()}
-        return metrics | self.interaction.statistics() | teachers
+        return metrics | self.context.statistics() | teachers
 
     def _save(self, folder: Path) -> None:
         if self._saved_steps == self.env_steps:
@@ -289,18 +297,18 @@ class Training:
         if len(self.curve) > CURVE_POINTS:
             self.curve = self.curve[::2]
 
-    def _guard_worlds(self, folder: Path, resets: int, steps: int) -> None:
+    def _guard_worlds(self, env: Env, folder: Path, resets: int, steps: int) -> None:
         """A leaky bucket: NaN resets fill it, and good steps drain it."""
         guard = self.experiment.nan_guard
         self._nan_level = max(0.0, self._nan_level + resets - guard.rate * steps)
         if resets:
-            cases = distributed.of_each(self.ranks, self.env.last_invalid_world())
+            cases = distributed.of_each(self.ranks, env.last_invalid_world())
             if self.writes:
                 details = json.dumps(next(filter(None, cases), {}), indent=2)
                 (folder / NAN_REPORT).write_text(details, encoding="utf-8")
         if self._nan_level > guard.burst:
             raise CheckError(
-                f"Training stopped because worlds keep going NaN: {self.interaction.nan_resets:,} "
+                f"Training stopped because worlds keep going NaN: {self.context.nan_resets:,} "
                 f"resets in {self.env_steps:,} steps, beyond nan_guard. Look for extreme task or "
                 f"robot values; the last case is in {folder / NAN_REPORT}. {_how_to_resume(folder)}"
             )

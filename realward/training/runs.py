@@ -154,7 +154,7 @@ def _final_evaluation(training: Training, folder: Path) -> Evaluation:
     metrics = {
         "env_steps": training.env_steps,
         "train_seconds": training.train_seconds,
-        "nan_resets": training.interaction.nan_resets,
+        "nan_resets": training.context.nan_resets,
         **training.teachers.metrics(),
         **evaluation.metrics,
     }

@@ -108,7 +108,7 @@ def test_nested_spaces_with_uneven_bounds_train(toy):
         (["task.id=Pendulum-v1", "robot=go2"], "robot=none"),
         (["task.id=Pendulum-v1", "algo=srl", "algo.sequence_length=0"], "sequence_length=0"),
         (["task.id=Pendulum-v1", "algo=srl", "algo.chunk_steps=3"], "must cover the 16 steps"),
-        (["task.id=Pendulum-v1", "model=gru"], "recurrent"),
+        (["task.id=Pendulum-v1", "head=gaussian"], "head=gaussian, which lacks: rsample, bounded"),
     ],
 )
 def test_bad_input_is_named_and_writes_nothing(words, message, refused):

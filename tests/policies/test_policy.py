@@ -9,7 +9,7 @@ from helpers import CPU, experiment, task_of
 from realward_hardware.channels import Channel
 from realward_policies.action_map import ActionMap, ActionSettings
 from realward_policies.features import Features
-from realward_policies.networks import Normaliser
+from realward_policies.layers import Normaliser
 from realward_sim.interfaces import Mirror
 
 
@@ -22,7 +22,7 @@ def run(stack, rows, actions=None):
     for index, row in enumerate(rows):
         values, pending = stack({k: torch.tensor([v]).float() for k, v in row.items()}, memory)
         memory = stack.remember(pending, torch.full((1, 4), actions[index] if actions else 0.0))
-        seen.append(values[0].numpy())
+        seen.append(values["vector"][0].numpy())
     return seen
 
 
@@ -71,9 +71,11 @@ def test_the_integral_cannot_wind_up():
 )
 def test_action_maps(settings, commands, applied):
     channel = Channel("out", (4,), low=(1.0,) * 4, high=(5.0,) * 4, default=(2.0,) * 4)
-    got, used = ActionMap((channel,), ActionSettings(**settings))(torch.tensor([[-9, 0, 0.5, 9]]))
+    action_map = ActionMap((channel,), ActionSettings(**settings))
+    got, used = action_map(torch.tensor([[-9, 0, 0.5, 9]]))
     assert got["out"][0].tolist() == commands
     assert used[0].tolist() == applied
+    assert action_map.action_for(got)[0].tolist() == applied
 
 
 def test_the_papers_actor_and_critic_have_the_papers_sizes():
@@ -104,7 +106,8 @@ def test_unrolling_a_recurrent_network_equals_stepping_it_through_resets(name):
     first, ended = torch.randn(5, network.hidden_size), torch.rand(9, 5) < 0.3
     hidden, actions = first, []
     for row, last in zip(inputs, ended, strict=True):
-        action, hidden = network(row, hidden)
+        action, hidden = network({"vector": row}, hidden)
         hidden = hidden * ~last[:, None]
         actions.append(action)
-    torch.testing.assert_close(network.unroll(inputs, first, ended), torch.stack(actions))
+    codes = network.unroll({"vector": inputs}, first, ended)
+    torch.testing.assert_close(network.head.mode(network.head(codes)), torch.stack(actions))

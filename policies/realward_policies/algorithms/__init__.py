@@ -1,1 +1,1 @@
-"""Learners, one to a file, and the plumbing that they share."""
+"""Learners, one to a file, and the returns, critics and schedules that they share."""

@@ -15,12 +15,16 @@ from realward_sim.interfaces import Range, Settings, StateTree
 
 
 class ConstraintSettings(Settings):
+    """`algo.cat`: the first and last chance that the worst violation ends an episode."""
+
     enabled: bool
     probability: Range[Annotated[float, Field(gt=0, le=1)]]
     smoothing: Annotated[float, Field(ge=0, lt=1)]
 
 
 class ConstraintTerminations:
+    """Turns violations into chances of termination, relative to the worst recent violation."""
+
     def __init__(
         self, settings: ConstraintSettings, device: torch.device, ranks: Ranks = ALONE
     ) -> None:
@@ -28,7 +32,7 @@ class ConstraintTerminations:
         self._worst: Tensor | None = None  # per constraint, a moving average of the largest excess
 
     def chance(self, constraints: Tensor, progress: float) -> Tensor:
-        """(worlds,) from (worlds, constraints), which are positive where violated."""
+        """Each world's chance of ending, from (worlds, constraints) violations."""
         worst = self._ranks.max(constraints.amax(dim=0)).clamp(min=1e-6)
         if self._worst is not None:
             worst = torch.lerp(worst, self._worst, self._settings.smoothing)
@@ -39,7 +43,9 @@ class ConstraintTerminations:
         return most * (constraints / worst).clamp(0, 1).amax(dim=1)
 
     def state_dict(self) -> StateTree:
+        """The moving average of each constraint's worst violation."""
         return {"worst": self._worst}
 
     def load_state_dict(self, state: StateTree) -> None:
+        """Restore the moving averages."""
         self._worst = None if state["worst"] is None else state["worst"].to(self._device)

@@ -1,35 +1,39 @@
-"""DrQ-v2 (Yarats et al., 2021, arXiv:2107.09645) as Found-RL uses it, with one-step returns.
-
-The critics train the convolutions, and the actor only reads them.
-"""
+"""DrQ-v2 (Yarats et al., 2021, arXiv:2107.09645) as Found-RL uses it, with one-step returns."""
 
 import copy
 import math
-from typing import Annotated, Any
+from typing import Annotated, cast
 
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
+from typing_extensions import override
 
 from realward_hardware.errors import InputError
-from realward_policies.algorithms.adam import Adam
-from realward_policies.algorithms.augmentation import augmented
-from realward_policies.algorithms.interaction import Interaction
-from realward_policies.algorithms.off_policy import Batch, OffPolicyLearner, OffPolicySettings
-from realward_policies.algorithms.replay import PictureReplay, Replay
-from realward_policies.algorithms.td3 import TwinCritics
-from realward_policies.guidance import losses
-from realward_policies.guidance.guide import Guide, guide_columns, taught_rows
-from realward_policies.guidance.settings import GuidanceSettings
-from realward_policies.networks import ModelSettings, Width
+from realward_policies.algorithms import guidance
+from realward_policies.algorithms.critics import TwinCritics, update_target
+from realward_policies.algorithms.learner import optimiser_step
+from realward_policies.algorithms.off_policy import OffPolicyLearner, OffPolicySettings
+from realward_policies.algorithms.schedules import linear
+from realward_policies.bounds import Width
+from realward_policies.data.augmentation import augmented
+from realward_policies.data.batch import ACTOR, Batch, column_of
+from realward_policies.data.context import TrainingContext
+from realward_policies.data.teachers.guide import Guide, guide_columns, taught_rows
+from realward_policies.data.teachers.settings import GuidanceSettings
+from realward_policies.encoders import ModelSettings
+from realward_policies.encoders.raster import RasterEncoder, RasterModelSettings
+from realward_policies.heads import HeadSettings
+from realward_policies.heads.gaussian import normal_log_prob
 from realward_policies.policy import FeatureSettings, Policy
-from realward_policies.raster_network import Encoder, RasterModelSettings
 from realward_sim.interfaces import EnvSpec
 
 VALUE_WEIGHT = 2.5  # beside AWAG, of the actor's value over that value's mean size
 
 
 class DrQSettings(OffPolicySettings, GuidanceSettings):
+    """`algo=drq`."""
+
     warmup_steps: NonNegativeInt
     trunk: Width
     initial_std: PositiveFloat
@@ -40,7 +44,14 @@ class DrQSettings(OffPolicySettings, GuidanceSettings):
     shift: Annotated[int, Field(ge=0, le=64)]
     rotation: Annotated[float, Field(ge=0, le=180)]
 
-    def make_policy(self, spec: EnvSpec, features: FeatureSettings, model: ModelSettings) -> Policy:
+    @override
+    def build(self, context: TrainingContext, seed: int) -> "DrQ":
+        return DrQ(self, context, seed)
+
+    @override
+    def _new_policy(
+        self, spec: EnvSpec, features: FeatureSettings, model: ModelSettings, head: HeadSettings
+    ) -> Policy:
         if not isinstance(model, RasterModelSettings) or model.recurrent_size:
             raise InputError(f"algo={self.kind} needs a raster model with no memory: model=drq.")
         if features.critic_sees_actor:
@@ -48,108 +59,89 @@ class DrQSettings(OffPolicySettings, GuidanceSettings):
                 f"The critics of algo={self.kind} share the actor's convolutions. Set "
                 "features.critic_sees_actor=false, and put their other terms in features.critic."
             )
-        return super().make_policy(spec, features, model)
-
-    def build(self, interaction: Interaction, seed: int) -> "DrQ":
-        return DrQ(self, interaction, seed)
+        return Policy(spec, features, model, head)
 
 
-class PictureCritics(nn.Module):
-    def __init__(self, settings: DrQSettings, code: int, others: int) -> None:
+class ImageCritics(nn.Module):
+    """Twin critics whose state is a short summary of the image's code, and their own features."""
+
+    def __init__(self, settings: DrQSettings, code: int, features: int, actions: int) -> None:
         super().__init__()
-        width = settings.trunk
+        width, layers = settings.trunk, (settings.critic_hidden, settings.critic_activation)
         self.trunk = nn.Sequential(nn.Linear(code, width), nn.LayerNorm(width), nn.Tanh())
-        self.values = TwinCritics(
-            width + others, settings.critic_hidden, settings.critic_activation
-        )
+        self.values = TwinCritics(width + features, actions, *layers)
 
     def state(self, code: Tensor, features: Tensor) -> Tensor:
+        """What `values` takes as the state, from the convolutions' code and normalised features."""
         return torch.cat([self.trunk(code), features], dim=1)
 
 
 class DrQ(OffPolicyLearner):
-    def __init__(self, settings: DrQSettings, interaction: Interaction, seed: int) -> None:
-        self.settings, self.actor = settings, interaction.policy.network
-        encoder = self.actor.layers[0]
-        assert isinstance(encoder, Encoder)
-        self.encoder = encoder
-        super().__init__(settings, interaction, seed, **guide_columns(interaction))
-        self.guide = Guide(settings, self)
-        others = interaction.critic_size + self.policy.action_map.size
-        self.critics = PictureCritics(settings, encoder.code_size, others).to(self.device)
-        self.target_critics = copy.deepcopy(self.critics).requires_grad_(False)
-        shared = list(encoder.convolutions.parameters())
-        self._critic_weights = [*self.critics.parameters(), *shared]
-        self._actor_weights = [
-            weight for weight in self.actor.parameters() if not any(weight is s for s in shared)
-        ]
-        self.critic_optimiser = Adam(self._critic_weights, settings.learning_rate)
-        self.actor_optimiser = Adam(self._actor_weights, settings.learning_rate)
+    """Learns from augmented images. The critics train the convolutions, which the actor reads."""
 
-    def make_replay(self, capacity: int, widths: dict[str, int]) -> Replay:
-        columns = ("actor_input", "next_actor_input")
-        return PictureReplay(
-            capacity, widths, self.device, columns, math.prod(self.encoder.picture)
+    settings: DrQSettings
+    saved = (*OffPolicyLearner.saved, "guide")
+
+    def __init__(self, settings: DrQSettings, context: TrainingContext, seed: int) -> None:
+        actions = context.policy.action_map.size
+        super().__init__(settings, context, seed, **guide_columns(actions))
+        self.guide = Guide(settings, self.replay)
+        self.encoder = cast(RasterEncoder, self.actor.encoder)
+        sizes = self.encoder.image_code_size, self.interaction.critic_size, actions
+        self.critics = ImageCritics(settings, *sizes).to(self.device)
+        self.target_critics = copy.deepcopy(self.critics)
+        shared = list(self.encoder.convolutions.parameters())
+        own = [weight for weight in self.actor.parameters() if all(weight is not s for s in shared)]
+        self.critic_optimiser, self.actor_optimiser = (
+            torch.optim.Adam(weights, settings.learning_rate, fused=True)
+            for weights in ([*self.critics.parameters(), *shared], own)
         )
-
-    def parts(self) -> dict[str, Any]:
-        names = "replay normaliser critics target_critics critic_optimiser actor_optimiser guide"
-        return {name: getattr(self, name) for name in names.split()}
 
     @property
     def std(self) -> float:
+        """The present deviation of the noise on actions."""
         settings = self.settings
-        done = min(self.interaction.env_steps / settings.std_steps, 1.0)
-        return settings.initial_std + done * (settings.final_std - settings.initial_std)
+        progress = self.context.env_steps / settings.std_steps
+        return linear(settings.initial_std, settings.final_std, progress)
 
-    def iterate(self, progress: float) -> dict[str, float]:
-        found, least = [], max(self.settings.batch_size, self.settings.warmup_steps)
-        for _ in range(self.steps_per_iteration):
-            self.collect()
-            if self.replay.added >= least:
-                found += [self.update(number) for number in self.updates_due()]
-        return self.mean_figures(found)
+    @override
+    def can_update(self) -> bool:
+        return self.replay.added >= self.settings.warmup_steps and super().can_update()
 
+    @override
     @torch.no_grad()
     def collect(self) -> None:
-        features = self.interaction.actor_input
-        mean, _ = self.actor(features, features[:, :0])
+        mean = self.actor.head.mode(self.interaction.propose())
         self.guide.take((mean + self.std * self.noise_like(mean)).clamp(-1, 1))
 
+    @override
     def update(self, number: int) -> dict[str, Tensor]:
-        batch = self.guide.sample(self.settings.batch_size)
-        code, features = (
-            self._code(batch["actor_input_picture"]),
-            self.normaliser(batch["critic_input"]),
-        )
+        settings = self.settings
+        batch = self.guide.sample(settings.batch_size, self.random)
+        code, features = self._augmented_code(batch), self.normaliser(batch["critic_input"])
         loss, error = self.critic_loss(batch, self.critics.state(code, features))
-        self._descend(loss, self._critic_weights, self.critic_optimiser)
-        with torch.no_grad():
-            pairs = zip(self.target_critics.parameters(), self.critics.parameters(), strict=True)
-            for target, online in pairs:
-                target.lerp_(online, self.settings.target_rate)
-        if number % self.settings.actor_every == 0:
-            mean = self._mean_action(batch["actor_input"], code.detach())
+        optimiser_step(self.critic_optimiser, loss, settings.max_gradient_norm)
+        update_target(self.target_critics, self.critics, settings.target_rate)
+        if number % settings.actor_every == 0:
             with torch.no_grad():
                 state = self.critics.state(code, features)
-            loss = self.actor_loss(batch, state, mean)
-            self._descend(loss, self._actor_weights, self.actor_optimiser)
+            loss = self.actor_loss(batch, state, self._mean_action(batch[ACTOR], code.detach()))
+            optimiser_step(self.actor_optimiser, loss, settings.max_gradient_norm)
         return {"critic_loss": error, "taught_share": batch["taught"].mean()}
 
     def critic_loss(self, batch: Batch, state: Tensor) -> tuple[Tensor, Tensor]:
-        """The sum over both critics, and their mean squared error alone."""
+        """The critics' mean squared error plus VMR, and that error alone."""
         values = self.critics.values(state, batch["action"])
-        error = (values - self._target(batch)).square().mean()
-        loss = error  # half of each one's
+        loss = error = (values - self._value_target(batch)).square().mean()
         if weight := self.guide.vmr_weight:
             taught, margin = taught_rows(batch), self.settings.vmr.margin
-            advised = self.critics.values(state[taught], batch["teacher_action"][taught])
-            loss = loss + weight * losses.value_margin(
-                advised, values[:, taught], margin, len(state)
-            )
+            theirs = self.critics.values(state[taught], batch["teacher_action"][taught])
+            regulariser = guidance.value_margin(theirs, values[:, taught], margin, len(state))
+            loss = loss + weight * regulariser
         return loss, error.detach()
 
     def actor_loss(self, batch: Batch, state: Tensor, mean: Tensor) -> Tensor:
+        """Minus the lower critic's value. With a teacher it is rescaled, and AWAG is added."""
         values = self.critics.values(state, self._smoothed(mean))
         loss = -values.amin(dim=0).mean()
         if not (self.guide.teacher and self.settings.awag.enabled):
@@ -157,41 +149,32 @@ class DrQ(OffPolicyLearner):
         taught = taught_rows(batch)
         state, mean, advised = state[taught], mean[taught], batch["teacher_action"][taught]
         with torch.no_grad():
-            theirs, own = (self.critics.values(state, a).amin(dim=0) for a in (advised, mean))
-        weights = losses.advantage_weights(theirs, own, self.settings.awag)
-        log_std = torch.full_like(mean, math.log(self.std))
-        guidance = losses.action_guidance(
-            losses.normal_log_likelihood(advised, mean, log_std), weights
-        )
+            theirs, own = (self.critics.values.lower(state, a) for a in (advised, mean))
+        weights = guidance.advantage_weights(theirs, own, self.settings.awag)
+        log_prob = normal_log_prob(advised, mean, torch.full_like(mean, math.log(self.std)))
+        imitation = guidance.action_guidance(log_prob[:, None], weights)
         size = values[0].detach().abs().mean().clamp(min=1e-6)
-        return VALUE_WEIGHT / size * loss + self.guide.awag_weight * guidance
+        return VALUE_WEIGHT / size * loss + self.guide.awag_weight * imitation
 
     @torch.no_grad()
-    def _target(self, batch: Batch) -> Tensor:
-        code = self._code(batch["next_actor_input_picture"])
-        action = self._smoothed(self._mean_action(batch["next_actor_input"], code))
+    def _value_target(self, batch: Batch) -> Tensor:
+        code = self._augmented_code(batch, "next_")
+        action = self._smoothed(self._mean_action(batch[f"next_{ACTOR}"], code))
         state = self.target_critics.state(code, self.normaliser(batch["next_critic_input"]))
-        value = self.target_critics.values(state, action).amin(dim=0)
-        return self.backed_up(batch, value) + batch["bonus"]
+        value = self.target_critics.values.lower(state, action)
+        return self.bootstrapped(batch, value) + batch["bonus"]
 
-    def _code(self, pixels: Tensor) -> Tensor:
-        pictures, settings = pixels.view(-1, *self.encoder.picture), self.settings
-        pictures = augmented(pictures, settings.shift, settings.rotation, self.random)
-        return self.encoder.convolutions(pictures).flatten(1)
+    def _augmented_code(self, batch: Batch, prefix: str = "") -> Tensor:
+        images, settings = batch[column_of(self.encoder.image, prefix)], self.settings
+        images = augmented(images, settings.shift, settings.rotation, self.random)
+        return self.encoder.convolutions(images).flatten(1)
 
     def _mean_action(self, vector: Tensor, code: Tensor) -> Tensor:
-        joined = torch.cat([self.encoder.vector(self.actor.normaliser(vector)), code], dim=1)
-        return self.actor.head(self.actor.layers[1:](joined)).tanh()
+        head = self.actor.head
+        return head.mode(head(self.encoder.join(self.actor.normaliser(vector), code)))
 
     def _smoothed(self, mean: Tensor) -> Tensor:
-        """With clipped noise. The gradient passes as if the sum were not clipped to ±1."""
+        """Add clipped noise. The gradient passes as if the sum were not clipped to ±1."""
         clip = self.settings.noise_clip
         action = mean + (self.std * self.noise_like(mean)).clamp(-clip, clip)
         return action + (action.clamp(-1, 1) - action).detach()
-
-    def _descend(self, loss: Tensor, weights: list[nn.Parameter], optimiser: Adam) -> None:
-        for weight, gradient in zip(weights, torch.autograd.grad(loss, weights), strict=True):
-            weight.grad = gradient
-        nn.utils.clip_grad_norm_(weights, self.settings.max_gradient_norm, foreach=True)
-        with torch.no_grad():
-            optimiser.step()

@@ -1,35 +1,41 @@
-"""What off-policy learners share: the settings of replay, and how a step gets into it."""
+"""What off-policy learners share: replay, and the loop that alternates acting and updating."""
 
+from abc import abstractmethod
 from typing import Annotated, ClassVar, Self
 
-import torch
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor
+from typing_extensions import override
 
-from realward_policies.algorithms.interaction import Interaction, Outcome
-from realward_policies.algorithms.learner import AlgoSettings, Fraction, Learner, LearningRate
-from realward_policies.algorithms.replay import Replay
-from realward_policies.networks import Activation, Normaliser, Widths
-from realward_sim.interfaces import Step
+from realward_policies.algorithms.critics import TwinCritics
+from realward_policies.algorithms.learner import AlgoSettings, Learner, mean_metrics
+from realward_policies.bounds import BatchSize, Discount, Fraction, LearningRate, Widths
+from realward_policies.data.batch import Batch
+from realward_policies.data.context import TrainingContext
+from realward_policies.data.transitions import Transitions
+from realward_policies.heads import HeadSettings
+from realward_policies.heads.gaussian import DeterministicSettings
+from realward_policies.layers import Activation, Normaliser
+from realward_sim.interfaces import Command, IdleKeys
 
 STEPS_PER_ITERATION = 500  # environment steps between two chances to log, save or stop
-BatchSize = Annotated[int, Field(ge=1, le=1_048_576)]
-Batch = dict[str, Tensor]
 
 
 class OffPolicySettings(AlgoSettings):
-    squash: ClassVar[bool] = True
+    """The keys that all off-policy learners have. `configs/algo/sac.yaml` explains them."""
 
     replay_size: PositiveInt
     batch_size: BatchSize
     updates_per_step: PositiveInt
     actor_every: PositiveInt
     learning_rate: LearningRate
-    discount: Annotated[float, Field(ge=0, lt=1)]
+    discount: Discount
     target_rate: Fraction
     normalise: bool
     critic_hidden: Widths
     critic_activation: Activation
+    memory_steps: Annotated[int, Field(ge=2, le=1000)] = 16
+    needs: ClassVar[tuple[str, ...]] = ("mode", "bounded")
 
     @model_validator(mode="after")
     def _replay_fits(self) -> Self:
@@ -37,76 +43,74 @@ class OffPolicySettings(AlgoSettings):
             raise ValueError("replay_size must be at least num_envs and batch_size")
         return self
 
+    @override
+    def usual_head(self) -> HeadSettings:
+        return DeterministicSettings(kind="deterministic")
 
-def learnable(step: Step) -> Tensor:
-    """Which worlds' transitions go into replay. A time limit may have lost the next state."""
-    return ~step.invalid if step.final_observation is not None else ~(step.invalid | step.truncated)
+    @override
+    def idle_keys(self, command: Command) -> IdleKeys:
+        yield from super().idle_keys(command)
+        if not command.value("model.recurrent_size"):
+            yield ["memory_steps"], "the model is not recurrent"
 
 
 class OffPolicyLearner(Learner):
-    """Replay keeps unweighted reward terms, so a curriculum changes every stored reward too."""
+    """After each step of the worlds, it makes `updates_per_step` updates from `replay`."""
+
+    saved: tuple[str, ...] = (
+        *("replay", "normaliser", "critics", "target_critics"),
+        *("critic_optimiser", "actor_optimiser"),
+    )
 
     def __init__(
-        self, settings: OffPolicySettings, interaction: Interaction, seed: int, **extra_widths: int
+        self, settings: OffPolicySettings, context: TrainingContext, seed: int, **columns: int
     ) -> None:
-        super().__init__(interaction, seed)
-        features = self.policy.features.size
-        widths = {
-            "actor_input": features,
-            "critic_input": interaction.critic_size,
-            "action": self.policy.action_map.size,
-            "reward_terms": len(interaction.env.reward_names),
-            "terminated": 1,
-            "next_actor_input": features,
-            "next_critic_input": interaction.critic_size,
-        }
-        self.replay = self.make_replay(settings.replay_size, widths | extra_widths)
-        self.normaliser = Normaliser(interaction.critic_size).to(self.device)  # the critics'
-        self._normalise, self._discount = settings.normalise, settings.discount
-        self._updates_per_step, self._kind = settings.updates_per_step, settings.kind
+        """`columns` are the widths of anything more that each transition is stored with."""
+        super().__init__(context, seed)
+        self.settings, self.actor = settings, self.policy.network
+        self.normaliser = Normaliser(self.interaction.critic_size).to(self.device)  # the critics'
+        updated = self.normaliser if settings.normalise else None
+        self.replay = Transitions(
+            self.interaction, settings.replay_size, columns, updated, settings.memory_steps
+        )
         self.steps_per_iteration = max(1, STEPS_PER_ITERATION // settings.num_envs)
 
-    def make_replay(self, capacity: int, widths: dict[str, int]) -> Replay:
-        return Replay(capacity, widths, self.device)
+    @abstractmethod
+    def collect(self) -> None:
+        """Take one step in every world, into replay."""
 
-    def mean_figures(self, updates: list[dict[str, Tensor]]) -> dict[str, float]:
-        """Of what each update gave to be logged."""
-        return {
-            f"{self._kind}/{name}": torch.stack([row[name] for row in updates]).mean().item()
-            for name in (updates[0] if updates else ())
-        }
+    @abstractmethod
+    def update(self, number: int) -> dict[str, Tensor]:
+        """Make the run's update of this number, and return what to log."""
 
-    def updates_due(self) -> range:
-        """The numbers, counted over the run, of the updates that follow the latest step."""
-        rounds = self.interaction.env_steps // self.interaction.env.num_envs
-        return range(rounds * self._updates_per_step, (rounds + 1) * self._updates_per_step)
+    def can_update(self) -> bool:
+        """Whether enough has been collected for updates to begin."""
+        return len(self.replay) >= self.settings.batch_size
 
-    @torch.no_grad()
-    def take(self, action: Tensor, sees_next: bool = True, **extra_columns: Tensor) -> Outcome:
-        """Step every world, and store the transitions that can be learned from."""
-        interaction = self.interaction
-        actor_input, critic_input = interaction.actor_input, interaction.critic_input
-        outcome = interaction.advance(action, sees_next)
-        step, keep = outcome.step, learnable(outcome.step)
-        following = interaction.actor_input, interaction.critic_input
-        if step.final_observation is not None:
-            following = interaction.inputs_for(step.final_observation, outcome.memory)
-        transition = {
-            "actor_input": actor_input,
-            "critic_input": critic_input,
-            "action": action,
-            "reward_terms": step.reward_terms,
-            "terminated": step.terminated[:, None],
-            "next_actor_input": following[0],
-            "next_critic_input": following[1],
-        }
-        self.replay.add(transition | extra_columns, keep)
-        if self._normalise:
-            self.policy.network.normaliser.update(actor_input[keep])
-            self.normaliser.update(critic_input[keep])
-        return outcome
+    @override
+    def iterate(self, progress: float) -> dict[str, float]:
+        updates, each = [], self.settings.updates_per_step
+        for _ in range(self.steps_per_iteration):
+            self.collect()
+            if self.can_update():
+                first = self.context.env_steps // self.interaction.env.num_envs * each
+                updates += [self.update(number) for number in range(first, first + each)]
+        return mean_metrics(self.settings.kind, updates)
 
-    def backed_up(self, batch: Batch, next_value: Tensor) -> Tensor:
-        """The reward plus what follows it. Only a termination, not a time limit, cuts that off."""
-        reward = batch["reward_terms"] @ self.interaction.env.reward_weights[:, None]
-        return reward + self._discount * (1 - batch["terminated"]) * next_value
+    def make_critics(self, memory_size: int, one_by_one: bool = False) -> TwinCritics:
+        """Twin critics of the critic's features and an action, on the learner's device."""
+        sizes = self.interaction.critic_size, self.policy.action_map.size
+        layers = self.settings.critic_hidden, self.settings.critic_activation
+        return TwinCritics(*sizes, *layers, memory_size, one_by_one).to(self.device)
+
+    def critic_state(self, critics: TwinCritics, batch: Batch, prefix: str = "") -> Tensor:
+        """What `critics` take as the state of each row, or with `next_` as the state after it."""
+        if critics.memory is None:
+            return self.normaliser(batch[f"{prefix}critic_input"])
+        window = self.normaliser(batch[f"{prefix}window/critic_input"])
+        return critics.state_after(window, batch[f"{prefix}window/ended"])
+
+    def bootstrapped(self, batch: Batch, next_value: Tensor) -> Tensor:
+        """The reward plus the discounted next value, which a termination cuts off."""
+        survived = 1 - batch["terminated"]  # a time limit is no termination
+        return self.replay.reward(batch) + self.settings.discount * survived * next_value

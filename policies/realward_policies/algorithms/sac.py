@@ -1,93 +1,142 @@
 """Soft Actor-Critic with a learned temperature (Haarnoja et al., 2018, arXiv:1812.05905)."""
 
-from dataclasses import dataclass
+import copy
+import math
+from typing import ClassVar
 
 import torch
+from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
+from typing_extensions import override
 
-from realward_policies.algorithms.interaction import Interaction
-from realward_policies.algorithms.perceptron import Perceptron, Trace
-from realward_policies.algorithms.sac_base import (
-    LOG_STD_RANGE,
-    SQUASH_FLOOR,
-    SoftLearner,
-    SoftSettings,
-    log_probability,
-)
-from realward_policies.networks import GaussianNetwork, ModelSettings
-from realward_policies.policy import FeatureSettings, Policy
-from realward_sim.interfaces import EnvSpec
+from realward_policies.algorithms.critics import update_target
+from realward_policies.algorithms.learner import optimiser_step
+from realward_policies.algorithms.off_policy import OffPolicyLearner, OffPolicySettings
+from realward_policies.algorithms.schedules import linear, set_learning_rate
+from realward_policies.bounds import LearningRate
+from realward_policies.data.batch import Batch
+from realward_policies.data.context import TrainingContext
+from realward_policies.heads import HeadSettings
+from realward_policies.heads.gaussian import SquashedGaussianSettings
 
 
-class SACSettings(SoftSettings):
-    def make_policy(self, spec: EnvSpec, features: FeatureSettings, model: ModelSettings) -> Policy:
-        self.require_plain(model)
-        return Policy(spec, features, model, self.squash, GaussianNetwork)
+class SACSettings(OffPolicySettings):
+    """`algo=sac`."""
 
-    def build(self, interaction: Interaction, seed: int) -> "SAC":
-        return SAC(self, interaction, seed)
+    random_steps: NonNegativeInt
+    initial_temperature: PositiveFloat
+    entropy_per_action: float
+    final_learning_rate: LearningRate | None = None
+    needs: ClassVar[tuple[str, ...]] = ("mode", "rsample", "bounded")
+
+    @override
+    def usual_head(self) -> HeadSettings:
+        return SquashedGaussianSettings(kind="squashed_gaussian")
+
+    @override
+    def build(self, context: TrainingContext, seed: int) -> "SAC":
+        return SAC(self, context, seed)
 
 
-@dataclass(frozen=True)
-class Sample:
-    action: Tensor
-    log_probability: Tensor
-    offset: Tensor  # from the mean, before the tanh
-    unclamped: Tensor  # where log_std was within its range, and so has a gradient
-    output: Tensor  # the network's: the mean, then log_std
-    trace: Trace
+class Temperature(nn.Module):
+    """The weight of entropy in the return, which is learned so as to reach a target entropy."""
+
+    def __init__(self, initial: float, entropy: float) -> None:
+        super().__init__()
+        self.logarithm, self._entropy = nn.Parameter(torch.tensor(math.log(initial))), entropy
+
+    def value(self) -> Tensor:
+        """The temperature, with no gradient."""
+        return self.logarithm.detach().exp()
+
+    def loss(self, log_prob: Tensor) -> Tensor:
+        """Raises the temperature while sampled actions show less than the target entropy."""
+        return -self.logarithm * (log_prob.detach().mean() + self._entropy)
 
 
-class SAC(SoftLearner):
+class SAC(OffPolicyLearner):
+    """Maximises reward plus entropy, with twin critics of that soft value."""
+
+    settings: SACSettings
+    saved = (*OffPolicyLearner.saved, "temperature")
+    critics_remember = True  # whether a recurrent actor's critics get a memory of the same size
+
     def __init__(
-        self, settings: SACSettings, interaction: Interaction, seed: int, **extra_widths: int
+        self, settings: SACSettings, context: TrainingContext, seed: int, **columns: int
     ) -> None:
-        super().__init__(settings, interaction, seed, **extra_widths)
-        self.settings, network = settings, self.policy.network
-        assert isinstance(network, GaussianNetwork)
-        layers = [layer for layer in network.layers if isinstance(layer, nn.Linear)]
-        self.actor = Perceptron([*layers, network.head], network.activation)
-        self._normalised = network.normaliser.forward
+        super().__init__(settings, context, seed, **columns)
+        memory_size = self.actor.hidden_size if self.critics_remember else 0
+        self.critics = self.make_critics(memory_size, one_by_one=True)
+        self.target_critics = copy.deepcopy(self.critics)
+        entropy = settings.entropy_per_action * self.policy.action_map.size
+        self.temperature = Temperature(settings.initial_temperature, entropy).to(self.device)
+        self._optimisers: list[torch.optim.Adam] = []
+        self.critic_optimiser = self._adam(self.critics)
+        self.actor_optimiser = self._adam(self.actor, self.temperature)
 
-    def sample(self, actor_input: Tensor) -> Sample:
-        output, trace = self.actor.run(self._normalised(actor_input))
-        mean, wanted = output.chunk(2, dim=1)
-        log_std, noise = wanted.clamp(*LOG_STD_RANGE), self.noise_like(mean)
-        offset = log_std.exp() * noise
-        action = (mean + offset).tanh()
-        likelihood = log_probability(noise, log_std, action)
-        return Sample(action, likelihood, offset, log_std == wanted, output, trace)
+    @override
+    def iterate(self, progress: float) -> dict[str, float]:
+        first, last = self.settings.learning_rate, self.settings.final_learning_rate
+        for optimiser in self._optimisers:
+            set_learning_rate(optimiser, linear(first, last or first, progress))
+        if metrics := super().iterate(progress):
+            metrics[f"{self.settings.kind}/temperature"] = self.temperature.value().item()
+        return metrics
+
+    @override
+    def collect(self) -> None:
+        self.replay.take(self.explore())
+
+    @override
+    def update(self, number: int) -> dict[str, Tensor]:
+        batch = self.replay.sample(self.settings.batch_size, self.random)
+        target = self.value_target(batch)
+        state = self.critic_state(self.critics, batch)
+        critic_loss = (self.critics(state, batch["action"]) - target).square().mean()
+        self.update_critics(critic_loss)
+        if number % self.settings.actor_every == 0:
+            outputs = self.replay.outputs(self.actor, batch)
+            optimiser_step(self.actor_optimiser, self.actor_loss(state.detach(), outputs))
+        return {"critic_loss": critic_loss.detach()}
+
+    @torch.no_grad()
+    def value_target(self, batch: Batch) -> Tensor:
+        """r + discount * (min Q(s', a') - temperature * log p(a')), with a' from the actor."""
+        action, log_prob = self.next_action(batch)
+        state = self.critic_state(self.target_critics, batch, "next_")
+        value = self.target_critics.lower(state, action)
+        return self.bootstrapped(batch, value - self.temperature.value() * log_prob[:, None])
+
+    def next_action(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """An action drawn in each transition's next state, and its log-probability."""
+        outputs = self.replay.outputs(self.actor, batch, "next_")
+        return self.actor.head.rsample(outputs, self.random)
+
+    def actor_loss(self, state: Tensor, outputs: Tensor) -> Tensor:
+        """temperature * log p(a) - min Q(s, a), with a from the actor, and the temperature's."""
+        action, log_prob = self.actor.head.rsample(outputs, self.random)
+        value = self.critics.lower(state, action)[:, 0]
+        loss = (self.temperature.value() * log_prob - value).mean()
+        return loss + self.temperature.loss(log_prob)
+
+    def update_critics(self, loss: Tensor) -> None:
+        """Take a step down `loss`, and let the target critics follow."""
+        optimiser_step(self.critic_optimiser, loss)
+        update_target(self.target_critics, self.critics, self.settings.target_rate)
 
     @torch.no_grad()
     def explore(self) -> Tensor:
-        action = self.random_action()
-        return self.sample(self.interaction.actor_input).action if action is None else action
+        """An action for each world: uniform for the first `random_steps`, and then the actor's."""
+        outputs, action = self.interaction.propose(), self._random_action()
+        return self.actor.head.rsample(outputs, self.random)[0] if action is None else action
 
-    def collect(self) -> None:
-        self.take(self.explore())
+    def _random_action(self) -> Tensor | None:
+        if self.context.env_steps >= self.settings.random_steps:
+            return None
+        shape = (self.interaction.env.num_envs, self.policy.action_map.size)
+        return 2 * torch.rand(shape, generator=self.random, device=self.device) - 1
 
-    @torch.no_grad()
-    def update(self, number: int) -> dict[str, Tensor]:
-        batch = self.replay.sample(self.settings.batch_size, self.random)
-        following = self.sample(batch["next_actor_input"])
-        target = self.value_target(batch, following.action, following.log_probability)
-        features = self.normaliser(batch["critic_input"])
-        loss = self.update_critics(features, batch["action"], target)
-        if number % self.settings.actor_every == 0:
-            sample = self.sample(batch["actor_input"])
-            self.step_actor(sample, self.actor_gradient(sample, features))
-        return {"critic_loss": loss}
-
-    def actor_gradient(self, sample: Sample, features: Tensor) -> Tensor:
-        """At its output, of the mean of temperature * log probability - the lower value."""
-        temperature = self.temperature.value()
-        action, squash_slope = sample.action, 1 - sample.action.square()
-        by_action = 2 * temperature * action / (squash_slope + SQUASH_FLOOR)
-        by_mean = (by_action - self.critics.slope_of_lower(features, action)) * squash_slope
-        by_log_std = (by_mean * sample.offset - temperature) * sample.unclamped
-        return torch.cat([by_mean, by_log_std], 1) / len(action)
-
-    def step_actor(self, sample: Sample, gradient: Tensor) -> None:
-        self.actor.set_gradients(sample.trace, gradient)
-        self.temperature.set_gradient(sample.log_probability)
-        self.actor_optimiser.step()
+    def _adam(self, *modules: nn.Module) -> torch.optim.Adam:
+        weights = [weight for module in modules for weight in module.parameters()]
+        self._optimisers.append(torch.optim.Adam(weights, self.settings.learning_rate, fused=True))
+        return self._optimisers[-1]

@@ -1,4 +1,4 @@
-"""The first stage of a policy: named terms that turn raw channels into a feature vector."""
+"""The first stage of a policy: named terms that turn raw channels into features."""
 
 from realward_policies.features import (  # noqa: F401 (they register their terms)
     common,
@@ -6,9 +6,19 @@ from realward_policies.features import (  # noqa: F401 (they register their term
     flight,
     imported,
     legged,
+    scene,
     traffic,
 )
-from realward_policies.features.stack import Features, TermTable
+from realward_policies.features.stack import VECTOR, Features, Shapes, TermTable, flattened
 from realward_policies.features.term import Inputs, Term, feature_term
 
-__all__ = ["Features", "Inputs", "Term", "TermTable", "feature_term"]
+__all__ = [
+    "VECTOR",
+    "Features",
+    "Inputs",
+    "Shapes",
+    "Term",
+    "TermTable",
+    "feature_term",
+    "flattened",
+]

@@ -6,6 +6,7 @@ from typing import Annotated
 import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
+from typing_extensions import override
 
 from realward_hardware.errors import InputError
 from realward_policies.features.term import Inputs, Term, action_mirror, feature_term
@@ -16,21 +17,23 @@ HistoryLength = Annotated[int, Field(ge=1, le=1000)]
 
 @feature_term("channel")
 class RawChannel(Term):
-    """A channel, flattened and scaled."""
+    """A channel, scaled. One with three axes is an image, and any other is flattened."""
 
     def __init__(self, spec: EnvSpec, *, channel: str, scale: float = 1.0) -> None:
         super().__init__(spec)
         self.channel, self.scale = self.read(channel).name, scale
         self.mirror = spec.mirrors.get(channel)
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
-        value = inputs[self.channel].flatten(1).float()
+        value = inputs[self.channel].float()
+        value = value if value.dim() == 4 else value.flatten(1)
         return value if self.scale == 1 else value * self.scale, memory
 
 
 @feature_term("joint_offset")
 class JointOffset(Term):
-    """Joint angles less the default pose."""
+    """Joint angles minus those of the default pose, in rad."""
 
     default: Tensor
 
@@ -43,18 +46,20 @@ class JointOffset(Term):
         self.register_buffer("default", torch.tensor(target.default), persistent=False)
         self.mirror = spec.mirrors.get("joint_position")
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         return inputs["joint_position"] - self.default, memory
 
 
 @feature_term("rotation_matrix")
 class RotationMatrix(Term):
-    """Body to world, row by row."""
+    """The rotation matrix from the body to the world, row by row."""
 
     def __init__(self, spec: EnvSpec, *, channel: str = "orientation") -> None:
         super().__init__(spec)
         self.channel = self.read(channel).name
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         return inputs.rotation(self.channel).flatten(1), memory
 
@@ -74,6 +79,7 @@ class Change(Term):
             self.read("orientation")
         self.mirror = spec.mirrors.get(channel)
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         value = inputs[self.channel].flatten(1)
         change = (value - memory) * inputs.started
@@ -89,9 +95,11 @@ class ActionHistory(Term):
         self.memory_size = steps * self.action_size
         self.mirror = action_mirror(spec, steps)
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         return memory, memory
 
+    @override
     def remember(self, memory: Tensor, action: Tensor) -> Tensor:
         if self.memory_size == self.action_size:
             return action
@@ -114,8 +122,10 @@ class ActionFilter(Term):
         gain = torch.tensor([1 - math.exp(-self.step_seconds / lag) for lag in seconds])
         self.register_buffer("gain", gain.repeat_interleave(self.action_size), persistent=False)
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         return memory, memory
 
+    @override
     def remember(self, memory: Tensor, action: Tensor) -> Tensor:
         return memory + self.gain * (torch.cat([action] * self.lags, dim=1) - memory)

@@ -5,6 +5,7 @@ from typing import Annotated
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
+from typing_extensions import override
 
 from realward_hardware.errors import InputError
 from realward_hardware.robots.car import (
@@ -22,6 +23,7 @@ RECEDES = 3.0  # m, of a stop sign that the car must pull nearer to
 
 
 def braking_needed(speed_squared: Tensor, room: Tensor) -> Tensor:
+    """The deceleration, in m/s², that sheds `speed_squared` within `room` metres."""
     return (speed_squared / (2 * room.clamp(min=0.3))).clamp(0.0, MOST_BRAKING)
 
 
@@ -42,6 +44,7 @@ class RouteShape(Term):
         chosen = torch.tensor([round(m / ROUTE_SPACING) for m in metres])
         self.register_buffer("chosen", chosen, persistent=False)
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         route = inputs["route"]
         points = route.index_select(1, self.chosen)
@@ -65,6 +68,7 @@ class LaneChange(Term):
         stations = torch.tensor([round(metres / ROUTE_SPACING) for metres in LANE_STATIONS])
         self.register_buffer("stations", stations, persistent=False)
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         lanes, present = inputs["lanes"], inputs["lanes_mask"].float()
         own, route = lanes[:, 1::3], inputs["route"].index_select(1, self.stations)
@@ -88,6 +92,7 @@ class SpeedMargin(Term):
         shed = 2 * braking * ROUTE_SPACING * torch.arange(ROUTE_POINTS - 1)
         self.register_buffer("shed", shed, persistent=False)
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         heading, limit = inputs["route"][..., 2], inputs["route"][:, :-1, 4]
         curvature = (heading[:, 1:] - heading[:, :-1]).sin().abs() / ROUTE_SPACING
@@ -106,6 +111,7 @@ class StopLines(Term):
         self.read("speed")
         self.nose = nose
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         signals = inputs["signals"]
         return _urgency(signals[..., 0] - self.nose, signals[..., 1:], inputs["speed"]), memory
@@ -113,7 +119,7 @@ class StopLines(Term):
 
 @feature_term("lawful_stop_lines")
 class LawfulStopLines(StopLines):
-    """As `stop_lines`, but a stop sign counts until the car has stood where the referee wants it.
+    """As `stop_lines`, but a stop sign counts until the car has stood where the law requires.
 
     The channel's own mark goes at any standstill near the sign, such as one behind another car.
     Room before a sign is measured from `sign_nose`, which is short so that the car pulls up close,
@@ -134,11 +140,12 @@ class LawfulStopLines(StopLines):
         self.read("signals_mask")
         self.sign_nose, self.sign_seconds = sign_nose, sign_seconds
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         signals, speed = inputs["signals"], inputs["speed"]
         distance, lights, marked = signals[..., 0], signals[..., 1:4], signals[..., 4]
         is_sign = inputs["signals_mask"].float() * (1 - lights.sum(dim=2))
-        # Both margins make sure that the referee has seen it too, despite noise and delay.
+        # Both margins make sure that the scoring counts the stop too, despite noise and delay.
         near = is_sign[:, :1] * (distance[:, :1] <= LAWFUL_STOP_ZONE - 0.3).float()
         standing = (speed < STANDING_SPEED / 2).float()
         stood = near * (1 - marked[:, :1]) * torch.maximum(memory, standing)

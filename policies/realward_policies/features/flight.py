@@ -4,6 +4,7 @@ import math
 
 from pydantic import PositiveFloat
 from torch import Tensor
+from typing_extensions import override
 
 from realward_policies.features.term import Inputs, Term, feature_term
 from realward_sim.interfaces import EnvSpec
@@ -30,6 +31,7 @@ class WorldVector(Term):
         for name in filter(None, (channel, minus, "orientation" if to_body else None)):
             self.read(name)
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         value = inputs[self.channel]
         if self.minus:
@@ -53,6 +55,7 @@ class PositionIntegral(Term):
         self.memory_size, self.limit = 3, limit
         self.gain = 1 - math.exp(-self.step_seconds / seconds)
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         error = (inputs["position"] - inputs["target_position"]).clamp(-self.limit, self.limit)
         mean = memory + self.gain * (error - memory)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from realward_hardware.errors import InputError
 from realward_hardware.rotations import rotation_matrix
@@ -36,6 +37,7 @@ class _Source(nn.Module):
         for name, value in values.items():
             self.register_buffer(name, torch.tensor(value).float(), persistent=False)
 
+    @override
     def forward(self, value: Tensor) -> Tensor:
         reading = self.reading
         if reading.joints or reading.cells:
@@ -64,7 +66,7 @@ def _turn(reading: Reading) -> list[list[float]]:
 
 @feature_term("imported")
 class ImportedObservation(Term):
-    """Its memory is the last action, the phase of each clock, and past steps from the newest."""
+    """A foreign observation. It remembers the last action, each clock's phase and past steps."""
 
     advance: Tensor
     layout: Tensor
@@ -91,6 +93,7 @@ class ImportedObservation(Term):
         except InputError as error:
             raise InputError(f"The term {reading.name} cannot be used: {error}") from None
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         action, phases = (
             memory[:, : self.action_size],
@@ -123,6 +126,7 @@ class ImportedObservation(Term):
             kept.append(steps[:, : self.past_size])
         return steps.index_select(1, self.layout), torch.cat(kept, dim=1)
 
+    @override
     def remember(self, memory: Tensor, action: Tensor) -> Tensor:
         if self.memory_size == self.action_size:
             return action

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
+from typing_extensions import override
 
 from realward_hardware.errors import InputError
 from realward_hardware.robots.legged import SCAN_POINTS, gait_level, moving_share
@@ -23,6 +24,7 @@ class Gravity(Term):
         self.read("orientation")
         self.mirror = Mirror.of_signs(1, -1, 1)
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         return -inputs.rotation()[:, 2], memory
 
@@ -40,6 +42,7 @@ class GaitClock(Term):
         self.linger_steps = linger / self.step_seconds
         self.mirror = Mirror.of_signs(-1, -1)  # half a period later, the other legs swing
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         phase, command = memory[:, :1], inputs["velocity_command"]
         angle = 2 * math.pi * phase
@@ -81,6 +84,7 @@ class HeightScan(Term):
             (*cells[:, ::-1].ravel().tolist(), cells.size), (1.0,) * (cells.size + 1)
         )
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         scan = inputs["height_scan"]
         centre = scan[:, self.centre[0], self.centre[1], None]

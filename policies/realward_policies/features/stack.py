@@ -1,10 +1,12 @@
-"""Joins a table of feature terms into one vector with one memory."""
+"""Joins a table of feature terms into one dict of features with one memory."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
+from typing_extensions import override
 
 from realward_hardware.errors import InputError, suggest
 from realward_policies.features.term import TERMS, Inputs, Term, rotation_form
@@ -13,19 +15,30 @@ from realward_sim.interfaces import EnvSpec, Mirror, Tensors
 TermTable = dict[str, dict[str, Any] | None]
 """Options by entry name, in vector order. The name is the term's, unless the option `term` says
 otherwise. An entry set to null is left out."""
+Shapes = Mapping[str, tuple[int, ...]]
+VECTOR = "vector"
+"""Among features: all the terms that are not images, joined in order."""
 
 
 class Features(nn.Module):
+    """Computes features from channels: `VECTOR`, and with `keep_images` each image by its name.
+
+    `shapes` has their shapes without the batch axis, and `size` counts all their numbers.
+    """
+
     form: Tensor
 
-    def __init__(self, spec: EnvSpec, table: TermTable, where: str = "features") -> None:
+    def __init__(
+        self, spec: EnvSpec, table: TermTable, where: str = "features", keep_images: bool = False
+    ) -> None:
         super().__init__()
+        self._where, self._keep_images = where, keep_images
         self.terms = [
             _build_term(spec, name, options, where)
             for name, options in table.items()
             if options is not None
         ]
-        self._names = [f"{where}.{name}" for name in table if table[name] is not None]
+        self._names = [name for name in table if table[name] is not None]
         self._modules_of_terms = nn.ModuleList(self.terms)
         self.register_buffer("form", rotation_form(), persistent=False)
         read = {channel.name for term in self.terms for channel in term.reads}
@@ -37,23 +50,38 @@ class Features(nn.Module):
             c.name: torch.zeros(1, *c.shape, dtype=getattr(torch, c.dtype)) for c in self.channels
         }
         try:
-            parts, _ = self._evaluate(example, torch.zeros(1, self.memory_size))
+            features, _ = self(example, torch.zeros(1, self.memory_size))
         except (IndexError, RuntimeError) as error:
             raise InputError(
                 f"A term of {where} was given a channel of the wrong shape: {error}"
             ) from None
-        self.size = sum(part.shape[1] for part in parts)
+        self.shapes = {name: tuple(value.shape[1:]) for name, value in features.items()}
+        self.size = flattened(features).shape[1]
 
     def mirror(self) -> Mirror:
+        """How the vector reflects left to right. Raises InputError for a term that cannot."""
         for name, term in zip(self._names, self.terms, strict=True):
-            if term.mirror is None:
-                raise InputError(f"{name} has no mirror image. Set features.symmetric=false.")
+            if term.mirror is None or name in self.shapes.keys() - {VECTOR}:
+                raise InputError(
+                    f"{self._where}.{name} has no mirror image. Set features.symmetric=false."
+                )
         return Mirror.joined(term.mirror for term in self.terms if term.mirror)
 
-    def forward(self, channels: Tensors, memory: Tensor) -> tuple[Tensor, list[Tensor]]:
+    @override
+    def forward(self, channels: Tensors, memory: Tensor) -> tuple[dict[str, Tensor], list[Tensor]]:
         """The features, and each term's memory, to be completed by `remember`."""
-        parts, pending = self._evaluate(channels, memory)
-        return torch.cat(parts, dim=1) if parts else memory, pending
+        declared = {channel.name: channels[channel.name] for channel in self.channels}
+        inputs = Inputs(declared, memory[:, :1], self.form)
+        parts, images, pending, start = [], {}, [], 1
+        for name, term, size in zip(self._names, self.terms, self._sizes, strict=True):
+            part, kept = term.forward(inputs, memory[:, start : start + size])
+            if part.dim() == 4 and self._keep_images:
+                images[name] = part
+            else:
+                parts.append(part.flatten(1))
+            pending.append(kept)
+            start += size
+        return {VECTOR: torch.cat(parts, dim=1) if parts else memory[:, :0], **images}, pending
 
     def remember(self, pending: list[Tensor], action: Tensor) -> Tensor:
         """The next step's memory, given the action that was really applied."""
@@ -66,16 +94,12 @@ class Features(nn.Module):
         ]
         return torch.cat([torch.ones_like(action[:, :1]), *kept], dim=1)
 
-    def _evaluate(self, channels: Tensors, memory: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        declared = {channel.name: channels[channel.name] for channel in self.channels}
-        inputs = Inputs(declared, memory[:, :1], self.form)
-        parts, pending, start = [], [], 1
-        for term, size in zip(self.terms, self._sizes, strict=True):
-            part, kept = term.forward(inputs, memory[:, start : start + size])
-            parts.append(part)
-            pending.append(kept)
-            start += size
-        return parts, pending
+
+def flattened(features: Tensors) -> Tensor:
+    """All the features as one (batch, n) tensor: the vector, and then any images."""
+    if len(features) == 1:
+        return features[VECTOR]
+    return torch.cat([value.flatten(1) for value in features.values()], dim=1)
 
 
 def _build_term(spec: EnvSpec, name: str, options: dict[str, Any], where: str) -> Term:

@@ -15,13 +15,14 @@ from realward_sim.interfaces import EnvSpec, Mirror, Tensors
 
 
 def rotation_form() -> Tensor:
-    """(16, 9): the rotation matrix, row by row, as a quadratic form in the quaternion."""
+    """The (16, 9) matrix that maps products of a quaternion's entries to its rotation matrix."""
     basis = np.eye(4)
     form = [(rotation_matrix(a + b) - rotation_matrix(a - b)) / 4 for a in basis for b in basis]
     return torch.tensor(np.array(form).reshape(16, 9), dtype=torch.float32)
 
 
 def action_mirror(spec: EnvSpec, repeats: int = 1) -> Mirror | None:
+    """How `repeats` actions in a row reflect left to right, or None if the task has no mirror."""
     if not all(channel.name in spec.mirrors for channel in spec.actions):
         return None
     return Mirror.joined([spec.mirrors[channel.name] for channel in spec.actions] * repeats)
@@ -40,7 +41,7 @@ class Inputs:
         return self._channels[name]
 
     def rotation(self, orientation: str = "orientation") -> Tensor:
-        """(batch, 3, 3), body to world. Either sign of the quaternion gives the same."""
+        """The (batch, 3, 3) matrices from body to world, for either sign of the quaternion."""
         if orientation not in self._rotations:
             q = self[orientation]
             products = (q[:, :, None] * q[:, None, :]).reshape(-1, 16)
@@ -48,12 +49,13 @@ class Inputs:
         return self._rotations[orientation]
 
     def to_body(self, world_vector: Tensor, orientation: str = "orientation") -> Tensor:
+        """Rotate (batch, 3) vectors from the world frame into the body frame."""
         rows, v = self.rotation(orientation), world_vector
         return rows[:, 0] * v[:, 0:1] + rows[:, 1] * v[:, 1:2] + rows[:, 2] * v[:, 2:3]
 
 
 class Term(nn.Module):
-    """Subclasses take the `EnvSpec`, then their options as annotated keyword arguments.
+    """A feature term. Subclasses take the `EnvSpec`, then options as annotated keyword arguments.
 
     A term sees only the channels that it declares with `read`, so a policy's inputs are known.
     Its memory is part of the policy's state, and all zeros at the start of an episode.
@@ -70,13 +72,17 @@ class Term(nn.Module):
         self.action_size = sum(channel.size for channel in spec.actions)
 
     def read(self, name: str) -> Channel:
+        """Declare that this term reads the channel `name`, and return its description."""
         if name not in self._available:
             raise InputError(f"The task has no channel {name!r}. {suggest(name, self._available)}")
         self.reads.append(self._available[name])
         return self._available[name]
 
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """This step's features (batch, n), and the memory after seeing the inputs."""
+        """This step's features, and the memory after seeing the inputs.
+
+        Features are (batch, n), or (batch, layers, rows, columns) for an image.
+        """
         raise NotImplementedError
 
     def remember(self, memory: Tensor, action: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from typing import Annotated
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
+from typing_extensions import override
 
 from realward_hardware.robots.car import ROUTE_POINTS, ROUTE_SPACING
 from realward_policies.features.driving import braking_needed
@@ -23,11 +24,13 @@ STILL = 0.3  # m/s sideways that are taken for noise
 
 
 def ramp(value: Tensor, start: float, end: float) -> Tensor:
-    """0 at `start` and 1 at `end`."""
+    """A clipped straight line that is 0 at `start` and 1 at `end`."""
     return ((value - start) * (1 / (end - start))).clamp(0, 1)
 
 
 class ActorTerm(Term):
+    """The base of the terms that compare a car of this `length` and `width` with other actors."""
+
     times: Tensor
     along: Tensor
 
@@ -40,7 +43,7 @@ class ActorTerm(Term):
         self.register_buffer("along", ROUTE_SPACING * torch.arange(ROUTE_POINTS), persistent=False)
 
     def reach(self, actors: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
-        """Between centres at first touch, along and across a car that faces this way."""
+        """The distances between centres at first touch, in m along and across a car's heading."""
         own_cos, own_sin = actors[2].cos(), actors[2].sin()
         aligned = (own_cos * cos + own_sin * sin).abs()
         turned = (own_sin * cos - own_cos * sin).abs()
@@ -52,6 +55,7 @@ class ActorTerm(Term):
 
 
 def batch_last(values: Tensor) -> Tensor:
+    """Turn (batch, actors, n) into contiguous (n, actors, batch)."""
     return values.permute(2, 1, 0).contiguous()
 
 
@@ -76,6 +80,7 @@ class InTheWay(ActorTerm):
     ) -> None:
         super().__init__(spec, seconds, length, width)
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         actors, speed = batch_last(inputs["actors"]), inputs["speed"][:, 0].contiguous()
         x, y, _, vx, vy, _, _, pedestrian = actors.unbind()
@@ -129,6 +134,7 @@ class CloseCalls(ActorTerm):
         super().__init__(spec, [0.0, *seconds], length, width)
         self.least_speed = least_speed
 
+    @override
     def forward(self, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         actors, speed = batch_last(inputs["actors"]), inputs["speed"].clamp(min=self.least_speed)
         driven = (speed[..., None] * self.times[1:, 0]).clamp(max=self.along[-1])

@@ -6,16 +6,17 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.robots import Robot
 from realward_policies.action_map import ActionMap, ActionSettings
-from realward_policies.features import Features
+from realward_policies.features import VECTOR, Features
 from realward_policies.imported.description import Description, Joint
 from realward_policies.policy import FeatureSettings, Policy
-from realward_sim.interfaces import EnvSpec
+from realward_sim.interfaces import EnvSpec, Tensors
 
 _OFFSET = ActionSettings(map="offset")
 
@@ -84,6 +85,10 @@ class ImportedPolicy(Policy):
         self.network = network  # type: ignore[assignment]
         self.inputs, self.outputs = self.features.channels, (target,)
         self.state_size = self.features.memory_size + self.network.hidden_size
+
+    @override
+    def _act(self, features: Tensors, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        return self.network(features[VECTOR], hidden)
 
     def manifest(self, provenance: Mapping[str, Any]) -> Manifest:
         """Returns the manifest of this policy's bundle, before any file has a checksum."""

@@ -18,7 +18,7 @@ from realward_policies.vlm import DEFAULT_CLIP, loading, tuned
 
 
 class ActionAlignment:
-    """`model` is any CLIP-style model's hub name or folder, or a tuned folder."""
+    """Scores action anchors against scenes. `model` is a hub name, a folder or a tuned folder."""
 
     def __init__(
         self,
@@ -35,7 +35,7 @@ class ActionAlignment:
         self.size = record.picture_size or vision.image_size
         if self.size % vision.patch_size:
             raise InputError(
-                f"This model takes pictures of a multiple of {vision.patch_size} px, and not of "
+                f"This model takes images of a multiple of {vision.patch_size} px, and not of "
                 f"{self.size}."
             )
         self._anchors: dict[int, Tensor] = {}
@@ -50,16 +50,18 @@ class ActionAlignment:
             del self.model.text_model  # half of the memory
 
     def __call__(self, questions: Sequence[Values]) -> list[Array]:
+        """Answer questions, each of which holds a car's channels."""
         return self.answer([situation(question, self.size) for question in questions])
 
     @torch.no_grad()
     def answer(self, situations: Sequence[Situation]) -> list[Array]:
-        """For each, the probabilities of the anchors of its command and speed bin."""
+        """For each situation, the probabilities of the anchors of its command and speed bin."""
         texts = [self.anchors(anchors.context(seen.command, seen.speed)) for seen in situations]
         logits = self.logits(self.embed(self.pixels(situations)), torch.stack(texts))
         return list(logits.softmax(dim=1).cpu().numpy())
 
     def pixels(self, situations: Sequence[Situation]) -> Tensor:
+        """The situations' images as the model takes them."""
         images = self.processor.image_processor(
             [np.asarray(seen.image) for seen in situations],
             do_resize=False,
@@ -69,15 +71,16 @@ class ActionAlignment:
         return images["pixel_values"].to(self.device, self.model.dtype)
 
     def embed(self, pixels: Tensor) -> Tensor:
+        """The unit embedding of each image."""
         return _unit(self.model.get_image_features(pixels, interpolate_pos_encoding=True))
 
     def logits(self, images: Tensor, texts: Tensor) -> Tensor:
-        """From unit vectors, (scenes, width) and (scenes, anchors, width)."""
+        """How well (scenes, width) images fit (scenes, anchors, width) texts, all unit vectors."""
         return self.model.logit_scale.float().exp() * (texts @ images[..., None])[..., 0]
 
     @torch.no_grad()
     def anchors(self, context: int) -> Tensor:
-        """Embedded when first needed, since all contexts together take a CPU a minute."""
+        """A context's text embeddings, made when first needed: all would take a CPU a minute."""
         if context not in self._anchors:
             # SigLIP was trained on texts padded to the full length, and reads the last position.
             length = self.model.config.text_config.max_position_embeddings

@@ -16,6 +16,7 @@ from realward_hardware.user_files import user_path
 
 
 def usable_device(name: str | torch.device) -> torch.device:
+    """The named device. Raises InputError if this machine has no such device."""
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     usable = ["cpu", *(["cuda"] if gpus else []), *gpus]
     if str(name) not in usable:
@@ -94,7 +95,7 @@ def add_lora(model: Any, parts: list[nn.Module], rank: int) -> Any:
 
 
 def cut_vision_tower(model: Any, layers: int) -> None:
-    """Keeps its first `layers`. They still know where things are, which the later ones forget."""
+    """Keep only the vision tower's first `layers`, which still know where things are."""
     encoder = getattr(getattr(model.base_model, "vision_model", None), "encoder", None)
     if encoder is None:
         raise InputError("This model's vision tower cannot be cut short. Set vision_layers=null.")
@@ -113,7 +114,7 @@ def connector_of(model: Any) -> nn.Linear:
 
 
 def read_tensor(path: Path, shape: tuple[int, ...]) -> Tensor:
-    """The one that is named after its file."""
+    """Read the tensor that is named after its file, and check its shape and values."""
     with _reading(str(path)):
         tensor = load_file(path)[path.stem]
         if tensor.shape != shape or not tensor.isfinite().all():
@@ -122,6 +123,7 @@ def read_tensor(path: Path, shape: tuple[int, ...]) -> Tensor:
 
 
 def write_tensor(path: Path, tensor: Tensor) -> None:
+    """Write one tensor to a safetensors file, under the file's name."""
     save_file({path.stem: tensor.detach().cpu().contiguous()}, path)
 
 
@@ -137,7 +139,7 @@ def shrink_images(model: Any, processor: Any, size: int) -> bool:
     per_token = vision.patch_size * model.config.scale_factor
     if size % per_token or size > vision.image_size:
         raise InputError(
-            f"This model takes pictures of a multiple of {per_token} px, up to "
+            f"This model takes images of a multiple of {per_token} px, up to "
             f"{vision.image_size}, and not of {size}."
         )
     images.do_image_splitting = False

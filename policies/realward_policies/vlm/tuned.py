@@ -21,6 +21,8 @@ PictureSize = Annotated[int, Field(ge=IMAGE_SIZES[0], le=IMAGE_SIZES[-1])]
 
 
 class Record(Settings):
+    """The contents of `teacher.json`: what a model was tuned from, and for."""
+
     kind: Kind
     base: str  # a hub name or a folder
     picture_size: PictureSize | None = None  # None: the model's own
@@ -58,6 +60,7 @@ def resolve(
 
 
 def read_record(path: Path) -> Record:
+    """Read and check a tuned folder's `teacher.json`."""
     if path.stat().st_size > MAX_RECORD_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_RECORD_BYTES:,} bytes.")
     try:

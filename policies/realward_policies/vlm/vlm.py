@@ -15,7 +15,7 @@ from realward_policies.vlm import DEFAULT_VLM, loading, tuned
 
 
 class VisionLanguageModel:
-    """`model` is any image-text-to-text model's hub name or folder, or a tuned folder."""
+    """Asks a VLM how to drive. `model` is a hub name, a folder or a tuned folder."""
 
     def __init__(
         self,
@@ -41,11 +41,12 @@ class VisionLanguageModel:
         loading.shrink_images(self.model, self.processor, self.size)
 
     def __call__(self, questions: Sequence[Values]) -> list[replies.Reply]:
+        """Answer questions, each of which holds a car's channels."""
         return self.answer([situation(question, self.size) for question in questions])
 
     @torch.no_grad()
     def answer(self, situations: Sequence[Situation]) -> list[replies.Reply]:
-        """Greedy and unconstrained, so a reply can be anything."""
+        """Generate and parse a reply for each situation, greedily and with no constraint."""
         inputs = self.encode(situations)
         tokens = self.model.generate(**inputs, max_new_tokens=replies.MAX_TOKENS, do_sample=False)
         written = tokens[:, inputs["input_ids"].shape[1] :]

@@ -13,7 +13,7 @@ from realward_hardware.inference import Payload
 from realward_hardware.inference.server import Model
 from realward_hardware.manifest import MANIFEST, Manifest
 from realward_hardware.robots.arm import INSTRUCTION_TEXT, text_as_channel
-from realward_policies.vla.policy import VLAPolicy
+from realward_policies.vla_policy import VLAPolicy
 from realward_policies.vlm.loading import usable_device
 
 

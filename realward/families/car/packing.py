@@ -4,7 +4,7 @@ import torch
 
 from realward_hardware.channels import Array
 from realward_hardware.robots.car import INPUTS
-from realward_policies.traffic import scene
+from realward_policies.features import scene
 from realward_sim.interfaces import Tensors
 
 SCENE = "scene"

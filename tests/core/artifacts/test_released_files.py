@@ -67,6 +67,8 @@ def test_a_run_scores_and_trains_on_as_it_did(name, checkpoint):
     assert realward("train", f"resume={checkpoint}", "out=run") == 0
     assert_scores("run", released["metrics"])
     stored = load_file(checkpoint)  # as on disk, before any migration
+    if name in ("ppo_beta", "ppo_raster"):  # the release kept a deviation that Beta never used
+        del stored["/learner/companion/log_std"]
     learned = (t for key, t in stored.items() if "/learner/" in key and "/interaction/" not in key)
     kept = learned_values(value for _, value in leaves(final_state("run")["learner"]))
     assert torch.isin(learned_values(learned), kept).all()
@@ -75,7 +77,8 @@ def test_a_run_scores_and_trains_on_as_it_did(name, checkpoint):
     assert realward("train", "resume=run", f"steps={2 * steps}") == 0
     assert result_of("run")["metrics"]["env_steps"] >= 2 * steps
     if "resumed" in released:  # where the release could restore its worlds, and they are unchanged
-        weights = sources.find_policy("run").content.parameters()
+        named = sources.find_policy("run").content.named_parameters()
+        weights = [w for key, w in named if not key.endswith("log_std")]  # the release's had none
         assert probe.weight_moments(weights) == pytest.approx(released["resumed"], abs=2e-3)
 
 

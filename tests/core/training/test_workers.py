@@ -16,7 +16,6 @@ from realward.artifacts import checkpoints
 from realward.training.distributed import _unused_part_of, require_same_config
 from realward.training.loop import Stopped, Training
 from realward_hardware.errors import CheckError, InputError
-from realward_policies.algorithms.ppo import Rollout
 from realward_policies.ranks import Ranks
 
 ONE_UPDATE = ["algo.num_envs=16", "algo.rollout_steps=8", "algo.minibatches=1", "algo.epochs=1"]
@@ -70,20 +69,20 @@ def test_two_ppo_workers_learn_what_one_learns_from_the_same_batch(more):
     alone.iterate(0.0)  # so that the normalisers and the critic are not at their start
     before = copy.deepcopy(single.state_dict())
     batch = alone.collect(0.0)
-    batch.valid[2:, :5] = False  # the workers' shares are unequal
+    batch["valid"][2:, :5] = False  # the workers' shares are unequal
 
     def learn(learner, rollout):
         gradients = gradients_at_each_step(learner)
         learner.collect = lambda _: rollout
         figures = learner.iterate(0.0)
-        return gradients, figures, learner.policy.state_dict() | learner.companion.state_dict()
+        return gradients, figures, learner.policy.state_dict() | learner.critic.state_dict()
 
     def share(ranks):
         training = Training(config, True, ranks)
         training.load_state_dict(copy.deepcopy(before))
         own = slice(8 * ranks.index, 8 * ranks.index + 8)
-        columns = {k: v[own] if k == "hidden" else v[:, own] for k, v in vars(batch).items()}
-        return learn(training.learner, Rollout(**columns))
+        columns = {k: v[own] if k == "hidden" else v[:, own] for k, v in batch.items()}
+        return learn(training.learner, columns)
 
     shares = together(2, share)
     (expected,), _, state = learn(alone, batch)
@@ -152,7 +151,7 @@ def test_a_signal_to_one_worker_stops_all_and_they_resume_exactly(tmp_path):
     first, second = trained(tmp_path / "whole", 2, *words, state=start)
     assert first.env_steps == second.env_steps == 768  # counted over both
     assert_identical(first.policy.state_dict(), second.policy.state_dict())
-    assert not torch.equal(first.interaction.actor_input, second.interaction.actor_input)
+    assert not torch.equal(first.context.critic_input, second.context.critic_input)
 
     stopped = trained(tmp_path / "cut", 2, *words, state=start, stop=(1, 384))
     assert [error.exit_status for error in stopped] == [143, 143]

@@ -97,8 +97,8 @@ def test_bad_input_is_named_and_writes_nothing(override, message, refused):
     assert not list(Path().iterdir())
 
 
-def test_td3_refuses_a_recurrent_model(refused):
-    assert "recurrent" in refused("train", "algo=td3", "model=gru")
+def test_td3_refuses_a_head_whose_actions_are_unbounded(refused):
+    assert "head=gaussian, which lacks: bounded" in refused("train", "algo=td3", "head=gaussian")
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

@@ -13,20 +13,22 @@ from helpers import CPU, assert_identical, experiment
 from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError
 from realward_hardware.robots.car import car
-from realward_policies.algorithms.augmentation import augmented, shifted, turned
-from realward_policies.algorithms.interaction import Interaction
-from realward_policies.algorithms.replay import PictureReplay
-from realward_policies.guidance import losses
-from realward_policies.guidance.bonus import AlignmentBonus
-from realward_policies.guidance.settings import ActionGuidance, ValueMargin
+from realward_policies.algorithms import guidance as losses
+from realward_policies.data.augmentation import augmented, shifted, turned
+from realward_policies.data.batch import features_in
+from realward_policies.data.interaction import Interaction
+from realward_policies.data.replay import Replay
+from realward_policies.data.teachers.bonus import AlignmentBonus
+from realward_policies.data.teachers.settings import ActionGuidance, ValueMargin
+from realward_policies.heads import gaussian
 from realward_policies.policy import FeatureSettings
 from realward_sim.interfaces import Answers, Env, EnvSpec, Step
 
 SMALL = ["model.hidden=[8]", "algo.critic_hidden=[8]", "algo.num_envs=3", "algo.batch_size=8"]
 SMALL += ["algo.replay_size=8", "algo.normalise=false", "algo.clip_bonus.enabled=true"]
 SMALL += ["algo.trusted_after=0"]
-PICTURE = ["task.raster.pixels=16", "model.kernels=[4,3,1]", "algo.shift=0", "algo.rotation=0"]
-EXPERIMENTS = {"sac": ["experiment=found_rl"], "drq": ["experiment=found_rl_drq", *PICTURE]}
+IMAGE = ["task.raster.pixels=16", "model.kernels=[4,3,1]", "algo.shift=0", "algo.rotation=0"]
+EXPERIMENTS = {"sac": ["experiment=found_rl"], "drq": ["experiment=found_rl_drq", *IMAGE]}
 PAPERS_AWAG = ActionGuidance(
     enabled=True, temperature=2, max_weight=20, weight=0.03, end_steps=300_000
 )
@@ -42,14 +44,14 @@ class Stamps(Env):
     spec = EnvSpec(
         None,
         10.0,
-        (Channel("stamp", (1,)), Channel("picture", (7, 16, 16))),
+        (Channel("stamp", (1,)), Channel("image", (7, 16, 16))),
         car("car", (-8.0, 3.0), 0.7).outputs,
     )
     reward_names, num_envs, device = ("alive",), 3, CPU
 
     def __init__(self):
         self.reward_weights, self.drawn, self.invalid = torch.ones(1), 0, [False] * 3
-        self.seen = {"stamp": torch.zeros(3, 1), "picture": torch.rand(3, 7, 16, 16)}
+        self.seen = {"stamp": torch.zeros(3, 1), "image": torch.rand(3, 7, 16, 16)}
 
     def reset(self):
         """In place, as real engines do."""
@@ -97,9 +99,9 @@ def make():
     def learner(name="sac", env=None, teacher=None, judge=None, **changes):
         torch.manual_seed(0)
         env, stamp = env or Stamps(), {"stamp": {"term": "channel", "channel": "stamp"}}
-        picture = {"picture": {"term": "channel", "channel": "picture"}} if name == "drq" else {}
+        image = {"image": {"term": "channel", "channel": "image"}} if name == "drq" else {}
         features = FeatureSettings(
-            actor=stamp | picture, critic=stamp, critic_sees_actor=False, action={"map": "linear"}
+            actor=stamp | image, critic=stamp, critic_sees_actor=False, action={"map": "linear"}
         )
         algo = chosen[name].algo.model_copy(update=changes)
         policy = algo.make_policy(env.spec, features, chosen[name].model)
@@ -129,8 +131,8 @@ def test_action_guidance_counts_only_where_the_teacher_is_better():
 
 
 def test_a_teachers_action_at_the_limit_has_a_finite_likelihood():
-    zero = torch.zeros(2, 1)
-    found = losses.squashed_log_likelihood(column(math.tanh(1), -1.0), zero, zero)
+    head = gaussian.SquashedGaussianHead(1, 1)
+    found = head.log_prob(torch.zeros(2, 2), column(math.tanh(1), -1.0))
     assert found[0].item() == pytest.approx(-0.5 - 0.918939 + 0.867562, abs=1e-5)  # + ln cosh²(1)
     assert found[1].isfinite()
 
@@ -238,7 +240,7 @@ def test_a_rare_answer_is_drawn_often_but_never_fills_the_share(make):
     for step in range(300):
         learner.collect()
         teacher.due = teacher.written[:2] if step == 5 else []
-    counts = [learner.guide.sample(8)["taught"].sum().item() for _ in range(50)]
+    counts = [learner.guide.sample(8, learner.random)["taught"].sum().item() for _ in range(50)]
     assert min(counts) == 2
     assert sum(counts) < 110
 
@@ -258,12 +260,12 @@ def half_taught(learner):
     """A fixed batch, with rubbish in the rows that have no answer, and fixed noise."""
     for _ in range(3):
         learner.collect()
-    batch = learner.guide.sample(8)
+    batch = learner.guide.sample(8, learner.random)
     batch["taught"][:] = column(1, 0, 1, 1, 0, 1, 0, 1)
     batch["teacher_action"][:] = 1.8 * torch.rand(8, 2) - 0.9
     batch["bonus"][:], batch["terminated"][::3] = torch.randn(8, 1), 1
     noise = torch.randn(8, 2)
-    learner.guide.sample, learner.noise_like = lambda _: batch, lambda _: noise
+    learner.guide.sample, learner.noise_like = lambda *_: batch, lambda _: noise
     return batch, noise
 
 
@@ -274,20 +276,22 @@ def papers_guidance(advantage, log_likelihood, mask, awag):
     return -(weights * log_likelihood)[chosen].mean()
 
 
-def test_guided_sacs_gradients_equal_autograds_on_the_papers_losses(make):
+def test_guided_sacs_gradients_equal_autograds_on_the_papers_losses(make, monkeypatch):
     sac = make(teacher=Postbox(advice))
     batch, noise = half_taught(sac)
     for optimiser in (sac.critic_optimiser, sac.actor_optimiser):
-        optimiser.learning_rate = 0.0
+        optimiser.param_groups[0]["lr"] = 0.0
+    monkeypatch.setattr(gaussian, "noise_like", lambda *_: noise)
     temperature, guidance = sac.temperature.value(), sac.guide.settings
 
     def values(features, action):
         rows = torch.cat([features, action], dim=1)
-        return torch.stack([c.layers[1](c.layers[0](rows).relu()) for c in sac.critics.pair])
+        weights, biases = sac.critics.weights, sac.critics.biases
+        return (rows @ weights[0] + biases[0]).relu() @ weights[1] + biases[1]
 
     def drawn(features):
         network = sac.policy.network
-        mean, log_std = network.head(network.layers(features)).chunk(2, dim=1)
+        mean, log_std = network.head(network.encoder.layers(features)).chunk(2, dim=1)
         density = TransformedDistribution(Normal(mean, log_std.exp()), TanhTransform())
         action = (mean + log_std.exp() * noise).tanh()
         return action, mean.tanh(), lambda a: density.log_prob(a).sum(dim=1, keepdim=True)
@@ -318,9 +322,9 @@ def test_drqs_losses_are_the_papers(make):
 
     def seen(prefix):
         """Through the policy's own forward pass, which is what evaluation runs."""
-        picture = batch[f"{prefix}actor_input_picture"]
-        mean, _ = drq.actor(torch.cat([batch[f"{prefix}actor_input"], picture], dim=1), mask[:, :0])
-        code = drq.encoder.convolutions(picture.view(8, 7, 16, 16)).flatten(1)
+        features = features_in(batch, prefix)
+        mean, _ = drq.actor(features, mask[:, :0])
+        code = drq.encoder.convolutions(features["image"]).flatten(1)
         action = (mean + (drq.std * noise).clamp(-0.3, 0.3)).clamp(-1, 1)
         return drq.critics.state(code, batch[f"{prefix}critic_input"]), mean, action
 
@@ -365,32 +369,26 @@ def test_each_loss_is_a_switch(make, name, switch):
     )
 
 
-def test_pictures_survive_replay_as_bytes():
-    def replay():
-        return PictureReplay(3, {"seen": 5, "action": 1}, CPU, ["seen"], pixels=4)
-
-    first, second = replay(), replay()
-    seen = torch.cat([column(-7, 300, 9), torch.arange(244, 256).view(3, 4) * 0.003921569], dim=1)
+def test_images_survive_replay_as_bytes():
+    first, second = (Replay(3, {"seen": 1, "image": (1, 2, 2), "action": 1}, CPU) for _ in range(2))
+    image = torch.arange(244, 256).view(3, 1, 2, 2) * 0.003921569
+    rows = {"seen": column(-7, 300, 9), "image": image, "action": column(1, 2, 3)}
     for _ in range(2):
-        first.add({"seen": seen, "action": column(1, 2, 3)}, torch.tensor([True, False, True]))
+        first.add(rows, torch.tensor([True, False, True]))
+    assert first.state_dict()["image"].dtype == torch.uint8
     second.load_state_dict(first.state_dict())
-    found = second.rows(torch.arange(3))
-    assert found["action"][:, 0].tolist() == [3, 3, 1]
-    torch.testing.assert_close(
-        torch.cat([found["seen"], found["seen_picture"]], 1), seen[[2, 2, 0]]
-    )
+    expected = {name: value[[2, 2, 0]] for name, value in rows.items()}
+    torch.testing.assert_close(second.rows(torch.arange(3)), expected)
     with pytest.raises(InputError, match=r"scaled to 0\.\.1"):
-        first.add({"seen": 255 * seen, "action": column(1, 2, 3)}, torch.ones(3, dtype=torch.bool))
+        first.add(rows | {"image": 255 * image}, torch.ones(3, dtype=torch.bool))
 
 
-def test_augmentation_moves_every_layer_of_a_picture_alike():
-    picture = torch.arange(9.0).view(1, 1, 3, 3).repeat(1, 2, 1, 1)
-    moved = shifted(picture, torch.tensor([[1, -1]]))
+def test_augmentation_moves_every_layer_of_a_image_alike():
+    image = torch.arange(9.0).view(1, 1, 3, 3).repeat(1, 2, 1, 1)
+    moved = shifted(image, torch.tensor([[1, -1]]))
     assert moved[0].tolist() == [[[1, 2, 2], [1, 2, 2], [4, 5, 5]]] * 2
-    torch.testing.assert_close(
-        turned(picture, torch.tensor([math.pi / 2])), picture.rot90(1, (2, 3))
-    )
+    torch.testing.assert_close(turned(image, torch.tensor([math.pi / 2])), image.rot90(1, (2, 3)))
     random = torch.Generator().manual_seed(0)
-    batches = [augmented(picture.repeat(20, 1, 1, 1), 1, 10, random) for _ in range(10)]
+    batches = [augmented(image.repeat(20, 1, 1, 1), 1, 10, random) for _ in range(10)]
     assert {torch.equal(batch, batch.round()) for batch in batches} == {True, False}
     assert all(len(batch.unique(dim=0)) > 4 for batch in batches)

@@ -7,9 +7,9 @@ import torch
 from helpers import CPU, Counter, experiment
 from realward.training.loop import Training
 from realward_policies.algorithms.constraints import ConstraintSettings, ConstraintTerminations
-from realward_policies.algorithms.interaction import Interaction
-from realward_policies.algorithms.ppo import advantages_of, clipped_objective
-from realward_policies.algorithms.replay import Replay
+from realward_policies.algorithms.returns import clipped_objective, generalised_advantages
+from realward_policies.data.interaction import Interaction
+from realward_policies.data.replay import Replay
 from realward_policies.policy import FeatureSettings, PolicyController
 
 FEATURES = FeatureSettings(
@@ -38,7 +38,7 @@ def test_advantages_equal_hand_worked_numbers():
     def column(*values):
         return torch.tensor(values)[:, None]
 
-    advantage = advantages_of(
+    advantage = generalised_advantages(
         reward=column(1.0, 2.0, 3.0, 4.0, 5.0),
         value=column(1.0, 1.0, 2.0, 2.0, 4.0),
         next_value=column(1.0, 10.0, 2.0, 99.0, 6.0),
@@ -53,7 +53,7 @@ def test_advantages_equal_hand_worked_numbers():
 
 def test_the_clipped_objective_takes_the_worse_side():
     ratio, advantage = torch.tensor([1.5, 1.5, 0.5, 0.5]), torch.tensor([2.0, -2.0, 2.0, -2.0])
-    assert clipped_objective(ratio.log(), advantage, 0.2).tolist() == pytest.approx(
+    assert clipped_objective(ratio.log(), advantage, 0.2, 0.2).tolist() == pytest.approx(
         [2.4, -3, 1, -1.6]
     )
 
@@ -67,14 +67,16 @@ def test_ppo_bootstraps_time_limits_from_the_last_observation(ending, has_final,
     env = Counter(2, length=2, ending=ending)
     env.has_final_observation = has_final
     ppo = learner_on(env, PPO)
-    ppo.companion.value = lambda critic_input: 10 * critic_input[..., 0]
-    assert ppo.collect(progress=0).value_target[:, 0].tolist() == [6, target, 6]
+    ppo.critic.value = lambda critic_input: 10 * critic_input[..., 0]
+    assert ppo.collect(progress=0)["value_target"][:, 0].tolist() == [6, target, 6]
 
 
 @pytest.mark.parametrize(("ending", "target"), [("truncated", 1 + 20 / 2), ("terminated", 1)])
 def test_td3_bootstraps_time_limits_from_the_last_observation(ending, target):
     td3 = learner_on(Counter(2, length=2, ending=ending), TD3)
-    td3.target_critics = lambda features, action: torch.stack([10 * features, 10 * features + 7])
+    td3.target_critics.forward = lambda features, action: torch.stack(
+        [10 * features, 10 * features + 7]
+    )
     td3.collect()
     td3.collect()
     batch = td3.replay.sample(64, td3.random)
@@ -104,26 +106,26 @@ def test_td3_keeps_nan_steps_out_of_replay_and_statistics():
 def test_ppo_learns_the_same_whatever_a_nan_step_held(model):
     ppo = learner_on(Counter(2, length=2, ending="invalid"), [*PPO, f"model={model}"])
     rollout = ppo.collect(progress=0)
-    assert rollout.valid[:, 0].tolist() == [True, False, True]
-    assert not rollout.advantage[1].any()
+    assert rollout["valid"][:, 0].tolist() == [True, False, True]
+    assert not rollout["advantage"][1].any()
     twin, spoilt = copy.deepcopy((ppo.state_dict(), rollout))
     for name in ("actor_input", "critic_input", "action", "advantage", "value_target"):
-        getattr(spoilt, name)[1] += 1e3
+        spoilt[name][1] += 1e3
     ppo.learn(rollout)
     expected = copy.deepcopy(ppo.state_dict())
     ppo.load_state_dict(twin)
     ppo.learn(spoilt)
-    for part in ("policy", "companion"):
+    for part in ("policy", "critic"):
         torch.testing.assert_close(ppo.state_dict()[part], expected[part], rtol=0, atol=0)
 
 
 def test_rescaling_values_changes_no_value():
-    companion, inputs = learner_on(Counter(2, 2, "truncated"), PPO).companion, torch.randn(8, 1)
-    companion.rescale_values(torch.randn(50))
-    before = companion.value(inputs)
-    companion.rescale_values(40 + 9 * torch.randn(50))
-    assert companion.value_normaliser.mean > 10
-    torch.testing.assert_close(companion.value(inputs), before, atol=1e-4, rtol=0)
+    critic, inputs = learner_on(Counter(2, 2, "truncated"), PPO).critic, torch.randn(8, 1)
+    critic.rescale_values(torch.randn(50))
+    before = critic.value(inputs)
+    critic.rescale_values(40 + 9 * torch.randn(50))
+    assert critic.value_normaliser.mean > 10
+    torch.testing.assert_close(critic.value(inputs), before, atol=1e-4, rtol=0)
 
 
 def test_replay_overwrites_its_oldest_rows_also_after_a_reload():
@@ -160,10 +162,10 @@ def test_cat_discounts_reward_and_future_but_resets_nothing():
 
     cat = ["algo.cat.enabled=true", "algo.cat.probability=[0.25,0.25]"]
     ppo = learner_on(Constrained(2, length=9, ending="truncated"), [*PPO, *cat])
-    ppo.companion.value = lambda critic_input: 10 * critic_input[..., 0]
+    ppo.critic.value = lambda critic_input: 10 * critic_input[..., 0]
     rollout = ppo.collect(progress=0)
-    assert rollout.value_target[0].tolist() == [0.75 * 6, 6]
-    assert not rollout.ended.any()
+    assert rollout["value_target"][0].tolist() == [0.75 * 6, 6]
+    assert not rollout["ended"].any()
 
 
 @pytest.mark.slow

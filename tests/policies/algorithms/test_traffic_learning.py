@@ -7,9 +7,10 @@ import torch
 
 from helpers import experiment
 from realward_hardware.robots.car import INPUTS
-from realward_policies.traffic import rift
-from realward_policies.traffic.imitation import target_of
-from realward_policies.traffic.planner import ANCHORS
+from realward_policies.algorithms import rift
+from realward_policies.algorithms.imitation import target_of
+from realward_policies.algorithms.returns import group_advantages
+from realward_policies.encoders.planner import ANCHORS
 from realward_sim.driving.learned_traffic.envs import CLOSED_LOOP
 from realward_sim.interfaces.candidates import NOT_OFFERED
 
@@ -21,7 +22,7 @@ def test_advantages_are_relative_to_the_offered_candidates_of_a_group():
     offered = torch.tensor([[1.0, 1, 1, 0], [1, 1, 1, 1]])
     one = 1 / (math.sqrt(2 / 3) + 1e-5)
     expected = torch.tensor([[-one, 0, one, 0], [0, 0, 0, 0]])
-    torch.testing.assert_close(rift.group_advantages(returns, offered), expected)
+    torch.testing.assert_close(group_advantages(returns, offered, 0, 1e-5), expected)
 
 
 @pytest.mark.parametrize(

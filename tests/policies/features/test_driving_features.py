@@ -44,7 +44,7 @@ def actor(x, y, heading=0.0, speed=0.0, size=(4, 2), pedestrian=0):
 
 def features(table, values):
     stack = Features(SPEC, table)
-    return stack(values, torch.zeros(1, stack.memory_size))[0][0].numpy()
+    return stack(values, torch.zeros(1, stack.memory_size))[0]["vector"][0].numpy()
 
 
 def test_the_shape_of_a_bend():

@@ -7,7 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from helpers import CPU, experiment, task_of
 from realward_hardware.errors import CheckError, InputError
-from realward_policies.networks import Reflection
+from realward_policies.layers import Reflection
 from realward_sim.engines.mujoco_engine import back_end_for
 from realward_sim.legged import randomisation
 from realward_sim.legged.env import LeggedEnv

@@ -1,0 +1,2 @@
+# The learner's usual head.
+kind: auto

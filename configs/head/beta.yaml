@@ -1,0 +1,2 @@
+# Beta distributions, which stay within the action's limits.
+kind: beta

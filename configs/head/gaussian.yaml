@@ -1,0 +1,2 @@
+# A normal distribution with one learned deviation for each action.
+kind: gaussian

@@ -1,0 +1,2 @@
+# A GRU that generates a run of actions from one observation, for algo=srl.
+kind: sequence

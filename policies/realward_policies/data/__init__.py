@@ -1,0 +1,1 @@
+"""Where learners draw their data from: rollouts, replay, datasets, recordings and teachers."""

@@ -1,0 +1,35 @@
+"""A batch is a dict of named columns, whichever source it comes from."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from realward_policies.features import VECTOR
+from realward_sim.interfaces import Tensors
+
+Batch = dict[str, Tensor]
+ACTOR = "actor_input"
+"""The column of the actor's feature vector. An image called NAME is in `actor_input/NAME`."""
+
+
+def column_of(feature: str, prefix: str = "") -> str:
+    """The name of the column that holds one of the actor's features."""
+    return prefix + (ACTOR if feature == VECTOR else f"{ACTOR}/{feature}")
+
+
+def as_columns(features: Tensors, prefix: str = "") -> Batch:
+    """The actor's features as columns of a batch."""
+    return {column_of(name, prefix): value for name, value in features.items()}
+
+
+def features_in(batch: Batch, prefix: str = "") -> dict[str, Tensor]:
+    """The actor's features in a batch. Those of the next state have the prefix `next_`."""
+    start = f"{prefix}{ACTOR}/"
+    images = {name.removeprefix(start): v for name, v in batch.items() if name.startswith(start)}
+    return {VECTOR: batch[prefix + ACTOR], **images}
+
+
+def joined(parts: Sequence[Tensors], join: Callable[[list[Tensor]], Tensor] = torch.cat) -> Batch:
+    """Join batches column by column: end to end, or along a new axis with `torch.stack`."""
+    return {name: join([part[name] for part in parts]) for name in parts[0]}

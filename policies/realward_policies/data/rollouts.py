@@ -1,0 +1,48 @@
+"""On-policy data: a few steps of every world, with actions drawn from the policy's head."""
+
+import torch
+
+from realward_policies.data.batch import Batch, as_columns, joined
+from realward_policies.data.interaction import Interaction
+
+
+@torch.no_grad()
+def collect_rollout(interaction: Interaction, steps: int, random: torch.Generator) -> Batch:
+    """Step every world `steps` times, and return columns that start with (steps, worlds).
+
+    They are the actor's features, `critic_input`, `action`, `log_prob`, `reward`, the flags
+    `terminated`, `truncated`, `ended` and `valid`, and the task's `constraints` if it has any.
+    Two have other rows: `hidden` is each world's recurrent state before the first step, and
+    `final_critic_input` is what the critic would have seen after each truncated step.
+    """
+    head, hidden, rows, finals = interaction.policy.network.head, interaction.hidden, [], []
+    for _ in range(steps):
+        row = as_columns(interaction.actor_input) | {"critic_input": interaction.critic_input}
+        row["outputs"] = interaction.propose()
+        row["action"] = head.sample(row["outputs"], random)
+        outcome = interaction.advance(row["action"])
+        step = outcome.step
+        row["reward"] = step.reward.clone()  # the engine reuses its tensors
+        row["flags"] = torch.stack([step.terminated, step.truncated, step.invalid], dim=1)
+        if step.constraints is not None:
+            row["constraints"] = step.constraints.clone()
+        rows.append(row)
+        finals.append(interaction.keep_final(outcome))
+    rollout = joined(rows, torch.stack)
+    terminated, truncated, invalid = rollout.pop("flags").unbind(dim=-1)
+    action = rollout["action"].masked_fill(invalid[..., None], 0.0)
+    if interaction.env.has_final_observation:
+        final = interaction.critic_input_at(finals, truncated)
+    else:
+        final = rollout["critic_input"][truncated]
+    log_prob = head.log_prob(rollout.pop("outputs"), action).masked_fill(invalid, 0.0)
+    return rollout | {
+        "action": action,
+        "log_prob": log_prob,
+        "terminated": terminated,
+        "truncated": truncated,
+        "ended": terminated | truncated | invalid,
+        "valid": ~invalid,
+        "hidden": hidden,
+        "final_critic_input": final,
+    }

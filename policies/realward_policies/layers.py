@@ -1,0 +1,112 @@
+"""The small modules that encoders, heads and critics are built from."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from typing_extensions import override
+
+from realward_policies.ranks import ALONE, Ranks
+from realward_sim.interfaces import Mirror
+
+Activation = Literal["elu", "relu", "silu", "tanh"]
+ACTIVATIONS: dict[str, type[nn.Module]] = {
+    "elu": nn.ELU,
+    "relu": nn.ReLU,
+    "silu": nn.SiLU,
+    "tanh": nn.Tanh,
+}
+
+
+def activation_of(name: Activation) -> nn.Module:
+    """An activation to follow a linear layer. ReLU works in place, which is faster on a CPU."""
+    return nn.ReLU(inplace=True) if name == "relu" else ACTIVATIONS[name]()
+
+
+def mlp(
+    inputs: int, widths: Sequence[int], activation: Activation, outputs: int | None = None
+) -> nn.Sequential:
+    """Linear layers of these `widths`, each with the activation, then one to any `outputs`."""
+    layers = nn.Sequential()
+    for before, after in pairwise([inputs, *widths]):
+        layers.extend([nn.Linear(before, after), activation_of(activation)])
+    return layers.append(nn.Linear(widths[-1], outputs)) if outputs else layers
+
+
+def run_gru(cell: nn.GRUCell, inputs: Tensor, hidden: Tensor, ended: Tensor) -> Tensor:
+    """The state after each of (steps, rows, n) inputs. It restarts from 0 after `ended` steps."""
+    states = []
+    for step, last in zip(inputs, ended, strict=True):
+        states.append(cell(step, hidden))
+        hidden = states[-1].masked_fill(last[:, None], 0.0)
+    return torch.stack(states)
+
+
+def add_constants(module: nn.Module, constants: Mapping[str, Any]) -> None:
+    """Give a module tensors that follow it between devices, and stay out of its `state_dict`."""
+    for name, value in constants.items():
+        module.register_buffer(name, torch.as_tensor(value), persistent=False)
+
+
+class Reflection(nn.Module):
+    """Mirrors the last axis of a tensor, left to right."""
+
+    index: Tensor
+    sign: Tensor
+
+    def __init__(self, mirror: Mirror) -> None:
+        super().__init__()
+        add_constants(self, {"index": mirror.index, "sign": mirror.sign})
+
+    @override
+    def forward(self, values: Tensor) -> Tensor:
+        return values.index_select(-1, self.index) * self.sign
+
+
+class Normaliser(nn.Module):
+    """Standardises values by the running mean and deviation of the rows given to `update`.
+
+    With a `mirror` it also counts each row's reflection, so scaling and reflecting commute.
+    """
+
+    FLOOR = 1e-3  # least deviation, so that a feature that never varied is not blown up
+    mean: Tensor
+    variance: Tensor
+    scale: Tensor
+    count: Tensor
+
+    def __init__(self, size: int, limit: float | None = 10.0, mirror: Mirror | None = None) -> None:
+        super().__init__()
+        self.limit, self.reflect = limit, Reflection(mirror) if mirror else None
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.ones(size))
+        self.register_buffer("scale", torch.ones(size))
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+
+    @override
+    def forward(self, value: Tensor) -> Tensor:
+        scaled = (value - self.mean) * self.scale
+        return scaled.clamp(-self.limit, self.limit) if self.limit else scaled
+
+    def restore(self, scaled: Tensor) -> Tensor:
+        """Turn standardised values back into their own units."""
+        return scaled / self.scale + self.mean
+
+    @torch.no_grad()
+    def update(self, rows: Tensor, least_share: float = 0.0, ranks: Ranks = ALONE) -> None:
+        """Add rows to the statistics. They weigh at least `least_share`, so that old ones fade."""
+        if not (added := ranks.total(len(rows))):
+            return
+        self.count += added
+        share = (added / self.count).clamp(min=least_share)
+        mean = ranks.mean(rows)
+        if self.reflect:
+            mean = (mean + self.reflect(mean)) / 2
+        variance, shift = ranks.mean((rows - mean).square()), mean - self.mean
+        if self.reflect:
+            variance = (variance + self.reflect(variance).abs()) / 2
+        self.variance += share * (variance - self.variance + (1 - share) * shift.square())
+        self.mean += share * shift
+        self.scale.copy_(1 / self.variance.sqrt().clamp(min=self.FLOOR))

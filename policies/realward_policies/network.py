@@ -1,0 +1,70 @@
+"""The second stage of a policy: a normaliser, an encoder, an optional GRU and a head."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from typing_extensions import override
+
+from realward_policies.encoders import ModelSettings
+from realward_policies.features import VECTOR, Shapes
+from realward_policies.heads import Head
+from realward_policies.layers import Normaliser, run_gru
+from realward_sim.interfaces import Mirror, Tensors
+
+
+class Network(nn.Module):
+    """Maps features and a recurrent state of `hidden_size` to an action and the next state.
+
+    Given `mirrors`, of the features and of the actions, it also encodes the mirrored features and
+    its head combines the two. It is then symmetric, and each sample teaches both sides.
+    """
+
+    def __init__(
+        self,
+        model: ModelSettings,
+        shapes: Shapes,
+        make_head: Callable[[int], Head],
+        mirrors: tuple[Mirror, Mirror] | None = None,
+    ) -> None:
+        super().__init__()
+        self.normaliser = Normaliser(shapes[VECTOR][0], mirror=mirrors[0] if mirrors else None)
+        self.encoder, recurrent = model.encoder(shapes), model.recurrent_size
+        self.cell = nn.GRUCell(self.encoder.size, recurrent) if recurrent else None
+        width, sides = recurrent or self.encoder.size, 2 if mirrors else 1
+        self.head = make_head(width).mirrored(mirrors[1]) if mirrors else make_head(width)
+        self.hidden_size, self.code_size = sides * recurrent, sides * width
+
+    @override
+    def forward(self, features: Tensors, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        code, hidden = self.encode(features, hidden)
+        return self.head.mode(self.head(code)), hidden
+
+    def normalised(self, features: Tensors) -> dict[str, Tensor]:
+        """Standardise the vector. A scale for each pixel would undo what convolutions share."""
+        return {**features, VECTOR: self.normaliser(features[VECTOR])}
+
+    def encode(self, features: Tensors, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """One step from unnormalised features: the head's input, and the next recurrent state."""
+        sides = self._encode_sides(self.normalised(features))
+        if self.cell is None:
+            return _joined(sides), hidden
+        hidden = _joined(list(map(self.cell, sides, hidden.chunk(len(sides), dim=1))))
+        return hidden, hidden
+
+    def unroll(self, normalised: Tensors, hidden: Tensor, ended: Tensor) -> Tensor:
+        """The head's inputs for (steps, rows, ...) features. `ended` marks episodes' last steps."""
+        sides = self._encode_sides(normalised)
+        if self.cell is None:
+            return _joined(sides)
+        pairs = zip(sides, hidden.chunk(len(sides), dim=1), strict=True)
+        return _joined([run_gru(self.cell, codes, first, ended) for codes, first in pairs])
+
+    def _encode_sides(self, normalised: Tensors) -> list[Tensor]:
+        reflect = self.normaliser.reflect
+        sides = [normalised, {VECTOR: reflect(normalised[VECTOR])}] if reflect else [normalised]
+        return [self.encoder(side) for side in sides]
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)

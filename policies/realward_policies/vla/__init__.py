@@ -1,1 +1,0 @@
-"""Vision-language-action policies: two backbones behind one head of action tokens."""
