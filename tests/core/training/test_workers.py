@@ -99,7 +99,8 @@ def test_two_grpo_workers_learn_what_one_learns_from_the_same_groups(first_share
     config = experiment("experiment=vla_grpo", *words, "algo.group_size=2", UNCLIPPED)
     alone = Training(config).learner
     episodes = alone.collect(torch.arange(8) // 2, torch.zeros(8, dtype=torch.long))
-    episodes = dataclasses.replace(episodes, success=torch.arange(8) % 2 == 0)
+    success = torch.arange(8) % 2 == 0
+    episodes = dataclasses.replace(episodes, success=success, reward=success.float())
 
     def learn(learner, own):
         gradients = gradients_at_each_step(learner)

@@ -119,7 +119,7 @@ def rigged(learner, judge):
         found = collect(*arguments)
         success = judge(found.rows["tokens"][found.rows["turn"] == 0])
         rates.append(success.float().mean().item())
-        return Episodes(success, found.valid, found.seen, found.rows)
+        return Episodes(success, success.float(), found.valid, found.seen, found.rows)
 
     learner.collect = judged
     return rates
@@ -162,7 +162,8 @@ def test_the_process_reward_learns_its_labels_and_alone_moves_the_policy():
     del learner.collect
     shares = rigged(learner, lambda drawn: drawn[:, 1, 0] > 128)
     judged = learner.collect
-    learner.collect = lambda *a: dataclasses.replace(judged(*a), success=torch.zeros(32).bool())
+    none = torch.zeros(32)
+    learner.collect = lambda *a: dataclasses.replace(judged(*a), success=none.bool(), reward=none)
     for _ in range(8):
         learner.iterate(0.0)
     assert math.fsum(shares[-2:]) / 2 > 0.75

@@ -74,8 +74,8 @@ class GRPO(OnPolicy):
     def _learn(self, episodes: Episodes, total: int) -> dict[str, float]:
         """A ratio per token. The loss is a mean over an episode's tokens, then over episodes."""
         settings, rows, tokens = self.settings, episodes.rows, self.policy.tokens
-        success = episodes.success.view(-1, settings.group_size).float()
-        advantages = group_advantages(success, torch.ones_like(success), correction=1, epsilon=1e-6)
+        returns = episodes.reward.view(-1, settings.group_size)
+        advantages = group_advantages(returns, torch.ones_like(returns), correction=1, epsilon=1e-6)
         advantage = advantages.flatten()[rows["episode"], None, None]
         played = rows["played"][:, :, None].expand(-1, *tokens.shape).float()
         counts = torch.bincount(rows["episode"], played.sum(dim=(1, 2)))

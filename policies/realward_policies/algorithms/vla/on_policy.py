@@ -34,6 +34,7 @@ class Episodes:
     """Whole episodes. `rows` and `seen` have a row per decision, in order of time."""
 
     success: Tensor  # (episodes,) bool
+    reward: Tensor  # (episodes,): the weighted return, which by default is the success
     valid: Tensor  # (episodes,) bool: it never went NaN
     seen: dict[str, Tensor]  # what the policy needs to decide again
     rows: dict[str, Tensor]  # episode, turn, tokens, log_prob, played, and more
@@ -44,7 +45,7 @@ class Episodes:
         rows = {name: value[kept] for name, value in self.rows.items()}
         rows["episode"] = (wanted.cumsum(0) - 1)[rows["episode"]]
         seen = {name: value[kept] for name, value in self.seen.items()}
-        return Episodes(self.success[wanted], self.valid[wanted], seen, rows)
+        return Episodes(self.success[wanted], self.reward[wanted], self.valid[wanted], seen, rows)
 
     @classmethod
     def joined(cls, parts: Sequence["Episodes"]) -> "Episodes":
@@ -53,8 +54,10 @@ class Episodes:
         for part in parts:
             rows.append(part.rows | {"episode": part.rows["episode"] + before})
             before += len(part.success)
-        success, valid = (torch.cat([getattr(p, k) for p in parts]) for k in ("success", "valid"))
-        return cls(success, valid, joined([part.seen for part in parts]), joined(rows))
+        success, reward, valid = (
+            torch.cat([getattr(part, k) for part in parts]) for k in ("success", "reward", "valid")
+        )
+        return cls(success, reward, valid, joined([part.seen for part in parts]), joined(rows))
 
     def rows_of(self, episodes: Tensor) -> Tensor:
         """The numbers of the rows that belong to these episodes."""
@@ -81,9 +84,10 @@ class OnPolicy(VLALearner):
         self._totals = torch.zeros(3)
 
     def statistics(self) -> dict[str, float]:
-        """The success rate and the mean length of the episodes since the last call."""
+        """The success rate, mean length and reward terms of the episodes since the last call."""
         (count, successes, steps), self._totals = self._totals.tolist(), torch.zeros(3)
-        return {"episode/return": successes / count, "episode/length": steps / count}
+        means = {"episode/return": successes / count, "episode/length": steps / count}
+        return self.trials.statistics() | means
 
     def anneal(self, progress: float) -> None:
         """Lower the learning rates in a straight line, to `final_rate_share` of the first."""
@@ -136,7 +140,8 @@ class OnPolicy(VLALearner):
         self._totals += torch.tensor([count, successes, steps_taken])
         self.context.env_steps += steps_taken
         self.context.nan_resets += invalid
-        return Episodes(progress.success.clone(), ~progress.invalid, joined(seen), joined(rows))
+        outcomes = progress.success.clone(), progress.reward.clone(), ~progress.invalid
+        return Episodes(*outcomes, joined(seen), joined(rows))
 
     def _sample(self, features: Tensor) -> tuple[Tensor, Tensor]:
         peaks = self.policy.peaks({FEATURES: features})

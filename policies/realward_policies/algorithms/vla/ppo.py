@@ -85,7 +85,7 @@ class Curriculum(nn.Module):
 
 
 class TokenPPO(OnPolicy):
-    """PPO on action tokens, with success as the reward and a learned reward for each decision."""
+    """PPO on action tokens, with an episode's reward at its end and a learned one for each step."""
 
     settings: TokenPPOSettings
     saved = ("optimiser", "critic", "process", "schedule", "critic_optimiser")
@@ -131,7 +131,7 @@ class TokenPPO(OnPolicy):
             metrics["ppo/process_loss"] = self._fit_process_reward(episodes, actions)
         with torch.no_grad():
             last = rows["turn"] + 1 == torch.bincount(rows["episode"])[rows["episode"]]
-            rewards = (last & episodes.success[rows["episode"]]).float()
+            rewards = last * episodes.reward[rows["episode"]]
             if settings.warm_up:  # or else the process reward was never fitted
                 score = self.process(rows[FEATURES], actions).sigmoid()
                 rewards += settings.process_reward.weight * score
