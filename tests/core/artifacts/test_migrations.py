@@ -1,24 +1,82 @@
-"""What the first release stored of a user's legged model opens whole.
+"""Stored versions choose the migrations, and a released run on a user's legged model opens whole.
 
-The fixture's wheels were driven as servos, and its feet were misplaced on them.
+That fixture's wheels were driven as servos, and its feet were misplaced on them.
 """
 
+import dataclasses
 import shutil
 from importlib import resources
 from pathlib import Path
 
 import pytest
 
-from helpers import CPU, ROOT, assert_identical, experiment, final_state, realward, task_of
+from helpers import (
+    CPU,
+    QUICK,
+    ROOT,
+    TINY_PPO,
+    assert_identical,
+    experiment,
+    final_state,
+    pretrained,
+    realward,
+    task_of,
+)
 from realward.artifacts import checkpoints, migrations, sources
 from realward.artifacts.inputs import Inputs, require_same_actions
 from realward.families.legged import migrate_feet
 from realward_hardware.bundle import Bundle
 from realward_hardware.errors import InputError
+from realward_hardware.manifest import Manifest
 from realward_policies.export import check
 
 RELEASED = ROOT / "tests/fixtures/v1_own_legged"
 CHECKPOINT, MOVED = RELEASED / "checkpoint.safetensors", f"moved={RELEASED / 'roller.urdf'}"
+
+
+def with_provenance(**changes):
+    folder = Path(shutil.copytree(pretrained("crazyflie"), "changed"))
+    manifest = Manifest.read(folder)
+    dataclasses.replace(manifest, provenance={**manifest.provenance, **changes}).write(folder)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"config_version": 3}, "format version 3, newer than the 2"),
+        ({"weights_version": 3}, "format version 3, newer than the 2"),
+        ({"config_version": "2"}, "no valid format version"),
+        ({"config": {"task": {"kind": "traffic"}}}, "cannot be brought up to date"),
+    ],
+)
+def test_a_bundle_that_cannot_be_migrated_is_refused_but_still_runs_on_a_robot(
+    changes, cause, refused
+):
+    folder = with_provenance(**changes)
+    assert cause in refused("eval", f"policy={folder}")
+    assert Bundle.load(folder).manifest.rate_hz == 100
+
+
+def test_a_newer_config_file_is_refused(refused):
+    Path("run").mkdir()
+    Path("run/config.yaml").write_text("format_version: 3\nname: later\n")
+    assert "Upgrade Realward" in refused("train", "resume=run")
+
+
+def test_steps_run_only_on_what_is_older():
+    old = migrations.of_config_file({"algo": {"kind": "ppo"}}, Path())
+    assert old["algo"]["distribution"] == "gaussian"
+    new = migrations.of_config_file({"format_version": 2, "algo": {"kind": "ppo"}}, Path())
+    assert new == {"algo": {"kind": "ppo"}}
+
+
+def test_an_old_bundle_exported_again_has_a_new_config_and_its_old_weights():
+    assert realward("export", "policy=crazyflie", "c=false", "out=again") == 0
+    provenance = Manifest.read(Path("again")).provenance
+    assert (provenance["config_version"], provenance["weights_version"]) == (2, 1)
+    assert provenance["config"] == sources.find_policy("crazyflie").manifest.provenance["config"]
+    assert realward("train", *QUICK, *TINY_PPO, "init=again", "steps=1", "out=run") == 0
 
 
 def test_a_released_run_resumes_with_its_joints_pose_and_gains(capsys):
