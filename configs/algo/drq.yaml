@@ -10,6 +10,7 @@ learning_rate: 5.0e-4
 discount: 0.98
 target_rate: 0.02
 normalise: true
+memory_steps: 16              # for a recurrent model: the steps that an update looks back over
 trunk: 64                     # the critics' summary of the picture
 critic_hidden: [128, 64]
 critic_activation: relu

@@ -69,8 +69,8 @@ class Experiment(Settings):
     model: SerializeAsAny[ModelSettings]
     head: SerializeAsAny[HeadSettings]
     features: FeatureSettings
-    init: str | None = None
-    teacher: SerializeAsAny[TeacherSettings] = TeacherSettings(kind="none")
+    init: str | None
+    teacher: SerializeAsAny[TeacherSettings]
 
     @override
     def idle_keys(self, command: Command) -> IdleKeys:

@@ -42,7 +42,7 @@ def models_for(experiment: Experiment) -> dict[str, ModelSpec]:
         argv, limits = teacher.command(experiment.robot), teacher.service.limits()
         pack = registry.resolve(teacher.packer or dict)
         models[TEACHER] = ModelSpec(argv, limits, "action", ACTION_SIZE, pack)
-    if teacher.clip and teacher.clip.model:
+    if teacher.clip.model:
         argv, limits = teacher.clip.command(), teacher.clip.service.limits()
         models[CLIP] = ModelSpec(argv, limits, "probabilities", anchors.COUNT)
     is_taught = experiment.task.kind in registry.family(experiment.robot.kind).taught_tasks

@@ -69,7 +69,7 @@ class Clip(Settings):
 class TeacherSettings(Component):
     """The kind `none`: no model suggests actions, though a CLIP model may still score them."""
 
-    clip: Clip | None = None
+    clip: Clip
 
 
 class ServedSettings(TeacherSettings):
@@ -123,8 +123,8 @@ class RemoteSettings(ServedSettings):
     image_format: str
     picture_size: int | None
     prompt: str | None
-    max_tokens: Annotated[int, Field(ge=1, le=200_000)] | None = None
-    request: dict[str, JsonValue] = Field(default_factory=dict)
+    max_tokens: Annotated[int, Field(ge=1, le=200_000)] | None
+    request: dict[str, JsonValue]
 
     def options(self, robot: Component) -> dict[str, Any]:
         """The arguments for `factory`. An API key in a setting is refused before it is stored."""

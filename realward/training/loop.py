@@ -114,7 +114,7 @@ class Training:
         self._stored: tuple[StateTree, StateTree | None] | None = None  # config and inputs
         if experiment.features.symmetric and not self.policy.symmetric:
             _note("This robot or task has no mirror image, so features.symmetric has no effect.")
-        if experiment.teacher.clip and experiment.teacher.clip.model and CLIP not in models:
+        if experiment.teacher.clip.model and CLIP not in models:
             _note("teacher.clip.model is not used without algo.clip_bonus.enabled=true.")
         if self.env and not self.env.has_final_observation:
             _note("This engine gives no last observation, so time limits use the one before it.")
@@ -162,7 +162,7 @@ class Training:
         self.train_seconds, self.curve = state["train_seconds"], state["curve"]
         self._nan_level = state["nan_level"]
         self._stored = state["experiment"], state.get("inputs")
-        self.teachers.load_state_dict(state.get("teachers", {}))
+        self.teachers.load_state_dict(state["teachers"])
         if self.env and not self.env.can_save_state:
             _note(
                 "This engine cannot restore its worlds, so new episodes start from here, and the "

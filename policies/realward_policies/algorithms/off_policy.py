@@ -34,7 +34,7 @@ class OffPolicySettings(AlgoSettings):
     normalise: bool
     critic_hidden: Widths
     critic_activation: Activation
-    memory_steps: Annotated[int, Field(ge=2, le=1000)] = 16
+    memory_steps: Annotated[int, Field(ge=2, le=1000)]
     needs: ClassVar[tuple[str, ...]] = ("mode", "bounded")
 
     @model_validator(mode="after")

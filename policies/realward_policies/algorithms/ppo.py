@@ -50,7 +50,7 @@ class PPOSettings(AlgoSettings):
     critic_hidden: Widths
     critic_activation: Activation
     cat: ConstraintSettings
-    distribution: Literal["gaussian", "beta"] = "gaussian"
+    distribution: Literal["gaussian", "beta"]
     needs: ClassVar[tuple[str, ...]] = ("mode", "sample", "log_prob", "entropy")
 
     @model_validator(mode="after")

@@ -26,7 +26,7 @@ class SACSettings(OffPolicySettings):
     random_steps: NonNegativeInt
     initial_temperature: PositiveFloat
     entropy_per_action: float
-    final_learning_rate: LearningRate | None = None
+    final_learning_rate: LearningRate | None
     needs: ClassVar[tuple[str, ...]] = ("mode", "rsample", "bounded")
 
     @override

@@ -38,7 +38,7 @@ class SRLSettings(SACSettings):
     sequence_length: Steps
     decision_steps: Steps | None
     chunk_steps: Steps | None
-    blend_steps: NonNegativeInt = 0
+    blend_steps: NonNegativeInt
     actor_batch_size: BatchSize
     dynamics_hidden: Widths
     needs: ClassVar[tuple[str, ...]] = ("sample_sequence", "bounded")

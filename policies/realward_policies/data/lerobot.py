@@ -27,7 +27,7 @@ class RecordingSettings(Settings):
     unit: Literal["degrees", "range", "radians"] | None
     calibration: Annotated[str | None, InputPath(also=_check_beside)]
     cameras: dict[str, str]
-    assume_zeros: bool = True  # for a stored run that has no such key; the config says false
+    assume_zeros: bool
 
 
 def read(folder: str, settings: RecordingSettings, spec: EnvSpec) -> list[Demonstration]:

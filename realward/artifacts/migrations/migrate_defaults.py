@@ -19,10 +19,11 @@ _IDLE_CLIP_MODEL = {
         "workers": 1,
     },
 }
-_BY_KIND: dict[tuple[str, str], dict[str, Any]] = {
-    ("algo", "ppo"): {"algo.distribution": "gaussian"},
-    ("algo", "srl"): {"algo.blend_steps": 0},
-    ("teacher", "remote"): {"teacher.max_tokens": None, "teacher.request": {}},
+_BY_KIND: dict[str, dict[str, Any]] = {
+    "algo=ppo": {"algo.distribution": "gaussian"},
+    **{f"algo={kind}": {"algo.memory_steps": 16} for kind in ("td3", "sac", "guided_sac", "drq")},
+    "algo=srl": {"algo.memory_steps": 16, "algo.blend_steps": 0},
+    "teacher=remote": {"teacher.max_tokens": None, "teacher.request": {}},
 }
 
 
@@ -31,9 +32,8 @@ def config_to_v2(config: StoredConfig) -> None:
     config.fill({"init": None, "teacher.kind": "none"})
     if config.get("teacher.clip") is None:
         config.set("teacher.clip", _IDLE_CLIP_MODEL)
-    for (group, kind), values in _BY_KIND.items():
-        if config.get(f"{group}.kind") == kind:
-            config.fill(values)
+    for group in ("algo", "teacher"):
+        config.fill(_BY_KIND.get(f"{group}={config.get(f'{group}.kind')}", {}))
 
 
 def checkpoint_to_v2(state: StateTree, config: StoredConfig) -> None:

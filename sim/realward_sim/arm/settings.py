@@ -86,11 +86,11 @@ class ArmSettings(Component):
 class Servos(Settings):
     """The ranges of the servos' parameters. One that is None stays as the model has it."""
 
-    stiffness_gain: Range[PositiveFloat] | None = None
-    damping_gain: Range[NonNegativeFloat] | None = None
-    friction: Range[NonNegativeFloat] | None = None
-    armature: Range[PositiveFloat] | None = None
-    delay: Range[Annotated[float, Field(ge=0, le=0.5)]] | None = None
+    stiffness_gain: Range[PositiveFloat] | None
+    damping_gain: Range[NonNegativeFloat] | None
+    friction: Range[NonNegativeFloat] | None
+    armature: Range[PositiveFloat] | None
+    delay: Range[Annotated[float, Field(ge=0, le=0.5)]] | None
 
 
 class Randomisation(Settings):
@@ -104,9 +104,9 @@ class Randomisation(Settings):
     light: Range[NonNegativeFloat]  # strength of the lamp
     ambient: Range[NonNegativeFloat]
     zoom: Share  # by which a field of view may differ
-    servos: Servos = Servos()
-    jaw: Range[Annotated[float, Field(ge=arm.LOW[5], le=arm.HIGH[5])]] | None = None  # rad
-    supply: Range[Annotated[float, Field(ge=3, le=14)]] | None = None  # V; None is the rated one
+    servos: Servos
+    jaw: Range[Annotated[float, Field(ge=arm.LOW[5], le=arm.HIGH[5])]] | None  # rad
+    supply: Range[Annotated[float, Field(ge=3, le=14)]] | None  # V; None is the rated one
 
 
 class Tabletop(TermTables):
@@ -122,8 +122,8 @@ class Tabletop(TermTables):
     blind: bool  # black images
     encoder: Annotated[str, InputPath(patterns=ENCODER_FILES, max_kept_bytes=2**30)]
     randomise: Randomisation
-    sentence: Sentence | None = None  # in place of `instructions`
-    requests: list[str] | None = None  # None in runs that did not note them
+    sentence: Sentence | None  # in place of `instructions`
+    requests: list[str] | None  # None: its dataset's are unknown, so it tries any sentence
 
     @override
     def idle_keys(self, command: Command) -> IdleKeys:

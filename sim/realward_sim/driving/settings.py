@@ -133,8 +133,8 @@ class Driving(TermTables):
     reward: Reward
     traffic: Annotated[
         str | None, InputPath(patterns=("manifest.json", "*.onnx", "*.npz", "weights.*", "c/*"))
-    ] = None
-    recordings: Annotated[str | None, InputPath(patterns=("**/*.[xX][mM][lL]",))] = None
+    ]
+    recordings: Annotated[str | None, InputPath(patterns=("**/*.[xX][mM][lL]",))]
 
     @override
     def idle_keys(self, command: Command) -> IdleKeys:

@@ -27,10 +27,10 @@ class Command:
 
 
 class Settings(BaseModel):
-    """Refuses unknown keys, NaN and infinity.
+    """Typed config values, which refuse unknown keys, NaN and infinity.
 
-    Stored runs must keep opening, so a field added after a release needs a default that gives the
-    earlier behaviour.
+    Stored runs must keep opening. For a field that is added after a release, Realward's own
+    settings have a step in `realward.artifacts.migrations`; a plugin's need a default.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)

@@ -39,7 +39,7 @@ class Gait(Settings):
     swing_share: Annotated[float, Field(gt=0, lt=1)]
     swing_height: PositiveFloat
     base_height: PositiveFloat
-    linger: Annotated[float, Field(ge=0, le=10)] = 0.0
+    linger: Annotated[float, Field(ge=0, le=10)]
 
 
 class Randomisation(Settings):
@@ -54,8 +54,8 @@ class Randomisation(Settings):
     damping: Range[NonNegativeFloat]
     joint_damping: Range[NonNegativeFloat]
     delay: Range[Annotated[float, Field(ge=0, le=0.2)]]
-    joint_friction: Range[NonNegativeFloat] | None = None
-    armature: Range[PositiveFloat] | None = None
+    joint_friction: Range[NonNegativeFloat] | None
+    armature: Range[PositiveFloat] | None
 
 
 class Pushes(Settings):

@@ -89,9 +89,9 @@ class Noise(Settings):
 class FlowDeck(Settings):
     """A Flow deck's errors in horizontal velocity and position."""
 
-    enabled: bool = False
-    drift: Annotated[float, Field(ge=0, le=1)] = 0.01
-    lag: Range[Annotated[float, Field(ge=0, le=1)]] = (0.02, 0.08)
+    enabled: bool
+    drift: Annotated[float, Field(ge=0, le=1)]
+    lag: Range[Annotated[float, Field(ge=0, le=1)]]
 
 
 class ShortEpisodes(Settings):
@@ -121,7 +121,7 @@ class Flight(TermTables):
     paths: Paths
     disturbance: Disturbance
     noise: Noise
-    flow_deck: FlowDeck = FlowDeck()
+    flow_deck: FlowDeck
     guidance: Guidance
     limits: dict[Literal["tilt", "angular_velocity"], PositiveFloat]
     figure_eight_period: Annotated[float, Field(ge=1, le=120)]

@@ -22,7 +22,7 @@ class OnPolicySettings(VLAAlgoSettings):
     """The keys that `algo=vla_grpo` and `algo=vla_ppo` both have."""
 
     temperature: PositiveFloat
-    min_delay: NonNegativeInt = 0
+    min_delay: NonNegativeInt
     max_delay: NonNegativeInt
     epochs: PositiveInt
     minibatch_episodes: PositiveInt

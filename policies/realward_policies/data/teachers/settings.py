@@ -60,7 +60,7 @@ class GuidanceSettings(Settings):
     awag: ActionGuidance
     clip_bonus: ClipBonus
     answered_share: Fraction
-    trusted_after: NonNegativeInt = 0
+    trusted_after: NonNegativeInt
 
     @override
     def idle_keys(self, command: Command) -> IdleKeys:

@@ -26,7 +26,7 @@ class Style(Settings):
     signal: NonNegativeFloat
     speeding: NonNegativeFloat
     pressure: NonNegativeFloat
-    caution: Annotated[float, Field(ge=0, le=2)] = 1.0
+    caution: Annotated[float, Field(ge=0, le=2)]
 
 
 class Horizon(Settings):

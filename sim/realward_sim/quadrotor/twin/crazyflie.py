@@ -55,7 +55,7 @@ class CrazyflieTwinSettings(TwinSettings):
     air_density: Annotated[NonNegativeFloat, Field(le=10)]
     start_yaw: float
     noise: Noise
-    flow_deck: FlowDeck = FlowDeck()
+    flow_deck: FlowDeck = FlowDeck(enabled=False, drift=0, lag=(0, 0))
     changes: AirframeChanges = AirframeChanges()
     drag: Annotated[float, Field(ge=0, le=20)] = 0.0
     floor: Annotated[float, Field(ge=-10, le=10)] = 0.0
