@@ -29,6 +29,7 @@ def unload(tmp_path, monkeypatch):
     def forget():
         for module in (*PAIRS, "rangefinder"):
             sys.modules.pop(module, None)
+            library.registry._LOADED.pop(module, None)
             for known in registry._TERMS.values():
                 for name in [name for name, term in known.items() if term.module == module]:
                     del known[name]

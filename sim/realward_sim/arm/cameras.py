@@ -1,4 +1,4 @@
-"""The cameras' pictures, from MuJoCo Warp's ray caster, which needs no OpenGL."""
+"""The cameras' images, from MuJoCo Warp's ray caster, which needs no OpenGL."""
 
 import contextlib
 from collections.abc import Mapping
@@ -46,7 +46,7 @@ class Cameras:
         self._fields |= {name: wp.to_torch(getattr(self._model, name)) for name in LOOKS}
 
     def render(self, scenes: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Rows of POSES and LOOKS, to image channels."""
+        """Render rows of POSES and LOOKS, and return the image channels."""
         parts = []
         for start in range(0, len(scenes["qpos"]), self._batch):
             count = self._place(scenes, start)
@@ -62,8 +62,10 @@ class Cameras:
         }
 
     def project(self, scenes: Mapping[str, Tensor], points: Tensor) -> Tensor:
-        """(n, points, 3) in the world, to (n, cameras, points, 2): right and down, from -1 to 1
-        across each picture. A point behind a camera lies far outside that."""
+        """Project (n, points, 3) world points to (n, cameras, points, 2).
+
+        Those go right and down, from -1 to 1 across an image. A point behind a camera is far out.
+        """
         parts = []
         for start in range(0, len(points), self._batch):
             count = self._place(scenes, start)

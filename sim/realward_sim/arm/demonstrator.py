@@ -2,11 +2,12 @@
 
 import numpy as np
 import torch
+from typing_extensions import override
 
 from realward_hardware.channels import Array
 from realward_hardware.robots.arm import HOME, JOINT_TARGET
 from realward_sim.arm.kinematics import Pose, cylindrical, reaching
-from realward_sim.interfaces import Tensors
+from realward_sim.interfaces import Controller, Tensors
 
 OPEN, CRADLE, SHUT = HOME[5], -0.05, -0.1  # rad. In a cradle, both fingertips push one object
 GRASP_OFFSET, PUSH_OFFSET = 0.026, 0.006  # m from the fixed finger to the object's centre
@@ -56,7 +57,7 @@ def _apart(first: Array, second: Array) -> Array:
 
 
 def targets(joints: Array, named_object: Array, destination: Array, skill: Array) -> Array:
-    """(n, 6) joint targets. Points are in the base's frame, and `skill` is one-hot in SKILLS."""
+    """Return (n, 6) joint targets. Points are in the base's frame, and `skill` is one-hot."""
     pose = Pose.of(joints)
     tool, thing, goal = map(cylindrical, (pose.tool, named_object, destination))
     _, pushing, placing = skill.T > 0.5
@@ -68,13 +69,18 @@ def targets(joints: Array, named_object: Array, destination: Array, skill: Array
     return JOINT_TARGET.clip(goals + pose.holding_torque() / JOINT_TARGET.stiffness)
 
 
-class Demonstrator:
+class Demonstrator(Controller):
+    """A controller that carries out any instruction, from the simulator-only channels."""
+
+    @override
     def start(self, num_envs: int) -> None:
         pass
 
+    @override
     def forget(self, worlds: torch.Tensor) -> None:
         pass
 
+    @override
     def act(self, observation: Tensors) -> Tensors:
         names = ("joint_position", "named_object", "destination", "skill")
         wanted = targets(*(observation[name].cpu().double().numpy() for name in names))

@@ -28,6 +28,8 @@ NAMED_COLOUR, OTHER_COLOUR = "#d1495b", "#8d99ae"
 
 @dataclass(frozen=True)
 class Attempt:
+    """One recorded trial."""
+
     instruction: str
     named: int
     success: bool
@@ -37,7 +39,7 @@ class Attempt:
 
 
 def animation(attempts: Sequence[Attempt], rate_hz: float) -> Animation:
-    """The attempts one after another, with the named object in red."""
+    """Animate the attempts one after another, with the named object in red."""
     frames, captions = [], []
     for attempt in attempts:
         for qpos in attempt.qpos[::EVERY]:

@@ -16,17 +16,17 @@ ARM_MOVED = 0.1  # rad of any joint; an arm that holds still sags by less
 
 
 def objects_in(qpos: Tensor) -> Tensor:
-    """(n, objects, 3)"""
+    """Return the objects' centres (n, objects, 3), in metres, from rows of `qpos`."""
     return qpos[:, 6:].reshape(len(qpos), len(SHAPES), 7)[:, :, :3]
 
 
 def arm_moved(joints: Tensor) -> Tensor:
-    """Whether any joint left its first angle. `joints` is (steps, ..., 6)."""
+    """Return whether any joint left its first angle. `joints` is (steps, ..., 6)."""
     return (joints - joints[0]).abs().amax(dim=(0, -1)) > ARM_MOVED
 
 
 class Judge:
-    """The named object, and no other, must stay lifted, on the zone or in the bowl."""
+    """Decides success: the named object, and no other, stays lifted, on the zone or in the bowl."""
 
     def __init__(self, worlds: int, rate_hz: float, device: torch.device) -> None:
         self._needed = math.ceil(HOLD_SECONDS * rate_hz - 1e-9)
@@ -34,12 +34,13 @@ class Judge:
         self.raised = torch.zeros(worlds, dtype=torch.bool, device=device)
 
     def forget(self, worlds: Tensor) -> None:
+        """Start new episodes in the worlds with these indices."""
         self.held[worlds], self.raised[worlds] = 0, False
 
     def step(
         self, qpos: Tensor, mocap_pos: Tensor, mocap_quat: Tensor, skill: Tensor, named: Tensor
     ) -> Tensor:
-        """Call once per control step. `skill` counts in SKILLS. Returns who has succeeded."""
+        """Count one control step, and return who has succeeded. `skill` is an index in SKILLS."""
         objects = objects_in(qpos)
         height = objects[:, :, 2]
         is_named = named[:, None] == torch.arange(len(SHAPES), device=qpos.device)

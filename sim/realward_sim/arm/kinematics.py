@@ -31,6 +31,7 @@ class Pose:
 
     @classmethod
     def of(cls, joints: Array) -> "Pose":
+        """Compute the forward kinematics of (n, 6) joint angles."""
         origin, rotation = np.zeros((len(joints), 3)), np.eye(3)[None]
         origins, rotations = [], []
         for index, link in enumerate(LINKS):
@@ -44,16 +45,17 @@ class Pose:
         return cls(np.stack(origins, axis=1), np.stack(rotations, axis=1))
 
     def point(self, link: str, local: Array) -> Array:
+        """Convert a point in a link's frame to (n, 3) points in the base's."""
         index = LINKS.index(link)
         return self.origins[:, index] + self.rotations[:, index] @ np.asarray(local)
 
     @property
     def tool(self) -> Array:
-        """On the inner face of the fixed finger, 7 mm from its end."""
+        """The tool points (n, 3), on the inner face of the fixed finger, 7 mm from its end."""
         return self.point("gripper", _model().site("tool").pos)
 
     def holding_torque(self) -> Array:
-        """(n, 6): what each servo must give against gravity, in N m."""
+        """Return the torques (n, 6) that hold each pose against gravity, in N m."""
         bodies = [_model().body(link) for link in LINKS]
         centres = np.stack([self.point(body.name, body.ipos) for body in bodies], axis=1)
         weights = -np.outer([body.mass[0] for body in bodies], _model().opt.gravity)
@@ -66,20 +68,23 @@ class Pose:
 
 
 def cylindrical(points: Array) -> Array:
-    """Radius (m) and bearing (rad, to the left) about the pan axis, and height (m)."""
+    """Convert points to radius (m) and leftward bearing (rad) about the pan axis, and height."""
     x, y = np.moveaxis(points[..., :2] - PAN_AXIS, -1, 0)
     return np.stack([np.hypot(x, y), np.arctan2(y, x), points[..., 2]], axis=-1)
 
 
 def cartesian(places: Array) -> Array:
+    """Convert `cylindrical` places back to points in the base's frame."""
     radius, bearing, height = np.moveaxis(places, -1, 0)
     x, y = PAN_AXIS[0] + radius * np.cos(bearing), radius * np.sin(bearing)
     return np.stack([x, y, height], axis=-1)
 
 
 def reaching(places: Array) -> Array:
-    """(n, 5) joints that put the tool at `cylindrical` places, with the wrist not rolled and the
-    fingers pointing as far down as it allows. A place out of reach gives a pose near it."""
+    """Return (n, 5) joint angles that put the tool at `cylindrical` places, or near them.
+
+    The wrist is not rolled, and the fingers point as far down as it allows.
+    """
     pitch = np.full(len(places), math.pi / 2)
     for _ in range(4):
         joints = _with_pitch(places, pitch)

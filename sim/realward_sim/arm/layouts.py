@@ -37,7 +37,7 @@ SERVO_FIELDS = {
 
 @dataclass(frozen=True)
 class Layout:
-    """Where things lie does not depend on the instruction, so only its words tell what to do."""
+    """One episode's scene and instruction. The scene does not hint at the instruction."""
 
     skill: Skill
     named: int  # in SHAPES
@@ -50,6 +50,8 @@ class Layout:
 
 
 class Layouts:
+    """Draws layouts for one model, within a task's ranges."""
+
     def __init__(
         self, model: mujoco.MjModel, settings: Tabletop, cameras: Mapping[str, Camera]
     ) -> None:
@@ -60,6 +62,7 @@ class Layouts:
         self._bowl = geoms_of(model, "bowl")
 
     def draw(self, seed: int, skill: Skill | None = None) -> Layout:
+        """Draw the layout of this seed. A given `skill` replaces the drawn one."""
         settings, random = self._settings, np.random.default_rng(seed)
         ranges = settings.randomise
         qpos = np.concatenate([HOME + ranges.start * random.uniform(-1, 1, 6), _objects(random)])

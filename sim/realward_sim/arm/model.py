@@ -20,6 +20,7 @@ LONGEST_STEP = 1 / 150  # s; the contacts' time constant is two of these
 
 
 def scene_spec(cameras: Mapping[str, Camera]) -> mujoco.MjSpec:
+    """Return the arm and its table, with these cameras, for MuJoCo to compile."""
     text = (resources.files(__package__) / "so101.xml").read_text("utf-8")
     spec = mujoco.MjSpec.from_string(text)
     for name, camera in cameras.items():
@@ -34,7 +35,7 @@ def scene_spec(cameras: Mapping[str, Camera]) -> mujoco.MjSpec:
 
 
 def aim(camera: Camera) -> Array:
-    """A MuJoCo camera looks along its -z, with y up."""
+    """Return a camera's quaternion. A MuJoCo camera looks along its -z, with y up."""
     back = np.subtract(camera.position, camera.look_at)
     right = np.cross(camera.up, back)
     axes = np.stack([right, np.cross(back, right), back], axis=1)
@@ -44,8 +45,10 @@ def aim(camera: Camera) -> Array:
 
 
 def physics_steps(rate_hz: float) -> int:
+    """Return the number of physics steps in one control period."""
     return math.ceil(1 / rate_hz / LONGEST_STEP - 1e-9)
 
 
 def geoms_of(model: mujoco.MjModel, *bodies: str) -> Array:
+    """Return the indices of the geoms of the bodies with these names."""
     return np.flatnonzero(np.isin(model.geom_bodyid, [model.body(name).id for name in bodies]))

@@ -25,7 +25,7 @@ REMEMBERED = 8192  # sentences
 
 
 class Stage:
-    """All that the worlds of one task share."""
+    """The model, layouts, cameras and sentence encoder that all worlds of a task share."""
 
     def __init__(self, robot: ArmSettings, settings: Tabletop, device: torch.device) -> None:
         self.robot, self.settings, self.device = robot, settings, device
@@ -38,9 +38,11 @@ class Stage:
 
     @functools.cached_property
     def cameras(self) -> Cameras:
+        """The renderer, which is made on first use."""
         return Cameras(self.model, GPU_BATCH, self.device)
 
     def embed(self, instructions: Sequence[str]) -> dict[str, Tensor]:
+        """Return the instruction channels, with one row for each sentence."""
         texts = np.stack([arm.text_as_channel(text) for text in instructions])
         return {
             arm.INSTRUCTION.name: self.tensor([self._embedding(text) for text in instructions]),
@@ -48,10 +50,11 @@ class Stage:
         }
 
     def tensor(self, values: object) -> Tensor:
+        """Return `values` as float32 on the device."""
         return torch.tensor(np.asarray(values), dtype=torch.float32, device=self.device)
 
     def rows(self, layouts: Sequence[Layout]) -> dict[str, Tensor]:
-        """A row per layout of all that stays the same through an episode, and its first `qpos`."""
+        """Return a row for each layout, with its constants and its first `qpos`."""
         fields = [
             {"qpos": x.qpos, "mocap_pos": x.mocap_pos, "mocap_quat": x.mocap_quat}
             | x.physics
@@ -64,7 +67,7 @@ class Stage:
         return rows | self.embed([x.instruction for x in layouts])
 
     def channels(self, rows: Tensors, **more: Tensor) -> OnDemand:
-        """`rows` must stay as they are until the channels have been read."""
+        """Return the channels of these rows, which must not change until those are read."""
         qpos, skill = rows["qpos"], rows["skill"]
         each = torch.arange(len(qpos), device=self.device)
         named = objects_in(qpos)[each, rows["named"]]
@@ -81,10 +84,10 @@ class Stage:
         def tool() -> Tensors:
             return {TOOL.name: self.tensor(Pose.of(qpos[:, :6].cpu().numpy()).tool)}
 
-        def pictures() -> Tensors:
+        def images() -> Tensors:
             if not self.settings.blind:
                 return self.cameras.render(rows)
             black = functools.partial(torch.zeros, dtype=torch.uint8, device=self.device)
             return {c.name: black(len(qpos), *c.shape) for c in self._images}
 
-        return OnDemand(ready, {TOOL.name: tool} | {c.name: pictures for c in self._images})
+        return OnDemand(ready, {TOOL.name: tool} | {c.name: images for c in self._images})

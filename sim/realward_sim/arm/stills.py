@@ -16,10 +16,11 @@ from realward_sim.interfaces.trials import KEYPOINTS, OFFSETS, SKILL, TOOL
 ANYWHERE = ((0.08, 0.26), (-1.15, 1.2), (0.008, 0.12))
 AT_THE_START, NEAR, HOLDING = 0.12, 0.5, 0.22  # shares of the scenes; the rest is anywhere
 STRAYED = 0.35  # the share in which the named object has been moved already
-UNSEEN = 9.0  # a keypoint beyond any picture
+UNSEEN = 9.0  # a keypoint beyond any image
 
 
 def scenes(stage: Stage, count: int, seed: int) -> Tensors:
+    """Pose `count` scenes, and return their channels with the landmarks' places."""
     random = np.random.default_rng(seed)
     layouts = [stage.layouts.draw(number) for number in random.integers(2**62, size=count)]
     rows = stage.rows(layouts)

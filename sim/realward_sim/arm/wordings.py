@@ -54,6 +54,7 @@ _NOUNS = {
 def instruction(
     random: np.random.Generator, skill: Skill, colour: str, shape: int, kind: str
 ) -> str:
+    """Draw a sentence that asks for `skill`, of the `kind` "trained" or "paraphrased"."""
     variant = int(random.integers(VARIANTS))
 
     def one_of(options: tuple[str, ...], pace: int = 1) -> str:

@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 import torch
 from gymnasium import spaces
+from typing_extensions import override
 
 from realward_hardware.channels import Array, Channel
 from realward_hardware.errors import InputError
@@ -19,7 +20,7 @@ World = gymnasium.Env[Any, Any]
 
 
 def spec_of(world: World, name: str) -> EnvSpec:
-    """Both spaces are flattened. Raises InputError for those that no policy can serve."""
+    """Describe both spaces, flattened. Raises InputError for those that no policy can serve."""
     _require_continuous(world.action_space, name)
     if not world.observation_space.is_np_flattenable:
         raise InputError(f"{name} observes {world.observation_space}, which has no fixed size.")
@@ -54,7 +55,7 @@ def _require_continuous(space: spaces.Space[Any], name: str) -> None:
 
 
 class GymEnv(Env):
-    """Gymnasium has no way to save an environment's state, so neither has this."""
+    """A batch of Gymnasium environments. Its state cannot be saved, since theirs cannot."""
 
     can_save_state = False
     reward_names = ("reward",)
@@ -70,10 +71,12 @@ class GymEnv(Env):
         self._seen = np.zeros((len(worlds), spec.observations[0].size), np.float32)
         self._incident: dict[str, Any] = {}
 
+    @override
     def reset(self) -> Tensors:
         self._seen = np.array([self._restart(i) for i in range(self.num_envs)], np.float32)
         return {OBSERVATION: self._tensor(self._seen)}
 
+    @override
     def step(self, commands: Tensors) -> Step:
         before, final = self._seen, np.empty_like(self._seen)
         self._seen = np.empty_like(final)
@@ -100,12 +103,15 @@ class GymEnv(Env):
             {OBSERVATION: self._tensor(final)},
         )
 
+    @override
     def state_dict(self) -> StateTree:
         raise InputError("The state of a Gymnasium environment cannot be saved.")
 
+    @override
     def load_state_dict(self, state: StateTree) -> None:
         raise InputError("The state of a Gymnasium environment cannot be restored.")
 
+    @override
     def last_invalid_world(self) -> dict[str, Any]:
         return self._incident
 

@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 import torch
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
+from typing_extensions import override
 
 from realward_hardware.errors import InputError
 from realward_sim.gym.env import GymEnv, World, spec_of
@@ -43,11 +44,14 @@ RETURN_RANGES = {
 
 
 class GymTaskSettings(TaskSettings):
+    """The config of the task `gym`."""
+
     id: str
     episode_steps: Annotated[int, Field(ge=1, le=10_000_000)] | None
     # No text: an environment could take it for a file to read or a module to import.
     options: dict[str, StrictBool | StrictInt | StrictFloat]
 
+    @override
     def build(self, robot: Component, sim: SimSettings, device: torch.device) -> "GymTask":
         if robot.kind != "none" or sim.kind != "auto":
             raise InputError(
@@ -58,6 +62,7 @@ class GymTaskSettings(TaskSettings):
             return GymTask(self, spec_of(world, self.id), device)
 
     def make_world(self) -> World:
+        """Make one copy of the environment, or raise InputError with the reason."""
         # Only ids that are registered already: Gymnasium imports whatever comes before a colon.
         if ":" in self.id:
             raise InputError(
@@ -81,23 +86,28 @@ class GymTaskSettings(TaskSettings):
 
 @dataclass(frozen=True)
 class GymTask:
+    """Trains on a Gymnasium environment, and scores returns beside an idle policy's."""
+
     settings: GymTaskSettings
     spec: EnvSpec
     device: torch.device
 
     @property
     def return_range(self) -> tuple[float, float] | None:
+        """The published returns that count as 0 and as 1 in the Frequency-Averaged Score."""
         if self.settings.episode_steps or self.settings.options:
             return None  # no longer the environment that the range was published for
         return RETURN_RANGES.get(self.settings.id.rpartition("-v")[0])
 
     def make_env(self, num_envs: int, seed: int) -> GymEnv:
+        """Make `num_envs` copies of the environment."""
         worlds = [self.settings.make_world() for _ in range(num_envs)]
         return GymEnv(worlds, self.spec, seed, self.device)
 
     make_scoring_env = make_env
 
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
+        """Score the first episode of each of `episodes` copies."""
         returns, lengths = first_episodes(self.make_env(episodes, seed), controller)
         same_worlds = self.make_env(episodes, seed)
         idle_returns, _ = first_episodes(same_worlds, IdleController(same_worlds))

@@ -53,4 +53,4 @@ class CandidateRollouts(Protocol):
     """An `Env` with a row per vehicle that can try out every candidate without taking a step."""
 
     def returns_of(self, plan: Tensors) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each candidate's return (rows, candidates), and which rows have a vehicle now."""
+        """Return each candidate's return (rows, candidates), and which rows have a vehicle now."""

@@ -30,11 +30,12 @@ class Mirror:
 
     @classmethod
     def of_signs(cls, *signs: float) -> Mirror:
+        """Make the reflection that only changes signs."""
         return cls(tuple(range(len(signs))), tuple(map(float, signs)))
 
     @classmethod
     def joined(cls, parts: Iterable[Mirror]) -> Mirror:
-        """The reflection of several vectors laid end to end."""
+        """Make the reflection of several vectors laid end to end."""
         index: list[int] = []
         sign: list[float] = []
         for part in parts:
@@ -45,7 +46,7 @@ class Mirror:
 
 @dataclass(frozen=True)
 class EnvSpec:
-    """What an environment emits and takes. Observations beyond the robot's are simulator-only."""
+    """An environment's channels. Observations beyond the robot's inputs are simulator-only."""
 
     robot: Robot | None
     rate_hz: float
@@ -58,6 +59,7 @@ class EnvSpec:
     terms: Mapping[str, Any] | None = None
 
     def to_json(self) -> dict[str, Any]:
+        """Return the spec as a checkpoint stores it."""
         return {
             "robot": self.robot and self.robot.to_json(),
             "rate_hz": self.rate_hz,
@@ -70,6 +72,7 @@ class EnvSpec:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> EnvSpec:
+        """Read what `to_json` gave."""
         return cls(
             robot=Robot.from_json(data["robot"]) if data["robot"] else None,
             rate_hz=data["rate_hz"],
@@ -125,7 +128,7 @@ class Env(ABC):
 
     @abstractmethod
     def state_dict(self) -> StateTree:
-        """All that later steps depend on, random streams included."""
+        """Return all that later steps depend on, random streams included."""
 
     @abstractmethod
     def load_state_dict(self, state: StateTree) -> None:
@@ -141,5 +144,5 @@ class Env(ABC):
         """Raise any error that a step put off so as not to wait for a GPU."""
 
     def last_invalid_world(self) -> dict[str, Any]:
-        """The state and command that last led to NaN, as JSON, if the engine keeps them."""
+        """Return the state and command that last led to NaN, as JSON, if the engine keeps them."""
         return {}

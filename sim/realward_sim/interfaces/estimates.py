@@ -22,13 +22,14 @@ class Estimate(float):
     high: float
 
     def __new__(cls, value: float, low: float = -math.inf, high: float = math.inf) -> "Estimate":
+        """Make the number `value`, with the interval from `low` to `high`."""
         self = super().__new__(cls, value)
         self.low, self.high = float(low), float(high)
         return self
 
 
 def rate(outcomes: ArrayLike) -> Estimate:
-    """The share of true outcomes, with Wilson's score interval."""
+    """Return the share of true outcomes, with Wilson's score interval."""
     flags = np.asarray(outcomes, bool).ravel()
     count = len(flags)
     if not count:
@@ -40,7 +41,7 @@ def rate(outcomes: ArrayLike) -> Estimate:
 
 
 def mean(values: ArrayLike, low: float = -math.inf, high: float = math.inf) -> Estimate:
-    """The mean of one value per episode, each of which can lie from `low` to `high`."""
+    """Return the mean of one value per episode, each of which can lie from `low` to `high`."""
     each = np.asarray(values, float).ravel()
     return ratio(each, np.ones_like(each), low, high)
 

@@ -9,9 +9,10 @@ MAX_KEPT_BYTES = 16 * 2**20
 
 @dataclass(frozen=True)
 class InputPath:
-    """Use it as the outermost annotation of a field: `map: Annotated[str | None, InputPath()]`.
+    """Marks a field that names an input file: `map: Annotated[str | None, InputPath()]`.
 
-    A value with nothing to read at that path, such as a hub name, is taken for a name.
+    It must be the outermost annotation. A value with nothing to read at that path, such as a hub
+    name, is taken for a name.
     """
 
     patterns: tuple[str, ...] = ("**/*",)  # the files that are read, if it is a folder

@@ -10,21 +10,21 @@ SCORE_SHARE = 0.1  # of the way from the idle robot's score to the best, that a 
 
 
 def at_most(metrics: Mapping[str, float], name: str, mark: float) -> list[str]:
-    """The reason why this metric misses its mark, if it does. NaN misses every mark."""
+    """Return the reason why a metric is above its mark or NaN, if it is."""
     if metrics[name] <= mark:
         return []
     return [f"{name} is {metrics[name]:.3g}, above the pass mark of {mark:g}."]
 
 
 def at_least(metrics: Mapping[str, float], name: str, mark: float) -> list[str]:
-    """The reason why this metric misses its mark, if it does. NaN misses every mark."""
+    """Return the reason why a metric is below its mark or NaN, if it is."""
     if metrics[name] >= mark:
         return []
     return [f"{name} is {metrics[name]:.3g}, below the pass mark of {mark:g}."]
 
 
 def below_idle(metrics: Mapping[str, float], name: str, share: float = ERROR_SHARE) -> list[str]:
-    """The reason why this error is not clearly less than `idle_NAME`, if it is not."""
+    """Return the reason why an error is not clearly less than `idle_NAME`, if it is not."""
     needed = share * metrics[IDLE + name]
     return [] if metrics[name] < needed else [_like_idle(metrics, name, f"under {needed:.4g}")]
 

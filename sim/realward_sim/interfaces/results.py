@@ -7,6 +7,8 @@ from realward_hardware.channels import Array
 
 @dataclass(frozen=True)
 class Series:
+    """One line, or one set of points, of a plot."""
+
     label: str
     x: Array
     y: Array
@@ -18,6 +20,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Plot:
+    """A titled plot of several series on the same axes."""
+
     title: str
     x_label: str
     y_label: str
@@ -34,7 +38,7 @@ class Animation:
     segments: Array  # (frames, segments, 2 ends, 3)
     colours: list[str]  # one CSS colour per segment
     focus: Array  # (frames, 3): where the camera looks
-    view_width: float  # m across the picture
+    view_width: float  # m across the image
     scenery: list[Array] = field(default_factory=list)  # fixed polylines, each (points, 3)
     captions: list[str] = field(default_factory=list)  # none, or one per frame
     from_above: bool = False  # straight down, with y up
@@ -43,11 +47,13 @@ class Animation:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The metrics of an evaluation or a rehearsal, with its verdicts and its report's content."""
+
     metrics: dict[str, float]  # a mean or a rate is an `estimates.Estimate`
     plots: list[Plot] = field(default_factory=list)
     animation: Animation | None = None
     failures: list[str] = field(default_factory=list)  # reasons for which a check did not pass
-    notes: list[str] = field(default_factory=list)  # how to read the figures
+    notes: list[str] = field(default_factory=list)  # how to read the metrics
     files: dict[str, bytes] = field(default_factory=dict)  # more for the output folder, by name
     source: str = "Every figure here comes from simulation."
     # Why the policy does not do its task. Unlike `failures`, these leave the exit status at 0.

@@ -13,7 +13,7 @@ class StateError(InputError):
 
 
 def require_like(saved: Any, own: Any, name: str = "") -> None:
-    """`saved` must have the names, shapes and dtypes of `own`, a `state_dict` of the receiver."""
+    """Raise StateError unless `saved` has the names, shapes and dtypes of the state `own`."""
     if isinstance(own, Mapping) and isinstance(saved, Mapping):
         for key in {**own, **saved}:
             inner = f"{name}.{key}".lstrip(".")
@@ -25,7 +25,7 @@ def require_like(saved: Any, own: Any, name: str = "") -> None:
 
 
 def require_within(name: str, values: torch.Tensor, low: Any, high: Any) -> None:
-    """Both ends are allowed, and each may be a tensor. NaN lies within nothing."""
+    """Raise StateError for NaN or a value beyond the two ends, each of which may be a tensor."""
     if not (inside := (values >= low) & (values <= high)).all():
         raise StateError(f"{name} has the value {values[~inside][0].item():g}, out of its range")
 

@@ -24,20 +24,26 @@ class Controller(Protocol):
         """Start new episodes in the worlds where this mask is set."""
 
     def act(self, observation: Tensors) -> Tensors:
-        """The actuator commands for this step."""
+        """Return the actuator commands for this step's channels."""
 
 
 class Task(Protocol):
-    """It may also have `make_scoring_env`, for which see `scoring_env`, and `return_range`: the
-    returns that count as 0 and as 1 in the Frequency-Averaged Score. With
-    `default_episodes` it says how many `eval` scores unless told, and with `account()` it gives
-    a text that `train` prints first."""
+    """Makes environments to train in, and scores policies.
+
+    It may also have:
+
+    - `make_scoring_env(num_envs, seed)`, which `scoring_env` calls
+    - `return_range`, the returns that count as 0 and as 1 in the Frequency-Averaged Score
+    - `default_episodes`, how many episodes `eval` scores unless it is told
+    - `account()`, a text that `train` prints first
+    """
 
     @property
-    def spec(self) -> EnvSpec: ...
+    def spec(self) -> EnvSpec:
+        """The channels of its environments."""
 
     def make_env(self, num_envs: int, seed: int) -> Env:
-        """Worlds to train in."""
+        """Make worlds to train in."""
 
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         """Score a policy in closed loop, in worlds drawn from `seed`.
@@ -47,13 +53,13 @@ class Task(Protocol):
 
 
 def offer_folder(task: Task, folder: Path) -> None:
-    """A task whose evaluation is slow has an `output_folder`, in which to write as it goes."""
+    """Tell a task that has an `output_folder` where to write while it evaluates."""
     if hasattr(task, "output_folder"):
         task.output_folder = folder
 
 
 def scoring_env(task: Task, num_envs: int, seed: int) -> Env:
-    """Worlds with whole episodes. A task that cuts some short in training makes these apart."""
+    """Make worlds with whole episodes and no curriculum, if the task has such worlds."""
     env: Env = getattr(task, "make_scoring_env", task.make_env)(num_envs, seed)
     return env
 
@@ -65,8 +71,10 @@ class SimSettings(Component):
 
 
 class TaskSettings(Component):
+    """The settings of the config group `task`."""
+
     has_mirror: ClassVar[bool] = False  # whether its `EnvSpec` can have `mirrors`
 
     @abstractmethod
     def build(self, robot: Component, sim: SimSettings, device: torch.device) -> Task:
-        """Raises InputError for a robot or an engine that the task cannot use."""
+        """Make the task. Raises InputError for a robot or an engine that it cannot use."""

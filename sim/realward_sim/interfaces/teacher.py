@@ -14,15 +14,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Answers:
+    """A teacher's answers, with the ids of their questions."""
+
     ids: Sequence[int]
     values: torch.Tensor  # (len(ids), n) on the CPU; a row is NaN where the reply was unreadable
 
 
 class Teacher(Protocol):
-    """Neither call waits for the model. Answers may come late, out of order, twice or never."""
+    """A slow model that never makes its caller wait.
+
+    Answers may come late, out of order, twice or never.
+    """
 
     def ask(self, ids: Sequence[int], scenes: Tensors) -> None:
-        """One question for each row of `scenes`, which the teacher copies."""
+        """Queue one question for each row of `scenes`, which the teacher copies."""
 
     def collect(self) -> Answers:
-        """What has come since the last call."""
+        """Return the answers that have come since the last call."""

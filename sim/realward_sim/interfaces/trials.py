@@ -17,7 +17,7 @@ SKILL = Channel("skill", (3,), "1", labels=("lift", "push", "place"))  # one-hot
 
 LANDMARKS = ("named_object", "destination", "tool")
 KEYPOINTS = "keypoints"
-"""(cameras, landmarks, 2): right and down, from -1 to 1 across a picture. Beyond: not in view."""
+"""(cameras, landmarks, 2): right and down, from -1 to 1 across an image. Beyond: not in view."""
 OFFSETS = "offsets"
 """(landmarks, 3), in metres outward, leftward and up: the named object and the destination from
 the tool, and then the tool's own radius, 0 and height. An absent destination is at 0."""
@@ -35,7 +35,7 @@ class Demonstration:
 
 @dataclass(frozen=True)
 class Progress:
-    """Of each world's trial, as live views."""
+    """How far each world's trial has come, as live (worlds,) views."""
 
     running: torch.Tensor
     success: torch.Tensor
@@ -52,22 +52,22 @@ class Trials(Protocol):
     progress: Progress
 
     def begin(self, layouts: Sequence[int], skills: Sequence[str] | None = None) -> None:
-        """One number per world. Equal numbers give equal scenes, physics and instructions."""
+        """Start a trial in each world. Equal numbers give equal scenes and instructions."""
 
     def observe(self, worlds: torch.Tensor) -> Tensors:
-        """The channels of the worlds with these indices. Read them before the next `play`."""
+        """Return the channels of the worlds at these indices. Read them before the next `play`."""
 
     def play(self, targets: torch.Tensor) -> None:
-        """(worlds, steps, joints), in those that are still running."""
+        """Play (worlds, steps, joints) targets in the worlds whose trials are still running."""
 
     def statistics(self) -> dict[str, float]:
         """Return each term's mean over the steps that were played since the last call."""
 
     def embed(self, instruction: str) -> Tensors:
-        """The channels that carry an instruction, with no batch axis."""
+        """Return the channels that carry an instruction, with no batch axis."""
 
     def demonstrations(self, count: int, seed: int) -> list[Demonstration]:
-        """Successes of the scripted demonstrator, with the skills in turn."""
+        """Return successful episodes of the scripted demonstrator, with the skills in turn."""
 
     def scenes(self, count: int, seed: int) -> Tensors:
-        """Stills with no actions: the robot's channels, with SKILL, KEYPOINTS and OFFSETS."""
+        """Return posed scenes: the robot's channels, with SKILL, KEYPOINTS and OFFSETS."""

@@ -9,27 +9,32 @@ from realward_sim.interfaces.settings import Component
 
 
 class Twin(Protocol):
+    """One simulated robot, with the sensors and actuators of the real one."""
+
     @property
-    def robot(self) -> Robot: ...
+    def robot(self) -> Robot:
+        """The channels that it senses and takes."""
 
     @property
     def time(self) -> float:
         """Simulated seconds since the start: the robot's monotonic clock."""
 
     def sense(self) -> dict[str, Array]:
-        """What the robot's sensors read now, noise included."""
+        """Return what the robot's sensors read now, noise included."""
 
     def advance(self, commands: Values, seconds: float) -> None:
         """Send the commands to the actuators, and let time pass."""
 
     def truth(self) -> dict[str, Array]:
-        """The real state, for scoring only."""
+        """Return the true state, for scoring only."""
 
 
 class TwinSettings(Component):
+    """The settings of the config group `twin`."""
+
     @abstractmethod
     def build(self, robot: Component, seed: int) -> Twin:
-        """`robot` is the config of the robot that the policy was trained for."""
+        """Make the twin of `robot`, the config of the robot that the policy was trained for."""
 
 
 class WiredTwin(Protocol):
@@ -43,10 +48,10 @@ class WiredTwin(Protocol):
         """Read the wire, let one period pass, and write to the wire. It never waits."""
 
     def inject(self, fault: str) -> None:
-        """From now on, suffer `stale_sensor`, `nan_sensor` or `link_lost`."""
+        """Begin the fault `stale_sensor`, `nan_sensor` or `link_lost`."""
 
     def recover(self) -> None:
-        """Suffer no fault any more."""
+        """End every fault."""
 
     def truth(self) -> dict[str, Array]:
         """As for a `Twin`, with `safe`: whether the motors are damped, cut or landing.
@@ -54,4 +59,5 @@ class WiredTwin(Protocol):
         A twin that can be safe in mid-air also gives `on_floor`.
         """
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release its sockets or its port."""

@@ -34,7 +34,7 @@ def flight_animation(
     captions: Sequence[str] = (),
     floor: bool = False,
 ) -> Animation:
-    """The arrays have one row per control step."""
+    """Animate a flight beside its target. The arrays have one row for each control step."""
     every = max(1, round(FRAME_SECONDS * rate_hz))
     outline, colours = _outline()
     frames = [

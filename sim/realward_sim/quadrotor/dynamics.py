@@ -18,6 +18,8 @@ ROTOR_YAW = wp.constant(wp.vec4(*quadrotor.ROTOR_YAW))
 
 @wp.struct
 class Body:
+    """A rigid body's pose and velocities, in SI units."""
+
     position: wp.vec3
     orientation: wp.vec4  # body to world
     velocity: wp.vec3  # world frame
@@ -26,7 +28,7 @@ class Body:
 
 @wp.struct
 class Airframe:
-    """Units and meanings are in `configs/robot/crazyflie.yaml`."""
+    """One vehicle's parameters, which `configs/robot/crazyflie.yaml` explains."""
 
     mass: float
     inertia: wp.vec3
@@ -44,6 +46,8 @@ class Airframe:
 
 @wp.struct
 class Vehicle:
+    """A quadrotor's whole state, with its parameters and disturbances."""
+
     body: Body
     rotor_speed: wp.vec4  # 0 to 1, a share of the range
     airframe: Airframe
@@ -53,6 +57,7 @@ class Vehicle:
 
 @wp.func
 def thrust_at(frame: Airframe, speed: wp.vec4) -> wp.vec4:
+    """Return each rotor's thrust in newtons, at speeds from 0 to 1."""
     square_share = 1.0 - frame.idle_share - frame.linear_share
     slope = wp.vec4(frame.linear_share) + square_share * speed
     share = wp.vec4(frame.idle_share) + wp.cw_mul(slope, speed)
@@ -61,7 +66,7 @@ def thrust_at(frame: Airframe, speed: wp.vec4) -> wp.vec4:
 
 @wp.func
 def speed_for(frame: Airframe, thrust: float) -> float:
-    """The inverse of `thrust_at` on its rising branch, held within the rotor's range."""
+    """Return the rotor speed, held from 0 to 1, that gives a thrust in newtons."""
     a = 1.0 - frame.idle_share - frame.linear_share
     b = frame.linear_share
     c = frame.idle_share - thrust / frame.max_thrust
@@ -70,6 +75,7 @@ def speed_for(frame: Airframe, thrust: float) -> float:
 
 @wp.func
 def quaternion_product(p: wp.vec4, q: wp.vec4) -> wp.vec4:
+    """Return the Hamilton product of two quaternions w, x, y, z."""
     return wp.vec4(
         p[0] * q[0] - p[1] * q[1] - p[2] * q[2] - p[3] * q[3],
         p[0] * q[1] + p[1] * q[0] + p[2] * q[3] - p[3] * q[2],
@@ -80,6 +86,7 @@ def quaternion_product(p: wp.vec4, q: wp.vec4) -> wp.vec4:
 
 @wp.func
 def rate_of_change(vehicle: Vehicle, body: Body, rotor_speed: wp.vec4) -> Body:
+    """Return the time derivative of `body` at these rotor speeds."""
     frame = vehicle.airframe
     thrust = thrust_at(frame, rotor_speed)
     q = body.orientation
@@ -109,6 +116,7 @@ def rate_of_change(vehicle: Vehicle, body: Body, rotor_speed: wp.vec4) -> Body:
 
 @wp.func
 def moved(body: Body, rate: Body, seconds: float) -> Body:
+    """Return `body` after an Euler step at `rate`."""
     after = Body()
     after.position = body.position + seconds * rate.position
     after.orientation = body.orientation + seconds * rate.orientation
@@ -119,7 +127,7 @@ def moved(body: Body, rate: Body, seconds: float) -> Body:
 
 @wp.func
 def remaining_share(lag: float, seconds: float) -> float:
-    """The share of a step that a first-order lag has yet to cover."""
+    """Return the share of its gap that a first-order lag has left after `seconds`."""
     if lag * 20.0 <= seconds:
         return 0.0  # also keeps slow subnormal numbers out
     return wp.exp(-seconds / lag)
@@ -127,7 +135,7 @@ def remaining_share(lag: float, seconds: float) -> float:
 
 @wp.func
 def advance(vehicle: Vehicle, wanted_speed: wp.vec4, seconds: float) -> Vehicle:
-    """One RK4 step. Rotor speeds follow their exact solution, so any lag is stable, even zero."""
+    """Take one RK4 step. Rotor speeds follow their exact solution, so any lag is stable."""
     frame = vehicle.airframe
     rising = remaining_share(frame.lag_up, 0.5 * seconds)
     falling = remaining_share(frame.lag_down, 0.5 * seconds)
@@ -157,7 +165,7 @@ def advance(vehicle: Vehicle, wanted_speed: wp.vec4, seconds: float) -> Vehicle:
 def step_dynamics(
     vehicles: wp.array[Vehicle], wanted_speed: wp.array[wp.vec4], seconds: float
 ) -> None:
-    """The bare dynamics: no delay, sensors or task."""
+    """Advance the bare dynamics, with no delay, sensors or task."""
     i = wp.tid()
     after = advance(vehicles[i], wanted_speed[i], seconds)
     vehicles[i].body = after.body

@@ -23,6 +23,7 @@ CPU = torch.device("cpu")
 
 @wp.func
 def speeds_for(frame: Airframe, thrusts: wp.vec4) -> wp.vec4:
+    """Return the four rotor speeds, from 0 to 1, that give these thrusts in newtons."""
     speeds = wp.vec4()
     for rotor in range(4):
         speeds[rotor] = speed_for(frame, thrusts[rotor])
@@ -41,6 +42,7 @@ def follow_thrusts(
     lead: int,
     motion: wp.array4d[wp.vec3],
 ) -> None:
+    """Predict the motion of one candidate airframe over one window of a log; see `fly`."""
     candidate, window = wp.tid()
     vehicle = Vehicle()
     vehicle.airframe = frames[candidate]

@@ -1,5 +1,6 @@
 """Every kind of term, as a user adds it, in every family."""
 
+import math
 import re
 import sys
 from dataclasses import dataclass
@@ -333,6 +334,7 @@ def test_a_termination_that_a_kernel_has_is_dropped(name, dropped):
 
 def test_the_arms_trials_end_earn_and_log_by_their_terms():
     tables = {"reward": {"clock": 0.5}, "terminations": {"succeeds": {"steps": 2}}}
+    tables["curriculum"] = {"ramp": {"key": "reward.clock.weight", "rate": 1.0}}
     env = task_with(FAMILIES["arm"], **tables).make_env(2, 0)
     env.begin([1, 2])
     env.play(env.goal[:, None].repeat(1, 3, 1))
@@ -342,6 +344,37 @@ def test_the_arms_trials_end_earn_and_log_by_their_terms():
     logged = env.statistics()
     assert logged["reward/clock"] == pytest.approx(4.5 / 5)
     assert logged["task/termination/succeeds"] == pytest.approx(1 / 5)
+    env.begin([3, 4])
+    assert env.reward_weights.tolist() == [1, 0.5 + 5]  # the curriculum counts the steps played
+
+
+def test_a_simulation_rolls_delays_and_is_scored_as_worked_out_by_hand():
+    sensors = {"speed": {"term": "delayed", "seconds": 0.06}}  # a step and a half
+    task = beam_task({"sensors": sensors, "reward": {"near": None, "alive": 1.0}}, CPU)
+    env = scoring_env(task, WORLDS, 0)
+    env.reset()
+    env.state.slope.fill_(0.1)
+    for _ in range(3):
+        seen = env.step({"servo": torch.full((WORLDS, 1), 0.1)}).observation
+    gain = 0.04 * 5 / 7 * 9.81 * math.sin(0.1)  # m/s in each step
+    assert env.state.speed[:, 0].tolist() == pytest.approx([3 * gain] * WORLDS)
+    assert seen["speed"][:, 0].tolist() == pytest.approx([1.5 * gain] * WORLDS)
+    env.step({"servo": torch.tensor([[0.0], [torch.nan], [0.0]])})
+    assert env.last_invalid_world().items() >= {"world": 1, "servo": "[nan]"}.items()
+
+    evaluation = task.evaluate(IdleController(env), WORLDS, seed=0)
+    assert evaluation.metrics["mean_return"] == evaluation.metrics["idle_mean_return"] == 100
+    assert evaluation.metrics["survival_rate"] == 1
+    assert "doing nothing" in evaluation.shortfalls[0]
+
+
+def test_noise_is_fresh_on_each_step_and_its_bias_lasts_for_an_episode():
+    sensors = {"speed": {"term": "noisy", "deviation": 0.3, "bias": 0.4}}
+    env = scoring_env(beam_task({"sensors": sensors}, CPU), 4000, 0)
+    first = env.reset()["speed"]
+    second = env.step({"servo": torch.zeros(4000, 1)}).observation["speed"]
+    assert first.std() == pytest.approx(0.5, rel=0.05)
+    assert (second - first).std() == pytest.approx(0.3 * math.sqrt(2), rel=0.05)
 
 
 def test_the_manual_lists_every_built_in_term_and_every_quantity(family):
