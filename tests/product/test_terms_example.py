@@ -83,7 +83,10 @@ def test_the_quadrotor_earns_and_fails_as_worked_out_by_hand():
 
 @pytest.mark.parametrize(
     ("module", "reward", "termination"),
-    [("go2_terms", "crouch", "airborne"), ("quadrotor_terms", "heading", "ceiling")],
+    [
+        pytest.param("go2_terms", "crouch", "airborne", marks=pytest.mark.slow),
+        ("quadrotor_terms", "heading", "ceiling"),
+    ],
 )
 def test_a_run_logs_and_resumes_them_and_its_bundle_works_without_their_code(
     module, reward, termination, unload, refused, capsys
@@ -105,7 +108,8 @@ def test_a_run_logs_and_resumes_them_and_its_bundle_works_without_their_code(
         f"terminations.{termination}",
     ]
     assert f"task.terminations.{termination} is left out" in str(result_of("without"))
-    realward("rehearse", "policy=bundle", "out=rehearsal")  # too briefly trained to pass
+    mission = ["mission.laps=1"] if brief is QUICK else ["mission.episodes=1", "mission.seconds=1"]
+    realward("rehearse", "policy=bundle", *mission, "out=rehearsal")  # too briefly trained to pass
     assert result_of("rehearsal")["metrics"]
     assert module not in sys.modules
 
