@@ -11,10 +11,13 @@ import pytest
 import torch
 from torch import distributed
 
-from helpers import QUICK, TINY_PPO, assert_identical, experiment
+from helpers import QUICK, TINY_PPO, assert_identical, experiment, result_of
 from realward.artifacts import checkpoints
+from realward.experiment.keys import Keys
 from realward.training.distributed import _unused_part_of, require_same_config
 from realward.training.loop import Stopped, Training
+from realward.training.runs import Worker
+from realward.workflows import train
 from realward_hardware.errors import CheckError, InputError
 from realward_policies.ranks import Ranks
 
@@ -170,6 +173,13 @@ def test_a_run_goes_on_with_fewer_workers_and_keeps_its_place_in_the_curriculum(
     assert "workers was 2, and is now 1" in capsys.readouterr().err
     assert (after.env.num_envs, after.env.state.env_steps) == (16, 256)
     assert_identical(after.policy.state_dict(), before.policy.state_dict())
+
+
+def test_only_the_first_worker_writes_the_run_and_gets_its_metrics():
+    job = train.parse(Keys.parse([*QUICK, *TINY_PPO, "steps=128", "out=run"]))
+    first, second = together(2, lambda ranks: Worker(ranks, restarts=True).start(job))
+    assert first.metrics["env_steps"] == result_of("run")["metrics"]["env_steps"] == 128
+    assert second.metrics == {}
 
 
 def test_a_worker_that_leaves_is_named_as_the_cause(tmp_path):
