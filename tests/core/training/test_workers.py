@@ -30,6 +30,12 @@ def _on_loopback(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _kernels_loaded():
+    """Warp can crash if two threads load the same kernels at once. Real workers are processes."""
+    Training(experiment(*QUICK, *TINY_PPO)).learner.iterate(0.0)
+
+
 def together(count, work, seconds=120):
     """What `work(ranks)` returns or raises on each rank."""
     store, timeout = distributed.HashStore(), datetime.timedelta(seconds=seconds)
