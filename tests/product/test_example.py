@@ -44,3 +44,11 @@ def test_it_resumes_exactly_and_keeps_the_simulators_values_from_an_export(refus
     assert_identical(final_state("whole"), final_state("resumed"))
     assert "a real beam cannot supply" in refused("export", "policy=whole", PLUGINS)
     assert "needs robot=beam" in refused(*TRAIN, "robot=go2")
+
+
+def test_its_form_with_terms_trains_and_exports():
+    words = ["experiment=ball_beam_terms", "algo.num_envs=16", "steps=1024", "eval_episodes=2"]
+    assert realward(*TRAIN[:3], *words, "task.reward.near=2", "out=run") == 0
+    assert 0 < result_of("run")["metrics"]["idle_mean_return"] <= 2 * 100
+    assert realward("export", "policy=run", "plugins=[ball_beam_terms]", "c=false", "out=b") == 0
+    assert [c.name for c in Bundle.load("b").manifest.inputs] == ["ball", "speed", "target"]

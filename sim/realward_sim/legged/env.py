@@ -67,7 +67,7 @@ class LeggedEnv(TermEnv[LeggedState]):
         self.targets = state.zeros(self._delay.shape[2], len(robot.pose))  # newest first
         self.feet = state.zeros(2, state.legs)  # contact, and clearance in swing heights
         self.incident = state.zeros(model.nq + model.nv + model.nu)  # before the last NaN
-        if not task.entries("curriculum"):  # then every level is used from the start
+        if not any(entry.name == "terrain" for entry in task.entries("curriculum")):
             state.level = state.uniform() * len(terrain.starts) // 1
 
     @override
