@@ -9,7 +9,7 @@ from helpers import QUICK, TINY_PPO, realward
 from realward.artifacts.report import page
 from realward_policies.export import check
 
-pytest_plugins = ["outside_simulators", "seeded_runs", "skips"]
+pytest_plugins = ["outside_simulators", "seeded_runs", "skips", "term_modules"]
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None,
     suppress_health_check=list(HealthCheck),

@@ -14,7 +14,7 @@ from helpers import BRIEF, QUICK, ROOT, TINY_PPO, assert_identical, final_state,
 from realward.artifacts import checkpoints
 from realward_hardware.manifest import Manifest
 from realward_sim.returns import IdleController
-from realward_sim.terms import registry
+from term_modules import forget
 
 EXAMPLE = ROOT / "examples/terms"
 PAIRS = {"go2_terms": "go2_crouch", "quadrotor_terms": "quadrotor_indoors"}
@@ -22,20 +22,8 @@ TRAIN = ["train", "--config-dir", "lab/configs", *TINY_PPO, "steps=256", "checkp
 
 
 @pytest.fixture(autouse=True)
-def unload(tmp_path, monkeypatch):
-    """Gives a function that makes this process as one that never imported the user's modules."""
+def _copied(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(shutil.copytree(EXAMPLE, tmp_path / "lab"))
-
-    def forget():
-        for module in (*PAIRS, "rangefinder"):
-            sys.modules.pop(module, None)
-            library.registry._LOADED.pop(module, None)
-            for known in registry._TERMS.values():
-                for name in [name for name, term in known.items() if term.module == module]:
-                    del known[name]
-
-    yield forget
-    forget()
 
 
 def started(experiment, worlds):
@@ -89,14 +77,14 @@ def test_the_quadrotor_earns_and_fails_as_worked_out_by_hand():
     ],
 )
 def test_a_run_logs_and_resumes_them_and_its_bundle_works_without_their_code(
-    module, reward, termination, unload, refused, capsys
+    module, reward, termination, refused, capsys
 ):
     brief = BRIEF if module == "go2_terms" else QUICK
     assert realward(*TRAIN, f"experiment={PAIRS[module]}", *brief, "out=run") == 0
     tags = EventAccumulator("run/tensorboard").Reload().Tags()["scalars"]
     assert {f"reward/{reward}", f"task/termination/{termination}"} <= set(tags)
 
-    unload()
+    forget()
     first = checkpoints.in_run(Path("run"))[0]
     assert f"no term '{reward}'" in refused("train", f"resume={first}")
     assert realward("export", "policy=run", "c=false", "out=bundle") == 0
@@ -117,7 +105,7 @@ def test_a_run_logs_and_resumes_them_and_its_bundle_works_without_their_code(
     assert_identical(final_state("run"), final_state("resumed"))
 
 
-def test_a_policy_that_reads_a_sensor_whose_code_is_absent_is_refused_by_name(unload, refused):
+def test_a_policy_that_reads_a_sensor_whose_code_is_absent_is_refused_by_name(refused):
     Path("lab/rangefinder.py").write_text(
         "from realward_sim import terms\n"
         "@terms.sensor(shape=(1,), unit='m')\n"
@@ -126,5 +114,5 @@ def test_a_policy_that_reads_a_sensor_whose_code_is_absent_is_refused_by_name(un
     )
     words = ["plugins=[rangefinder]", "+task.sensors.altitude={}", *QUICK, "out=run"]
     assert realward(*TRAIN, *words, "+features.actor.up={term:channel,channel:altitude}") == 0
-    unload()
+    forget()
     assert "reads task.sensors.altitude, whose code is not loaded" in refused("eval", "policy=run")

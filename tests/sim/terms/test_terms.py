@@ -277,17 +277,16 @@ def test_a_bad_entry_is_refused(words, complaint, refused):
     assert complaint in refused("train", *words.split())
 
 
-def test_a_cell_may_run_twice_but_two_modules_may_not_share_a_name(monkeypatch):
-    monkeypatch.setattr(registry, "_TERMS", {k: dict(v) for k, v in registry._TERMS.items()})
+def test_a_cell_may_run_twice_but_two_modules_may_not_share_a_name():
     cell = "@terms.reward\ndef {}(state):\n    return state.zeros() + {}"
     for value in (1, 2):
-        exec(cell.format("constant", value), {"terms": terms, "__name__": "__main__"})
+        exec(cell.format("constant", value), {"terms": terms, "__name__": "notebook"})
         env, _, step = started(FAMILIES["plugin"], reward={"constant": 1.0})
         assert column(env, step(), "constant") == [value] * WORLDS
-    with pytest.raises(InputError, match="__main__ has a term of that name"):
-        exec(cell.format("constant", 3), {"terms": terms, "__name__": "my_lab"})
-    exec(cell.format("distance", 3), {"terms": terms, "__name__": "my_lab"})
-    with pytest.raises(InputError, match="my_lab adds 'distance'"):
+    with pytest.raises(InputError, match="notebook has a term of that name"):
+        exec(cell.format("constant", 3), {"terms": terms, "__name__": "other_notebook"})
+    exec(cell.format("distance", 3), {"terms": terms, "__name__": "other_notebook"})
+    with pytest.raises(InputError, match="other_notebook adds 'distance'"):
         task_with(FAMILIES["quadrotor"])
 
 
