@@ -12,7 +12,7 @@ from realward import registry
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import decode, user_path
 
-FILE, FORMAT_VERSION, MAX_BYTES = "fit.yaml", 1, 2**20
+FILE, FORMAT_VERSION, MAX_BYTES = "fit.yaml", 2, 2**20
 _KEYS = {"training": r"(robot|task)(\.[a-z_]+)+", "twin": r"twin(\.[a-z_]+)+"}
 _NEEDED = ("format_version", "kind", "robot", *_KEYS)
 
@@ -65,7 +65,7 @@ class Fit:
             parts = {part: _checked(values[part], keys) for part, keys in _KEYS.items()}
             if not (family := registry.family(values["kind"])).fit_model:
                 raise ValueError(f"the kind {values['kind']!r} is unknown")
-            if family.migrate_fit:
+            if version < FORMAT_VERSION and family.migrate_fit:
                 registry.resolve(family.migrate_fit)(**parts)
             return cls(values["kind"], str(values["robot"]), **parts)
         except (yaml.YAMLError, AttributeError, TypeError, ValueError) as error:

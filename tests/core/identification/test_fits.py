@@ -259,7 +259,7 @@ def test_a_fit_in_a_config_file_is_refused_and_not_ignored(refused):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format_version": 2}, "Upgrade Realward"),
+        ({"format_version": 3}, "Upgrade Realward"),
         ({"training": {"plugins": [1]}}, "may not set plugins"),
         ({"training": {"robot.mass": "${oc.env:HOME}"}}, "not a fit"),
         ({"twin": {"twin.delay": float("nan")}}, "not a number"),
@@ -275,7 +275,12 @@ def test_a_fit_can_set_nothing_but_numbers_of_the_robot(changes, cause):
 @pytest.mark.parametrize(("gain", "volts"), [(0.7, 5.0), (1.05, 7.4)])
 def test_an_arms_fit_that_names_no_supply_keeps_its_stiffness(gain, volts):
     key = "task.randomise.servos.stiffness_gain"
-    saved_fit(kind="arm", training={key: [gain, gain]}, twin={"twin.joints.stiffness_gain": gain})
+    saved_fit(
+        format_version=1,
+        kind="arm",
+        training={key: [gain, gain]},
+        twin={"twin.joints.stiffness_gain": gain},
+    )
     fit = Fit.read("fit")
     assert fit.twin["twin.voltage"] == fit.training["task.randomise.supply"][1] == volts
     gains = [fit.twin["twin.joints.stiffness_gain"], *fit.training[key]]
