@@ -32,6 +32,7 @@ BUSY = ["task.episode_seconds=30", "task.route_length=40", "task.vehicles=20"]  
 OTHER_LOOPS = {
     "td3": ["experiment=quadrotor_l2f_td3"],
     "sac": ["experiment=quadrotor_l2f", "algo=sac"],
+    "recurrent sac": ["experiment=quadrotor_l2f", "algo=sac", "model=gru", "algo.memory_steps=2"],
     "srl": ["experiment=srl_quadrotor"],
     "guided_sac": ["experiment=found_rl"],
     "drq": ["experiment=found_rl_drq"],
@@ -133,7 +134,8 @@ def test_the_other_learners_keep_their_tensors_on_the_device(gpu, loop):
 
 def test_every_learner_is_among_those_loops():
     loops = [*PPO_LOOPS.values(), *VLA_LOOPS.values(), *OTHER_LOOPS.values()]
-    assert {experiment(*words).algo.kind for words in loops} == set(registry._KINDS["algo"])
+    built_in = {kind for kind, ref in registry._KINDS["algo"].items() if isinstance(ref, str)}
+    assert {experiment(*words).algo.kind for words in loops} == built_in
 
 
 @pytest.mark.parametrize(

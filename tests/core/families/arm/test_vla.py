@@ -3,10 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from helpers import TINY_VLA, assert_identical, realward, result_of
+from helpers import TINY_VLA, assert_identical, experiment, realward, result_of
 from realward.artifacts import checkpoints, sources
+from realward.training.loop import Training
 from realward_hardware.instructions import Repertoire
 from realward_policies.export import check
+from realward_sim.arm.task import ArmTask
 
 QUICK = ["eval_episodes=1", "threads=1", "task.skills=[lift]", "task.episode_seconds=3"]
 
@@ -15,7 +17,7 @@ def learner_of(run):
     return checkpoints.load(checkpoints.in_run(Path(run))[-1])["learner"]
 
 
-def test_recorded_demonstrations_mix_with_scripted_ones_and_tune_the_backbone(refused):
+def test_recorded_demonstrations_mix_with_scripted_ones_and_tune_the_backbone(refused, monkeypatch):
     recorded = ["episodes=2", "task.skills=[lift]", "task.sentence=hebe {colour}"]
     assert realward("demonstrate", *recorded, "out=my demos") == 0
     info = json.loads(Path("my demos/dataset/meta/info.json").read_text())
@@ -32,6 +34,12 @@ def test_recorded_demonstrations_mix_with_scripted_ones_and_tune_the_backbone(re
     assert "cannot take dataset=" in refused("train", "experiment=vla_grpo", "dataset=my demos")
     assert "info.json" in refused("train", *words, "dataset=.")
     assert "nothing to learn" in refused("train", *words, "algo.demonstrations=0")
+
+    monkeypatch.setattr(ArmTask, "make_env", lambda *_: pytest.fail("A simulator was built."))
+    offline = Training(experiment(*words, "dataset=my demos/dataset", "algo.demonstrations=0"))
+    before = offline.policy.tokens.weight.clone()
+    assert offline.learner.iterate(0.5)["sft/token_loss"] > 0
+    assert not offline.policy.tokens.weight.equal(before)
 
 
 @pytest.mark.parametrize(
