@@ -1,7 +1,7 @@
 # DrQ-v2 with Found-RL's guidance. The other keys are explained in sac.yaml and guided_sac.yaml.
 kind: drq
 num_envs: 64
-replay_size: 40000            # a transition holds two pictures, at a byte a pixel
+replay_size: 40000            # a transition holds two images, at a byte a pixel
 batch_size: 64
 updates_per_step: 4
 actor_every: 1
@@ -11,7 +11,7 @@ discount: 0.98
 target_rate: 0.02
 normalise: true
 memory_steps: 16              # for a recurrent model: the steps that an update looks back over
-trunk: 64                     # the critics' summary of the picture
+trunk: 64                     # the critics' summary of the image
 critic_hidden: [128, 64]
 critic_activation: relu
 initial_std: 0.4              # of the noise on actions in -1..1; it falls in a straight line

@@ -1,4 +1,4 @@
-# A car whose actor and critics both see the bird's-eye picture, through shared convolutions.
+# A car whose actor and critics both see the bird's-eye image, through shared convolutions.
 actor:
   speed: {term: channel, channel: speed}
   yaw_rate: {term: channel, channel: yaw_rate}
@@ -7,7 +7,7 @@ actor:
   action_filter: {seconds: [0.2]}
   birds_eye: {term: channel, channel: birds_eye, scale: 0.003921569}
 critic_sees_actor: false
-critic:                       # besides the picture
+critic:                       # besides the image
   speed: {term: channel, channel: speed}
   yaw_rate: {term: channel, channel: yaw_rate}
   speed_margin: {cornering: 4.0, braking: 2.0}

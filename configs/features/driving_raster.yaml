@@ -1,4 +1,4 @@
-# A car that sees the bird's-eye picture. Its critic keeps the vectors, which cost far less.
+# A car that sees the bird's-eye image. Its critic keeps the vectors, which cost far less.
 actor:
   speed: {term: channel, channel: speed}
   yaw_rate: {term: channel, channel: yaw_rate}
