@@ -28,10 +28,12 @@ RUNS, FILES = ROOT / "tests/fixtures/v1_runs", ROOT / "tests/fixtures/v1_files"
 RELEASED = json.loads((RUNS / "released.json").read_text())
 # These start a teacher's process, or build a town or demonstrations once more, which takes seconds.
 SLOW_TO_TRAIN = {"drq", "guided_sac", "imitation", "ppo_raster", "ppo_terrain", "vla_sft"}
+READ_A_RASTER = ("drq", "ppo_raster")  # which only the simulator draws
+EXPORTABLE = [name for name in RELEASED if name not in READ_A_RASTER]
 
 
-def each_run(slow=()):
-    cases = [pytest.param(n, marks=pytest.mark.slow) if n in slow else n for n in RELEASED]
+def each_run(names=RELEASED, slow=()):
+    cases = [pytest.param(n, marks=pytest.mark.slow) if n in slow else n for n in names]
     return pytest.mark.parametrize("name", cases)
 
 
@@ -82,7 +84,7 @@ def test_a_run_scores_and_trains_on_as_it_did(name, checkpoint):
         assert probe.weight_moments(weights) == pytest.approx(released["resumed"], abs=2e-3)
 
 
-@each_run(slow=RELEASED.keys() - {"sac"})  # tracing a graph takes seconds
+@each_run(EXPORTABLE, slow=set(EXPORTABLE) - {"sac"})  # tracing a graph takes seconds
 def test_a_run_exports_a_graph_that_acts_as_it_did(name, checkpoint, monkeypatch):
     monkeypatch.setattr(check, "STEPS", 4)
     opaque = ["robot=none"] if name == "ppo_isaaclab" else []
@@ -91,6 +93,13 @@ def test_a_run_exports_a_graph_that_acts_as_it_did(name, checkpoint, monkeypatch
     bundle = sources.find_policy("bundle").content
     graph = probe.GraphPolicy(checked_network(bundle), bundle.manifest)
     assert probe.commands(graph) == pytest.approx(RELEASED[name]["commands"], rel=1e-3, abs=1e-5)
+
+
+@each_run(READ_A_RASTER, slow=READ_A_RASTER)
+def test_a_run_that_reads_the_simulator_is_still_not_exported(checkpoint, refused):
+    assert "which a real car cannot supply" in refused(
+        "export", f"policy={checkpoint}", "episodes=1"
+    )
 
 
 def test_a_run_that_was_killed_before_its_first_checkpoint_starts_again():
