@@ -1,7 +1,6 @@
 """The driver of a simple robot: one that is safe as soon as its actuators are put at rest."""
 
 import contextlib
-import math
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -72,7 +71,10 @@ class SimpleSafeguards:
 
     def drive(self, share: float, at_arming: Values, command: Values) -> Values:
         """Return the command that lies `share` of the way from rest to the policy's."""
-        return {name: rest + share * (command[name] - rest) for name, rest in self._rest.items()}
+        return {
+            name: rest + share * np.subtract(command[name], rest, dtype=float)  # uint8 would wrap
+            for name, rest in self._rest.items()
+        }
 
     def stop(self, faults: list[Fault], readings: Values, seconds: float) -> Values:
         """Return the rest commands."""
@@ -120,7 +122,7 @@ class SimpleDriver(SupervisedDriver):
         super().__init__(machine, self.sensors, self.wants, safeguards, timing, clock, dry_run)
         self._link_errors: dict[str, Fault] = {}  # of the latest read and the latest write
         self._sent: Values = {}
-        self._heard_at = self._estopped_at = -math.inf
+        self._unheard: set[str] = set()  # the sensors with no reading since the emergency stop
         try:
             self._link = link or (TwinLink(port) if address == TWIN else self.connect(address))
         except OSError as error:
@@ -137,6 +139,12 @@ class SimpleDriver(SupervisedDriver):
     @classmethod
     def safeguards(cls, limits: Mapping[str, float]) -> Safeguards:
         """Return the safeguards. Override it if the robot needs more than `SimpleSafeguards`."""
+        for channel in cls.robot.outputs:
+            if channel.stiffness or channel.name == "joint_target":
+                raise InputError(
+                    f"{channel.name} is a position target, so sending its rest value would move "
+                    f"the {cls.robot.name} unarmed. Override `safeguards` in its driver."
+                )
         return SimpleSafeguards(cls.robot, limits)
 
     @classmethod
@@ -150,7 +158,7 @@ class SimpleDriver(SupervisedDriver):
         with self._using_link("read"):
             readings = {name: np.asarray(value) for name, value in self._link.read().items()}
         if readings:
-            self._heard_at = self._clock()
+            self._unheard -= readings.keys()
             self._supervisor.observe(readings)
         self._act()
         # One that is invalid has stopped the robot, and may not even fit its message.
@@ -176,7 +184,7 @@ class SimpleDriver(SupervisedDriver):
     def estop(self) -> None:
         """Put the actuators at rest now, and latch."""
         if not self.estopped:
-            self._estopped_at = self._clock()
+            self._unheard = {channel.name for channel in self.sensors}
         self._supervisor.estop()
         self._act()
 
@@ -184,8 +192,10 @@ class SimpleDriver(SupervisedDriver):
         """Return "" once readings from after the stop satisfy `has_stopped`, or else why not."""
         if self._dry_run:
             return DRY_RUN.message
+        for fault in self._link_errors.values():  # the robot may still have its last command
+            return fault.message
         readings = self._supervisor.readings()
-        if len(readings) < len(self.sensors) or self._heard_at <= self._estopped_at:
+        if self._unheard or len(readings) < len(self.sensors):
             return "the robot is not answering"
         return "" if self.has_stopped(readings) else "its readings do not yet show it at rest"
 

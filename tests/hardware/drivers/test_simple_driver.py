@@ -11,7 +11,7 @@ import pytest
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Channel
 from realward_hardware.drivers import find_driver
-from realward_hardware.drivers.simple import SimpleDriver
+from realward_hardware.drivers.simple import SimpleDriver, SimpleSafeguards
 from realward_hardware.drivers.twin_link import HOST, TwinLink, TwinPort
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
@@ -123,6 +123,48 @@ def test_an_emergency_stop_acts_at_once_and_only_later_readings_confirm_it():
     rig.run(0.05)
     rig.driver.disarm()
     assert rig.driver.unconfirmed_stop() == "" and rig.driver.arm()[0].kind == "estop"
+
+
+def test_a_stop_is_not_confirmed_by_an_old_reading_beside_another_that_is_new(monkeypatch):
+    inputs = (*KILN.inputs, Channel("door", (1,)))
+    monkeypatch.setattr(KilnDriver, "robot", Robot("kiln", "oven", inputs, KILN.outputs))
+    readings = {"heat": [20.0], "door": [0.0]}
+    monkeypatch.setattr(Rig, "read", lambda _: readings)
+    rig = Rig().armed()
+    rig.driver.estop()
+    del readings["heat"]
+    rig.run(0.05)
+    assert "not answering" in rig.driver.unconfirmed_stop()
+    readings["heat"] = [20.0]
+    rig.run(0.01)
+    assert rig.driver.unconfirmed_stop() == ""
+
+
+def test_a_stop_that_could_not_be_sent_is_not_confirmed():
+    rig = Rig().armed()
+    rig.heat, rig.unplugged = 20.0, True
+    rig.driver.estop()
+    rig.run(0.05)
+    assert rig.written[-1] == 5 and "unplugged" in rig.driver.unconfirmed_stop()
+    rig.unplugged = False
+    rig.run(0.01)
+    assert (rig.written[-1], rig.driver.unconfirmed_stop()) == (REST, "")
+
+
+def test_a_command_in_bytes_ramps_down_from_rest_without_wrapping_round():
+    pwm = Channel("pwm", (1,), dtype="uint8", default=(128.0,))
+    safeguards = SimpleSafeguards(Robot("cart", "cart", (), (pwm,)), {})
+    command = {"pwm": np.array([100], np.uint8)}
+    assert [safeguards.drive(share, {}, command)["pwm"][0] for share in (0.5, 1.0)] == [114, 100]
+
+
+@pytest.mark.parametrize(
+    "target", [Channel("joint_target", (1,)), Channel("lid", (1,), stiffness=(5.0,))]
+)
+def test_position_targets_are_refused_since_their_rest_would_move_it_unarmed(target, monkeypatch):
+    monkeypatch.setattr(KilnDriver, "robot", Robot("kiln", "oven", KILN.inputs, (POWER, target)))
+    with pytest.raises(InputError, match=f"{target.name} is a position target"):
+        Rig()
 
 
 def test_a_dry_run_writes_nothing_and_neither_it_nor_a_silent_policy_arms():
