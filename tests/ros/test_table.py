@@ -4,6 +4,7 @@ import ast
 import re
 import runpy
 import tomllib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,9 +15,11 @@ from std_msgs.msg import Float32MultiArray, Header
 
 from helpers import ROOT, pretrained
 from realward_hardware.channels import Channel
+from realward_hardware.errors import InputError
 from realward_hardware.manifest import Manifest
 from realward_hardware.parameters import Parameters
 from realward_ros.topics import messages
+from realward_ros.topics.publishers import publishers
 from realward_ros.topics.table import Table
 from realward_ros.topics.topic import Sender
 
@@ -68,6 +71,27 @@ def test_any_reading_of_a_new_robot_travels_without_a_row_of_its_own(name, shape
     values = {name: 1.0 + np.arange(np.prod(shape)).reshape(shape)}
     assert binding.topic.name == topic
     np.testing.assert_equal(binding.read(wired(binding.write(values))), values)
+
+
+def test_a_policy_gets_its_spin_from_the_imu_of_a_robot_whose_odometry_carries_it_too():
+    spin = Channel("angular_velocity", (3,))
+    sensors = [Channel("position", (3,)), spin, Channel("linear_acceleration", (3,))]
+    manifest, sent = Manifest("rover", "rover", 50.0, (spin,), (), 0), {}
+    program = SimpleNamespace(
+        publisher=lambda _, topic: SimpleNamespace(publish=lambda m: sent.update({topic: m}))
+    )
+    table = Table(Parameters(), manifest)
+    for publisher in publishers(program, table, sensors, manifest).values():
+        publisher.offer({c.name: np.array([1.0, 2.0, 3.0]) for c in sensors}, 0.0, None)
+    (binding,) = table.bind(manifest.inputs, Sender.ROBOT)
+    assert list(sent) == ["odom", "imu"] and sent["imu"].linear_acceleration.z == 3
+    assert binding.read(wired(sent["imu"]))[spin.name].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("name", ["angular_velocity", "linear_acceleration"])
+def test_what_an_imu_does_not_measure_is_refused_and_not_read_as_zero(name):
+    with pytest.raises(InputError, match=f"carries no {name}"):
+        messages.read_imu(messages.imu({"orientation": np.eye(4)[0]}), [name])
 
 
 def test_an_array_carries_a_stamp_and_a_sender_and_one_of_a_stranger_has_neither():

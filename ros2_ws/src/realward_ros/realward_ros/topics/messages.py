@@ -133,6 +133,9 @@ def read_imu(message: Any, wanted: Sequence[str] = ("orientation",)) -> Values:
     """Return an Imu's three channels. One that is `wanted` must have been measured."""
     if "orientation" in wanted and message.orientation_covariance[0] == UNMEASURED:
         raise InputError("it carries no orientation; run an IMU filter in between")
+    for name in wanted:
+        if getattr(message, f"{name}_covariance")[0] == UNMEASURED:
+            raise InputError(f"it carries no {name}")
     return {name: _get(getattr(message, name), axes) for name, axes in _IMU_AXES.items()}
 
 

@@ -9,7 +9,7 @@ from realward_hardware.pacing import Pacer
 from realward_ros.node import Program
 from realward_ros.topics import messages
 from realward_ros.topics.table import Table
-from realward_ros.topics.topic import Sender
+from realward_ros.topics.topic import Binding, Sender
 
 
 class ReadingsPublisher:
@@ -46,8 +46,11 @@ def publishers(
     read = [offered[channel.name] for channel in manifest.inputs if channel.name in offered]
     for binding in table.bind(read, Sender.ROBOT, Sender.USER):
         if binding.topic.sender is Sender.ROBOT:
-            name = binding.topic.name
-            bindings[name] = bindings.pop(name, binding)  # to the end, in the policy's order
+            # To the end, in the policy's order. The policy may read here a channel that an
+            # earlier row took, as it does `orientation` from `imu` if it has no use for `odom`.
+            standard = bindings.pop(binding.topic.name, binding)
+            channels = dict.fromkeys([*standard.channels, *binding.channels])
+            bindings[binding.topic.name] = Binding(binding.topic, tuple(channels))
     return {
         name: ReadingsPublisher(
             program.publisher(binding.topic.kind, name),
