@@ -1,5 +1,8 @@
 """The robot's side. It is a module of its own, so that it imports without the trainer."""
 
+import contextlib
+import os
+
 import numpy as np
 
 from realward_hardware.channels import Channel
@@ -40,8 +43,13 @@ class SerialLink:
         return {} if repeated else readings
 
     def write(self, commands):
-        """Send the throttle."""
-        self.port.write(b"%.4f\n" % commands["throttle"][0])
+        """Send the throttle. pyserial's own `write` would spin for as long as the port is full."""
+        line = b"%.4f\n" % commands["throttle"][0]
+        with contextlib.suppress(BlockingIOError):
+            if os.write(self.port.fileno(), line) == len(line):
+                return
+        self.port.reset_output_buffer()  # or old throttles would reach the fan after the stop
+        raise OSError("the rig is not taking commands")
 
     def close(self):
         """Close the port."""

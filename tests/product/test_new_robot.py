@@ -66,6 +66,19 @@ def test_its_serial_link_gives_only_whole_new_lines():
     os.close(port)
 
 
+def test_its_serial_link_neither_waits_for_a_deaf_rig_nor_keeps_a_backlog_for_it():
+    pytest.importorskip("serial")
+    rig, port = os.openpty()
+    link = runpy.run_path(str(EXAMPLE / "aeropendulum_driver.py"))["SerialLink"](os.ttyname(port))
+    with contextlib.closing(link):
+        with pytest.raises(OSError, match="not taking commands"):
+            for _ in range(100_000):
+                link.write({"throttle": np.ones(1)})
+        link.write({"throttle": np.zeros(1)})
+    os.close(rig)
+    os.close(port)
+
+
 @pytest.mark.slow
 @pytest.mark.alone
 def test_the_manuals_commands_install_train_and_rehearse_it_through_ros(tmp_path):
