@@ -125,11 +125,9 @@ class Network:
                 for side, other in enumerate((strip.left, strip.right)):
                     if begin < end and other is not None and other in self.places:
                         beside, its_place = self.places[other][0]
-                        tinheriting = self.chains[beside].along(its_place)
-                        tinheriting = (
-                            tinheriting if other.forward == strip.forward else tinheriting[::-1]
-                        )
-                        distance = np.interp(wanted[begin:end], chain.along(place), tinheriting)
+                        theirs = self.chains[beside].along(its_place)
+                        theirs = theirs if other.forward == strip.forward else theirs[::-1]
+                        distance = np.interp(wanted[begin:end], chain.along(place), theirs)
                         sides[side, first + begin : first + end] = self.point_at(beside, distance)
         return sides
 
