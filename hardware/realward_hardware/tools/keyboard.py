@@ -28,7 +28,9 @@ class Keyboard:
     def __exit__(self, *_: object) -> None:
         if self._settings:
             with contextlib.suppress(termios.error):  # the terminal may be gone
-                termios.tcsetattr(STDIN, termios.TCSAFLUSH, self._settings)
+                # TCSAFLUSH would wait for a stalled terminal, while the robot has still to stop.
+                termios.tcflush(STDIN, termios.TCIFLUSH)
+                termios.tcsetattr(STDIN, termios.TCSANOW, self._settings)
 
     def pressed(self) -> bytes:
         """The keys pressed since the last call. It never blocks."""
