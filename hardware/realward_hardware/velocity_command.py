@@ -15,7 +15,7 @@ HALT_SECONDS = 2.0  # that the policy gets to bring the robot to a stand, after 
 def within_training(command: Array, manifest: Manifest) -> Array:
     """A `velocity_command` held to the ranges that the bundle was trained on, if it names them."""
     trained = manifest.provenance.get("config", {}).get("task", {}).get("commands")
-    if not trained:
+    if not trained or "forward" not in trained:  # a task may list only its command terms there
         return command
     ranges = np.array([trained[axis] for axis in ("forward", "sideways", "yaw_rate")])
     # Training also has the zero command, even where its ranges leave that out.

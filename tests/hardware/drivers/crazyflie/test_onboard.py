@@ -102,6 +102,12 @@ def test_a_command_is_held_to_what_was_trained():
     assert within_training(np.array([0.3, 0.0, 0.1]), manifest).tolist() == [0.3, 0, 0.1]
 
 
+def test_a_command_passes_if_its_task_lists_command_terms_but_no_ranges():
+    config = {"task": {"commands": {"velocity_command": {}}}}
+    manifest = Manifest("rover", "rover", 50.0, (), (), 0, provenance={"config": config})
+    assert within_training(np.array([2.0, 0.0, 1.0]), manifest).tolist() == [2, 0, 1]
+
+
 def test_the_scan_of_a_known_slope_under_a_turned_and_tilted_robot():
     """It faces the world's +y, rolled by 0.2 rad, 0.3 m above ground that rises along y and x."""
     x, y = np.random.default_rng(0).uniform(-1, 1, (2, 40_000))
