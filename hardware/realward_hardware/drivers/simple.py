@@ -16,6 +16,7 @@ from realward_hardware.drivers.twin_link import DEFAULT_PORT, TwinLink
 from realward_hardware.errors import InputError, suggest
 from realward_hardware.parameters import Parameters
 from realward_hardware.robots import Robot
+from realward_hardware.safety.latch import Claim
 from realward_hardware.safety.supervisor import Fault, Safeguards, Timing
 
 TWIN = "twin"
@@ -123,10 +124,20 @@ class SimpleDriver(SupervisedDriver):
         self._link_errors: dict[str, Fault] = {}  # of the latest read and the latest write
         self._sent: Values = {}
         self._unheard: set[str] = set()  # the sensors with no reading since the emergency stop
-        try:
-            self._link = link or (TwinLink(port) if address == TWIN else self.connect(address))
-        except OSError as error:
-            raise InputError(f"Cannot reach the {robot.name} at {address}: {error}.") from None
+        with contextlib.ExitStack() as opened:
+            if link is None:
+                # Even a passive driver writes, so a second one would fight the first.
+                claim = opened.enter_context(contextlib.closing(Claim(f"{machine} link")))
+                if claim.blockers():
+                    raise InputError(f"Another driver on this computer has the {machine}.")
+                try:
+                    link = TwinLink(port) if address == TWIN else self.connect(address)
+                except OSError as error:
+                    raise InputError(
+                        f"Cannot reach the {robot.name} at {address}: {error}."
+                    ) from None
+            self._link = opened.enter_context(contextlib.closing(link))
+            self._opened = opened.pop_all()
 
     @abstractmethod
     def connect(self, address: str) -> Link:
@@ -210,7 +221,7 @@ class SimpleDriver(SupervisedDriver):
         """Leave the actuators at rest, and close the link."""
         self._supervisor.disarm()
         self._act()
-        self._link.close()
+        self._opened.close()
 
     def _blockers(self) -> list[Fault]:
         found = [*self._link_errors.values(), *self._supervisor.blockers(), *self._unanswered()]

@@ -65,6 +65,16 @@ class Rig:
         return self
 
 
+def test_a_second_driver_cannot_open_the_link(monkeypatch):
+    link = Rig()
+    monkeypatch.setattr(KilnDriver, "connect", lambda *_: link)
+    first = KilnDriver(Parameters(address="/dev/kiln"), BUNDLE)
+    with pytest.raises(InputError, match="Another driver on this computer has the kiln /dev/kiln"):
+        KilnDriver(Parameters(address="/dev/kiln"), BUNDLE)
+    first.close()
+    KilnDriver(Parameters(address="/dev/kiln"), BUNDLE).close()
+
+
 def test_it_rests_until_armed_then_ramps_and_clips_and_rests_again_on_closing():
     rig = Rig()
     assert set(rig.written) == {REST}

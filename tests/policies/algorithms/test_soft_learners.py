@@ -158,7 +158,8 @@ def test_training_and_deployment_give_a_sequence_policy_the_same_inputs(model, m
         step = deployed.step(commands)
         controller.forget(step.truncated)
         observation, resets = step.observation, resets + step.truncated.sum()
-        torch.testing.assert_close(trained._thrust, commands["rotor_thrust"], atol=1e-5, rtol=0)
+        sent = trained.state.rotor_thrust
+        torch.testing.assert_close(sent, commands["rotor_thrust"], atol=1e-5, rtol=0)
     assert resets == 6
 
 
