@@ -194,7 +194,8 @@ def _words_of(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
         name = f"{prefix}{str(key).lstrip('+')}"
         if not re.fullmatch(r"[\w./-]+", name):
             raise InputError(f"{name!r} is not a key, such as seed or task.episode_seconds.")
-        if isinstance(value, Mapping):
+        # An empty dict is a value inside a group, where it adds a term that has no options.
+        if isinstance(value, Mapping) and (value or "." not in name):
             yield from _words_of(value, f"{name}.")
             continue
         if name == "moved" and isinstance(value, list | tuple):  # one for each input

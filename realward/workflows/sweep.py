@@ -17,8 +17,8 @@ from realward.artifacts import folders, results, sweep_summary
 from realward.experiment import composition, idle_keys
 from realward.experiment.keys import Key, Keys, quoted
 from realward.training import distributed, runs
-from realward.training.job import Job
-from realward_hardware.errors import InputError, RealwardError, missing_extra
+from realward.training.job import Job, prepared
+from realward_hardware.errors import CheckError, InputError, RealwardError, missing_extra
 
 LAUNCHERS = {
     "joblib": "hydra_joblib_launcher",
@@ -73,6 +73,7 @@ def _job_of(words: Sequence[str], keys: Keys) -> Job:
     pairs = ((Key(word), as_given[word.partition("=")[0]]) for word in words)
     own = tuple(one if given.override.is_sweep_override() else given for one, given in pairs)
     job = Job.of(composition.compose("train", Keys(own, keys.config_dir)))
+    prepared(job.experiment)  # a family may refuse the files that it reads for a new run
     job.launch.wandb.require_usable()
     return job
 
@@ -81,7 +82,10 @@ def _train(config: DictConfig) -> dict[str, float]:
     runtime = HydraConfig.get().runtime
     values = composition.resolved(config, runtime.choices) | {"out": runtime.output_dir}
     try:
-        return runs.Worker(restarts=True).start(Job.of(values)).metrics  # Slurm requeues
+        result = runs.Worker(restarts=True).start(Job.of(values))  # Slurm requeues
+        if result.failures:
+            raise CheckError(" ".join(result.failures))
+        return result.metrics
     except RealwardError as error:  # one failed run must not cost the others their report
         sweep_summary.note_failure(runtime.output_dir, error)
         return {}

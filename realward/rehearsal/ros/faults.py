@@ -1,12 +1,13 @@
 """Injects faults into a moving robot, and judges how fast it went safe and whether it stayed."""
 
+import math
 import os
 import signal
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from realward.rehearsal.ros import HUNG, KILLED, real_time
+from realward.rehearsal.ros import HUNG, KILLED, RECORDING, real_time
 from realward.rehearsal.ros.scenario import Scenario
 from realward.rehearsal.ros.session import LOAD_SECONDS, Session, launched
 from realward.rehearsal.ros.trial import ARMED, Trial
@@ -21,7 +22,7 @@ def run_fault_trials(scenario: Scenario, faults: Sequence[str]) -> Evaluation:
     """Inject each fault, in a launch of its own unless the robot can be armed again after one."""
     trials, failures = [], []
     for group in [faults] if scenario.rearms else [[fault] for fault in faults]:
-        recording = "recording.mcap" if scenario.rearms else f"{group[0]}.mcap"
+        recording = RECORDING if scenario.rearms else f"{group[0]}.mcap"
         with launched(scenario.fault_launch(recording)) as session:
             done, fault = [], group[0]
             try:
@@ -66,7 +67,8 @@ def inject_fault(scenario: Scenario, session: Session, fault: str) -> Trial:
     rearmed = operator.call("arm")[0]
     operator.wait(0.2)
     outcome = rearmed, operator.says(), "" if stopped else answer
-    trial = Trial(fault, injected_at, {}, operator.modes, *outcome, ended=time.monotonic())
+    ended = time.monotonic() if scenario.rearms else math.inf
+    trial = Trial(fault, injected_at, {}, operator.modes, *outcome, ended)
     if fault == "estop" and scenario.rearms:
         released, reason = operator.call("reset_estop")
         if not released:
@@ -113,9 +115,7 @@ def _judge(scenario: Scenario, trials: Sequence[Trial]) -> Evaluation:
         reactions[f"{fault}_seconds"] = seconds
         further |= scenario.trial_metrics(trial)
         failures += [f"{fault}: {failure}." for failure in missed]
-        shown = since > -SHOWN_SECONDS
-        if scenario.rearms:
-            shown &= trial.log["time"] <= trial.ended
+        shown = (since > -SHOWN_SECONDS) & (trial.log["time"] <= trial.ended)
         trace = scenario.trace({name: rows[shown] for name, rows in trial.log.items()})
         series.append(Series(fault, since[shown], trace))
     title, unit = scenario.traced

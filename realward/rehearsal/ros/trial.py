@@ -24,7 +24,7 @@ class Trial:
     rearmed: bool
     said: str
     unconfirmed: str = ""  # the driver's answer to an emergency stop, unless it was a success
-    ended: float = np.inf  # after which the robot may be armed for the next fault
+    ended: float = np.inf  # if the robot is armed again for another fault, the time before that
 
     def verdict(
         self, limit: float, expected: Callable[["Trial"], Reaction] | None = None
@@ -49,6 +49,7 @@ def stays_safe(trial: Trial) -> Reaction:
         watched["the twin"] = trial.log["time"], trial.log["safe"]
     failures, seconds = [], np.inf
     for name, (times, safe) in watched.items():
+        times, safe = times[times <= trial.ended], safe[times <= trial.ended]
         later = times >= trial.injected_at
         reached = np.flatnonzero(later & safe)
         seconds = float(times[reached[0]] - trial.injected_at) if len(reached) else np.inf

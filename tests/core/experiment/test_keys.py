@@ -58,3 +58,8 @@ def test_moved_takes_a_list():
 def test_what_is_no_key_or_value_is_named(values, message):
     with pytest.raises(InputError, match=message):
         Keys.of(values)
+
+
+def test_an_empty_dict_adds_a_term_that_has_no_options():
+    keys = Keys.of({"task": {"terminations": {"mine": {}}}, "algo": {}})
+    assert composition.compose("train", keys)["task"]["terminations"]["mine"] == {}

@@ -9,9 +9,10 @@ import pytest
 
 from helpers import QUICK, TINY_PPO, realward, result_of
 from realward.artifacts import sweep_summary
-from realward.training import training_log
+from realward.training import runs, training_log
 from realward.training.loop import Training
 from realward_hardware.errors import CheckError
+from realward_sim.interfaces import Evaluation
 
 SHORT = [*QUICK, *TINY_PPO, "steps=768"]
 
@@ -50,6 +51,19 @@ def test_a_failed_run_is_named_and_the_others_are_reported(monkeypatch):
     assert lost == "Run 0 (seed=3): It diverged."
     assert {reason.partition(":")[0] for reason in untrained} == {"Run 1 (seed=4)"}
     assert result["metrics"]["runs"] == 1
+
+
+def test_a_failed_check_in_a_runs_evaluation_fails_the_sweep(monkeypatch):
+    failed = Evaluation({"env_steps": 1}, failures=["The simulator crashed."])
+    monkeypatch.setattr(runs, "_final_evaluation", lambda *_: failed)
+    assert realward("train", "-m", *SHORT, "out=sweep") == 1
+    assert "The simulator crashed." in result_of("sweep")["failures"][0]
+
+
+def test_a_missing_dataset_refuses_the_sweep_before_anything_is_written(refused):
+    words = ["experiment=vla_sft", "dataset=absent", "seed=0,1", "out=sweep"]
+    assert "absent" in refused("train", "-m", *words)
+    assert not Path("sweep").exists()
 
 
 def test_a_run_that_is_refused_as_it_starts_leaves_the_others_their_report():
@@ -98,7 +112,7 @@ def wandb_at_home(tmp_path, monkeypatch):
     wandb.teardown()
 
 
-def test_wandb_gets_the_figures_under_one_id_across_a_resume(wandb_at_home, monkeypatch):
+def test_wandb_gets_the_metrics_under_one_id_across_a_resume(wandb_at_home, monkeypatch):
     runs, init = [], wandb_at_home.init
     monkeypatch.setattr(wandb_at_home, "init", lambda **k: runs.append(init(**k)) or runs[-1])
     logger = ["wandb.project=hover", "wandb.mode=offline"]

@@ -125,6 +125,17 @@ def test_the_verdict_on_a_fault_can_fail(safe, modes, failure):
     assert [failure in text for text in failures] == [True] * bool(failure)
 
 
+def test_arming_for_the_next_fault_does_not_count_against_this_one():
+    times = np.array([9, 10.05, 12])
+    log = {"time": times, "safe": np.array([False, True, False])}
+    modes = list(zip(times, ["active", "safe stop", "active"], strict=True))
+    assert Trial("estop", 10, log, modes, False, "", ended=11).verdict(0.1)[1] == []
+
+
+def test_an_added_key_that_is_misspelt_gets_a_suggestion(refused):
+    assert "Did you mean 'mission'" in refused("rehearse", "policy=crazyflie", "+misson.laps=1")
+
+
 def test_what_has_no_driver_or_no_such_fault_is_refused(refused):
     assert "crazyflie, go2" in refused("rehearse", "policy=g1", "ros=true")
     assert "on board" in refused("rehearse", "policy=crazyflie", "ros=true", "fault=policy_killed")
