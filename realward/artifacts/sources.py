@@ -198,10 +198,8 @@ def stored_experiment(values: Any, path: Path, to_resume: bool = False) -> Exper
 
 def _from_checkpoint(name: str, path: Path, moved: Sequence[str]) -> Source:
     state = checkpoints.load(latest_checkpoint(path))
-    experiment, spec = (
-        stored_experiment(state["experiment"], path),
-        EnvSpec.from_json(state["spec"]),
-    )
+    experiment = stored_experiment(state["experiment"], path)
+    spec = EnvSpec.from_json(state["spec"])
     inputs = Inputs.find(state.get("inputs"), experiment, run_of(path), moved)
     experiment = inputs.applied(experiment)
     inputs.require(experiment.model.model_dump())

@@ -12,14 +12,7 @@ from realward.experiment.keys import Keys
 from realward.experiment.settings import Seed, seed_for, typed, use_machine
 from realward.identification.fit_file import Fit
 from realward_hardware.errors import InputError, suggest
-from realward_sim.interfaces import (
-    Component,
-    Env,
-    Settings,
-    SimSettings,
-    TaskSettings,
-    scoring_env,
-)
+from realward_sim.interfaces import Component, Env, Settings, SimSettings, TaskSettings, scoring_env
 
 MOST_WORLDS = 1_048_576
 TASK_KEYS = ("experiment", "task", "task.*", "robot", "robot.*", "sim", "sim.*")

@@ -8,13 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 import torch
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    PositiveInt,
-    SerializeAsAny,
-    ValidationError,
-)
+from pydantic import Field, NonNegativeFloat, PositiveInt, SerializeAsAny, ValidationError
 from typing_extensions import override
 
 from realward import registry
@@ -92,17 +86,10 @@ class Experiment(Settings):
         return self.algo.make_policy(spec, self.features, self.model, self.head)
 
 
-def settings_from(
-    schema: type[Typed],
-    verb: str,
-    keys: Keys,
-    stored: Experiment | None = None,
-    refuse_idle: bool = True,
-) -> Typed:
-    """A verb's typed settings, from its config file, a `stored` experiment and the user's keys."""
-    settings = typed(schema, composition.compose(verb, keys, stored.to_json() if stored else None))
-    if refuse_idle:
-        idle_keys.refuse_idle(verb, keys, settings)
+def settings_from(schema: type[Typed], verb: str, keys: Keys) -> Typed:
+    """A verb's typed settings, from its config file and the user's keys."""
+    settings = typed(schema, composition.compose(verb, keys))
+    idle_keys.refuse_idle(verb, keys, settings)
     return settings
 
 

@@ -10,7 +10,7 @@ import yaml
 
 from realward import registry
 from realward_hardware.errors import InputError
-from realward_hardware.user_files import decode, user_path
+from realward_hardware.user_files import decode, require_file_size, user_path
 
 FILE, FORMAT_VERSION, MAX_BYTES = "fit.yaml", 2, 2**20
 _KEYS = {"training": r"(robot|task)(\.[a-z_]+)+", "twin": r"twin(\.[a-z_]+)+"}
@@ -51,8 +51,7 @@ class Fit:
         path = path if path.is_file() else path / FILE
         if not path.is_file():
             raise InputError(f"fit={name} has no {FILE}. Name the output of a passed identify.")
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
+        require_file_size(path, MAX_BYTES)
         try:
             values = yaml.safe_load(decode(path.read_bytes()))
             if missing := [key for key in _NEEDED if key not in (values or ())]:

@@ -24,6 +24,7 @@ from realward_hardware.errors import InputError
 from realward_sim.engines.joint_prediction import STEP, HeldJoints
 
 LEAD, LENGTH = 0.25, 1.0  # s
+MOTOR_PARAMETERS = ("stiffness_gain", "damping_gain", "friction", "armature")
 MOVED = 0.02  # rad
 SAMPLED_LOOP = 0.0015  # s: a servo's own sampling passes for this much damping or armature
 SPEED_SPAN = 0.01  # s either side of a window's start, over which its speed is taken
@@ -98,7 +99,5 @@ class JointModel(Model):
         return comparisons["joint_position"]
 
     def _twin_keys(self, fit: Centres) -> Config:
-        names = ("stiffness_gain", "damping_gain", "friction", "armature")
-        return {f"twin.joints.{n}": fit.value(n) for n in names} | {
-            "twin.delay": fit.value("delay")
-        }
+        joints = {f"twin.joints.{name}": fit.value(name) for name in MOTOR_PARAMETERS}
+        return joints | {"twin.delay": fit.value("delay")}

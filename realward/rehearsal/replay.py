@@ -87,16 +87,12 @@ def _in_order_of(channel: Channel, tracks: dict[str, Track]) -> Array:
     if track is None or track.channel is None:
         raise InputError(f"The recording has no {channel.name}, which the bundle uses.")
     theirs = track.channel
-    if (theirs.shape, theirs.unit, {*theirs.labels}) != (
-        channel.shape,
-        channel.unit,
-        {*channel.labels},
-    ):
+    same_names = set(theirs.labels) == set(channel.labels)
+    if (theirs.shape, theirs.unit) != (channel.shape, channel.unit) or not same_names:
         raise InputError(f"The recording's {channel.name} has another shape, unit or other names.")
     values = track.values.reshape(-1, *channel.shape).astype(channel.dtype)
-    return (
-        values[..., [theirs.labels.index(x) for x in channel.labels]] if channel.labels else values
-    )
+    order = [theirs.labels.index(label) for label in channel.labels]
+    return values[..., order] if order else values
 
 
 def _out_of_range(
@@ -111,11 +107,8 @@ def _out_of_range(
         outside = ~((rows >= low) & (rows <= high)) & tracks[name].in_control[:, None]
         if outside.any():
             row, column = np.argwhere(outside)[0]
-            what = (
-                "the tilt of orientation"
-                if name == "orientation"
-                else _element(by_name[name], column)
-            )
+            is_tilt = name == "orientation"
+            what = "the tilt of orientation" if is_tilt else _element(by_name[name], column)
             what += f" less {RELATIVE[name]}" if name in RELATIVE else ""
             span = f"the training range of {low[column]:.3g} to {high[column]:.3g}"
             message = f"{what} is {rows[row, column]:.3g}, outside {span}"
@@ -137,14 +130,11 @@ def _wrong_rate(
             time
         ):
             span = time[end] - time[start]
-            steps, news = (
-                (end - start) / span,
-                np.count_nonzero(np.diff(arrived[start : end + 1])) / span,
-            )
+            steps = (end - start) / span
+            news = np.count_nonzero(np.diff(arrived[start : end + 1])) / span
             if exact and abs(steps / wanted - 1) > RATE_TOLERANCE:
-                return [
-                    Finding(time[start], f"the policy runs at {steps:.1f} Hz, not {wanted:g} Hz")
-                ]
+                message = f"the policy runs at {steps:.1f} Hz, not {wanted:g} Hz"
+                return [Finding(time[start], message)]
             if news < (1 - RATE_TOLERANCE) * wanted and not _on_demand(name, manifest):
                 message = f"{name} arrives at {news:.1f} Hz, but {wanted:g} Hz is needed"
                 return [Finding(time[start], message)]
@@ -168,10 +158,8 @@ def _differences(
     ]
     findings, worst = [], 0.0
     for channel in manifest.outputs:
-        ours, theirs = (
-            np.concatenate([b[channel.name] for b in batches]),
-            recorded[channel.name][:steps],
-        )
+        ours = np.concatenate([batch[channel.name] for batch in batches])
+        theirs = recorded[channel.name][:steps]
         scale = np.subtract(channel.high, channel.low) if channel.low else 1 + np.abs(ours)
         error = np.nan_to_num(np.abs(ours - theirs) / scale, nan=np.inf).reshape(steps, -1)
         worst, time = max(worst, float(error.max())), tracks[channel.name].time
@@ -181,14 +169,8 @@ def _differences(
             message = f"{_element(channel, column)} differs: recorded {was:.5g}, replayed {now:.5g}"
             findings.append(Finding(time[row], message))
         series = [Series("", time[:steps], error.max(axis=1))]
-        evaluation.plots.append(
-            Plot(
-                f"Replayed {channel.name}",
-                "time (s)",
-                "difference, as a share of the range",
-                series,
-            )
-        )
+        y_label = "difference, as a share of the range"
+        evaluation.plots.append(Plot(f"Replayed {channel.name}", "time (s)", y_label, series))
     evaluation.metrics["output_error"] = worst
     return findings
 

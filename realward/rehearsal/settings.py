@@ -10,14 +10,7 @@ from realward.experiment.keys import Keys
 from realward.experiment.settings import Seed, seed_for
 from realward.rehearsal.mission import ALL, STALL, Mission, faults_of
 from realward_hardware.errors import InputError, suggest
-from realward_sim.interfaces import (
-    Command,
-    Component,
-    IdleKeys,
-    Settings,
-    Twin,
-    TwinSettings,
-)
+from realward_sim.interfaces import Command, Component, IdleKeys, Settings, Twin, TwinSettings
 
 DEFAULT_TWIN, DEFAULT_MISSION = "mujoco", "regulate"
 

@@ -10,12 +10,7 @@ from pathlib import Path
 
 import torch
 from torch import distributed
-from torch.distributed import (  # type: ignore[attr-defined]
-    FileStore,
-    PrefixStore,
-    Store,
-    rendezvous,
-)
+from torch.distributed import FileStore, PrefixStore, Store, rendezvous  # type: ignore[attr-defined]
 
 from realward.artifacts import checkpoints
 from realward.experiment.settings import Experiment, use_machine

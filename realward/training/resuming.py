@@ -12,6 +12,7 @@ from realward.artifacts.inputs import leaves
 from realward.experiment.keys import Keys
 from realward.experiment.settings import Experiment
 from realward_hardware.errors import InputError
+from realward_hardware.user_files import require_file_size
 from realward_sim.interfaces import StateTree
 
 CONFIG = "config.yaml"
@@ -49,8 +50,7 @@ def _unfinished(run: Path) -> bool:
 
 def _config_in(run: Path) -> Any:
     path = run / CONFIG
-    if path.stat().st_size > MAX_CONFIG_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_CONFIG_BYTES >> 20} MiB.")
+    require_file_size(path, MAX_CONFIG_BYTES)
     try:
         return migrations.of_config_file(yaml.safe_load(path.read_bytes()), path)
     except yaml.YAMLError as error:

@@ -1,1 +1,1 @@
-"""One module per verb. Each has `run(overrides)`, which takes the words after the verb."""
+"""One module per verb. Its `parse(keys)` gives a typed job, and its `run(job)` does the work."""

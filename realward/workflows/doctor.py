@@ -4,15 +4,13 @@ import os
 import platform
 from collections.abc import Mapping
 from importlib import metadata
-from typing import TYPE_CHECKING
 
-from realward import __version__, registry
+from realward import registry
+from realward.experiment.keys import Keys
 from realward.families import Ref
 from realward.installation import UnavailableError, library
+from realward.version import __version__
 from realward_hardware.errors import CheckError, InputError, missing_library
-
-if TYPE_CHECKING:
-    from realward.experiment.keys import Keys
 
 
 def _torch() -> str:
@@ -98,7 +96,7 @@ CHECKS: dict[str, Ref] = {
 }
 
 
-def parse(keys: "Keys") -> dict[str, Ref]:
+def parse(keys: Keys) -> dict[str, Ref]:
     """The checks to make, by heading: the core's, and then each family's."""
     return CHECKS | registry.merged("checks")
 

@@ -49,7 +49,7 @@ def parse(keys: Keys) -> Rehearsal:
     if settings.ros:
         robot = _with_driver(source.manifest)
         settings = family_keys.own_settings(_scenario_of(robot).settings_class, values)
-        runner.chosen_faults(settings, _scenario_of(robot), robot)
+        runner.chosen_faults(settings, _scenario_of(robot), robot)  # refuse before the export
     reason = "it acts only with ros=true, and only on some robots"
     family_keys.refuse_idle("rehearse", keys, settings, reason)
     given = list(idle_keys.typed_names(keys))

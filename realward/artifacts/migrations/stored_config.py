@@ -21,11 +21,6 @@ class StoredConfig:
         section, name = self._locate(key)
         return section.get(name, default)
 
-    def pop(self, key: str, default: Any = None) -> Any:
-        """Removes `key` and returns its value, or `default` if the config has no such key."""
-        section, name = self._locate(key)
-        return section.pop(name, default)
-
     def set(self, key: str, value: Any) -> None:
         """Sets `key` to a copy of `value`, adding any section that is missing."""
         *groups, name = key.split(".")
@@ -41,11 +36,6 @@ class StoredConfig:
         for key, value in values.items():
             if key not in self:
                 self.set(key, value)
-
-    def move(self, old: str, new: str) -> None:
-        """Renames the key `old`, if the config has it."""
-        if old in self:
-            self.set(new, self.pop(old))
 
     def __contains__(self, key: str) -> bool:
         section, name = self._locate(key)

@@ -8,12 +8,9 @@ from pydantic import Field
 from typing_extensions import override
 
 from realward.families.arm.supply import SAG
-from realward.identification.joint_model import JointModel
+from realward.identification.joint_model import MOTOR_PARAMETERS, JointModel
 from realward.identification.log import Log, Signal
-from realward.identification.model import (
-    Centres,
-    Config,
-)
+from realward.identification.model import Centres, Config
 from realward.identification.settings import IdentifySettings
 from realward_hardware.channels import Array
 from realward_hardware.drivers.so101.driver import So101Driver
@@ -80,8 +77,7 @@ class ArmModel(JointModel):
 
     @override
     def configs(self, fit: Centres) -> tuple[Config, Config]:
-        names = ("stiffness_gain", "damping_gain", "friction", "armature")
-        ranges: Config = {name: fit.around(name) for name in names}
+        ranges: Config = {name: fit.around(name) for name in MOTOR_PARAMETERS}
         ranges["delay"] = fit.around("delay", self._step / 4)
         training = {f"task.randomise.servos.{key}": value for key, value in ranges.items()}
         training["task.randomise.supply"] = np.array([SAG, 1]) * self._volts

@@ -17,7 +17,7 @@ from sensor_msgs.msg import Joy
 
 from realward.families.car import faulty_model
 from realward.families.car.faulty_model import CAP
-from realward.rehearsal.ros import HUNG, KILLED, SLOW
+from realward.rehearsal.ros import KILLED, SLOW
 from realward.rehearsal.ros.session import LOAD_SECONDS, START_SECONDS, Launch, Session, launched
 from realward_hardware.channels import Array
 from realward_hardware.errors import CheckError
@@ -27,7 +27,6 @@ from realward_ros.robots import car_messages
 from realward_ros.robots.car_messages import TWIN_TOPIC
 from realward_sim.interfaces import Evaluation, Plot, Series
 
-FAULTS = (SLOW, HUNG, KILLED)
 STAND_IN = f"{faulty_model.__name__}:stand_in"
 STAND_IN_AGE = 0.75  # s for which its advice holds
 CAP_SLACK, BRAKING_SECONDS = 0.5, 5.0  # m/s over the cap; to come down to it from max_speed

@@ -1,4 +1,7 @@
-"""Version 2 lists a task's terms in tables, and saves the state that they carry."""
+"""Version 2 lists a task's terms in tables, and saves the state that they carry.
+
+A key that was added while the format had version 1 gets the value of its earlier effect.
+"""
 
 from realward.artifacts.migrations import StoredConfig
 from realward.artifacts.migrations.saved_worlds import add_term_state
@@ -22,9 +25,12 @@ _TABLES: dict[str, object] = {
 
 
 def config_to_v2(config: StoredConfig) -> None:
-    """List the terms that version 1 always ran."""
+    """List the terms that version 1 always ran, and give learned traffic full caution."""
     if config.get("task.kind") in ("driving", "traffic"):
         config.fill(_TABLES)
+    if config.get("task.kind") == "traffic":
+        for style in config.get("task.styles").values():
+            style.setdefault("caution", 1.0)
 
 
 def checkpoint_to_v2(state: StateTree, config: StoredConfig) -> None:

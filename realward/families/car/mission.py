@@ -60,6 +60,7 @@ class DriveMission(Mission):
     rules: str | float
     vehicles: int
     pedestrians: int
+    traffic: str | None
     hazards: bool
     task: dict[str, Any]
     robot: CarSettings
@@ -67,7 +68,6 @@ class DriveMission(Mission):
     limits: Limits
     max_score_loss: NonNegativeFloat
     min_score: Annotated[float, Field(ge=0, le=100)]
-    traffic: str | None = None
 
     @override
     def idle_keys(self, command: Command) -> IdleKeys:

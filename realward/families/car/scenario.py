@@ -24,6 +24,7 @@ from realward_sim.driving import records
 from realward_sim.driving.twin.car import CarTwin
 from realward_sim.interfaces import Command, Evaluation, IdleKeys
 
+ADVISER_FAULTS = (SLOW, HUNG, KILLED)
 MAX_REACTION = 0.5  # s: the longest age limit, that of the obstacles, and a little
 MAX_ROUTE_SECONDS = 24 * 3600.0  # the referee's own time limit comes first
 FAULT_SPEED, FAULT_SECONDS = 5.0, 90.0  # m/s to reach first, and the time for that at a red light
@@ -36,7 +37,7 @@ LONG_ROUTE = {"route_length": 1000.0}  # m, so that it outlasts the adviser's fa
 class AdvisedSettings(RehearseSettings):
     """The keys of `rehearse ros=true` for a car, which a slow model may advise."""
 
-    ridden_out = (SLOW, HUNG, KILLED, STALL)
+    ridden_out = (*ADVISER_FAULTS, STALL)
 
     adviser: str | None
     adviser_model: str | None
@@ -49,7 +50,7 @@ class AdvisedSettings(RehearseSettings):
         faults = faults_of(command)
         if not self.adviser:
             yield ["adviser_model", "adviser_url"], "they need adviser=vlm or adviser=remote"
-        if not faults & {ALL, SLOW, HUNG, KILLED}:
+        if not faults & {ALL, *ADVISER_FAULTS}:
             yield ["fault_seconds"], "it acts only with a fault= of a car's adviser"
             if faults and STALL not in faults:
                 yield ["adviser", "adviser_model", "adviser_url"], "these faults run without one"

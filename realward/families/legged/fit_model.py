@@ -10,12 +10,7 @@ from realward.experiment import composition
 from realward.experiment.keys import Keys
 from realward.identification.joint_model import JointModel
 from realward.identification.log import Log
-from realward.identification.model import (
-    Centres,
-    Config,
-    Trial,
-    middle,
-)
+from realward.identification.model import Centres, Config, Trial, middle
 from realward.identification.settings import IdentifySettings
 from realward.identification.signals import GRAVITY
 from realward.identification.windows import Windows

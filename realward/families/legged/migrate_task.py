@@ -1,4 +1,7 @@
-"""Version 2 lists a task's terms in tables, and saves the state that they carry."""
+"""Version 2 lists a task's terms in tables, and saves the state that they carry.
+
+A key that was added while the format had version 1 gets the value of its earlier effect.
+"""
 
 from realward.artifacts.migrations import StoredConfig
 from realward.artifacts.migrations.saved_worlds import add_term_state
@@ -21,12 +24,17 @@ _TABLES: dict[str, object] = {
     },
     "task.left_out": [],
 }
+_ADDED = {
+    "task.gait.linger": 0.0,  # the gait stopped as soon as the command ended
+    "task.randomisation.joint_friction": None,  # always the model's own, as was the armature
+    "task.randomisation.armature": None,
+}
 
 
 def config_to_v2(config: StoredConfig) -> None:
     """List the terms that version 1 always ran."""
     if config.get("task.kind") == "legged":
-        config.fill(_TABLES)
+        config.fill(_TABLES | _ADDED)
 
 
 def checkpoint_to_v2(state: StateTree, config: StoredConfig) -> None:

@@ -71,7 +71,7 @@ class QuadrotorModel(Model):
         rolling = middle(robot.arm) / inertia
         yawing = middle(robot.torque_per_thrust) / inertia / middle(robot.inertia_z_over_x)
         lift, drag = 1 / middle(robot.mass), middle(robot.drag)
-        doubt = UNKNOWN_VOLTAGE * (flight.from_pwm and flight.voltage is None)
+        doubt = UNKNOWN_VOLTAGE if flight.from_pwm and flight.voltage is None else 0.0
         hovering = GRAVITY / 4 / flight.usual_thrust
 
         def lag(bounds: tuple[float, float]) -> Parameter:

@@ -61,8 +61,8 @@ class FlightMission(Mission):
     height: Annotated[float, Field(ge=0.3, le=3)]
     period: Annotated[float, Field(ge=2, le=60)]
     laps: Annotated[int, Field(ge=1, le=10)]
-    controller: Literal["onnx", "firmware"] = "onnx"
-    observation_hz: PositiveFloat | None = None
+    controller: Literal["onnx", "firmware"]
+    observation_hz: PositiveFloat | None
     limits: Limits
     pass_marks: PassMarks
 

@@ -48,7 +48,6 @@ def read(path: Path, columns: ColumnMap | None) -> Log:
     left = _split(body, offset, events)
     if not sealed and left == 4:
         raise InputError("it is damaged: its checksum does not match")
-    notes = ["The uSD log has no checksum, as after a loss of power. Its records are unchecked."]
 
     tables = [(e.names, np.frombuffer(e.records, e.layout)) for e in events.values()]
     present = [name for names, _ in tables for name in names]
@@ -71,7 +70,8 @@ def read(path: Path, columns: ColumnMap | None) -> Log:
                 key_of(text): rows[f"f{index}"].astype(float) for index, text in enumerate(names, 1)
             }
         signals[name] = entry.signal(name, rows["f0"] * STAMPS[version][1], found)
-    return Log(str(path), signals, notes=notes * (not sealed))
+    note = "The uSD log has no checksum, as after a loss of power. Its records are unchecked."
+    return Log(str(path), signals, notes=[] if sealed else [note])
 
 
 def _header(content: bytes) -> tuple[int, dict[int, _Event], int]:

@@ -12,7 +12,7 @@ from realward.identification.log import Signal
 from realward.identification.signals import SECONDS, kinds
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError, suggest
-from realward_hardware.user_files import decode
+from realward_hardware.user_files import decode, require_file_size
 
 MAX_BYTES = 2**20
 TIME = "time"
@@ -44,8 +44,7 @@ def read_map(path: Path) -> ColumnMap:
     """Read a column map from a YAML file."""
     if not path.is_file():
         raise InputError(f"There is no column map at {path}.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
+    require_file_size(path, MAX_BYTES)
     try:
         # Every value stays text, so that a column may be called `on` or `1.10`.
         return parse(yaml.load(decode(path.read_bytes()), yaml.BaseLoader))

@@ -66,10 +66,8 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
         nonlocal folder
         for element in ElementTree.parse(file).getroot():
             folder = file.parent
-            if (
-                text(element.get("if", "true")) != "true"
-                or text(element.get("unless", "")) == "true"
-            ):
+            wanted, barred = text(element.get("if", "true")), text(element.get("unless", "false"))
+            if wanted != "true" or barred == "true":
                 continue
             if element.tag == "include" and element.attrib["file"].endswith(".xml"):
                 yield from elements(Path(text(element.attrib["file"])))
@@ -106,13 +104,9 @@ def commands(path: Path, arguments: Mapping[str, str], scratch: Path) -> dict[st
                 if "from" not in p.attrib
             }
             files.append(str(write_parameters(scratch / f"{name}.yaml", "/**", values)))
+            module = _module_of(attributes["pkg"], attributes["exec"])
             found[name] = [
-                *(
-                    sys.executable,
-                    "-m",
-                    _module_of(attributes["pkg"], attributes["exec"]),
-                    "--ros-args",
-                ),
+                *(sys.executable, "-m", module, "--ros-args"),
                 *("-r", f"__node:={name}", "-r", f"__ns:={text(attributes['namespace'])}"),
                 *(word for rule in rules for word in ("-r", rule)),
                 *(word for file in files for word in ("--params-file", file)),

@@ -14,6 +14,7 @@ from realward.artifacts.sources import Source
 from realward.experiment.settings import seed_for
 from realward.rehearsal.mission import Mission, require_kind
 from realward.rehearsal.regulate import ERROR, RegulateMission, require_error
+from realward.rehearsal.ros import RECORDING
 from realward.rehearsal.ros.session import Launch, Run, Session
 from realward.rehearsal.ros.trial import Reaction, Trial, stays_safe
 from realward.rehearsal.settings import RehearseSettings
@@ -87,7 +88,7 @@ class Scenario(ABC):
 
     def mission_launches(self, prefix: str) -> list[Launch]:
         """One launch for each part of the mission. `prefix` starts each recording's name."""
-        return [self.launch(f"{prefix}recording.mcap")]
+        return [self.launch(prefix + RECORDING)]
 
     @abstractmethod
     def perform(self, session: Session, number: int) -> Run:
