@@ -6,6 +6,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from realward_hardware.errors import InputError
 from realward_sim.terms.registry import curriculum, reward, sensor
 from realward_sim.terms.state import State
 
@@ -43,8 +44,14 @@ def noisy(state: State, deviation: NonNegativeFloat, bias: NonNegativeFloat = 0.
 
 @sensor
 def delayed(state: State, seconds: Annotated[float, Field(ge=0, le=1)]) -> Tensor:
-    """Give a channel as it was this many seconds ago."""
-    return state.delayed(f"{state.name} history", state.channels[state.name], seconds, seconds)
+    """Give a channel as it was this many seconds ago. The config's value is the longest delay."""
+    longest = state.configured(f"sensors.{state.name}.seconds")  # the history's size is fixed
+    if seconds > longest:
+        raise InputError(
+            f"A curriculum set task.sensors.{state.name}.seconds to {seconds:g}, which is more "
+            f"than the config's {longest:g}. Give the config the longest delay."
+        )
+    return state.delayed(f"{state.name} history", state.channels[state.name], seconds, longest)
 
 
 @curriculum

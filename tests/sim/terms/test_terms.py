@@ -367,6 +367,21 @@ def test_a_simulation_rolls_delays_and_is_scored_as_worked_out_by_hand():
     assert "doing nothing" in evaluation.shortfalls[0]
 
 
+def test_a_sensors_delay_can_vary_during_a_run_up_to_the_configs():
+    task = beam_task({"sensors": {"speed": {"term": "delayed", "seconds": 0.08}}}, CPU)  # 2 steps
+    env, servo = scoring_env(task, WORLDS, 0), {"servo": torch.full((WORLDS, 1), 0.1)}
+    env.reset()
+    speeds = []
+    for late in (0, 1, 2, 0):
+        env.state.set("sensors.speed.seconds", 0.04 * late)
+        seen = env.step(servo).observation
+        speeds.append(env.state.speed.clone())
+        torch.testing.assert_close(seen["speed"], speeds[-1 - late])
+    env.state.set("sensors.speed.seconds", 0.1)
+    with pytest.raises(InputError, match=r"seconds to 0\.1, which is more than the config's 0\.08"):
+        env.step(servo)
+
+
 def test_noise_is_fresh_on_each_step_and_its_bias_lasts_for_an_episode():
     sensors = {"speed": {"term": "noisy", "deviation": 0.3, "bias": 0.4}}
     env = scoring_env(beam_task({"sensors": sensors}, CPU), 4000, 0)
