@@ -69,13 +69,14 @@ class TwinCritics(nn.Module):
                 bound = before**-0.5
                 self.weights.append(torch.empty(2, before, after).uniform_(-bound, bound))
                 self.biases.append(torch.empty(2, 1, after).uniform_(-bound, bound))
+        self._layers = list(zip(self.weights, self.biases, strict=True))  # quicker to reach
         self.memory = nn.GRUCell(features, memory_size) if memory_size else None
 
     @override
     def forward(self, state: Tensor, action: Tensor) -> Tensor:
         """Both critics' values, as (2, rows, 1)."""
         code = torch.cat([state, action], dim=1).expand(2, -1, -1)
-        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+        for depth, (weight, bias) in enumerate(self._layers):
             code = torch.baddbmm(bias, self.activation(code) if depth else code, weight)
         return code
 

@@ -32,7 +32,7 @@ class AlgoSettings(Component):
         """Build the learner. If it `needs_simulator`, the context is an `Interaction`."""
 
     def usual_head(self) -> HeadSettings:
-        """The head that `head=auto` stands for."""
+        """The head that `head=auto` stands for, or `AUTO` if the model has a head of its own."""
         return GaussianSettings(kind="gaussian")
 
     def chosen_head(self, head: HeadSettings) -> HeadSettings:
@@ -56,6 +56,11 @@ class AlgoSettings(Component):
     ) -> Policy:
         """Build the policy to train. Raises InputError for a head that lacks what it `needs`."""
         head = self.chosen_head(head)
+        if head != AUTO and self.usual_head() == AUTO:
+            raise InputError(
+                f"algo={self.kind} cannot train head={head.kind}, as its model has a head of its "
+                "own. Leave head=auto."
+            )
         policy = self._new_policy(spec, features, model, head)
         if lacking := [name for name in self.needs if not policy.network.head.gives(name)]:
             raise InputError(
@@ -68,14 +73,6 @@ class AlgoSettings(Component):
         self, spec: EnvSpec, features: FeatureSettings, model: ModelSettings, head: HeadSettings
     ) -> Policy:
         return Policy(spec, features, model, head)
-
-    def _refuse_another(self, head: HeadSettings) -> None:
-        """For a learner whose model comes with its own head."""
-        if head != self.usual_head():
-            raise InputError(
-                f"algo={self.kind} cannot train head={head.kind}, as its model has a head of its "
-                "own. Leave head=auto."
-            )
 
 
 class Learner(Stateful, ABC):
@@ -139,7 +136,8 @@ def optimiser_step(
 ) -> None:
     """Take one step down `loss`. Only the optimiser's own weights get gradients."""
     weights = weights_of(optimiser)
-    optimiser.zero_grad()
+    for weight in weights:  # `zero_grad` takes several times as long
+        weight.grad = None
     loss.backward(inputs=weights)
     if max_norm is not None:
         nn.utils.clip_grad_norm_(weights, max_norm, foreach=True)

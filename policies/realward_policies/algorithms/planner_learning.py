@@ -44,7 +44,6 @@ class PlannerAlgoSettings(AlgoSettings):
     def _new_policy(
         self, spec: EnvSpec, features: FeatureSettings, model: ModelSettings, head: HeadSettings
     ) -> Policy:
-        self._refuse_another(head)
         if spec.actions == PLAN and isinstance(model, PlannerSettings):
             policy = TrafficPolicy(spec, features, model, head)
             plain = features.action.map == "offset" and features.action.scale == 1

@@ -73,23 +73,26 @@ class SquashedGaussianHead(LinearHead):
 
     @override
     def rsample(self, outputs: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        return self.from_noise(outputs, noise_like(outputs.chunk(2, dim=-1)[0], random))
-
-    def from_noise(self, outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """The action that this standard normal noise gives, and its log-density."""
-        mean, log_std = _mean_and_log_std(outputs)
+        mean, log_std = mean_and_log_std(outputs)
+        noise = noise_like(mean, random)
         action = torch.addcmul(mean, log_std.exp(), noise).tanh()
-        log_slope = (1 - action.square() + SQUASH_FLOOR).log()
-        return action, -(log_std + log_slope + (0.5 * noise.square() + LOG_ROOT_TWO_PI)).sum(dim=-1)
+        return action, squashed_log_prob(action, log_std, noise)
 
     @override
     def log_prob(self, outputs: Tensor, action: Tensor) -> Tensor:
         action = action.clamp(-EDGE, EDGE)
         log_slope = torch.log1p(-action.square()).sum(dim=-1)
-        return normal_log_prob(action.atanh(), *_mean_and_log_std(outputs)) - log_slope
+        return normal_log_prob(action.atanh(), *mean_and_log_std(outputs)) - log_slope
 
 
-def _mean_and_log_std(outputs: Tensor) -> tuple[Tensor, Tensor]:
+def squashed_log_prob(action: Tensor, log_std: Tensor, noise: Tensor) -> Tensor:
+    """The log-density of `action = tanh(mean + exp(log_std) * noise)`, over the last axis."""
+    log_slope = (1 - action.square() + SQUASH_FLOOR).log()
+    return -(log_std + log_slope + (0.5 * noise.square() + LOG_ROOT_TWO_PI)).sum(dim=-1)
+
+
+def mean_and_log_std(outputs: Tensor) -> tuple[Tensor, Tensor]:
+    """A squashed Gaussian's parameters before the tanh, with the deviation kept in range."""
     mean, log_std = outputs.chunk(2, dim=-1)
     return mean, log_std.clamp(*LOG_STD_RANGE)
 

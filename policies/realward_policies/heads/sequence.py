@@ -6,7 +6,12 @@ from typing_extensions import override
 
 from realward_policies.action_map import ActionMap
 from realward_policies.heads import Head, HeadSettings
-from realward_policies.heads.gaussian import SquashedGaussianHead, noise_like
+from realward_policies.heads.gaussian import (
+    SquashedGaussianHead,
+    mean_and_log_std,
+    noise_like,
+    squashed_log_prob,
+)
 from realward_policies.layers import Reflection
 from realward_sim.interfaces import Mirror
 
@@ -42,13 +47,16 @@ class SequenceHead(SquashedGaussianHead):
 
         Returns them, their (steps, rows) log-densities, and the GRU's last state.
         """
-        actions, log_probs = [], []
-        for noise in noise_like(action.expand(steps, -1, -1), random):
+        actions, log_stds = [], []
+        noises = noise_like(action.expand(steps, -1, -1), random)
+        for noise in noises:
             state = self.advance(state, action)
-            action, log_prob = self.from_noise(self(state), noise)
+            mean, log_std = mean_and_log_std(self(state))
+            action = torch.addcmul(mean, log_std.exp(), noise).tanh()
             actions.append(action)
-            log_probs.append(log_prob)
-        return torch.stack(actions), torch.stack(log_probs), state
+            log_stds.append(log_std)
+        sequence = torch.stack(actions)
+        return sequence, squashed_log_prob(sequence, torch.stack(log_stds), noises), state
 
 
 class SequenceSettings(HeadSettings):

@@ -53,7 +53,6 @@ class VLAAlgoSettings(AlgoSettings):
     def _new_policy(
         self, spec: EnvSpec, features: FeatureSettings, model: ModelSettings, head: HeadSettings
     ) -> Policy:
-        self._refuse_another(head)
         if spec.actions != (JOINT_TARGET,) or not isinstance(model, VLASettings):
             raise InputError(
                 f"algo={self.kind} needs task=arm, and model=vla_small or model=vla_smolvlm."
