@@ -206,10 +206,6 @@ class ArmEnv(TermEnv[ArmState], Trials):
         return self.engine.ctrl.float()
 
     @override
-    def embed(self, instruction: str) -> Tensors:
-        return {name: rows[0] for name, rows in self.stage.embed([instruction]).items()}
-
-    @override
     def scenes(self, count: int, seed: int) -> Tensors:
         return stills.scenes(self.stage, count, seed)
 

@@ -41,14 +41,6 @@ class Stage:
         """The renderer, which is made on first use."""
         return Cameras(self.model, GPU_BATCH, self.device)
 
-    def embed(self, instructions: Sequence[str]) -> dict[str, Tensor]:
-        """Return the instruction channels, with one row for each sentence."""
-        texts = np.stack([arm.text_as_channel(text) for text in instructions])
-        return {
-            arm.INSTRUCTION.name: self.tensor([self._embedding(text) for text in instructions]),
-            arm.INSTRUCTION_TEXT.name: torch.from_numpy(texts).to(self.device),
-        }
-
     def tensor(self, values: object) -> Tensor:
         """Return `values` as float32 on the device."""
         return torch.tensor(np.asarray(values), dtype=torch.float32, device=self.device)
@@ -64,7 +56,9 @@ class Stage:
         rows = {name: self.tensor([row[name] for row in fields]) for name in fields[0]}
         rows["skill"] = self.tensor([SKILLS.index(x.skill) for x in layouts]).long()
         rows["named"] = self.tensor([x.named for x in layouts]).long()
-        return rows | self.embed([x.instruction for x in layouts])
+        rows[arm.INSTRUCTION.name] = self.tensor([self._embedding(x.instruction) for x in layouts])
+        texts = np.stack([arm.text_as_channel(x.instruction) for x in layouts])
+        return rows | {arm.INSTRUCTION_TEXT.name: torch.from_numpy(texts).to(self.device)}
 
     def channels(self, rows: Tensors, **more: Tensor) -> OnDemand:
         """Return the channels of these rows, which must not change until those are read."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from realward_hardware.errors import InputError, suggest
-from realward_hardware.user_files import decode
+from realward_hardware.user_files import decode, require_file_size
 from realward_sim.driving import scoring
 from realward_sim.driving.records import Infraction, RouteRecord
 from realward_sim.driving.scoring import MIN_SPEED, OUTSIDE_LANES, JudgedRecord, Rules
@@ -174,8 +174,7 @@ def read_results(path: Path) -> Results:
     """Read a leaderboard's results file, or raise InputError naming what is wrong."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give the JSON that the leaderboard wrote.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for results.")
+    require_file_size(path, MAX_BYTES)
     try:
         data = json.loads(decode(path.read_bytes()))
     except (ValueError, RecursionError) as error:

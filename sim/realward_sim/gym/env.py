@@ -11,7 +11,8 @@ from typing_extensions import override
 
 from realward_hardware.channels import Array, Channel
 from realward_hardware.errors import InputError
-from realward_sim.interfaces import Env, EnvSpec, StateTree, Step, Tensors
+from realward_sim.interfaces import EnvSpec, Step, Tensors
+from realward_sim.interfaces.env import UnsavableEnv
 
 OBSERVATION, ACTION = "observation", "action"
 LARGEST = float(np.finfo(np.float32).max)
@@ -54,10 +55,9 @@ def _require_continuous(space: spaces.Space[Any], name: str) -> None:
         )
 
 
-class GymEnv(Env):
+class GymEnv(UnsavableEnv):
     """A batch of Gymnasium environments. Its state cannot be saved, since theirs cannot."""
 
-    can_save_state = False
     reward_names = ("reward",)
 
     def __init__(
@@ -102,14 +102,6 @@ class GymEnv(Env):
             invalid,
             {OBSERVATION: self._tensor(final)},
         )
-
-    @override
-    def state_dict(self) -> StateTree:
-        raise InputError("The state of a Gymnasium environment cannot be saved.")
-
-    @override
-    def load_state_dict(self, state: StateTree) -> None:
-        raise InputError("The state of a Gymnasium environment cannot be restored.")
 
     @override
     def last_invalid_world(self) -> dict[str, Any]:

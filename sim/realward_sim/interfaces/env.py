@@ -7,7 +7,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from typing_extensions import override
+
 from realward_hardware.channels import Channel
+from realward_hardware.errors import InputError
 from realward_hardware.manifest import EncoderRecord
 from realward_hardware.robots import Robot
 
@@ -146,3 +149,17 @@ class Env(ABC):
     def last_invalid_world(self) -> dict[str, Any]:
         """Return the state and command that last led to NaN, as JSON, if the engine keeps them."""
         return {}
+
+
+class UnsavableEnv(Env):
+    """An `Env` whose engine's state cannot be saved. Resuming starts new episodes."""
+
+    can_save_state = False
+
+    @override
+    def state_dict(self) -> StateTree:
+        raise InputError(f"The state of a {type(self).__name__} cannot be saved.")
+
+    @override
+    def load_state_dict(self, state: StateTree) -> None:
+        raise InputError(f"The state of a {type(self).__name__} cannot be restored.")

@@ -63,9 +63,6 @@ class Trials(Protocol):
     def statistics(self) -> dict[str, float]:
         """Return each term's mean over the steps that were played since the last call."""
 
-    def embed(self, instruction: str) -> Tensors:
-        """Return the channels that carry an instruction, with no batch axis."""
-
     def demonstrations(self, count: int, seed: int) -> list[Demonstration]:
         """Return successful episodes of the scripted demonstrator, with the skills in turn."""
 

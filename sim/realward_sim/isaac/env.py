@@ -9,7 +9,8 @@ from typing_extensions import override
 
 from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError, suggest
-from realward_sim.interfaces import Env, EnvSpec, StateTree, Step, Tensors
+from realward_sim.interfaces import EnvSpec, Step, Tensors
+from realward_sim.interfaces.env import UnsavableEnv
 from realward_sim.isaac.simulation import Groups, Simulation, Transition, flat
 
 OBSERVATION, CRITIC_OBSERVATION, ACTION = "observation", "critic_observation", "action"
@@ -67,13 +68,12 @@ class GroupWiring:
         return commands[ACTION]
 
 
-class IsaacEnv(Env):
+class IsaacEnv(UnsavableEnv):
     """An Isaac simulation as a batched environment.
 
     A world that goes NaN is flagged twice: on that step, and on the next, which resets it.
     """
 
-    can_save_state = False
     reward_names = ("reward",)
 
     def __init__(self, simulation: Simulation, wiring: Wiring, seed: int, staggered: bool) -> None:
@@ -123,14 +123,6 @@ class IsaacEnv(Env):
             _zeroed(final, invalid) if self.has_final_observation else None,
             self._metrics,
         )
-
-    @override
-    def state_dict(self) -> StateTree:
-        raise InputError("The state of an Isaac environment cannot be saved.")
-
-    @override
-    def load_state_dict(self, state: StateTree) -> None:
-        raise InputError("The state of an Isaac environment cannot be restored.")
 
     @override
     def last_invalid_world(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from realward_hardware.errors import InputError
+from realward_hardware.user_files import require_file_size
 
 MAX_BYTES = 64 * 2**20
 LOST = "lost:"  # before the name of a file that is not in the XML, and is never looked for
@@ -46,8 +46,7 @@ def embed(element: Element, file: Path | None, *, whole: bool) -> bool:
     """
     if file is None:
         return False
-    if file.stat().st_size > MAX_BYTES:
-        raise InputError(f"{file} is larger than the limit of {MAX_BYTES >> 20} MiB for a mesh.")
+    require_file_size(file, MAX_BYTES)
     import trimesh  # it is slow to import, and the built-in robots have no meshes
     from scipy.spatial import ConvexHull
 

@@ -14,7 +14,7 @@ import defusedxml.ElementTree
 import mujoco
 
 from realward_hardware.errors import InputError
-from realward_hardware.user_files import decode
+from realward_hardware.user_files import decode, require_file_size
 from realward_sim.legged import meshes, urdf
 from realward_sim.legged.couplings import Coupling, couplings
 
@@ -99,8 +99,7 @@ class _Reader:
             )
         if not path.is_file():
             raise InputError(f"The robot model {path} does not exist.")
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
+        require_file_size(path, MAX_BYTES)
         # Makers' files are written for parsers that, unlike XML, allow blank lines before the
         # declaration, "--" in comments, and prefixes such as gazebo's with no namespace.
         text = decode(path.read_bytes())

@@ -14,20 +14,20 @@ from realward_sim.driving.carla.jobs import Job, UnplannableError, for_training
 from realward_sim.driving.carla.messages import SimulatorError
 from realward_sim.driving.terms import FUSED_REWARDS
 from realward_sim.driving.worlds import reward_weights
-from realward_sim.interfaces import Env, EnvSpec, StateTree, Step, Tensors
+from realward_sim.interfaces import EnvSpec, Step, Tensors
+from realward_sim.interfaces.env import UnsavableEnv
 
 _RECOVERED_AFTER = 100  # good steps, after which a server's failures are forgotten
 _MOST_UNPLANNABLE = 100  # routes in a row
 
 
-class CarlaEnv(Env):
+class CarlaEnv(UnsavableEnv):
     """A training environment with one world on each CARLA server.
 
     A world whose server has failed is `invalid` at every step, up to the one that brings its next
     episode's first observation. The other worlds do not wait for it.
     """
 
-    can_save_state = False
     invalid_means_nan = False
 
     def __init__(
@@ -89,14 +89,6 @@ class CarlaEnv(Env):
         metrics = {name: value.to(self.device) for name, value in metrics.items()}
         reward = terms @ self.reward_weights
         return Step(self._copy(), reward, terms, terminated, truncated, ~valid, final, metrics)
-
-    @override
-    def state_dict(self) -> StateTree:
-        raise InputError("The state of a CARLA world cannot be saved.")
-
-    @override
-    def load_state_dict(self, state: StateTree) -> None:
-        raise InputError("The state of a CARLA world cannot be restored.")
 
     def _next_episode(self, slot: Slot, before: Episode | None) -> Episode:
         if before:

@@ -17,6 +17,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from realward_hardware.errors import InputError
 from realward_hardware.roads.opendrive import read_map
+from realward_hardware.user_files import require_file_size
 from realward_sim.driving import results_file
 from realward_sim.driving.carla.episode import Conditions
 from realward_sim.driving.carla.fleet import Failure
@@ -169,8 +170,7 @@ def _digest(text: str) -> str:
 
 
 def _read(path: Path, kind: type[Stored]) -> Stored:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
+    require_file_size(path, MAX_BYTES)
     try:
         return TypeAdapter(kind).validate_json(path.read_bytes())
     except ValidationError as error:
