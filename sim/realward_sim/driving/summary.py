@@ -3,13 +3,16 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from realward_sim.driving import drawing, results_file, scoring
 from realward_sim.driving.records import Drive, RouteRecord
-from realward_sim.driving.settings import CarSettings, Driving
 from realward_sim.interfaces import Evaluation, Plot, Series, estimates, marks
+
+if TYPE_CHECKING:  # `realward score` loads neither torch nor Warp
+    from realward_sim.driving.settings import CarSettings, Driving
 
 RESULTS = "results.json"
 MAPS_DRAWN = 6  # those with the most infractions
@@ -43,9 +46,9 @@ def missed_score(metrics: Mapping[str, float], floor: float) -> list[str]:
 
 def summarise(
     drives: Sequence[Drive],
-    driving: Driving,
+    driving: "Driving",
     notes: Sequence[str] = (),
-    car: CarSettings | None = None,
+    car: "CarSettings | None" = None,
 ) -> Evaluation:
     """Return the evaluation of some drives; with `car`, add the metrics of any learned traffic."""
     rules, records = scoring.RULES[driving.rules], [drive.record for drive in drives]
