@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
+from realward.rehearsal.checked_twin import require_clock
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array, Values
 from realward_hardware.control import ControlLoop
@@ -46,6 +47,8 @@ class Lockstep(ABC):
         before = {**self.twin.truth(), "time": self.twin.time, **labels}
         sensed, commands = self._advance(targets)
         self.rows.append({**before, **targets, **commands})
+        if self.twin.time == self.rows[0]["time"]:  # a mission would wait for it for ever
+            require_clock(self.twin, 0.0, len(self.rows) / self.rate_hz)
         return sensed
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 from typing_extensions import override
 
+from realward.rehearsal.checked_twin import CheckedTwin
 from realward.rehearsal.lockstep import GraphLockstep, stacked
 from realward.rehearsal.mission import Mission, TwinMaker, only_injects_faults
 from realward_hardware.bundle import Bundle
-from realward_hardware.channels import Values
+from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.drivers import simple
 from realward_hardware.errors import InputError
 from realward_hardware.plugins import load_plugin, plugin_names
@@ -33,7 +34,7 @@ _DRIVERS = "realward.drivers"
 
 
 class RegulateMission(Mission):
-    """Keep the `error` of the twin's `truth()` small, over the second half of each episode."""
+    """Keep the size of the twin's true `error` small, over the second half of each episode."""
 
     episodes: Annotated[int, Field(ge=1, le=1000)]
     seconds: Annotated[float, Field(ge=1, le=3600)]
@@ -52,7 +53,8 @@ class RegulateMission(Mission):
     ) -> Evaluation:
         logs, stops = [], []
         for episode in range(self.episodes):
-            require_error(twin := make_twin(episode))
+            twin = CheckedTwin(make_twin(episode), bundle.manifest.inputs)
+            require_error(twin)
             run = GraphLockstep(bundle, twin, *_supervision(twin.robot, bundle), recorder)
             run.step({})
             refusals = run.arm()
@@ -66,38 +68,64 @@ class RegulateMission(Mission):
         self, logs: Sequence[Values], stops: list[str], make_twin: TwinMaker, rate_hz: float
     ) -> Evaluation:
         """Score each episode's log beside the same twin at rest. Any of `stops` is a failure."""
-        idle = [self._at_rest(make_twin(episode), rate_hz) for episode in range(len(logs))]
+        idle = [
+            _at_rest(CheckedTwin(make_twin(n)), self.seconds, rate_hz) for n in range(len(logs))
+        ]
         metrics = {ERROR: _settled(logs), marks.IDLE + ERROR: _settled(idle), "stops": len(stops)}
         missed = marks.at_most(metrics, ERROR, self.max_error) if self.max_error else []
         series = [
-            Series(label, log["time"] - log["time"][0], log[ERROR], dashed=log is idle[0])
+            Series(label, log["time"] - log["time"][0], error_sizes(log), dashed=log is idle[0])
             for label, log in (("policy", logs[0]), ("at rest", idle[0]))
         ]
         plot = Plot("The first episode", "time (s)", ERROR, series)
-        failures = stops + (missed or marks.below_idle(metrics, ERROR))
-        note = "error is the mean over each episode's second half. The twin is a simulation."
+        broken = [
+            f"Episode {number}: the twin's {ERROR} was NaN or infinite."
+            for number, log in enumerate(logs, 1)
+            if not np.isfinite(error_sizes(log)).all()
+        ]
+        failures = stops + (broken or missed or marks.below_idle(metrics, ERROR))
+        note = "error is its mean size over each episode's second half. The twin is a simulation."
         return Evaluation(metrics, [plot], None, failures, [note])
 
-    def _at_rest(self, twin: Twin, rate_hz: float) -> Values:
-        rest, rows = simple.rest_commands(twin.robot.outputs), []
-        while twin.time < self.seconds:
-            rows.append({ERROR: twin.truth()[ERROR], "time": twin.time})
-            twin.advance(rest, 1 / rate_hz)
-        return stacked(rows)
+
+def error_sizes(log: Values) -> Array:
+    """The size of each row's `error`: a number without its sign, or a vector's length."""
+    error = np.asarray(log[ERROR], float)
+    sizes: Array = np.sqrt(np.square(error).sum(axis=tuple(range(1, error.ndim))))
+    return sizes
 
 
 def require_error(twin: Twin) -> None:
-    """Raises InputError unless the twin gives the one number that this mission scores."""
+    """Raises InputError unless the twin gives the number or vector that this mission scores."""
     truth = twin.truth()
-    if ERROR not in truth or np.ndim(truth[ERROR]):
+    error = np.asarray(truth.get(ERROR))
+    if error.dtype.kind not in "biuf" or not error.size:
         raise InputError(
-            f"mission=regulate needs the twin's truth() to give {ERROR!r}, as one number. It "
-            f"gives: {', '.join(f'{k} {np.shape(v)}' for k, v in truth.items())}."
+            f"mission=regulate needs the twin's truth() to give {ERROR!r}, as a number or a "
+            f"vector. It gives: {', '.join(f'{k}={v}' for k, v in truth.items()) or 'nothing'}."
         )
 
 
+def try_out(twin: Twin, inputs: Sequence[Channel], rate_hz: float) -> None:
+    """Raises InputError for a mistake that shows in one second at rest, which the twin spends."""
+    checked = CheckedTwin(twin, inputs)
+    require_error(checked)
+    checked.sense()
+    _at_rest(checked, 1.0, rate_hz)
+    checked.sense()
+
+
+def _at_rest(twin: Twin, seconds: float, rate_hz: float) -> Values:
+    rest, rows = simple.rest_commands(twin.robot.outputs), []
+    while twin.time < seconds:
+        rows.append({ERROR: twin.truth()[ERROR], "time": twin.time})
+        twin.advance(rest, 1 / rate_hz)
+    return stacked(rows)
+
+
 def _settled(logs: Sequence[Values]) -> float:
-    return estimates.mean([log[ERROR][len(log[ERROR]) // 2 :].mean() for log in logs], low=0)
+    sizes = [error_sizes(log) for log in logs]
+    return estimates.mean([each[len(each) // 2 :].mean() for each in sizes], low=0)
 
 
 def _supervision(robot: Robot, bundle: Bundle) -> tuple[Safeguards, Timing]:

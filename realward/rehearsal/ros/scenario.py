@@ -13,7 +13,7 @@ from typing_extensions import override
 from realward.artifacts.sources import Source
 from realward.experiment.settings import seed_for
 from realward.rehearsal.mission import Mission, require_kind
-from realward.rehearsal.regulate import ERROR, RegulateMission, require_error
+from realward.rehearsal.regulate import ERROR, RegulateMission, error_sizes, try_out
 from realward.rehearsal.ros import RECORDING
 from realward.rehearsal.ros.session import Launch, Run, Session
 from realward.rehearsal.ros.trial import Reaction, Trial, stays_safe
@@ -145,7 +145,9 @@ class PlainScenario(Scenario):
 
     def __init__(self, rehearsal: Rehearsal, bundle: Bundle | None, folder: Path) -> None:
         super().__init__(rehearsal, bundle, folder)
-        require_error(self.twin)
+        # Once the twin runs in a process of its own, a mistake in it is harder to see.
+        manifest = rehearsal.source.manifest
+        try_out(self.twin, manifest.inputs, manifest.rate_hz)
 
     @override
     def perform(self, session: Session, number: int) -> Run:
@@ -165,4 +167,4 @@ class PlainScenario(Scenario):
 
     @override
     def trace(self, log: dict[str, Array]) -> Array:
-        return log[ERROR]
+        return error_sizes(log)

@@ -12,6 +12,7 @@ from typing_extensions import override
 
 from realward.artifacts.sources import Source
 from realward.experiment.settings import Seed, seed_for
+from realward.rehearsal.checked_twin import CheckedTwin
 from realward_hardware.channels import Array, Values
 from realward_hardware.drivers.simple import rest_commands
 from realward_hardware.drivers.twin_link import TwinPort
@@ -62,7 +63,8 @@ class PlainWiring(Wiring):
     @override
     def connect(self, source: Source | None) -> WiredTwin:
         twin = self.twin.build(self.robot, seed_for("twin 0", self.seed))
-        return PlainWiredTwin(twin, TwinPort(self.port))
+        checked = CheckedTwin(twin, source.manifest.inputs if source else ())
+        return PlainWiredTwin(checked, TwinPort(self.port))
 
 
 class PlainWiredTwin:

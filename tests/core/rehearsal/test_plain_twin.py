@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from realward.rehearsal.regulate import RegulateMission, require_error
+from realward.rehearsal.lockstep import Lockstep
+from realward.rehearsal.regulate import RegulateMission, try_out
+from realward.rehearsal.ros.scenario import PlainScenario
 from realward.rehearsal.ros.wiring import PlainWiredTwin
 from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError
@@ -79,6 +81,58 @@ def test_the_second_half_must_beat_its_mark_and_a_robot_at_rest(settled, max_err
     assert [failure in text for text in found.failures] == ([True] if failure else [])
 
 
-def test_a_twin_without_one_error_is_refused():
-    with pytest.raises(InputError, match=r"as one number. It gives: error \(3,\)"):
-        require_error(SimpleNamespace(truth=lambda: {"error": np.zeros(3)}))
+def tank(**changes):
+    return type("Tank", (Tank,), changes)()
+
+
+def judged(errors, make_twin=lambda _: Tank()):
+    mission = RegulateMission(kind="regulate", episodes=1, seconds=2, max_error=1)
+    log = {"time": np.arange(4) / 2, "error": np.array(errors)}
+    return mission.judge([log], [], make_twin, rate_hz=10), PlainScenario.trace(None, log)
+
+
+@pytest.mark.parametrize("errors", [[-5] * 4, [5, -5, 5, -5], [[3, -4]] * 4])
+def test_the_size_of_a_signed_error_or_a_vector_is_scored(errors):
+    found, trace = judged(errors, lambda _: tank(truth=lambda _: {"error": [-6, 8]}))
+    assert (found.metrics["error"], found.metrics["idle_error"], *trace) == (5, 10, 5, 5, 5, 5)
+    assert found.failures == ["error is 5, above the pass mark of 1."]
+
+
+@pytest.mark.parametrize("errors", [[np.nan, 0, 0, 0], [0, 0, 0, -np.inf], [[0, np.nan]] * 4])
+def test_an_error_that_is_ever_not_finite_fails(errors):
+    assert judged(errors)[0].failures == ["Episode 1: the twin's error was NaN or infinite."]
+
+
+def test_a_twin_may_start_at_any_time_and_change_its_arrays_in_place():
+    def advance(twin, commands, seconds):
+        twin.time += seconds
+        error[:] = 8 if twin.time < 101.45 else 0
+
+    error, twin = np.full(1, 8.0), tank(advance=advance, truth=lambda _: {"error": error})
+    twin.time = 100.0
+    assert judged([0] * 4, lambda _: twin)[0].metrics["idle_error"] == pytest.approx(4, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"advance": lambda *_: None}, "Tank.time moved by 0 s.*must add `seconds`"),
+        ({"advance": lambda t, *_: setattr(t, "time", t.time + 1)}, "time moved by 1 s"),
+        ({"sense": lambda _: {"height": [0]}}, r"sense\(\) lacks level.*It gives: height"),
+        ({"sense": lambda _: {"level": 0.0}}, r"'level' with shape \(\). It must have shape \(1,"),
+        ({"sense": lambda _: None}, "gave a NoneType. It must give a dict"),
+        ({"truth": lambda _: {"err": 1}}, "to give 'error'.*It gives: err=1"),
+        ({"truth": lambda _: {"error": None}}, "to give 'error'"),
+        ({"truth": lambda t: {} if t.time else {"error": 1}}, "must keep its names and shapes"),
+        ({"robot": "tank"}, "Tank.robot is a str, not a Robot"),
+    ],
+)
+def test_a_mistake_in_a_twin_is_named(changes, message):
+    with pytest.raises(InputError, match=message):
+        try_out(tank(**changes), Tank.robot.inputs, rate_hz=50)
+
+
+def test_no_mission_waits_for_ever_on_a_clock_that_stands_still():
+    run = SimpleNamespace(twin=Tank(), rate_hz=1, rows=[], _advance=lambda _: ({}, {}))
+    with pytest.raises(InputError, match="time moved by 0 s"):
+        Lockstep.step(run, {})
