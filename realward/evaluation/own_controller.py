@@ -3,7 +3,6 @@
 import inspect
 import pkgutil
 import sys
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from realward.evaluation.channel_view import ChannelView
-from realward_hardware.channels import Channel
+from realward.evaluation.channel_view import Observation
+from realward.evaluation.checked_commands import CommandCheck
 from realward_hardware.errors import InputError, suggest
 from realward_sim.interfaces import Controller, EnvSpec, Tensors
 
@@ -60,7 +59,6 @@ class CheckedController:
 
     def __init__(self, own: Any, name: str, spec: EnvSpec, device: torch.device) -> None:
         self._own, self._name, self._spec, self._device = own, name, spec, device
-        self._num_envs = self._steps = 0
         self._require_methods()
         self._offered = [channel.name for channel in spec.observations]
         sensed = [c.name for c in spec.robot.inputs] if spec.robot else self._offered
@@ -73,11 +71,13 @@ class CheckedController:
                     f"{suggest(str(channel), self._offered)}"
                 )
         self._visible = [channel for channel in self._offered if channel in (*sensed, *extra)]
+        self._channels = [c for c in spec.observations if c.name in self._visible]
         self.simulator_only = [channel for channel in extra if channel not in sensed]
 
     def start(self, num_envs: int) -> None:
         """Tell the controller to forget everything, and to expect this many worlds."""
-        self._num_envs, self._steps = num_envs, 0
+        gave = f"{self._name}.act gave"
+        self._check = CommandCheck(self._spec.actions, num_envs, self._device, gave)
         self._own.start(num_envs)
 
     def forget(self, worlds: Tensor) -> None:
@@ -87,16 +87,10 @@ class CheckedController:
     @torch.no_grad()
     def act(self, observation: Tensors) -> Tensors:
         """The controller's commands, as tensors on the task's device."""
-        commands = self._own.act(ChannelView(self._visible, partial(self._read, observation)))
-        actions = self._spec.actions
-        is_dict = isinstance(commands, Mapping)
-        if not is_dict or set(commands) != {channel.name for channel in actions}:
-            gave = f"the channels {list(commands)}" if is_dict else f"a {type(commands).__name__}"
-            wanted = ", ".join(f"{c.name!r} of shape {self._shape_of(c)}" for c in actions)
-            raise InputError(f"{self._name}.act gave {gave}. It must give a dict with {wanted}.")
-        checked = {c.name: self._command(commands[c.name], c) for c in actions}
-        self._steps += 1
-        return checked
+        seen = Observation(self._channels, partial(self._read, observation))
+        commands = self._check(self._own.act(seen))
+        self._check.require_finite()
+        return commands
 
     def _read(self, observation: Tensors, name: str) -> Tensor:
         if name in self._visible:
@@ -105,30 +99,6 @@ class CheckedController:
         if name in self._offered:
             problem = f"only a simulator knows. To read it all the same, set {EXTRA} = [{name!r}]."
         raise _NoSuchChannelError(f"{self._name} read the channel {name!r}, which {problem}")
-
-    def _command(self, given: Any, channel: Channel) -> Tensor:
-        gave = f"{self._name}.act gave {channel.name!r}"
-        try:
-            value = torch.as_tensor(given).to(self._device, getattr(torch, channel.dtype))
-        except (TypeError, ValueError, RuntimeError):
-            kind = type(given).__name__
-            raise InputError(f"{gave} as a {kind}. It must be a tensor or an array.") from None
-        if value.shape != self._shape_of(channel):
-            raise InputError(
-                f"{gave} with shape {tuple(value.shape)}. It must have shape "
-                f"{self._shape_of(channel)}, with a row for each world."
-            )
-        if len(broken := (~value.isfinite()).nonzero()):
-            raise InputError(
-                f"{gave} with NaN or infinity, in world {int(broken[0, 0])} at step "
-                f"{self._steps}. Every command must be finite."
-            )
-        if not channel.low:
-            return value.clone()
-        return value.clamp(value.new_tensor(channel.low), value.new_tensor(channel.high))
-
-    def _shape_of(self, channel: Channel) -> tuple[int, ...]:
-        return (self._num_envs, *channel.shape)
 
     def _require_methods(self) -> None:
         wanted = ", ".join(f"{method}({', '.join(names)})" for method, names in METHODS.items())

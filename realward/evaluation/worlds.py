@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import SerializeAsAny
 
 from realward import registry
+from realward.evaluation.checked_env import CheckedEnv
 from realward.experiment import composition, idle_keys
 from realward.experiment.implied import with_implied
 from realward.experiment.keys import Keys
@@ -52,4 +53,4 @@ def make_env(keys: Keys, num_envs: int) -> Env:
     settings = typed(WorldSettings, {key: values[key] for key in WorldSettings.model_fields})
     idle_keys.refuse_idle("train", keys, settings)
     task = settings.task.build(settings.robot, settings.sim, use_machine(settings.device, None))
-    return scoring_env(task, int(num_envs), seed_for("worlds", settings.seed))
+    return CheckedEnv(scoring_env(task, int(num_envs), seed_for("worlds", settings.seed)))

@@ -130,7 +130,10 @@ def test_it_sees_the_robots_channels_and_those_that_it_asks_for_and_changes_none
     def meddle(seen):
         names.update(seen)
         assert seen.get("airframe") is None
+        assert isinstance(seen, dict)
         seen["true_position"].zero_()
+        seen["position"] *= 0
+        assert not seen["position"].any()
         return thrust(seen)
 
     names = set()
