@@ -98,6 +98,12 @@ def register_robot(family: str, name: str, robot: RealRobot) -> None:
     _FAMILIES[family] = dataclasses.replace(record, robots={**record.robots, name: robot})
 
 
+def kinds(group: str) -> list[str]:
+    """The kinds that are registered for a config group; none if there is no such group."""
+    _load_installed()
+    return list(_KINDS.get(group, ()))
+
+
 def settings_class(group: str, kind: str) -> "type[Component]":
     """The settings class that a config of this group and `kind` is checked against."""
     _load_installed()
@@ -217,8 +223,8 @@ def _add_family(record: Family) -> None:
     for noun, field in {"robot": "robots", "verb": "verbs", "policy": "scripted"}.items():
         _require_new(noun, getattr(record, field), field)
     _FAMILIES[record.name] = record
-    for group, kinds in record.kinds.items():
-        for kind, settings in kinds.items():
+    for group, own in record.kinds.items():
+        for kind, settings in own.items():
             _add_kind(group, kind, settings)
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
+from realward_hardware.errors import InputError
 from realward_policies.encoders import ModelSettings
 from realward_policies.features import VECTOR, Shapes
 from realward_policies.heads import Head
@@ -30,9 +31,15 @@ class Network(nn.Module):
         super().__init__()
         self.normaliser = Normaliser(shapes[VECTOR][0], mirror=mirrors[0] if mirrors else None)
         self.encoder, recurrent = model.encoder(shapes), model.recurrent_size
+        if not isinstance(getattr(self.encoder, "size", None), int):
+            raise InputError(f"The encoder of model={model.kind} needs `size`, its code's width.")
         self.cell = nn.GRUCell(self.encoder.size, recurrent) if recurrent else None
         width, sides = recurrent or self.encoder.size, 2 if mirrors else 1
-        self.head = make_head(width).mirrored(mirrors[1]) if mirrors else make_head(width)
+        if not isinstance(head := make_head(width), Head):
+            raise InputError(
+                f"A head must be a subclass of Head, and {type(head).__name__} is not."
+            )
+        self.head = head.mirrored(mirrors[1]) if mirrors else head
         self.hidden_size, self.code_size = sides * recurrent, sides * width
 
     @override

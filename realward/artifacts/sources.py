@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from realward import registry
-from realward.artifacts import bundle_paths, checkpoints, migrations, scores
+from realward.artifacts import bundle_paths, checkpoints, migrations, scores, stand_ins
 from realward.artifacts.inputs import Inputs, require_same_actions
 from realward.experiment.catalogue import pretrained
 from realward.experiment.keys import Keys
@@ -179,10 +179,13 @@ def run_of(path: Path) -> Path:
     return path.resolve().parent.parent if path.is_file() else path
 
 
-def stored_experiment(values: Any, path: Path, to_resume: bool = False) -> Experiment:
+def stored_experiment(
+    values: Any, path: Path, to_resume: bool = False, exported: bool = False
+) -> Experiment:
     """Check the training config that was stored in `path`, once it has been migrated.
 
-    Terms whose code is not loaded are left out, unless training is `to_resume`.
+    Terms whose code is not loaded are left out, unless training is `to_resume`. A policy that is
+    `exported` also does without the code of its learner, encoder, head and teacher.
     """
     if not isinstance(values, Mapping):
         raise InputError(f"{path} has no training config.")
@@ -191,7 +194,7 @@ def stored_experiment(values: Any, path: Path, to_resume: bool = False) -> Exper
         if not to_resume and isinstance(task, Mapping) and isinstance(task.get("kind"), str):
             settings = registry.settings_class("task", task["kind"])
             values = {**values, "task": terms.mark_missing(settings, task)}
-        return typed(Experiment, values)
+        return typed(Experiment, values, classes=stand_ins.needed_by(values) if exported else None)
     except InputError as error:
         raise InputError(f"The config stored in {path} cannot be used. {error}") from None
 
@@ -241,7 +244,11 @@ def _from_bundle(name: str, path: Path, moved: Sequence[str]) -> Source:
     bundle = Bundle.load(path)
     manifest = migrations.of_manifest(bundle.manifest, path)
     provenance = manifest.provenance
-    experiment = stored_experiment(provenance.get("config"), path)
+    experiment = stored_experiment(provenance.get("config"), path, exported=True)
+    if isinstance(records := provenance.get("inputs"), dict):  # only their own code reads those
+        absent = stand_ins.needed_by(provenance["config"])
+        kept = {key: record for key, record in records.items() if key.split(".")[0] not in absent}
+        provenance = {**provenance, "inputs": kept}
     if "inputs" in provenance:
         bundle_paths.require_none(provenance, experiment, path)
     inputs = Inputs.find(provenance.get("inputs"), experiment, path, moved)

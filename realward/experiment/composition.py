@@ -122,7 +122,14 @@ def plain_errors(verb: str, keys: Keys) -> Iterator[None]:
     except MissingConfigException as error:
         group, _, option = str(error.missing_cfg_file).rpartition("/")
         options = [name for name in error.options or [] if name != STORED]
-        advice = suggest(option, options) if options else "See: realward list"
+        advice = suggest(option, options) if options else "See `realward list`."
+        if option in registry.kinds(group):
+            advice += (
+                f" That kind is registered, but it needs a config file too: {group}/{option}.yaml, "
+                f"with `kind: {option}`, in a plugin's configs/ or in train's --config-dir."
+            )
+        elif verb == "train" and keys.config_dir is None:
+            advice += " For a config file of your own, name its folder with --config-dir."
         raise InputError(f"There is no {group or 'config'} called {option!r}. {advice}") from None
     except (HydraException, OmegaConfBaseException) as error:
         raise InputError(_explained(error, verb, keys)) from None

@@ -93,8 +93,13 @@ def settings_from(schema: type[Typed], verb: str, keys: Keys) -> Typed:
     return settings
 
 
-def typed(schema: type[Typed], values: Mapping[str, Any], where: str = "") -> Typed:
-    """Check `values`, giving each config group the settings class of its kind."""
+def typed(
+    schema: type[Typed],
+    values: Mapping[str, Any],
+    where: str = "",
+    classes: Mapping[str, type[Component]] | None = None,
+) -> Typed:
+    """Check `values`, giving each config group its entry in `classes`, or its kind's class."""
     checked = dict(values)
     for group in registry.GROUPS:
         field = None if where else schema.model_fields.get(group)
@@ -102,7 +107,8 @@ def typed(schema: type[Typed], values: Mapping[str, Any], where: str = "") -> Ty
             node = values.get(group)
             if not isinstance(node, Mapping) or not isinstance(node.get("kind"), str):
                 raise InputError(f"{group} is missing, or has no `kind`. See: realward list")
-            checked[group] = typed(registry.settings_class(group, node["kind"]), node, group)
+            settings = (classes or {}).get(group) or registry.settings_class(group, node["kind"])
+            checked[group] = typed(settings, node, group)
     try:
         return schema.model_validate(checked)
     except ValidationError as error:

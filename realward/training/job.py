@@ -18,6 +18,7 @@ from realward.identification.fit_file import Fit
 from realward.training import resuming
 from realward.training.wandb_log import WandbSettings
 from realward_hardware.errors import InputError
+from realward_policies.policy import Policy
 from realward_sim.interfaces import Command, IdleKeys, Settings, StateTree
 
 
@@ -40,11 +41,15 @@ class Launch(Settings):
 
 @dataclass(frozen=True)
 class Job:
-    """One run to train. `moved` says where the inputs of a resumed run may be now."""
+    """One run to train. `moved` says where the inputs of a resumed run may be now.
+
+    `given` names the keys that the user typed.
+    """
 
     experiment: Experiment
     launch: Launch
     moved: tuple[str, ...] = ()
+    given: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Job":
@@ -65,6 +70,16 @@ class Job:
     def idle(self, keys: Keys) -> dict[str, str]:
         """For each typed key that cannot act on this run, the reason."""
         return idle_keys.found("train", keys, self.experiment, self.launch)
+
+    def typed_as(self, keys: Keys) -> "Job":
+        """The same job, knowing which of its keys the user typed."""
+        return dataclasses.replace(self, given=tuple(idle_keys.typed_names(keys)))
+
+    def refuse_idle_for(self, policy: Policy) -> None:
+        """Raises InputError for a typed key that the policy, now that it is built, ignores."""
+        idle = self.experiment.algo.idle_keys_for(policy, self.experiment.init is not None)
+        reasons = {f"algo.{key}": reason for keys, reason in idle for key in keys}
+        idle_keys.refuse_found({key: reasons[key] for key in self.given if key in reasons})
 
 
 @dataclass(frozen=True)

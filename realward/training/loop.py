@@ -91,6 +91,7 @@ class Training:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed_for("weights", seed))
             self.policy = experiment.make_policy(self.env.spec if self.env else self.task.spec)
+            experiment.algo.check_policy(self.policy, experiment.model, experiment.head)
             if experiment.init is not None and not resuming and self.writes:
                 initial_weights.load_into(
                     self.policy, experiment.init, experiment.model, experiment.features
@@ -268,6 +269,7 @@ class Training:
     def _iterate(self, folder: Path) -> dict[str, float]:
         try:
             metrics = self.learner.iterate(self.env_steps / self.experiment.steps)
+            self.context.end_iteration()
             self.teachers.require_answers(self.env_steps >= self.experiment.steps)
         except Unguided as error:
             self._save(folder)

@@ -100,6 +100,7 @@ class Worker:
             sources.note_unchecked(inputs.unchecked(experiment, training=True))
         seed_global_generators(seed_for(f"rank {self._ranks.index}", experiment.seed))
         training = Training(experiment, saved is not None, self._ranks, inputs)
+        job.refuse_idle_for(training.policy)
         if saved:
             training.load_state_dict(saved)
             if saved["experiment"]["steps"] != experiment.steps < training.env_steps:

@@ -1,5 +1,6 @@
 """`realward train --multirun`: Hydra's sweeper and launchers, with a run folder per job."""
 
+import dataclasses
 import importlib
 import logging
 import os
@@ -62,7 +63,7 @@ def run(sweep: Sweep) -> results.Result:
             mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
             composition.plain_errors("train", keys),
         ):
-            lost = _launch_runs()
+            lost = _launch_runs(keys)
         summary = sweep_summary.summarise(folder, sweep.runs, lost)
         return results.finish(folder, "train", "Sweep", summary, {"overrides": keys.words})
 
@@ -78,11 +79,12 @@ def _job_of(words: Sequence[str], keys: Keys) -> Job:
     return job
 
 
-def _train(config: DictConfig) -> dict[str, float]:
+def _train(config: DictConfig, given: tuple[str, ...]) -> dict[str, float]:
     runtime = HydraConfig.get().runtime
     values = composition.resolved(config, runtime.choices) | {"out": runtime.output_dir}
     try:
-        result = runs.Worker(restarts=True).start(Job.of(values))  # Slurm requeues
+        job = dataclasses.replace(Job.of(values), given=given)
+        result = runs.Worker(restarts=True).start(job)  # Slurm requeues
         if result.failures:
             raise CheckError(" ".join(result.failures))
         return result.metrics
@@ -91,12 +93,20 @@ def _train(config: DictConfig) -> dict[str, float]:
         return {}
 
 
-def _launch_runs() -> list[str]:
+def _launch_runs(keys: Keys) -> list[str]:
     """What a launcher has to say of a process that it lost, as to the memory or time limit."""
+    # A key need only act in one run, so a run may refuse it only if all have the same head.
+    choices = keys.only("experiment", "algo", "algo.distribution", "head", "head.*", "init")
+    varied = any(key.override.is_sweep_override() for key in choices)
+    given = () if varied else tuple(idle_keys.typed_names(keys))
+
+    def train(config: DictConfig) -> dict[str, float]:
+        return _train(config, given)
+
     root = logging.getLogger()
     handlers, level = list(root.handlers), root.level
     try:
-        hydra.main(f"pkg://{composition.CONFIG_MODULE}", "train", version_base="1.3")(_train)()
+        hydra.main(f"pkg://{composition.CONFIG_MODULE}", "train", version_base="1.3")(train)()
     except RuntimeError as error:
         if not type(error).__module__.startswith(("joblib", "submitit")):
             raise

@@ -25,7 +25,7 @@ def parse(keys: Keys) -> Job | Resumption | sweep.Sweep:
         raise InputError("fit= cannot be set in a config file. Give it on the command line.")
     job = Job.of(values)
     idle_keys.refuse_found(job.idle(keys))
-    return job
+    return job.typed_as(keys)
 
 
 def run(job: Job | Resumption | sweep.Sweep) -> Result:

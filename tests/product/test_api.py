@@ -59,6 +59,7 @@ def test_the_manual_and_the_examples_use_only_what_is_stated(where):
 @pytest.mark.parametrize("where", [w for w in SNIPPETS if not re.search(INCOMPLETE, SNIPPETS[w])])
 def test_the_manuals_python_runs(where, tmp_path, monkeypatch):
     (tmp_path / "pretrained").symlink_to(ROOT / "pretrained")
-    monkeypatch.setitem(registry._KINDS, "teacher", dict(registry._KINDS["teacher"]))
+    for group in registry.GROUPS:
+        monkeypatch.setitem(registry._KINDS, group, dict(registry._KINDS[group]))
     steps = [(np.zeros(6), np.zeros(6), np.zeros((480, 640, 3), np.uint8))] * 3
     exec(SNIPPETS[where].replace("100_000", "1"), {"steps": steps, "__name__": "manual"})

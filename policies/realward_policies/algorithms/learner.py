@@ -18,7 +18,8 @@ from realward_policies.encoders import ModelSettings
 from realward_policies.heads import AUTO, HeadSettings
 from realward_policies.heads.gaussian import GaussianSettings, noise_like
 from realward_policies.policy import FeatureSettings, Policy
-from realward_sim.interfaces import Component, EnvSpec, StateTree, Tensors
+from realward_policies.shape_check import require_shapes
+from realward_sim.interfaces import Component, EnvSpec, IdleKeys, StateTree, Tensors
 
 
 class AlgoSettings(Component):
@@ -68,6 +69,15 @@ class AlgoSettings(Component):
                 f"{', '.join(lacking)}. Its usual head is head={self.usual_head().kind}."
             )
         return policy
+
+    def check_policy(self, policy: Policy, model: ModelSettings, head: HeadSettings) -> None:
+        """Raises InputError if the encoder, or a method that it `needs`, gives a wrong shape."""
+        if (head := self.chosen_head(head)) != AUTO:
+            require_shapes(policy, ("mode", *self.needs), model.kind, head.kind)
+
+    def idle_keys_for(self, policy: Policy, pretrained: bool) -> IdleKeys:
+        """As `idle_keys`, for the keys that only the built policy shows to be idle."""
+        yield from ()
 
     def _new_policy(
         self, spec: EnvSpec, features: FeatureSettings, model: ModelSettings, head: HeadSettings

@@ -69,6 +69,13 @@ class PPOSettings(AlgoSettings):
             yield ["distribution"], "head= has chosen the distribution"
 
     @override
+    def idle_keys_for(self, policy: Policy, pretrained: bool) -> IdleKeys:
+        if not policy.network.head.gives("start_with"):
+            yield ["initial_std"], "this head has no method start_with"
+        elif pretrained and not policy.with_own_exploration({}):
+            yield ["initial_std"], "this head takes its deviation from the weights of init="
+
+    @override
     def usual_head(self) -> HeadSettings:
         return BetaSettings(kind="beta") if self.distribution == "beta" else super().usual_head()
 
@@ -125,7 +132,8 @@ class PPO(Learner):
     def collect(self, progress: float) -> Batch:
         """A rollout, with each step's `advantage` and `value_target`."""
         settings, critic = self.settings, self.critic
-        rollout = collect_rollout(self.interaction, settings.rollout_steps, self.random)
+        count = settings.rollout_steps
+        rollout = collect_rollout(self.interaction, count, self.random, normalise=False)
         reward, survival = rollout["reward"], (~rollout["terminated"]).float()
         if settings.cat.enabled:
             spared = 1 - torch.stack([self.cat.chance(c, progress) for c in rollout["constraints"]])

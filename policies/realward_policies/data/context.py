@@ -23,6 +23,9 @@ class TrainingContext(Stateful):
         self.env_steps = 0
         self.nan_resets = 0  # as of the last `statistics`
 
+    def end_iteration(self) -> None:
+        """Do what has to wait until a learner's `iterate` has returned."""
+
     def statistics(self) -> dict[str, float]:
         """Metrics of the episodes since the last call."""
         return {}

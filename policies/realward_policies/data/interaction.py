@@ -52,6 +52,7 @@ class Interaction(TrainingContext):
             raise InputError("The critic sees nothing: set features.critic_sees_actor=true.")
         self._episode = torch.zeros(2, env.num_envs, device=env.device)  # return and length so far
         self._sums: dict[str, Tensor] = {}
+        self._unscaled: list[Tensor] = []
         self._holds = policy.decision_steps > 1 and policy.features.memory_size > 0
         self.restart()
 
@@ -123,6 +124,19 @@ class Interaction(TrainingContext):
         where = chosen.nonzero(as_tuple=True)
         rows = {name: torch.stack([final[name] for final in finals])[where] for name in finals[0]}
         return self.inputs_for(rows, rows[STATE])[1]
+
+    def normalise_later(self, rows: Tensor) -> None:
+        """Add (n, size) feature vectors to the actor's normaliser, once the iteration is over.
+
+        Until then, the learner sees the same scaling as the sampled actions did.
+        """
+        self._unscaled.append(rows)
+
+    @override
+    def end_iteration(self) -> None:
+        if self._unscaled:
+            self.policy.network.normaliser.update(torch.cat(self._unscaled), ranks=self.ranks)
+            self._unscaled = []
 
     @override
     def statistics(self) -> dict[str, float]:

@@ -1,19 +1,25 @@
 """On-policy data: a few steps of every world, with actions drawn from the policy's head."""
 
 import torch
+from torch import Tensor
 
-from realward_policies.data.batch import Batch, as_columns, joined
+from realward_policies.data.batch import ACTOR, Batch, as_columns, features_in, joined
 from realward_policies.data.interaction import Interaction
+from realward_policies.network import Network
 
 
 @torch.no_grad()
-def collect_rollout(interaction: Interaction, steps: int, random: torch.Generator) -> Batch:
+def collect_rollout(
+    interaction: Interaction, steps: int, random: torch.Generator, normalise: bool = True
+) -> Batch:
     """Step every world `steps` times, and return columns that start with (steps, worlds).
 
     They are the actor's features, `critic_input`, `action`, `log_prob`, `reward`, the flags
     `terminated`, `truncated`, `ended` and `valid`, and the task's `constraints` if it has any.
     Two have other rows: `hidden` is each world's recurrent state before the first step, and
     `final_critic_input` is what the critic would have seen after each truncated step.
+
+    With `normalise`, the actor's normaliser learns from these steps after the learner's `iterate`.
     """
     head, hidden, rows, finals = interaction.policy.network.head, interaction.hidden, [], []
     for _ in range(steps):
@@ -31,6 +37,8 @@ def collect_rollout(interaction: Interaction, steps: int, random: torch.Generato
     rollout = joined(rows, torch.stack)
     terminated, truncated, invalid = rollout.pop("flags").unbind(dim=-1)
     action = rollout["action"].masked_fill(invalid[..., None], 0.0)
+    if normalise:
+        interaction.normalise_later(rollout[ACTOR][~invalid])
     if interaction.env.has_final_observation:
         final = interaction.critic_input_at(finals, truncated)
     else:
@@ -46,3 +54,9 @@ def collect_rollout(interaction: Interaction, steps: int, random: torch.Generato
         "hidden": hidden,
         "final_critic_input": final,
     }
+
+
+def rollout_outputs(network: Network, rollout: Batch) -> Tensor:
+    """The head's (steps, worlds, ...) outputs for a rollout, with gradients, through any GRU."""
+    features = network.normalised(features_in(rollout))
+    return network.head(network.unroll(features, rollout["hidden"], rollout["ended"]))
