@@ -9,7 +9,8 @@ import tempfile
 from pathlib import Path
 
 from realward import cli
-from realward.artifacts.results import RESULT, shown
+from realward.artifacts.report.numbers import shown
+from realward.artifacts.results import RESULT
 
 
 def main() -> None:

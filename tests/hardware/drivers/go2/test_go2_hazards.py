@@ -150,7 +150,7 @@ def test_a_stop_that_was_not_made_is_not_reported(rig, deaf):
     r = rig(released=deaf != "sport mode")
     answer = r.twin._answer
     r.twin._answer = lambda api: (7002, "") if api[0] == "sport" else answer(api)
-    r.twin._obey = lambda _: None
+    r.twin._take_command = lambda _: None
     if deaf == "link":
         r.twin.inject("link_lost")
     r.run(0.5).driver.estop()
