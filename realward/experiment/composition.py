@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import re
 import threading
 from collections.abc import Collection, Iterator, Mapping
@@ -10,17 +11,20 @@ from typing import Any
 import hydra
 import yaml
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
 from hydra.core.singleton import Singleton
 from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.basecontainer import BaseContainer
 from omegaconf.errors import OmegaConfBaseException
 
 from realward import registry
-from realward.experiment import config_folder
+from realward.experiment import config_folder, term_keys
 from realward.experiment.keys import EXPERIMENT_GROUPS, Keys, literal, quoted
 from realward_hardware.errors import InputError, suggest
+from realward_sim.interfaces import Command
 
 CONFIG_MODULE = "realward.configs"
 STORED = "_as_trained"
@@ -42,7 +46,10 @@ def compose(
     registry.load_plugins(keys.plugins)
     with own_hydra(stored), plain_errors(verb, keys):
         config = _compose(verb, keys)
-        return resolved(config, config.hydra.runtime.choices, only)
+        values = resolved(config, config.hydra.runtime.choices, only)
+        layers = functools.cache(lambda: _layers(verb, keys))
+        term_keys.refuse_unknown_drops(values, lambda key: _inherits(key, layers(), keys, stored))
+        return values
 
 
 def for_hydra(keys: Keys) -> list[str]:
@@ -114,6 +121,32 @@ def _compose(verb: str, keys: Keys) -> DictConfig:
         return hydra.compose(verb, for_hydra(keys), return_hydra_config=True)
 
 
+def _layers(verb: str, keys: Keys) -> list[DictConfig]:
+    """Each config that `_compose` merges. Hydra has no public way to load them singly."""
+    with hydra.initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+        loader: Any = GlobalHydra.instance().config_loader()
+        words = for_hydra(keys)
+        _, files = loader._parse_overrides_and_create_caching_repo(verb, words)
+        defaults = loader.compute_defaults_list(verb, words, RunMode.RUN).defaults
+        return [loader._load_single_config(default, files).config for default in defaults]
+
+
+def _inherits(
+    key: str, layers: list[DictConfig], keys: Keys, stored: Mapping[str, Any] | None
+) -> bool:
+    """Whether a config file or another key gives `key` a value, or the stored run has it at all."""
+    _, table, name = key.split(".", 2)
+    if name in (Command("", stored or {}).value(f"task.{table}") or ()):
+        return True
+    given = [Command("", _plain(layer)).value(key) for layer in layers]
+    given += [other.text for other in keys.only(key, f"{key}.*")]
+    return any(value is not None for value in given)
+
+
+def _plain(config: DictConfig) -> Any:
+    return OmegaConf.to_container(config)
+
+
 @contextlib.contextmanager
 def plain_errors(verb: str, keys: Keys) -> Iterator[None]:
     """Raises an InputError in place of an error of Hydra, OmegaConf or YAML."""
@@ -157,6 +190,8 @@ def _nearest_key(key: str, verb: str, keys: Keys) -> str:
         node: Any = _compose(verb, keys.only(*groups))
     except HydraException:
         return f"See: realward {verb} --help"
+    if term_keys.can_be_added(key, _plain(node)):
+        return f"To add it, write +{key}=..."
     known, prefix = {*node, *node.hydra.runtime.choices}, ""
     for part in key.split(".")[:-1]:
         if not isinstance(node.get(part), DictConfig):

@@ -67,3 +67,22 @@ def faulty(state, fault: str):
         "number": 1.0,
         "nan": state.zeros() / state.zeros(),
     }[fault]
+
+
+def _meddle(state, field: str, how: str):
+    if how == "assign":
+        setattr(state, field, state.zeros())
+    else:
+        values = getattr(state, field)
+        (values[next(iter(values))] if how == "item" else values)[0] += 100
+
+
+@terms.reward
+def meddles(state, field: str, how: str = "edit"):
+    _meddle(state, field, how)
+
+
+for _offer in (terms.termination, terms.event, terms.curriculum):
+    _offer(meddles)
+for _offer in (terms.command, terms.sensor):
+    _offer(meddles, shape=(1,))

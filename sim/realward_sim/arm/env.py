@@ -200,6 +200,10 @@ class ArmEnv(TermEnv[ArmState], Trials):
         """Each world's layout as `Stage.rows` gives it, with the latest `qpos`."""
         return self._rows
 
+    def true_channels(self) -> Tensors:
+        """Return the channels of `rows`, each computed when it is first read."""
+        return self.stage.channels(dict(self._rows))
+
     @property
     def goal(self) -> Tensor:
         """The targets that the servos have now."""

@@ -1,7 +1,7 @@
 """The arm's state as terms see it, and its built-in termination."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import torch
 from torch import Tensor
@@ -10,7 +10,20 @@ from realward_sim import terms
 from realward_sim.interfaces import Tensors
 
 if TYPE_CHECKING:
-    from realward_sim.arm.env import ArmEnv
+    from realward_sim.engines.mujoco_engine import Engine
+
+
+class Arms(Protocol):
+    """What the state reads of its environment."""
+
+    engine: "Engine"
+
+    @property
+    def rows(self) -> Tensors:
+        """Each world's layout, with the latest `qpos`."""
+
+    def true_channels(self) -> Tensors:
+        """Return the channels of `rows`, each computed when it is first read."""
 
 
 class ArmState(terms.State):
@@ -18,7 +31,7 @@ class ArmState(terms.State):
 
     writable = ("qpos", "qvel")
 
-    def __init__(self, env: "ArmEnv", rate_hz: float, seed: int, device: torch.device) -> None:
+    def __init__(self, env: Arms, rate_hz: float, seed: int, device: torch.device) -> None:
         super().__init__(len(env.engine.qpos), rate_hz, seed, device)
         self._env = env
         # MuJoCo's own tensors: the 6 joints, then 7 and 6 values for each object.
@@ -38,7 +51,7 @@ class ArmState(terms.State):
     @property
     def joint_target(self) -> Tensor:
         """The servos' goals, within the driver's limits, (worlds, 6), in radians."""
-        return self._env.goal
+        return self._env.engine.ctrl.float()
 
     @property
     def object_position(self) -> Tensor:
@@ -72,7 +85,7 @@ class ArmState(terms.State):
 
     @cached_property
     def _channels(self) -> Tensors:
-        return self._env.stage.channels(dict(self._env.rows))
+        return self._env.true_channels()
 
 
 @terms.termination(outcome="success")

@@ -49,7 +49,7 @@ class DrivingEnv(TermEnv[CarState]):
             trips, car, driving, num_envs, seed, device, scoring=scoring, planner=planner
         )
         task = driving.without("reward", "terminations", "curriculum") if scoring else driving
-        state, spec = CarState(self.worlds, seed), driving_spec(car, driving)
+        state, spec = CarState(self.worlds, driving.rate_hz, seed), driving_spec(car, driving)
         super().__init__(task, state, spec, fused_rewards=FUSED_REWARDS)
         self._scoring = scoring
         self._handovers: list[Handover] = []

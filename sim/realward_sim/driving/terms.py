@@ -1,22 +1,32 @@
 """The car's state as terms see it, and its built-in terms."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from realward_sim import terms
 from realward_sim.driving.state import EVENTS, PEDESTRIAN, VEHICLE
+from realward_sim.engines.warp_engine import Records
 from realward_sim.terms.registry import Outcome
-
-if TYPE_CHECKING:
-    from realward_sim.driving.worlds import Worlds
 
 FUSED_REWARDS = ("completion", "infraction")  # the kernel's columns
 # The events that end an episode of training. Only scoring has a time limit for a route.
 ENDINGS = tuple(name for name in EVENTS if name != "route_timeout")
 NOISE_KEYS = {"speed": ("speed",), "actors": ("actor_position", "actor_velocity", "actor_size")}
+
+
+class Roads(Protocol):
+    """The kernel's memory that the state reads."""
+
+    count: int
+    device: torch.device
+    world: Records
+    events: Tensor
+
+    def actor(self, member: str, /) -> Tensor:
+        """Return a live view of one member of every actor, (worlds, actors, ...)."""
 
 
 class CarState(terms.State):
@@ -30,8 +40,8 @@ class CarState(terms.State):
         *("grip", "acceleration_gain", "steering_gain", "steering_offset"),
     )
 
-    def __init__(self, worlds: "Worlds", seed: int) -> None:
-        super().__init__(worlds.count, worlds.driving.rate_hz, seed, worlds.device)
+    def __init__(self, worlds: Roads, rate_hz: float, seed: int) -> None:
+        super().__init__(worlds.count, rate_hz, seed, worlds.device)
 
         def car(member: str) -> Tensor:
             return worlds.actor(member)[:, 0]

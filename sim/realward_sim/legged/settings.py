@@ -12,6 +12,7 @@ from pydantic import (
 
 from realward_hardware.errors import suggest
 from realward_sim.interfaces import Range, Settings
+from realward_sim.legged.gait import Gait
 from realward_sim.legged.terms import LeggedState
 from realward_sim.legged.terrain import TerrainSettings
 from realward_sim.terms import Table, TermTables
@@ -30,16 +31,6 @@ class Commands(Table):
     max_speed: NonNegativeFloat
     standing_share: Share
     mean_seconds: PositiveFloat
-
-
-class Gait(Settings):
-    """The rhythm and the heights that the rewards ask for."""
-
-    frequency: Annotated[float, Field(gt=0, le=10)]
-    swing_share: Annotated[float, Field(gt=0, lt=1)]
-    swing_height: PositiveFloat
-    base_height: PositiveFloat
-    linger: Annotated[float, Field(ge=0, le=10)]
 
 
 class Randomisation(Settings):

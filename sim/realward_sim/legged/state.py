@@ -6,17 +6,26 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from typing_extensions import override
 
 from realward_sim.terms.state import State, rotation_matrices
 
 if TYPE_CHECKING:
     from realward_sim.engines.mujoco_engine import Engine
+    from realward_sim.legged.gait import Gait
     from realward_sim.legged.ground import Ground
     from realward_sim.legged.robot import LeggedRobot
-    from realward_sim.legged.settings import Walking
 
 TOUCH_SHARE = 0.02  # of the robot's weight: more force on a foot counts as contact
 LEG_PHASES = {2: (0.0, 0.5), 4: (0.0, 0.5, 0.5, 0.0)}  # a walk, and a trot
+_PARTS = {  # where each lies in MuJoCo's tensors
+    "position": ("qpos", slice(0, 3)),
+    "orientation": ("qpos", slice(3, 7)),
+    "joint_position": ("qpos", slice(7, None)),
+    "velocity": ("qvel", slice(0, 3)),
+    "angular_velocity": ("qvel", slice(3, 6)),
+    "joint_velocity": ("qvel", slice(6, None)),
+}
 
 
 class LeggedState(State):
@@ -27,12 +36,20 @@ class LeggedState(State):
     """
 
     writable = ("qpos", "qvel")
+    writable_parts = tuple(_PARTS)
+    adjustable = ("level",)
 
     def __init__(
-        self, robot: "LeggedRobot", task: "Walking", engine: "Engine", ground: "Ground", seed: int
+        self,
+        robot: "LeggedRobot",
+        gait: "Gait",
+        engine: "Engine",
+        ground: "Ground",
+        rate_hz: float,
+        seed: int,
     ) -> None:
-        super().__init__(len(engine.qpos), task.rate_hz, seed, ground.starts.device)
-        self.robot, self.gait, self.ground, self._engine = robot, task.gait, ground, engine
+        super().__init__(len(engine.qpos), rate_hz, seed, ground.starts.device)
+        self.robot, self.gait, self.ground, self._engine = robot, gait, ground, engine
         # MuJoCo's own tensors: the base's 7 and 6 values, then the joints'.
         self.qpos, self.qvel = engine.qpos, engine.qvel
         self.legs, joints = len(robot.skeleton.legs), len(robot.pose)
@@ -49,6 +66,13 @@ class LeggedState(State):
         self.moving = self.zeros(1)  # the gait's level, as the policy's own clock has it
         self.error_sum = self.zeros()  # of velocity_error, over the episode's steps
         self.furthest = self.zeros()  # m: the most that `travelled` has been
+
+    @override
+    def shift(self, name: str, change: Tensor) -> None:
+        if name == "velocity":  # MuJoCo has it in the world frame
+            change = (self.rotation * change[:, None]).sum(dim=2)
+        tensor, columns = _PARTS[name]
+        getattr(self, tensor)[:, columns] += change
 
     @property
     def command(self) -> Tensor:

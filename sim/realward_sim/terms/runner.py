@@ -12,6 +12,7 @@ from realward_hardware.errors import InputError
 from realward_sim.interfaces import EnvSpec, StateTree, Tensors
 from realward_sim.interfaces.saved_state import StateError
 from realward_sim.terms.checks import ResultChecks
+from realward_sim.terms.guard import Loan
 from realward_sim.terms.registry import OUTCOMES, RESERVED, TABLES
 from realward_sim.terms.state import State, where
 from realward_sim.terms.tables import Entry, TermTables
@@ -159,12 +160,19 @@ class TermRunner:
     def _call(self, entry: Entry) -> Any:
         assert entry.term.function
         arguments = {k: self._value(entry, k) for k in entry.parameters if k not in RESERVED}
-        self.state.name = entry.name
+        state = self.state
+        state.name = entry.name
+        loan = None if entry.term.is_built_in else Loan(state, entry)
         try:
-            return entry.term.function(self.state, **arguments)
+            result = entry.term.function(loan.view() if loan else state, **arguments)
         except Exception as error:
             error.add_note(f"This happened in the term task.{entry.key}.")
             raise
+        for name, value in loan.changed_parts().items() if loan else ():
+            before = getattr(state, name)
+            like = tuple(before.shape[1:]), before.dtype
+            state.shift(name, self.checks.checked(entry, value, *like, f"set {name} to") - before)
+        return result
 
     def _channel(self, entry: Entry) -> Tensor:
         channel = self._channels[entry.name]
@@ -184,7 +192,7 @@ class TermRunner:
         if self._call(entry) is not None:
             raise InputError(
                 f"task.{entry.key} returned a value. An event should return nothing, and change "
-                f"one of the state's {', '.join(state.writable)}."
+                f"one of the state's {', '.join(state.writable + state.writable_parts)}."
             )
         for name, values in live.items():
             like = tuple(values.shape[1:]), values.dtype

@@ -38,10 +38,13 @@ def _cached_properties(state: type) -> list[str]:
 class State:
     """A batch of worlds as a term sees it. Every tensor has one row for each world.
 
-    Each family adds its own quantities, in SI units. An event may change those in `writable`.
+    Each family adds its own quantities, in SI units. An event may change those in `writable`
+    and `writable_parts`, and a curriculum those in `adjustable`. Other terms only read.
     """
 
     writable: tuple[str, ...] = ()
+    writable_parts: tuple[str, ...] = ()  # derived from `writable`, and changed by `shift`
+    adjustable: tuple[str, ...] = ()
 
     def __init__(self, num_envs: int, rate_hz: float, seed: int, device: torch.device) -> None:
         self.num_envs, self.device, self.rate_hz, self.dt = num_envs, device, rate_hz, 1 / rate_hz
@@ -68,6 +71,10 @@ class State:
         """Forget every `cached_property`. The environment calls this when the worlds change."""
         for name in _cached_properties(type(self)):  # type: ignore[arg-type]
             vars(self).pop(name, None)
+
+    def shift(self, name: str, change: Tensor) -> None:
+        """Change the tensors in `writable` so that one of `writable_parts` grows by `change`."""
+        raise NotImplementedError
 
     def zeros(self, *shape: int) -> Tensor:
         """Return (worlds, *shape) zeros."""

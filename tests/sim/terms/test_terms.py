@@ -11,6 +11,8 @@ import torch
 import own_terms  # noqa: F401
 from helpers import CPU, ROOT, assert_identical, experiment
 from realward.artifacts import checkpoints
+from realward.experiment import composition
+from realward.experiment.keys import Keys
 from realward_hardware.errors import CheckError, InputError
 from realward_sim import terms
 from realward_sim.interfaces import scoring_env
@@ -258,6 +260,11 @@ def test_a_world_that_goes_nan_is_reset_alone_and_no_term_is_blamed(family):
     [
         ("+task.reward.clokc=1", "no term 'clokc'. Did you mean 'clock'?"),
         ("+task.reward.clock={weight:1,scal:2}", "no parameter 'scal'. Did you mean 'scale'?"),
+        ("+task.reward.actoin=null", "drops nothing. Did you mean 'action'?"),
+        ("++task.events.disturbances=null", "Did you mean 'disturbance'?"),
+        ("task.reward.clock=1", "write +task.reward.clock="),
+        ("task.terminations.fails.steps=1", "write +task.terminations.fails.steps="),
+        ("experiment=vla_sft +task.reward.clock=1", "algo=vla_sft learns from no reward"),
         ("+task.reward.clock={scale:2}", "task.reward.clock.weight needs a value"),
         ("task.reward.alive=true", "task.reward.alive.weight=True is not possible"),
         ("+task.terminations.fails={steps:x}", "task.terminations.fails.steps='x' is not possible"),
@@ -275,6 +282,74 @@ def test_a_world_that_goes_nan_is_reset_alone_and_no_term_is_blamed(family):
 )
 def test_a_bad_entry_is_refused(words, complaint, refused):
     assert complaint in refused("train", *words.split())
+
+
+@pytest.mark.parametrize("table", ["reward", "terminations", "commands", "curriculum", "sensors"])
+def test_only_an_event_may_edit_the_state(table):
+    entry = {"field": "velocity"} | ({"weight": 1} if table == "reward" else {})
+    env = task_with(FAMILIES["quadrotor"], **{table: {"meddles": entry}}).make_env(WORLDS, 0)
+    with pytest.raises(InputError, match=rf"task.{table}.meddles .* changed state.velocity"):
+        env.reset(), env.step(IdleController(env).act({}))
+    assert env.state.velocity.abs().max() < 50
+
+
+def test_a_reward_that_edits_the_state_is_refused_in_inference_mode_too(family):
+    _, _, step = started(family, reward={"meddles": {"weight": 1, "field": family.field}})
+    with torch.inference_mode(), pytest.raises(InputError, match=f"changed state.{family.field}"):
+        step()
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "field", "how", "complaint"),
+    [
+        ("quadrotor", "events", "velocty", "assign", "Did you mean 'velocity'?"),
+        ("quadrotor", "events", "target_position", "edit", "may change only position,"),
+        ("legged", "events", "height", "edit", "may change only qpos, qvel, position,"),
+        ("legged", "events", "velocity", "assign", "set velocity to a tensor of float32 with"),
+        ("arm", "events", "joint_velocity", "edit", "may change only qpos, qvel."),
+        ("plugin", "sensors", "channels", "item", "changed state.channels["),
+    ],
+)
+def test_a_change_that_cannot_act_is_refused(name, table, field, how, complaint):
+    with pytest.raises(InputError, match=re.escape(complaint)):
+        started(FAMILIES[name], **{table: {"meddles": {"field": field, "how": how}}})
+
+
+def test_an_event_sets_a_legged_robots_velocity_in_the_body_frame():
+    @terms.event
+    def shove(state):
+        state.velocity[:, 0] = 2.0
+        state.joint_velocity += 0.5
+
+    env, seen, step = started(FAMILIES["legged"], events={"shove": {}})
+    torch.testing.assert_close(seen["base_velocity"][:, 0], torch.full((WORLDS,), 2.0))
+    qpos, qvel = env.state.qpos.float(), env.state.qvel.float()
+    yaw = 2 * torch.atan2(qpos[:, 6], qpos[:, 3])
+    forward = qvel[:, 0] * yaw.cos() + qvel[:, 1] * yaw.sin()
+    torch.testing.assert_close(forward, torch.full((WORLDS,), 2.0))
+    assert (qvel[:, 6:] == 0.5).all()
+    assert (step().observation["base_velocity"][:, 0] != 2).all()  # it is due only at the start
+
+
+def test_a_drop_needs_a_term_or_an_inherited_entry(tmp_path):
+    (folder := tmp_path / "experiment").mkdir()
+    for name, parent, entry in [
+        ("parent", "quadrotor", "mine: {term: absent, weight: 1}"),
+        ("child", "parent", "mine: null"),
+        ("typo", "parent", "mien: null"),
+    ]:
+        text = f"# @package _global_\ndefaults: [{parent}, _self_]\ntask: {{reward: {{{entry}}}}}"
+        (folder / f"{name}.yaml").write_text(text)
+
+    def composed(*words, stored=None):
+        return composition.compose("train", Keys.parse(words, str(tmp_path)), stored)
+
+    child = composed("experiment=child", "+task.reward.clock=null")
+    assert child["task"]["reward"]["mine"] is None
+    stored = {"task": child["task"]}
+    assert composed("experiment=_as_trained", stored=stored)["task"] == child["task"]
+    with pytest.raises(InputError, match=r"mien=null drops nothing\. Did you mean 'mine'"):
+        composed("experiment=typo")
 
 
 def test_a_cell_may_run_twice_but_two_modules_may_not_share_a_name():
