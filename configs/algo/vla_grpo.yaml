@@ -4,7 +4,7 @@ num_envs: 128                 # episodes in a round
 group_size: 8
 groups: 10                    # rounds go on until this many are kept,
 max_rounds: 4                 # or this often
-keep: [0.1, 0.9]              # the success rates of the groups that are kept
+keep: [0.1, 0.9]              # the success rates of the groups that are kept, if only success is rewarded
 temperature: 1.6
 max_delay: 8                  # steps by which a group's chunks may come late
 min_delay: 0                  # and by which they must

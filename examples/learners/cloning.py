@@ -18,6 +18,7 @@ class CloningSettings(AlgoSettings):
     updates: PositiveInt
     learning_rate: PositiveFloat
     needs = ("mode", "loss")
+    uses_reward = False
 
     def needs_simulator(self, model, pretrained):
         return False

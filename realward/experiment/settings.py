@@ -30,6 +30,7 @@ from realward_sim.interfaces import (
     Task,
     TaskSettings,
 )
+from realward_sim.terms.tables import TermTables
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Episodes = Annotated[int, Field(ge=1, le=100_000)]
@@ -72,6 +73,9 @@ class Experiment(Settings):
             yield ["features.symmetric"], "this task has no mirror image"
         if command.value("algo.clip_bonus.enabled") is False:
             yield ["teacher.clip"], "only algo.clip_bonus.enabled=true asks that model"
+        if not self.algo.uses_reward and isinstance(self.task, TermTables):
+            rewards = [f"task.reward.{name}" for name in self.task.reward.entries]
+            yield rewards, f"algo={self.algo.kind} learns from no reward"
 
     def to_json(self) -> dict[str, Any]:
         """The config as plain values, in the form that is stored."""

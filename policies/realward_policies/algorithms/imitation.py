@@ -4,7 +4,7 @@ The candidate whose anchor is nearest learns the recorded future, and the scores
 """
 
 import math
-from typing import cast
+from typing import ClassVar, cast
 
 import torch
 from pydantic import PositiveInt
@@ -32,6 +32,7 @@ class ImitationSettings(PlannerAlgoSettings):
 
     updates: PositiveInt
     warm_up: Fraction
+    uses_reward: ClassVar[bool] = False
 
     @override
     def build(self, context: TrainingContext, seed: int) -> "Imitation":

@@ -17,6 +17,7 @@ from realward_policies.algorithms.vla.on_policy import Episodes
 from realward_policies.algorithms.vla.ppo import advantages, curriculum_weights
 from realward_policies.algorithms.vla.process_reward import pseudo_labels
 from realward_policies.heads.tokens import ActionTokens
+from realward_sim import terms
 
 TINY = ("init=null", "task.episode_seconds=0.8", "algo.num_envs=4")
 
@@ -176,3 +177,19 @@ def test_the_curriculum_chooses_the_skills_that_are_practised():
     learner.iterate(0.0)
     assert learner.trials.rows["skill"].tolist() == [1] * 24
     assert learner.schedule.success_rates.tolist() == pytest.approx([1.0, 0.14, 1.0])
+
+
+def test_grpo_learns_from_a_group_that_all_fails_if_its_returns_differ():
+    @terms.reward
+    def turned(state):
+        return -state.joint_position[:, 0].abs()
+
+    words = ("experiment=vla_grpo", *TINY, "algo.group_size=2", "algo.max_rounds=1")
+    learner = Training(experiment(*words, "+task.reward.turned=1")).learner
+    before = [weight.clone() for weight in learner.policy.network.parameters()]
+    metrics = learner.iterate(0.0)
+    assert (metrics["reward/success"], metrics["grpo/groups"]) == (0, 2)
+    assert metrics["episode/return"] < 0
+    total = metrics["reward/turned"] * metrics["episode/length"]
+    assert metrics["episode/return"] == pytest.approx(total, rel=1e-4)
+    assert not all(map(torch.equal, before, learner.policy.network.parameters()))

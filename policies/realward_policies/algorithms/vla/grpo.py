@@ -40,7 +40,7 @@ class GRPOSettings(OnPolicySettings):
 
 
 class GRPO(OnPolicy):
-    """Plays groups of episodes from one start, and favours the tokens of those that succeed."""
+    """Plays groups of episodes from one start, and favours the tokens of those that earn most."""
 
     settings: GRPOSettings
 
@@ -56,15 +56,21 @@ class GRPO(OnPolicy):
         return metrics
 
     def _informative_groups(self) -> Episodes:
-        """Dynamic sampling: groups that nearly all succeed or all fail are replaced by others."""
+        """Dynamic sampling: groups that nearly all succeed or all fail are replaced by others.
+
+        A group stays if its returns differ by more than success explains.
+        """
         settings, size = self.settings, self.settings.group_size
         kept: list[Episodes] = []
         count = settings.num_envs // size // self.ranks.count
         while len(kept) < settings.max_rounds:
             layouts, delays = self.draw(2**62, count), self.draw_delays(count)
             episodes = self.collect(layouts.repeat_interleave(size), delays.repeat_interleave(size))
-            rate = episodes.success.view(count, size).float().mean(dim=1)
+            success, returns = episodes.success.view(count, size), episodes.reward.view(count, size)
+            rate = success.float().mean(dim=1)
             useful = (rate >= settings.keep[0]) & (rate <= settings.keep[1])
+            same_outcome = success[:, :, None] == success[:, None]
+            useful |= (same_outcome & (returns[:, :, None] != returns[:, None])).flatten(1).any(1)
             useful &= episodes.valid.view(count, size).all(dim=1)
             kept.append(episodes.only(useful.repeat_interleave(size)))
             if self.ranks.total(sum(len(part.success) for part in kept)) >= settings.groups * size:

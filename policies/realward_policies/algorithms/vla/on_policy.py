@@ -84,9 +84,9 @@ class OnPolicy(VLALearner):
         self._totals = torch.zeros(3)
 
     def statistics(self) -> dict[str, float]:
-        """The success rate, mean length and reward terms of the episodes since the last call."""
-        (count, successes, steps), self._totals = self._totals.tolist(), torch.zeros(3)
-        means = {"episode/return": successes / count, "episode/length": steps / count}
+        """The mean return, length and reward terms of the episodes since the last call."""
+        (count, earned, steps), self._totals = self._totals.tolist(), torch.zeros(3)
+        means = {"episode/return": earned / count, "episode/length": steps / count}
         return self.trials.statistics() | means
 
     def anneal(self, progress: float) -> None:
@@ -133,13 +133,13 @@ class OnPolicy(VLALearner):
                 0, worlds, policy.tokens.chunk(policy.tokens.values[tokens], joints)
             )
             trials.play(torch.where(late[:, :period, None], before, chunks[:, :period]))
-        own = [int(kept.sum()) for kept in (progress.success, progress.steps, progress.invalid)]
-        count, successes, steps_taken, invalid = self.ranks.sum(
-            torch.tensor([len(layouts), *own])
+        own = [float(kept.sum()) for kept in (progress.reward, progress.steps, progress.invalid)]
+        count, earned, steps_taken, invalid = self.ranks.sum(
+            torch.tensor([len(layouts), *own], dtype=torch.float64)
         ).tolist()
-        self._totals += torch.tensor([count, successes, steps_taken])
-        self.context.env_steps += steps_taken
-        self.context.nan_resets += invalid
+        self._totals += torch.tensor([count, earned, steps_taken])
+        self.context.env_steps += int(steps_taken)
+        self.context.nan_resets += int(invalid)
         outcomes = progress.success.clone(), progress.reward.clone(), ~progress.invalid
         return Episodes(*outcomes, joined(seen), joined(rows))
 

@@ -4,7 +4,7 @@ A step is one sample learned from, since no environment is stepped.
 """
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
@@ -47,6 +47,7 @@ class SFTSettings(VLAAlgoSettings):
     batch_size: PositiveInt
     updates: PositiveInt
     feature_noise: NonNegativeFloat
+    uses_reward: ClassVar[bool] = False
 
     @override
     def needs_tuning(self) -> bool:
