@@ -27,7 +27,7 @@ def _copied(tmp_path, monkeypatch):
 
 
 def started(experiment, worlds):
-    env = library.make_env(experiment, worlds, config_dir="lab/configs")
+    env = library.make_env(experiment, worlds, config_dir="lab/configs").unwrapped
     env.reset()
     return env
 
@@ -96,7 +96,7 @@ def test_a_run_logs_and_resumes_them_and_its_bundle_works_without_their_code(
         f"terminations.{termination}",
     ]
     assert f"task.terminations.{termination} is left out" in str(result_of("without"))
-    mission = ["mission.laps=1"] if brief is QUICK else ["mission.episodes=1", "mission.seconds=1"]
+    mission = ["mission.laps=1"] if brief is QUICK else ["mission.episodes=1", "mission.seconds=2"]
     realward("rehearse", "policy=bundle", *mission, "out=rehearsal")  # too briefly trained to pass
     assert result_of("rehearsal")["metrics"]
     assert module not in sys.modules
