@@ -205,8 +205,12 @@ class CrazyflieDriver(SupervisedDriver):
             sample = self._telemetry.take(*samples.popleft(), self._session.setpoints)
             self._supervisor.observe(sample)
             readings |= sample
-        if self._supervisor.armed and not self._heard(now):
-            self._supervisor.report(Fault("link", f"nothing has arrived for {MAX_INPUT_AGE:g} s"))
+        silence = now - self._telemetry.heard_at
+        if self._supervisor.armed and silence > STALL_SECONDS:
+            # A channel whose last packet was lost expires before the rest, but is not the cause.
+            expired = any(fault.kind == "stale" for fault in self._supervisor.blockers())
+            if expired or not self._heard(now):
+                self._supervisor.report(Fault("link", f"nothing has arrived for {silence:.2f} s"))
         return readings
 
     def _blockers(self) -> list[Fault]:
