@@ -20,7 +20,7 @@ class Loop:
     twin: str
     recording: str
     scoring: str
-    figures: tuple[str, ...]  # the first is the tracking error
+    metrics: tuple[str, ...]  # the first is the tracking error
 
 
 LOOPS = {
@@ -48,7 +48,7 @@ def main() -> None:
     def rehearse(name: str, policy: str | Path, words: str) -> dict[str, float]:
         if not (out / name).exists():
             given = [f"policy={policy}", *loop.twin.split(), *words.split(), f"out={out / name}"]
-            cli.run(["rehearse", *given])  # one that misses its marks still has its figures
+            cli.run(["rehearse", *given])  # one that misses its marks still has its metrics
         return json.loads((out / name / "result.json").read_text())["metrics"]
 
     def step(name: str, *words: str) -> Path:
@@ -58,15 +58,15 @@ def main() -> None:
 
     def show(name: str, policy: str | Path) -> float:
         metrics = rehearse(f"score-{name}", policy, loop.scoring)
-        print(name, {figure: metrics[figure] for figure in loop.figures}, flush=True)
-        return metrics[loop.figures[0]]
+        print(name, {key: metrics[key] for key in loop.metrics}, flush=True)
+        return metrics[loop.metrics[0]]
 
     before = show("default", robot)
     rehearse("log", robot, f"{loop.recording} record=true")
     fit = step("fit", "identify", f"robot={robot}", f"log={out / 'log' / RECORDING}")
     run = step("train", "train", f"fit={fit}", *keys)
     after = show("retrained", step("bundle", "export", f"policy={run}"))
-    print(f"{loop.figures[0]}: {after / before:.2f} of the default policy's")
+    print(f"{loop.metrics[0]}: {after / before:.2f} of the default policy's")
 
 
 if __name__ == "__main__":

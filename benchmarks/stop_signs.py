@@ -122,8 +122,8 @@ def main() -> None:
             ours = any(round(seconds * task.driving.rate_hz) - 1 in steps for seconds in fines)
             verdicts[ours, is_fined(atomic_criteria, drive, index, steps)] += 1
     rules = scoring.RULES[task.driving.rules]
-    figures = scoring.metrics([drive.record for drive in drives], rules)
-    print(*(f"{name} {value:.4g}" for name, value in figures.items() if value), sep=", ")
+    metrics = scoring.metrics([drive.record for drive in drives], rules)
+    print(*(f"{name} {value:.4g}" for name, value in metrics.items() if value), sep=", ")
     print(
         f"{verdicts.total()} signs. Fined by both: {verdicts[True, True]}; by Realward alone: "
         f"{verdicts[True, False]}; by the leaderboard alone: {verdicts[False, True]}."

@@ -1,4 +1,4 @@
-"""Trains an experiment once per seed, and prints each run's figures as a table row.
+"""Trains an experiment once per seed, and prints each run's metrics as a table row.
 
 python benchmarks/targets.py 0,1,2,3,4 experiment=quadrotor_l2f
 """

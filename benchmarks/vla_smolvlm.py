@@ -44,17 +44,17 @@ def show_fit(run: Path) -> None:
     order = torch.randperm(len(wanted), generator=torch.Generator().manual_seed(0))
     mixed = {k: v[order] if k.startswith("image_") else v for k, v in seen.items()}
     print(
-        f"{len(learner._tokens)} frames; error in rad: {shown(seen)}; with shuffled pictures "
+        f"{len(learner._tokens)} frames; error in rad: {shown(seen)}; with shuffled images "
         f"{shown(mixed)}; for the median chunk {error(wanted.median(dim=0).values)}"
     )
 
 
 def show_update(training: Training) -> None:
     before = {k: v.clone() for k, v in training.policy.backbone.state_dict().items()}
-    figures = training.learner.iterate(0.0)
+    metrics = training.learner.iterate(0.0)
     after = training.policy.backbone.state_dict()
     moved = sum(not torch.equal(value, after[name]) for name, value in before.items())
-    print(f"{figures}; {moved} of {len(before)} LoRA tensors changed")
+    print(f"{metrics}; {moved} of {len(before)} LoRA tensors changed")
 
 
 def on_demonstrated_layouts(training: Training) -> Training:

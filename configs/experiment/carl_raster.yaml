@@ -1,5 +1,5 @@
 # @package _global_
-# The same car sees a bird's-eye picture through CaRL's network. It needs a GPU.
+# The same car sees a bird's-eye image through CaRL's network. It needs a GPU.
 defaults:
   - carl
   - override /model: carl_raster
@@ -8,7 +8,7 @@ defaults:
 
 task:
   raster: {pixels: 256, pixels_per_metre: 2.0, behind: 0.39}
-algo:                         # a rollout of pictures takes 7.5 GB, and up to three are held at once
+algo:                         # a rollout of images takes 7.5 GB, and up to three are held at once
   num_envs: 64
   minibatches: 4
   epochs: 3

@@ -1,5 +1,5 @@
 # @package _global_
-# Found-RL on DrQ-v2, with a bird's-eye picture that is small enough for a CPU.
+# Found-RL on DrQ-v2, with a bird's-eye image that is small enough for a CPU.
 defaults:
   - found_rl
   - override /algo: drq

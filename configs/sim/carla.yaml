@@ -16,6 +16,6 @@ video_size: [640, 360]
 timeout: 30.0                 # s, the deadline of a step and of any small call
 load_timeout: 300.0           # s, of loading a town, and of filling it with actors
 start_timeout: 180.0          # s for a server to start, or for an attached one to come back
-frame_timeout: 2.0            # s for the camera's picture, which else counts as dropped
+frame_timeout: 2.0            # s for the camera's image, which else counts as dropped
 retries: 2                    # more tries of a route on which the simulator failed
 resume: null                  # the output folder of an evaluation to go on with
