@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 
 import numpy as np
 import pytest
@@ -16,13 +17,32 @@ settings.register_profile(
 )  # fmt: skip
 settings.load_profile("seeded")
 ALONE = ("test_carla", "test_recording", "test_crazyflie_driver", "test_go2_messages")
+ALONE_PASSES = ("not slow and alone", "slow and alone")  # of the Makefile
+# At Python's 700, a sixth of the time goes into searching torch's million objects for cycles.
+gc.set_threshold(20_000)
+
+
+def _all_alone(path):
+    return path.parent.name == "ros" or path.stem in ALONE
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The pass that runs only `alone` tests need not import the files that have none."""
+    if config.getoption("markexpr") in ALONE_PASSES and collection_path.match("test_*.py"):
+        marks = "mark.alone" in collection_path.read_text("utf-8")
+        return None if marks or _all_alone(collection_path) else True
+    return None
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent.name == "ros" or item.path.stem in ALONE:
+        if _all_alone(item.path):
             item.add_marker("alone")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what the imports made lasts anyway
 
 
 def pytest_runtest_setup(item):

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
+import warp as wp
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from helpers import CPU, experiment, task_of
@@ -19,6 +20,12 @@ CALM += [
     f"task.noise.{n}=0"
     for n in ("orientation", "angular_velocity", "joint_position", "joint_velocity", "height_scan")
 ]
+
+
+@pytest.fixture
+def unoptimised_kernels(monkeypatch):
+    """For a few steps of MuJoCo Warp, whose kernels take far longer to optimise than to run."""
+    monkeypatch.setattr(wp.config, "optimization_level", 0)
 
 
 def make(worlds, *overrides, seed=0, device=CPU):
@@ -49,6 +56,7 @@ def test_the_device_picks_the_back_end():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("unoptimised_kernels")
 def test_both_back_ends_give_the_same_trajectories_rewards_and_randomisation():
     """Through a reset. The worlds differ from each other by far more than the back ends do."""
     words = [
@@ -89,6 +97,7 @@ def test_each_worlds_feet_carry_its_own_mass(name):
 
 
 @pytest.mark.parametrize("sim", ["mujoco", "mujoco_warp"])
+@pytest.mark.usefixtures("unoptimised_kernels")
 def test_each_randomised_quantity_reaches_the_physics(sim):
     """World 0 is the reference, and each other world differs from it in one draw."""
     changes = {"friction": 0.05, "foot_softness": 1, "added_mass": 0.2, "link_mass": 1.1}
@@ -293,6 +302,7 @@ def test_on_a_gpu_a_robot_stands_and_a_step_never_waits_for_the_host():
     )
 
 
+@pytest.mark.usefixtures("unoptimised_kernels")
 def test_warp_prints_nothing_and_fails_on_a_full_buffer(monkeypatch, capfd):
     env, _ = make(2, *CALM, "sim=mujoco_warp")
     assert not env.engine._model.opt.warn_overflow  # a bool in MuJoCo Warp 3.12, so not a mask
