@@ -24,6 +24,10 @@ class Ranks:
         self._group = group
         self.index, self.count = (0, 1) if group is None else (group.rank(), group.size())
 
+    def leave(self) -> None:
+        """Let go of the group. If its threads outlive the interpreter, the process aborts."""
+        self._group = None
+
     def sum(self, values: Tensor) -> Tensor:
         """The elementwise sum of a tensor over all workers."""
         return self._reduced(values, "SUM")

@@ -47,10 +47,12 @@ def joined() -> Iterator[Ranks]:
         )
     except RuntimeError as error:
         raise CheckError(f"The {count} workers could not reach one another: {error}") from None
+    ranks = Ranks(distributed.group.WORLD)
     try:
-        yield Ranks(distributed.group.WORLD)
+        yield ranks
     finally:
         distributed.destroy_process_group()
+        ranks.leave()
 
 
 def _meeting_place(count: int) -> Store:

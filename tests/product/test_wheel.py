@@ -46,7 +46,8 @@ def test_the_wheel_holds_everything_and_works_outside_the_checkout(tmp_path):
         wheel.extractall(site)
 
     script = f"""
-from realward import catalogue, cli
+from realward import cli
+from realward.experiment import catalogue
 assert str(catalogue.pretrained()["crazyflie"]).startswith({str(site)!r})
 assert cli.run(["train", *{[*QUICK, *TINY_PPO]}, "steps=1", "out=run"]) == 0
 assert cli.run(["rehearse", "policy=crazyflie", "mission.laps=1", "out=flight"]) == 0

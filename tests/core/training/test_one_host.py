@@ -10,13 +10,16 @@ from pathlib import Path
 import pytest
 
 WORKER = """
-import json, os, pathlib, psutil, torch
+import json, os, pathlib, psutil, time, torch
 from realward.training import distributed
 
 with distributed.joined() as ranks:
     ours = [c for p in (os.getpid(), os.getppid()) for c in psutil.Process(p).net_connections()]
     seen = [ranks.total(1), [c.laddr.ip for c in ours if c.status == psutil.CONN_LISTEN]]
     pathlib.Path(f"{ranks.index}.json").write_text(json.dumps(seen))
+time.sleep(0.5)  # the kernel lists a thread for a moment after it has been joined
+names = [thread.read_text() for thread in pathlib.Path("/proc/self/task").glob("*/comm")]
+assert "gloo" not in "".join(names), "a thread that outlives the interpreter aborts it"
 """
 
 
