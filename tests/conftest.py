@@ -1,10 +1,13 @@
+import copy
 import dataclasses
 import gc
+import io
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from omegaconf import OmegaConf
 
 from helpers import QUICK, TINY_PPO, realward
 from realward.artifacts.report import page
@@ -81,6 +84,25 @@ def _brief_pictures():
         patch.setattr(page, "_to_png", once)
         patch.setattr(page, "to_gif", brief)
         yield {"_to_png": to_png, "to_gif": to_gif}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _configs_parsed_once():
+    """Hydra parses some seventeen files for every command. A text seen before is only copied."""
+    load, parsed = OmegaConf.load, {}
+
+    def once(file):
+        if not isinstance(file, io.IOBase):
+            return load(file)
+        start, text = file.tell(), file.read()
+        if text not in parsed:
+            file.seek(start)
+            parsed[text] = load(file)
+        return copy.deepcopy(parsed[text])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(OmegaConf, "load", staticmethod(once))
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
