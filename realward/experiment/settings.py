@@ -74,7 +74,8 @@ class Experiment(Settings):
         if command.value("algo.clip_bonus.enabled") is False:
             yield ["teacher.clip"], "only algo.clip_bonus.enabled=true asks that model"
         if not self.algo.uses_reward and isinstance(self.task, TermTables):
-            rewards = [f"task.reward.{name}" for name in self.task.reward.entries]
+            table = self.task.reward  # an entry that another key implies has no key of its own
+            rewards = [f"task.reward.{n}" for n in table.model_dump() if n in table.entries]
             yield rewards, f"algo={self.algo.kind} learns from no reward"
 
     def to_json(self) -> dict[str, Any]:
