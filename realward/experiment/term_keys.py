@@ -1,12 +1,13 @@
 """What the keys in a task's six tables mean, where that depends on the terms that exist."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from realward import registry
 from realward_hardware.errors import InputError, suggest
-from realward_sim.terms.registry import TABLES, Term, offered
-from realward_sim.terms.tables import TermTables
+
+if TYPE_CHECKING:  # the terms import torch, which a verb without a task does not need
+    from realward_sim.terms.tables import TermTables
 
 
 def refuse_unknown_drops(config: Mapping[str, Any], inherits: Callable[[str], bool]) -> None:
@@ -14,6 +15,8 @@ def refuse_unknown_drops(config: Mapping[str, Any], inherits: Callable[[str], bo
     task = config.get("task")
     if not isinstance(task, Mapping):
         return
+    from realward_sim.terms.registry import TABLES, offered
+
     tables = {table: task[table] for table in TABLES if isinstance(task.get(table), Mapping)}
     for table, entries in tables.items():
         for name in entries:
@@ -30,17 +33,21 @@ def refuse_unknown_drops(config: Mapping[str, Any], inherits: Callable[[str], bo
 
 def can_be_added(key: str, config: Mapping[str, Any]) -> bool:
     """Whether a key that the config lacks names a term that suits the task, or its parameter."""
+    from realward_sim.terms.registry import TABLES, offered
+
     match key.split("."):
         case ["task", table, name, *inside] if table in TABLES and (task := _settings(config)):
-            term: Term | None = offered(table, task.state).get(name)
+            term = offered(table, task.state).get(name)
             if term is None:
                 return False
             return {*inside[:1]} <= {*term.parameters.model_fields, "weight", "mean_seconds"}
     return False
 
 
-def _settings(config: Mapping[str, Any]) -> type[TermTables] | None:
+def _settings(config: Mapping[str, Any]) -> "type[TermTables] | None":
     """The class of the task's settings, if it has tables. Loads the config's own plugins."""
+    from realward_sim.terms.tables import TermTables
+
     plugins, task = config.get("plugins"), config.get("task")
     if isinstance(plugins, list):
         registry.load_plugins(plugins)

@@ -102,12 +102,19 @@ def test_every_mission_that_judges_a_policy_is_held_to_this():
     assert set(catalogue.options("mission")) == {*FAMILIES, "chirp", "regulate"}
 
 
+@pytest.mark.parametrize(
+    ("group", "kind"),
+    [(group, kind) for f in FAMILIES.values() for group in f.kinds for kind in f.kinds[group]],
+)
+def test_each_of_its_kinds_has_settings(group, kind):
+    if kind == "pybullet_legged":
+        pytest.importorskip("pybullet")
+    assert "kind" in registry.settings_class(group, kind).model_fields
+
+
 @pytest.mark.parametrize("name", FAMILIES)
 def test_its_record_names_only_what_exists(name):
     family = FAMILIES[name]
-    for group, named in family.kinds.items():
-        for kind in named:
-            assert "kind" in registry.settings_class(group, kind).model_fields
     hooks = family.firmware, family.prepare_run, family.wrap_controller, family.migrate_fit
     scripts = [each.controller for each in family.scripted.values()]
     for reference in filter(None, [*hooks, *scripts, *family.checks.values()]):
