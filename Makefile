@@ -15,7 +15,7 @@ DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 unexport PYTHONDONTWRITEBYTECODE
 TOGETHER := OMP_NUM_THREADS=1 GOMP_SPINCOUNT=5000 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install demo test test-slow test-isaaclab check bench bench-mjlab
+.PHONY: install demo test test-slow test-isaaclab check bench bench-mjlab bench-release
 
 install: $(INSTALLED)
 
@@ -73,3 +73,9 @@ $(MJLAB)/.installed:
 	test -x $(MJLAB)/bin/pip || $(PYTHON) -m venv $(MJLAB)
 	$(MJLAB)/bin/pip install --quiet --no-compile mjlab==1.6.1
 	touch $@
+
+# Release 0.1.0, from git's history. It runs on this environment's libraries.
+bench-release: install
+	rm -rf .release && mkdir -p .release/source
+	git archive 086794b6e2663c8e4729b3fc09649dad7d2a02a8 | tar -x -C .release/source
+	$(BIN)/pip install --quiet --no-compile --no-deps --target .release .release/source

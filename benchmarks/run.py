@@ -15,11 +15,13 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 MJLAB_PYTHON = Path(os.environ.get("MJLAB", HERE.parent / ".venv-mjlab"), "bin", "python")
+RELEASE = Path(os.environ.get("RELEASE", HERE.parent / ".release"))
 BENCH_EXTRA = "make install EXTRAS=bench"
 MACHINE_KEYS = ("device=", "threads=")
 REMEDIES = {
     "l2f": f"{BENCH_EXTRA}, which builds it for up to ten minutes",
     "mjlab": "make bench-mjlab",
+    "release": "make bench-release",
     "rclpy": "source your ROS 2, or make install ROS=ros",
 }
 
@@ -34,6 +36,7 @@ class Benchmark:
 
 # By the name of the script.
 BENCHMARKS = {
+    "against_release": Benchmark("training time, memory and scores against 0.1.0", ("release",)),
     "quadrotor_dynamics": Benchmark("bare dynamics against l2f", ("l2f",)),
     "legged_steps": Benchmark("Go2 environment steps against EnvPool's Go1", ("envpool",)),
     "driving_steps": Benchmark(
@@ -61,7 +64,8 @@ BENCHMARKS = {
 
 
 def is_installed(peer: str) -> bool:
-    return MJLAB_PYTHON.exists() if peer == "mjlab" else find_spec(peer) is not None
+    apart = {"mjlab": MJLAB_PYTHON, "release": RELEASE / "realward"}
+    return apart[peer].exists() if peer in apart else find_spec(peer) is not None
 
 
 def main(words: list[str]) -> int:
