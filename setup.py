@@ -21,7 +21,7 @@ setup(
     package_dir={name: f"{folder}/{name}".removeprefix("./") for name, folder in CODE.items()}
     | DATA,
     package_data={
-        "": ["py.typed", "**/*.xml", "**/*.jinja"],
+        "": ["py.typed", "**/*.xml", "**/*.jinja", "**/*.c", "**/*.h"],
         "realward_hardware.drivers.crazyflie.firmware": ["**/*"],
         "realward.launch": ["*.yaml", "*.py"],
         "realward.configs": ["**/*.yaml"],

@@ -57,11 +57,19 @@ def _onnx_runtime() -> str:
 
 
 def _c_compiler() -> str:
-    from realward_policies.export.c_runner import find_compiler
+    from realward_sim.interfaces.c_builder import find_compiler
 
     if compiler := find_compiler():
         return " ".join(compiler)
     raise UnavailableError("export leaves out C; install gcc or clang, or set CC")
+
+
+def _vector_path() -> str:
+    from realward_sim.interfaces import native
+
+    if reason := native.why_unavailable():
+        raise UnavailableError(f"training takes the slower paths of Warp and torch: {reason}")
+    return native.describe()
 
 
 def _ros() -> str:
@@ -90,6 +98,7 @@ CHECKS: dict[str, Ref] = {
     "MuJoCo": _mujoco,
     "ONNX Runtime": _onnx_runtime,
     "C compiler": _c_compiler,
+    "Vector path": _vector_path,
     "ROS 2": _ros,
     "Isaac Lab": _isaac_lab,
     "VLM and CLIP": library("peft", "vlm"),

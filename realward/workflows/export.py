@@ -23,12 +23,13 @@ from realward_hardware.manifest import Manifest
 from realward_hardware.runtime import TOLERANCE, Network, checked_network
 from realward_policies.export import check
 from realward_policies.export.c_compiler import UnsupportedGraphError
-from realward_policies.export.c_runner import CRunner, find_compiler
+from realward_policies.export.c_runner import CRunner
 from realward_policies.export.c_source import SOURCE, to_c
 from realward_policies.export.onnx_graph import to_onnx
 from realward_policies.policy import Policy
 from realward_sim import terms
 from realward_sim.interfaces import Evaluation, Settings
+from realward_sim.interfaces.c_builder import find_compiler
 
 VECTOR_EVERY = 20  # steps of the check; takes in both of its resets
 MOST_EPISODES = 50  # by default, in evaluating a policy that has no scores

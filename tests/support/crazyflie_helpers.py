@@ -14,7 +14,7 @@ from realward_hardware.bundle import Bundle
 from realward_hardware.drivers.crazyflie.driver import CrazyflieDriver
 from realward_hardware.drivers.crazyflie.firmware import AppMode
 from realward_hardware.drivers.crazyflie.link import Session
-from realward_policies.export.c_runner import find_compiler
+from realward_sim.interfaces.c_builder import find_compiler
 from realward_sim.quadrotor.twin.board import Board
 from realward_sim.quadrotor.twin.crazyflie import CrazyflieTwin, CrazyflieTwinSettings
 from realward_sim.quadrotor.twin.radio import CrazyflieRadioTwin

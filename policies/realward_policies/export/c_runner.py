@@ -1,9 +1,6 @@
 """Builds freshly generated C with this machine's compiler, and calls it."""
 
 import ctypes
-import os
-import shlex
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -18,12 +15,6 @@ from realward_policies.export.c_source import SOURCE
 _SIZE_PROBE = """#include "c/realward_policy.h"
 int realward_policy_bytes(void) { return (int)sizeof(realward_policy); }
 """
-
-
-def find_compiler() -> list[str] | None:
-    """Returns the command in CC, or else the first of the usual C compilers that is installed."""
-    commands = [os.environ["CC"]] if os.environ.get("CC", "").strip() else ["cc", "gcc", "clang"]
-    return next((words for words in map(shlex.split, commands) if shutil.which(words[0])), None)
 
 
 class CRunner:

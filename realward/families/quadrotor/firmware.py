@@ -21,9 +21,9 @@ from realward_hardware.drivers.crazyflie.firmware import app, microcontroller
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.runtime import TOLERANCE, Network
 from realward_policies.export.c_compiler import UnsupportedGraphError
-from realward_policies.export.c_runner import find_compiler
 from realward_policies.export.c_source import to_c
 from realward_sim.interfaces import Component
+from realward_sim.interfaces.c_builder import find_compiler
 from realward_sim.quadrotor.settings import QuadrotorSettings
 from realward_sim.quadrotor.twin.board import CompiledApp
 

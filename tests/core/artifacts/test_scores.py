@@ -14,7 +14,7 @@ from realward.identification.fit_file import Fit
 from realward.training import fit_start
 from realward_hardware.manifest import Manifest
 from realward_hardware.tools import check
-from realward_policies.export.c_runner import find_compiler
+from realward_sim.interfaces.c_builder import find_compiler
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import pytest
 from helpers import BRIEF, QUICK, ROOT, TINY_PPO, TINY_TD3, pretrained, realward, result_of
 from realward.workflows import export
 from realward_hardware.bundle import Bundle
-from realward_policies.export.c_runner import find_compiler
+from realward_sim.interfaces.c_builder import find_compiler
 
 needs_compiler = pytest.mark.skipif(find_compiler() is None, reason="needs a C compiler")
 NO_MEMORY = [f"features.actor.{name}=null" for name in ("position_integral", "action_filter")]

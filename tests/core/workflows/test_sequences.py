@@ -24,8 +24,8 @@ from realward_hardware.runtime import PolicyRunner
 from realward_hardware.safety.quadrotor import TIMING, FlightLimits, QuadrotorSafeguards
 from realward_hardware.safety.supervisor import Mode
 from realward_policies.export import check
-from realward_policies.export.c_runner import find_compiler
 from realward_policies.sequence import OpenLoopController
+from realward_sim.interfaces.c_builder import find_compiler
 from realward_sim.quadrotor.twin.airframes import AIRFRAMES
 
 SMALL = ["model.hidden=[16]", "algo.critic_hidden=[16]", "algo.num_envs=50", "steps=1000"]

@@ -13,8 +13,9 @@ from realward_hardware.channels import Channel
 from realward_hardware.manifest import Manifest
 from realward_hardware.runtime import Network
 from realward_policies.export import c_compiler
-from realward_policies.export.c_runner import CRunner, find_compiler
+from realward_policies.export.c_runner import CRunner
 from realward_policies.export.c_source import to_c
+from realward_sim.interfaces.c_builder import find_compiler
 
 pytestmark = pytest.mark.skipif(find_compiler() is None, reason="needs a C compiler")
 MANIFEST = Manifest(

@@ -15,7 +15,7 @@ from realward.families.legged.scenario import Walk
 from realward.families.quadrotor.scenario import Flight
 from realward_hardware.manifest import Manifest
 from realward_hardware.recording.reader import Recording
-from realward_policies.export.c_runner import find_compiler
+from realward_sim.interfaces.c_builder import find_compiler
 
 ROBOTS = sorted(registry.merged("robots"))
 
