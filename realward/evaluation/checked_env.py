@@ -7,7 +7,7 @@ from typing_extensions import override
 
 from realward.evaluation.channel_view import Observation
 from realward.evaluation.checked_commands import CommandCheck
-from realward_sim.interfaces import Env, StateTree, Step, Tensors
+from realward_sim.interfaces import Env, Scene, StateTree, Step, Tensors
 
 
 class CheckedEnv(Env):
@@ -54,6 +54,14 @@ class CheckedEnv(Env):
     @override
     def last_invalid_world(self) -> dict[str, Any]:
         return self.unwrapped.last_invalid_world()
+
+    @override
+    def scene(self, world: int = 0) -> Scene | None:
+        return self.unwrapped.scene(world)
+
+    @override
+    def snapshot(self) -> Tensors:
+        return self.unwrapped.snapshot()
 
     def _copy(self, observation: Tensors) -> Observation:
         names = set(observation)

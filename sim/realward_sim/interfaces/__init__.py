@@ -3,8 +3,11 @@
 from realward_sim.interfaces import candidates, marks
 from realward_sim.interfaces.env import Env, EnvSpec, Mirror, StateTree, Step, Tensors
 from realward_sim.interfaces.input_paths import InputPath
+from realward_sim.interfaces.mujoco_scene import mujoco_scene
 from realward_sim.interfaces.results import Animation, Evaluation, Plot, Series
+from realward_sim.interfaces.scene import Floor, Frame, Marker, Scene, View, scene_of, snapshot_of
 from realward_sim.interfaces.settings import Command, Component, IdleKeys, Range, Settings
+from realward_sim.interfaces.shapes import Shape
 from realward_sim.interfaces.task import (
     Controller,
     SimSettings,
@@ -25,13 +28,18 @@ __all__ = [
     "Env",
     "EnvSpec",
     "Evaluation",
+    "Floor",
+    "Frame",
     "IdleKeys",
     "InputPath",
+    "Marker",
     "Mirror",
     "Plot",
     "Range",
+    "Scene",
     "Series",
     "Settings",
+    "Shape",
     "SimSettings",
     "StateTree",
     "Step",
@@ -41,9 +49,13 @@ __all__ = [
     "Tensors",
     "Twin",
     "TwinSettings",
+    "View",
     "WiredTwin",
     "candidates",
     "marks",
+    "mujoco_scene",
     "offer_folder",
+    "scene_of",
     "scoring_env",
+    "snapshot_of",
 ]

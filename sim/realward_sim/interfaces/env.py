@@ -17,6 +17,8 @@ from realward_hardware.robots import Robot
 if TYPE_CHECKING:
     import torch
 
+    from realward_sim.interfaces.scene import Scene
+
 Tensors = Mapping[str, "torch.Tensor"]
 """Values by channel name. The first axis has one row per controlled agent ("world")."""
 
@@ -148,6 +150,14 @@ class Env(ABC):
 
     def last_invalid_world(self) -> dict[str, Any]:
         """Return the state and command that last led to NaN, as JSON, if the engine keeps them."""
+        return {}
+
+    def scene(self, world: int = 0) -> Scene | None:
+        """Return what one world looks like, or None. Only a new episode may change it."""
+        return None
+
+    def snapshot(self) -> Tensors:
+        """Return what `Scene.pose` needs of every world now. The next step may overwrite it."""
         return {}
 
 

@@ -9,7 +9,10 @@ from realward_sim.interfaces.settings import Component
 
 
 class Twin(Protocol):
-    """One simulated robot, with the sensors and actuators of the real one."""
+    """One simulated robot, with the sensors and actuators of the real one.
+
+    It may also have `scene()`, which gives a `Scene` that poses the values of `truth()`.
+    """
 
     @property
     def robot(self) -> Robot:
