@@ -93,8 +93,12 @@ class _Compiler:
     def add(self, node: onnx.NodeProto) -> None:
         values = [self._values[name] if name else None for name in node.input]
         options = attributes(node)
-        if node.op_type == "Shape" or all(v is None or v.dtype != object for v in values):
+        if isinstance(options.get("value"), onnx.TensorProto) and node.op_type == "Constant":
+            results = [onnx.numpy_helper.to_array(options["value"])]
+        elif node.op_type == "Shape" or all(v is None or v.dtype != object for v in values):
             results = evaluate(self._model, node, values)
+        elif node.op_type == "Cast" and options["to"] == onnx.TensorProto.FLOAT:
+            results = [self.tensor(node.input[0])]  # every value of the run is a float already
         elif node.op_type in MOVES:
             results = self._move(node)
         elif node.op_type in ELEMENTWISE and len(values) <= 2:
