@@ -2,8 +2,9 @@
 
 import argparse
 import errno
+import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import resources
 
 from realward import registry
@@ -80,6 +81,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def run(arguments: Sequence[str]) -> int:
     """Run the command in this process, and return its exit status."""
+    return _run(arguments, imported=lambda: None)
+
+
+def _run(arguments: Sequence[str], imported: Callable[[], None]) -> int:
     never_fail_on_encoding()
     parser = _parser()
     try:
@@ -94,6 +99,7 @@ def run(arguments: Sequence[str]) -> int:
         with isolation.workflow(verbs()[verb].module) as workflow:
             from realward.experiment.keys import Keys
 
+            imported()
             result = workflow.run(workflow.parse(Keys.parse(words, **options)))
         if result and result.failures:
             raise CheckError("\n  ".join(["FAILED.", *result.failures]))
@@ -111,7 +117,14 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     """Run the command that started this process, and exit with its status."""
-    status = run(sys.argv[1:])
+    gc.disable()  # imports make a million lasting objects, and a search for cycles finds few
+    status = _run(sys.argv[1:], imported=_collect_again)
     if isaac := sys.modules.get("realward_sim.isaac.launch"):
         isaac.shut_down(status)  # closing Isaac Sim may end the process
     sys.exit(status)
+
+
+def _collect_again() -> None:
+    gc.freeze()  # later searches skip those objects, and so does the one at exit
+    gc.set_threshold(10_000)  # engines are imported later
+    gc.enable()

@@ -1,6 +1,5 @@
 """`init=`: starts a run from another policy's weights."""
 
-import onnx
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
@@ -68,6 +67,8 @@ def load_into(
 
 def _from_graph(bundle: Bundle, manifest: Manifest, policy: Policy) -> dict[str, torch.Tensor]:
     """The graph lacks only what acting does not need: how a normaliser came by its scale."""
+    import onnx  # it takes most of a second, and other runs need none
+
     stored = {
         tensor.name.removeprefix("policy."): torch.tensor(onnx.numpy_helper.to_array(tensor))
         for tensor in onnx.load_from_string(bundle.files[NETWORK]).graph.initializer

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -60,6 +59,9 @@ class TrainingLog:
 
 def read(run: Path, tag: str) -> Array:
     """A logged metric as (points, 2): environment steps, and its value."""
+    # Slow to import, and writing does without it.
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
     logging.getLogger("tensorboard").setLevel(logging.WARNING)  # it announces each file
     events = EventAccumulator(str(run / FOLDER), size_guidance={"scalars": 0}).Reload()
     points = events.Scalars(tag) if tag in events.Tags()["scalars"] else []

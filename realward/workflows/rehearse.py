@@ -19,7 +19,6 @@ from realward.rehearsal.replay import replay
 from realward.rehearsal.ros import RECORDING, require_ros, runner
 from realward.rehearsal.ros.scenario import Rehearsal, Scenario
 from realward.rehearsal.settings import RehearseSettings, with_mission, with_twin
-from realward.workflows import export
 from realward_hardware.bundle import Bundle
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.manifest import Manifest
@@ -96,6 +95,8 @@ def bundle_of(source: sources.Source, seed: int, c: bool) -> Iterator[Bundle]:
     if isinstance(source.content, Bundle):
         yield source.content
         return
+    from realward.workflows import export  # ONNX takes most of a second to import
+
     prepared = export.prepare(source, seed, c=c)
     if prepared.evaluation.failures:
         raise CheckError(prepared.evaluation.failures[0])

@@ -1,15 +1,15 @@
 """Means and rates over independent episodes, each with its 95% confidence interval."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from realward_hardware.channels import Array
 
 TAIL = 0.025  # of probability, on either side of an interval
-_Z = float(special.ndtri(1 - TAIL))
+_Z = NormalDist().inv_cdf(1 - TAIL)
 
 
 class Estimate(float):
@@ -76,6 +76,8 @@ def _margins(residuals: Array) -> tuple[float, float]:
 
     The widening is Hall's cubic transformation, which removes the skewness of Student's statistic.
     """
+    from scipy import special  # slow to import, and a single episode needs none
+
     count, deviation = len(residuals), residuals.std(ddof=1)
     quantile, error = special.stdtrit(count - 1, 1 - TAIL), deviation / math.sqrt(count)
     if count < 3 or not deviation:
@@ -96,6 +98,8 @@ def frequency(events: ArrayLike, exposures: ArrayLike) -> Estimate:
 
     The interval is Poisson's exact one, widened where the events cluster in a few episodes.
     """
+    from scipy import special
+
     found, count, exposure = ratio(events, exposures, low=0), np.sum(events), np.sum(exposures)
     if math.isnan(found):
         return found
