@@ -7,6 +7,7 @@ from pydantic import PositiveFloat
 from realward_hardware.errors import InputError
 from realward_sim import terms
 from realward_sim.interfaces import Component, Range
+from realward_sim.interfaces.controls import Push, Slider
 
 
 class Rig(Component):
@@ -21,6 +22,12 @@ class Rig(Component):
 
 class Pendulums(terms.Simulation):
     """The dynamics, and the state that the terms below read."""
+
+    controls = (  # for the viewer
+        Slider("knob", 0.0, 1.2, "rad"),
+        Slider("mass", 0.03, 0.12, "kg"),
+        Push("rate", 2.0, "rad/s"),
+    )
 
     def start(self):
         """Let the arm hang at rest, with the fan off."""

@@ -14,6 +14,7 @@ from realward_hardware.errors import CheckError
 from realward_hardware.robots import arm
 from realward_sim.arm import stills
 from realward_sim.arm.channels import arm_spec
+from realward_sim.arm.controls import hooks
 from realward_sim.arm.demonstrator import Demonstrator
 from realward_sim.arm.judge import Judge
 from realward_sim.arm.layouts import SERVO_FIELDS
@@ -23,6 +24,7 @@ from realward_sim.arm.stage import Stage
 from realward_sim.arm.terms import ArmState
 from realward_sim.engines.mujoco_engine import make_engine
 from realward_sim.interfaces import StateTree, Tensors
+from realward_sim.interfaces.controls import Hook
 from realward_sim.interfaces.trials import Demonstration, Progress, Trials
 from realward_sim.terms.env import Advanced, TermEnv, overlaid
 from realward_sim.terms.state import where
@@ -228,6 +230,10 @@ class ArmEnv(TermEnv[ArmState], Trials):
             f"The demonstrator failed {ATTEMPTS} times in a row. Give it a longer "
             "task.episode_seconds, or less in task.randomise."
         )
+
+    @override
+    def controls(self, world: int) -> list[Hook]:
+        return hooks(self, self.stage, self.state, world)
 
     @override
     def _save(self) -> StateTree:

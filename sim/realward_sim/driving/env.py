@@ -7,12 +7,14 @@ from torch import Tensor
 from typing_extensions import override
 
 from realward_sim.driving import raster, restoring, sensing
+from realward_sim.driving.controls import hooks
 from realward_sim.driving.handover import Handover, command_tensor
 from realward_sim.driving.records import Trip
 from realward_sim.driving.settings import CarSettings, Driving
 from realward_sim.driving.terms import ENDINGS, FUSED_REWARDS, CarState
 from realward_sim.driving.worlds import Worlds
 from realward_sim.interfaces import Controller, EnvSpec, StateTree, Tensors
+from realward_sim.interfaces.controls import Hook
 from realward_sim.terms import Advanced, TermEnv
 
 LOGGED = ENDINGS[:6]  # as rates per step, whether or not they end an episode
@@ -95,6 +97,10 @@ class DrivingEnv(TermEnv[CarState]):
     @override
     def _without_nan(self, final: Tensors, seen: Tensors, invalid: Tensor) -> Tensors:
         return final  # the kernel does not step a world that is not finite
+
+    @override
+    def controls(self, world: int) -> list[Hook]:
+        return hooks(self.state, self.worlds, self.spec.actions, world)
 
     @override
     def _save(self) -> StateTree:

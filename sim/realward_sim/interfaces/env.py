@@ -13,6 +13,7 @@ from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError
 from realward_hardware.manifest import EncoderRecord
 from realward_hardware.robots import Robot
+from realward_sim.interfaces.controls import Hook
 
 if TYPE_CHECKING:
     import torch
@@ -159,6 +160,10 @@ class Env(ABC):
     def snapshot(self) -> Tensors:
         """Return what `Scene.pose` needs of every world now. The next step may overwrite it."""
         return {}
+
+    def controls(self, world: int) -> list[Hook]:
+        """Return what the viewer's user may change in this world. Call it after `reset`."""
+        return []
 
 
 class UnsavableEnv(Env):

@@ -13,8 +13,10 @@ from realward_hardware.channels import Array
 from realward_hardware.robots.legged import gait_level, moving_share
 from realward_sim.engines.mujoco_engine import make_engine
 from realward_sim.interfaces import StateTree, Tensors
+from realward_sim.interfaces.controls import Hook
 from realward_sim.interfaces.saved_state import require_within
 from realward_sim.legged import randomisation
+from realward_sim.legged.controls import hooks
 from realward_sim.legged.ground import Ground
 from realward_sim.legged.mjcf import training_model
 from realward_sim.legged.robot import LeggedRobot
@@ -146,6 +148,11 @@ class LeggedEnv(TermEnv[LeggedState]):
             "body_parameters": self._parameters,
             "base_position": position,
         }
+
+    @override
+    def controls(self, world: int) -> list[Hook]:
+        ranges = self._task.commands
+        return hooks(self.state, ranges, self._draws, self._use_draws, self._prolong, world)
 
     @override
     def _save(self) -> StateTree:

@@ -12,7 +12,9 @@ from typing_extensions import override
 from realward_hardware.channels import Channel
 from realward_sim.engines.warp_engine import Records, WorldKernel, filled, warp_device
 from realward_sim.interfaces import EnvSpec, StateTree, Step, Tensors
+from realward_sim.interfaces.controls import Hook
 from realward_sim.quadrotor import kernels
+from realward_sim.quadrotor.controls import hooks
 from realward_sim.quadrotor.episodes import Draws, Path, World
 from realward_sim.quadrotor.flow_deck import FlowDeckErrors
 from realward_sim.quadrotor.settings import Flight, QuadrotorSettings
@@ -74,6 +76,7 @@ class QuadrotorEnv(TermEnv[QuadrotorState]):
         self.worlds["random_stream"][:] = torch.from_numpy(streams)
         state = QuadrotorState(self.worlds, flight.rate_hz, seed, device)
         super().__init__(flight, state, quadrotor_spec(robot, flight), fused_rewards=FUSED_REWARDS)
+        self._flight = flight
         self._limits, self.has_constraints = flight.limits, bool(flight.limits)
         # The kernel has these terminations too, and `raise_weight` reads no state.
         self.is_fused = all(
@@ -197,6 +200,10 @@ class QuadrotorEnv(TermEnv[QuadrotorState]):
     def _memory(self) -> dict[str, Tensor]:
         flow = {"flow_deck": self._flow_deck.flows.integers} if self._flow_deck else {}
         return {"worlds": self.worlds.integers, "queues": self._queues, **flow}
+
+    @override
+    def controls(self, world: int) -> list[Hook]:
+        return hooks(self.state, self.worlds, self._flight, world)
 
     @override
     def _save(self) -> StateTree:

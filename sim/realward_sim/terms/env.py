@@ -162,6 +162,10 @@ class TermEnv(Env, Generic[FamilyState]):
     def check(self) -> None:
         self.terms.checks.require_finite()
 
+    def _prolong(self, world: int) -> None:
+        """Put this world's time limit a whole episode ahead, while a user drives it."""
+        self._step_limits[world] = self.state.steps[world] + (self._episode_steps or 0)
+
     def _count_step(self) -> None:
         self.terms.follow_curriculum()
         self.state.env_steps += self.num_envs * self._shards

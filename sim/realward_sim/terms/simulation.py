@@ -26,7 +26,9 @@ from realward_sim.interfaces import (
     estimates,
     marks,
 )
+from realward_sim.interfaces.controls import Hook, Push, Slider
 from realward_sim.returns import IdleController, first_episode_steps, first_episodes, return_metrics
+from realward_sim.terms.controls import declared_hooks
 from realward_sim.terms.env import Advanced, TermEnv
 from realward_sim.terms.state import State, where
 from realward_sim.terms.tables import Table, TermTables
@@ -38,11 +40,13 @@ class Simulation(State):
     """The state of a task that is simulated in torch, with its dynamics.
 
     `task` and `robot` are the settings. A channel is the attribute or property of its name,
-    unless a command or sensor term gives it.
+    unless a command or sensor term gives it. Each of `controls`, for the viewer, is named after a
+    command term or a tensor from `start`.
     """
 
     task: Any
     robot: Any
+    controls: ClassVar[tuple[Slider | Push, ...]] = ()
 
     def start(self) -> Mapping[str, Tensor]:
         """Draw a new episode for every world: all the tensors that last from step to step.
@@ -176,6 +180,10 @@ class SimulationEnv(TermEnv[Simulation]):
                 self._require_shape(channel.name, value, (self.num_envs, *channel.shape))
                 channels[channel.name] = value
         return channels
+
+    @override
+    def controls(self, world: int) -> list[Hook]:
+        return declared_hooks(self.state, world, self.state.controls, self._prolong)
 
     @override
     def _save(self) -> StateTree:
