@@ -93,14 +93,18 @@ def test_a_legged_robots_feet_carry_its_added_mass(walking):
     assert (loads[1] - loads[0]).tolist() == pytest.approx([0, 3 * 9.81], abs=3)
 
 
-def test_a_pushed_legged_robot_slides_as_far_as_its_friction_allows(walking):
-    env, hooks = opened(walking)
-    stand(env, 75)
-    hooks["friction"].write(0.2)
-    hooks["velocity"].write([1.0, 0.0])
-    assert env.state.velocity[:, 0].tolist() == pytest.approx([0, 1], abs=0.1)
-    stand(env, 15)
-    assert float(env.state.velocity[1, 0]) == pytest.approx(1 - 0.2 * 9.81 * 0.3, abs=0.1)
+def test_a_pushed_legged_robot_slides_only_where_its_friction_is_low(walking):
+    slid = []
+    for friction in (0.2, 1.5):
+        env, hooks = opened(walking)
+        stand(env, 50)
+        start, speed = env.state.foot_position[1].clone(), env.state.velocity[:, 0].clone()
+        hooks["friction"].write(friction)
+        hooks["velocity"].write([1.0, 0.0])
+        assert (env.state.velocity[:, 0] - speed).tolist() == pytest.approx([0, 1], abs=1e-4)
+        stand(env, 15)
+        slid.append(float((env.state.foot_position[1] - start)[:, :2].norm(dim=1).min()))
+    assert slid[0] > 0.15 and slid[1] < 0.06  # 1 m/s, slowed at 0.2 g, covers 0.21 m in that time
 
 
 @pytest.fixture(scope="module")
