@@ -1,0 +1,95 @@
+"""Chooses how training computes on this CPU. Outside `Arithmetic.in_use`, torch does it all."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from realward_sim.interfaces import native
+
+Precision = Literal["auto", "float32"]
+_CPU = torch.device("cpu")
+_IN_USE: ContextVar["Arithmetic | None"] = ContextVar("arithmetic", default=None)
+
+
+def kernels_run_on(device: torch.device) -> bool:
+    """Whether the kernels can run: on a CPU with AVX2 or AVX-512, given a C compiler."""
+    return native.lanes() >= 8 and native.runs_on(device)
+
+
+@functools.cache
+def bfloat16_pays() -> bool:
+    """Whether this CPU multiplies vectors of bfloat16 faster than float32, as AMD's do.
+
+    Intel's that have the instruction gain nothing from it, and are told apart by their AMX.
+    """
+    has, amx = torch.cpu._is_avx512_bf16_supported(), torch.cpu._is_amx_tile_supported()
+    return native.lanes() == 16 and has and not amx
+
+
+def describe() -> str:
+    """How training multiplies matrices on this CPU with `precision=auto`, in words."""
+    if not kernels_run_on(_CPU):
+        cause = native.why_unavailable() or "the fused layers need AVX2"
+        return f"torch's own, in float32, as {cause}"
+    instructions = "AVX-512" if native.lanes() == 16 else "AVX2"
+    return f"fused layers, {instructions}, {'bfloat16' if bfloat16_pays() else 'float32'} products"
+
+
+def in_use() -> "Arithmetic | None":
+    """The arithmetic of the training that is under way, if it has kernels."""
+    return _IN_USE.get()
+
+
+def suits(tensor: Tensor) -> bool:
+    """Whether a kernel can stand in for torch on this tensor."""
+    plain = not (torch.is_autocast_enabled("cpu") or torch._C._are_functorch_transforms_active())
+    return plain and tensor.is_cpu and tensor.dtype is torch.float32
+
+
+class Arithmetic:
+    """One run's kernels, which are compiled on first use, and their working memory."""
+
+    def __init__(self, device: torch.device, precision: Precision) -> None:
+        self.fused = kernels_run_on(device)
+        self.bfloat16 = self.fused and precision == "auto" and bfloat16_pays()
+        self._kernels: dict[tuple[str, bool], native.Kernel] = {}
+        self._scratch = torch.empty(0)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Within this, layers and optimisers use the kernels."""
+        before = _IN_USE.set(self if self.fused else None)
+        try:
+            yield
+        finally:
+            _IN_USE.reset(before)
+
+    def run(
+        self, source: str, name: str, jobs: int, values: Mapping[str, Any], bfloat16: bool = False
+    ) -> None:
+        """Run a kernel of a C file in this folder, sharing its `jobs` among torch's threads."""
+        if kernel := self._kernels.get((name, bfloat16)):
+            kernel.count = jobs
+            kernel.set(**values)
+        else:
+            kernel = library(source, bfloat16).kernel(name, jobs, least_share=1, step=1, **values)
+            self._kernels[name, bfloat16] = kernel
+        kernel()
+
+    def scratch(self, size: int) -> int:
+        """The address of room for `size` floats, which holds until the next call."""
+        if self._scratch.numel() < size:
+            self._scratch = torch.empty(size, dtype=torch.float32)
+        return self._scratch.data_ptr()
+
+
+@functools.cache
+def library(source: str, bfloat16: bool) -> native.Library:
+    """The compiled form of a C file in this folder."""
+    return native.Library(Path(__file__).with_name(source), {"BFLOAT16": int(bfloat16)})
