@@ -84,7 +84,8 @@ def main() -> None:
     for name in names or EXPERIMENTS:
         training = training_of(f"experiment={name}", *words)
         one_thread = training.experiment.threads == 1 and training.device.type == "cpu"
-        steps, seconds = profile(training, one_thread)
+        with training.arithmetic.in_use():
+            steps, seconds = profile(training, one_thread)
         print(f"{name}: {steps / seconds.total():,.0f} steps/s")
         for phase, spent in seconds.most_common():
             share = spent / seconds.total()

@@ -32,8 +32,9 @@ def main() -> None:
         sys.exit("The networks differ in size.")
 
     def our_updates() -> int:
-        for number in range(UPDATES):
-            ours.update(number)
+        with training.arithmetic.in_use():
+            for number in range(UPDATES):
+                ours.update(number)
         finish(device)
         return UPDATES
 

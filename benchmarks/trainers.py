@@ -61,7 +61,8 @@ def realward(name: str, words: Sequence[str]) -> Trainer:
 
     def iterate() -> int:
         before = training.env_steps
-        learner.iterate(min(1, before / training.experiment.steps))
+        with training.arithmetic.in_use():
+            learner.iterate(min(1, before / training.experiment.steps))
         training.context.statistics()
         finish(training.device)
         return training.env_steps - before

@@ -23,6 +23,7 @@ seed: 0
 steps: 1000000                # environment steps, rounded up to a whole iteration
 device: cpu                   # or cuda, cuda:N
 threads: null                 # CPU threads; default: every core, or OMP_NUM_THREADS
+precision: auto               # bfloat16 products in training, on a CPU where they pay; or float32
 checkpoint_every: 2000000     # environment steps
 keep_checkpoints: 3           # the newest
 eval_episodes: 500            # in the final evaluation

@@ -1,5 +1,6 @@
 """The small modules that encoders, heads and critics are built from."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Literal
@@ -8,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
+from realward_policies.kernels.arithmetic import in_use
+from realward_policies.kernels.mlp import Layers
 from realward_policies.ranks import ALONE, Ranks
 from realward_sim.interfaces import Mirror
 
@@ -25,11 +28,39 @@ def activation_of(name: Activation) -> nn.Module:
     return nn.ReLU(inplace=True) if name == "relu" else ACTIVATIONS[name]()
 
 
+class MLP(nn.Sequential):
+    """Linear layers with an activation between them, which training on a CPU runs as one kernel."""
+
+    @override
+    def forward(self, input: Tensor) -> Tensor:
+        if in_use() and (layers := _layers_of(tuple(map(type, self)))):
+            tensors = [t for linear in list(self)[::2] for t in linear._parameters.values()]
+            if (outputs := layers.fused(input, tensors)) is not None:
+                return outputs
+        return super().forward(input)
+
+
+@functools.cache
+def _layers_of(kinds: tuple[type, ...]) -> Layers | None:
+    """None if a user has put other modules among them."""
+    for name, kind in ACTIVATIONS.items():
+        if kinds and kinds == ((nn.Linear, kind) * len(kinds))[: len(kinds)]:
+            return Layers(name, ends_activated=kinds[-1] is kind)
+    return None
+
+
 def mlp(
-    inputs: int, widths: Sequence[int], activation: Activation, outputs: int | None = None
+    inputs: int,
+    widths: Sequence[int],
+    activation: Activation,
+    outputs: int | None = None,
+    exact: bool = False,
 ) -> nn.Sequential:
-    """Linear layers of these `widths`, each with the activation, then one to any `outputs`."""
-    layers = nn.Sequential()
+    """Linear layers of these `widths`, each with the activation, then one to any `outputs`.
+
+    Training may round their products to bfloat16, unless they are `exact`.
+    """
+    layers = nn.Sequential() if exact else MLP()
     for before, after in pairwise([inputs, *widths]):
         layers.extend([nn.Linear(before, after), activation_of(activation)])
     return layers.append(nn.Linear(widths[-1], outputs)) if outputs else layers

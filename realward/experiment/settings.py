@@ -19,6 +19,7 @@ from realward_hardware.errors import InputError, suggest
 from realward_policies.algorithms.learner import AlgoSettings
 from realward_policies.encoders import ModelSettings
 from realward_policies.heads import HeadSettings
+from realward_policies.kernels.arithmetic import Precision
 from realward_policies.policy import FeatureSettings, Policy
 from realward_sim.interfaces import (
     Command,
@@ -53,6 +54,7 @@ class Experiment(Settings):
     steps: PositiveInt
     device: str
     threads: Threads
+    precision: Precision
     checkpoint_every: PositiveInt
     keep_checkpoints: PositiveInt
     eval_episodes: Episodes

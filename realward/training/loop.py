@@ -25,6 +25,7 @@ from realward_hardware.errors import CheckError, InputError
 from realward_hardware.inference import ModelError
 from realward_policies.data.context import TrainingContext
 from realward_policies.data.interaction import Interaction
+from realward_policies.kernels.arithmetic import Arithmetic
 from realward_policies.ranks import ALONE, LostRankError, Ranks
 from realward_sim.interfaces import Env, EnvSpec, StateTree, Task
 from realward_sim.interfaces.saved_state import StateError, require_like
@@ -82,6 +83,7 @@ class Training:
         self.ranks, self.writes = ranks, ranks.index == 0
         worlds = distributed.worlds_for(experiment, ranks)
         self.device = distributed.device_for(experiment, ranks)
+        self.arithmetic = Arithmetic(self.device, experiment.precision)
         own = f" of rank {ranks.index}" if ranks.index else ""
         models = models_for(experiment)
         self.task = experiment.make_task(self.device)
@@ -268,7 +270,8 @@ class Training:
 
     def _iterate(self, folder: Path) -> dict[str, float]:
         try:
-            metrics = self.learner.iterate(self.env_steps / self.experiment.steps)
+            with self.arithmetic.in_use():
+                metrics = self.learner.iterate(self.env_steps / self.experiment.steps)
             self.context.end_iteration()
             self.teachers.require_answers(self.env_steps >= self.experiment.steps)
         except Unguided as error:

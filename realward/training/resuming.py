@@ -19,7 +19,7 @@ CONFIG = "config.yaml"
 MAX_CONFIG_BYTES = 2**20
 # These do not change what has been learned so far, so a resumed run may set them anew.
 RESUME_MAY_CHANGE = (
-    *("steps", "threads", "checkpoint_every", "keep_checkpoints", "eval_episodes"),
+    *("steps", "threads", "precision", "checkpoint_every", "keep_checkpoints", "eval_episodes"),
     *("nan_guard.burst", "nan_guard.rate"),
     *("teacher.latency", "teacher.device", "teacher.service.*"),
     *("teacher.url", "teacher.key_variable", "teacher.timeout", "teacher.attempts"),

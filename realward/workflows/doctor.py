@@ -99,6 +99,7 @@ CHECKS: dict[str, Ref] = {
     "ONNX Runtime": _onnx_runtime,
     "C compiler": _c_compiler,
     "Vector path": _vector_path,
+    "Matrices": "realward_policies.kernels.arithmetic:describe",
     "ROS 2": _ros,
     "Isaac Lab": _isaac_lab,
     "VLM and CLIP": library("peft", "vlm"),

@@ -23,6 +23,7 @@ from realward_policies.export import check
 # A row applies to a config that has its first entry, and sets those of its keys that exist there.
 SMALL = {
     "": """steps=64 eval_episodes=2 episodes=2 threads=1 task.episode_seconds=0.3
+        precision=float32
         algo.num_envs=16 algo.rollout_steps=8 algo.minibatches=2 algo.batch_size=16 algo.updates=2
         algo.replay_size=2000 algo.random_steps=16 algo.warmup_steps=16 algo.updates_per_step=1
         algo.critic_warmup_steps=16 algo.actor_warmup_steps=16 algo.actor_batch_size=8

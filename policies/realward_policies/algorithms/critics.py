@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
-from realward_policies.layers import Activation, Normaliser, activation_of, mlp, run_gru
+from realward_policies.kernels.mlp import Layers
+from realward_policies.layers import Activation, Normaliser, mlp, run_gru
 from realward_policies.ranks import ALONE, Ranks
 
 VALUE_SCALE_RATE = 0.2  # per iteration
@@ -40,7 +41,7 @@ class Critic(nn.Module):
 
 
 class TwinCritics(nn.Module):
-    """Two independent action-value networks, evaluated in one batched product per layer.
+    """Two independent action-value networks, whose weights are stacked to be evaluated together.
 
     With a `memory_size`, they share a GRU, whose summary of recent features is part of the state.
     """
@@ -57,7 +58,7 @@ class TwinCritics(nn.Module):
         """`one_by_one` draws the first weights in the order that two separate MLPs would."""
         super().__init__()
         inputs = features + memory_size + actions
-        self.activation = activation_of(activation)
+        self._layers = Layers(activation, stacked=True)
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         if one_by_one:
             pair = [mlp(inputs, widths, activation, 1)[::2] for _ in range(2)]
@@ -69,16 +70,13 @@ class TwinCritics(nn.Module):
                 bound = before**-0.5
                 self.weights.append(torch.empty(2, before, after).uniform_(-bound, bound))
                 self.biases.append(torch.empty(2, 1, after).uniform_(-bound, bound))
-        self._layers = list(zip(self.weights, self.biases, strict=True))  # quicker to reach
+        self._tensors = [t for pair in zip(self.weights, self.biases, strict=True) for t in pair]
         self.memory = nn.GRUCell(features, memory_size) if memory_size else None
 
     @override
     def forward(self, state: Tensor, action: Tensor) -> Tensor:
         """Both critics' values, as (2, rows, 1)."""
-        code = torch.cat([state, action], dim=1).expand(2, -1, -1)
-        for depth, (weight, bias) in enumerate(self._layers):
-            code = torch.baddbmm(bias, self.activation(code) if depth else code, weight)
-        return code
+        return self._layers(torch.cat([state, action], dim=1), self._tensors)
 
     def lower(self, state: Tensor, action: Tensor) -> Tensor:
         """The lower of the two values, as (rows, 1), which counters overestimation."""

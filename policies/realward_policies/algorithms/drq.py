@@ -11,6 +11,7 @@ from typing_extensions import override
 
 from realward_hardware.errors import InputError
 from realward_policies.algorithms import guidance
+from realward_policies.algorithms.adam import Adam
 from realward_policies.algorithms.critics import TwinCritics, update_target
 from realward_policies.algorithms.learner import optimiser_step
 from realward_policies.algorithms.off_policy import OffPolicyLearner, OffPolicySettings
@@ -93,7 +94,7 @@ class DrQ(OffPolicyLearner):
         shared = list(self.encoder.convolutions.parameters())
         own = [weight for weight in self.actor.parameters() if all(weight is not s for s in shared)]
         self.critic_optimiser, self.actor_optimiser = (
-            torch.optim.Adam(weights, settings.learning_rate, fused=True)
+            Adam(weights, rate=settings.learning_rate, max_norm=settings.max_gradient_norm)
             for weights in ([*self.critics.parameters(), *shared], own)
         )
 
@@ -120,13 +121,13 @@ class DrQ(OffPolicyLearner):
         batch = self.guide.sample(settings.batch_size, self.random)
         code, features = self._augmented_code(batch), self.normaliser(batch["critic_input"])
         loss, error = self.critic_loss(batch, self.critics.state(code, features))
-        optimiser_step(self.critic_optimiser, loss, settings.max_gradient_norm)
+        optimiser_step(self.critic_optimiser, loss)
         update_target(self.target_critics, self.critics, settings.target_rate)
         if number % settings.actor_every == 0:
             with torch.no_grad():
                 state = self.critics.state(code, features)
             loss = self.actor_loss(batch, state, self._mean_action(batch[ACTOR], code.detach()))
-            optimiser_step(self.actor_optimiser, loss, settings.max_gradient_norm)
+            optimiser_step(self.actor_optimiser, loss)
         return {"critic_loss": error, "taught_share": batch["taught"].mean()}
 
     def critic_loss(self, batch: Batch, state: Tensor) -> tuple[Tensor, Tensor]:

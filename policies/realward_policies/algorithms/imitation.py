@@ -13,6 +13,7 @@ from torch.nn import functional
 from typing_extensions import override
 
 from realward_hardware.errors import InputError
+from realward_policies.algorithms.adam import Adam
 from realward_policies.algorithms.learner import Learner, mean_metrics, optimiser_step
 from realward_policies.algorithms.planner_learning import PlannerAlgoSettings
 from realward_policies.algorithms.schedules import set_learning_rate, warm_cosine
@@ -64,9 +65,7 @@ class Imitation(Learner):
         if self.interaction.critic_features.channels != (FUTURE, FUTURE_MASK):
             raise InputError("algo=imitation needs task.stage=imitation and its recorded futures.")
         self.settings, self.planner = settings, cast(Planner, self.policy.network)
-        self.optimiser = torch.optim.AdamW(
-            self.planner.parameters(), weight_decay=settings.weight_decay, fused=True
-        )
+        self.optimiser = Adam(self.planner.parameters(), weight_decay=settings.weight_decay)
 
     @override
     def iterate(self, progress: float) -> dict[str, float]:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from realward_hardware.errors import InputError
+from realward_policies.algorithms.adam import Optimiser
 from realward_policies.data.batch import joined
 from realward_policies.data.context import TrainingContext
 from realward_policies.data.interaction import Interaction
@@ -137,14 +138,12 @@ class Learner(Stateful, ABC):
         return {"interaction": self.context.state_dict(), "random": self.random.get_state()}
 
 
-def weights_of(optimiser: torch.optim.Optimizer) -> list[Tensor]:
+def weights_of(optimiser: Optimiser) -> list[Tensor]:
     """Every weight that an optimiser trains."""
     return [weight for group in optimiser.param_groups for weight in group["params"]]
 
 
-def optimiser_step(
-    optimiser: torch.optim.Optimizer, loss: Tensor, max_norm: float | None = None
-) -> None:
+def optimiser_step(optimiser: Optimiser, loss: Tensor, max_norm: float | None = None) -> None:
     """Take one step down `loss`. Only the optimiser's own weights get gradients."""
     weights = weights_of(optimiser)
     for weight in weights:  # `zero_grad` takes several times as long

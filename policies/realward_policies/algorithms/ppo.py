@@ -5,10 +5,10 @@ from typing import ClassVar, Literal, Self
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
-from torch import nn
 from typing_extensions import override
 
 from realward_hardware.errors import InputError
+from realward_policies.algorithms.adam import Adam
 from realward_policies.algorithms.constraints import ConstraintSettings, ConstraintTerminations
 from realward_policies.algorithms.critics import Critic
 from realward_policies.algorithms.learner import AlgoSettings, Learner
@@ -108,11 +108,11 @@ class PPO(Learner):
         self.cat = ConstraintTerminations(settings.cat, self.device, self.ranks)
         layers = settings.critic_hidden, settings.critic_activation
         self.critic = Critic(self.interaction.critic_size, *layers).to(self.device)
-        self._actor_weights = list(self.actor.parameters())
-        self._critic_weights = list(self.critic.parameters())
-        self.optimiser = torch.optim.Adam(
-            self._actor_weights + self._critic_weights, settings.learning_rate, fused=True
+        groups, limit = (
+            (self.actor.parameters(), self.critic.parameters()),
+            settings.max_gradient_norm,
         )
+        self.optimiser = Adam(*groups, rate=settings.learning_rate, max_norm=limit)
 
     @override
     def iterate(self, progress: float) -> dict[str, float]:
@@ -169,9 +169,7 @@ class PPO(Learner):
 
             self.optimiser.zero_grad()
             loss.backward()
-            ranks.average_gradients(self._actor_weights + self._critic_weights, samples)
-            for weights in (self._actor_weights, self._critic_weights):
-                nn.utils.clip_grad_norm_(weights, settings.max_gradient_norm, foreach=True)
+            ranks.average_gradients(self.optimiser.weights, samples)
             self.optimiser.step()
             divergence = (weight * estimated_kl(log_ratio)).sum()
             rows.append(torch.stack([value_loss.detach(), divergence]))

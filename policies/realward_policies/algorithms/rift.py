@@ -9,6 +9,7 @@ from torch import Tensor
 from typing_extensions import override
 
 from realward_hardware.errors import InputError
+from realward_policies.algorithms.adam import Adam
 from realward_policies.algorithms.learner import Learner, optimiser_step
 from realward_policies.algorithms.planner_learning import PlannerAlgoSettings
 from realward_policies.algorithms.returns import clipped_objective, group_advantages
@@ -71,8 +72,8 @@ class Rift(Learner):
         self.settings, self.planner, self._env = settings, cast(Planner, self.policy.network), env
         self._first_stage = copy.deepcopy(self.planner)  # for GRPO's divergence
         self.reference = self._first_stage.scoring_head
-        self.optimiser = torch.optim.AdamW(
-            self.planner.scoring_head.parameters(), weight_decay=settings.weight_decay, fused=True
+        self.optimiser = Adam(
+            self.planner.scoring_head.parameters(), weight_decay=settings.weight_decay
         )
 
     @override

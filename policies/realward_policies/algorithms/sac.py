@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 from typing_extensions import override
 
+from realward_policies.algorithms.adam import Adam
 from realward_policies.algorithms.critics import update_target
 from realward_policies.algorithms.learner import optimiser_step
 from realward_policies.algorithms.off_policy import OffPolicyLearner, OffPolicySettings
@@ -70,7 +71,7 @@ class SAC(OffPolicyLearner):
         self.target_critics = copy.deepcopy(self.critics)
         entropy = settings.entropy_per_action * self.policy.action_map.size
         self.temperature = Temperature(settings.initial_temperature, entropy).to(self.device)
-        self._optimisers: list[torch.optim.Adam] = []
+        self._optimisers: list[Adam] = []
         self.critic_optimiser = self._adam(self.critics)
         self.actor_optimiser = self._adam(self.actor, self.temperature)
 
@@ -136,7 +137,7 @@ class SAC(OffPolicyLearner):
         shape = (self.interaction.env.num_envs, self.policy.action_map.size)
         return 2 * torch.rand(shape, generator=self.random, device=self.device) - 1
 
-    def _adam(self, *modules: nn.Module) -> torch.optim.Adam:
+    def _adam(self, *modules: nn.Module) -> Adam:
         weights = [weight for module in modules for weight in module.parameters()]
-        self._optimisers.append(torch.optim.Adam(weights, self.settings.learning_rate, fused=True))
+        self._optimisers.append(Adam(weights, rate=self.settings.learning_rate))
         return self._optimisers[-1]

@@ -2,7 +2,7 @@
 
 import math
 
-import torch
+from realward_policies.algorithms.adam import Optimiser
 
 
 def linear(first: float, last: float, progress: float) -> float:
@@ -16,7 +16,7 @@ def warm_cosine(progress: float, warm_up: float = 0.05, floor: float = 0.01) -> 
     return warmed * (floor + (1 - floor) * (1 + math.cos(math.pi * progress)) / 2)
 
 
-def set_learning_rate(optimiser: torch.optim.Optimizer, rate: float) -> None:
+def set_learning_rate(optimiser: Optimiser, rate: float) -> None:
     """Set the rate of all of an optimiser's weights."""
     for group in optimiser.param_groups:
         group["lr"] = rate

@@ -7,6 +7,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 from typing_extensions import override
 
+from realward_policies.algorithms.adam import Adam
 from realward_policies.algorithms.critics import update_target
 from realward_policies.algorithms.learner import optimiser_step
 from realward_policies.algorithms.off_policy import OffPolicyLearner, OffPolicySettings
@@ -42,7 +43,7 @@ class TD3(OffPolicyLearner):
         self.target_actor.normaliser = self.actor.normaliser
         rate, decay = settings.learning_rate, settings.weight_decay
         self.actor_optimiser, self.critic_optimiser = (
-            torch.optim.AdamW(part.parameters(), rate, weight_decay=decay, fused=True)
+            Adam(part.parameters(), rate=rate, weight_decay=decay)
             for part in (self.actor, self.critics)
         )
 

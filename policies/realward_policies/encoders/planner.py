@@ -82,13 +82,13 @@ class Planner(nn.Module):
     def __init__(self, settings: PlannerSettings) -> None:
         super().__init__()
         self.hidden_size, width, kind = 0, settings.hidden[0], settings.activation
-        self.line = mlp(41, [width, width], kind)
-        self.agent = mlp(12, [width // 2], kind, width)
+        self.line = mlp(41, [width, width], kind, exact=True)
+        self.agent = mlp(12, [width // 2], kind, width, exact=True)
         self.lane, self.signal = nn.Linear(5, width), nn.Linear(7, width)
         self.rounds = nn.ModuleList(Attention(width, ACTIVATIONS[kind]) for _ in settings.hidden)
         self.to_modes, self.activation = nn.Linear(width, MODES * width), ACTIVATIONS[kind]()
         self.trajectory_head = nn.Linear(width, 2 * POINTS)
-        self.scoring_head = mlp(width + OUTLOOK, [width], kind, 1)
+        self.scoring_head = mlp(width + OUTLOOK, [width], kind, 1, exact=True)
         with torch.no_grad():  # start at the anchors
             self.trajectory_head.weight *= 0.1
         middles = POINT_SECONDS * (torch.arange(POINTS) + 0.5)

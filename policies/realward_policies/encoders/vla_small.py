@@ -84,7 +84,7 @@ class SmallBackbone(Backbone):
         )
         self.skill = nn.Linear(INSTRUCTION.size, SKILL.size)
         percepts = len(self.cameras) * len(LANDMARKS) * POINT + SKILL.size + JOINT_POSITION.size
-        self.locator = mlp(percepts, settings.locator, "silu", len(LANDMARKS) * 3)
+        self.locator = mlp(percepts, settings.locator, "silu", len(LANDMARKS) * 3, exact=True)
         self.free = nn.Linear(percepts + INSTRUCTION.size, settings.free_features)
         nn.init.zeros_(self.free.weight)
         nn.init.zeros_(self.free.bias)

@@ -5,12 +5,14 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from typing_extensions import override
 
 from realward_policies.action_map import ActionMap
+from realward_policies.kernels.mlp import Layers
 from realward_policies.layers import Reflection
 from realward_sim.interfaces import Component, Mirror
+
+_LINEAR = Layers(None, exact=True)
 
 
 class Head(nn.Module):
@@ -90,7 +92,7 @@ class LinearHead(Head, nn.Linear):
 
     def one_side(self, code: Tensor) -> Tensor:
         """The outputs before any averaging with the mirrored side."""
-        return functional.linear(code, self.weight, self.bias)
+        return _LINEAR(code, (self.weight, self.bias))
 
     @override
     def mirrored(self, mirror: Mirror) -> Head:

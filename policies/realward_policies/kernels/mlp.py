@@ -49,12 +49,12 @@ class Layers(NamedTuple):
                 code = getattr(functional, self.activation.replace("relu", "relu_"))(code)
         return code
 
-    def fused(self, inputs: Tensor, tensors: Sequence[Tensor]) -> Tensor | None:
+    def fused(self, inputs: Tensor, tensors: Sequence[Any]) -> Tensor | None:
         """The outputs by the kernel, or None where it does not run."""
         arithmetic = in_use()
         if arithmetic is None or not suits(inputs) or math.prod(inputs.shape[:-1]) < _LEAST_ROWS:
             return None
-        if not all(t.dtype is torch.float32 and t.is_cpu and t.is_contiguous() for t in tensors):
+        if len(tensors) % 2 or not all(map(_dense, tensors)):
             return None
         shapes = tuple(tensor.shape for tensor in tensors)
         plan = _plan(self, inputs.shape[-1], shapes, arithmetic.bfloat16 and not self.exact)
@@ -130,7 +130,10 @@ class _Plan:
         each = threads // math.gcd(threads, self._networks)  # so that all have as many jobs
         shares = max(1, min(each, rows // _TILE, rows * self._products // _LEAST_WORK))
         jobs, addresses = shares * self._networks, array("q", map(Tensor.data_ptr, tensors))
-        values["shape"], values["tensors"] = self._shape.buffer_info()[0], addresses.buffer_info()[0]
+        values["shape"], values["tensors"] = (
+            self._shape.buffer_info()[0],
+            addresses.buffer_info()[0],
+        )
         values["shares"], values["scratch"] = shares, arithmetic.scratch(jobs * self._job_size)
         arithmetic.run("mlp.c", name, jobs, values, self._bfloat16)
 
@@ -156,7 +159,9 @@ def _plan(
 class _Node(torch.autograd.Function):
     @staticmethod
     @override
-    def forward(ctx: Any, how: tuple[Arithmetic, _Plan], inputs: Tensor, *tensors: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, how: tuple[Arithmetic, _Plan], inputs: Tensor, *tensors: Tensor
+    ) -> Tensor:
         arithmetic, plan = ctx.how = how
         kept = plan.room_to_keep(inputs)
         ctx.save_for_backward(kept, inputs, *tensors)
@@ -181,6 +186,12 @@ def _awaited(node: Any) -> bool:
         return node is not None and torch._C._will_engine_execute_node(node)
     except RuntimeError:  # it cannot tell within `autograd.grad`
         return True
+
+
+def _dense(tensor: Tensor | None) -> bool:
+    if tensor is None:  # a layer without a bias
+        return False
+    return tensor.dtype is torch.float32 and tensor.is_cpu and tensor.is_contiguous()
 
 
 def _address(tensor: Tensor | None) -> int | None:

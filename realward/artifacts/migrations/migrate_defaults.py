@@ -28,8 +28,8 @@ _BY_KIND: dict[str, dict[str, Any]] = {
 
 
 def config_to_v2(config: StoredConfig) -> None:
-    """Adds `init`, the teacher, and the later keys of the config's learner and teacher."""
-    config.fill({"init": None, "teacher.kind": "none"})
+    """Adds `init`, `precision`, the teacher, and the later keys of the learner and the teacher."""
+    config.fill({"init": None, "precision": "float32", "teacher.kind": "none"})
     if config.get("teacher.clip") is None:
         config.set("teacher.clip", _IDLE_CLIP_MODEL)
     for group in ("algo", "teacher"):

@@ -57,11 +57,14 @@ def together(count, work, seconds=120):
 def gradients_at_each_step(learner):
     found, weights = [], [w for group in learner.optimiser.param_groups for w in group["params"]]
 
-    def note(*_):
+    step = learner.optimiser.step
+
+    def note():
         own = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
         found.append(torch.cat([gradient.flatten() for gradient in own]))
+        step()
 
-    learner.optimiser.register_step_pre_hook(note)
+    learner.optimiser.step = note
     return found
 
 

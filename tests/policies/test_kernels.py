@@ -1,0 +1,143 @@
+"""The C kernels of training, against torch in float64."""
+
+import copy
+from itertools import pairwise
+
+import pytest
+import torch
+from torch import nn
+
+from realward_policies.algorithms.adam import Adam
+from realward_policies.algorithms.critics import TwinCritics
+from realward_policies.kernels.arithmetic import Arithmetic, bfloat16_pays, kernels_run_on
+from realward_policies.layers import ACTIVATIONS, mlp
+
+CPU = torch.device("cpu")
+pytestmark = pytest.mark.skipif(not kernels_run_on(CPU), reason="needs AVX2 and a C compiler")
+
+
+@pytest.fixture(params=["float32", "auto"])
+def tolerance(request):
+    """Turns the kernels on. A CPU without bfloat16 must meet float32's tolerance either way."""
+    arithmetic = Arithmetic(CPU, request.param)
+    arithmetic.scratch(2**21)
+    arithmetic._scratch.fill_(torch.nan)  # so that reading what was never written shows
+    with arithmetic.in_use():
+        yield 2e-2 if request.param == "auto" and bfloat16_pays() else 5e-6
+
+
+def assert_near(found, expected, tolerance):
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.shape == theirs.shape
+        assert (ours - theirs).norm() <= tolerance * theirs.norm()
+
+
+def with_gradients(network, *inputs):
+    inputs = [value.detach().requires_grad_() for value in inputs]
+    outputs = network(*inputs)
+    pull = 1 + torch.arange(outputs.numel()).view_as(outputs).sin().to(outputs.dtype)
+    return outputs, *torch.autograd.grad(outputs, [*inputs, *network.parameters()], pull)
+
+
+def is_fused(outputs):
+    return outputs.grad_fn.name() == "_NodeBackward"
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(
+    ("rows", "widths", "outputs"),
+    [((333,), [71, 128, 50], None), ((5, 13), [3, 17, 80, 33], 1), ((200,), [1, 256], 7)],
+)
+def test_an_mlp_and_its_gradients_are_torchs(rows, widths, outputs, activation, threads, tolerance):
+    torch.set_num_threads(threads)
+    network = mlp(widths[0], widths[1:], activation, outputs)
+    inputs = 2 * torch.randn(*rows, widths[0] + 2)[..., 1:-1]
+    found = with_gradients(network, inputs)
+    expected = with_gradients(copy.deepcopy(network).double(), inputs.double())
+    assert is_fused(found[0])
+    assert not is_fused(expected[0])
+    assert_near(found[:1], expected[:1], tolerance)
+    # Rounding moves a few of ReLU's inputs across 0, where its slope jumps.
+    assert_near(found, expected, tolerance * (5 if activation == "relu" else 1))
+    with torch.no_grad():
+        assert torch.equal(network(inputs), found[0])
+        assert torch.equal(network(inputs.flatten(0, -2)[7:]), found[0].flatten(0, -2)[7:])
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_twin_critics_and_their_gradients_are_torchs(threads, tolerance):
+    torch.set_num_threads(threads)
+    critics, inputs = TwinCritics(10, 3, [130, 64], "silu"), torch.randn(257, 13).split([10, 3], 1)
+    found = with_gradients(critics, *inputs)
+    assert is_fused(found[0])
+    exact = copy.deepcopy(critics).double()
+    assert_near(found, with_gradients(exact, *(value.double() for value in inputs)), tolerance)
+
+    action = inputs[1].clone().requires_grad_()
+    critics(inputs[0], action).sum().backward(inputs=[action])
+    expected = torch.autograd.grad(exact(inputs[0].double(), action.double()).sum(), action)
+    assert_near([action.grad], expected, tolerance)
+    assert all(weight.grad is None for weight in critics.parameters())
+
+
+def test_a_gradient_can_be_differentiated_again(tolerance):
+    def penalty_gradients(network, inputs):
+        (slope,) = torch.autograd.grad(network(inputs).sum(), inputs, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), network[0].parameters())
+
+    network, inputs = mlp(4, [16], "tanh", 1), torch.randn(64, 4, requires_grad=True)
+    expected = penalty_gradients(copy.deepcopy(network).double(), inputs.double())
+    assert_near(penalty_gradients(network, inputs), expected, tolerance)
+
+
+@pytest.mark.usefixtures("tolerance")
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_nan_reaches_the_outputs_of_its_own_row_and_large_inputs_stay_finite(activation):
+    inputs = 1e4 * torch.randn(64, 5)
+    inputs[9, 2] = torch.nan
+    finite = mlp(5, [16, 16], activation, 2)(inputs).isfinite()
+    assert (~finite).nonzero().tolist() == [[9, 0], [9, 1]]
+
+
+@pytest.mark.usefixtures("tolerance")
+def test_what_the_kernel_cannot_run_is_left_to_torch():
+    inputs, network = torch.randn(64, 4), mlp(4, [8], "relu", 2)
+    assert not is_fused(mlp(4, [8], "relu", exact=True)(inputs))
+    assert not is_fused(mlp(4, [2000], "relu")(inputs))
+    with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
+        network(inputs[:, :3])
+    assert not is_fused(network.append(nn.Softplus())(inputs))
+
+
+def test_outside_training_an_mlp_is_torchs():
+    network, inputs = mlp(4, [8], "silu", 2), torch.randn(64, 4)
+    with Arithmetic(CPU, "auto").in_use():
+        assert is_fused(network(inputs))
+    assert torch.equal(network(inputs), nn.Sequential(*network)(inputs))
+
+
+@pytest.mark.parametrize("in_c", [False, True])
+@pytest.mark.parametrize("max_norm", [None, 30.0])
+def test_adam_steps_as_torchs_does_and_takes_over_its_state(in_c, max_norm):
+    torch.set_num_threads(2)
+    ours = [torch.randn(shape, requires_grad=True) for shape in [(300, 301), (), (5,), (2, 17)]]
+    theirs = [weight.detach().double().requires_grad_() for weight in ours]
+    options = {"betas": (0.8, 0.99), "weight_decay": 0.1}
+    peer, arithmetic = torch.optim.AdamW(theirs, 0.01, **options), Arithmetic(CPU, "auto")
+    arithmetic.fused = in_c
+    adam = Adam(ours[:2], ours[2:], rate=0.01, max_norm=max_norm, **options)
+    for step in range(8):
+        for number, (own, other) in enumerate(zip(ours, theirs, strict=True)):
+            own.grad = None if number == 2 and step % 2 else 2**step * torch.randn_like(own)
+            other.grad = None if own.grad is None else own.grad.double()
+        for start, end in pairwise([0, 2, 4] if max_norm else []):
+            nn.utils.clip_grad_norm_(theirs[start:end], max_norm)
+        peer.step()
+        with arithmetic.in_use():
+            adam.step()
+        if step in (3, 5):
+            state = (peer if step == 3 else adam).state_dict()
+            adam = Adam(ours[:2], ours[2:], max_norm=max_norm, **options)
+            adam.load_state_dict(state)
+    torch.testing.assert_close([w.double() for w in ours], theirs, rtol=0, atol=3e-6)
