@@ -273,6 +273,8 @@ class Training:
             with self.arithmetic.in_use():
                 metrics = self.learner.iterate(self.env_steps / self.experiment.steps)
             self.context.end_iteration()
+            if self.env:
+                self.env.check()
             self.teachers.require_answers(self.env_steps >= self.experiment.steps)
         except Unguided as error:
             self._save(folder)

@@ -98,6 +98,11 @@ class ArmEnv(TermEnv[ArmState], Trials):
         self._note_incident()
 
     @override
+    def check(self) -> None:
+        super().check()
+        self.engine.check()
+
+    @override
     def statistics(self) -> dict[str, float]:
         self.check()
         sums: dict[str, Any] = {name: total.tolist() for name, total in self._sums.items()}

@@ -10,6 +10,7 @@ import torch
 from typing_extensions import override
 
 from realward_hardware.channels import Array
+from realward_hardware.errors import CheckError
 from realward_sim.engines.mujoco_engine.engine import VIEWS, Engine
 
 try:
@@ -18,6 +19,7 @@ except ImportError:
     from realward_sim.engines.mujoco_engine import sequential as batch
 
 _log = logging.getLogger(__name__)
+_FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
 
 
 class CpuEngine(Engine):
@@ -52,6 +54,14 @@ class CpuEngine(Engine):
     @override
     def live_model_fields(self, names: Sequence[str]) -> dict[str, torch.Tensor]:
         return {name: torch.from_numpy(self._batch.expand(name)) for name in names}
+
+    @override
+    def check(self) -> None:
+        if worlds := self._batch.warning[:, _FULL, 1].any(axis=1).sum():
+            raise CheckError(
+                f"MuJoCo ran out of room for contacts in {worlds} worlds, so their physics is "
+                "wrong. Use a model with fewer collision shapes."
+            )
 
     def _advance(self, steps: int, wanted: torch.Tensor | None) -> None:
         try:

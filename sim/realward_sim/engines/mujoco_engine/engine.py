@@ -54,6 +54,9 @@ class Engine(ABC):
         self._advance(steps, wanted)
         self.qpos.masked_fill_(diverged[:, None], torch.nan)
 
+    def check(self) -> None:  # noqa: B027
+        """Raise CheckError if a world has dropped contacts for lack of room. It waits for a GPU."""
+
     def place(self, worlds: Tensor, qpos: Tensor, qvel: Tensor | float) -> None:
         """Start the masked worlds from these rows, with no host round trip."""
         mask = worlds[:, None]
@@ -62,7 +65,8 @@ class Engine(ABC):
         self.qacc_warmstart.masked_fill_(mask, 0.0)
 
     def state_dict(self) -> dict[str, Tensor]:
-        """Return a copy of every world's physical state."""
+        """Return a copy of every world's physical state, if `check` finds it sound."""
+        self.check()
         return {name: getattr(self, name).clone() for name in STATE_FIELDS}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:

@@ -20,7 +20,7 @@ from realward_sim.engines.warp_engine import warp_device
 
 CONTACTS_PER_GEOM = 8  # a sphere on a height field touches several of its prisms
 ROWS_PER_CONTACT = 4  # of a pyramidal cone with three dimensions
-STEPS_PER_CHECK = 1000  # of the buffers, since reading their flags waits for the device
+STEPS_PER_CHECK = 1000  # of the buffers, for a user's loop that never calls `check`
 _FLAG = mujoco_warp.OverflowType
 _FULL = _FLAG.NEFC | _FLAG.NJMAX_NNZ | _FLAG.BROADPHASE | _FLAG.NARROWPHASE | _FLAG.CCD
 
@@ -67,19 +67,14 @@ class WarpEngine(Engine):
         self.set_model_fields({name: row.repeat(self._worlds, 0) for name, row in shared.items()})
         return {name: wp.to_torch(getattr(self._model, name)) for name in names}
 
-    @override
-    def state_dict(self) -> dict[str, torch.Tensor]:
-        self._require_room()
-        return super().state_dict()
-
     def _put_model(self, **options: Any) -> None:
         self._model = mujoco_warp.put_model(self.model, **options)
         # Models cap the solver's iterations on purpose, and kernels would print at each cap.
-        # MuJoCo Warp 3.12 can only turn all such lines off, so `_require_room` stands in for them.
+        # MuJoCo Warp 3.12 can only turn all such lines off, so `check` stands in for them.
         self._model.opt.warn_overflow = False
 
-    def _require_room(self) -> None:
-        """Raise CheckError if any world has ever dropped contacts for lack of buffer space."""
+    @override
+    def check(self) -> None:
         self._unchecked = 0
         flags = [flag for flag in (self._overflow & int(_FULL)).tolist() if flag]
         if flags:
@@ -90,8 +85,9 @@ class WarpEngine(Engine):
             )
 
     def _advance(self, steps: int, wanted: torch.Tensor | None) -> None:
-        if self._unchecked >= STEPS_PER_CHECK:
-            self._require_room()
+        capturing = self._stream is not None and torch.cuda.is_current_stream_capturing()
+        if self._unchecked >= STEPS_PER_CHECK and not capturing:
+            self.check()
         self._unchecked += steps
         with self._synchronised():
             if self._stream is None:

@@ -27,6 +27,7 @@ class Batch:
         self._data = mujoco.MjData(model)
         self._bound: dict[str, Array] = {}
         self._expanded: dict[str, Array] = {}
+        self.warning = np.zeros((nsim, len(self._data.warning), 2), int)  # only counts, at [..., 1]
 
     def bind(self, name: str) -> Array:
         """Return a live array of a field of MjData, with a row per simulation."""
@@ -51,12 +52,14 @@ class Batch:
         for index in range(len(self._models)) if ids is None else ids:
             for name, rows in self._bound.items():
                 getattr(self._data, name)[:] = rows[index]
+            self._data.warning.number[:] = 0
             try:
                 mujoco.mj_step(self._model(index), self._data, steps)
             except mujoco.FatalError:
                 mujoco.mj_resetData(self._models[index], self._data)
                 failed.append(index)
                 continue
+            self.warning[index, :, 1] += self._data.warning.number
             for name, rows in self._bound.items():
                 rows[index] = getattr(self._data, name)
         if failed:
