@@ -12,7 +12,7 @@ from typing_extensions import override
 from realward_hardware.channels import Array
 from realward_hardware.robots.legged import gait_level, moving_share
 from realward_sim.engines.mujoco_engine import make_engine
-from realward_sim.interfaces import StateTree, Tensors
+from realward_sim.interfaces import StateTree, Step, Tensors
 from realward_sim.interfaces.controls import Hook
 from realward_sim.interfaces.saved_state import require_within
 from realward_sim.legged import randomisation
@@ -25,6 +25,7 @@ from realward_sim.legged.settings import Walking
 from realward_sim.legged.state import LeggedState
 from realward_sim.legged.terms import slip
 from realward_sim.legged.terrain import Terrain
+from realward_sim.legged.vector.engine import VECTOR, VectorEngine
 from realward_sim.terms import Advanced, TermEnv
 from realward_sim.terms.state import where
 
@@ -32,6 +33,9 @@ RUNAWAY = 1e4  # m/s or rad/s: the physics has blown up
 # What a checkpoint keeps of the state's attributes, and of the environment's own.
 _OF_THE_STATE = ("start", "moving", "level", "error_sum", "furthest")
 _OF_THE_ENV = ("targets", "feet", "incident")
+# What else a step leaves in the state.
+_OF_THE_STEP = ("steps", "joint_target", "target_change")
+_OUTCOMES = ("failed", "succeeded", "truncated", "invalid")
 
 Steering = Callable[[Tensor, Tensor], Tensor]
 """From the offset (worlds, 2) since the start and the heading (worlds,), to the command."""
@@ -42,6 +46,8 @@ class LeggedEnv(TermEnv[LeggedState]):
 
     In `training`, first episodes end at random times, and a curriculum starts on easy terrain.
     With `steering`, robots start facing along x and take its commands instead of random ones.
+
+    Between steps, all that is `carried` lies at fixed addresses, as a CUDA graph needs it.
     """
 
     def __init__(
@@ -59,7 +65,11 @@ class LeggedEnv(TermEnv[LeggedState]):
     ) -> None:
         task = task if training else task.without("curriculum")
         model = training_model(robot, terrain, task.physics_seconds)
-        self.engine = make_engine(back_end, model, num_envs, device)
+        self.engine = (
+            VectorEngine(model, num_envs)
+            if back_end == VECTOR
+            else make_engine(back_end, model, num_envs, device)
+        )
         ground = Ground(terrain, device)
         state = LeggedState(robot, task.gait, self.engine, ground, task.rate_hz, seed)
         spec = legged_spec(robot, task)
@@ -72,6 +82,48 @@ class LeggedEnv(TermEnv[LeggedState]):
         self.incident = state.zeros(model.nq + model.nv + model.nu)  # before the last NaN
         if not any(entry.name == "terrain" for entry in task.entries("curriculum")):
             state.level = state.uniform() * len(terrain.starts) // 1
+        self.carried = {key: table[name].clone() for key, table, name in self._places()}
+        self._settle()
+
+    @override
+    def reset(self) -> Tensors:
+        seen = super().reset()
+        self._settle()
+        return seen
+
+    @override
+    def step(self, commands: Tensors) -> Step:
+        self._settle()
+        # The last observation may hold a command as it is, and settling would overwrite that.
+        self.state.commands = {name: value.clone() for name, value in self.state.commands.items()}
+        step = super().step(commands)
+        self._settle()
+        return step
+
+    @override
+    def load_state_dict(self, state: StateTree) -> None:
+        super().load_state_dict(state)
+        self._settle()
+
+    @override
+    def check(self) -> None:
+        super().check()
+        self.engine.check()
+
+    def _places(self) -> list[tuple[str, dict[str, Any], str]]:
+        """Each carried tensor's key, and the table and name under which a step reads it."""
+        state, commands = vars(self.state), self.state.commands
+        return [
+            *((name, state, name) for name in (*_OF_THE_STATE, *_OF_THE_STEP, *_OUTCOMES)),
+            *((name, vars(self), name) for name in (*_OF_THE_ENV, "_step_limits")),
+            *((f"commands.{name}", commands, name) for name in commands),
+        ]
+
+    def _settle(self) -> None:
+        """Move each tensor that was replaced back to its fixed address."""
+        for key, table, name in self._places():
+            if table[name] is not self.carried[key]:
+                table[name] = self.carried[key].copy_(table[name])
 
     @override
     def _advance(self, commands: Tensors) -> Advanced:
@@ -82,7 +134,7 @@ class LeggedEnv(TermEnv[LeggedState]):
         state.target_change = state.joint_target - self.targets[:, 0]
         self.targets = torch.cat([state.joint_target[:, None], self.targets[:, :-1]], dim=1)
         loads = []
-        for weights in self._delay:
+        for weights in self._delay.unbind(1):
             engine.ctrl.copy_((weights[..., None] * self.targets).sum(dim=1))
             engine.step()
             loads.append(self._beyond_limits())
@@ -111,8 +163,7 @@ class LeggedEnv(TermEnv[LeggedState]):
     def _restart(self, worlds: Tensor) -> None:
         state, start, starts = self.state, self._task.start, self.state.ground.starts
         state.level = state.level.clamp(0, len(starts) - 1)  # a user's curriculum may have set it
-        place = starts[state.level.long(), (state.uniform() * starts.shape[1]).long()]
-        place = place + state.signed(0.15, 2)
+        place = state.ground.start(state.level, state.uniform()) + state.signed(0.15, 2)
         half_yaw = state.signed(0.1 if self._steering else math.pi / 2, 1)
         zero, pose = torch.zeros_like(half_yaw), state.standing_pose
         height = state.ground.near(place)[:, None] + 1.03 * state.robot.height
@@ -188,7 +239,7 @@ class LeggedEnv(TermEnv[LeggedState]):
     def _use_draws(self, draws: dict[str, Array]) -> None:
         self._draws, engine = draws, self.engine
         engine.set_model_fields(randomisation.model_fields(engine.model, self.state.robot, draws))
-        delay = randomisation.delay_weights(draws["delay"], self._task)
+        delay = randomisation.delay_weights(draws["delay"], self._task).swapaxes(0, 1).copy()
         self._delay, self._parameters = (
             torch.tensor(values, dtype=torch.float32, device=self.device)
             for values in (delay, randomisation.summary(draws))

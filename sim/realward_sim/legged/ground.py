@@ -22,6 +22,12 @@ class Ground:
         self._scan = torch.tensor(SCAN_POINTS, dtype=torch.float32, device=device)
         self.starts = torch.tensor(terrain.starts, dtype=torch.float32, device=device)
 
+    def start(self, level: Tensor, share: Tensor) -> Tensor:
+        """Return the x and y of a starting place on each level, picked by a `share` from 0 to 1."""
+        if self.starts.shape[:2] == (1, 1):
+            return self.starts[0].expand(len(level), -1)
+        return self.starts[level.long(), (share * self.starts.shape[1]).long()]
+
     def below(self, points: Tensor) -> Tensor:
         """Return the height of the grid point nearest to each (..., 2 or 3) point, in metres."""
         return self._look_up(self._heights, points[..., 0], points[..., 1])

@@ -26,6 +26,7 @@ from realward_sim.interfaces import (
     TaskSettings,
     estimates,
     marks,
+    native,
 )
 from realward_sim.legged import terrain as terrains
 from realward_sim.legged.account import account_of
@@ -36,10 +37,13 @@ from realward_sim.legged.robot import LeggedRobot, LeggedSettings
 from realward_sim.legged.sensors import legged_spec
 from realward_sim.legged.settings import Walking
 from realward_sim.legged.tracking import no_better_than_idle
+from realward_sim.legged.vector.engine import VECTOR, can_step
+from realward_sim.legged.vector.env import FusedEnv, can_fuse
 from realward_sim.returns import first_episode_steps
 
 _LOGGED = ("base_position", "base_velocity", "orientation", "angular_velocity", "joint_position")
 MAX_FALL_RATE = 0.2  # above it, a policy has failed its evaluation
+MIN_VECTOR_WORLDS = 64  # fewer would hardly repay compiling the kernels
 _TILES_THAT_READ = {
     "step_height": ("steps", "blocks"),
     "step_depth": ("steps",),
@@ -82,7 +86,8 @@ class LeggedTaskSettings(TaskSettings, Walking):
 
             path = user_path(self.terrain.scan)
             scanned = scanned_terrain(path, self.terrain.scan_unit, self.terrain.scan_up)
-        return LeggedTask(robot.load(), self, back_end_for(sim.kind, device), device, scanned)
+        back_end = back_end_for(sim.kind, device)
+        return LeggedTask(robot.load(), self, back_end, device, scanned, sim.kind == "auto")
 
 
 def steer_along_x(offset: Tensor, heading: Tensor) -> Tensor:
@@ -99,6 +104,7 @@ class LeggedTask(Task):
     back_end: str
     device: torch.device
     scanned: terrains.Terrain | None
+    may_vectorise: bool  # in training. Scores always come from `back_end`
 
     @property
     @override
@@ -111,7 +117,14 @@ class LeggedTask(Task):
 
     @override
     def make_env(self, num_envs: int, seed: int) -> LeggedEnv:
-        return self._env(self.settings, self._terrain(seed), num_envs, seed, training=True)
+        robot, settings, terrain = self.robot, self.settings, self._terrain(seed)
+        suits = num_envs >= MIN_VECTOR_WORLDS and can_step(robot, settings, terrain)
+        if not (self.may_vectorise and suits and native.runs_on(self.device)):
+            return self._env(settings, terrain, num_envs, seed, training=True)
+        if can_fuse(settings):
+            return FusedEnv(robot, settings, terrain, num_envs, seed)
+        where = (VECTOR, num_envs, seed, self.device)
+        return LeggedEnv(robot, settings, terrain, *where, training=True)
 
     def make_scoring_env(self, num_envs: int, seed: int) -> LeggedEnv:
         """Make worlds with whole episodes, on every level of the terrain."""

@@ -168,8 +168,9 @@ def velocity_command(
     speed = torch.linalg.vector_norm(command[:, :2], dim=1, keepdim=True)
     command[:, :2] *= (max_speed / speed.clamp(min=1e-6)).clamp(max=1)
     # Some commands keep one component only, as a person with a joystick gives them.
-    single = (state.uniform(1) < 0.25) & (state.uniform(3).argsort(dim=1) != 0)
-    command = command.masked_fill(single, 0.0)
+    single, lots = state.uniform(1) < 0.25, state.uniform(3)
+    kept = (lots < lots[:, :1]).float().sum(dim=1, keepdim=True)  # the first lot's rank
+    command = command.masked_fill(single & (state.constant(0, 1, 2) != kept), 0.0)
     slow = command.abs().sum(dim=1, keepdim=True) < MOVING_COMMAND
     return command.masked_fill(slow | (state.uniform(1) < standing_share), 0.0)
 

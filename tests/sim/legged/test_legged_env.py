@@ -1,5 +1,6 @@
 import math
 
+import mujoco
 import numpy as np
 import pytest
 import torch
@@ -9,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from helpers import CPU, experiment, task_of
 from realward_hardware.errors import CheckError, InputError
 from realward_policies.layers import Reflection
-from realward_sim.engines.mujoco_engine import back_end_for
+from realward_sim.engines.mujoco_engine import back_end_for, cpu, sequential
 from realward_sim.legged import randomisation
 from realward_sim.legged.env import LeggedEnv
 from realward_sim.legged.ground import Ground
@@ -323,3 +324,21 @@ def test_a_saved_level_that_the_terrain_lacks_is_refused():
     state["task"]["level"] += 3
     with pytest.raises(InputError, match="level has the value 3"):
         env.load_state_dict(state)
+
+
+@pytest.mark.parametrize("batch", [cpu.batch, sequential])
+def test_mujoco_fails_on_a_full_arena(batch, monkeypatch):
+    monkeypatch.setattr(cpu, "batch", batch)
+    boxes = 10 * '<geom type="box" size="0.1 0.1 0.1"/>'
+    model = mujoco.MjModel.from_xml_string(
+        f'<mujoco><size memory="30K"/><worldbody><geom type="plane" size="0 0 1"/>'
+        f'<body pos="0 0 1"><freejoint/>{boxes}</body></worldbody></mujoco>'
+    )
+    engine = cpu.CpuEngine(model, 3)
+    engine.step()
+    engine.check()
+    for height in (0.05, 1.0):  # it is remembered after the contacts have gone
+        engine.qpos[0, 2] = height
+        engine.step()
+    with pytest.raises(CheckError, match="out of room for contacts in 1 worlds"):
+        engine.check()
