@@ -7,6 +7,32 @@ from realward_sim.driving.state import Actor, World
 
 
 @wp.func
+def smaller(a: float, b: float) -> float:
+    """Return the smaller number in one instruction; `wp.min` also looks for NaN."""
+    return wp.where(a < b, a, b)
+
+
+@wp.func
+def larger(a: float, b: float) -> float:
+    """Return the larger number in one instruction; `wp.max` also looks for NaN."""
+    return wp.where(a > b, a, b)
+
+
+@wp.func
+def heading_of(direction: wp.vec2) -> float:
+    """Return a direction's angle from the x axis, to 3e-7 rad: `atan2` without a library call."""
+    x, y = wp.abs(direction[0]), wp.abs(direction[1])
+    small, large = smaller(x, y), larger(larger(x, y), 1.0e-30)
+    turned = float(small > 0.41421356 * large)  # past pi/8, the series starts from pi/4
+    t = (small - turned * large) / (large + turned * small)
+    z = t * t
+    tail = 1.0 / 9.0 - z * (1.0 / 11.0 - z / 13.0)
+    angle = turned * 0.25 * wp.pi + t - t * z * (1.0 / 3.0 - z * (0.2 - z * (1.0 / 7.0 - z * tail)))
+    angle = wp.where(y > x, wp.half_pi - angle, angle)
+    return wp.sign(direction[1]) * wp.where(direction[0] < 0.0, wp.pi - angle, angle)
+
+
+@wp.func
 def left_of(direction: wp.vec2) -> wp.vec2:
     """Rotate a vector by 90 degrees anticlockwise."""
     return wp.vec2(-direction[1], direction[0])
@@ -32,7 +58,7 @@ def boxes_overlap(
     """Test two rectangles for overlap by separating axes; `offset` is between their centres."""
     a = wp.abs(in_frame(direction_a, offset)) - half_a - reach_of(half_b, direction_b, direction_a)
     b = wp.abs(in_frame(direction_b, offset)) - half_b - reach_of(half_a, direction_a, direction_b)
-    return wp.max(wp.max(a), wp.max(b)) < 0.0
+    return larger(larger(a[0], a[1]), larger(b[0], b[1])) < 0.0
 
 
 @wp.func

@@ -10,6 +10,7 @@ from realward_sim.driving.grids import add_to_grid, rebuild_grids
 from realward_sim.driving.hazards import schedule, trigger_hazards
 from realward_sim.driving.paths import follow_lane, signal_state
 from realward_sim.driving.pedestrians import walk
+from realward_sim.driving.prefetch import prefetch, prefetch_actors, prefetch_map
 from realward_sim.driving.referee import judge
 from realward_sim.driving.sensing import MASK_COUNT, VALUE_COUNT, Sight, sense
 from realward_sim.driving.spawning import bring_near, put_car, recycle
@@ -103,6 +104,7 @@ def move_traffic(sim: wp.ref[Sim], world: wp.ref[World]) -> None:
     """Advance all of a world's actors; every driver decides before any of them moves."""
     w = world.index
     options = sim.options
+    prefetch_map(sim, world)
     rebuild_grids(sim, world)
     period = wp.max(int(DECISION_SECONDS / options.dt + 0.5), 1)
     for slot in range(options.vehicles + 1):
@@ -111,6 +113,7 @@ def move_traffic(sim: wp.ref[Sim], world: wp.ref[World]) -> None:
         if due and sim.actors[w, slot].kind == VEHICLE:
             decide(sim, world, sim.actors[w, slot])
     trigger_hazards(sim, world, sim.actors[w, 0])
+    prefetch_actors(sim, w + 1)
     for slot in range(options.slots):
         if sim.actors[w, slot].kind == VEHICLE:
             drive(sim, world, sim.actors[w, slot])
@@ -145,6 +148,8 @@ def step(sim: wp.ref[Sim], world: wp.ref[World], out: wp.ref[Results]) -> None:
             move_traffic(sim, world)
         else:
             drive(sim, world, sim.actors[w, 0])
+        prefetch(wp.address_of(out.seen.values[w, 0]), 4 * VALUE_COUNT)
+        prefetch(wp.address_of(out.final.values[w, 0]), 4 * VALUE_COUNT)
         gain = judge(sim, world, sim.actors[w, 0])
         sense(sim, world, sim.actors[w, 0], out.seen, w)
     failed = (world.events & wp.where(scoring, ARRIVED - DEVIATED, ARRIVED - 1)) != 0

@@ -89,6 +89,7 @@ def tables_of(road_map: RoadMap) -> TownTables:
             length=spacing * (last - first),
             spacing=spacing,
             junction=lanes.junction,
+            stop=np.where(stop[first] <= last, stop[first], NONE),
             successors=_ranges([len(following) for following in lanes.successors]),
             conflicts=_ranges([len(found) for found in own]),
             clear=clear,
@@ -117,7 +118,7 @@ def _safe_speeds(road_map: RoadMap, spacing: Array) -> Array:
 _LINKS = {
     "points": {"lane": "lanes", "signal": "signals"}
     | dict.fromkeys(("left", "right", "next_stop"), "points"),
-    "lanes": {"first": "points", "last": "points"}
+    "lanes": dict.fromkeys(("first", "last", "stop"), "points")
     | {name: name for name in ("successors", "conflicts")},
     "conflicts": {"other": "lanes"},
 }
@@ -145,6 +146,11 @@ class MapTables:
         town_numbers = [number[trip.road_map] for trip in trips]
         self.first_signals = self._starts["signals"][town_numbers]
         self._add_routes(trips, town_numbers, time_limit)
+
+    def centres(self) -> Array:
+        """Return the points as `state.Centre`s."""
+        points, members = self.tables["points"], layout(state.Centre).names
+        return rows(state.Centre, len(points), **{name: points[name] for name in members})
 
     def _shifted(self, town: TownTables, number: int) -> dict[str, Array]:
         tables = {name: table.copy() for name, table in town.tables.items()}

@@ -43,15 +43,20 @@ def point_at(sim: wp.ref[Sim], lane: int, along: float) -> int:
 
 
 @wp.func
-def along_at(sim: wp.ref[Sim], point: int) -> float:
-    """Return a map point's distance in metres from the start of its lane."""
-    lane = sim.points[point].lane
+def along_in(sim: wp.ref[Sim], lane: int, point: int) -> float:
+    """Return the metres from the start of a lane to one of its points."""
     return float(point - sim.lanes[lane].first) * sim.lanes[lane].spacing
 
 
 @wp.func
-def on_lanes(sim: wp.ref[Sim], start: int, distance: float, serial: int) -> Spot:
-    """Return the pose `distance` metres from a lane's start, going straight past a dead end."""
+def along_at(sim: wp.ref[Sim], point: int) -> float:
+    """Return a map point's distance in metres from the start of its lane."""
+    return along_in(sim, sim.points[point].lane, point)
+
+
+@wp.func
+def lane_at(sim: wp.ref[Sim], start: int, distance: float, serial: int) -> tuple[int, float]:
+    """Return the lane that is `distance` metres from a lane's start, and the metres into it."""
     lane, along = int(start), float(distance)
     while along > sim.lanes[lane].length:
         following = next_lane(sim, lane, serial)
@@ -59,13 +64,26 @@ def on_lanes(sim: wp.ref[Sim], start: int, distance: float, serial: int) -> Spot
             break
         along = along - sim.lanes[lane].length
         lane = following
+    return lane, along
+
+
+@wp.func
+def on_lane(sim: wp.ref[Sim], lane: int, along: float) -> Spot:
+    """Return the pose `along` metres into a lane, going straight past its ends."""
     spot = Spot()
     spot.point = point_at(sim, lane, along)
-    rest = along - float(spot.point - sim.lanes[lane].first) * sim.lanes[lane].spacing
-    spot.direction = sim.points[spot.point].direction
-    spot.z = sim.points[spot.point].z
-    spot.position = sim.points[spot.point].position + rest * spot.direction
+    rest = along - along_in(sim, lane, spot.point)
+    spot.direction = sim.centres[spot.point].direction
+    spot.z = sim.centres[spot.point].z
+    spot.position = sim.centres[spot.point].position + rest * spot.direction
     return spot
+
+
+@wp.func
+def on_lanes(sim: wp.ref[Sim], start: int, distance: float, serial: int) -> Spot:
+    """Return the pose `distance` metres from a lane's start, going straight past a dead end."""
+    lane, along = lane_at(sim, start, distance, serial)
+    return on_lane(sim, lane, along)
 
 
 @wp.func
@@ -100,11 +118,13 @@ def ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor], distance: f
 @wp.func
 def follow_lane(sim: wp.ref[Sim], me: wp.ref[Actor], moved: float) -> None:
     """Update a vehicle's lane, distance and offset after it has moved about `moved` metres."""
-    spot = on_lanes(sim, me.lane, me.along + moved, me.serial)
-    relative = in_frame(spot.direction, me.position - sim.points[spot.point].position)
-    me.lane = sim.points[spot.point].lane
-    me.z = spot.z
-    me.along = along_at(sim, spot.point) + relative[0]
+    lane, along = lane_at(sim, me.lane, me.along + moved, me.serial)
+    point = point_at(sim, lane, along)
+    centre = sim.centres[point]
+    relative = in_frame(centre.direction, me.position - centre.position)
+    me.lane = lane
+    me.z = centre.z
+    me.along = along_in(sim, lane, point) + relative[0]
     me.offset = relative[1]
 
 
@@ -156,15 +176,16 @@ def stop_line(
     else:
         lane, start = int(me.lane), float(-me.along)  # start: how far ahead the lane begins
         for _ in range(MAX_HOPS):
-            stop = int(sim.points[point_at(sim, lane, after - start)].next_stop)
-            if stop != NONE and start + along_at(sim, stop) <= after:
+            stop = int(sim.lanes[lane].stop)
+            while stop != NONE and start + along_in(sim, lane, stop) <= after:
                 passed = stop
                 stop = NONE
                 if passed < sim.lanes[lane].last:
                     stop = sim.points[passed + 1].next_stop
             if stop != NONE:
-                signal = sim.points[stop].signal
-                distance = start + along_at(sim, stop)
+                distance = start + along_in(sim, lane, stop)
+                if distance <= reach:
+                    signal = sim.points[stop].signal
                 break
             start, lane = start + sim.lanes[lane].length, next_lane(sim, lane, me.serial)
             if lane == NONE or start > reach:

@@ -18,7 +18,7 @@ from realward_hardware.robots.car import (
     SIGNAL_BEHIND,
     SIGNALS,
 )
-from realward_sim.driving.geometry import in_frame, same_level, uniform
+from realward_sim.driving.geometry import heading_of, in_frame, same_level, uniform
 from realward_sim.driving.paths import ahead, phase_of, signal_state, stop_line
 from realward_sim.driving.state import ABSENT, FAR, PEDESTRIAN, Actor, Sim, World, vec6
 
@@ -54,7 +54,7 @@ def put_pose(
     place, turned = in_frame(me.direction, position - me.position), in_frame(me.direction, facing)
     sight.values[row, at] = place[0]
     sight.values[row, at + 1] = place[1]
-    sight.values[row, at + 2] = wp.atan2(turned[1], turned[0])
+    sight.values[row, at + 2] = heading_of(turned)
 
 
 @wp.func

@@ -100,10 +100,11 @@ def draw_point(sim: wp.ref[Sim], world: wp.ref[World], nearest: float) -> int:
     if members[0] == members[1]:
         return NONE
     point = sim.cell_points[members[0] + draw(world) % (members[1] - members[0])]
+    apart = wp.length(sim.centres[point].position - car)
+    if apart <= nearest or apart >= radius:
+        return NONE
     lane = sim.lanes[sim.points[point].lane]
-    apart = wp.length(sim.points[point].position - car)
-    usable = lane.town == world.town and lane.junction == NONE
-    return wp.where(usable and apart > nearest and apart < radius, point, NONE)
+    return wp.where(lane.town == world.town and lane.junction == NONE, point, NONE)
 
 
 @wp.func

@@ -41,6 +41,16 @@ class Point:
 
 
 @wp.struct
+class Centre:
+    """The members of a `Point` that traffic reads at every step, packed for a CPU's cache."""
+
+    position: wp.vec2
+    direction: wp.vec2
+    z: float
+    safe_speed: float
+
+
+@wp.struct
 class Lane:
     """A lane as a run of evenly spaced points, from `first` to `last` inclusive."""
 
@@ -50,6 +60,7 @@ class Lane:
     spacing: float
     junction: int
     town: int
+    stop: int  # its first point that has a signal
     successors: wp.vec2i  # a range in Sim.successors
     conflicts: wp.vec2i  # a range in Sim.conflicts
     clear: float  # m along it, where a vehicle's centre has left all of its conflicts
@@ -255,6 +266,7 @@ class Sim:
     options: Options
     car: Car
     points: wp.array[Point]
+    centres: wp.array[Centre]  # one for each of the points
     lanes: wp.array[Lane]
     successors: wp.array[int]
     conflicts: wp.array[Conflict]

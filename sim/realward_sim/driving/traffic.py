@@ -3,16 +3,26 @@
 import warp as wp
 
 from realward_hardware.roads.road_map import NONE
-from realward_sim.driving.geometry import in_frame, left_of, reach_of, same_level, touching, uniform
+from realward_sim.driving.geometry import (
+    in_frame,
+    larger,
+    left_of,
+    reach_of,
+    same_level,
+    smaller,
+    touching,
+    uniform,
+)
 from realward_sim.driving.grids import cell_of, first_in, is_clear
 from realward_sim.driving.map_tables import SLOWING
-from realward_sim.driving.paths import ahead, along_at, follow_lane, next_lane, on_lanes, point_at
+from realward_sim.driving.paths import along_at, follow_lane, next_lane, on_lanes, point_at
 from realward_sim.driving.right_of_way import (
     held_by_queue,
     held_by_signal,
     join_queue,
     serve_stop_sign,
 )
+from realward_sim.driving.sampled_path import SampledPath, place_on, sample_path
 from realward_sim.driving.state import (
     ABSENT,
     ACTOR_CELL,
@@ -27,42 +37,42 @@ from realward_sim.driving.state import (
 )
 
 DECISION_SECONDS = 0.2  # between a driver's decisions
-SAMPLES = 12  # of the path, at most
 MARGIN = 0.25  # m beside a vehicle that it keeps free
 PREDICTION, MERGE_PREDICTION = 1.2, 3.5  # s
 COMFORTABLE_BRAKING, HARD_BRAKING = 2.5, 7.0  # m/s²
 RANDOM_CHANGE_RATE = 0.02  # unprompted lane changes per second
 
-Samples = wp.types.matrix((SAMPLES, 4), float)  # position and direction
-
-
-@wp.func
-def place_on(path: wp.ref[Samples], count: int, step: float, position: wp.vec2) -> wp.vec4:
-    """Project a position onto a sampled path: metres along and to the left, and the direction."""
-    best, least = int(0), float(FAR)
-    for k in range(count):
-        squared = wp.length_sq(position - wp.vec2(path[k, 0], path[k, 1]))
-        if squared < least:
-            best = k
-            least = squared
-    offset = position - wp.vec2(path[best, 0], path[best, 1])
-    own = wp.vec2(path[best, 2], path[best, 3])
-    along = wp.dot(offset, own)
-    near = wp.clamp(best + wp.where(along > 0.0, 1, -1), 0, count - 1)
-    share = wp.min(wp.abs(along) / step, 1.0)
-    there = wp.lerp(own, wp.vec2(path[near, 2], path[near, 3]), share)
-    side = in_frame(0.5 * (own + there), offset)[1]
-    return wp.vec4(float(best) * step + along, side, there[0], there[1])
-
 
 @wp.func
 def prediction_seconds(me: wp.ref[Actor], gap: float, motion: wp.vec2) -> float:
     """Return how long to extrapolate another's sideways motion; for a merge, until it is passed."""
-    if me.hazard == RED_LIGHT_RUNNER:
-        return 0.0
-    if motion[0] < 3.0 * wp.abs(motion[1]) or me.speed < motion[0] + 1.0:
-        return PREDICTION
-    return wp.clamp((gap + 10.0) / (me.speed - motion[0]), PREDICTION, MERGE_PREDICTION)
+    closing = me.speed - motion[0]
+    merging = smaller(motion[0] - 3.0 * wp.abs(motion[1]), closing - 1.0) >= 0.0
+    passing = smaller(larger((gap + 10.0) / larger(closing, 1.0), PREDICTION), MERGE_PREDICTION)
+    return wp.where(me.hazard == RED_LIGHT_RUNNER, 0.0, wp.where(merging, passing, PREDICTION))
+
+
+@wp.func
+def gap_in_path(
+    me: wp.ref[Actor], path: wp.ref[SampledPath], other: wp.ref[Actor]
+) -> tuple[float, float]:
+    """Return the gap to `other` if it is or will be in the way, or else FAR; and its speed along.
+
+    A step has about a hundred such pairs in each world, so the tests are margins, not branches.
+    """
+    place = place_on(path, other.position)
+    direction = wp.vec2(place[2], place[3])
+    extent = reach_of(other.half, other.direction, direction)
+    gap = place[0] - me.half[0] - extent[0]
+    motion = in_frame(direction, other.velocity)
+    later = place[1] + prediction_seconds(me, gap, motion) * motion[1]
+    # A vehicle beside its path is taken to get back onto it bit by bit.
+    mine = me.offset * larger(1.0 - gap / (8.0 + 1.5 * me.speed), 0.0)
+    to_left = smaller(place[1], later) - larger(mine, 0.0)
+    to_right = smaller(mine, 0.0) - larger(place[1], later)
+    overlap = me.half[1] + extent[1] + MARGIN - larger(to_left, to_right)
+    within = smaller(place[0], path.reach + 5.0 - place[0])
+    return wp.where(smaller(overlap, within) > 0.0, gap, FAR), motion[0]
 
 
 @wp.func
@@ -87,15 +97,9 @@ def blocks_side(me: wp.ref[Actor], other: wp.ref[Actor]) -> bool:
 @wp.func
 def look_ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> float:
     """Find a vehicle's leader, and return its speed along the path; remove crashed traffic."""
-    reach = 12.0 + 1.2 * me.speed + me.speed * me.speed / 7.0
-    count = wp.min(int(reach / 3.0) + 1, SAMPLES)
-    step, path = reach / float(count - 1), Samples()
-    low, high = wp.vec2(me.position), wp.vec2(me.position)
-    for k in range(count):
-        spot = ahead(sim, world, me, float(k) * step)
-        path[k] = wp.vec4(spot.position[0], spot.position[1], spot.direction[0], spot.direction[1])
-        low, high = wp.min(low, spot.position), wp.max(high, spot.position)
-    low, high = low - wp.vec2(7.0), high + wp.vec2(7.0)
+    reach, path = 12.0 + 1.2 * me.speed + me.speed * me.speed / 7.0, SampledPath()
+    sample_path(sim, world, me, reach, path)
+    low, high = path.low - wp.vec2(7.0), path.high + wp.vec2(7.0)
     first, last = cell_of(low, ACTOR_CELL), cell_of(high, ACTOR_CELL)
     me.leader = NONE
     me.gap = FAR
@@ -106,26 +110,14 @@ def look_ahead(sim: wp.ref[Sim], world: wp.ref[World], me: wp.ref[Actor]) -> flo
             slot = int(first_in(sim, world, x, y))
             while slot != NONE:
                 other = sim.actors[world.index, slot]
-                inside = wp.min(wp.min(other.position - low, high - other.position)) > 0.0
+                above, below = other.position - low, high - other.position
+                inside = smaller(smaller(above[0], above[1]), smaller(below[0], below[1])) > 0.0
                 if inside and slot != me.slot and other.kind != ABSENT and same_level(me, other):
-                    place = place_on(path, count, step, other.position)
-                    direction = wp.vec2(place[2], place[3])
-                    extent = reach_of(other.half, other.direction, direction)
-                    gap = place[0] - me.half[0] - extent[0]
-                    velocity = other.velocity
-                    if place[0] > 0.0 and place[0] < reach + 5.0 and gap < me.gap:
-                        motion = in_frame(direction, velocity)
-                        later = place[1] + prediction_seconds(me, gap, motion) * motion[1]
-                        # A vehicle beside its path is taken to get back onto it bit by bit.
-                        mine = me.offset * wp.max(1.0 - gap / (8.0 + 1.5 * me.speed), 0.0)
-                        width = me.half[1] + extent[1] + MARGIN
-                        if (
-                            wp.min(place[1], later) < wp.max(mine, 0.0) + width
-                            and wp.max(place[1], later) > wp.min(mine, 0.0) - width
-                        ):
-                            me.leader = slot
-                            me.gap = gap
-                            leader_speed = motion[0]
+                    gap, speed = gap_in_path(me, path, other)
+                    if gap < me.gap:
+                        me.leader = slot
+                        me.gap = gap
+                        leader_speed = speed
                     if blocks_side(me, other):
                         me.side_blocked = 1
                     if slot != 0 and me.slot != 0 and other.kind == VEHICLE and touching(me, other):
@@ -151,13 +143,13 @@ def idm_braking(me: wp.ref[Actor], gap: float, rest: float, speed_ahead: float) 
 @wp.func
 def safe_speed(sim: wp.ref[Sim], me: wp.ref[Actor]) -> float:
     """Return the speed in m/s that the limits and bends of the next few lanes allow."""
-    here = sim.points[point_at(sim, me.lane, me.along + 0.7 * me.speed)].safe_speed
+    here = sim.centres[point_at(sim, me.lane, me.along + 0.7 * me.speed)].safe_speed
     squared, lane, distance = float(here * here), int(me.lane), float(-me.along - 0.7 * me.speed)
     for _ in range(3):
         distance, lane = distance + sim.lanes[lane].length, next_lane(sim, lane, me.serial)
         if lane == NONE or 2.0 * SLOWING * distance > squared:
             break
-        there = sim.points[sim.lanes[lane].first].safe_speed
+        there = sim.centres[sim.lanes[lane].first].safe_speed
         squared = wp.min(squared, there * there + 2.0 * SLOWING * wp.max(distance, 0.0))
     return wp.sqrt(squared)
 

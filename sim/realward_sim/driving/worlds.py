@@ -208,9 +208,12 @@ class Worlds:
             **{f"noise_{name}": size for name, size in driving.noise_sizes.items()},
         }
         members = state.Sim.vars  # type: ignore[attr-defined]
+        tables = self.map_tables.tables | {"centres": self.map_tables.centres()}
+        # A CPU reads NumPy's own memory, which has huge pages, so lookups miss the TLB less.
+        copy = self.device.type != "cpu"
         shared = {
-            name: wp.array(table, dtype=members[name].type.dtype, device=self._warp)
-            for name, table in self.map_tables.tables.items()
+            name: wp.array(table, dtype=members[name].type.dtype, device=self._warp, copy=copy)
+            for name, table in tables.items()
         }
         buckets = 2 << self.slots.bit_length()
         own = {
