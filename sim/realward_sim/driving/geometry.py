@@ -20,7 +20,7 @@ def larger(a: float, b: float) -> float:
 
 @wp.func
 def heading_of(direction: wp.vec2) -> float:
-    """Return a direction's angle from the x axis, to 3e-7 rad: `atan2` without a library call."""
+    """Return a direction's angle from the x axis, to 1e-6 rad: `atan2` without a library call."""
     x, y = wp.abs(direction[0]), wp.abs(direction[1])
     small, large = smaller(x, y), larger(larger(x, y), 1.0e-30)
     turned = float(small > 0.41421356 * large)  # past pi/8, the series starts from pi/4

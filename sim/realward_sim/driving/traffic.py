@@ -58,7 +58,7 @@ def gap_in_path(
 ) -> tuple[float, float]:
     """Return the gap to `other` if it is or will be in the way, or else FAR; and its speed along.
 
-    A step has about a hundred such pairs in each world, so the tests are margins, not branches.
+    This runs for every pair of neighbours, so its tests are margins: branches would mispredict.
     """
     place = place_on(path, other.position)
     direction = wp.vec2(place[2], place[3])

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from car_helpers import CAR
 from helpers import CPU
 from realward_sim.driving.bicycle import draw_chassis, roll
-from realward_sim.driving.geometry import boxes_overlap
-from realward_sim.driving.state import Actor, Car, World
+from realward_sim.driving.geometry import boxes_overlap, heading_of
+from realward_sim.driving.sampled_path import Column, nearest_sample
+from realward_sim.driving.state import FAR, Actor, Car, World
 from realward_sim.engines.warp_engine import filled, warp_device
 
 wp.set_module_options({"enable_backward": False})
@@ -44,6 +45,21 @@ def overlap(offset: wp.vec2, a: wp.vec4, b: wp.vec4, answer: wp.array[wp.bool]):
     answer[0] = boxes_overlap(
         offset, wp.vec2(a[0], a[1]), wp.vec2(a[2], a[3]), wp.vec2(b[0], b[1]), wp.vec2(b[2], b[3])
     )
+
+
+@wp.kernel
+def measure(x: Column, y: Column, places: wp.array[wp.vec2], found: wp.array[wp.vec2]):
+    place = places[wp.tid()]
+    found[wp.tid()] = wp.vec2(heading_of(place), float(nearest_sample(x, y, place)))
+
+
+def measured(places, samples):
+    """Each place's heading from the origin, and which of the samples is nearest to it."""
+    x, y = np.r_[samples, np.tile([FAR, 0.0], (16 - len(samples), 1))].T
+    found = wp.zeros(len(places), wp.vec2, device=warp_device(CPU))
+    given = [Column(*x), Column(*y), wp.array(places, wp.vec2, device="cpu"), found]
+    wp.launch(measure, len(places), given, device="cpu")
+    return found.numpy().T
 
 
 def films(settings, count, speed, command, steps):
@@ -163,3 +179,19 @@ def test_boxes_overlap_exactly_as_far_as_their_polygons_do(first, second, bearin
         offset = wp.vec2(apart * way.real, apart * way.imag)
         wp.launch(overlap, 1, [offset, *boxes, answer], device="cpu")
         assert answer.numpy()[0] == expected
+
+
+def test_a_heading_is_the_arc_tangent_all_the_way_round():
+    angles = np.linspace(-3.14159, 3.14159, 4001)
+    axes = [(1, 0), (0, 1), (-1, 0), (0, -1), (0, 0)]
+    places = np.r_[np.c_[np.cos(angles), np.sin(angles)] * 0.7, axes].astype(np.float32)
+    headings, _ = measured(places, np.zeros((1, 2)))
+    np.testing.assert_allclose(headings, np.arctan2(places[:, 1], places[:, 0]), atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("count", [5, 12])
+def test_the_nearest_sample_of_a_path_is_found(count):
+    random = np.random.default_rng(0)
+    samples, places = random.uniform(-30, 30, (count, 2)), random.uniform(-40, 40, (500, 2))
+    _, nearest = measured(places, samples)
+    assert nearest.tolist() == np.linalg.norm(places[:, None] - samples, axis=2).argmin(1).tolist()
