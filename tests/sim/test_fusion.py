@@ -42,7 +42,10 @@ def everything(given):
     }
 
 
-def test_a_fused_function_gives_what_torch_gives():
+@pytest.mark.parametrize("as_loops", [False, True])
+def test_a_fused_function_gives_what_torch_gives(as_loops, monkeypatch):
+    if as_loops:
+        monkeypatch.setattr("realward_sim.interfaces.fusion.kernel.LONGEST_STRAIGHT", 0)
     given = worlds()
     torch.testing.assert_close(fuse(everything, given)(given), everything(given), equal_nan=True)
 

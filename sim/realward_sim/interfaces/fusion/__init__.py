@@ -1,7 +1,7 @@
 """Turns torch code for many worlds into one vector C kernel, by following it on a single world.
 
-Each element of that world's tensors becomes a variable of straight-line C, so this suits a few
-thousand operations a world, in which no world reads another. Torch stays the only source.
+Each element of that world's tensors becomes a variable of straight-line C, or an entry in the
+table of a few loops if there are very many. No world may read another. Torch stays the only source.
 """
 
 from collections.abc import Callable, Mapping

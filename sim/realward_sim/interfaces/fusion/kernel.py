@@ -1,6 +1,6 @@
 """Compiles a traced program, and calls it on tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,22 +8,24 @@ import torch
 from torch import Tensor
 
 from realward_sim.interfaces import native
+from realward_sim.interfaces.fusion.loops import as_loops
 from realward_sim.interfaces.fusion.operations import Program, UnfusableError
 
 _SOURCE = """
-static __attribute__((noinline)) void compute(const vf *restrict in, const float *restrict k, vf *restrict out) {{
+static __attribute__((noinline)) void compute(const vf *restrict in, const float *restrict k, const int *restrict t, vf *restrict out) {{
 {body}
 }}
-KERNEL(fused, const Rows *tensors; const float *constants; int inputs; int outputs;) {{
+KERNEL(fused, const Rows *tensors; const float *constants; const int *table; int inputs; int outputs;) {{
     for (int world = first; world < last; world += LANES) {{
         vf in[{read} + 1], out[{written} + 1];
         transfer(a->tensors, a->inputs, world, last - world, in, true);
-        compute(in, a->constants, out);
+        compute(in, a->constants, a->table, out);
         transfer(a->tensors + a->inputs, a->outputs, world, last - world, out, false);
     }}
 }}
 """  # noqa: E501
 _FLAGS = ("-O1",)  # the code has no loops or repeats to optimise, and this halves the build
+LONGEST_STRAIGHT = 8000  # values; a longer program takes too long to build, and runs as loops
 
 
 class FusedKernel:
@@ -53,13 +55,14 @@ class FusedKernel:
             raise UnfusableError(f"a kernel cannot take or give {others.pop()}")
         rows = [(0, shape.numel(), dtype == torch.bool) for shape, dtype in layouts]
         self._tensors = np.array(rows, np.int64)
-        source, constants = self._source(program, needed, results)
+        source, constants, table = self._source(program, needed, results)
         self._kernel = native.Library(source, flags=_FLAGS).kernel(
             "fused",
             0,
             least_share=128,
             tensors=self._tensors,
             constants=np.array(constants, np.float32),
+            table=np.array(table, np.int32),
             inputs=len(self._inputs),
             outputs=len(self._outputs),
         )
@@ -97,28 +100,43 @@ class FusedKernel:
 
     def _source(
         self, program: Program, needed: list[int], results: list[int]
-    ) -> tuple[str, list[float]]:
-        """The C text, and the table of its constants."""
+    ) -> tuple[str, list[float], list[int]]:
+        """The C text, its constants, and the table for its loops if it has any."""
         widths = [shape.numel() for shape, _ in self._inputs.values()]
         starts = dict(zip(self._inputs, np.cumsum([0, *widths]).tolist(), strict=False))
-        places: dict[int, list[int]] = {}
-        for place, number in enumerate(results):
-            places.setdefault(number, []).append(place)
-        names, lines, constants = dict[int, str](), list[str](), list[float]()
+        places, constants = dict[int, int](), list[float]()
         for number in needed:
             pattern, operands = program.values[number]
             if pattern == "input":
-                names[number] = f"in[{starts[operands[0]] + operands[1]}]"
+                places[number] = starts[operands[0]] + operands[1]
             elif pattern == "constant":
-                names[number] = f"SPLAT(k[{len(constants)}])"
+                places[number] = len(constants)
                 constants.append(operands[0])
-            else:
-                names[number] = f"v{len(names)}"
-                lines.append(f"vf {names[number]} = {pattern.format(*map(names.get, operands))};")
-            lines += [f"out[{place}] = {names[number]};" for place in places.get(number, ())]
+        write = as_loops if len(needed) > LONGEST_STRAIGHT else _as_straight_code
+        body, table = write(program, needed, results, places)
         shared = Path(__file__).with_name("fused.h").read_text(encoding="utf-8")
-        text = _SOURCE.format(body="\n".join(lines), read=sum(widths), written=len(results))
-        return shared + text, constants
+        text = _SOURCE.format(body=body, read=sum(widths), written=len(results))
+        return shared + text, constants, table
+
+
+def _as_straight_code(
+    program: Program, needed: Sequence[int], results: Sequence[int], places: Mapping[int, int]
+) -> tuple[str, list[int]]:
+    outputs: dict[int, list[int]] = {}
+    for place, number in enumerate(results):
+        outputs.setdefault(number, []).append(place)
+    names, lines = dict[int, str](), list[str]()
+    for number in needed:
+        pattern, operands = program.values[number]
+        if pattern == "input":
+            names[number] = f"in[{places[number]}]"
+        elif pattern == "constant":
+            names[number] = f"SPLAT(k[{places[number]}])"
+        else:
+            names[number] = f"v{len(names)}"
+            lines.append(f"vf {names[number]} = {pattern.format(*map(names.get, operands))};")
+        lines += [f"out[{place}] = {names[number]};" for place in outputs.get(number, ())]
+    return "\n".join(lines), []
 
 
 def _without_repeats(numbers: Tensor) -> Tensor:
