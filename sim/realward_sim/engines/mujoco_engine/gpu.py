@@ -4,6 +4,7 @@ It also runs on a CPU, slowly, which is how tests compare it with the other back
 """
 
 import contextlib
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -23,6 +24,9 @@ ROWS_PER_CONTACT = 4  # of a pyramidal cone with three dimensions
 STEPS_PER_CHECK = 1000  # of the buffers, for a user's loop that never calls `check`
 _FLAG = mujoco_warp.OverflowType
 _FULL = _FLAG.NEFC | _FLAG.NJMAX_NNZ | _FLAG.BROADPHASE | _FLAG.NARROWPHASE | _FLAG.CCD
+
+# MuJoCo Warp turns adjoints off in all its other modules. They only lengthen compiling.
+wp.set_module_options({"enable_backward": False}, inspect.getmodule(mujoco_warp.set_const))
 
 
 class WarpEngine(Engine):
