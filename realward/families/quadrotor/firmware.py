@@ -10,22 +10,23 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from realward.artifacts.report.numbers import shown
 from realward.artifacts.sources import Source
-from realward.workflows.export import Export, ExportSettings
 from realward_hardware.bundle import NETWORK, TEST_VECTORS, Bundle, checksum
 from realward_hardware.drivers.crazyflie.firmware import app, microcontroller
 from realward_hardware.errors import CheckError, InputError
 from realward_hardware.runtime import TOLERANCE, Network
-from realward_policies.export.c_compiler import UnsupportedGraphError
-from realward_policies.export.c_source import to_c
 from realward_sim.interfaces import Component
 from realward_sim.interfaces.c_builder import find_compiler
 from realward_sim.quadrotor.settings import QuadrotorSettings
 from realward_sim.quadrotor.twin.board import CompiledApp
+
+if TYPE_CHECKING:
+    from realward.workflows.export import Export, ExportSettings
 
 _STAND_INS = ("board.c", "stock_controller.c")
 
@@ -33,7 +34,7 @@ _STAND_INS = ("board.c", "stock_controller.c")
 class CrazyflieFirmware:
     """The controller app that `export` writes, for the vehicle that its keys or the bundle name."""
 
-    def __init__(self, source: Source, settings: ExportSettings) -> None:
+    def __init__(self, source: Source, settings: "ExportSettings") -> None:
         stored = app.Build.of(source.content) if isinstance(source.content, Bundle) else None
         propellers, mass = settings.propellers, settings.mass
         if propellers is None:
@@ -45,7 +46,7 @@ class CrazyflieFirmware:
         if self._proves and not self.unfit:
             microcontroller.require_tools()
 
-    def add_to(self, export: Export) -> None:
+    def add_to(self, export: "Export") -> None:
         """Adds `firmware/`. With `mcu=true`, also measures it on an emulated microcontroller."""
         files, manifest, found = export.files, export.manifest, export.evaluation
         build = self._build
@@ -80,6 +81,10 @@ class Sources:
     @classmethod
     def of(cls, bundle: Bundle) -> "Sources":
         """Generates them for the vehicle that the bundle names, or else for the default one."""
+        # ONNX takes most of a second to import, and a rehearsal of the graph needs none.
+        from realward_policies.export.c_compiler import UnsupportedGraphError
+        from realward_policies.export.c_source import to_c
+
         manifest, build = bundle.manifest, app.Build.of(bundle) or app.Build.choose()
         try:
             if reason := app.unfit(manifest):
