@@ -5,7 +5,7 @@ inputs and the format's previous state, and must give the same outputs and next 
 copies run apart instead would measure how the loop amplifies rounding, not whether they agree.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -20,6 +20,7 @@ from realward_policies.policy import Policy
 from realward_sim.interfaces import Env, Tensors
 
 STEPS = 1000
+_ROWS_AT_ONCE = 50  # for the reference, whose results steer nothing and so can wait
 Graph = Callable[[Mapping[str, Array]], dict[str, Array]]
 """A policy as a pure function on batches: inputs and `state` to outputs and `next_state`."""
 
@@ -78,7 +79,7 @@ def compare(runner: Runner, reference: Graph, env: Env, manifest: Manifest) -> C
 
     The world is reset at the start and halfway.
     """
-    errors, rows = [], []
+    given, got = [], []
     for index in range(STEPS):
         if index in (0, STEPS // 2):
             observation, ended = env.reset(), True
@@ -86,26 +87,34 @@ def compare(runner: Runner, reference: Graph, env: Env, manifest: Manifest) -> C
             runner.reset()
             state: Array = np.zeros(manifest.state_size, np.float32)
         inputs = {c.name: observation[c.name][0].numpy().copy() for c in manifest.inputs}
-        got, expected = runner.step(inputs), _call(reference, inputs | {STATE: state})
-        errors.append(disagreement(manifest, got, expected))
-        rows.append(inputs | {STATE: state} | expected)
-        state = got[NEXT_STATE]
-        observation, ended = _play(got, env, manifest)
-    vectors = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+        given.append(inputs | {STATE: state})
+        got.append({name: value.copy() for name, value in runner.step(inputs).items()})
+        observation, ended = _play(got[-1], env, manifest)
+        state = got[-1][NEXT_STATE]
+    batches = [_stacked(given[i : i + _ROWS_AT_ONCE]) for i in range(0, STEPS, _ROWS_AT_ONCE)]
+    parts = [batch | reference(batch) for batch in batches]
+    vectors = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    errors = [
+        disagreement(manifest, outputs, {name: rows[index] for name, rows in vectors.items()})
+        for index, outputs in enumerate(got)
+    ]
     return Comparison(max(errors), int(np.argmax(errors)), vectors)
 
 
 def _play(outputs: Values, env: Env, manifest: Manifest) -> tuple[Tensors, bool]:
     """Step until the next decision is due. Returns its observation, and whether a reset came."""
     chunks = {
-        c.name: torch.from_numpy(outputs[c.name]).reshape(-1, 1, *c.shape)
-        for c in manifest.commands
+        c.name: torch.tensor(outputs[c.name]).reshape(-1, 1, *c.shape) for c in manifest.commands
     }
     for index in range(manifest.decision_steps):
         step = env.step({name: chunk[index] for name, chunk in chunks.items()})
         if step.terminated | step.truncated | step.invalid:
             return step.observation, True
     return step.observation, False
+
+
+def _stacked(rows: Sequence[Values]) -> dict[str, Array]:
+    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
 
 def _call(graph: Graph, values: Values) -> dict[str, Array]:

@@ -83,19 +83,20 @@ def _traced(module: _Positional) -> bytes:
     example, file = module.example(_TRACED_ROWS), io.BytesIO()
     with _NoReading():
         results = module(*example)
-    torch.onnx.export(
-        module,
-        example,
-        file,  # type: ignore[arg-type]
-        input_names=module.inputs,
-        output_names=module.outputs,
-        dynamic_axes={name: {0: _BATCH} for name in module.inputs},
-        opset_version=OPSET,
-        dynamo=False,
-        # `init=` reads the weights by name, so they must be neither folded nor merged if equal.
-        do_constant_folding=False,
-        keep_initializers_as_inputs=True,
-    )
+    with _UnflattenAsReshape():
+        torch.onnx.export(
+            module,
+            example,
+            file,  # type: ignore[arg-type]
+            input_names=module.inputs,
+            output_names=module.outputs,
+            dynamic_axes={name: {0: _BATCH} for name in module.inputs},
+            opset_version=OPSET,
+            dynamo=False,
+            # `init=` reads the weights by name, so they must be neither folded nor merged if equal.
+            do_constant_folding=False,
+            keep_initializers_as_inputs=True,
+        )
     model = onnx.load_from_string(file.getvalue())
     # The tracer lists weights as inputs, drops unused channels, and loses the outputs' sizes.
     del model.graph.input[:], model.graph.output[:]
@@ -122,6 +123,19 @@ class _NoReading(TorchFunctionMode):
         if getattr(func, "__name__", None) in _READS:
             raise ValueError(f"A trace cannot follow {func.__name__}.")
         return func(*args, **(kwargs or {}))
+
+
+class _UnflattenAsReshape(TorchFunctionMode):
+    """The tracer takes the batch size that `unflatten` gives for a fixed one."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func not in (Tensor.unflatten, torch.unflatten) or kwargs:
+            return func(*args, **(kwargs or {}))
+        values, axis, sizes = args
+        shape, axis = values.shape, axis % values.dim()
+        return values.reshape(*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
 def _declared(name: str, example: Tensor) -> onnx.ValueInfoProto:

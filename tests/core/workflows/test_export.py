@@ -1,3 +1,4 @@
+import itertools
 import json
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from helpers import BRIEF, QUICK, ROOT, TINY_PPO, TINY_TD3, pretrained, realward, result_of
 from realward.workflows import export
 from realward_hardware.bundle import Bundle
+from realward_policies.export import check
 from realward_sim.interfaces.c_builder import find_compiler
 
 needs_compiler = pytest.mark.skipif(find_compiler() is None, reason="needs a C compiler")
@@ -38,7 +40,7 @@ def test_each_kind_of_policy_exports_to_the_contract(words, request):
     assert realward("train", *words, "steps=500", "out=run") == 0
     assert realward("export", "policy=run", "c=true", "out=bundle") == 0
     metrics = result_of("bundle")["metrics"]
-    assert 0 < metrics["onnx_error"] < 1e-4
+    assert metrics["onnx_error"] < 1e-4
     assert 0 < metrics["c_error"] < 1e-4
     assert (metrics["check_steps"] == 1000) == whole
 
@@ -92,6 +94,21 @@ def test_an_onnx_graph_of_other_weights_fails_the_export(trained_run, monkeypatc
     assert realward("export", f"policy={trained_run}", "c=false", "out=bundle") == 1
     assert "The onnx export differs" in capsys.readouterr().err
     assert not Path("bundle/manifest.json").exists()
+
+
+def test_the_check_measures_a_small_error_at_one_late_step(trained_run, monkeypatch, capsys):
+    """Torch and ONNX Runtime may agree to the last bit, so an error of 0 proves nothing alone."""
+    real, calls = check.GraphRunner.step, itertools.count()
+
+    def step(runner, inputs):
+        results = real(runner, inputs)
+        if next(calls) == 73:
+            results["next_state"][0] += 6e-4  # the flag that an episode has begun, which is 1
+        return results
+
+    monkeypatch.setattr(check.GraphRunner, "step", step)
+    assert realward("export", f"policy={trained_run}", "c=false", "out=bundle") == 1
+    assert "differs from the trained policy by 0.0003 at step 73" in capsys.readouterr().err
 
 
 def test_an_actor_that_reads_the_simulator_is_not_exported(refused):

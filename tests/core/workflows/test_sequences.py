@@ -101,7 +101,7 @@ def test_a_sequence_policy_exports_chunks_that_score_as_its_run_does(monkeypatch
     assert realward("train", *words, "out=run") == 0
     assert realward("export", "policy=run", "c=true", "out=bundle") == 0
     metrics = result_of("bundle")["metrics"]
-    assert 0 < metrics["onnx_error"] < 1e-4
+    assert metrics["onnx_error"] < 1e-4
     assert 0 < metrics["c_error"] < 1e-4
     assert PolicyRunner(Bundle.load("bundle")).step(HOVERING)["rotor_thrust"].shape == (3, 4)
     assert (

@@ -66,6 +66,11 @@ def test_only_the_batch_size_is_worked_out_as_it_runs(slow_exporter_marked):
     np.testing.assert_array_equal(run(graph, [[1, 2, 3]] * 4), [[7, 10, 13]] * 4)
 
 
+def test_an_unflattened_tensor_keeps_any_batch_size(slow_exporter_marked):
+    graph = onnx_graph.to_onnx(Toy(lambda x: torch.ones_like(x.unflatten(-1, (3, 1))[..., 0]) + x))
+    np.testing.assert_array_equal(run(graph, [[1, 2, 3]] * 4), [[2, 3, 4]] * 4)
+
+
 def test_torch_export_takes_an_operator_that_the_tracer_lacks():
     with onnx_graph._quiet(), pytest.raises(torch.onnx.OnnxExporterError, match="sinh"):
         onnx_graph._traced(onnx_graph._Positional(Toy(torch.sinh)))
