@@ -31,7 +31,7 @@ PHASES = {
     "interaction.env.step": "task",
     "interaction.env.play": "task",
     "interaction.env.begin": "task",
-    "interaction.env._step": "physics",
+    "interaction.env.engine.whole_step": "physics",
     "interaction.env.worlds.advance": "physics",
     "interaction.env.worlds.finish_step": "physics",
     "interaction.env.engine._advance": "physics",

@@ -13,10 +13,15 @@ from timing import experiment_of, rates, show
 
 from realward.experiment.settings import Experiment, use_machine
 from realward_sim.engines.warp_engine import Records, WorldKernel
+from realward_sim.interfaces import Tensors, native
+from realward_sim.interfaces.fusion.routine import Routine
 from realward_sim.quadrotor import dynamics
+from realward_sim.quadrotor.columns import VEHICLE, Columns
 from realward_sim.quadrotor.env import QuadrotorEnv
+from realward_sim.quadrotor.flight import Vehicle
 
 WORLDS = 8192  # l2f's largest batch
+SECONDS = 0.01
 STEPS = 100  # between restarts, so that both fly ordinary states
 
 
@@ -24,9 +29,15 @@ def ours(experiment: Experiment, device: torch.device) -> Callable[[], int]:
     env = experiment.make_task(device).make_env(WORLDS, seed=0)
     assert isinstance(env, QuadrotorEnv)
     env.reset()
-    vehicles = Records(dynamics.Vehicle, WORLDS, device)
-    speeds = 0.6 + 0.1 * torch.rand(WORLDS, 4, device=device)
-    step = WorldKernel(dynamics.step_dynamics, WORLDS, device, (vehicles, speeds, 0.01))
+    speeds = native.by_column(WORLDS, 4, device).uniform_(0.6, 0.7)
+    if native.runs_on(device):
+        vehicles = Columns(VEHICLE, WORLDS, device)
+        given = {name: vehicles[name] for name in VEHICLE} | {"wanted": speeds}
+        step = Routine(advance, given).bind(given, given)
+    else:
+        vehicles = Records(dynamics.Vehicle, WORLDS, device)
+        arguments = vehicles, speeds.contiguous(), SECONDS
+        step = WorldKernel(dynamics.step_dynamics, WORLDS, device, arguments)
 
     def work() -> int:
         vehicles.words.copy_(env.worlds["vehicle"])
@@ -36,6 +47,13 @@ def ours(experiment: Experiment, device: torch.device) -> Callable[[], int]:
         return STEPS * WORLDS
 
     return work
+
+
+def advance(given: Tensors) -> Tensors:
+    vehicle = Vehicle(given["airframe"], given["force"], given["torque"])
+    seconds = torch.full_like(given["body"][:, :1], SECONDS)
+    body, speed = vehicle.advance(given["body"], given["rotor_speed"], given["wanted"], seconds)
+    return {"body": body, "rotor_speed": speed}
 
 
 def theirs(worlds: int) -> Callable[[], int]:

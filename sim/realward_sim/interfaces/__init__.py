@@ -1,7 +1,7 @@
 """What learners, tasks and twins agree on. Importing this loads no engine."""
 
 from realward_sim.interfaces import candidates, marks
-from realward_sim.interfaces.env import Env, EnvSpec, Mirror, StateTree, Step, Tensors
+from realward_sim.interfaces.env import Env, EnvSpec, Mirror, StateTree, Step, Tape, Tensors
 from realward_sim.interfaces.input_paths import InputPath
 from realward_sim.interfaces.mujoco_scene import mujoco_scene
 from realward_sim.interfaces.results import Animation, Evaluation, Plot, Series
@@ -43,6 +43,7 @@ __all__ = [
     "SimSettings",
     "StateTree",
     "Step",
+    "Tape",
     "Task",
     "TaskSettings",
     "Teacher",

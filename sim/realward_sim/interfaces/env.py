@@ -110,6 +110,28 @@ class Step:
     constraints: torch.Tensor | None = None  # (worlds, constraints): positive where violated
 
 
+class Tape(ABC):
+    """Steps an environment, and then carries gradients back through those steps, the last first.
+
+    Its tensors keep their places in memory, so that compiled code can be bound to them.
+    """
+
+    commands: Tensors  # the caller writes them before `step`
+    result: Step  # of the last `step`; before any, only its observation is set
+    # The caller writes these before `step_back`. Channels that no command moves are left out.
+    observation_gradients: Tensors  # by what the step led to
+    reward_gradients: torch.Tensor  # (steps, worlds): the weight of each reward in the objective
+    command_gradients: Tensors  # what `step_back` gives
+
+    @abstractmethod
+    def step(self, index: int) -> None:
+        """Take a step as `Env.step` does, and keep it as the one of this index."""
+
+    @abstractmethod
+    def step_back(self, index: int) -> None:
+        """Find the gradient by that step's commands. None crosses a reset, or the tape's end."""
+
+
 class Env(ABC):
     """Many worlds stepped together. It emits raw channels and takes actuator commands."""
 
@@ -145,6 +167,13 @@ class Env(ABC):
 
     def share_run(self, shards: int, env_steps: int) -> None:  # noqa: B027
         """For schedules in environment steps: this is one of `shards`, with `env_steps` done."""
+
+    def tape(self, steps: int, channels: Iterable[str]) -> Tape:
+        """Return a recorder of `steps` steps, for gradients by the commands and these `channels`.
+
+        An environment has one if its task's settings report no `gradient_obstacle`.
+        """
+        raise InputError(f"A {type(self).__name__} cannot be differentiated.")
 
     def check(self) -> None:  # noqa: B027
         """Raise any error that a step put off so as not to wait for a GPU."""

@@ -67,6 +67,18 @@ def describe() -> str:
     return f"{name}, {lanes()} worlds at a time, on {threads}"
 
 
+def stride_for(worlds: int) -> int:
+    """Return a column's length: an odd number of cache lines, so that columns seldom collide."""
+    return (-(-worlds // MAX_LANES) | 1) * MAX_LANES
+
+
+def by_column(
+    worlds: int, width: int, device: torch.device, dtype: Any = torch.float32
+) -> torch.Tensor:
+    """Return (worlds, width) zeros, in which each column is contiguous."""
+    return torch.zeros(width, stride_for(worlds), device=device, dtype=dtype).T[:worlds]
+
+
 @functools.cache
 def _compiler_fault(compiler: tuple[str, ...]) -> str | None:
     try:
@@ -131,14 +143,22 @@ class Library:
 
         A thread takes at least `least_share` items, and its first is a multiple of `step`.
         """
-        declared = re.search(rf"KERNEL\(\s*{name}\s*,([^)]*)\)", self._text)
-        if declared is None:
-            raise ValueError(f"The source has no KERNEL({name}, ...).")
-        kernel = Kernel(getattr(self.handle, name), declared[1], count, least_share, step)
+        members = self._declared(name)
+        kernel = Kernel(getattr(self.handle, name), members, count, least_share, step)
         if unmatched := values.keys() ^ kernel.members:
             raise TypeError(f"The kernel {name} and its arguments differ in {sorted(unmatched)}.")
         kernel.set(**values)
         return kernel
+
+    def members(self, name: str) -> frozenset[str]:
+        """Return the names of a kernel's members."""
+        return Kernel(None, self._declared(name), 0, 1, 1).members
+
+    def _declared(self, name: str) -> str:
+        declared = re.search(rf"KERNEL\(\s*{name}\s*,([^)]*)\)", self._text)
+        if declared is None:
+            raise ValueError(f"The source has no KERNEL({name}, ...).")
+        return declared[1]
 
 
 class Kernel:
@@ -173,6 +193,10 @@ class Kernel:
             elif name not in self.members:
                 raise TypeError(f"The kernel has no member {name}.")
             setattr(self._arguments, name, value)
+
+    def keep(self, *owners: object) -> None:
+        """Keep alive the memory that the kernel reaches by plain addresses."""
+        self._owners = owners
 
     def __call__(self, **values: Any) -> None:
         """Change these members, and run until every item is done."""

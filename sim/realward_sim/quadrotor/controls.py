@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from realward_sim.engines.warp_engine import Records
 from realward_sim.interfaces import Tensors
 from realward_sim.interfaces.controls import Hook, Point, Push, Slider
+from realward_sim.quadrotor.columns import Table
 from realward_sim.quadrotor.settings import Flight
 from realward_sim.quadrotor.terms import QuadrotorState
 from realward_sim.terms.controls import tensor_hook
@@ -14,7 +14,7 @@ LEASH = 0.5  # of max_error: the furthest that a dragged target gets ahead of th
 _WORLD_AXES = (("+x", "-x"), ("+y", "-y"), ("up", "down"))
 
 
-def hooks(state: QuadrotorState, worlds: Records, flight: Flight, world: int) -> list[Hook]:
+def hooks(state: QuadrotorState, worlds: Table, flight: Flight, world: int) -> list[Hook]:
     """Return a target to drag, a push, and the mass."""
 
     def aim(place: Sequence[float]) -> Tensors:

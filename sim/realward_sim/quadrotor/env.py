@@ -1,7 +1,8 @@
-"""The batched quadrotor environment, which runs the task's terms around its Warp kernels."""
+"""The batched quadrotor environment, which runs the task's terms around its kernels."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,22 +11,22 @@ from torch import Tensor
 from typing_extensions import override
 
 from realward_hardware.channels import Channel
-from realward_sim.engines.warp_engine import Records, WorldKernel, filled, warp_device
-from realward_sim.interfaces import EnvSpec, StateTree, Step, Tensors
+from realward_hardware.errors import InputError
+from realward_sim.interfaces import EnvSpec, StateTree, Step, Tape, Tensors, native
 from realward_sim.interfaces.controls import Hook
-from realward_sim.quadrotor import kernels
+from realward_sim.quadrotor.columns import OBSERVATION
 from realward_sim.quadrotor.controls import hooks
-from realward_sim.quadrotor.episodes import Draws, Path, World
-from realward_sim.quadrotor.flow_deck import FlowDeckErrors
+from realward_sim.quadrotor.engine import Engine, excess_over
 from realward_sim.quadrotor.settings import Flight, QuadrotorSettings
+from realward_sim.quadrotor.tape import FlightTape
 from realward_sim.quadrotor.terms import (
     FUSED_REWARDS,
     FUSED_TERMINATIONS,
     NOISE_KEYS,
     RUNAWAY,
     QuadrotorState,
-    tilt_of,
 )
+from realward_sim.quadrotor.vector_engine import VectorEngine
 from realward_sim.terms import Advanced, TermEnv
 from realward_sim.terms.state import where
 
@@ -40,6 +41,7 @@ SIMULATOR_ONLY = (
     Channel("airframe", (12,), "1"),  # the drawn parameters, each scaled to about 1
 )
 TARGETS = ("target_position", "target_velocity", "target_acceleration")
+LONGEST_VECTOR_QUEUE = 128  # commands
 NEVER = 1e38  # a limit that no finite state exceeds
 
 
@@ -51,7 +53,7 @@ def quadrotor_spec(robot: QuadrotorSettings, flight: Flight) -> EnvSpec:
 
 
 class QuadrotorEnv(TermEnv[QuadrotorState]):
-    """Quadrotors that follow a target. With only built-in terms, a step is one kernel.
+    """Quadrotors that follow a target. With only built-in terms, kernels do a whole step.
 
     `stagger` shortens each world's first episode at random, so that they do not end together.
     `path` gives the members of one `Path` for all worlds to follow, in place of the commands.
@@ -68,102 +70,74 @@ class QuadrotorEnv(TermEnv[QuadrotorState]):
         stagger: bool = False,
         path: Mapping[str, Any] | None = None,
     ) -> None:
-        warp_device(device)
         if path is not None:
             flight = flight.without(*(f"commands.{name}" for name in TARGETS))
-        self.worlds = Records(World, num_envs, device)
+        self._flight, self.is_fused = flight, not flight.torch_terms()
+        self.has_constraints = bool(flight.limits)
+        values = _kernel_settings(robot, flight, path, self.is_fused) | {"stagger": int(stagger)}
+        self.engine = engine = _engine(flight, values, num_envs, seed, device)
+        self.worlds = engine.worlds
         streams = np.random.SeedSequence(seed).generate_state(num_envs).view(np.int32)
         self.worlds["random_stream"][:] = torch.from_numpy(streams)
         state = QuadrotorState(self.worlds, flight.rate_hz, seed, device)
+        state.rotor_thrust = engine.thrust
+        state.failed, state.truncated, state.invalid = engine.flags
         super().__init__(flight, state, quadrotor_spec(robot, flight), fused_rewards=FUSED_REWARDS)
-        self._flight = flight
-        self._limits, self.has_constraints = flight.limits, bool(flight.limits)
-        # The kernel has these terminations too, and `raise_weight` reads no state.
-        self.is_fused = all(
-            entry.term.is_built_in
-            and (entry.name == entry.term.name in FUSED_TERMINATIONS or table == "curriculum")
-            for table, entries in self.terms.tables.items()
-            for entry in entries
-        )
-
-        queue_length = math.floor(robot.delay[1] * flight.rate_hz) + 2
-        self._queues = torch.zeros(num_envs, queue_length, 4, device=device)
-        self._incidents = Records(kernels.Incident, num_envs, device)
-        self._earned, causes = state.zeros(len(FUSED_REWARDS)), state.zeros(2)
-        self._flags = torch.zeros(3, num_envs, dtype=torch.bool, device=device).unbind()
-        state.failed, state.truncated, state.invalid = self._flags
+        engine.weigh_rewards(self.reward_weights)
         self.terms.metrics = {
             f"termination/{name}": cause
-            for name, cause in zip(FUSED_TERMINATIONS, causes.unbind(dim=1), strict=True)
+            for name, cause in zip(FUSED_TERMINATIONS, engine.causes.unbind(dim=1), strict=True)
             if flight.fuses("terminations", name)
         }
-        seen, final = (Records(kernels.Observation, num_envs, device) for _ in range(2))
         self._seen, self._final = (
-            {name: records[name] for name in kernels.Observation.vars}  # type: ignore[attr-defined]
-            for records in (seen, final)
+            {name: table[name] for name in OBSERVATION} for table in (engine.seen, engine.final)
         )
-
-        def bound(kernel: Any, *arguments: Any) -> WorldKernel:
-            return WorldKernel(kernel, num_envs, device, arguments)
-
-        draws, rules = _kernel_settings(robot, flight, path, self.is_fused)
-        seeds = torch.zeros(num_envs, dtype=torch.int32, device=device)
-        memory = (draws, rules, self.worlds, self._queues, seeds)
-        results = (seen, final, self._earned, causes, *self._flags, self._incidents)
-        self._step = bound(kernels.step_worlds, *memory, state.rotor_thrust, *results)
-        self._reset = bound(kernels.reset_worlds, *memory, int(stagger))
-        self._restart_ended = bound(kernels.restart_worlds, *memory, self._flags[0])
-        self._sense, self._sense_final = (
-            bound(kernels.observe_worlds, rules, self.worlds, seeds, out) for out in (seen, final)
-        )
-        self._flow_deck = None
-        if flight.flow_deck.enabled:
-            self._flow_deck = FlowDeckErrors(
-                flight.flow_deck, state.dt, seed, seen, final, self._flags
-            )
 
     @override
     def step(self, commands: Tensors) -> Step:
         if not self.is_fused:
             return super().step(commands)
-        self.state.rotor_thrust.copy_(commands["rotor_thrust"])
-        self._step()
-        if self._flow_deck:
-            self._flow_deck.advance()
-            self._flow_deck.restart()
-        self._count_step()
-        final, (terminated, truncated, invalid) = self._final, self._flags
-        return Step(
-            observation=self._seen,
-            reward=self._earned @ self.reward_weights,
-            reward_terms=self._earned,
-            terminated=terminated,
-            truncated=truncated,
-            invalid=invalid,
-            final_observation=final,
-            metrics=self.terms.metrics,
-            constraints=self._excess(final["true_orientation"], final["true_angular_velocity"]),
-        )
+        self.engine.thrust.copy_(commands["rotor_thrust"])
+        self._step_fused()
+        excess = self.engine.excess.clone() if self.has_constraints else None
+        return self._result(self.engine.reward.clone(), excess)
+
+    def _step_fused(self) -> None:
+        self._count_step()  # first, since a curriculum changes this step's weights
+        self.engine.whole_step()
+
+    def _result(self, reward: Tensor, constraints: Tensor | None) -> Step:
+        terms, flags, metrics = self.engine.terms, self.engine.flags, self.terms.metrics
+        return Step(self._seen, reward, terms, *flags, self._final, metrics, constraints)
+
+    @override
+    def tape(self, steps: int, channels: Iterable[str]) -> Tape:
+        if obstacle := self._flight.gradient_obstacle():
+            raise InputError(f"This task cannot be differentiated: {obstacle}.")
+        result = self._result(self.engine.reward, None)
+        result = replace(result, metrics=dict(result.metrics))  # a curriculum's would move
+        engine, weights = self.engine, self.reward_weights
+        return FlightTape(engine, weights, self._step_fused, result, steps, channels)
 
     @override
     def _advance(self, commands: Tensors) -> Advanced:
-        state, (_, timed_out, invalid) = self.state, self._flags
-        state.rotor_thrust.copy_(commands["rotor_thrust"])
-        self._step()
+        state, (_, timed_out, invalid) = self.state, self.engine.flags
+        self.engine.thrust.copy_(commands["rotor_thrust"])
+        self.engine.step()
         state.refresh()
-        excess = self._excess(state.orientation, state.angular_velocity)
+        excess = excess_over(self._flight.limits, state.orientation, state.angular_velocity)
         constraints = None if excess is None else where(invalid, 0.0, excess)
-        return Advanced(invalid, timed_out, self._earned, constraints=constraints)
+        return Advanced(invalid, timed_out, self.engine.terms, constraints=constraints)
 
     @override
     def _restart(self, worlds: Tensor) -> None:
-        self._flags[0].copy_(worlds)
-        self._restart_ended()
+        self.engine.flags[0].copy_(worlds)
+        self.engine.restart()
 
     @override
     def _restart_all(self, worlds: Tensor) -> None:
-        self._flags[0].copy_(worlds)
-        self._reset()
+        self.engine.flags[0].copy_(worlds)
+        self.engine.reset()
 
     @override
     def _use_commands(self, starting: Tensor | None) -> None:
@@ -177,29 +151,13 @@ class QuadrotorEnv(TermEnv[QuadrotorState]):
 
     @override
     def _observe_final(self) -> Tensors:
-        self._sense_final()
-        if self._flow_deck:
-            self._flow_deck.advance()
+        self.engine.sense_final()
         return self._final
 
     @override
     def _observe(self) -> Tensors:
-        self._sense()
-        if self._flow_deck:
-            self._flow_deck.restart()
+        self.engine.sense()
         return self._seen
-
-    def _excess(self, orientation: Tensor, angular_velocity: Tensor) -> Tensor | None:
-        excess = [
-            (tilt_of(orientation) if name == "tilt" else angular_velocity.square().sum(1).sqrt())
-            - limit
-            for name, limit in self._limits.items()
-        ]
-        return torch.stack(excess, dim=1) if excess else None
-
-    def _memory(self) -> dict[str, Tensor]:
-        flow = {"flow_deck": self._flow_deck.flows.integers} if self._flow_deck else {}
-        return {"worlds": self.worlds.integers, "queues": self._queues, **flow}
 
     @override
     def controls(self, world: int) -> list[Hook]:
@@ -207,25 +165,39 @@ class QuadrotorEnv(TermEnv[QuadrotorState]):
 
     @override
     def _save(self) -> StateTree:
-        return {name: values.clone() for name, values in self._memory().items()}
+        dense = torch.contiguous_format
+        return {name: v.clone(memory_format=dense) for name, v in self.engine.memory().items()}
 
     @override
     def _load(self, saved: StateTree) -> None:
-        for name, values in self._memory().items():
+        for name, values in self.engine.memory().items():
             values.copy_(saved[name])
 
     @override
     def last_invalid_world(self) -> dict[str, Any]:
-        if not self._incidents["happened"].any():
+        incidents = self.engine.incidents
+        if not incidents["happened"].any():
             return {}
-        times = self._incidents["before.random_draws"] + self._incidents["happened"]
+        times = incidents["before.random_draws"] + incidents["happened"]
         world = int(times.argmax())
-        return {"world": world, **self._incidents.to_json(world)}
+        return {"world": world, **incidents.to_json(world)}
+
+
+def _engine(
+    flight: Flight, values: Mapping[str, Any], count: int, seed: int, device: torch.device
+) -> Engine:
+    """The vector path lacks a Flow deck, and is slow to build for very many steps of delay."""
+    suits = not flight.flow_deck.enabled and values["queue_length"] <= LONGEST_VECTOR_QUEUE
+    if suits and native.runs_on(device):
+        return VectorEngine(flight, values, count, device)
+    from realward_sim.quadrotor.warp_engine import WarpEngine  # Warp takes long to import
+
+    return WarpEngine(flight, values, count, seed, device)
 
 
 def _kernel_settings(
     robot: QuadrotorSettings, flight: Flight, path: Mapping[str, Any] | None, is_fused: bool
-) -> tuple[Any, Any]:
+) -> dict[str, Any]:
     values = robot.model_dump() | {
         f"{group}_{name}": value
         for group in ("start", "paths", "disturbance", "noise", "guidance")
@@ -238,7 +210,8 @@ def _kernel_settings(
         values["paths_hover_share"] = 1.0
     off_target, runaway = (is_fused and flight.fuses("terminations", n) for n in FUSED_TERMINATIONS)
     short_steps = math.ceil(flight.short_episodes.seconds * flight.rate_hz)
-    values |= {
+    return values | {
+        "queue_length": math.floor(robot.delay[1] * flight.rate_hz) + 2,
         "step_seconds": 1 / flight.rate_hz,
         "episode_steps": flight.episode_steps,
         "short_episode_steps": min(flight.episode_steps, short_steps),
@@ -248,6 +221,5 @@ def _kernel_settings(
         "restarts": int(is_fused),
         "follows_path": int(path is not None or flight.fuses("commands", "target_position")),
         "use_fixed_path": int(path is not None),
-        "fixed_path": filled(Path, path) if path else Path(),
+        "fixed_path": path,
     }
-    return filled(Draws, values), filled(kernels.Rules, values)

@@ -7,8 +7,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from realward_hardware.robots import Robot
 from realward_hardware.robots.quadrotor import GRAVITY, quadrotor
 from realward_sim.interfaces import Component, Range, Settings
-from realward_sim.quadrotor.terms import QuadrotorState
+from realward_sim.quadrotor.terms import FUSED_TERMINATIONS, QuadrotorState
 from realward_sim.terms import TermTables
+from realward_sim.terms.registry import TABLES
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -130,3 +131,26 @@ class Flight(TermTables):
     def episode_steps(self) -> int:
         """The control steps in a whole episode."""
         return round(self.episode_seconds * self.rate_hz)
+
+    def torch_terms(self) -> list[str]:
+        """Return the keys of the terms that the step's kernel cannot stand in for."""
+        return [
+            entry.key
+            for entry in self.entries(*TABLES)
+            if entry.term.function
+            # The kernel has these terminations too, and `raise_weight` reads no state.
+            and not (
+                entry.term.is_built_in
+                and (
+                    entry.name == entry.term.name in FUSED_TERMINATIONS
+                    or entry.table == "curriculum"
+                )
+            )
+        ]
+
+    def gradient_obstacle(self) -> str | None:
+        """Return the setting that analytic gradients would miss, or None if there is none."""
+        if self.flow_deck.enabled:
+            return "task.flow_deck is not differentiated"
+        keys = ", ".join(f"task.{key}" for key in self.torch_terms())
+        return f"only the built-in terms are differentiated, and not {keys}" if keys else None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -64,6 +64,12 @@ def figure_eight(period: float) -> dict[str, Any]:
 
 class QuadrotorTaskSettings(TaskSettings, Flight):
     """The config of the task `quadrotor`."""
+
+    stepwise_rewards: ClassVar[tuple[str, ...]] = ("alive",)
+
+    @override
+    def gradient_obstacle(self) -> str | None:
+        return Flight.gradient_obstacle(self)
 
     @override
     def idle_keys(self, command: Command) -> IdleKeys:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from realward_sim import terms
-from realward_sim.engines.warp_engine import Records
+from realward_sim.quadrotor.columns import Table
 from realward_sim.terms.state import rotation_matrices
 
 # The kernel's columns. It computes them from the command and the state BEFORE the step.
@@ -32,7 +32,7 @@ class QuadrotorState(terms.State):
         *("force", "torque", "mass", "thrust_gain"),
     )
 
-    def __init__(self, worlds: Records, rate_hz: float, seed: int, device: torch.device) -> None:
+    def __init__(self, worlds: Table, rate_hz: float, seed: int, device: torch.device) -> None:
         super().__init__(len(worlds.words), rate_hz, seed, device)
         self.steps = worlds["step"]
         self.position = worlds["vehicle.body.position"]  # (3) m, world frame

@@ -19,7 +19,8 @@ def errors(observation):
     return [observation[k] - observation[f"true_{k}"] for k in ("position", "linear_velocity")]
 
 
-def test_it_changes_nothing_but_the_horizontal_readings():
+def test_it_changes_nothing_but_the_horizontal_readings(monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")  # a deck runs in Warp, so its peer must too
     plain, flow = (task_of(*words).make_env(32, seed=4) for words in ([], [ON]))
     assert "flow_deck" not in plain.state_dict()
     plain.reset(), flow.reset()

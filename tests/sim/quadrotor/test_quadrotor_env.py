@@ -138,12 +138,15 @@ def test_a_nan_world_is_reset_alone(cause):
     assert "nan" in str(env.last_invalid_world())
 
 
-def test_the_thread_count_changes_nothing():
+@pytest.mark.parametrize("compiler", [True, False])
+def test_the_thread_count_changes_nothing(compiler, monkeypatch):
+    if not compiler:
+        monkeypatch.setenv("CC", "no-such-compiler")
     results = []
     for threads in (1, 3):
         torch.set_num_threads(threads)
         env, _ = make(2000, "task.episode_seconds=0.1")
-        assert len(env._step._launches) == threads
+        assert compiler or len(env.engine._step._launches) == threads
         for _ in range(25):
             env.step(hover(env))
         results.append(env.state_dict()["worlds"])
