@@ -1,5 +1,6 @@
 """The third stage of a policy: from the network's actions to actuator commands."""
 
+import copy
 from typing import Literal
 
 import torch
@@ -11,6 +12,8 @@ from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError
 from realward_policies.layers import add_constants
 from realward_sim.interfaces import Command, IdleKeys, Settings, Tensors
+
+_CONSTANTS = ("low", "high", "centre", "scale", "action_low", "action_high")
 
 
 class ActionSettings(Settings):
@@ -50,8 +53,7 @@ class ActionMap(nn.Module):
         else:
             centre, scale = (low + high) / 2, (high - low) / 2
             bounds = -torch.ones_like(low), torch.ones_like(low)
-        names = ("low", "high", "centre", "scale", "action_low", "action_high")
-        add_constants(self, dict(zip(names, (low, high, centre, scale, *bounds), strict=True)))
+        add_constants(self, dict(zip(_CONSTANTS, (low, high, centre, scale, *bounds), strict=True)))
 
     def forward(self, action: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         """The commands by channel, and the action as applied, which is the action clipped."""
@@ -65,6 +67,13 @@ class ActionMap(nn.Module):
             commands[channel.name] = part.reshape(-1, *channel.shape)
             start += channel.size
         return commands, applied
+
+    def for_rows(self, rows: int) -> "ActionMap":
+        """A copy for batches of just this size. Torch is slow to broadcast over short rows."""
+        sized = copy.deepcopy(self)
+        for name in _CONSTANTS:
+            setattr(sized, name, getattr(self, name).repeat(rows, 1))
+        return sized
 
     def action_for(self, commands: Tensors) -> Tensor:
         """The (batch, size) action that gives these commands, or the nearest within the limits."""

@@ -11,6 +11,7 @@ from typing_extensions import override
 
 from realward_policies.kernels.arithmetic import in_use
 from realward_policies.kernels.mlp import Layers
+from realward_policies.kernels.rows import moments, standardised
 from realward_policies.ranks import ALONE, Ranks
 from realward_sim.interfaces import Mirror
 
@@ -118,26 +119,34 @@ class Normaliser(nn.Module):
 
     @override
     def forward(self, value: Tensor) -> Tensor:
-        scaled = (value - self.mean) * self.scale
-        return scaled.clamp(-self.limit, self.limit) if self.limit else scaled
+        return standardised(value, self.mean, self.scale, self.limit)
 
     def restore(self, scaled: Tensor) -> Tensor:
         """Turn standardised values back into their own units."""
         return scaled / self.scale + self.mean
 
     @torch.no_grad()
-    def update(self, rows: Tensor, least_share: float = 0.0, ranks: Ranks = ALONE) -> None:
-        """Add rows to the statistics. They weigh at least `least_share`, so that old ones fade."""
-        if not (added := ranks.total(len(rows))):
+    def update(
+        self,
+        rows: Tensor,
+        least_share: float = 0.0,
+        ranks: Ranks = ALONE,
+        keep: Tensor | None = None,
+    ) -> None:
+        """Add rows to the statistics, or only those where the mask `keep` is set.
+
+        They weigh at least `least_share`, so that old ones fade.
+        """
+        added, mean, variance = moments(rows, keep, ranks)
+        if not added:
             return
         self.count += added
         share = (added / self.count).clamp(min=least_share)
-        mean = ranks.mean(rows)
         if self.reflect:
-            mean = (mean + self.reflect(mean)) / 2
-        variance, shift = ranks.mean((rows - mean).square()), mean - self.mean
-        if self.reflect:
-            variance = (variance + self.reflect(variance).abs()) / 2
+            half_gap = (self.reflect(mean) - mean) / 2
+            mean = mean + half_gap
+            variance = (variance + self.reflect(variance).abs()) / 2 + half_gap.square()
+        shift = mean - self.mean
         self.variance += share * (variance - self.variance + (1 - share) * shift.square())
         self.mean += share * shift
         self.scale.copy_(1 / self.variance.sqrt().clamp(min=self.FLOOR))

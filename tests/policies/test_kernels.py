@@ -10,7 +10,8 @@ from torch import nn
 from realward_policies.algorithms.adam import Adam
 from realward_policies.algorithms.critics import TwinCritics
 from realward_policies.kernels.arithmetic import Arithmetic, bfloat16_pays, kernels_run_on
-from realward_policies.layers import ACTIVATIONS, mlp
+from realward_policies.kernels.rows import chosen_rows
+from realward_policies.layers import ACTIVATIONS, Normaliser, mlp
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.skipif(not kernels_run_on(CPU), reason="needs AVX2 and a C compiler")
@@ -141,3 +142,31 @@ def test_adam_steps_as_torchs_does_and_takes_over_its_state(in_c, max_norm):
             adam = Adam(ours[:2], ours[2:], max_norm=max_norm, **options)
             adam.load_state_dict(state)
     torch.testing.assert_close([w.double() for w in ours], theirs, rtol=0, atol=3e-6)
+
+
+@pytest.mark.usefixtures("tolerance")
+@pytest.mark.parametrize("width", [1, 19])
+def test_a_normaliser_learns_from_the_rows_kept_and_clips(width):
+    torch.set_num_threads(3)
+    rows, keep = 1000 + torch.randn(7, 1001, width), torch.rand(7, 1001) < 0.7
+    rows[~keep] = torch.nan
+    normaliser, kept = Normaliser(width, limit=2.0), rows[keep].double()
+    normaliser.update(rows, keep=torch.zeros_like(keep))
+    normaliser.update(rows, keep=keep)
+    assert normaliser.count == len(kept)
+    assert_near([normaliser.mean, normaliser.variance], [kept.mean(0), kept.var(0, False)], 1e-6)
+    expected = ((rows - normaliser.mean) * normaliser.scale).clamp(-2, 2)
+    torch.testing.assert_close(normaliser(rows), expected, equal_nan=True)
+    torch.testing.assert_close(normaliser(rows[:, ::2]), expected[:, ::2], equal_nan=True)
+
+
+@pytest.mark.usefixtures("tolerance")
+def test_chosen_rows_are_those_of_any_column():
+    torch.set_num_threads(3)
+    columns = {shape: torch.randn(500, *shape) for shape in [(), (0,), (3,), (2, 21)]}
+    columns |= {shape: torch.randn(500, *shape) > 0 for shape in [(1,), (7,)]}
+    chosen = torch.randint(500, (3001,))
+    expected = {name: column[chosen] for name, column in columns.items()}
+    torch.testing.assert_close(chosen_rows(columns, chosen), expected, rtol=0, atol=0)
+    with pytest.raises((IndexError, RuntimeError), match="out of"):
+        chosen_rows(columns, torch.tensor([3, 500]))

@@ -25,6 +25,7 @@ from realward_policies.data.rollouts import collect_rollout
 from realward_policies.encoders import ModelSettings
 from realward_policies.heads import HeadSettings
 from realward_policies.heads.beta import BetaSettings
+from realward_policies.kernels.rows import chosen_rows
 from realward_policies.layers import Activation
 from realward_policies.policy import FeatureSettings, Policy
 from realward_sim.interfaces import Command, EnvSpec, IdleKeys
@@ -124,8 +125,10 @@ class PPO(Learner):
         # Back off while updates move the policy too far; otherwise return to the schedule.
         group["lr"] *= 1 / 1.5 if metrics.get("ppo/kl", 0) > settings.max_kl else 1.1
         # Updated last, so that the epochs saw the same scaling as the sampled actions did.
-        self.actor.normaliser.update(rollout[ACTOR][rollout["valid"]], ranks=self.ranks)
-        self.critic.normaliser.update(rollout["critic_input"][rollout["valid"]], ranks=self.ranks)
+        self.actor.normaliser.update(rollout[ACTOR], ranks=self.ranks, keep=rollout["valid"])
+        self.critic.normaliser.update(
+            rollout["critic_input"], ranks=self.ranks, keep=rollout["valid"]
+        )
         return metrics
 
     @torch.no_grad()
@@ -196,7 +199,7 @@ class PPO(Learner):
         for _ in range(self.settings.epochs):
             order = self.shuffled(columns["valid"].shape[axis])
             for chosen in order.tensor_split(self.settings.minibatches):
-                batch = {k: column.index_select(axis, chosen) for k, column in columns.items()}
+                batch = chosen_rows(columns, chosen, axis)
                 yield batch | {"hidden": hidden[chosen] if recurrent else hidden}
 
     def _require_possible(self) -> None:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from realward_policies.data.batch import ACTOR, Batch, as_columns, features_in, joined
+from realward_policies.data.batch import ACTOR, Batch, as_columns, features_in
 from realward_policies.data.interaction import Interaction
 from realward_policies.network import Network
 
@@ -21,21 +21,24 @@ def collect_rollout(
 
     With `normalise`, the actor's normaliser learns from these steps after the learner's `iterate`.
     """
-    head, hidden, rows, finals = interaction.policy.network.head, interaction.hidden, [], []
-    for _ in range(steps):
+    head, hidden, finals = interaction.policy.network.head, interaction.hidden, []
+    rollout: Batch = {}
+    for number in range(steps):
         row = as_columns(interaction.actor_input) | {"critic_input": interaction.critic_input}
         row["outputs"] = interaction.propose()
         row["action"] = head.sample(row["outputs"], random)
         outcome = interaction.advance(row["action"])
         step = outcome.step
-        row["reward"] = step.reward.clone()  # the engine reuses its tensors
-        row["flags"] = torch.stack([step.terminated, step.truncated, step.invalid], dim=1)
+        row |= {"reward": step.reward, "terminated": step.terminated, "truncated": step.truncated}
+        row["ended"] = outcome.ended
         if step.constraints is not None:
-            row["constraints"] = step.constraints.clone()
-        rows.append(row)
+            row["constraints"] = step.constraints
+        rollout = rollout or {k: v.new_empty(steps, *v.shape) for k, v in row.items()}
+        for name, value in row.items():
+            rollout[name][number] = value
         finals.append(interaction.keep_final(outcome))
-    rollout = joined(rows, torch.stack)
-    terminated, truncated, invalid = rollout.pop("flags").unbind(dim=-1)
+    truncated = rollout["truncated"]
+    invalid = rollout["ended"] & ~(rollout["terminated"] | truncated)
     action = rollout["action"].masked_fill(invalid[..., None], 0.0)
     if normalise:
         interaction.normalise_later(rollout[ACTOR][~invalid])
@@ -47,9 +50,6 @@ def collect_rollout(
     return rollout | {
         "action": action,
         "log_prob": log_prob,
-        "terminated": terminated,
-        "truncated": truncated,
-        "ended": terminated | truncated | invalid,
         "valid": ~invalid,
         "hidden": hidden,
         "final_critic_input": final,

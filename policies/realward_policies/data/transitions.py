@@ -69,8 +69,8 @@ class Transitions(PolicySteps):
             row["back"], self._latest = ((numbers - self._latest) * started)[:, None], numbers
         self.add(row, keep)
         if self._normaliser:
-            interaction.policy.network.normaliser.update(row[ACTOR][keep])
-            self._normaliser.update(row["critic_input"][keep])
+            interaction.policy.network.normaliser.update(row[ACTOR], keep=keep)
+            self._normaliser.update(row["critic_input"], keep=keep)
         return outcome
 
     def reward(self, batch: Batch) -> Tensor:

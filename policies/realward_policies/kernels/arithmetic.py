@@ -58,8 +58,12 @@ class Arithmetic:
     def __init__(self, device: torch.device, precision: Precision) -> None:
         self.fused = kernels_run_on(device)
         self.bfloat16 = self.fused and precision == "auto" and bfloat16_pays()
-        self._kernels: dict[tuple[str, bool], native.Kernel] = {}
+        self._kernels: dict[tuple[str, bool, int], native.Kernel] = {}
         self._scratch = torch.empty(0)
+        if self.fused:
+            # Once glibc has freed a block this large, it reuses smaller ones. Until then it hands
+            # a rollout's memory back after each iteration, and faults every page in again.
+            torch.empty(31 * 2**20, dtype=torch.uint8)
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
@@ -71,15 +75,24 @@ class Arithmetic:
             _IN_USE.reset(before)
 
     def run(
-        self, source: str, name: str, jobs: int, values: Mapping[str, Any], bfloat16: bool = False
+        self,
+        source: str,
+        name: str,
+        jobs: int,
+        values: Mapping[str, Any],
+        bfloat16: bool = False,
+        least_share: int = 1,
     ) -> None:
         """Run a kernel of a C file in this folder, sharing its `jobs` among torch's threads."""
-        if kernel := self._kernels.get((name, bfloat16)):
+        # Addresses, since a kernel would keep tensors alive until its next call.
+        given = {k: v.data_ptr() if isinstance(v, Tensor) else v for k, v in values.items()}
+        key = name, bfloat16, max(1, least_share)
+        if kernel := self._kernels.get(key):
             kernel.count = jobs
-            kernel.set(**values)
+            kernel.set(**given)
         else:
-            kernel = library(source, bfloat16).kernel(name, jobs, least_share=1, step=1, **values)
-            self._kernels[name, bfloat16] = kernel
+            kernel = library(source, bfloat16).kernel(name, jobs, key[2], step=1, **given)
+            self._kernels[key] = kernel
         kernel()
 
     def scratch(self, size: int) -> int:

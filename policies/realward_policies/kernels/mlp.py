@@ -92,8 +92,8 @@ class _Plan:
         x = x if x.stride(1) == 1 else x.contiguous()
         y = x.new_empty((*self._leading, *inputs.shape[:-1], self._outputs))
         rows = x.shape[0]
-        values = {"x": x.data_ptr(), "x_row": x.stride(0), "rows": rows, "y": y.data_ptr()}
-        self._run(arithmetic, "forward", rows, tensors, values | {"kept": _address(kept)})
+        values = {"x": x, "x_row": x.stride(0), "rows": rows, "y": y}
+        self._run(arithmetic, "forward", rows, tensors, values | {"kept": kept})
         return y
 
     def backward(
@@ -108,7 +108,7 @@ class _Plan:
         (kept, inputs, *tensors), dy = saved, dy.contiguous()
         rows = inputs.numel() // inputs.shape[-1]
         dx = dy.new_empty((*self._leading, *inputs.shape)) if wants_inputs else None
-        values = {"dy": dy.data_ptr(), "rows": rows, "kept": kept.data_ptr(), "dx": _address(dx)}
+        values = {"dy": dy, "rows": rows, "kept": kept, "dx": dx}
         self._run(arithmetic, "backward", rows, tensors, values | {"learns": wants_weights})
         if dx is not None and self._leading:
             dx = dx.sum(dim=0)
@@ -192,7 +192,3 @@ def _dense(tensor: Tensor | None) -> bool:
     if tensor is None:  # a layer without a bias
         return False
     return tensor.dtype is torch.float32 and tensor.is_cpu and tensor.is_contiguous()
-
-
-def _address(tensor: Tensor | None) -> int | None:
-    return None if tensor is None else tensor.data_ptr()

@@ -153,7 +153,8 @@ def test_the_example_learner_clones_a_recording_and_builds_no_simulator(
         assert thrust == pytest.approx([thrust_for(manifest, rate)] * 4, rel=0.03)
 
     resumed.load_state_dict(checkpoints.load(checkpoints.in_run(Path("run"))[-2]))
-    resumed.learner.iterate(0.5)
+    with resumed.arithmetic.in_use():
+        resumed.learner.iterate(0.5)
     assert_identical(resumed.policy.state_dict(), final_state("run")["learner"]["policy"])
 
 
