@@ -15,6 +15,7 @@ episodes: null                # default: all of task.routes, or the experiment's
 sequence_length: null         # steps per observation; a policy without sequences holds its action
 fas: false                    # also the Frequency-Averaged Score, over lengths from 1 to 30
 fas_range: null               # the returns that count as 0 and 1 in it; default: the task's
+video: false                  # true: write video.mp4, of a typical episode and the worst
 device: cpu                   # or cuda, cuda:N
 threads: null                 # CPU threads; default: every core, or OMP_NUM_THREADS
 plugins: []                   # modules to import, that register your own kinds

@@ -23,4 +23,5 @@ adviser_model: null           # its name or folder; with remote, its name at the
 adviser_url: null             # with remote: an OpenAI-compatible endpoint
 fault_seconds: 2.0            # for which each fault of a car's adviser lasts, at least
 record: false                 # true: write an MCAP file into the output folder
+video: false                  # true: write video.mp4, of a typical episode and the worst
 log: null                     # an MCAP file to replay through the bundle, instead of using a twin

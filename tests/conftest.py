@@ -1,5 +1,4 @@
 import copy
-import dataclasses
 import gc
 import io
 
@@ -65,8 +64,8 @@ def _isolated(tmp_path, tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def _brief_pictures():
     """Hundreds of runs end with much the same report. A plot is drawn again only if its names, or
-    whether it has values and they are finite, are new; a film keeps its ends and its middle."""
-    to_png, to_gif, drawn = page._to_png, page.to_gif, {}
+    whether it has values and they are finite, are new; a video is tiny and brief."""
+    to_png, drawn = page._to_png, {}
 
     def once(plot):
         kinds = ((s.label, min(len(s.y), 2), np.isfinite(s.y).all()) for s in plot.series)
@@ -74,16 +73,12 @@ def _brief_pictures():
             drawn[key] = to_png(plot)
         return drawn[key]
 
-    def brief(film):
-        kept = [0, len(film.segments) // 2, -1]
-        parts = {name: getattr(film, name) for name in ("segments", "focus", "captions")}
-        cut = {name: [rows[i] for i in kept] for name, rows in parts.items() if len(rows)}
-        return to_gif(dataclasses.replace(film, **cut))
-
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(page, "_to_png", once)
-        patch.setattr(page, "to_gif", brief)
-        yield {"_to_png": to_png, "to_gif": to_gif}
+        whole = {name: getattr(page, name) for name in ("VIDEO_SIZE", "VIDEO_SECONDS")}
+        patch.setattr(page, "VIDEO_SIZE", (64, 36))
+        patch.setattr(page, "VIDEO_SECONDS", 0.2)
+        yield whole | {"_to_png": to_png}
 
 
 @pytest.fixture(scope="session", autouse=True)

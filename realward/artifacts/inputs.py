@@ -17,7 +17,7 @@ from realward_hardware.errors import InputError
 from realward_hardware.manifest import KEPT_INPUTS
 from realward_hardware.user_files import user_path
 from realward_sim.interfaces import EnvSpec, Settings
-from realward_sim.interfaces.input_paths import InputPath
+from realward_sim.interfaces.input_paths import ORIGINALS, InputPath
 
 TRAINING_ONLY = ("algo.", "teacher.")  # no bundle holds these, and only `train` looks for them
 
@@ -220,6 +220,7 @@ def _locate(key: str, record: Record, marker: InputPath, holder: Path) -> Input:
     for path, reader in places:
         contents, difference = _compare(path, record, reader)
         if not difference:
+            ORIGINALS[path] = Path(record.place or path)
             return Input(record, path, contents)
         tried.append(f"At {path}, {difference}.")
     problem = [

@@ -13,7 +13,11 @@ from realward.version import __version__
 from realward_sim.interfaces import Evaluation
 from realward_sim.interfaces.estimates import Estimate
 
-RESULT, REPORT = "result.json", "report.html"
+RESULT, REPORT, VIDEO = "result.json", "report.html", "video.mp4"
+NOTHING_TO_FILM = (
+    "No video was written, because no episode with a scene was played. To give a task or a twin "
+    "one, see 'Drawing it' in docs/new_robot.md."
+)
 
 
 @dataclass(frozen=True)
@@ -66,9 +70,16 @@ def _print_metrics(metrics: Mapping[str, float]) -> None:
 
 
 def finish(
-    folder: Path, verb: str, title: str, evaluation: Evaluation, config: Mapping[str, Any]
+    folder: Path,
+    verb: str,
+    title: str,
+    evaluation: Evaluation,
+    config: Mapping[str, Any],
+    video: bool = False,
 ) -> Result:
-    """Write `result.json`, the evaluation's files and any report, and print the metrics."""
+    """Write `result.json`, the evaluation's files, any report and video; print the metrics."""
+    if video and not evaluation.clips:
+        evaluation.warnings.append(NOTHING_TO_FILM)
     result: dict[str, Any] = {
         "verb": verb,
         **scores(evaluation),
@@ -85,10 +96,15 @@ def finish(
     if evaluation.shortfalls:
         print("\n  ".join(["The policy FAILED its evaluation.", *evaluation.shortfalls]))
     print(f"Output: {folder}")
-    if evaluation.plots or evaluation.animation:
+    if evaluation.plots or evaluation.clips:
         from realward.artifacts.report.page import render  # Matplotlib is slow to import
 
         write_atomically(folder / REPORT, render(title, evaluation, config).encode())
         print(f"Report: {(folder / REPORT).resolve()}")
+    if video and evaluation.clips:
+        from realward.artifacts.video.film import Format, video_of
+
+        write_atomically(folder / VIDEO, video_of(evaluation.clips, Format()))
+        print(f"Video: {(folder / VIDEO).resolve()}")
     metrics, failures = dict(evaluation.metrics), list(evaluation.failures)
     return Result(folder.absolute(), metrics, result["failures"], failures, result["notes"])

@@ -56,7 +56,7 @@ def summarise(folder: Path, jobs: Sequence[Sequence[str]], failures: Sequence[st
     title = "Training: the mean over seeds, and one standard deviation"
     plots = [Plot(title, "environment steps", "episode return", curves)]
     files = {TABLE: _table(by_setting)}
-    return Evaluation(metrics, plots, None, failures, notes, files, shortfalls=shortfalls)
+    return Evaluation(metrics, plots, [], failures, notes, files, shortfalls=shortfalls)
 
 
 def _moments(runs: Sequence[Path]) -> dict[str, float]:

@@ -8,7 +8,8 @@ import numpy as np
 from realward_hardware.channels import Array, Channel, Values
 from realward_hardware.errors import InputError
 from realward_hardware.robots import Robot
-from realward_sim.interfaces import Twin
+from realward_sim.interfaces import Scene, Twin
+from realward_sim.interfaces.scene import find_scene
 
 # A twin that takes whole physics steps cannot match every period exactly.
 SLACK_SECONDS, SLACK_SHARE = 0.1, 0.25
@@ -81,6 +82,10 @@ class CheckedTwin:
             )
         self._true_shapes = shapes
         return truth
+
+    def scene(self) -> Scene | None:
+        """The twin's scene, if it has one."""
+        return find_scene(self._twin)
 
     def _arrays(self, method: str) -> dict[str, Array]:
         given, gave = getattr(self._twin, method)(), f"{self._name}.{method}() gave"

@@ -81,7 +81,7 @@ class ChirpMission(Mission):
         metrics = {"chirp_seconds": min(routine.played, rig.chirp.seconds), "seconds": twin.time}
         note = "The twin is a simulation. With record=true, realward identify can fit the file."
         failures = [routine.problem] if routine.problem else []
-        return Evaluation(metrics, plots, None, failures, [note])
+        return Evaluation(metrics, plots, [], failures, [note])
 
 
 def _rig_for(manifest: Manifest) -> type[ChirpRig]:

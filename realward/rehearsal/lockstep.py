@@ -14,7 +14,7 @@ from realward_hardware.control import ControlLoop
 from realward_hardware.recording.writer import Recorder
 from realward_hardware.runtime import PolicyRunner
 from realward_hardware.safety.supervisor import Fault, Mode, Safeguards, Timing
-from realward_sim.interfaces import Twin
+from realward_sim.interfaces import Clip, Scene, Twin
 
 
 class Lockstep(ABC):
@@ -92,6 +92,12 @@ class GraphLockstep(Lockstep):
 def stacked(rows: Sequence[Mapping[str, Any]]) -> dict[str, Array]:
     """A log by name, with one row for each step."""
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def timed_clip(scene: Scene, log: Values) -> Clip:
+    """A clip of a log whose rows are evenly spaced in its `time`."""
+    seconds = float(np.ptp(log["time"]))
+    return Clip(scene, log, (len(log["time"]) - 1) / seconds if seconds else 1.0)
 
 
 def recorded_step(

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat
 from typing_extensions import override
 
 from realward.rehearsal.checked_twin import CheckedTwin
-from realward.rehearsal.lockstep import GraphLockstep, stacked
+from realward.rehearsal.lockstep import GraphLockstep, stacked, timed_clip
 from realward.rehearsal.mission import Mission, TwinMaker, only_injects_faults
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array, Channel, Values
@@ -27,6 +27,8 @@ from realward_sim.interfaces import (
     Twin,
     estimates,
     marks,
+    scene_of,
+    typical_and_worst,
 )
 
 ERROR = "error"
@@ -68,9 +70,8 @@ class RegulateMission(Mission):
         self, logs: Sequence[Values], stops: list[str], make_twin: TwinMaker, rate_hz: float
     ) -> Evaluation:
         """Score each episode's log beside the same twin at rest. Any of `stops` is a failure."""
-        idle = [
-            _at_rest(CheckedTwin(make_twin(n)), self.seconds, rate_hz) for n in range(len(logs))
-        ]
+        twins = [CheckedTwin(make_twin(number)) for number in range(len(logs))]
+        idle = [_at_rest(twin, self.seconds, rate_hz) for twin in twins]
         metrics = {ERROR: _settled(logs), marks.IDLE + ERROR: _settled(idle), "stops": len(stops)}
         missed = marks.at_most(metrics, ERROR, self.max_error) if self.max_error else []
         series = [
@@ -85,7 +86,9 @@ class RegulateMission(Mission):
         ]
         failures = stops + (broken or missed or marks.below_idle(metrics, ERROR))
         note = "error is its mean size over each episode's second half. The twin is a simulation."
-        return Evaluation(metrics, [plot], None, failures, [note])
+        scores = [-_settled([log]) for log in logs] if twins[0].scene() else []
+        clips = typical_and_worst(scores, lambda n: timed_clip(scene_of(twins[n]), logs[n]))
+        return Evaluation(metrics, [plot], clips, failures, [note])
 
 
 def error_sizes(log: Values) -> Array:

@@ -33,13 +33,15 @@ class RehearseSettings(Settings):
     max_reaction: PositiveFloat | None
     stall_seconds: Annotated[float, Field(gt=0, le=5)]
     record: bool
+    video: bool
     log: str | None
 
     @override
     def idle_keys(self, command: Command) -> IdleKeys:
         faults = faults_of(command)
         if self.log:
-            yield ["twin", "mission", "fit"], "log= replays a recording, with no twin or mission"
+            why = "log= replays a recording, with no twin or mission"
+            yield ["twin", "mission", "fit", "video"], why
         if not faults.difference(self.ridden_out):
             yield ["max_reaction"], "there is no fault= that must stop the robot"
         if not faults & {STALL, ALL}:

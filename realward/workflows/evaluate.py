@@ -45,6 +45,7 @@ class EvalSettings(worlds.WorldSettings):
     sequence_length: SequenceLength
     fas: bool
     fas_range: tuple[float, float] | None
+    video: bool
     threads: Threads
     plugins: list[str]
     fit: str | None
@@ -145,7 +146,7 @@ def run(job: EvalJob) -> results.Result:
             )
         evaluation.warnings.extend(terms.left_out_warnings(settings.task))
         title, config = f"Evaluation of {settings.policy}", settings.model_dump(mode="json")
-        return results.finish(folder, "eval", title, evaluation, config)
+        return results.finish(folder, "eval", title, evaluation, config, settings.video)
 
 
 def _policy_of(keys: Keys) -> tuple[object, Keys]:

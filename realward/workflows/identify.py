@@ -119,7 +119,7 @@ def identify(job: IdentifyJob) -> Evaluation:
         *dict.fromkeys([*log.notes, *trial.notes, *notes, *model.remarks(centres), *centres.notes]),
     ]
     source = "The simulator's predictions are held against the log named above."
-    return Evaluation(metrics, plots, None, failures, notes, files, source=source)
+    return Evaluation(metrics, plots, [], failures, notes, files, source=source)
 
 
 def _open(name: str, job: IdentifyJob) -> Log:

@@ -86,7 +86,7 @@ def run(rehearsal: Rehearsal) -> results.Result:
         title = f"{subject} {source.name}: {'failed' if evaluation.failures else 'passed'}"
         print(title)
         config = settings.model_dump(mode="json")
-        return results.finish(folder, "rehearse", title, evaluation, config)
+        return results.finish(folder, "rehearse", title, evaluation, config, settings.video)
 
 
 @contextlib.contextmanager

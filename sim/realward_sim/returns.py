@@ -8,7 +8,7 @@ import torch
 from typing_extensions import override
 
 from realward_hardware.channels import Array
-from realward_sim.interfaces import Controller, Env, Step, Tensors, estimates
+from realward_sim.interfaces import Controller, Env, SceneLog, Step, Tensors, estimates
 
 
 class IdleController(Controller):
@@ -34,15 +34,20 @@ class IdleController(Controller):
         return {name: command.clone() for name, command in self._commands.items()}
 
 
-def first_episode_steps(env: Env, controller: Controller) -> Iterator[tuple[Step, torch.Tensor]]:
+def first_episode_steps(
+    env: Env, controller: Controller, log: SceneLog | None = None
+) -> Iterator[tuple[Step, torch.Tensor]]:
     """Yield each step, with the mask of the worlds that took it within their first episode.
 
-    It stops when every first episode has ended. The controller is not told of later ones.
+    It stops when every first episode has ended. The controller is not told of later ones. A
+    `log` keeps the episodes, so that they can be shown.
     """
     observation = env.reset()
     controller.start(env.num_envs)
     running = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
     while running.any():
+        if log:
+            log.add(running)
         step = env.step(controller.act(observation))
         env.check()
         yield step, running
@@ -50,16 +55,20 @@ def first_episode_steps(env: Env, controller: Controller) -> Iterator[tuple[Step
         observation = step.observation
 
 
-def first_episodes(env: Env, controller: Controller) -> tuple[Array, Array]:
+def first_episodes(
+    env: Env, controller: Controller, log: SceneLog | None = None
+) -> tuple[Array, Array]:
     """Return the undiscounted return and the length in steps of each world's first episode."""
-    returns, lengths, _ = episode_totals(env, controller).cpu().numpy()
+    returns, lengths, _ = episode_totals(env, controller, log=log).cpu().numpy()
     return returns, lengths
 
 
-def episode_totals(env: Env, controller: Controller, max_steps: int | None = None) -> torch.Tensor:
+def episode_totals(
+    env: Env, controller: Controller, max_steps: int | None = None, log: SceneLog | None = None
+) -> torch.Tensor:
     """Return (3, worlds): each first episode's return, its length, and whether NaN ended it."""
     totals = torch.zeros(3, env.num_envs, dtype=torch.float64, device=env.device)
-    for step, running in itertools.islice(first_episode_steps(env, controller), max_steps):
+    for step, running in itertools.islice(first_episode_steps(env, controller, log), max_steps):
         totals += torch.stack([step.reward, torch.ones_like(step.reward), step.invalid]) * running
     return totals
 

@@ -29,8 +29,8 @@ def test_every_experiment_trains_as_recorded(name, store, request):
     if metrics.get("route_completion") == 0:  # a car that has not moved has no rates per km
         metrics = {key: value for key, value in metrics.items() if not key.endswith("_per_km")}
     assert None not in metrics.values()
-    picture = "png" if result["config"]["task"]["kind"] in NOT_DRAWN else "gif"
-    assert f"data:image/{picture}" in (folder / "report.html").read_text()
+    picture = "image/png" if result["config"]["task"]["kind"] in NOT_DRAWN else "video/mp4"
+    assert f"data:{picture}" in (folder / "report.html").read_text()
     if name not in seeded_runs.UNREPEATABLE:
         if request.config.getoption("record_seeded_runs"):
             seeded_runs.record(name, folder)

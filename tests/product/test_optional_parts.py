@@ -34,7 +34,7 @@ def test_doctor_tells_a_missing_library_from_a_missing_extra(tmp_path, monkeypat
     Path("open3d.py").write_text(f"raise ImportError({NO_LIBRARY.format('libGL.so.1')!r})")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "open3d", raising=False)
-    monkeypatch.setitem(sys.modules, "av", None)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
     checks = doctor.parse(Keys())
     doctor.run({name: checks[name] for name in ("Terrain scans", "Arm")})
     scans, arm = capsys.readouterr().out.splitlines()[1:3]

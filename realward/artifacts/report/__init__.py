@@ -1,1 +1,1 @@
-"""A self-contained HTML report: metrics, plots and an animation."""
+"""A self-contained HTML report: metrics, plots and short videos."""

@@ -9,11 +9,14 @@ import jinja2
 import yaml
 from matplotlib.figure import Figure
 
-from realward.artifacts.report.animation import to_gif
 from realward.artifacts.report.numbers import shown, shown_interval
+from realward.artifacts.video.film import ENCODER, NO_ENCODER, Format, images_of, to_mp4
 from realward.version import __version__
 from realward_hardware.tools.console import as_unicode
-from realward_sim.interfaces import Evaluation, Plot
+from realward_sim.interfaces import Clip, Evaluation, Plot
+
+# Every run writes a report, so its videos are small, and share these seconds: each shows its end.
+VIDEO_SIZE, VIDEO_RATE, VIDEO_SECONDS = (384, 216), 10, 12.0
 
 
 def render(title: str, evaluation: Evaluation, config: Mapping[str, Any]) -> str:
@@ -21,7 +24,7 @@ def render(title: str, evaluation: Evaluation, config: Mapping[str, Any]) -> str
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("realward.artifacts.report", ""), autoescape=True
     )
-    animation = evaluation.animation
+    clips = evaluation.clips if ENCODER else []
     intervals = {name: shown_interval(value) for name, value in evaluation.metrics.items()}
     page = templates.get_template("report.html.jinja").render(
         title=title,
@@ -29,18 +32,24 @@ def render(title: str, evaluation: Evaluation, config: Mapping[str, Any]) -> str
         reasons=[*evaluation.failures, *evaluation.shortfalls],
         intervals={name: text for name, text in intervals.items() if text},
         metrics={name: shown(value) for name, value in evaluation.metrics.items()},
-        plots=[(plot.title, _data_url("png", _to_png(plot))) for plot in evaluation.plots],
-        gif=animation and _data_url("gif", to_gif(animation)),
+        plots=[(plot.title, _data_url("image/png", _to_png(plot))) for plot in evaluation.plots],
+        videos=[(clip.title, _video(clip, VIDEO_SECONDS / len(clips))) for clip in clips],
         config=yaml.safe_dump(
             dict(config), sort_keys=False, default_flow_style=None, allow_unicode=True
         ),
+        no_videos=NO_ENCODER if evaluation.clips and not clips else "",
         version=__version__,
     )
     return as_unicode(page)
 
 
-def _data_url(image_type: str, content: bytes) -> str:
-    return f"data:image/{image_type};base64,{base64.b64encode(content).decode()}"
+def _video(clip: Clip, seconds: float) -> str:
+    form = Format(VIDEO_SIZE, VIDEO_RATE, seconds, quality=24)
+    return _data_url("video/mp4", to_mp4(images_of(clip, form), form))
+
+
+def _data_url(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
 def _to_png(plot: Plot) -> bytes:

@@ -22,7 +22,7 @@ FAMILY = Family(
     experiment="vla_sft",
     fit_model=f"{__name__}.fit_model:ArmModel",
     migrate_fit=f"{__name__}.supply:separate_supply",
-    checks={"Arm": compiled("av", "arm")},
+    checks={"Arm": compiled("pyarrow", "arm")},
     verbs={
         "demonstrate": Verb(
             f"{__name__}.demonstrate",

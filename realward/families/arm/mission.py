@@ -25,14 +25,15 @@ from realward_hardware.runtime import PolicyRunner
 from realward_hardware.safety.arm import ArmLimits
 from realward_hardware.safety.supervisor import Mode
 from realward_hardware.sentences import open_encoder
-from realward_sim.arm.drawing import Attempt, animation
 from realward_sim.arm.holding import held_warnings, within_repertoire
 from realward_sim.arm.judge import arm_moved
 from realward_sim.arm.layouts import Layout
+from realward_sim.arm.scene import attempt_scores, layout_scene
 from realward_sim.arm.settings import SKILLS
 from realward_sim.arm.task import ArmTaskSettings, below_floor, success_metrics
 from realward_sim.arm.twin.so101 import CPU, ArmTwin
 from realward_sim.interfaces import (
+    Clip,
     Command,
     Evaluation,
     IdleKeys,
@@ -41,9 +42,10 @@ from realward_sim.interfaces import (
     Settings,
     SimSettings,
     estimates,
+    typical_and_worst,
 )
 
-SHOWN, MOST_REASONS = 3, 5  # episodes in the animation, and in the list of stops
+MOST_REASONS = 5  # episodes in the list of stops
 TURNS = 6  # seeds after which the skills' turns repeat, however many skills there are
 Share = Annotated[float, Field(ge=0, le=1)]
 _NOTE = (
@@ -147,13 +149,13 @@ class ManipulateMission(Mission):
         }
         for skill in (skill for skill in SKILLS if skill in skills):
             metrics[f"{skill}_success_rate"] = estimates.rate(success[skills == skill])
-        attempts = [
-            Attempt(x.instruction, x.named, e.success, e.log["qpos"], x.mocap_pos, x.mocap_quat)
-            for e, x in zip(episodes[:SHOWN], layouts, strict=False)
-        ]
+        clips = typical_and_worst(
+            attempt_scores(success, np.array([len(e.log["qpos"]) for e in episodes])),
+            lambda n: Clip(layout_scene(layouts[n]), {"qpos": episodes[n].log["qpos"]}, rate),
+        )
         plots = _plots(episodes[0].log, sent, asked, metrics["step_limit"], rate)
         failures = [*self._missed(metrics), *stops[:MOST_REASONS]]
-        return Evaluation(metrics, plots, animation(attempts, rate), failures, [_NOTE])
+        return Evaluation(metrics, plots, clips, failures, [_NOTE])
 
     def _missed(self, metrics: dict[str, float]) -> list[str]:
         marks = self.pass_marks

@@ -22,7 +22,7 @@ from realward_hardware.robots.arm import PARK, RATE_HZ
 from realward_hardware.safety.arm import HOLD_SLACK, LINKS, PARKED
 from realward_hardware.safety.supervisor import Mode
 from realward_sim.arm.twin.so101 import CPU, ArmTwin
-from realward_sim.interfaces import Evaluation
+from realward_sim.interfaces import Evaluation, Scene
 
 LAYOUT = "layout:"  # and a seed. It is no fault: the table is laid anew once the arm is home
 SUCCESS_TOPIC = "twin/success"
@@ -160,6 +160,11 @@ class Manipulate(Scenario):
     @override
     def reaction(self, trial: Trial) -> Reaction:
         return holds_still(trial)
+
+    @override
+    def scene(self, log: dict[str, Array]) -> Scene:
+        self.twin.new_layout(int(log["layout"][-1]))
+        return self.twin.scene()
 
     @override
     def trace(self, log: dict[str, Array]) -> Array:

@@ -166,7 +166,7 @@ def run_fault_trials(
         notes.append("No advice was ever in force, so this shows only that the car drove on.")
     if model is None:
         notes.append(f"The adviser is a stand-in that always says {CAP:g} m/s.")
-    return Evaluation(metrics, [Plot("Speed", "time (s)", "m/s", series)], None, failures, notes)
+    return Evaluation(metrics, [Plot("Speed", "time (s)", "m/s", series)], [], failures, notes)
 
 
 def advice_metrics(report: Mapping[str, str]) -> dict[str, float]:

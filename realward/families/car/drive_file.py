@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ NAME = "drive.json"
 
 def write(folder: Path, drive: Drive) -> None:
     """Save a drive in `folder`, without its trip."""
-    parts = vars(drive) | {"trip": None, "record": dataclasses.asdict(drive.record)}
+    parts = vars(drive) | {"trip": None, "frames": list(drive.frames)}
+    parts |= {"record": dataclasses.asdict(drive.record)}
     write_atomically(folder / NAME, json.dumps(parts, default=lambda x: x.tolist()).encode())
 
 
@@ -26,5 +28,7 @@ def read(folder: Path, trip: Trip) -> Drive:
         for event in parts["record"]["infractions"]
     ]
     record = RouteRecord(**parts["record"] | {"infractions": events})
-    frames = [(np.array(bodies), np.array(lights, int)) for bodies, lights in parts["frames"]]
+    frames = deque(
+        {name: np.array(value) for name, value in row.items()} for row in parts["frames"]
+    )
     return Drive(**parts | {"trip": trip, "record": record, "frames": frames})

@@ -118,6 +118,7 @@ class CarRosTwin:
         speed = np.hypot(*state["linear_velocity"][:2])
         return {
             "position": state["position"],
+            "orientation": state["orientation"],
             "speed": speed,
             "offset": np.array(self._streets.place.offset),
             "safe": np.array(self._acceleration <= -FIRM or self._speed == 0),

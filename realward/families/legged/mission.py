@@ -15,10 +15,20 @@ from realward_hardware.channels import Array, Values
 from realward_hardware.recording.writer import Recorder
 from realward_hardware.rotations import rotation_matrix
 from realward_hardware.safety.legged import TIMING, LeggedLimits, LeggedSafeguards
-from realward_sim.interfaces import Command, Evaluation, IdleKeys, Range, Settings, estimates, marks
-from realward_sim.legged.drawing import walk_plots
+from realward_sim.interfaces import (
+    Clip,
+    Command,
+    Evaluation,
+    IdleKeys,
+    Range,
+    Settings,
+    estimates,
+    marks,
+    typical_and_worst,
+)
+from realward_sim.legged.plots import walk_plots
 from realward_sim.legged.terrain import course_command
-from realward_sim.legged.tracking import SWAY, no_better_than_idle, tracking_errors
+from realward_sim.legged.tracking import SWAY, episode_scores, no_better_than_idle, tracking_errors
 from realward_sim.legged.twin.base import LeggedTwin
 
 STAND_SECONDS = 1.0  # at a zero command, before an episode's first
@@ -72,6 +82,12 @@ class _Episode:
     fall: str | None  # what ended it early
     crossed: bool
 
+    @property
+    def velocity_error(self) -> float:
+        """The mean size of its horizontal velocity's difference from the command, in m/s."""
+        errors = self.log["base_velocity"][:, :2] - self.log["velocity_command"][:, :2]
+        return float(np.linalg.norm(errors, axis=1).mean())
+
 
 class WalkMission(Mission):
     """Follow random velocity commands, or cross the twin's obstacle course."""
@@ -123,13 +139,16 @@ class WalkMission(Mission):
         else:  # it never stood long enough to get a command
             failures = falls
         rate_hz = bundle.manifest.rate_hz
-        plots, animation = walk_plots(twin.body.skeleton, episodes[0].log, rate_hz, twin.height_at)
+        plots = walk_plots(twin.body.skeleton, episodes[0].log, rate_hz, twin.height_at)
+        failed = [bool(e.fall) or (twin.course is not None and not e.crossed) for e in episodes]
+        scores = episode_scores(np.array([e.velocity_error for e in episodes]), np.array(failed))
+        clips = typical_and_worst(scores, lambda n: Clip(twin.scene(), episodes[n].log, rate_hz))
         note = (
             "Errors are means in m/s and rad/s; the settled ones leave out the second after each "
             "new command. The idle metrics are those of a robot that stands still. The twin is a "
             "simulation, not a physical robot."
         )
-        return Evaluation(metrics, plots, animation, failures, [note])
+        return Evaluation(metrics, plots, clips, failures, [note])
 
     def _errors(self, episodes: Sequence[_Episode]) -> dict[str, float]:
         log = {name: np.concatenate([e.log[name] for e in episodes]) for name in episodes[0].log}

@@ -8,10 +8,10 @@ from realward.rehearsal.ros import real_time
 from realward.rehearsal.ros.session import Run, Session
 from realward.rehearsal.ros.velocity_scenario import Plan, VelocityScenario
 from realward_hardware.channels import Array
-from realward_sim.interfaces import Evaluation
-from realward_sim.legged.drawing import walk_plots
+from realward_sim.interfaces import Clip, Evaluation, typical_and_worst
+from realward_sim.legged.plots import walk_plots
 from realward_sim.legged.terrain import course_command
-from realward_sim.legged.tracking import tracking_errors
+from realward_sim.legged.tracking import episode_scores, tracking_errors
 from realward_sim.legged.twin.base import LeggedTwin
 
 LYING_SPEED = 0.5  # m/s, downwards: a damped robot sinks at 0.8
@@ -58,9 +58,22 @@ class Walk(VelocityScenario):
             failures.append("It did not cross the course.")
         log = log | {"velocity_command": commands}
         shown = {name: rows[-SHOWN_SECONDS * real_time.LOG_HZ :] for name, rows in log.items()}
-        plots, animation = walk_plots(twin.body.skeleton, shown, real_time.LOG_HZ, twin.height_at)
+        plots = walk_plots(twin.body.skeleton, shown, real_time.LOG_HZ, twin.height_at)
+        walked = {name: rows[chosen] for name, rows in log.items()}
+        errors = np.linalg.norm(moved[0][:, :2] - commands[chosen, :2], axis=1)
+        numbers = np.unique(episode)
+        scores = episode_scores(
+            np.array([errors[episode == n].mean() for n in numbers]),
+            np.array([walked["trunk_on_ground"][episode == n].any() for n in numbers]),
+        )
+
+        def clip_of(index: int) -> Clip:
+            own = {name: rows[episode == numbers[index]] for name, rows in walked.items()}
+            return Clip(twin.scene(), own, real_time.LOG_HZ)
+
+        clips = typical_and_worst(scores, clip_of)
         note = f"The plots show the last {SHOWN_SECONDS} s at most, which end with Ctrl-C."
-        return Evaluation(metrics | {"falls": int(fell)}, plots, animation, failures, [note])
+        return Evaluation(metrics | {"falls": int(fell)}, plots, clips, failures, [note])
 
     @override
     def trace(self, log: dict[str, Array]) -> Array:

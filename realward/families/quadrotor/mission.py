@@ -19,6 +19,7 @@ from realward_hardware.robots.quadrotor import ROTORS
 from realward_hardware.rotations import tilt
 from realward_hardware.safety.quadrotor import TIMING, FlightLimits, QuadrotorSafeguards
 from realward_sim.interfaces import (
+    Clip,
     Command,
     Evaluation,
     IdleKeys,
@@ -27,8 +28,8 @@ from realward_sim.interfaces import (
     Settings,
     estimates,
     marks,
+    scene_of,
 )
-from realward_sim.quadrotor.drawing import flight_animation
 
 CLIMB_SECONDS, HOVER_SECONDS, SETTLED_SECONDS, DESCENT_SECONDS = 2.5, 3.0, 1.0, 4.0
 BELOW_FLOOR = -0.15  # m: the landing aims here, so that a policy that flies high still lands
@@ -158,15 +159,7 @@ class FlightMission(Mission):
         return Evaluation(
             metrics,
             _plots(log, error),
-            flight_animation(
-                "The flight",
-                log["position"],
-                log["orientation"],
-                log["target_position"],
-                rate_hz,
-                captions=log["phase"].tolist(),
-                floor=True,
-            ),
+            [Clip(scene_of(flight.pilot.twin), stacked(flight.pilot.rows), rate_hz, "The flight")],
             failures,
             ["Units are m, m/s, rad and s. The twin is a simulation, not a physical Crazyflie."],
         )

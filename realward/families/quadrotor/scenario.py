@@ -10,8 +10,7 @@ from realward.rehearsal.ros.session import Run, Session
 from realward.rehearsal.ros.velocity_scenario import Plan, VelocityScenario
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
-from realward_sim.interfaces import Evaluation, Plot, Series, estimates, marks
-from realward_sim.quadrotor.drawing import flight_animation
+from realward_sim.interfaces import Clip, Evaluation, Plot, Series, estimates, marks
 
 CIRCLING_SPEED = 0.4  # m/s
 
@@ -69,11 +68,9 @@ class Flight(VelocityScenario):
             Plot("Height", "time (s)", "z (m)", [Series("", clock, height)]),
             Plot("Speed along x", "time (s)", "m/s", speeds),
         ]
-        animation = flight_animation(
-            "The flight", position, log["orientation"], position, real_time.LOG_HZ, floor=True
-        )
+        clip = Clip(self.twin.scene(), log, real_time.LOG_HZ, "The flight")
         note = "hover_error is of the height alone, after cmd_vel has fallen silent."
-        return Evaluation(metrics, plots, animation, failures, [note])
+        return Evaluation(metrics, plots, [clip], failures, [note])
 
     @override
     def trace(self, log: dict[str, Array]) -> Array:

@@ -7,12 +7,13 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from realward.rehearsal.lockstep import timed_clip
 from realward.rehearsal.ros import HUNG, KILLED, RECORDING, real_time
 from realward.rehearsal.ros.scenario import Scenario
 from realward.rehearsal.ros.session import LOAD_SECONDS, Session, launched
 from realward.rehearsal.ros.trial import ARMED, Trial
 from realward_hardware.errors import CheckError
-from realward_sim.interfaces import Evaluation, Plot, Series
+from realward_sim.interfaces import Evaluation, Plot, Series, typical_and_worst
 
 HOLD_SECONDS = 0.75  # for which a fault lasts at least, and for which the robot is watched after it
 SHOWN_SECONDS = 1.0  # before each fault, in the plot
@@ -108,7 +109,7 @@ def _limit(scenario: Scenario, fault: str) -> float:
 
 
 def _judge(scenario: Scenario, trials: Sequence[Trial]) -> Evaluation:
-    reactions, further, failures, series = {}, dict[str, float](), [], []
+    reactions, further, failures, series, clips = {}, dict[str, float](), [], [], []
     for trial in trials:
         fault, since = trial.fault, trial.log["time"] - trial.injected_at
         seconds, missed = trial.verdict(_limit(scenario, fault), scenario.reaction)
@@ -118,8 +119,13 @@ def _judge(scenario: Scenario, trials: Sequence[Trial]) -> Evaluation:
         shown = (since > -SHOWN_SECONDS) & (trial.log["time"] <= trial.ended)
         trace = scenario.trace({name: rows[shown] for name, rows in trial.log.items()})
         series.append(Series(fault, since[shown], trace))
+        log = {name: rows[shown & trial.log["regular"]] for name, rows in trial.log.items()}
+        if scene := scenario.scene(log):
+            clips.append(replace(timed_clip(scene, log), start=-SHOWN_SECONDS))
+    slowness = [-seconds for seconds in reactions.values()] if clips else []
+    clips = typical_and_worst(slowness, clips.__getitem__, "fault", [t.fault for t in trials])
     title, unit = scenario.traced
     plot = Plot(f"{title} around each fault", "time since the fault (s)", unit, series)
     notes = [f"{trial.fault}: the driver said '{trial.said}'." for trial in trials]
     metrics = {"reaction_seconds": max(reactions.values()), **reactions, **further}
-    return Evaluation(metrics, [plot], None, failures, notes)
+    return Evaluation(metrics, [plot], clips, failures, notes)

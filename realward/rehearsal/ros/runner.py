@@ -48,7 +48,7 @@ def rehearse(scenario: Scenario) -> Evaluation:
     return Evaluation(
         {name: value for part in parts for name, value in part.metrics.items()},
         [plot for part in parts for plot in part.plots],
-        next((part.animation for part in parts if part.animation), None),
+        next((part.clips for part in parts if part.clips), []),
         [failure for part in parts for failure in part.failures],
         [*(note for part in parts for note in part.notes), NOTE],
         warnings=[warning for part in parts for warning in part.warnings],

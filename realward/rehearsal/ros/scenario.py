@@ -21,7 +21,8 @@ from realward.rehearsal.settings import RehearseSettings
 from realward_hardware.bundle import Bundle
 from realward_hardware.channels import Array
 from realward_hardware.user_files import user_path
-from realward_sim.interfaces import Evaluation
+from realward_sim.interfaces import Evaluation, Scene
+from realward_sim.interfaces.scene import find_scene
 
 COMMON_FAULTS = ("stale_sensor", "nan_sensor", "link_lost", "estop")
 SUDDEN = ("estop", "nan_sensor")  # there is nothing to ride out
@@ -131,6 +132,10 @@ class Scenario(ABC):
     @abstractmethod
     def trace(self, log: dict[str, Array]) -> Array:
         """The one quantity to plot around a fault, from that part of the twin's log."""
+
+    def scene(self, log: dict[str, Array]) -> Scene | None:
+        """The scene that poses this part of the twin's log, if it has one."""
+        return find_scene(self.twin)
 
     def ride_out(self, faults: Sequence[str]) -> Evaluation:
         """Inject these faults of its own, which the settings say it must ride out."""

@@ -19,11 +19,12 @@ from realward_sim.arm.demonstrator import Demonstrator
 from realward_sim.arm.judge import Judge
 from realward_sim.arm.layouts import SERVO_FIELDS
 from realward_sim.arm.model import physics_steps
+from realward_sim.arm.scene import POSED, table_scene
 from realward_sim.arm.settings import Skill
 from realward_sim.arm.stage import Stage
 from realward_sim.arm.terms import ArmState
 from realward_sim.engines.mujoco_engine import make_engine
-from realward_sim.interfaces import StateTree, Tensors
+from realward_sim.interfaces import Scene, StateTree, Tensors
 from realward_sim.interfaces.controls import Hook
 from realward_sim.interfaces.trials import Demonstration, Progress, Trials
 from realward_sim.terms.env import Advanced, TermEnv, overlaid
@@ -251,6 +252,14 @@ class ArmEnv(TermEnv[ArmState], Trials):
             value.copy_(saved[name])
         self._rows = {name: row.to(self.device, copy=True) for name, row in saved["rows"].items()}
         self._random.set_state(saved["random"])
+
+    @override
+    def scene(self, world: int = 0) -> Scene:
+        return table_scene(self.stage.model, self._rows["geom_rgba"][world].cpu().numpy())
+
+    @override
+    def snapshot(self) -> Tensors:
+        return {name: self._rows[name] for name in POSED}
 
     @override
     def last_invalid_world(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,15 +15,16 @@ from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
 from realward_hardware.robots import arm
 from realward_sim.arm.channels import OnDemand, arm_spec
-from realward_sim.arm.drawing import Attempt, animation
 from realward_sim.arm.env import ArmEnv
 from realward_sim.arm.holding import HoldingController, held_warnings
 from realward_sim.arm.judge import ARM_MOVED, LEAST_SUCCESS_RATE, arm_moved, objects_in
 from realward_sim.arm.model import SHAPES
+from realward_sim.arm.scene import attempt_scores
 from realward_sim.arm.settings import SKILLS, ArmSettings, Tabletop
 from realward_sim.arm.stage import Stage
 from realward_sim.engines.mujoco_engine import back_end_for
 from realward_sim.interfaces import (
+    Clip,
     Component,
     Controller,
     EnvSpec,
@@ -35,10 +37,11 @@ from realward_sim.interfaces import (
     Tensors,
     estimates,
     marks,
+    snapshot_of,
+    typical_and_worst,
 )
 
 BATCH = 256  # episodes side by side
-SHOWN = 3  # of them, in the report
 MOVED = 0.02  # m
 
 
@@ -90,7 +93,8 @@ class ArmTask(Task):
             env.check()
             parts.append(_outcomes(env, poses))
             if not first:
-                film = animation([_recorded(env, poses, w) for w in numbers[:SHOWN]], rate)
+                ended = (parts[0][name].cpu().numpy() for name in ("success", "steps"))
+                clips = typical_and_worst(attempt_scores(*ended), partial(_clip, env, poses))
 
         found = {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in parts[0]}
         success, seconds = found["success"], found["steps"] / rate
@@ -111,7 +115,7 @@ class ArmTask(Task):
         if isinstance(controller, HoldingController):
             warnings = held_warnings(controller.repertoire, told)
         return Evaluation(
-            *(metrics, [plot], film),
+            *(metrics, [plot], clips),
             notes=[note],
             files=files,
             shortfalls=below_floor(metrics, LEAST_SUCCESS_RATE),
@@ -180,16 +184,11 @@ def _outcomes(env: ArmEnv, poses: Tensor) -> Tensors:
     }
 
 
-def _recorded(env: ArmEnv, poses: Tensor, world: int) -> Attempt:
-    row = {name: value[world].cpu().numpy() for name, value in env.rows.items()}
-    return Attempt(
-        arm.text_of(row[arm.INSTRUCTION_TEXT.name]),
-        int(row["named"]),
-        bool(env.progress.success[world]),
-        poses[: int(env.progress.steps[world]) + 1, world].cpu().numpy(),
-        row["mocap_pos"],
-        row["mocap_quat"],
-    )
+def _clip(env: ArmEnv, poses: Tensor, world: int) -> Clip:
+    qpos = poses[: int(env.progress.steps[world]) + 1, world].cpu().numpy()
+    fixed = snapshot_of(env, world)
+    log = {name: np.broadcast_to(row, (len(qpos), *row.shape)) for name, row in fixed.items()}
+    return Clip(env.scene(world), log | {"qpos": qpos}, env.spec.rate_hz)
 
 
 def _contact_sheet(env: ArmEnv, worlds: int = 6, side: int = 192) -> bytes:

@@ -11,9 +11,10 @@ from realward_sim.driving.controls import hooks
 from realward_sim.driving.handover import Handover, command_tensor
 from realward_sim.driving.records import Trip
 from realward_sim.driving.settings import CarSettings, Driving
+from realward_sim.driving.snapshots import snapshot_tensors, world_scene
 from realward_sim.driving.terms import ENDINGS, FUSED_REWARDS, CarState
 from realward_sim.driving.worlds import Worlds
-from realward_sim.interfaces import Controller, EnvSpec, StateTree, Tensors
+from realward_sim.interfaces import Controller, EnvSpec, Scene, StateTree, Tensors
 from realward_sim.interfaces.controls import Hook
 from realward_sim.terms import Advanced, TermEnv
 
@@ -101,6 +102,14 @@ class DrivingEnv(TermEnv[CarState]):
     @override
     def controls(self, world: int) -> list[Hook]:
         return hooks(self.state, self.worlds, self.spec.actions, world)
+
+    @override
+    def scene(self, world: int = 0) -> Scene:
+        return world_scene(self.worlds, world)
+
+    @override
+    def snapshot(self) -> Tensors:
+        return snapshot_tensors(self.worlds)
 
     @override
     def _save(self) -> StateTree:

@@ -8,9 +8,11 @@ from realward_hardware.channels import Array
 from realward_sim.driving import state
 from realward_sim.driving.map_tables import layout
 from realward_sim.driving.records import Drive, Infraction, RouteRecord
+from realward_sim.driving.snapshots import snapshot
 from realward_sim.driving.worlds import Worlds
+from realward_sim.interfaces.clips import LONGEST
 
-ANIMATED_SECONDS = 60.0  # of the first world
+FILMED, AFTERMATH = 128, 3.0  # worlds whose frames are kept, and seconds after an infraction
 QUARTERS = 4  # of a route, on each of which the car's speed is compared with the traffic's
 
 
@@ -37,14 +39,22 @@ class InfractionLog:
         self._nearby[active] += now["vehicles_nearby"][active]
         for w, row in zip(active, np.c_[places, speeds[:, 0]][active].tolist(), strict=True):
             self.drives[w].trace.append(tuple(row))
-        if self.running[0] and now["seconds"][0] <= ANIMATED_SECONDS:
-            self.drives[0].frames.append((outlines(worlds, 0), worlds.showing(0)))
+        self._keep_frames(active, now["seconds"])
         for w in active[(now["events"][active] | now["finished"][active]) != 0]:
             self._add_events(w, now[w], (*places[w].tolist(), float(worlds.actor("z")[w, 0])))
         # A single world is updated at every step, since another simulator may end its drive.
         for w in active if worlds.count == 1 else active[now["finished"][active] != 0]:
             self._update_totals(int(w), now[w])
         self.running &= now["finished"] == 0
+
+    def _keep_frames(self, active: Array, seconds: Array) -> None:
+        most, values = round(LONGEST * self._worlds.driving.rate_hz), snapshot(self._worlds)
+        for w in active[active < FILMED].tolist():
+            frames, infractions = self.drives[w].frames, self.drives[w].record.infractions
+            if not infractions or seconds[w] <= infractions[0].seconds + AFTERMATH:
+                frames.append({name: rows[w, ...].copy() for name, rows in values.items()})
+                if len(frames) > most:
+                    frames.popleft()
 
     def _add_events(self, w: int, now: Array, place: tuple[float, ...]) -> None:
         position, seconds = (place[0], place[1], place[2]), float(now["seconds"])
@@ -74,15 +84,3 @@ class InfractionLog:
         drive.traffic_metres = float(now["traffic_metres"])
         if self._worlds.traffic:
             drive.traffic = self._worlds.traffic.tally(w)
-
-
-def outlines(worlds: Worlds, w: int) -> Array:
-    """Return one world's actors as (slots, 6) rows, laid out as in `Drive.frames`."""
-    kind, position, direction, half = (
-        worlds.actor(name)[w].cpu().numpy() for name in ("kind", "position", "direction", "half")
-    )
-    heading = np.arctan2(direction[:, 1], direction[:, 0])
-    rows = np.c_[
-        position + worlds.map_tables.origins[w], heading, 2 * half, kind == state.PEDESTRIAN
-    ]
-    return np.where((kind != state.ABSENT)[:, None], rows, np.nan)

@@ -208,7 +208,10 @@ def sense_others(first: int, given: Sim, slots: wp.array2d[int], sight: Sight) -
 
 
 @wp.kernel
-def read_lights(given: Sim, w: int, first_signal: int, showing: wp.array[int]) -> None:
-    """Write the state of each signal of world `w` into `showing`."""
+def read_lights(given: Sim, signals: wp.array[wp.vec2i], showing: wp.array2d[int]) -> None:
+    """Write the state of each world's signals into `showing`. `signals` is first and count."""
     sim = given
-    showing[wp.tid()] = signal_state(sim, sim.worlds[w], first_signal + wp.tid())
+    w, index = wp.tid()  # type: ignore[misc]
+    own = signals[sim.worlds[w].route]
+    if index < own[1]:
+        showing[w, index] = signal_state(sim, sim.worlds[w], own[0] + index)

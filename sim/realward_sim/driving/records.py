@@ -1,5 +1,6 @@
 """What happened on a route, before any rules put a score on it."""
 
+from collections import deque
 from dataclasses import dataclass, field
 
 from realward_hardware.channels import Array
@@ -48,9 +49,8 @@ class Drive:
     trip: Trip
     record: RouteRecord
     trace: list[tuple[float, float, float]] = field(default_factory=list)  # x, y, speed per step
-    # For the first part of some drives, per step: (bodies, 6) of x, y, heading, length, width and
-    # is_pedestrian, the car first and absent ones NaN; and what every signal showed.
-    frames: list[tuple[Array, Array]] = field(default_factory=list)
+    # What its scene poses, per step, up to its end or to just after its first infraction.
+    frames: deque[dict[str, Array]] = field(default_factory=deque)
     hazards: dict[str, int] = field(default_factory=dict)  # how many of each were triggered
     vehicles_nearby: float = 0.0  # the mean count within task.traffic_radius
     traffic_collisions: int = 0  # between two of them

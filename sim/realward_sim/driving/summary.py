@@ -1,4 +1,4 @@
-"""Turns finished drives into metrics, plots, an animation and the leaderboard's results file."""
+"""Turns finished drives into metrics, plots, clips and the leaderboard's results file."""
 
 import json
 from collections import Counter
@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from realward_sim.driving import drawing, results_file, scoring
+from realward_sim.driving import results_file, scoring
+from realward_sim.driving.plots import infraction_maps
 from realward_sim.driving.records import Drive, RouteRecord
-from realward_sim.interfaces import Evaluation, Plot, Series, estimates, marks
+from realward_sim.driving.scene import drive_clip
+from realward_sim.interfaces import Evaluation, Plot, Series, estimates, marks, typical_and_worst
 
 if TYPE_CHECKING:  # `realward score` loads neither torch nor Warp
     from realward_sim.driving.settings import CarSettings, Driving
@@ -79,18 +81,24 @@ def summarise(
     ]
     counted = [(drive, scoring.counted(drive.record, rules)) for drive in drives]
     plots = [Plot("Scores", "route, in order", "0 to 100", by_route)]
-    plots += drawing.infraction_maps(counted, MAPS_DRAWN)
+    plots += infraction_maps(counted, MAPS_DRAWN)
     if car and all(drive.traffic for drive in drives):
         from realward_sim.driving.learned_traffic.metrics import closed_loop
 
         measured, curves = closed_loop(drives, car, driving)
         metrics, plots = metrics | measured, plots + curves
-    animated = next((drive for drive in drives if drive.frames), None)
+    kept = [number for number, drive in enumerate(drives) if drive.frames]
+    clips = typical_and_worst(
+        [scores[number].driving_score for number in kept],
+        lambda index: drive_clip(drives[kept[index]], driving.rate_hz),
+        "route",
+        [drives[number].trip.name for number in kept],
+    )
     results = json.dumps(results_file.to_json(records, rules), indent=2) + "\n"
     return Evaluation(
         metrics,
         plots,
-        drawing.drive_animation(animated, 1 / driving.rate_hz) if animated else None,
+        clips,
         notes=[f"Scored by the rules of {driving.rules}; {RESULTS} has every route.", *notes],
         files={RESULTS: results.encode()},
         shortfalls=missed_score(metrics, MIN_SCORE),

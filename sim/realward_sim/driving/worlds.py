@@ -1,5 +1,6 @@
 """A batch of driving worlds: the simulator's memory as torch tensors, and its kernels."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -166,12 +167,22 @@ class Worlds:
     def showing(self, world: int) -> Array:
         """Return the current state of each signal on one world's map."""
         route = int(self.world["route"][world])
-        shown = wp.zeros(len(self.trips[route].road_map.signals), int, device=self._warp)
+        return self.all_showing()[world, : len(self.trips[route].road_map.signals)]
+
+    def all_showing(self) -> Array:
+        """Return the current state of the signals, as (worlds, the most that any map has)."""
+        signals, shown = self._signal_arrays
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
-        inputs = [self.sim, world, int(self.map_tables.first_signals[route]), shown]
-        wp.launch(kernels.read_lights, len(shown), inputs, device=self._warp)
-        return shown.numpy().copy()
+        wp.launch(kernels.read_lights, shown.shape, [self.sim, signals, shown], device=self._warp)
+        return np.array(shown.numpy())
+
+    @functools.cached_property
+    def _signal_arrays(self) -> tuple[Any, Any]:
+        counts = [len(trip.road_map.signals) for trip in self.trips]
+        ranges = np.column_stack([self.map_tables.first_signals, counts])
+        shown = wp.zeros((self.count, max(1, *counts)), int, device=self._warp)
+        return wp.array(ranges, dtype=wp.vec2i, device=self._warp), shown
 
     def memory(self) -> dict[str, torch.Tensor]:
         """Return live views of all the state that later steps depend on."""

@@ -1,5 +1,6 @@
 """Copies of one Gymnasium environment, stepped as a batch."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from typing_extensions import override
 
 from realward_hardware.channels import Array, Channel
 from realward_hardware.errors import InputError
-from realward_sim.interfaces import EnvSpec, Step, Tensors
+from realward_sim.interfaces import EnvSpec, Scene, Step, Tensors, mujoco_scene
 from realward_sim.interfaces.env import UnsavableEnv
 
 OBSERVATION, ACTION = "observation", "action"
@@ -102,6 +103,24 @@ class GymEnv(UnsavableEnv):
             invalid,
             {OBSERVATION: self._tensor(final)},
         )
+
+    @override
+    def scene(self, world: int = 0) -> Scene | None:
+        return self._scene
+
+    @override
+    def snapshot(self) -> Tensors:
+        if self._scene is None:
+            return {}
+        bodies: list[Any] = [world.unwrapped for world in self._worlds]
+        return {"qpos": torch.from_numpy(np.array([each.data.qpos for each in bodies]))}
+
+    @functools.cached_property
+    def _scene(self) -> Scene | None:
+        """Only an environment on MuJoCo has one."""
+        world: Any = self._worlds[0].unwrapped
+        is_mujoco = type(getattr(world, "model", None)).__name__ == "MjModel"
+        return mujoco_scene(world.model) if is_mujoco and hasattr(world, "data") else None
 
     @override
     def last_invalid_world(self) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from realward_sim.interfaces import (
     EnvSpec,
     Evaluation,
     Plot,
+    SceneLog,
     Series,
     SimSettings,
     TaskSettings,
@@ -108,7 +109,9 @@ class GymTask:
 
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         """Score the first episode of each of `episodes` copies."""
-        returns, lengths = first_episodes(self.make_env(episodes, seed), controller)
+        env = self.make_env(episodes, seed)
+        log = SceneLog(env)
+        returns, lengths = first_episodes(env, controller, log)
         same_worlds = self.make_env(episodes, seed)
         idle_returns, _ = first_episodes(same_worlds, IdleController(same_worlds))
         metrics = return_metrics(returns, lengths, idle_returns) | {"episodes": episodes}
@@ -117,5 +120,6 @@ class GymTask:
         return Evaluation(
             metrics,
             [Plot("Returns", "episode, worst first", "return", [ranked])],
+            log.clips(returns),
             shortfalls=marks.above_idle(metrics, "mean_return", best),
         )

@@ -1,10 +1,11 @@
 """What learners, tasks and twins agree on. Importing this loads no engine."""
 
 from realward_sim.interfaces import candidates, marks
+from realward_sim.interfaces.clips import Clip, SceneLog, typical_and_worst
 from realward_sim.interfaces.env import Env, EnvSpec, Mirror, StateTree, Step, Tape, Tensors
 from realward_sim.interfaces.input_paths import InputPath
 from realward_sim.interfaces.mujoco_scene import mujoco_scene
-from realward_sim.interfaces.results import Animation, Evaluation, Plot, Series
+from realward_sim.interfaces.results import Evaluation, Plot, Series
 from realward_sim.interfaces.scene import Floor, Frame, Marker, Scene, View, scene_of, snapshot_of
 from realward_sim.interfaces.settings import Command, Component, IdleKeys, Range, Settings
 from realward_sim.interfaces.shapes import Shape
@@ -20,8 +21,8 @@ from realward_sim.interfaces.teacher import Answers, Teacher
 from realward_sim.interfaces.twin import Twin, TwinSettings, WiredTwin
 
 __all__ = [
-    "Animation",
     "Answers",
+    "Clip",
     "Command",
     "Component",
     "Controller",
@@ -37,6 +38,7 @@ __all__ = [
     "Plot",
     "Range",
     "Scene",
+    "SceneLog",
     "Series",
     "Settings",
     "Shape",
@@ -59,4 +61,5 @@ __all__ = [
     "scene_of",
     "scoring_env",
     "snapshot_of",
+    "typical_and_worst",
 ]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MAX_KEPT_BYTES = 16 * 2**20
+ORIGINALS: dict[Path, Path] = {}
+"""Where each run's copy that is in use came from, for what a packed one lacks, such as looks."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from realward_hardware.channels import Array
+from realward_sim.interfaces.clips import Clip
 
 
 @dataclass(frozen=True)
@@ -30,28 +31,12 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Animation:
-    """A wire-frame scene in world coordinates (m)."""
-
-    title: str
-    frame_seconds: float
-    segments: Array  # (frames, segments, 2 ends, 3)
-    colours: list[str]  # one CSS colour per segment
-    focus: Array  # (frames, 3): where the camera looks
-    view_width: float  # m across the image
-    scenery: list[Array] = field(default_factory=list)  # fixed polylines, each (points, 3)
-    captions: list[str] = field(default_factory=list)  # none, or one per frame
-    from_above: bool = False  # straight down, with y up
-    speed: float = 1.0  # simulated seconds per second of film
-
-
-@dataclass(frozen=True)
 class Evaluation:
     """The metrics of an evaluation or a rehearsal, with its verdicts and its report's content."""
 
     metrics: dict[str, float]  # a mean or a rate is an `estimates.Estimate`
     plots: list[Plot] = field(default_factory=list)
-    animation: Animation | None = None
+    clips: list[Clip] = field(default_factory=list)  # episodes to show, as videos
     failures: list[str] = field(default_factory=list)  # reasons for which a check did not pass
     notes: list[str] = field(default_factory=list)  # how to read the metrics
     files: dict[str, bytes] = field(default_factory=dict)  # more for the output folder, by name

@@ -29,6 +29,9 @@ class Marker:
     colour: Colour
     radius: float
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "points", np.asarray(self.points, float).reshape(-1, 3))
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -39,6 +42,10 @@ class Frame:
     markers: Sequence[Marker] = ()
     caption: str = ""  # plain text, which may be the user's
     scales: Array | None = None  # (bodies, 3), along each body's own axes
+
+    def __post_init__(self) -> None:
+        for name, size in (("positions", 3), ("orientations", 4)):
+            object.__setattr__(self, name, np.asarray(getattr(self, name), float).reshape(-1, size))
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,7 @@ class View:
     azimuth: float = 120.0  # degrees from x, anticlockwise, of the direction in which it looks
     elevation: float = 20.0  # degrees by which it looks down
     turns: bool = False  # whether `azimuth` counts from the followed body's heading
+    trail: float = 0.0  # seconds of the followed body's path that a video shows
 
 
 @dataclass(frozen=True)
@@ -103,11 +111,17 @@ class Scene:
         return {body: mesh_of(shapes) for body, shapes in by_body.items()}
 
 
+def find_scene(source: Any, world: int = 0) -> Scene | None:
+    """Return the scene of a twin, or of one world of an environment, if it has one."""
+    if not callable(describe := getattr(source, "scene", None)):
+        return None
+    scene = describe(world) if hasattr(source, "num_envs") else describe()
+    return scene if isinstance(scene, Scene) else None
+
+
 def scene_of(source: Any, world: int = 0) -> Scene:
     """Return the scene of a twin, or of one world of an environment. Raises InputError for none."""
-    describe = getattr(source, "scene", lambda *_: None)
-    scene = describe(world) if hasattr(source, "num_envs") else describe()
-    if not isinstance(scene, Scene):
+    if (scene := find_scene(source, world)) is None:
         name = type(getattr(source, "unwrapped", source)).__name__
         raise InputError(
             f"{name} has no scene, so there is nothing to draw. To give it one, see "

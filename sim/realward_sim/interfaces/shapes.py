@@ -19,6 +19,9 @@ WORLD = "world"
 UPRIGHT = (1.0, 0.0, 0.0, 0.0)
 SIDES = 16  # of a round shape
 CREASE = 0.8  # the cosine of the angle from a smoothed normal, beyond which an edge stays sharp
+_LONGEST_RUN = (
+    32  # cells of a heightfield in one pair of triangles, so that far ones can be left out
+)
 _SIZES = {"box": 3, "ellipsoid": 3, "mesh": 3, "cylinder": 2, "capsule": 2, "sphere": 1}
 
 
@@ -122,3 +125,31 @@ def _unit(kind: str) -> tuple[Array, Array]:
     corners, flat = _with_normals(points.reshape(-1, 3).round(9), faces, smooth=False)
     kept = flat[:, 0].any(axis=1)
     return corners[kept], (flat if kind == "box" else facing.reshape(-1, 3)[faces])[kept]
+
+
+def heightfield(heights: Array, cell: float, corner: Vector, colour: Colour) -> Shape:
+    """Return the ground whose height at `corner` + (i, j) * `cell` is `heights[i, j]`.
+
+    Neighbouring cells that lie in one plane share their triangles, so stairs and ramps have few.
+    """
+    slopes = [np.diff(heights, axis=axis).round(5) for axis in (0, 1)]
+    along_x, along_y = slopes[0][:, :-1], slopes[1][:-1]
+    plane = np.abs(along_x - slopes[0][:, 1:]) < 2e-5
+    plane &= np.abs(along_y - slopes[1][1:]) < 2e-5
+    joined = plane[:, 1:] & plane[:, :-1] & (np.abs(np.diff(along_y, axis=1)) < 2e-5)
+    joined[:, _LONGEST_RUN - 1 :: _LONGEST_RUN] = False
+    i, j = np.nonzero(np.pad(~joined, ((0, 0), (1, 0)), constant_values=True))
+    end = np.nonzero(np.pad(~joined, ((0, 0), (0, 1)), constant_values=True))[1] + 1
+    # Runs along y that have the same ends and the same plane are then joined along x.
+    order = np.lexsort((i, end, j))
+    i, j, end = i[order], j[order], end[order]
+    goes_on = (
+        (np.diff(i) == 1) & (np.diff(j) == 0) & (np.diff(end) == 0) & (i[1:] % _LONGEST_RUN > 0)
+    )
+    goes_on &= plane[i, j][1:] & plane[i, j][:-1] & (np.abs(np.diff(along_x[i, j])) < 2e-5)
+    first, last = np.append(True, ~goes_on), np.append(~goes_on, True)
+    low, high, j, end = i[first], i[last] + 1, j[first], end[first]
+    x, y = np.stack([low, high, high, low], axis=1), np.stack([j, j, end, end], axis=1)
+    vertices = np.stack([x * cell, y * cell, heights[x, y]], axis=2).reshape(-1, 3)
+    faces = (4 * np.arange(len(low))[:, None] + [0, 1, 2, 0, 2, 3]).reshape(-1, 3)
+    return Shape(WORLD, "mesh", (1, 1, 1), corner, UPRIGHT, colour, vertices, faces, smooth=False)

@@ -58,7 +58,7 @@ def read_skeleton(
     keyframe = model.key_qpos[0, addresses].copy() if model.nkey else None
     notes += [*file.notes, *parts.notes, *_difference_notes(file, root, frame)]
     options = {"cone": cone, "impratio": model.opt.impratio}
-    return Skeleton(links, legs, options, keyframe, limbs.locked, notes)
+    return Skeleton(links, legs, options, keyframe, limbs.locked, notes, path)
 
 
 def _difference_notes(file: ModelFile, base: int, frame: Array) -> Iterator[str]:

@@ -12,7 +12,7 @@ from typing_extensions import override
 from realward_hardware.channels import Array
 from realward_hardware.robots.legged import gait_level, moving_share
 from realward_sim.engines.mujoco_engine import make_engine
-from realward_sim.interfaces import StateTree, Step, Tensors
+from realward_sim.interfaces import Scene, StateTree, Step, Tensors
 from realward_sim.interfaces.controls import Hook
 from realward_sim.interfaces.saved_state import require_within
 from realward_sim.legged import randomisation
@@ -20,6 +20,7 @@ from realward_sim.legged.controls import hooks
 from realward_sim.legged.ground import Ground
 from realward_sim.legged.mjcf import training_model
 from realward_sim.legged.robot import LeggedRobot
+from realward_sim.legged.scene import TerrainScenes, snapshot
 from realward_sim.legged.sensors import legged_spec
 from realward_sim.legged.settings import Walking
 from realward_sim.legged.state import LeggedState
@@ -70,7 +71,7 @@ class LeggedEnv(TermEnv[LeggedState]):
             if back_end == VECTOR
             else make_engine(back_end, model, num_envs, device)
         )
-        ground = Ground(terrain, device)
+        ground, self.scenes = Ground(terrain, device), TerrainScenes(robot, terrain)
         state = LeggedState(robot, task.gait, self.engine, ground, task.rate_hz, seed)
         spec = legged_spec(robot, task)
         super().__init__(task, state, spec, episode_steps=task.episode_steps, stagger=training)
@@ -225,6 +226,14 @@ class LeggedEnv(TermEnv[LeggedState]):
         for holder, names in ((self.state, _OF_THE_STATE), (self, _OF_THE_ENV)):
             for name in names:
                 setattr(holder, name, saved["task"][name].to(self.device, copy=True))
+
+    @override
+    def scene(self, world: int = 0) -> Scene:
+        return self.scenes.near(self.state.start[world])
+
+    @override
+    def snapshot(self) -> Tensors:
+        return snapshot(self.state)
 
     @override
     def last_invalid_world(self) -> dict[str, Any]:

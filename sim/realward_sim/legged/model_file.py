@@ -35,7 +35,7 @@ class ModelFile:
 
 def packed(path: Path) -> bytes:
     """Return a model as one XML file, with its includes and meshes inlined."""
-    content: bytes = ElementTree.tostring(_Reader().document(path), encoding="utf-8")
+    content: bytes = ElementTree.tostring(Reader().document(path), encoding="utf-8")
     if len(content) > MAX_BYTES:
         raise InputError(
             f"With its includes and meshes, {path} is larger than the limit of {MAX_BYTES >> 20} "
@@ -46,11 +46,11 @@ def packed(path: Path) -> bytes:
 
 def open_model(path: Path) -> ModelFile:
     """Compile an MJCF or URDF file without its appearance, and with a floating base."""
-    root, notes = _Reader().document(path), list[str]()
+    root, notes = Reader().document(path), list[str]()
     is_urdf = root.tag == "robot"
     with _loading(path):
-        spec = _urdf_spec(root) if is_urdf else _mjcf_spec(root)
-        lost = _drop_appearance(spec)
+        spec = _urdf_spec(root) if is_urdf else mjcf_spec(root)
+        lost = drop_appearance(spec)
         spec.compiler.balanceinertia = True
         spec.compiler.fusestatic = False
         spec.compiler.boundmass, spec.compiler.boundinertia = 1e-9, 1e-12
@@ -73,24 +73,28 @@ def _loading(path: Path) -> Iterator[None]:
         raise InputError(f"MuJoCo cannot load {path}: {reason}") from None
 
 
-class _Reader:
+class Reader:
+    """Reads a model and the files that it includes, as one document."""
+
     def __init__(self) -> None:
         self._files = 0
         self._folders: dict[Element, Path] = {}  # of the file in which each element was
 
     def document(self, path: Path, depth: int = 0) -> Element:
-        root = self._parse(path, depth)
+        """Return the model with its includes and meshes inlined."""
+        root = self.parse(path, depth)
         if root.tag == "robot":
             urdf.embed_meshes(root, path.resolve().parent)
         elif root.tag == "mujoco":
             self._inline_includes(root, path, path.resolve().parent, depth)
             with _loading(path):
-                self._embed_meshes(root, path.resolve().parent)
+                self.embed_meshes(root, path.resolve().parent)
         else:
             raise InputError(f"{path} is neither MJCF nor URDF: its root element is <{root.tag}>.")
         return root
 
-    def _parse(self, path: Path, depth: int) -> Element:
+    def parse(self, path: Path, depth: int) -> Element:
+        """Return one file's XML, as it is."""
         self._files += 1
         if depth > MAX_INCLUDE_DEPTH or self._files > MAX_FILES:
             raise InputError(
@@ -134,16 +138,17 @@ class _Reader:
                 child.append(self.document(file, depth + 1))
                 children.append(child)
             else:
-                included = self._parse(file, depth + 1)
+                included = self.parse(file, depth + 1)
                 self._inline_includes(included, file, top, depth + 1)
                 children += included
         element[:] = children
 
-    def _embed_meshes(self, root: Element, top: Path) -> None:
+    def embed_meshes(self, root: Element, top: Path) -> None:
+        """Inline the meshes of an MJCF document that give a collision shape or a mass."""
         elements = root.findall("asset/mesh[@file]")
         for mesh in elements:
             mesh.set("name", mesh.get("name") or Path(meshes.file_name(mesh.attrib["file"])).stem)
-        spec = _mjcf_spec(root)
+        spec = mjcf_spec(root)
         heavy = {geom.meshname for geom in spec.geoms if _gives_mass(geom)}
         needed = heavy | {geom.meshname for geom in _colliding(spec)}
         for mesh in (mesh for mesh in elements if mesh.get("name") in needed):
@@ -165,7 +170,8 @@ class _Reader:
             compiler.attrib = {k: v for k, v in compiler.items() if not k.endswith("dir")}
 
 
-def _mjcf_spec(root: Element) -> mujoco.MjSpec:
+def mjcf_spec(root: Element) -> mujoco.MjSpec:
+    """Return MuJoCo's reading of an MJCF document."""
     root, attached = copy.deepcopy(root), dict[str, bytes]()
     for number, model in reversed(list(enumerate(root.iter("model")))):  # the innermost first
         if len(model):
@@ -214,7 +220,7 @@ def _gives_mass(geom: mujoco.MjsGeom) -> bool:
     return bool(weighs and not geom.parent.explicitinertial and geom.parent.name != "world")
 
 
-def _drop_appearance(spec: mujoco.MjSpec) -> list[tuple[mujoco.MjsBody, str]]:
+def drop_appearance(spec: mujoco.MjSpec) -> list[tuple[mujoco.MjsBody, str]]:
     """Delete visuals, sensors and unread meshes; return the collision meshes that were lost."""
     dropped = {mesh.name: mesh for mesh in spec.meshes if mesh.file}
     for mesh in (mesh for mesh in spec.meshes if not (mesh.file or len(mesh.userface))):

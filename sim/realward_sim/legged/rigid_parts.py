@@ -7,6 +7,7 @@ import numpy as np
 
 from realward_hardware.channels import Array
 from realward_hardware.errors import InputError
+from realward_sim.interfaces.mujoco_scene import body_names
 from realward_sim.legged.couplings import joint_drives, joints_above
 from realward_sim.legged.skeleton import Joint, Link, Shape
 
@@ -74,7 +75,7 @@ class Parts:
         for body in np.flatnonzero(model.body_rootid == model.body_rootid[self._base]).tolist():
             own = [number for number, j in enumerate(order, 1) if model.jnt_bodyid[j] == body]
             owner[body] = own[-1] if own else owner.get(model.body_parentid[body], 0)
-        links, shapeless = [], []
+        links, shapeless, names = [], [], body_names(model)
         for number, joint in enumerate([None, *order]):
             bodies = [body for body, link in owner.items() if link == number]
             origin = np.zeros(3) if joint is None else self.anchor(joint)
@@ -83,6 +84,7 @@ class Parts:
             masses = self.masses(bodies, origin, shapes)
             lost = next((lost_meshes[body] for body in bodies if body in lost_meshes), None)
             links.append(Link(parents.get(number, 0), origin, hinge, *masses, shapes, lost))
+            links[-1].frames = {names[body]: self._placed(body) for body in bodies}
             if self._lacks_inertia(bodies):
                 shapeless.append(hinge.name if hinge else "the base")
         if shapeless:
@@ -95,6 +97,9 @@ class Parts:
 
     def _point(self, world: Array) -> Array:
         return np.asarray(self._frame @ (world - self._origin))
+
+    def _placed(self, body: int) -> tuple[Array, Array]:
+        return self._point(self._data.xpos[body]), self._frame @ self._data.xmat[body].reshape(3, 3)
 
     def _joint(self, joint: int) -> Joint:
         model, dof = self._model, self._model.jnt_dofadr[joint]

@@ -6,6 +6,7 @@ zero. A link's own frame is parallel to the base's in that pose, with its origin
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,8 @@ class Link:
     inertia: Array  # 3 by 3, about the centre of mass
     shapes: list[Shape] = field(default_factory=list)
     lost_mesh: str | None = None  # a collision mesh of its own that could not be read
+    # The position and rotation of each of the file's bodies in it, by name, to place their visuals.
+    frames: dict[str, tuple[Array, Array]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,7 @@ class Skeleton:
     keyframe: Array | None  # joint angles that the source offers for standing
     locked: list[str]  # hinges outside the legs that could be driven too
     notes: list[str]  # where this differs from the file
+    file: Path | None = None
 
     @property
     def joints(self) -> list[Joint]:

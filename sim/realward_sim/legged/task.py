@@ -20,6 +20,7 @@ from realward_sim.interfaces import (
     EnvSpec,
     Evaluation,
     IdleKeys,
+    SceneLog,
     SimSettings,
     Step,
     Task,
@@ -30,13 +31,13 @@ from realward_sim.interfaces import (
 )
 from realward_sim.legged import terrain as terrains
 from realward_sim.legged.account import account_of
-from realward_sim.legged.drawing import walk_plots
 from realward_sim.legged.env import LeggedEnv, Steering
 from realward_sim.legged.ground import Ground
+from realward_sim.legged.plots import walk_plots
 from realward_sim.legged.robot import LeggedRobot, LeggedSettings
 from realward_sim.legged.sensors import legged_spec
 from realward_sim.legged.settings import Walking
-from realward_sim.legged.tracking import no_better_than_idle
+from realward_sim.legged.tracking import episode_scores, no_better_than_idle
 from realward_sim.legged.vector.engine import VECTOR, can_step
 from realward_sim.legged.vector.env import FusedEnv, can_fuse
 from realward_sim.returns import first_episode_steps
@@ -137,8 +138,8 @@ class LeggedTask(Task):
         totals: defaultdict[str, Tensor] = defaultdict(
             lambda: torch.zeros(episodes, dtype=torch.float64, device=self.device)
         )
-        rows = []
-        for step, running in first_episode_steps(env, controller):
+        rows, shown = [], SceneLog(env)
+        for step, running in first_episode_steps(env, controller, shown):
             final = step.final_observation
             assert final is not None
             for name, value in _metrics_of(
@@ -149,7 +150,10 @@ class LeggedTask(Task):
                 rows.append(
                     {k: final[k][0].cpu().numpy().copy() for k in (*_LOGGED, "velocity_command")}
                 )
-        metrics = self._metrics({name: total.cpu().numpy() for name, total in totals.items()})
+        sums = {name: total.cpu().numpy() for name, total in totals.items()}
+        scores = episode_scores(sums["velocity_error"] / sums["steps"], sums["falls"])
+        clips = shown.clips(scores, scene_for=lambda log: env.scenes.near(log["start"][0]))
+        metrics = self._metrics(sums)
         if self.settings.terrain.tiles and self.scanned is None:
             for name, course in terrains.COURSES.items():
                 metrics[f"{name}_crossing_rate"] = self._cross(course(), controller, episodes, seed)
@@ -160,14 +164,14 @@ class LeggedTask(Task):
             return ground.below(torch.from_numpy(points)).numpy()
 
         log = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-        plots, animation = walk_plots(self.robot.skeleton, log, self.settings.rate_hz, height_at)
+        plots = walk_plots(self.robot.skeleton, log, self.settings.rate_hz, height_at)
         note = (
             "Errors are means over all steps, with training's pushes, noise and new commands. The "
             "idle ones are those of a robot that stands still."
         )
         shortfalls = marks.at_most(metrics, "fall_rate", MAX_FALL_RATE)
         shortfalls += no_better_than_idle(metrics)
-        return Evaluation(metrics, plots, animation, notes=[note], shortfalls=shortfalls)
+        return Evaluation(metrics, plots, clips, notes=[note], shortfalls=shortfalls)
 
     def _metrics(self, totals: dict[str, Array]) -> dict[str, float]:
         """`totals` has the sums of `_metrics_of` for each episode."""

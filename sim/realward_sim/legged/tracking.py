@@ -45,3 +45,8 @@ def no_better_than_idle(metrics: Mapping[str, float]) -> list[str]:
     if asked[lesser] >= 1:
         reasons += marks.below_idle(metrics, lesser, share=1)
     return reasons
+
+
+def episode_scores(velocity_errors: Array, failed: Array) -> Array:
+    """Return scores that rank episodes: by their mean error, with any that failed below all."""
+    return np.asarray(-np.arctan(velocity_errors) - np.pi * failed)

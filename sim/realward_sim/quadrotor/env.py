@@ -12,11 +12,12 @@ from typing_extensions import override
 
 from realward_hardware.channels import Channel
 from realward_hardware.errors import InputError
-from realward_sim.interfaces import EnvSpec, StateTree, Step, Tape, Tensors, native
+from realward_sim.interfaces import EnvSpec, Scene, StateTree, Step, Tape, Tensors, native
 from realward_sim.interfaces.controls import Hook
 from realward_sim.quadrotor.columns import OBSERVATION
 from realward_sim.quadrotor.controls import hooks
 from realward_sim.quadrotor.engine import Engine, excess_over
+from realward_sim.quadrotor.scene import flight_scene
 from realward_sim.quadrotor.settings import Flight, QuadrotorSettings
 from realward_sim.quadrotor.tape import FlightTape
 from realward_sim.quadrotor.terms import (
@@ -84,6 +85,7 @@ class QuadrotorEnv(TermEnv[QuadrotorState]):
         state.failed, state.truncated, state.invalid = engine.flags
         super().__init__(flight, state, quadrotor_spec(robot, flight), fused_rewards=FUSED_REWARDS)
         engine.weigh_rewards(self.reward_weights)
+        self._arm = sum(robot.arm) / 2
         self.terms.metrics = {
             f"termination/{name}": cause
             for name, cause in zip(FUSED_TERMINATIONS, engine.causes.unbind(dim=1), strict=True)
@@ -172,6 +174,15 @@ class QuadrotorEnv(TermEnv[QuadrotorState]):
     def _load(self, saved: StateTree) -> None:
         for name, values in self.engine.memory().items():
             values.copy_(saved[name])
+
+    @override
+    def scene(self, world: int = 0) -> Scene:
+        return flight_scene(self._arm)
+
+    @override
+    def snapshot(self) -> Tensors:
+        names = ("position", "orientation", "target_position")
+        return {name: getattr(self.state, name) for name in names}
 
     @override
     def last_invalid_world(self) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from realward_sim.interfaces import (
     Evaluation,
     IdleKeys,
     Plot,
+    SceneLog,
     Series,
     SimSettings,
     Task,
@@ -27,7 +28,6 @@ from realward_sim.interfaces import (
     estimates,
     marks,
 )
-from realward_sim.quadrotor.drawing import flight_animation
 from realward_sim.quadrotor.env import QuadrotorEnv, quadrotor_spec
 from realward_sim.quadrotor.settings import Flight, QuadrotorSettings, Start
 from realward_sim.returns import first_episode_steps
@@ -108,6 +108,7 @@ class _Flights:
     error: Array  # (steps, episodes), m; a failed episode keeps its last value
     survived: Array  # (episodes,)
     first: dict[str, Array]  # the first episode's channels, until it ended
+    log: SceneLog
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,9 @@ class QuadrotorTask(Task):
         if self.flight.episode_seconds < MIN_HOVER_SECONDS:
             survivals.append("tracking_survival_rate")
         flown, target = eight.first["true_position"], eight.first["target_position"]
+        clips = eight.log.clips(-np.square(eight.error).mean(axis=0), "figure-eight")
+        if eight.survived.all() and not hover.survived.all():
+            clips[-1:] = hover.log.clips(-hover.error.mean(axis=0), "hover")[-1:]
         return Evaluation(
             metrics,
             plots=[
@@ -177,13 +181,7 @@ class QuadrotorTask(Task):
                     equal_axes=True,
                 ),
             ],
-            animation=flight_animation(
-                "The first figure-eight",
-                flown,
-                eight.first["true_orientation"],
-                target,
-                self.flight.rate_hz,
-            ),
+            clips=clips,
             notes=["Errors are in metres. A failed episode keeps its last error to the end."],
             shortfalls=[
                 *(
@@ -208,7 +206,8 @@ class QuadrotorTask(Task):
         failed = torch.zeros(episodes, dtype=torch.bool, device=self.device)
         errors = [torch.zeros(episodes, device=self.device)]
         first: list[dict[str, torch.Tensor]] = []
-        for step, flying in first_episode_steps(env, controller):
+        log = SceneLog(env)
+        for step, flying in first_episode_steps(env, controller, log):
             final = step.final_observation
             assert final is not None
             error = (final["true_position"] - final["target_position"]).norm(dim=1)
@@ -222,6 +221,7 @@ class QuadrotorTask(Task):
             torch.stack(errors[1:]).cpu().numpy(),
             ~failed.cpu().numpy(),
             {name: torch.stack([row[name] for row in first]).cpu().numpy() for name in first[0]},
+            log,
         )
 
     def _error_plot(self, title: str, error: Array) -> Plot:

@@ -1,5 +1,6 @@
 """A whole task from a few lines of torch: the dynamics are one class, and the rest are terms."""
 
+import functools
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from realward_sim.interfaces import (
     Controller,
     EnvSpec,
     Evaluation,
+    Scene,
+    SceneLog,
     SimSettings,
     StateTree,
     TaskSettings,
@@ -58,6 +61,10 @@ class Simulation(State):
     def advance(self, commands: Tensors) -> None:
         """Update those attributes for one control period of `dt` seconds under `commands`."""
         raise NotImplementedError
+
+    def scene(self) -> Scene | None:
+        """Return what a world looks like, or None. Its `pose` gets the tensors and commands."""
+        return None
 
 
 class SimulationSettings(TaskSettings, TermTables):
@@ -113,8 +120,8 @@ class SimulationTask:
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         """Score the first episode of each of `episodes` worlds."""
         env, idle_env = (self.make_scoring_env(episodes, seed) for _ in range(2))
-        totals = np.zeros((4, episodes))
-        for step, running in first_episode_steps(env, controller):
+        totals, log = np.zeros((4, episodes)), SceneLog(env)
+        for step, running in first_episode_steps(env, controller, log):
             rows = step.reward, running, env.state.failed | step.invalid, env.state.succeeded
             totals += (torch.stack([row.float() for row in rows]) * running).cpu().numpy()
         returns, lengths, failures, successes = totals
@@ -123,7 +130,9 @@ class SimulationTask:
         metrics |= {"survival_rate": estimates.rate(failures == 0), "episodes": episodes}
         if any(e.term.outcome == "success" for e in self.settings.entries("terminations")):
             metrics["success_rate"] = estimates.rate(successes)
-        return Evaluation(metrics, shortfalls=self.settings.shortfalls(metrics))
+        return Evaluation(
+            metrics, clips=log.clips(returns), shortfalls=self.settings.shortfalls(metrics)
+        )
 
 
 class SimulationEnv(TermEnv[Simulation]):
@@ -194,6 +203,18 @@ class SimulationEnv(TermEnv[Simulation]):
         if not self.state.writable:
             self.reset()
         self._assign({k: value.to(self.device, copy=True) for k, value in saved["worlds"].items()})
+
+    @override
+    def scene(self, world: int = 0) -> Scene | None:
+        return self._scene
+
+    @override
+    def snapshot(self) -> Tensors:
+        return {**self._tensors(), **self.state.commands} if self._scene else {}
+
+    @functools.cached_property
+    def _scene(self) -> Scene | None:
+        return self.state.scene()
 
     @override
     def last_invalid_world(self) -> dict[str, Any]:

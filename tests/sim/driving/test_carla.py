@@ -11,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+import av
 import pytest
 import torch
 
@@ -96,7 +97,6 @@ def records(out="out"):
 
 
 def images(path):
-    av = pytest.importorskip("av")
     with av.open(str(path)) as video:
         return [frame.to_image() for frame in video.decode(video=0)]
 

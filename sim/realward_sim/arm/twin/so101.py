@@ -16,11 +16,12 @@ from realward_sim.arm.cameras import Cameras
 from realward_sim.arm.judge import Judge
 from realward_sim.arm.layouts import Layouts
 from realward_sim.arm.model import geoms_of, scene_spec
+from realward_sim.arm.scene import layout_scene
 from realward_sim.arm.settings import SKILLS, ArmSettings, Sentence
 from realward_sim.arm.task import ArmTaskSettings
 from realward_sim.arm.twin.motors import COUNT, Motors
 from realward_sim.engines.joint_changes import JointChanges
-from realward_sim.interfaces import Command, Component, IdleKeys, TwinSettings
+from realward_sim.interfaces import Command, Component, IdleKeys, Scene, TwinSettings
 
 CPU = torch.device("cpu")
 PERIOD, SUBSTEPS = 1 / 180, 3  # s between updates of the duty cycles, and physics steps in one
@@ -73,7 +74,7 @@ class ArmTwin:
 
     def __init__(self, settings: ArmTwinSettings, robot: ArmSettings, seed: int) -> None:
         self.settings, self.arm, self._random = settings, robot, np.random.default_rng(seed)
-        scene = scene_spec(robot.mounted).compile()
+        scene = self._table = scene_spec(robot.mounted).compile()
         self._layouts = Layouts(scene, settings.tabletop, robot.mounted)
         model = self._model = _with_servos(settings.backlash, settings.joints)
         self._data, self._steps = mujoco.MjData(model), 0
@@ -127,7 +128,12 @@ class ArmTwin:
         self._scene = {name: _row(value) for name, value in (places | layout.looks).items()}
         self._asked = torch.tensor([[SKILLS.index(layout.skill)], [layout.named]]).unbind()
         self._judge, self._success = Judge(1, arm.RATE_HZ, CPU), False
+        self._drawn = functools.cache(functools.partial(layout_scene, layout, self._table))
         return layout.instruction
+
+    def scene(self) -> Scene:
+        """Return the table as it is laid now."""
+        return self._drawn()
 
     def move_by_hand(self, angles: Array | None) -> None:
         """Move the joints to `angles` by force and hold them there; None lets go."""

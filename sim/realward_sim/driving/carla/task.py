@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import importlib
 import json
 import os
 import shlex
@@ -53,8 +52,6 @@ class CarlaTask:
             raise InputError("sim=carla runs on Linux. The server itself may be on Windows.")
         if not sim.servers:
             launcher.require_script()
-        if sim.video:
-            importlib.import_module("realward_sim.driving.carla.video")  # needs PyAV
         presets = [name for name in dir(carla.WeatherParameters) if name[0].isupper()]
         if sim.weather not in (None, *presets):
             raise InputError(

@@ -3,15 +3,9 @@
 from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 from PIL import Image
-
-from realward_hardware.errors import missing_extra
-
-try:
-    import av
-except ImportError as error:
-    raise missing_extra("sim.video=true", "carla", error) from None
 
 
 class Video:

@@ -13,10 +13,13 @@ from realward_sim.driving.learned_traffic import rollouts
 from realward_sim.driving.learned_traffic.critical_vehicles import PLAN_HZ, CriticalVehicles
 from realward_sim.driving.learned_traffic.samples import Samples
 from realward_sim.driving.learned_traffic.settings import Horizon, Style
+from realward_sim.driving.scene import sensed_scene
+from realward_sim.driving.scenery import CAR_LENGTH, CAR_WIDTH
 from realward_sim.driving.settings import CarSettings
+from realward_sim.driving.snapshots import snapshot_tensors, world_scene
 from realward_sim.driving.worlds import Worlds
 from realward_sim.engines.warp_engine import FIRST_WORLD, WorldKernel, filled
-from realward_sim.interfaces import Env, EnvSpec, StateTree, Step, Tensors
+from realward_sim.interfaces import Env, EnvSpec, Scene, StateTree, Step, Tensors
 from realward_sim.interfaces.candidates import FUTURE, FUTURE_MASK, LINE_OFFSETS, PLAN, SCORES
 from realward_sim.interfaces.saved_state import require_within
 
@@ -58,6 +61,14 @@ class RecordedEnv(Env):
         return Step(
             self.reset(), -error, error[:, None], ~self._never, self._never, self._never, seen
         )
+
+    @override
+    def scene(self, world: int = 0) -> Scene:
+        return sensed_scene(CAR_LENGTH, CAR_WIDTH)
+
+    @override
+    def snapshot(self) -> Tensors:
+        return {name: self._seen[name] for name in ("speed", "route", "actors", "actors_mask")}
 
     @override
     def state_dict(self) -> StateTree:
@@ -154,6 +165,14 @@ class ClosedLoopEnv(Env):
             observation,
             metrics,
         )
+
+    @override
+    def scene(self, world: int = 0) -> Scene:
+        return world_scene(self.worlds, world // self.vehicles.places)
+
+    @override
+    def snapshot(self) -> Tensors:
+        return snapshot_tensors(self.worlds, np.arange(self.num_envs) // self.vehicles.places)
 
     def _memory(self) -> dict[str, torch.Tensor]:
         seen = {f"seen_{name}": value for name, value in self.worlds.seen.items()}

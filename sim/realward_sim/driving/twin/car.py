@@ -15,10 +15,11 @@ from realward_hardware.errors import InputError
 from realward_hardware.robots import Robot
 from realward_hardware.robots.car import Body
 from realward_hardware.rotations import rotation_matrix
+from realward_sim.driving.scene import sensed_scene
 from realward_sim.driving.settings import CarSettings
 from realward_sim.driving.twin import model as car_model
 from realward_sim.driving.twin.model import PHYSICS_SECONDS, WHEEL_RADIUS, WHEELS
-from realward_sim.interfaces import Command, Component, IdleKeys, Settings, TwinSettings
+from realward_sim.interfaces import Command, Component, IdleKeys, Scene, Settings, TwinSettings
 
 PERIOD = 2 * PHYSICS_SECONDS  # of its pedals and steering
 BOXES = 40  # the nearest others, for the lidar
@@ -140,6 +141,10 @@ class CarTwin:
             "linear_velocity": motion[:3].copy(),
             "angular_velocity": motion[3:6].copy(),
         }
+
+    def scene(self) -> Scene:
+        """Return the car on open ground. The town is not its own, but that of `Streets`."""
+        return sensed_scene(self.car.length, self.car.width)
 
     def sense(self) -> dict[str, Array]:
         """Return the odometry: the true pose and velocity with noise."""

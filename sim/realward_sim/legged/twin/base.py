@@ -1,5 +1,6 @@
 """What the legged twins share: torque motors with a PD loop, delay, sensors and the course."""
 
+import functools
 import logging
 from abc import ABC, abstractmethod
 from collections import deque
@@ -15,9 +16,10 @@ from realward_hardware.errors import InputError
 from realward_hardware.robots.legged import SCAN_POINTS
 from realward_hardware.rotations import rotation_matrix
 from realward_sim.engines.joint_changes import JointChanges
-from realward_sim.interfaces import Command, Component, IdleKeys, TwinSettings
+from realward_sim.interfaces import Command, Component, IdleKeys, Scene, TwinSettings
 from realward_sim.legged.account import account_of
 from realward_sim.legged.robot import LeggedRobot, LeggedSettings
+from realward_sim.legged.scene import course_scene
 from realward_sim.legged.settings import SensorNoise
 from realward_sim.legged.terrain import COURSES
 
@@ -62,6 +64,7 @@ class LeggedTwin(ABC):
     def __init__(self, settings: LeggedTwinSettings, body: LeggedRobot, seed: int) -> None:
         self.body, self.robot = body, body.describe()
         self.course = None if settings.course == "flat" else COURSES[settings.course]()
+        self._scene = functools.cache(functools.partial(course_scene, body, self.course))
         self._settings, self._random = settings, np.random.default_rng(seed)
         holding = body.pose, body.stiffness, body.damping, np.zeros(len(body.pose))
         self.applied_stiffness, self.applied_torque = holding[1], holding[3]
@@ -88,6 +91,10 @@ class LeggedTwin(ABC):
     def time(self) -> float:
         """The simulated seconds since the start."""
         return self._steps * self._settings.physics_seconds
+
+    def scene(self) -> Scene:
+        """Return the robot on its course."""
+        return self._scene()
 
     def height_at(self, points: Array) -> Array:
         """Return the ground's height under (..., 2 or 3) points."""

@@ -10,7 +10,8 @@ from typing_extensions import override
 
 from realward_hardware.channels import Array, Values
 from realward_hardware.robots.quadrotor import quadrotor
-from realward_sim.interfaces import Command, Component, IdleKeys, TwinSettings
+from realward_sim.interfaces import Command, Component, IdleKeys, Scene, TwinSettings
+from realward_sim.quadrotor.scene import flight_scene
 from realward_sim.quadrotor.settings import FlowDeck, Noise
 from realward_sim.quadrotor.twin.airframes import AIRFRAMES, AirframeChanges, AirframeName
 from realward_sim.quadrotor.twin.imperfections import BatterySettings, RadioSettings
@@ -163,6 +164,10 @@ class CrazyflieTwin:
             "on_floor": np.array(self.data.ncon > 0),
             "floor": np.array(self._floor),
         }
+
+    def scene(self) -> Scene:
+        """Return the vehicle above its floor."""
+        return flight_scene(self._frame.arm, self._floor)
 
     def sense(self) -> dict[str, Array]:
         """Return the state estimate: the truth with noise, and any Flow deck's drift."""

@@ -81,7 +81,7 @@ def test_routes_on_a_folder_of_maps_are_scored_and_the_others_counted(maps):
     records = json.loads(Path("scored/results.json").read_text())["_checkpoint"]["records"]
     assert [r["route_id"].split("_")[1] for r in records] == ["4", "6"]
     assert records[0]["meta"]["route_length"] == 60
-    assert "data:image/gif" in Path("scored/report.html").read_text()
+    assert "data:video/mp4" in Path("scored/report.html").read_text()
 
 
 @pytest.mark.parametrize("rules", ["1.0", "2.1"])
