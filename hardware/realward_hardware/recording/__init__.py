@@ -14,11 +14,15 @@ if TYPE_CHECKING:
 
 
 def open_recorder(
-    path: str, manifest: Manifest, channels: Iterable[Channel], source: Literal["policy", "driver"]
+    path: str,
+    manifest: Manifest,
+    channels: Iterable[Channel],
+    source: Literal["policy", "driver"],
+    urdf: str = "",
 ) -> Recorder | None:
     """Start a recording at `path`. An empty path gives None, and needs no `record` extra."""
     if not path:
         return None
     from realward_hardware.recording.writer import Recorder
 
-    return Recorder(user_path(path), manifest, channels, source)
+    return Recorder(user_path(path), manifest, channels, source, urdf)

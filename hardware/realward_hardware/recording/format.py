@@ -4,3 +4,4 @@ FORMAT_VERSION = 1
 METADATA = "realward"  # the name of the metadata record, and the key of a channel's description
 TOPIC_PREFIX = "/realward/"
 MODE = "mode"  # the topic of the supervisor's mode
+ODOMETRY = "/odom"

@@ -9,9 +9,16 @@ from typing import Any
 import numpy as np
 
 from realward_hardware.channels import Array, Channel
+from realward_hardware.descriptions.messages import unpack_pose
 from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.recording import cdr
-from realward_hardware.recording.format import FORMAT_VERSION, METADATA, MODE, TOPIC_PREFIX
+from realward_hardware.recording.format import (
+    FORMAT_VERSION,
+    METADATA,
+    MODE,
+    ODOMETRY,
+    TOPIC_PREFIX,
+)
 from realward_hardware.recording.mcap_file import MCAP, content_of, records_of
 from realward_hardware.safety.supervisor import Mode
 from realward_hardware.user_files import require_file_size
@@ -44,6 +51,7 @@ class Recording:
     tracks: dict[str, Track]
     modes: list[tuple[float, str]]
     cut_short: bool
+    odometry: Array | None = None  # rows of the time, the position and the orientation
 
     @classmethod
     def read(cls, path: Path) -> "Recording":
@@ -106,10 +114,12 @@ def _assemble(path: Path, found: list[Any], cut_short: bool) -> Recording:
     # A dry run is never active, and is recorded so that its sensors can be checked.
     active = np.array([False, *(mode == Mode.ACTIVE.value for _, mode in modes)])
     active |= not active.any()
-    tracks = {}
+    tracks, odometry = {}, None
     for number, group in by_topic.items():
         topic, time = topics[number], np.array([m.log_time - start for m in group]) / 1e9
-        if topic.topic.startswith(TOPIC_PREFIX) and topic.topic != TOPIC_PREFIX + MODE:
+        if topic.topic == ODOMETRY:
+            odometry = np.column_stack([time, [unpack_pose(m.data) for m in group]])
+        elif topic.topic.startswith(TOPIC_PREFIX) and topic.topic != TOPIC_PREFIX + MODE:
             described = topic.metadata.get(METADATA)
             tracks[topic.topic.removeprefix(TOPIC_PREFIX)] = Track(
                 Channel.from_json(json.loads(described)) if described else None,
@@ -118,4 +128,4 @@ def _assemble(path: Path, found: list[Any], cut_short: bool) -> Recording:
                 np.array([cdr.unpack_array(m.data) for m in group]),
                 active[np.searchsorted([t for t, _ in modes], time, "right")],
             )
-    return Recording(about, tracks, modes, cut_short)
+    return Recording(about, tracks, modes, cut_short, odometry)

@@ -1,5 +1,6 @@
 """Writes a recording from a thread of its own, so that a slow or full disk cannot stop control."""
 
+import contextlib
 import io
 import json
 import logging
@@ -7,7 +8,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -15,9 +16,11 @@ import numpy as np
 
 from realward_hardware import __version__
 from realward_hardware.channels import STATE, Array, Channel, Values
+from realward_hardware.descriptions import find_description, messages
 from realward_hardware.errors import InputError, missing_extra
 from realward_hardware.manifest import Manifest
-from realward_hardware.recording import cdr
+from realward_hardware.parameters import Parameters
+from realward_hardware.recording import cdr, display
 from realward_hardware.recording.format import FORMAT_VERSION, METADATA, MODE, TOPIC_PREFIX
 
 try:
@@ -67,7 +70,8 @@ class _ValidFileSink(io.BytesIO):
 class Recorder:
     """Records channels to a new MCAP file. After a failure it stops, and `problem` says why.
 
-    With the `source` "policy", the file holds exactly the network's inputs and outputs.
+    With the `source` "policy", the file holds exactly the network's inputs and outputs. If the
+    robot has a description, its transforms are added. `urdf` names a file to use for them.
     """
 
     def __init__(
@@ -76,6 +80,7 @@ class Recorder:
         manifest: Manifest,
         channels: Iterable[Channel],
         source: Literal["policy", "driver"],
+        urdf: str = "",
     ) -> None:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -100,6 +105,10 @@ class Recorder:
             for name, text in cdr.DEFINITIONS.items()
         }
         self._ids: dict[str, int] = {}
+        self._display: display.Display | None = None
+        with self._only_for_display():
+            if description := find_description(manifest, Parameters(urdf=urdf)):
+                self._display = display.Display(description, self._described.values())
         self._waiting: deque[tuple[str, int, int, Array | str]] = deque()
         self._mode, self._latest = "", 0.0
         self._epoch_offset: int | None = None  # ns
@@ -157,6 +166,8 @@ class Recorder:
             while not self._closing.wait(FLUSH_SECONDS):
                 self._flush()
             self._flush()
+            if self._display:
+                self._show(self._display.finish())
             self._writer.finish()
             self._sink.commit(finished=True)
         except OSError as error:
@@ -167,12 +178,40 @@ class Recorder:
     def _flush(self) -> None:
         for count in range(len(self._waiting)):
             name, logged, published, value = self._waiting.popleft()
+            if self._display and not isinstance(value, str):
+                self._show(self._display.take(name, logged, value))
             content = cdr.pack_string(value) if isinstance(value, str) else cdr.pack_array(value)
             self._writer.add_message(self._id_of(name), logged, content, published)
             if count % 16 == 0:
                 time.sleep(0)  # yields the GIL to the control loop
         self._writer.flush()
         self._sink.commit()
+
+    @contextlib.contextmanager
+    def _only_for_display(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # a plugin's description can raise anything
+            self._display = None
+            _log.warning("%s goes on without the robot's transforms: %s", self.path, error)
+
+    def _show(self, derived: Iterator[tuple[str, int, bytes]]) -> None:
+        found = []
+        with self._only_for_display():
+            for message in derived:
+                found.append(message)
+                time.sleep(0)
+        for topic, logged, content in found:
+            if topic not in self._ids:
+                kind = display.TYPES[topic]
+                if kind not in self._schemas:
+                    text = messages.definition(kind).encode()
+                    self._schemas[kind] = self._writer.register_schema(kind, "ros2msg", text)
+                profile = display.LATCHED_PROFILE if topic in display.LATCHED else ""
+                self._ids[topic] = self._writer.register_channel(
+                    topic, "cdr", self._schemas[kind], {"offered_qos_profiles": profile}
+                )
+            self._writer.add_message(self._ids[topic], logged, content, logged)
 
     def _id_of(self, name: str) -> int:
         if name not in self._ids:
