@@ -23,7 +23,7 @@ setup(
     package_data={
         "": ["py.typed", "**/*.xml", "**/*.jinja", "**/*.c", "**/*.h"],
         "realward_hardware.drivers.crazyflie.firmware": ["**/*"],
-        "realward.launch": ["*.yaml", "*.py"],
+        "realward.launch": ["*.yaml", "*.py", "*.rviz", "*.json"],
         "realward.configs": ["**/*.yaml"],
         "realward.pretrained": ["**/*.json", "*/*.onnx", "*/*.npz", "*/*.safetensors"],
     },

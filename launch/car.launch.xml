@@ -52,6 +52,19 @@
   <let name="usual_namespace" value="/"/>
   <let name="usual_namespace" value="/twin" if="$(var base_is_twin)"/>
   <arg name="namespace" default="$(var usual_namespace)" description="Of the nodes, topics and services: /twin with a twin, and otherwise /."/>
+  <!-- A real car's own localisation places it. -->
+  <let name="usual_tf" value="body"/>
+  <let name="usual_tf" value="all" if="$(var base_is_twin)"/>
+  <arg name="tf" default="$(var usual_tf)" description="The transforms to publish: all, body (none above base_link), or none, which starts no tf_node.">
+    <choice value="all"/>
+    <choice value="body"/>
+    <choice value="none"/>
+  </arg>
+  <arg name="urdf" default="" description="A URDF file to show in place of the built-in description."/>
+  <arg name="frame_prefix" default="" description="With a name such as robot1, the frames start with it, and go on the shared /tf."/>
+  <let name="tf_is_none" value="false"/>
+  <let name="tf_is_$(var tf)" value="true"/>
+  <let name="idle frame_prefix" value="no transforms are published" if="$(var tf_is_none)"/>
 
   <let name="checked_file" value="car.launch.xml"/>
   <let name="idle twin twin_takes" value="this launch drives a real robot, and starts no twin" unless="$(var base_is_twin)"/>
@@ -91,6 +104,7 @@
     <param name="map" value="$(var map)" type="str"/>
     <param name="dry_run" value="$(var dry_run)" type="bool"/>
     <param name="record" value="$(var record_driver)" type="str"/>
+    <param name="urdf" value="$(var urdf)" type="str"/>
     <param name="launch.estop_timeout" value="$(var estop_timeout)" type="str"/>
     <param name="launch.max_speed" value="$(var max_speed)" type="str"/>
     <param name="launch.wheelbase" value="$(var wheelbase)" type="str"/>
@@ -119,6 +133,7 @@
     <param name="bundle" value="$(var bundle)" type="str"/>
     <param name="provider" value="$(var provider)" type="str"/>
     <param name="record" value="$(var record)" type="str"/>
+    <param name="urdf" value="$(var urdf)" type="str"/>
   </node>
 
   <node pkg="realward_ros" exec="inference_node" name="inference_node" namespace="$(var namespace)" output="screen" unless="$(var adviser_is_none)">
@@ -130,5 +145,17 @@
     <param name="device" value="$(var device)" type="str"/>
     <param name="compressed" value="$(var compressed)" type="bool"/>
     <remap from="image" to="$(var image_topic)"/>
+  </node>
+
+  <node pkg="realward_ros" exec="tf_node" name="tf_node" namespace="$(var namespace)" output="screen" unless="$(var tf_is_none)">
+    <param name="bundle" value="$(var bundle)" type="str"/>
+    <param name="tf" value="$(var tf)" type="str"/>
+    <param name="urdf" value="$(var urdf)" type="str"/>
+    <param name="frame_prefix" value="$(var frame_prefix)" type="str"/>
+    <param name="launch.wheelbase" value="$(var wheelbase)" type="str"/>
+    <param name="launch.length" value="$(var length)" type="str"/>
+    <param name="launch.width" value="$(var width)" type="str"/>
+    <param name="launch.centre_ahead" value="$(var centre_ahead)" type="str"/>
+    <remap from="odom" to="$(var odom_topic)"/>
   </node>
 </launch>

@@ -24,6 +24,16 @@
   <let name="usual_namespace" value="/"/>
   <let name="usual_namespace" value="/twin" if="$(var uri_is_twin)"/>
   <arg name="namespace" default="$(var usual_namespace)" description="Of the nodes, topics and services: /twin with a twin, and otherwise /."/>
+  <arg name="tf" default="all" description="The transforms to publish: all, body (none above base_link), or none, which starts no tf_node.">
+    <choice value="all"/>
+    <choice value="body"/>
+    <choice value="none"/>
+  </arg>
+  <arg name="urdf" default="" description="A URDF file to show in place of the built-in description."/>
+  <arg name="frame_prefix" default="" description="With a name such as robot1, the frames start with it, and go on the shared /tf."/>
+  <let name="tf_is_none" value="false"/>
+  <let name="tf_is_$(var tf)" value="true"/>
+  <let name="idle frame_prefix" value="no transforms are published" if="$(var tf_is_none)"/>
 
   <let name="checked_file" value="crazyflie.launch.xml"/>
   <let name="idle twin twin_port" value="this launch drives a real robot, and starts no twin" unless="$(var uri_is_twin)"/>
@@ -48,11 +58,19 @@
     <param name="policy" value="$(var policy)" type="bool"/>
     <param name="height" value="$(var height)" type="float"/>
     <param name="record" value="$(var record)" type="str"/>
+    <param name="urdf" value="$(var urdf)" type="str"/>
     <param name="launch.estop_timeout" value="$(var estop_timeout)" type="str"/>
     <param name="launch.max_command_speed" value="$(var max_command_speed)" type="str"/>
     <param name="launch.max_speed" value="$(var max_speed)" type="str"/>
     <param name="launch.max_tilt" value="$(var max_tilt)" type="str"/>
     <param name="launch.fence_radius" value="$(var fence_radius)" type="str"/>
     <param name="launch.fence_height" value="$(var fence_height)" type="str"/>
+  </node>
+
+  <node pkg="realward_ros" exec="tf_node" name="tf_node" namespace="$(var namespace)" output="screen" unless="$(var tf_is_none)">
+    <param name="bundle" value="$(var bundle)" type="str"/>
+    <param name="tf" value="$(var tf)" type="str"/>
+    <param name="urdf" value="$(var urdf)" type="str"/>
+    <param name="frame_prefix" value="$(var frame_prefix)" type="str"/>
   </node>
 </launch>

@@ -32,6 +32,16 @@
   <let name="usual_namespace" value="/"/>
   <let name="usual_namespace" value="/twin" if="$(var port_is_twin)"/>
   <arg name="namespace" default="$(var usual_namespace)" description="Of the nodes, topics and services: /twin with a twin, and otherwise /."/>
+  <arg name="tf" default="all" description="The transforms to publish: all, body (none above base_link), or none, which starts no tf_node.">
+    <choice value="all"/>
+    <choice value="body"/>
+    <choice value="none"/>
+  </arg>
+  <arg name="urdf" default="" description="A URDF file to show in place of the built-in description."/>
+  <arg name="frame_prefix" default="" description="With a name such as robot1, the frames start with it, and go on the shared /tf."/>
+  <let name="tf_is_none" value="false"/>
+  <let name="tf_is_$(var tf)" value="true"/>
+  <let name="idle frame_prefix" value="no transforms are published" if="$(var tf_is_none)"/>
 
   <let name="checked_file" value="so101.launch.xml"/>
   <let name="idle twin twin_port" value="this launch drives a real robot, and starts no twin" unless="$(var port_is_twin)"/>
@@ -57,6 +67,7 @@
     <param name="twin_port" value="$(var twin_port)" type="str"/>
     <param name="dry_run" value="$(var dry_run)" type="bool"/>
     <param name="record" value="$(var record_driver)" type="str"/>
+    <param name="urdf" value="$(var urdf)" type="str"/>
     <param name="launch.estop_timeout" value="$(var estop_timeout)" type="str"/>
     <param name="launch.max_speed" value="$(var max_speed)" type="str"/>
     <param name="launch.max_tracking_error" value="$(var max_tracking_error)" type="str"/>
@@ -75,7 +86,17 @@
     <param name="device" value="$(var device)" type="str"/>
     <param name="added_latency" value="$(var added_latency)" type="float"/>
     <param name="record" value="$(var record)" type="str"/>
+    <param name="urdf" value="$(var urdf)" type="str"/>
     <remap from="image_front" to="$(var front_topic)"/>
     <remap from="image_wrist" to="$(var wrist_topic)"/>
+  </node>
+
+  <node pkg="realward_ros" exec="tf_node" name="tf_node" namespace="$(var namespace)" output="screen" unless="$(var tf_is_none)">
+    <param name="bundle" value="$(var bundle)" type="str"/>
+    <param name="tf" value="$(var tf)" type="str"/>
+    <param name="urdf" value="$(var urdf)" type="str"/>
+    <param name="frame_prefix" value="$(var frame_prefix)" type="str"/>
+    <param name="robot" value="so101"/>
+    <param name="checkpoint" value="$(var checkpoint)" type="str"/>
   </node>
 </launch>

@@ -6,6 +6,7 @@ import os
 import numpy as np
 
 from realward_hardware.channels import Channel
+from realward_hardware.descriptions import Description
 from realward_hardware.drivers.simple import SimpleDriver
 from realward_hardware.robots import Robot
 
@@ -17,6 +18,24 @@ INPUTS = (
 )
 THROTTLE = Channel("throttle", (1,), "1", low=(0.0,), high=(1.0,))  # at rest, zero
 ROBOT = Robot("aeropendulum", "aeropendulum", INPUTS, (THROTTLE,))
+URDF = """<robot name="aeropendulum">
+  <link name="base_link"/>
+  <link name="arm"><visual>
+    <origin xyz="0 0 -0.15"/><geometry><cylinder radius="0.003" length="0.3"/></geometry>
+  </visual></link>
+  <link name="fan"><visual><geometry><sphere radius="0.02"/></geometry></visual></link>
+  <joint name="hinge" type="continuous">
+    <parent link="base_link"/><child link="arm"/><axis xyz="0 -1 0"/>
+  </joint>
+  <joint name="fan_mount" type="fixed">
+    <parent link="arm"/><child link="fan"/><origin xyz="0 0 -0.3"/>
+  </joint>
+</robot>"""
+
+
+def describe(parameters, manifest):
+    """For RViz and Foxglove: the reading `angle` turns the joint `hinge`."""
+    return Description(URDF, reads=INPUTS[:1], joints={"hinge": "angle"}, fixed=True)
 
 
 class SerialLink:

@@ -38,7 +38,8 @@ def test_its_launch_file_has_the_shared_arguments_and_their_checks():
 
     assert "robot=aeropendulum" in started()["twin"]
     real = started(address="/dev/ttyACM0")
-    assert real.keys() == {"driver_node", "policy_node"} and "__ns:=/" in real["driver_node"]
+    assert real.keys() == {"driver_node", "policy_node", "tf_node"}
+    assert "__ns:=/" in real["driver_node"]
     with pytest.raises(InputError, match="Did you mean 'dry_run'"):
         started(dryrun="true")
     with pytest.raises(InputError, match="starts no twin"):

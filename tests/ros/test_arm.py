@@ -23,9 +23,9 @@ def test_the_twin_is_the_default_and_only_a_port_replaces_it(tmp_path):
         return found, given["/**"]["ros__parameters"]["port"]
 
     found, port = launch(checkpoint="my run")
-    assert ({*found}, port) == ({"twin", "driver_node", "inference_node"}, "twin")
+    assert ({*found}, port) == ({"twin", "driver_node", "inference_node", "tf_node"}, "twin")
     assert "policy=my run" in found["twin"]
-    found, port = launch(bundle="b", port="/dev/ttyACM0", inference="false")
+    found, port = launch(bundle="b", port="/dev/ttyACM0", inference="false", tf="none")
     assert ({*found}, port) == ({"driver_node"}, "/dev/ttyACM0")
 
 

@@ -31,7 +31,7 @@ from realward_ros import slow_work
 from realward_ros.robots import advising, car_messages
 
 TURNING, STOPPING = Order(-2.0, 0.2, 9.4, False), Order(-5.0, -0.1, 8.5, True)
-ALWAYS = {"driver_node", "policy_node", "watchdog_node"}
+ALWAYS = {"driver_node", "policy_node", "watchdog_node", "tf_node"}
 
 
 def header(seconds=7.0, frame="map"):

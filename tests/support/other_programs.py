@@ -139,6 +139,7 @@ CHECKS = {
 # They have nothing of ours to check. tests/ros builds the package with colcon.
 NOT_OURS = (
     r"source \S+|(python -m )?colcon build|python3 -m venv .*|wandb login"
+    r"|rviz2 -d \S+/realward\.rviz.*"
     r"|export (CARLA_ROOT|ISAACSIM_ASSET_ROOT|TORCH_DISABLE_SHARE_RDZV_TCP_STORE)=\S+"
 )
 

@@ -19,7 +19,7 @@ BETWEEN = (0.8, 1.3)  # s from one pause to the next, so that they meet every ph
 
 
 class Stalls:
-    """Pauses every process but the twin, since a robot's physics does not wait."""
+    """Pauses each process that controls the robot. Not the twin, since physics does not wait."""
 
     def __init__(self, seconds: float, seed: int) -> None:
         self._seconds, self._random = seconds, random.Random(seed)
@@ -33,7 +33,8 @@ class Stalls:
         under_way: Callable[[], bool],
     ) -> Iterator[None]:
         """Pause them from another thread, whenever the robot is `under_way`."""
-        names, over = [*(name for name in processes if name != "twin"), LINK], threading.Event()
+        names = [*(name for name in processes if name not in ("twin", "tf_node")), LINK]
+        over = threading.Event()
         self._made = {name: [] for name in names} | self._made
 
         def pause_in_turn() -> None:

@@ -65,7 +65,7 @@ class DriverNode(node.Program):
         super().__init__("driver_node")
         open_driver, bundle = _driver_and_bundle(self)
         record, table = self.parameter("record", ""), Table(self, bundle.manifest)
-        self._dry_run = self.parameter("dry_run", False)
+        self._dry_run, urdf = self.parameter("dry_run", False), self.parameter("urdf", "")
         timeout, real_time = heartbeat_timeout(self), self.parameter("real_time_priority", True)
         driver = self._driver = open_driver(self, bundle, self._dry_run)
         wants = _bind_wants(table, driver, bundle.manifest)
@@ -77,7 +77,7 @@ class DriverNode(node.Program):
             channels = (*driver.sensors, *driver.wants)
             self._estop = EmergencyStop(self, driver, timeout, self._tick)
             self._rivals = Rivals(self, commands, None if self._dry_run else driver.machine)
-            self._recorder = open_recorder(record, bundle.manifest, channels, "driver")
+            self._recorder = open_recorder(record, bundle.manifest, channels, "driver", urdf)
         except InputError:
             driver.close()
             raise

@@ -15,7 +15,7 @@ LAUNCH_ARGUMENTS = {
     *("bundle", "robot", "interface", "uri", "dry_run", "record", "provider", "policy", "height"),
     *("twin_domain", "twin_port", "parameters_file", "base", "map", "twin_takes", "centre_ahead"),
     *("adviser", "model", "url", "device", "compressed", "added_latency", "checkpoint", "port"),
-    *("calibration", "instruction", "encoder", "require_remote", "address"),
+    *("calibration", "instruction", "encoder", "require_remote", "address", "urdf"),
 }
 
 

@@ -51,9 +51,10 @@ class PolicyNode(node.Program):
             self._max_speed(),
         )
         record, real_time = self.parameter("record", ""), self.parameter("real_time_priority", True)
+        urdf = self.parameter("urdf", "")  # for the recording
         self.refuse_unknown_parameters()
         channels = (*manifest.inputs, *manifest.outputs)
-        self._recorder = open_recorder(record, manifest, channels, "policy")
+        self._recorder = open_recorder(record, manifest, channels, "policy", urdf)
 
         if manifest.warning:
             self.node.get_logger().warning(manifest.warning)

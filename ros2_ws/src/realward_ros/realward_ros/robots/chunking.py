@@ -44,6 +44,7 @@ class Chunking(Work):
     problem_topic = "policy_problem"
 
     def __init__(self, program: node.Program) -> None:
+        urdf = program.parameter("urdf", "")  # for the recording
         record, max_age = (
             program.parameter("record", ""),
             program.positive("max_input_age", MAX_INPUT_AGE, LOOSEST_INPUT_AGE),
@@ -86,7 +87,7 @@ class Chunking(Work):
         self._due, self._unfit, self._mode, self._told = -math.inf, False, "", ""
         program.subscribe(String, "mode", self._on_mode, node.LATCHED)
         everything = (*manifest.inputs, *manifest.outputs)
-        self._recorder = open_recorder(record, manifest, everything, "policy")
+        self._recorder = open_recorder(record, manifest, everything, "policy", urdf)
 
     def warning(self, now: float) -> str:
         """Tell the arm to hold while the newest sentence is refused, and return why."""

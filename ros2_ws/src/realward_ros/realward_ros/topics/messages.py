@@ -12,11 +12,12 @@ from std_msgs.msg import Float32MultiArray, Header, MultiArrayDimension
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from realward_hardware.channels import Array, Channel, Values
+from realward_hardware.descriptions.follower import BASE_FRAME as BASE_FRAME
+from realward_hardware.descriptions.follower import ODOM_FRAME
 from realward_hardware.errors import InputError
 from realward_hardware.perception.height_scan import MAX_POINTS
 from realward_hardware.rotations import rotation_matrix
 
-BASE_FRAME, WORLD_FRAME = "base_link", "odom"
 JOINT_FIELDS = {
     "joint_position": "position",
     "joint_velocity": "velocity",
@@ -166,7 +167,7 @@ def read_odometry(message: Any) -> Values:
 def odometry(values: Values) -> Any:
     """Return an Odometry, whose twist is in the body frame. A missing channel is zero, or level."""
     values, message = {**_AT_ORIGIN, **values}, Odometry(child_frame_id=BASE_FRAME)
-    message.header.frame_id = WORLD_FRAME
+    message.header.frame_id = ODOM_FRAME
     pose, twist = message.pose.pose, message.twist.twist
     _set(pose.position, values["position"])
     _set(pose.orientation, values["orientation"], "wxyz")
