@@ -6,17 +6,16 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from realward.artifacts.video import raster
+from realward.artifacts.video.canvas import PLAIN, Canvas, finished
 from realward.artifacts.video.solids import Chunks, by_triangle, marker_triangles
 from realward.artifacts.video.viewpoint import Viewpoint, focal_length
 from realward_hardware.channels import Array
 from realward_hardware.rotations import rotated
 from realward_sim.interfaces import Frame, Scene
-from realward_sim.interfaces.shapes import WORLD
+from realward_sim.interfaces.shapes import WORLD, Colour
 
-SKY, SHADE = (232, 237, 243), (22, 30, 48)
 SUN_AZIMUTH, SUN_ELEVATION = 235.0, 58.0  # degrees; the first from the direction of the view
-PLAIN = 200  # the brightness at which a solid has its own colour, as on level ground
-SHADOW, CHEQUERS = 0.42, 0.075  # how much each darkens the ground
+SHADOW, CHEQUERS = 0.38, 0.07  # how much each darkens the ground
 # In distances of the camera from its target:
 NEAR, FAR, SHADOW_RANGE = 0.04, 7.0, 2.5
 SHADOW_PIXELS, MOST_SHADOW_CELLS = 2.5, 400  # the side of a cell at the target; cells across
@@ -24,25 +23,16 @@ _F = np.float32
 
 
 class Renderer:
-    """Draws the frames of one scene at a `size` of (width, height) pixels.
+    """Draws the frames of one scene at a `size` of (width, height) pixels."""
 
-    Each pixel is the mean of `oversample` squared samples, which smooths the edges.
-    """
-
-    def __init__(self, scene: Scene, size: tuple[int, int], oversample: int = 2) -> None:
-        self.scene, self.size, self._oversample = scene, size, oversample
-        self._samples = np.empty((size[1] * oversample, size[0] * oversample), np.int64)
-        self._focal = focal_length(size[1])
+    def __init__(self, scene: Scene, size: tuple[int, int]) -> None:
+        self.scene, self.size, self._focal = scene, size, focal_length(size[1])
+        self._canvas = Canvas(size, _bytes(scene.floor.colour if scene.floor else (0, 0, 0)))
         self._right, self._down = (
             ((np.arange(count) + 0.5 - count / 2) / self._focal).astype(_F) for count in size
         )
         around, up = math.radians(scene.view.azimuth + SUN_AZIMUTH), math.radians(SUN_ELEVATION)
         self._sun = np.array([math.cos(around), math.sin(around), math.tan(up)]) * math.cos(up)
-        self._materials: dict[tuple[int, ...], int] = {}
-        self._colours = np.zeros((0, raster.LEVELS), np.uint32)
-        self._sky = self._material(SKY, True)
-        colour = scene.floor.colour if scene.floor else (0, 0, 0)
-        self._floor = self._material(np.rint(255 * np.array(colour)), True)
 
         meshes, pixel = scene.meshes, scene.view.distance / self._focal
         moving = {row: meshes[name] for row, name in enumerate(scene.bodies) if name in meshes}
@@ -75,43 +65,23 @@ class Renderer:
         for marker, corners, normals in marker_triangles(frame.markers):
             lit = 0.5 * (PLAIN + _brightness(lights @ normals.transpose(0, 2, 1)))  # they glow
             placed = np.concatenate([axes @ (corners - eye).transpose(0, 2, 1), lit], 1, dtype=_F)
-            paint = self._material(np.rint(255 * np.array(marker.colour)), False)
+            paint = self._canvas.material(_bytes(marker.colour), False)
             parts.append((placed.transpose(1, 2, 0), np.full(len(placed), paint)))
 
-        self._clear(axes, height, near)
-        triangles = np.concatenate([corners for corners, _ in parts], axis=2)
-        (x, y, z, lit), paints = raster.in_front(
-            triangles, np.concatenate([paints for _, paints in parts]), near
-        )
-        scale, (rows, columns) = _F(self._focal * self._oversample) / z, self._samples.shape
-        nearness = _F(raster.NEAREST * near) / z
-        raster.fill(
-            self._samples, x * scale + columns / 2, y * scale + rows / 2, nearness, lit, paints
-        )
-        depth, image = self._resolve(near, far)
+        corners = np.concatenate([corners for corners, _ in parts], axis=2)
+        paints = np.concatenate([paints for _, paints in parts])
+        colours, depth = self._canvas.paint(corners, paints, axes[:, 2], height, (near, far))
         darkness = self._shadows(frame.positions, shapes, viewpoint, depth)
         if floor and floor.tile and height > 0:
             darkness += self._chequers(viewpoint, depth, floor.tile, height)
-        ground = np.asarray(image.getchannel(3))  # each pixel's share that is not a moving body
         haze = (depth * _F(1.25 / far) - _F(0.25)).clip(0, 1)
-        image = image.convert("RGB")
-        for colour, share in ((SHADE, darkness), (SKY, haze * (2 - haze))):
-            image.paste(colour, mask=Image.fromarray((share * ground).astype(np.uint8)))
-        return image
-
-    def _material(self, colour: tuple[int, ...] | Array, is_ground: bool) -> int:
-        """The number of a colour, whose row in `_colours` has it at each brightness."""
-        key = (*map(int, colour[:3]), 255 * is_ground)
-        if key not in self._materials and len(self._materials) < raster.MATERIALS:
-            self._materials[key] = len(self._materials)
-            shades = np.outer(np.arange(raster.LEVELS) / PLAIN, key).round().clip(0, 255)
-            shades[:, 3] = key[3]
-            self._colours = np.vstack([self._colours, shades.astype(np.uint8).view(np.uint32).T])
-        return self._materials.get(key, raster.MATERIALS - 1)
+        return finished(colours, darkness, haze * (2 - haze))
 
     def _paint(self, chunks: Chunks, is_ground: bool) -> Array:
         packed, index = np.unique(chunks.colours @ [1 << 16, 1 << 8, 1], return_inverse=True)
-        numbers = [self._material((c >> 16, c >> 8 & 255, c & 255), is_ground) for c in packed]
+        numbers = [
+            self._canvas.material((c >> 16, c >> 8 & 255, c & 255), is_ground) for c in packed
+        ]
         return np.array(numbers, np.int16)[index].reshape(chunks.colours.shape[:2])
 
     def _in_view(self, chunks: Chunks, to_camera: Array, offsets: Array, far: float) -> Array:
@@ -123,34 +93,6 @@ class Renderer:
         for side, half in ((x, self.size[0] / 2), (y, self.size[1] / 2)):
             seen &= np.abs(side) * self._focal - z * half < radii * math.hypot(self._focal, half)
         return np.flatnonzero(seen)
-
-    def _clear(self, axes: Array, height: float, near: float) -> None:
-        """Draw the sky and the floor. The camera is upright, so a row has one depth."""
-        rows = len(self._samples)
-        down = (np.arange(rows) + 0.5 - rows / 2) / (self._focal * self._oversample)
-        sinks = -(axes[2, 2] + down * axes[1, 2]) / height if height > 0 else 0 * down
-        nearness = (raster.NEAREST * (near * sinks).clip(0, 1)).astype(np.int64)
-        material = np.where(nearness > 0, self._floor, self._sky) << raster.MATERIAL_SHIFT
-        row = nearness << raster.NEARNESS_SHIFT | material | PLAIN << raster.BRIGHTNESS_SHIFT
-        self._samples[:] = row[:, None]
-
-    def _resolve(self, near: float, far: float) -> tuple[Array, Image.Image]:
-        """Each pixel's depth, which is that of its farthest sample, and its mean colour."""
-        samples, n = self._samples, self._oversample
-        farthest = samples[::n, ::n]
-        for corner in (
-            samples[n - 1 :: n, n - 1 :: n],
-            samples[::n, n - 1 :: n],
-            samples[n - 1 :: n, ::n],
-        ):
-            farthest = np.minimum(farthest, corner)
-        unit = raster.NEAREST * near * 2**raster.NEARNESS_SHIFT
-        depth = _F(unit) / np.maximum(farthest.astype(_F), _F(unit / far))
-        samples >>= raster.BRIGHTNESS_SHIFT
-        samples &= raster.MATERIALS * raster.LEVELS - 1
-        colours = self._colours.take(samples, mode="clip")
-        image = Image.frombuffer("RGBX", samples.shape[::-1], colours, "raw", "RGBX", 0, 1)
-        return depth, image.reduce(n)
 
     def _along(self, direction: Array, offset: float, viewpoint: Viewpoint, depth: Array) -> Array:
         """`direction` @ p + `offset`, for the point p that each pixel shows."""
@@ -195,6 +137,10 @@ class Renderer:
             for axis in np.eye(3)[:2]
         )
         return np.asarray((x * y + 1) * _F(CHEQUERS / 2))
+
+
+def _bytes(colour: Colour) -> Array:
+    return np.asarray(np.rint(255 * np.clip(colour, 0, 1)))
 
 
 def _brightness(facing: Array) -> Array:
