@@ -34,11 +34,17 @@ class MLP(nn.Sequential):
 
     @override
     def forward(self, input: Tensor) -> Tensor:
-        if in_use() and (layers := _layers_of(tuple(map(type, self)))):
-            tensors = [t for linear in list(self)[::2] for t in linear._parameters.values()]
-            if (outputs := layers.fused(input, tensors)) is not None:
-                return outputs
-        return super().forward(input)
+        outputs = self.fused(input) if in_use() else None
+        return super().forward(input) if outputs is None else outputs
+
+    def fused(self, inputs: Tensor, last: nn.Linear | None = None) -> Tensor | None:
+        """The outputs, after any further `last` layer, or None where the kernel does not run."""
+        modules = list(self._modules.values())
+        layers = _layers_of((*map(type, modules), *([nn.Linear] if last else [])))
+        if layers is None:
+            return None
+        tensors = [t for linear in modules[::2] for t in linear._parameters.values()]
+        return layers.fused(inputs, [*tensors, last.weight, last.bias] if last else tensors)
 
 
 @functools.cache

@@ -8,10 +8,15 @@ from typing_extensions import override
 
 from realward_hardware.errors import InputError
 from realward_policies.encoders import ModelSettings
+from realward_policies.encoders.mlp import MLPEncoder
 from realward_policies.features import VECTOR, Shapes
-from realward_policies.heads import Head
-from realward_policies.layers import Normaliser, run_gru
+from realward_policies.heads import Head, LinearHead
+from realward_policies.kernels.arithmetic import in_use
+from realward_policies.kernels.rows import with_reflection
+from realward_policies.layers import MLP, Normaliser, run_gru
 from realward_sim.interfaces import Mirror, Tensors
+
+_NONE = torch.empty(0)
 
 
 class Network(nn.Module):
@@ -66,6 +71,26 @@ class Network(nn.Module):
             return _joined(sides)
         pairs = zip(sides, hidden.chunk(len(sides), dim=1), strict=True)
         return _joined([run_gru(self.cell, codes, first, ended) for codes, first in pairs])
+
+    def outputs(self, normalised: Tensors, hidden: Tensor = _NONE, ended: Tensor = _NONE) -> Tensor:
+        """The head's outputs for what `unroll` takes. Only a GRU needs more than the features."""
+        head, reflect = self.head, self.normaliser.reflect
+        if (
+            in_use()
+            and isinstance(head, LinearHead)
+            and (layers := self._only_layers()) is not None
+        ):
+            vector = normalised[VECTOR]
+            both = with_reflection(vector, reflect.index, reflect.sign) if reflect else vector
+            if (sides := layers.fused(both, head)) is not None:
+                return head.combined(sides.unbind() if reflect else [sides])
+        return head(self.unroll(normalised, hidden, ended))
+
+    def _only_layers(self) -> MLP | None:
+        """The encoder's layers, if nothing else lies before the head's layer."""
+        encoder, usual = self.encoder, type(self.head).forward is LinearHead.forward
+        plain = usual and self.cell is None and type(encoder) is MLPEncoder
+        return layers if plain and isinstance(layers := encoder.layers, MLP) else None
 
     def _encode_sides(self, normalised: Tensors) -> list[Tensor]:
         reflect = self.normaliser.reflect

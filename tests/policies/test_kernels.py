@@ -9,9 +9,16 @@ from torch import nn
 
 from realward_policies.algorithms.adam import Adam
 from realward_policies.algorithms.critics import TwinCritics
+from realward_policies.algorithms.returns import clipped_objective
+from realward_policies.encoders import ModelSettings
+from realward_policies.features import VECTOR
+from realward_policies.heads.beta import BetaHead
+from realward_policies.heads.gaussian import DeterministicHead, GaussianHead
 from realward_policies.kernels.arithmetic import Arithmetic, bfloat16_pays, kernels_run_on
 from realward_policies.kernels.rows import chosen_rows
 from realward_policies.layers import ACTIVATIONS, Normaliser, mlp
+from realward_policies.network import Network
+from realward_sim.interfaces import Mirror
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.skipif(not kernels_run_on(CPU), reason="needs AVX2 and a C compiler")
@@ -170,3 +177,64 @@ def test_chosen_rows_are_those_of_any_column():
     torch.testing.assert_close(chosen_rows(columns, chosen), expected, rtol=0, atol=0)
     with pytest.raises((IndexError, RuntimeError), match="out of"):
         chosen_rows(columns, torch.tensor([3, 500]))
+
+
+def loss_terms():
+    """Functions with their inputs. The Beta distributions run from flat to as narrow as can be."""
+    gaussian, beta = GaussianHead(1, 3), BetaHead(1, torch.zeros(3))
+    nn.init.uniform_(gaussian.log_std, -2, 0.5)
+    shapes = 1 + torch.linspace(-6, 9.3, 1206).exp().view(6, 67, 3) * torch.rand(2, 6, 67, 3)
+    shapes, action = torch.cat([*shapes], dim=-1), torch.randn(6, 67, 3)
+    drawn = beta.sample(shapes, torch.Generator().manual_seed(0))
+    drawn[0, :2, 0] = torch.tensor([-1.0, 1.0])
+    return {
+        "normal": (gaussian, lambda head, x: head.log_prob(x, action), torch.randn(6, 67, 3)),
+        "beta": (beta, lambda head, x: head.log_prob(x, drawn), shapes),
+        "entropy": (beta, lambda head, x: head.entropy(x), shapes),
+        "clipped": (
+            beta,
+            lambda _, x: clipped_objective(x, action[..., 0], 0.2, 0.3),
+            0.3 * torch.randn(6, 67),
+        ),
+    }
+
+
+@pytest.mark.parametrize("name", ["normal", "beta", "entropy", "clipped"])
+@pytest.mark.parametrize("twice", [False, True])
+def test_a_loss_term_and_its_gradients_are_torchs(name, twice):
+    def evaluated(head, inputs):
+        inputs = [inputs.requires_grad_(), *([head.log_std] if name == "normal" else [])]
+        value = term(head, inputs[0])
+        slopes = torch.autograd.grad(value, inputs, pull.to(value.dtype), create_graph=twice)
+        return value, *(torch.autograd.grad(slopes[0].sum(), inputs) if twice else slopes)
+
+    (head, term, inputs), pull = loss_terms()[name], torch.rand(6, 67)
+    expected = evaluated(copy.deepcopy(head).double(), inputs.double())
+    with Arithmetic(CPU, "auto").in_use():
+        found = evaluated(head, inputs)
+    assert found[0].grad_fn.name() == "_SlopedBackward"
+    torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-6, check_dtype=False)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("kind", [GaussianHead, DeterministicHead, BetaHead])
+def test_a_network_in_one_kernel_gives_its_heads_outputs(kind, mirrored, tolerance):
+    class Outputs(Network):
+        def forward(self, vector):
+            return self.outputs({VECTOR: vector})
+
+    def make_head(inputs):
+        return kind(inputs, torch.zeros(2) if kind is BetaHead else 2)
+
+    mirrors = Mirror((*range(16, -1, -1),), (-1.0, 1.0) * 8 + (-1.0,)), Mirror((1, 0), (-1.0, -1.0))
+    model = ModelSettings(kind="network", hidden=[24, 40], activation="silu")
+    network = Outputs(model, {VECTOR: (17,)}, make_head, mirrors if mirrored else None)
+    exact, vector = copy.deepcopy(network).double(), torch.randn(150, 17)
+    network.encoder.forward = None  # which the kernel stands in for
+    found, expected = network(vector), exact(vector.double())
+    pull = torch.randn_like(found)
+    gradients = [
+        torch.autograd.grad((pull * outputs).sum(), [*part.encoder.parameters(), part.head.weight])
+        for outputs, part in ((found, network), (expected, exact))
+    ]
+    assert_near([found, *gradients[0]], [expected, *gradients[1]], tolerance)

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal, Self
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from torch.nn.functional import mse_loss
 from typing_extensions import override
 
 from realward_hardware.errors import InputError
@@ -158,25 +159,28 @@ class PPO(Learner):
             return {}
         self.critic.rescale_values(rollout["value_target"][rollout["valid"]], ranks)
         for batch in self._minibatches(rollout):
-            code = self.actor.unroll(features_in(batch), batch["hidden"], batch["ended"])
-            outputs, valid = head(code), batch["valid"]
-            samples = valid.sum()
+            outputs = self.actor.outputs(features_in(batch), batch["hidden"], batch["ended"])
+            valid, samples = batch["valid"], batch["valid"].sum()
             weight = valid / samples.clamp(min=1)  # for a mean over the valid steps
 
             log_ratio = (head.log_prob(outputs, batch["action"]) - batch["log_prob"]) * valid
             gain = clipped_objective(log_ratio, batch["advantage"], settings.clip, settings.clip)
-            gain = gain + settings.entropy_weight * head.entropy(outputs)
-            value = self.critic.layers(batch["critic_input"])[..., 0]
-            value_loss = (weight * (value - batch["value_target"]).square()).sum()
-            loss = value_loss - (weight * gain).sum()
+            gain = gain.add(head.entropy(outputs), alpha=settings.entropy_weight)
+            value = self.critic.layers(batch["critic_input"]).squeeze(-1)
+            value_loss = mse_loss(value, batch["value_target"], reduction="none")
 
             self.optimiser.zero_grad()
-            loss.backward()
+            (weight * (value_loss - gain)).sum().backward()
             ranks.average_gradients(self.optimiser.weights, samples)
             self.optimiser.step()
-            divergence = (weight * estimated_kl(log_ratio)).sum()
-            rows.append(torch.stack([value_loss.detach(), divergence]))
-        value_error, kl = ranks.mean(torch.stack(rows)).tolist()
+            rows.append((weight, value_loss.detach(), log_ratio.detach()))
+        weight, value_loss, log_ratio = (
+            torch.cat(column, -1) for column in zip(*rows, strict=True)
+        )
+        totals = torch.stack(
+            [(weight * value_loss).sum(), (weight * estimated_kl(log_ratio)).sum()]
+        )
+        value_error, kl = ranks.mean(totals[None] / len(rows)).tolist()
         metrics = {"ppo/value_loss": value_error, "ppo/kl": kl}
         if head.gives("std"):
             metrics["ppo/action_std"] = ranks.mean(head.std(outputs)[None]).item()

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from realward_policies.kernels.losses import for_each_row
+
 
 def generalised_advantages(
     reward: Tensor,
@@ -39,11 +41,17 @@ def group_advantages(returns: Tensor, present: Tensor, correction: int, epsilon:
 
 def clipped_objective(log_ratio: Tensor, advantage: Tensor, low: float, high: float) -> Tensor:
     """PPO's objective, to be maximised, with the ratio clipped to 1 - `low` and 1 + `high`."""
-    ratio = log_ratio.exp()
-    return torch.minimum(ratio * advantage, ratio.clamp(1 - low, 1 + high) * advantage)
+
+    def plain() -> Tensor:
+        ratio = log_ratio.exp()
+        return torch.minimum(ratio * advantage, ratio.clamp(1 - low, 1 + high) * advantage)
+
+    varied, fixed = {"log_ratio": log_ratio}, {"advantage": advantage}
+    rows = log_ratio.shape if log_ratio.shape == advantage.shape else None
+    return for_each_row("clipped", plain, varied, fixed, {"low": 1 - low, "high": 1 + high}, rows)
 
 
 def estimated_kl(log_ratio: Tensor) -> Tensor:
     """Each sample's estimate of the KL divergence from the old policy, with no gradient."""
     log_ratio = log_ratio.detach()
-    return log_ratio.exp() - 1 - log_ratio
+    return log_ratio.expm1() - log_ratio

@@ -92,7 +92,10 @@ class Interaction(TrainingContext):
     @torch.no_grad()
     def propose(self) -> Tensor:
         """The head's outputs for the present features, from which to choose the next actions."""
-        return self.policy.network.head(self.encode())
+        network = self.policy.network
+        if network.hidden_size:
+            return network.head(self.encode())
+        return network.outputs(network.normalised(self.actor_input))
 
     @torch.no_grad()
     def advance(self, action: Tensor, sees_next: bool = True) -> Outcome:

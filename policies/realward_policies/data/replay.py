@@ -111,7 +111,9 @@ class PolicySteps(Replay):
 
     def outputs(self, network: Network, batch: Batch, prefix: str = "") -> Tensor:
         """The head's outputs for each row of a batch, or with `next_` for the state after it."""
-        return network.head(self.code(network, batch, prefix))
+        if self.recurrent:
+            return network.head(self.code(network, batch, prefix))
+        return network.outputs(network.normalised(features_in(batch, prefix)))
 
     def code(self, network: Network, batch: Batch, prefix: str = "") -> Tensor:
         """The head's input, from which `outputs` follow."""

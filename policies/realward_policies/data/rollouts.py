@@ -59,4 +59,4 @@ def collect_rollout(
 def rollout_outputs(network: Network, rollout: Batch) -> Tensor:
     """The head's (steps, worlds, ...) outputs for a rollout, with gradients, through any GRU."""
     features = network.normalised(features_in(rollout))
-    return network.head(network.unroll(features, rollout["hidden"], rollout["ended"]))
+    return network.outputs(features, rollout["hidden"], rollout["ended"])

@@ -1,6 +1,7 @@
 """Beta distributions over -1 to 1, so that no action is ever clipped (Chou et al., 2017)."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from typing_extensions import override
 
 from realward_policies.action_map import ActionMap
 from realward_policies.heads import HeadSettings, LinearHead
+from realward_policies.kernels.losses import for_each_row
 
 EDGE = 1e-6  # an action is kept this far from either end, where its density has no logarithm
 MAX_LOG_CONCENTRATION = 10.0
@@ -33,8 +35,8 @@ class BetaHead(LinearHead):
         self.bias.chunk(2)[1].fill_(max(1 / std**2 - 3, 0.5)).log_()
 
     @override
-    def forward(self, input: Tensor) -> Tensor:
-        peak, log_concentration = super().forward(input).chunk(2, dim=-1)
+    def combined(self, sides: Sequence[Tensor]) -> Tensor:
+        peak, log_concentration = super().combined(sides).chunk(2, dim=-1)
         half = 0.5 * log_concentration.clamp(max=MAX_LOG_CONCENTRATION).exp()
         lean = half * peak.tanh()
         return torch.cat([1 + half + lean, 1 + half - lean], dim=-1)
@@ -57,12 +59,24 @@ class BetaHead(LinearHead):
 
     @override
     def log_prob(self, outputs: Tensor, action: Tensor) -> Tensor:
-        share = ((action.double() + 1) / 2).clamp(EDGE / 2, 1 - EDGE / 2)
-        return (_distribution(outputs).log_prob(share) - math.log(2)).sum(dim=-1).float()
+        def plain() -> Tensor:
+            share = ((action.double() + 1) / 2).clamp(EDGE / 2, 1 - EDGE / 2)
+            return (_distribution(outputs).log_prob(share) - math.log(2)).sum(dim=-1).float()
+
+        *rows, width = action.shape
+        shape = action.shape[:-1] if outputs.shape == (*rows, 2 * width) else None
+        constants = {"width": width, "edge": EDGE / 2}
+        return for_each_row(
+            "beta", plain, {"outputs": outputs}, {"action": action}, constants, shape
+        )
 
     @override
     def entropy(self, outputs: Tensor) -> Tensor:
-        return (_distribution(outputs).entropy() + math.log(2)).sum(dim=-1).float()
+        def plain() -> Tensor:
+            return (_distribution(outputs).entropy() + math.log(2)).sum(dim=-1).float()
+
+        constants = {"width": outputs.shape[-1] // 2, "edge": 0, "action": None}
+        return for_each_row("beta", plain, {"outputs": outputs}, {}, constants, outputs.shape[:-1])
 
     @override
     def std(self, outputs: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
 """Heads built on a normal distribution, and the deterministic one."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +10,7 @@ from typing_extensions import override
 
 from realward_policies.action_map import ActionMap
 from realward_policies.heads import HeadSettings, LinearHead
+from realward_policies.kernels.losses import for_each_row
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 LOG_STD_RANGE = (-20.0, 2.0)
@@ -43,15 +46,21 @@ class GaussianHead(LinearHead):
 
     @override
     def sample(self, outputs: Tensor, random: torch.Generator) -> Tensor:
-        return outputs + self.log_std.exp() * noise_like(outputs, random)
+        return torch.addcmul(outputs, self.log_std.exp(), noise_like(outputs, random))
 
     @override
     def log_prob(self, outputs: Tensor, action: Tensor) -> Tensor:
-        return normal_log_prob(action, outputs, self.log_std)
+        varied, fixed = {"mean": outputs, "log_std": self.log_std}, {"action": action}
+        plain = partial(normal_log_prob, action, outputs, self.log_std)
+        width = {"width": outputs.shape[-1]}
+        fits = action.shape == outputs.shape and action.shape[-1:] == varied["log_std"].shape
+        return for_each_row(
+            "normal", plain, varied, fixed, width, action.shape[:-1] if fits else None
+        )
 
     @override
     def entropy(self, outputs: Tensor) -> Tensor:
-        return (self.log_std + 0.5 + LOG_ROOT_TWO_PI).sum().expand(outputs.shape[:-1])
+        return (self.log_std + (0.5 + LOG_ROOT_TWO_PI)).sum().expand(outputs.shape[:-1])
 
     @override
     def std(self, outputs: Tensor) -> Tensor:
@@ -103,8 +112,8 @@ class DeterministicHead(LinearHead):
     bounded = True
 
     @override
-    def one_side(self, code: Tensor) -> Tensor:
-        return super().one_side(code).tanh()
+    def combined(self, sides: Sequence[Tensor]) -> Tensor:
+        return super().combined([side.tanh() for side in sides])
 
     @override
     def mode(self, outputs: Tensor) -> Tensor:

@@ -1,18 +1,17 @@
 """What a head is, and how any head is made left-right symmetric."""
 
 import math
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from typing_extensions import override
 
 from realward_policies.action_map import ActionMap
-from realward_policies.kernels.mlp import Layers
 from realward_policies.layers import Reflection
 from realward_sim.interfaces import Component, Mirror
-
-_LINEAR = Layers(None, exact=True)
 
 
 class Head(nn.Module):
@@ -85,14 +84,12 @@ class LinearHead(Head, nn.Linear):
 
     @override
     def forward(self, input: Tensor) -> Tensor:
-        if self.reflect is None:
-            return self.one_side(input)
-        own, other = map(self.one_side, input.chunk(2, dim=-1))
-        return 0.5 * (own + self.reflect(other))
+        codes = (input,) if self.reflect is None else input.chunk(2, dim=-1)
+        return self.combined([functional.linear(code, self.weight, self.bias) for code in codes])
 
-    def one_side(self, code: Tensor) -> Tensor:
-        """The outputs before any averaging with the mirrored side."""
-        return _LINEAR(code, (self.weight, self.bias))
+    def combined(self, sides: Sequence[Tensor]) -> Tensor:
+        """The outputs, from what the layer gave for the features and for any mirror of them."""
+        return sides[0] if self.reflect is None else 0.5 * (sides[0] + self.reflect(sides[1]))
 
     @override
     def mirrored(self, mirror: Mirror) -> Head:

@@ -14,6 +14,7 @@ from torch.nn import functional
 from typing_extensions import override
 
 from realward_policies.kernels.arithmetic import Arithmetic, in_use, library, suits
+from realward_policies.kernels.losses import differentiable_gradients
 
 # As in mlp.c
 _ACTIVATIONS = (None, "relu", "silu", "elu", "tanh")
@@ -26,10 +27,9 @@ _LEAST_WORK = 2**19  # products that make another thread worth waking
 class Layers(NamedTuple):
     """What lies between an MLP's weights, and how they are stored."""
 
-    activation: str | None
+    activation: str
     ends_activated: bool = False
     stacked: bool = False  # (networks, inputs, outputs), with biases of (networks, 1, outputs)
-    exact: bool = False  # never in bfloat16
 
     def __call__(self, inputs: Tensor, tensors: Sequence[Tensor]) -> Tensor:
         """The outputs, given each layer's weight and bias in turn. Stacked ones have a row each."""
@@ -45,7 +45,7 @@ class Layers(NamedTuple):
                 code = torch.baddbmm(bias, code, weight)
             else:
                 code = functional.linear(code, weight, bias)
-            if self.activation and (self.ends_activated or at + 2 < len(tensors)):
+            if self.ends_activated or at + 2 < len(tensors):
                 code = getattr(functional, self.activation.replace("relu", "relu_"))(code)
         return code
 
@@ -57,7 +57,7 @@ class Layers(NamedTuple):
         if len(tensors) % 2 or not all(map(_dense, tensors)):
             return None
         shapes = tuple(tensor.shape for tensor in tensors)
-        plan = _plan(self, inputs.shape[-1], shapes, arithmetic.bfloat16 and not self.exact)
+        plan = _plan(self, inputs.shape[-1], shapes, arithmetic.bfloat16)
         if plan is None:
             return None
         if torch.is_grad_enabled():
@@ -172,10 +172,8 @@ class _Node(torch.autograd.Function):
     def backward(ctx: Any, *given: Tensor) -> tuple[Tensor | None, ...]:
         (arithmetic, plan), saved, needs = ctx.how, ctx.saved_tensors, ctx.needs_input_grad[1:]
         if torch.is_grad_enabled():  # a gradient that is to be differentiated again
-            wanted = [tensor for tensor, need in zip(saved[1:], needs, strict=True) if need]
             outputs = plan.layers.plain(saved[1], saved[2:])
-            found = iter(torch.autograd.grad(outputs, wanted, given, create_graph=True))
-            return None, *(next(found) if need else None for need in needs)
+            return None, *differentiable_gradients(outputs, saved[1:], given[0])
         learns = any(_awaited(node) for node, _ in ctx.next_functions[1:])
         return None, *plan.backward(arithmetic, saved, given[0], needs[0], learns)
 

@@ -67,3 +67,17 @@ KERNEL(choose, const Column *columns; int count; const int64_t *chosen;) {
         }
     }
 }
+
+// Writes the `rows` to `y`, and after them their reflections.
+KERNEL(both_sides, const float *x; int64_t rows; int width; const int64_t *index; const float *sign;
+       float *y;) {
+    const int width = a->width;
+    const int64_t *index = a->index;
+    const float *sign = a->sign;
+    for (int64_t row = first; row < last; row++) {
+        const float *restrict x = a->x + row * width;
+        float *restrict own = a->y + row * width, *restrict other = own + a->rows * width;
+        for (int at = 0; at < width; at += LANES) store_first(own + at, load_first(x + at, width - at), width - at);
+        _Pragma("GCC unroll 4") for (int at = 0; at < width; at++) other[at] = x[index[at]] * sign[at];
+    }
+}

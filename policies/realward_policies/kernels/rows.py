@@ -44,6 +44,20 @@ def moments(rows: Tensor, keep: Tensor | None, ranks: Ranks) -> tuple[int, Tenso
     return int(count), mean, variance
 
 
+def with_reflection(values: Tensor, index: Tensor, sign: Tensor) -> Tensor:
+    """Stack the values and `values[..., index] * sign` along a new first axis."""
+    arithmetic = in_use()
+    if not (arithmetic and _is_table(values) and values.shape[-1:] == index.shape and suits(sign)):
+        return torch.stack([values, values.index_select(-1, index) * sign])
+    width, y = values.shape[-1], values.new_empty((2, *values.shape))
+    rows = values.numel() // width
+    given = {"x": values.contiguous(), "rows": rows, "width": width, "index": index, "sign": sign}
+    arithmetic.run(
+        "rows.c", "both_sides", rows, given | {"y": y}, least_share=_LEAST_SHARE // width
+    )
+    return y
+
+
 def chosen_rows(columns: Tensors, chosen: Tensor, axis: int = 0) -> dict[str, Tensor]:
     """A copy of each column's entries at the indices `chosen`, along `axis`."""
     arithmetic = in_use()

@@ -1,0 +1,73 @@
+"""Lets a kernel stand in for a term of a loss that would take torch dozens of small operations."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from typing_extensions import override
+
+from realward_policies.kernels.arithmetic import in_use, suits
+from realward_sim.interfaces import Tensors
+
+_LEAST_ROWS, _LEAST_SHARE = 32, 1024
+
+
+def for_each_row(
+    kernel: str,
+    plain: Callable[[], Tensor],
+    varied: Tensors,
+    fixed: Tensors,
+    constants: Mapping[str, float | None],
+    rows: torch.Size | None,
+) -> Tensor:
+    """Compute `plain()`, which has the shape `rows`, by a kernel of losses.c where one can run.
+
+    Gradients reach the `varied` tensors. The first has a row for each result, and any other is
+    one row that all share. `rows` is None if the tensors' shapes do not suit the kernel.
+    """
+    arithmetic, given = in_use(), {**varied, **fixed}
+    if not arithmetic or rows is None or rows.numel() < _LEAST_ROWS:
+        return plain()
+    if any(t.requires_grad for t in fixed.values()) or not all(map(suits, given.values())):
+        return plain()
+    inputs = list(varied.values())
+    value, slopes = (
+        inputs[0].new_empty(rows),
+        [inputs[0].new_empty(inputs[0].shape) for _ in inputs],
+    )
+    members: dict[str, Any] = {name: tensor.contiguous() for name, tensor in given.items()}
+    members |= {f"by_{name}": slope for name, slope in zip(varied, slopes, strict=True)}
+    members |= {"value": value, **constants}
+    arithmetic.run("losses.c", kernel, rows.numel(), members, least_share=_LEAST_SHARE)
+    return _Sloped.apply((plain, value), *inputs, *slopes) if torch.is_grad_enabled() else value
+
+
+def differentiable_gradients(
+    outputs: Tensor, inputs: Sequence[Tensor], pull: Tensor
+) -> list[Tensor | None]:
+    """The gradients for a backward pass that is itself to be differentiated."""
+    wanted = [tensor for tensor in inputs if tensor.requires_grad]
+    found = iter(torch.autograd.grad(outputs, wanted, pull, create_graph=True))
+    return [next(found) if tensor.requires_grad else None for tensor in inputs]
+
+
+class _Sloped(torch.autograd.Function):
+    @staticmethod
+    @override
+    def forward(ctx: Any, known: tuple[Callable[[], Tensor], Tensor], *tensors: Tensor) -> Tensor:
+        ctx.plain, value = known
+        ctx.save_for_backward(*tensors)
+        return value
+
+    @staticmethod
+    @override
+    def backward(ctx: Any, *pulls: Tensor) -> tuple[Tensor | None, ...]:
+        saved, (pull,) = ctx.saved_tensors, pulls
+        inputs, (own, *shared) = saved[: len(saved) // 2], saved[len(saved) // 2 :]
+        if torch.is_grad_enabled():
+            gradients = differentiable_gradients(ctx.plain(), inputs, pull)
+        else:
+            gradients = [own * (pull if own.dim() == pull.dim() else pull.unsqueeze(-1))]
+            gradients += [pull.flatten() @ slope.flatten(0, -2) for slope in shared]
+        return None, *gradients, *[None] * len(inputs)
