@@ -101,6 +101,11 @@ INLINE void activate(
         }
 }
 
+// Asks for memory that is needed once the next product is done. A batch outgrows the cache.
+INLINE void fetch(const float *from, int64_t words) {
+    for (int64_t at = 0; from && at < words; at += 16) __builtin_prefetch(from + at, 0, 2);
+}
+
 // `tensors` has the addresses of each layer's weight and bias. `kept` may be null.
 KERNEL(forward, const Shape *shape; const Address *tensors; const void *x; int64_t x_row; int rows;
        int shares; void *scratch; void *kept; void *y;) {
@@ -130,13 +135,20 @@ KERNEL(forward, const Shape *shape; const Address *tensors; const void *x; int64
                     int after = s->widths[layer + 1], offset = row / PER_WORD * stride_of(after);
                     bool ends = layer + 1 == s->depth;
                     float *strip = own + in.along + row * widest;
+                    float *next = kept && !ends ? kept + in.inputs[layer + 1] + offset : 0;
+                    float *slopes = kept && keeps_slopes(s, layer) ? kept + in.slopes[layer] + offset : 0;
+                    fetch(next, STRIP / PER_WORD * stride_of(after));
+                    fetch(slopes, STRIP / PER_WORD * stride_of(after));
+                    if (ends && top + TILE + row + STRIP <= a->rows) {
+                        int stride = stride_of(s->widths[0]);
+                        fetch((const float *)a->x + (top + TILE + row) * a->x_row, STRIP * s->widths[0]);
+                        if (kept) fetch(kept + in.tile_size + row / PER_WORD * stride, STRIP / PER_WORD * stride);
+                    }
                     multiply(&(Product){
                         .left = strip, .left_row = widest, .left_step = 1,
                         .right = own + in.weights[layer], .right_step = stride_of(after),
                         .start = own + in.biases[layer], .out = sums, .out_row = widest,
                         .steps = parts(s->widths[layer], PER_WORD), .columns = after});
-                    float *next = kept && !ends ? kept + in.inputs[layer + 1] + offset : 0;
-                    float *slopes = kept && keeps_slopes(s, layer) ? kept + in.slopes[layer] + offset : 0;
 #define ACTIVATE(kind) case kind: \
     activate(kind, sums, widest, after, ends ? sums : 0, ends ? 0 : strip, next, slopes); break;
                     switch (activation_of(s, layer)) {
@@ -193,6 +205,9 @@ KERNEL(backward, const Shape *shape; const Address *tensors; const void *dy; int
                 pack(weight, after, before, s->stacked, own + in.weights[layer], own + in.along);
             for (int at = 0; at < after; at += LANES) store(own + in.biases[layer] + at, splat(0));
         }
+        int strips = 0;
+        for (int layer = 0; layer < s->depth; layer++) strips += parts(s->widths[layer + !s->stacked], STRIP);
+        const int each = 16 * parts(in.tile_size, 16 * strips);
         const int first_tile = tiles * share / a->shares;
         for (int tile = first_tile; tile < tiles * (share + 1) / a->shares; tile++) {
             int64_t top = network * a->rows + tile * TILE;
@@ -202,7 +217,7 @@ KERNEL(backward, const Shape *shape; const Address *tensors; const void *dy; int
                 const float *dy = (const float *)a->dy + (top + row) * outputs;
                 through_activation(s, &in, s->depth - 1, dy, outputs, rows - row, row, kept, own);
             }
-            for (int layer = s->depth - 1; layer >= 0; layer--) {
+            for (int layer = s->depth - 1, fetched = 0; layer >= 0; layer--) {
                 int before = s->widths[layer], after = s->widths[layer + 1];
                 // The gradient of a weight is laid out as the weight is.
                 const float *sides[] = {own + in.across, kept + in.inputs[layer]};
@@ -211,6 +226,8 @@ KERNEL(backward, const Shape *shape; const Address *tensors; const void *dy; int
                 for (int row = 0; a->learns && row < widths[left]; row += STRIP) {
                     float *out = own + in.weight_sums[layer] + row * out_row;
                     bool adds = tile > first_tile;
+                    if (tile + 1 < tiles) fetch(kept + in.tile_size + fetched, least(each, in.tile_size - fetched));
+                    fetched += each;
                     multiply(&(Product){
                         .left = sides[left] + row, .left_row = 1, .left_step = strides[left],
                         .right = sides[right], .right_step = strides[right],
