@@ -13,7 +13,7 @@ from realward_policies.algorithms.returns import clipped_objective
 from realward_policies.encoders import ModelSettings
 from realward_policies.features import VECTOR
 from realward_policies.heads.beta import BetaHead
-from realward_policies.heads.gaussian import DeterministicHead, GaussianHead
+from realward_policies.heads.gaussian import DeterministicHead, GaussianHead, SquashedGaussianHead
 from realward_policies.kernels.arithmetic import Arithmetic, bfloat16_pays, kernels_run_on
 from realward_policies.kernels.rows import chosen_rows
 from realward_policies.layers import ACTIVATIONS, Normaliser, mlp
@@ -214,6 +214,23 @@ def test_a_loss_term_and_its_gradients_are_torchs(name, twice):
         found = evaluated(head, inputs)
     assert found[0].grad_fn.name() == "_SlopedBackward"
     torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-6, check_dtype=False)
+
+
+@pytest.mark.parametrize("twice", [False, True])
+def test_a_squashed_draw_and_its_gradients_are_torchs(twice):
+    def evaluated(outputs):
+        drawn = head.rsample(outputs.requires_grad_(), torch.Generator().manual_seed(0))
+        gain = (pull * drawn[0]).sum() + (pull[..., 0] * drawn[1]).sum()
+        (slopes,) = torch.autograd.grad(gain, outputs, create_graph=twice)
+        return *drawn, torch.autograd.grad(slopes.sum(), outputs)[0] if twice else slopes
+
+    head, pull = SquashedGaussianHead(1, 3), torch.randn(2, 35, 3)
+    outputs = 0.5 * torch.randn(2, 35, 6) - torch.tensor([0, 0, 0, 1, 1, 21])
+    expected = evaluated(outputs.double())
+    with Arithmetic(CPU, "auto").in_use():
+        found = evaluated(outputs)
+    assert found[0].grad_fn.name() == "_SquashedBackward"
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=2e-5, check_dtype=False)
 
 
 @pytest.mark.parametrize("mirrored", [False, True])

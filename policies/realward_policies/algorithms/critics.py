@@ -1,9 +1,11 @@
 """The value networks that learners train beside a policy. None is exported."""
 
 from itertools import pairwise
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import mse_loss
 from typing_extensions import override
 
 from realward_policies.kernels.mlp import Layers
@@ -11,6 +13,7 @@ from realward_policies.layers import Activation, Normaliser, mlp, run_gru
 from realward_policies.ranks import ALONE, Ranks
 
 VALUE_SCALE_RATE = 0.2  # per iteration
+_WEIGHTS = WeakKeyDictionary[nn.Module, list[Tensor]]()
 
 
 class Critic(nn.Module):
@@ -80,7 +83,11 @@ class TwinCritics(nn.Module):
 
     def lower(self, state: Tensor, action: Tensor) -> Tensor:
         """The lower of the two values, as (rows, 1), which counters overestimation."""
-        return self(state, action).amin(dim=0)
+        return self(state, action).min(dim=0).values
+
+    def error(self, state: Tensor, action: Tensor, target: Tensor) -> Tensor:
+        """The mean squared error of both critics, against a (rows, 1) target."""
+        return mse_loss(self(state, action), target.expand(2, -1, -1))
 
     def state_after(self, window: Tensor, ended: Tensor) -> Tensor:
         """The state at the end of (steps, rows, n) features, for critics that have a memory."""
@@ -89,7 +96,14 @@ class TwinCritics(nn.Module):
         return torch.cat([window[-1], run_gru(self.memory, window, first, ended)[-1]], dim=1)
 
 
-@torch.no_grad()
 def update_target(target: nn.Module, online: nn.Module, rate: float) -> None:
     """Move a target network's weights the share `rate` of the way to the online one's."""
-    torch._foreach_lerp_(list(target.parameters()), list(online.parameters()), rate)
+    with torch.no_grad():
+        torch._foreach_lerp_(_weights_in(target), _weights_in(online), rate)
+
+
+def _weights_in(network: nn.Module) -> list[Tensor]:
+    """Walking the modules anew would take longer than the update."""
+    if network not in _WEIGHTS:
+        _WEIGHTS[network] = list(network.parameters())
+    return _WEIGHTS[network]

@@ -113,4 +113,4 @@ class OffPolicyLearner(Learner):
     def bootstrapped(self, batch: Batch, next_value: Tensor) -> Tensor:
         """The reward plus the discounted next value, which a termination cuts off."""
         survived = 1 - batch["terminated"]  # a time limit is no termination
-        return self.replay.reward(batch) + self.settings.discount * survived * next_value
+        return self.replay.reward(batch).addcmul(survived, next_value, value=self.settings.discount)

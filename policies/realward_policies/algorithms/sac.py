@@ -52,7 +52,7 @@ class Temperature(nn.Module):
 
     def loss(self, log_prob: Tensor) -> Tensor:
         """Raises the temperature while sampled actions show less than the target entropy."""
-        return -self.logarithm * (log_prob.detach().mean() + self._entropy)
+        return self.logarithm * (-self._entropy - log_prob.detach().mean())
 
 
 class SAC(OffPolicyLearner):
@@ -93,7 +93,7 @@ class SAC(OffPolicyLearner):
         batch = self.replay.sample(self.settings.batch_size, self.random)
         target = self.value_target(batch)
         state = self.critic_state(self.critics, batch)
-        critic_loss = (self.critics(state, batch["action"]) - target).square().mean()
+        critic_loss = self.critics.error(state, batch["action"], target)
         self.update_critics(critic_loss)
         if number % self.settings.actor_every == 0:
             outputs = self.replay.outputs(self.actor, batch)
@@ -116,7 +116,7 @@ class SAC(OffPolicyLearner):
     def actor_loss(self, state: Tensor, outputs: Tensor) -> Tensor:
         """temperature * log p(a) - min Q(s, a), with a from the actor, and the temperature's."""
         action, log_prob = self.actor.head.rsample(outputs, self.random)
-        value = self.critics.lower(state, action)[:, 0]
+        value = self.critics.lower(state, action).squeeze(1)
         loss = (self.temperature.value() * log_prob - value).mean()
         return loss + self.temperature.loss(log_prob)
 

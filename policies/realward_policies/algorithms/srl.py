@@ -160,7 +160,7 @@ class SRL(SAC):
         batch = self.replay.sample(settings.batch_size, self.random)
         target = self.value_target(batch)
         state = self.critic_state(self.critics, batch)
-        critic_loss = (self.critics(state, batch["action"]) - target).square().mean()
+        critic_loss = self.critics.error(state, batch["action"], target)
         self.update_critics(critic_loss)
 
         change = batch["next_critic_input"] - batch["critic_input"]

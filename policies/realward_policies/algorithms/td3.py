@@ -63,7 +63,7 @@ class TD3(OffPolicyLearner):
         settings = self.settings
         batch = self.replay.sample(settings.batch_size, self.random)
         state = self.critic_state(self.critics, batch)
-        loss = (self.critics(state, batch["action"]) - self.value_target(batch)).square().mean()
+        loss = self.critics.error(state, batch["action"], self.value_target(batch))
         optimiser_step(self.critic_optimiser, loss)
         update_target(self.target_critics, self.critics, settings.target_rate)
 

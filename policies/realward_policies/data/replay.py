@@ -82,7 +82,9 @@ class Replay:
             store[: len(self)] = state[name]
 
     def _split(self, rows: Tensor) -> Batch:
-        return dict(zip(self._widths, rows.split(list(self._widths.values()), dim=1), strict=True))
+        return dict(
+            zip(self._widths, rows.split_with_sizes(list(self._widths.values()), 1), strict=True)
+        )
 
 
 class PolicySteps(Replay):

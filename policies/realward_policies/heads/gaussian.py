@@ -10,7 +10,7 @@ from typing_extensions import override
 
 from realward_policies.action_map import ActionMap
 from realward_policies.heads import HeadSettings, LinearHead
-from realward_policies.kernels.losses import for_each_row
+from realward_policies.kernels.losses import for_each_row, squashed_draw
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 LOG_STD_RANGE = (-20.0, 2.0)
@@ -82,10 +82,16 @@ class SquashedGaussianHead(LinearHead):
 
     @override
     def rsample(self, outputs: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        mean, log_std = mean_and_log_std(outputs)
-        noise = noise_like(mean, random)
-        action = torch.addcmul(mean, log_std.exp(), noise).tanh()
-        return action, squashed_log_prob(action, log_std, noise)
+        shape = (*outputs.shape[:-1], outputs.shape[-1] // 2)
+        noise = torch.randn(shape, generator=random, device=outputs.device)
+
+        def plain() -> tuple[Tensor, Tensor]:
+            mean, log_std = mean_and_log_std(outputs)
+            action = torch.addcmul(mean, log_std.exp(), noise).tanh()
+            return action, squashed_log_prob(action, log_std, noise)
+
+        limits = {"low": LOG_STD_RANGE[0], "high": LOG_STD_RANGE[1], "floor": SQUASH_FLOOR}
+        return squashed_draw(plain, outputs, noise, limits)
 
     @override
     def log_prob(self, outputs: Tensor, action: Tensor) -> Tensor:

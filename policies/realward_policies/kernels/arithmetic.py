@@ -85,7 +85,7 @@ class Arithmetic:
     ) -> None:
         """Run a kernel of a C file in this folder, sharing its `jobs` among torch's threads."""
         # Addresses, since a kernel would keep tensors alive until its next call.
-        given = {k: v.data_ptr() if isinstance(v, Tensor) else v for k, v in values.items()}
+        given = {k: v.data_ptr() if hasattr(v, "data_ptr") else v for k, v in values.items()}
         key = name, bfloat16, max(1, least_share)
         if kernel := self._kernels.get(key):
             kernel.count = jobs

@@ -95,3 +95,31 @@ KERNEL(beta, const float *outputs; const float *action; int width; double edge; 
         for (int lane = 0; lane < count; lane++) a->value[top + lane] = sum[lane];
     }
 }
+
+// action = tanh(mean + exp(log_std) * noise) and its log-density. A row of `outputs` has its means
+// and then its log deviations, which are held between `low` and `high`. The gradient of `outputs`
+// is that of the action times `by_action`, plus that of the log-density times `by_log_prob`.
+KERNEL(squashed, const float *outputs; const float *noise; int width; float low; float high;
+       float floor; float *action; float *log_prob; float *by_action; float *by_log_prob;) {
+    const int width = a->width;
+    for (int64_t row = first; row < last; row += LANES) {
+        const int count = last - row;
+        vf sum = splat(0);
+        for (int i = 0; i < width; i++) {
+            int64_t at = row * width + i, mean_at = at + row * width, std_at = mean_at + width;
+            vf noise = load_rows(a->noise + at, width, count);
+            vf given = load_rows(a->outputs + std_at, 2 * width, count);
+            vf log_std = vclamp(given, a->low, a->high), offset = vexp(log_std) * noise;
+            vf action = vtanh(load_rows(a->outputs + mean_at, 2 * width, count) + offset);
+            vf slope = 1.f - action * action, bend = 2.f * action * slope / (slope + a->floor);
+            sum -= log_std + vlog(slope + a->floor) + 0.5f * noise * noise + 0.918938533f;
+            vf free = where(given == log_std, splat(1), splat(0));
+            store_rows(a->action + at, width, action, count);
+            store_rows(a->by_action + mean_at, 2 * width, slope, count);
+            store_rows(a->by_action + std_at, 2 * width, free * slope * offset, count);
+            store_rows(a->by_log_prob + mean_at, 2 * width, bend, count);
+            store_rows(a->by_log_prob + std_at, 2 * width, free * (bend * offset - 1.f), count);
+        }
+        store_some(a->log_prob + row, sum, count);
+    }
+}

@@ -25,6 +25,7 @@ INLINE void store_first(float *to, vf x, int count) {
 }
 #else
 INLINE vf load_first(const float *from, int count) {
+    if (count >= LANES) return load(from);
     return __builtin_ia32_maskloadps256((const void *)from, lane_index() < count);
 }
 INLINE void store_first(float *to, vf x, int count) {

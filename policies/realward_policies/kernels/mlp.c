@@ -115,7 +115,7 @@ KERNEL(forward, const Shape *shape; const Address *tensors; const void *x; int64
     const int tiles = parts(a->rows, TILE), widest = in.widest;
     for (int64_t job = first; job < last; job++) {
         int64_t network = job / a->shares, share = job % a->shares;
-        float *own = (float *)a->scratch + job * in.job_size, *sums = own + in.sums;
+        float *own = (float *)a->scratch + (int64_t)first * in.job_size, *sums = own + in.sums;
         for (int layer = 0; layer < s->depth; layer++) {
             int before = s->widths[layer], after = s->widths[layer + 1];
             const float *weight = tensors[2 * layer] + network * before * after;

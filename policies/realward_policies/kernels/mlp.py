@@ -56,7 +56,7 @@ class Layers(NamedTuple):
             return None
         if len(tensors) % 2 or not all(map(_dense, tensors)):
             return None
-        shapes = tuple(tensor.shape for tensor in tensors)
+        shapes = tuple([tensor.shape for tensor in tensors])
         plan = _plan(self, inputs.shape[-1], shapes, arithmetic.bfloat16)
         if plan is None:
             return None
@@ -173,7 +173,7 @@ class _Node(torch.autograd.Function):
         (arithmetic, plan), saved, needs = ctx.how, ctx.saved_tensors, ctx.needs_input_grad[1:]
         if torch.is_grad_enabled():  # a gradient that is to be differentiated again
             outputs = plan.layers.plain(saved[1], saved[2:])
-            return None, *differentiable_gradients(outputs, saved[1:], given[0])
+            return None, *differentiable_gradients(outputs, saved[1:], given)
         learns = any(_awaited(node) for node, _ in ctx.next_functions[1:])
         return None, *plan.backward(arithmetic, saved, given[0], needs[0], learns)
 

@@ -10,7 +10,7 @@ from realward_policies.kernels.arithmetic import in_use, suits
 from realward_policies.ranks import Ranks
 from realward_sim.interfaces import Tensors
 
-_LEAST = 2**11  # numbers in a table, below which torch is as quick
+_LEAST = 2**9  # numbers in a table, below which torch is as quick
 _LEAST_SHARE = 2**15  # numbers that make another thread worth waking
 
 
