@@ -89,7 +89,7 @@ class Arithmetic:
         key = name, bfloat16, max(1, least_share)
         if kernel := self._kernels.get(key):
             kernel.count = jobs
-            kernel.set(**given)
+            kernel.set_unchecked(given)
         else:
             kernel = library(source, bfloat16).kernel(name, jobs, key[2], step=1, **given)
             self._kernels[key] = kernel

@@ -20,7 +20,7 @@ def standardised(values: Tensor, mean: Tensor, scale: Tensor, limit: float | Non
     if not (arithmetic and _is_table(values) and values.shape[-1:] == mean.shape and suits(mean)):
         scaled = (values - mean) * scale
         return scaled.clamp(-limit, limit) if limit else scaled
-    x, width = values.flatten(0, -2), values.shape[-1]
+    x, width = values if values.dim() == 2 else values.flatten(0, -2), values.shape[-1]
     y = x.new_empty(values.shape)
     given = {"x": x, "x_row": x.stride(0), "width": width, "mean": mean, "scale": scale, "y": y}
     given["limit"] = limit or math.inf

@@ -194,6 +194,10 @@ class Kernel:
                 raise TypeError(f"The kernel has no member {name}.")
             setattr(self._arguments, name, value)
 
+    def set_unchecked(self, values: Mapping[str, float | None]) -> None:
+        """As `set`, but several times as fast, for numbers and addresses with known names."""
+        ctypes.Structure.__init__(self._arguments, **values)
+
     def keep(self, *owners: object) -> None:
         """Keep alive the memory that the kernel reaches by plain addresses."""
         self._owners = owners
