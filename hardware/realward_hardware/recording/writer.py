@@ -31,6 +31,7 @@ except ImportError as error:
 
 FLUSH_SECONDS, EPISODE_GAP = 0.25, 1.0
 MAX_WAITING = 200_000  # messages; past it the disk is not keeping up, and recording stops
+BRIEF_SECONDS, REST_SECONDS, BACKLOG = 1e-4, 0.008, 1000  # of deriving the transforms; messages
 _log = logging.getLogger(__name__)
 
 
@@ -196,11 +197,12 @@ class Recorder:
             _log.warning("%s goes on without the robot's transforms: %s", self.path, error)
 
     def _show(self, derived: Iterator[tuple[str, int, bytes]]) -> None:
-        found = []
+        found, began = [], time.monotonic()
         with self._only_for_display():
-            for message in derived:
-                found.append(message)
-                time.sleep(0)
+            found = list(derived)
+        # In one burst, this work would hold up a control step. A twin in lockstep has a backlog.
+        if time.monotonic() - began > BRIEF_SECONDS and len(self._waiting) < BACKLOG:
+            self._closing.wait(REST_SECONDS)
         for topic, logged, content in found:
             if topic not in self._ids:
                 kind = display.TYPES[topic]

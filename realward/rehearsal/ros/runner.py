@@ -1,5 +1,6 @@
 """`rehearse ros=true`: the launch file's own processes, in real time, with or without faults."""
 
+import importlib.util
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from realward_sim.interfaces import Evaluation
 
 MIN_PACE = 0.95  # simulated seconds per second
 NOTE = "The nodes and the wire protocol are real. The robot is a simulation."
+NO_TF = "tf and tf_static were not published: tf2_msgs comes with ROS 2, but not with its wheels."
 
 
 def chosen_faults(settings: RehearseSettings, scenario: type[Scenario], robot: str) -> list[str]:
@@ -45,12 +47,13 @@ def rehearse(scenario: Scenario) -> Evaluation:
     if STALL in chosen:
         stalls = Stalls(settings.stall_seconds, seed_for("stalls", settings.seed))
         parts.append(stalls.judge(run_mission(scenario, stalls, f"{STALL}-" if parts else "")))
+    about = [NOTE] if importlib.util.find_spec("tf2_msgs") else [NO_TF, NOTE]
     return Evaluation(
         {name: value for part in parts for name, value in part.metrics.items()},
         [plot for part in parts for plot in part.plots],
         next((part.clips for part in parts if part.clips), []),
         [failure for part in parts for failure in part.failures],
-        [*(note for part in parts for note in part.notes), NOTE],
+        [*(note for part in parts for note in part.notes), *about],
         warnings=[warning for part in parts for warning in part.warnings],
     )
 

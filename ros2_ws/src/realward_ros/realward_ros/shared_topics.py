@@ -13,7 +13,7 @@ from realward_hardware.descriptions.urdf import Transform
 from realward_ros.node import Program
 
 try:
-    from tf2_msgs.msg import TFMessage
+    from tf2_msgs.msg import TFMessage as TFMessage
 except ImportError:  # it comes with ROS 2, but has no wheel
     TFMessage = None
 
