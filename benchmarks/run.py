@@ -59,6 +59,7 @@ BENCHMARKS = {
         ("rclpy",),
         trains=False,
     ),
+    "video": Benchmark("the time that a 20 s video takes, against its length", trains=False),
     "phases": Benchmark("where four training loops spend their time"),
 }
 

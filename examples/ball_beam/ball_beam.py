@@ -1,6 +1,7 @@
 """A robot and a task from outside Realward: a servo tilts a beam to roll a ball to a target."""
 
 import torch
+from ball_beam_scene import beam_scene
 from pydantic import PositiveFloat, PositiveInt
 
 from realward import registry
@@ -13,6 +14,7 @@ from realward_sim.interfaces import (
     EnvSpec,
     Evaluation,
     Range,
+    SceneLog,
     Step,
     TaskSettings,
     estimates,
@@ -53,10 +55,13 @@ class BalanceTask:
         return Beams(self, num_envs, seed)
 
     def evaluate(self, controller, episodes, seed):
-        returns, steps = first_episodes(self.make_env(episodes, seed), controller)
+        env = self.make_env(episodes, seed)
+        log = SceneLog(env)
+        returns, steps = first_episodes(env, controller, log)
         kept = steps == self.settings.episode_steps
         metrics = {"mean_return": estimates.mean(returns), "survival_rate": estimates.rate(kept)}
-        return Evaluation(metrics, shortfalls=marks.at_least(metrics, "survival_rate", 0.8))
+        shortfalls = marks.at_least(metrics, "survival_rate", 0.8)
+        return Evaluation(metrics, clips=log.clips(returns), shortfalls=shortfalls)
 
 
 class Beams(Env):
@@ -93,6 +98,12 @@ class Beams(Env):
         last = {name: value.nan_to_num() for name, value in new.items()}
         flags = fell[:, 0], late[:, 0], invalid[:, 0]
         return Step(self.worlds, near @ self.reward_weights, near, *flags, last)
+
+    def scene(self, world=0):
+        return beam_scene(self.task.beam.reach)
+
+    def snapshot(self):
+        return self.worlds
 
     def state_dict(self):
         return {"worlds": self.worlds, "random": self.random.get_state()}

@@ -2,6 +2,7 @@
 
 import torch
 from ball_beam import HIDDEN, ROLLING, SENSORS, Beam
+from ball_beam_scene import beam_scene
 from pydantic import PositiveFloat
 
 from realward import registry
@@ -24,6 +25,10 @@ class Beams(terms.Simulation):
         self.slope = commands["servo"].lerp(self.slope, torch.exp(-self.dt / self.lag))
         self.speed = self.speed + self.dt * ROLLING * self.slope.sin()
         self.ball = self.ball + self.dt * self.speed
+
+    def scene(self):
+        """Describe what it looks like."""
+        return beam_scene(self.robot.reach)
 
 
 @terms.command

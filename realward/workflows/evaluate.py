@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +34,15 @@ from realward_hardware.bundle import Bundle
 from realward_hardware.errors import InputError
 from realward_policies.policy import Policy
 from realward_sim import terms
-from realward_sim.interfaces import Command, Controller, EnvSpec, IdleKeys, offer_folder
+from realward_sim.interfaces import (
+    Command,
+    Controller,
+    EnvSpec,
+    Evaluation,
+    IdleKeys,
+    Task,
+    offer_folder,
+)
 
 
 class EvalSettings(worlds.WorldSettings):
@@ -113,15 +122,16 @@ def parse(keys: Keys, given: object = None) -> EvalJob:
     return EvalJob(settings, policy, label, stored["eval_episodes"])
 
 
+def score(job: EvalJob) -> Evaluation:
+    """Score the policy on the same episodes as `run`, and write nothing."""
+    task, controller_for, episodes, seed = _prepared(job)
+    return task.evaluate(controller_for(job.settings.sequence_length), episodes, seed)
+
+
 def run(job: EvalJob) -> results.Result:
     """Score the policy, and write the result and its report."""
-    settings, seed = job.settings, seed_for("evaluation", job.settings.seed)
-    device = use_machine(settings.device, settings.threads)
-    task = settings.task.build(settings.robot, settings.sim, device)
-    seed_global_generators(seed)
-    controller_for = functools.partial(job.controller, task.spec, device)
+    settings, (task, controller_for, episodes, seed) = job.settings, _prepared(job)
     controller = controller_for(settings.sequence_length)
-    episodes = settings.episodes or getattr(task, "default_episodes", None) or job.default_episodes
     with folders.new_folder(settings.out, f"eval-{job.label}") as folder:
         offer_folder(task, folder)
         evaluation = task.evaluate(controller, episodes, seed)
@@ -147,6 +157,16 @@ def run(job: EvalJob) -> results.Result:
         evaluation.warnings.extend(terms.left_out_warnings(settings.task))
         title, config = f"Evaluation of {settings.policy}", settings.model_dump(mode="json")
         return results.finish(folder, "eval", title, evaluation, config, settings.video)
+
+
+def _prepared(job: EvalJob) -> tuple[Task, Callable[[int | None], Controller], int, int]:
+    """The task, the controller for each sequence length, the number of episodes and their seed."""
+    settings, seed = job.settings, seed_for("evaluation", job.settings.seed)
+    device = use_machine(settings.device, settings.threads)
+    task = settings.task.build(settings.robot, settings.sim, device)
+    seed_global_generators(seed)
+    episodes = settings.episodes or getattr(task, "default_episodes", None) or job.default_episodes
+    return task, functools.partial(job.controller, task.spec, device), episodes, seed
 
 
 def _policy_of(keys: Keys) -> tuple[object, Keys]:

@@ -39,6 +39,7 @@ def test_it_resumes_exactly_and_keeps_the_simulators_values_from_an_export(refus
     words = ["algo.num_envs=16", "steps=4096", "checkpoint_every=2048", "eval_episodes=1"]
     cheat = "+features.actor.lag={term:channel,channel:lag}"
     assert realward(*TRAIN, *words, cheat, "out=whole") == 0
+    assert Path("whole/report.html").read_text().count("data:video/mp4") == 1
     first = checkpoints.in_run(Path("whole"))[0]
     assert realward("train", f"resume={first}", PLUGINS, "out=resumed") == 0
     assert_identical(final_state("whole"), final_state("resumed"))
@@ -50,5 +51,6 @@ def test_its_form_with_terms_trains_and_exports():
     words = ["experiment=ball_beam_terms", "algo.num_envs=16", "steps=1024", "eval_episodes=2"]
     assert realward(*TRAIN[:3], *words, "task.reward.near=2", "out=run") == 0
     assert 0 < result_of("run")["metrics"]["idle_mean_return"] <= 2 * 100
+    assert "The worst episode of 2" in Path("run/report.html").read_text()
     assert realward("export", "policy=run", "plugins=[ball_beam_terms]", "c=false", "out=b") == 0
     assert [c.name for c in Bundle.load("b").manifest.inputs] == ["ball", "speed", "target"]

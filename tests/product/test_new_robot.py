@@ -1,6 +1,7 @@
 """examples/aeropendulum: a robot of a new family, installed by pip, with no edit to Realward."""
 
 import contextlib
+import importlib
 import os
 import runpy
 import select
@@ -44,6 +45,22 @@ def test_its_launch_file_has_the_shared_arguments_and_their_checks():
         started(dryrun="true")
     with pytest.raises(InputError, match="starts no twin"):
         started(address="/dev/ttyACM0", twin="seed=1")
+
+
+def test_its_scene_shows_the_fan_where_its_twin_has_it(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLE)
+    settings = runpy.run_path(str(EXAMPLE / "aeropendulum/twin.py"))["PendulumTwinSettings"]
+    ranges = dict.fromkeys(("mass", "lag", "knob"), (0.2, 0.8))
+    rig = importlib.import_module("aeropendulum.task").Rig(
+        kind="", length=0.3, thrust=1.0, **ranges
+    )
+    twin = settings(kind="", mass=0.05).build(rig, seed=0)
+    twin.advance({"throttle": np.array([0.3])}, 0.4)
+    scene = twin.scene()
+    fan = scene.pose(twin.truth()).positions[scene.bodies.index("fan")]
+    assert {"arm", "fan"} == scene.meshes.keys()
+    assert fan[0] > 0.05
+    assert fan == pytest.approx(twin.data.site("fan").xpos, abs=0.002)
 
 
 def test_its_serial_link_gives_only_whole_new_lines():
@@ -102,6 +119,7 @@ def test_the_manuals_commands_install_train_and_rehearse_it_through_ros(tmp_path
     assert lockstep["metrics"]["error"] < lockstep["metrics"]["idle_error"] / 5
     assert all(0 < through_ros["metrics"][f"{fault}_seconds"] <= 0.2 for fault in FAULTS)
     assert through_ros["metrics"]["stalls_ridden_out"] > 0
+    assert all("data:video/mp4" in page.read_text() for page in Path().glob("re*/report.html"))
 
     robot_side = (
         "import sys, aeropendulum_driver; assert not {'realward', 'torch'} & {*sys.modules}"

@@ -1,12 +1,12 @@
 """The training task: a point mass on a massless arm, in torch."""
 
 import torch
-from aeropendulum_driver import ROBOT
+from aeropendulum_driver import ROBOT, URDF
 from pydantic import PositiveFloat
 
 from realward_hardware.errors import InputError
 from realward_sim import terms
-from realward_sim.interfaces import Component, Range
+from realward_sim.interfaces import Component, Range, mujoco_scene
 from realward_sim.interfaces.controls import Push, Slider
 
 
@@ -18,6 +18,10 @@ class Rig(Component):
     mass: Range[PositiveFloat]
     lag: Range[PositiveFloat]
     knob: Range[PositiveFloat]
+
+    def scene(self):
+        """Return what it looks like: the driver's URDF, with its one joint at `angle`."""
+        return mujoco_scene(URDF, qpos=lambda values: values["angle"])
 
 
 class Pendulums(terms.Simulation):

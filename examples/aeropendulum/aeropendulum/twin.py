@@ -24,7 +24,7 @@ class PendulumTwinSettings(TwinSettings):
     def build(self, robot, seed):
         """Return a twin that hangs at rest, with its knob at a random angle."""
         text = MODEL.format(length=robot.length, thrust=robot.thrust, mass=self.mass)
-        return PendulumTwin(mujoco.MjModel.from_xml_string(text), robot.knob, seed)
+        return PendulumTwin(mujoco.MjModel.from_xml_string(text), robot, seed)
 
 
 class PendulumTwin:
@@ -32,10 +32,10 @@ class PendulumTwin:
 
     robot = ROBOT
 
-    def __init__(self, model, knob_range, seed):
+    def __init__(self, model, rig, seed):
         self.model, self.data, self.time = model, mujoco.MjData(model), 0.0
         self.random = np.random.default_rng(seed)
-        self.knob = self.random.uniform(*knob_range, 1)
+        self.knob, self.scene = self.random.uniform(*rig.knob, 1), rig.scene
 
     def sense(self):
         """Return the sensors' readings, with noise."""
@@ -49,5 +49,5 @@ class PendulumTwin:
         self.time = self.data.time
 
     def truth(self):
-        """Return the `error` that the mission scores, in rad."""
-        return {"error": np.abs(self.data.qpos - self.knob)[0]}
+        """Return the `error` that the mission scores, and the `angle` to draw, in rad."""
+        return {"error": np.abs(self.data.qpos - self.knob)[0], "angle": self.data.qpos.copy()}

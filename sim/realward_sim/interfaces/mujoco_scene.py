@@ -26,14 +26,16 @@ def mujoco_scene(
     qpos: Callable[[Values], Vector] = lambda values: values["qpos"],
     view: View | None = None,
 ) -> Scene:
-    """Return the scene of a MuJoCo model, or of MJCF text, as MuJoCo's viewer would show it.
+    """Return the scene of a MuJoCo model, or of MJCF or URDF text.
 
     `qpos` gives the joint positions from the values of one moment. Mocap bodies follow the values
     `mocap_pos` and `mocap_quat`, if there are any. A level plane becomes the floor.
     """
     import mujoco
 
-    built = mujoco.MjModel.from_xml_string(model) if isinstance(model, str) else model
+    built = (
+        mujoco.MjModel.from_xml_string(_with_visuals(model)) if isinstance(model, str) else model
+    )
     names, data = body_names(built), mujoco.MjData(built)
 
     def pose(values: Values) -> Frame:
@@ -57,6 +59,14 @@ def mujoco_scene(
     ]
     shapes = list(shapes_of(built).values())
     return Scene(names[1:], shapes, pose, view, floor, cameras)
+
+
+def _with_visuals(text: str) -> str:
+    """MuJoCo drops a URDF's visuals, and refuses links without mass, unless it is told not to."""
+    if "<mujoco" in text:
+        return text
+    options = 'discardvisual="false" fusestatic="false" boundmass="1e-6" boundinertia="1e-9"'
+    return text.replace("</robot>", f"<mujoco><compiler {options}/></mujoco></robot>")
 
 
 def _view_of(model: mujoco.MjModel, data: mujoco.MjData, names: list[str], has_floor: bool) -> View:

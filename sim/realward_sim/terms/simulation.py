@@ -30,6 +30,7 @@ from realward_sim.interfaces import (
     marks,
 )
 from realward_sim.interfaces.controls import Hook, Push, Slider
+from realward_sim.interfaces.scene import find_scene
 from realward_sim.returns import IdleController, first_episode_steps, first_episodes, return_metrics
 from realward_sim.terms.controls import declared_hooks
 from realward_sim.terms.env import Advanced, TermEnv
@@ -63,8 +64,11 @@ class Simulation(State):
         raise NotImplementedError
 
     def scene(self) -> Scene | None:
-        """Return what a world looks like, or None. Its `pose` gets the tensors and commands."""
-        return None
+        """Return what a world looks like: by default, the robot's own `scene()`, if it has one.
+
+        Its `pose` gets a world's row of each of the tensors from `start`, and of each command.
+        """
+        return find_scene(self.robot)
 
 
 class SimulationSettings(TaskSettings, TermTables):
