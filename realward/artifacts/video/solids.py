@@ -12,7 +12,7 @@ from realward_sim.interfaces.shapes import Mesh, mesh_of
 CHUNK = 64  # triangles that are moved, or left out, together
 DETAILED = 2000  # triangles of one body, beyond which it is simplified
 _AROUND = np.arange(7) * np.pi / 3
-_TUBE = (np.arange(6)[:, None] + [0, 1, 8, 0, 8, 7]).reshape(-1, 3)
+_TUBE: Array = (np.arange(6)[:, None] + [0, 1, 8, 0, 8, 7]).reshape(-1, 3)
 
 
 class Chunks:
@@ -35,7 +35,8 @@ class Chunks:
         self.centres, self.radii = (low + high) / 2, np.linalg.norm(high - low, axis=1) / 2
 
 
-_NOTHING = Mesh(*np.zeros((2, 0, 3, 3), np.float32), np.zeros((0, 3), np.uint8))
+_NO_CORNERS = np.zeros((0, 3, 3), np.float32)
+_NOTHING = Mesh(_NO_CORNERS, _NO_CORNERS, np.zeros((0, 3), np.uint8))
 
 
 def by_triangle(chunked: Array) -> Array:

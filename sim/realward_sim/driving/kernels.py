@@ -211,7 +211,7 @@ def sense_others(first: int, given: Sim, slots: wp.array2d[int], sight: Sight) -
 def read_lights(given: Sim, signals: wp.array[wp.vec2i], showing: wp.array2d[int]) -> None:
     """Write the state of each world's signals into `showing`. `signals` is first and count."""
     sim = given
-    w, index = wp.tid()  # type: ignore[misc]
+    w, index = wp.tid()
     own = signals[sim.worlds[w].route]
     if index < own[1]:
         showing[w, index] = signal_state(sim, sim.worlds[w], own[0] + index)

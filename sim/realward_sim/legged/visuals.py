@@ -80,11 +80,13 @@ class _Reader(model_file.Reader):
 def _of_mjcf(reader: _Reader, path: Path) -> Iterator[tuple[str, list[Shape]]]:
     """A box stands in for each mesh file while MuJoCo works out where it is."""
     spec = model_file.mjcf_spec(reader.document(path))
-    files = {
-        mesh.name: (reader.found.get(Path(mesh.file).name), *map(np.array, placing))
-        for mesh in spec.meshes
-        if mesh.file
-        for placing in [(mesh.scale, mesh.refpos, mesh.refquat)]
+    files: dict[str, Any] = {
+        m.name: (
+            reader.found.get(Path(m.file).name),
+            *map(np.array, (m.scale, m.refpos, m.refquat)),
+        )
+        for m in spec.meshes
+        if m.file
     }
     colours = {material.name: np.array(material.rgba) for material in spec.materials}
     stand_ins = []
@@ -127,7 +129,11 @@ def _of_urdf(root: Element, folder: Path) -> Iterator[tuple[str, list[Shape]]]:
             if material is not None and material.find("color") is None:
                 material = named.get(material.get("name"))
             colour = GREY if material is None else _numbers(material, "color", "rgba", (*GREY, 1))
-            looks = _numbers(visual, "origin", "xyz", (0, 0, 0)), orientation, tuple(colour[:3])
+            looks: Any = (
+                _numbers(visual, "origin", "xyz", (0, 0, 0)),
+                orientation,
+                tuple(colour[:3]),
+            )
             for solid in visual.findall("geometry/*"):
                 if solid.tag == "mesh":
                     box = Shape(body, "box", _numbers(solid, ".", "scale", (1, 1, 1)), *looks)
@@ -170,6 +176,6 @@ def _from_file(like: Shape, file: Path | None, *, own_colours: bool) -> list[Sha
     for part in (part for part in parts if isinstance(part, trimesh.Trimesh) and len(part.faces)):
         material = getattr(part.visual, "material", None) if coloured else None
         colour = like.colour if material is None else tuple(material.main_color[:3] / 255)
-        solid = {"vertices": np.array(part.vertices), "faces": np.array(part.faces)}
+        solid: Any = {"vertices": np.array(part.vertices), "faces": np.array(part.faces)}
         shapes.append(dataclasses.replace(like, kind="mesh", colour=colour, **solid))
     return shapes
