@@ -17,6 +17,7 @@ from realward_hardware.tools.console import never_fail_on_encoding
 _CORE_VERBS = {  # the module in `workflows`, and the summary
     "train": ("train", "train a policy, with checkpoints and a final evaluation"),
     "eval": ("evaluate", "score a policy in closed loop"),
+    "view": ("view", "watch and drive a policy in a browser, or play a recording"),
     "export": ("export", "write a bundle, and check each format against the trained policy"),
     "rehearse": ("rehearse", "run a bundle through the robot runtime against a twin"),
     "import": ("import_policy", "make a bundle of a locomotion policy that was trained elsewhere"),
@@ -74,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
             options.add_argument(
                 "-m", "--multirun", action="store_true", help="sweep, as in seed=0,1,2"
             )
-        if name in ("train", "eval"):
+        if name in ("train", "eval", "view"):
             options.add_argument("--config-dir", metavar="DIR", help="more config groups")
     return parser
 

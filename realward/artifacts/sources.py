@@ -153,9 +153,9 @@ def note_unchecked(inputs: Sequence[str]) -> None:
 def find_policy(name: str, key: str = "policy", moved: Sequence[str] = ()) -> Source:
     """Open a run, a checkpoint, a bundle or a pretrained name. Errors call it `key`."""
     if scripted(name):
-        raise InputError(f"{key}={name} is a set of rules, with no network. Only eval takes it.")
+        raise InputError(f"{key}={name} is a set of rules. Only eval and view take it.")
     if names_code(name):
-        raise InputError(f"{key}={name} names code, and no stored policy. Only eval takes it.")
+        raise InputError(f"{key}={name} names code. Only eval and view take it.")
     path = path_of(name)
     if not path.exists():
         advice = suggest(name, pretrained())

@@ -92,5 +92,7 @@ class Family:
     """Takes a new run's `Experiment`, and gives the one to train and store."""
     wrap_controller: Ref | None = None
     """Takes a trained policy's `Controller` and `Manifest`, and gives the controller to score."""
+    watch: Ref | None = None
+    """A `Watch`, which runs its supervisor in the viewer. By default, a `SimpleDriver`'s is run."""
     migrate_fit: Ref | None = None
     """Brings the `training` and `twin` keys of an older `fit.yaml` up to date, in place."""

@@ -53,18 +53,18 @@ class RegulateMission(Mission):
     def run(
         self, bundle: Bundle, make_twin: TwinMaker, seed: int, recorder: Recorder | None = None
     ) -> Evaluation:
-        logs, stops = [], []
+        logs, stops, rate_hz = [], [], bundle.manifest.rate_hz
         for episode in range(self.episodes):
             twin = CheckedTwin(make_twin(episode), bundle.manifest.inputs)
             require_error(twin)
-            run = GraphLockstep(bundle, twin, *_supervision(twin.robot, bundle), recorder)
+            run = GraphLockstep(bundle, twin, *supervision(twin.robot, rate_hz), recorder)
             run.step({})
             refusals = run.arm()
             while twin.time < self.seconds and not (refusals or run.faults):
                 run.step({})
             logs.append(stacked(run.rows))
             stops += [f"Episode {episode + 1}: {f.message}." for f in (refusals or run.faults)[:1]]
-        return self.judge(logs, stops, make_twin, bundle.manifest.rate_hz)
+        return self.judge(logs, stops, make_twin, rate_hz)
 
     def judge(
         self, logs: Sequence[Values], stops: list[str], make_twin: TwinMaker, rate_hz: float
@@ -131,9 +131,8 @@ def _settled(logs: Sequence[Values]) -> float:
     return estimates.mean([each[len(each) // 2 :].mean() for each in sizes], low=0)
 
 
-def _supervision(robot: Robot, bundle: Bundle) -> tuple[Safeguards, Timing]:
-    """Those of the robot's driver. A robot that has none yet has no limits."""
-    rate_hz = bundle.manifest.rate_hz
+def supervision(robot: Robot, rate_hz: float) -> tuple[Safeguards, Timing]:
+    """Return the safeguards and timing of the robot's driver. Without one, it has no limits."""
     names = [name for name in (robot.name, robot.family) if name in plugin_names(_DRIVERS)]
     if not names:
         return simple.SimpleSafeguards(robot, {}), simple.timing_for(rate_hz)

@@ -36,6 +36,7 @@ from realward_policies.policy import Policy
 from realward_sim import terms
 from realward_sim.interfaces import (
     Command,
+    Component,
     Controller,
     EnvSpec,
     Evaluation,
@@ -84,36 +85,15 @@ class EvalJob:
 
     def controller(self, spec: EnvSpec, device: torch.device, length: int | None) -> Controller:
         """The policy as a controller that observes every `length` steps, or at its own rate."""
-        policy, name = self.policy, self.settings.policy
-        if isinstance(policy, Source):
-            return policy.controller(spec, device, length)
-        if isinstance(policy, Scripted):
-            _require_own_robot(self.settings)
-            controller: Controller = registry.resolve(policy.controller)(self.settings.robot)
-        else:
-            own = own_controller.made(policy, name, spec, device)
-            controller = CheckedController(own, name, spec, device)
-        return HeldCommands(controller, length, device) if length else controller
+        name, robot = self.settings.policy, self.settings.robot
+        return controller_of(name, robot, spec, device, length, self.policy)
 
 
 def parse(keys: Keys, given: object = None) -> EvalJob:
     """Open the policy and compose its task. From Python, the policy may be `given` as an object."""
     registry.load_plugins(keys.plugins)
-    policy, keys = _policy_of(keys) if given is None else _given_policy(given, keys)
-    if isinstance(policy, Scripted) and not keys.text("experiment"):
-        keys = keys.with_defaults({"experiment": policy.experiment})
-    if isinstance(policy, Source) and not keys.text("experiment"):
-        stored, rest = policy.experiment.to_json(), keys.without("experiment")
-        if path := keys.text("fit"):
-            (fit := Fit.read(path)).require_robot(stored["robot"])
-            rest = rest.with_defaults(fit.training)
-    elif with_implied(keys).text("experiment"):
-        stored = worlds.experiment_config(keys.only(*worlds.TASK_KEYS, "fit", "plugins"))
-        rest = keys.without(*worlds.TASK_KEYS)
-    else:
-        raise InputError(
-            f"Say on what to score {keys.text('policy')}, with experiment=NAME. See: realward list"
-        )
+    policy, keys = (policy_of(keys), keys) if given is None else _given_policy(given, keys)
+    stored, rest = task_of(policy, keys)
     settings = typed(EvalSettings, composition.compose("eval", rest, stored))
     idle_keys.refuse_idle("eval", keys, settings)
     if isinstance(policy, Source):
@@ -169,14 +149,51 @@ def _prepared(job: EvalJob) -> tuple[Task, Callable[[int | None], Controller], i
     return task, functools.partial(job.controller, task.spec, device), episodes, seed
 
 
-def _policy_of(keys: Keys) -> tuple[object, Keys]:
-    """Only here does a name import code, and it is one that the user typed."""
+def policy_of(keys: Keys) -> object:
+    """Return what `policy=` names. Only here does a name import code, and the user typed it."""
     name = keys.text("policy") or ""
     if scripted := sources.scripted(name):
-        return scripted, keys
-    if sources.names_code(name):
-        return own_controller.imported(name), keys
-    return sources.open_policy(keys), keys
+        return scripted
+    return own_controller.imported(name) if sources.names_code(name) else sources.open_policy(keys)
+
+
+def task_of(policy: object, keys: Keys) -> tuple[dict[str, Any], Keys]:
+    """Return the experiment to run a policy in, and the keys that have yet to be applied to it."""
+    if isinstance(policy, Scripted) and not keys.text("experiment"):
+        keys = keys.with_defaults({"experiment": policy.experiment})
+    if isinstance(policy, Source) and not keys.text("experiment"):
+        stored, rest = policy.experiment.to_json(), keys.without("experiment")
+        if path := keys.text("fit"):
+            (fit := Fit.read(path)).require_robot(stored["robot"])
+            rest = rest.with_defaults(fit.training)
+    elif with_implied(keys).text("experiment"):
+        stored = worlds.experiment_config(keys.only(*worlds.TASK_KEYS, "fit", "plugins"))
+        rest = keys.without(*worlds.TASK_KEYS)
+    else:
+        raise InputError(
+            f"Say on what to score {keys.text('policy')}, with experiment=NAME. See: realward list"
+        )
+    return stored, rest
+
+
+def controller_of(
+    name: str,
+    robot: Component,
+    spec: EnvSpec,
+    device: torch.device,
+    length: int | None,
+    policy: object,
+) -> Controller:
+    """Return a controller of what `policy_of` gave. It observes every `length` steps, if given."""
+    if isinstance(policy, Source):
+        return policy.controller(spec, device, length)
+    if isinstance(policy, Scripted):
+        _require_own_robot(name, robot.kind)
+        controller: Controller = registry.resolve(policy.controller)(robot)
+    else:
+        own = own_controller.made(policy, name, spec, device)
+        controller = CheckedController(own, name, spec, device)
+    return HeldCommands(controller, length, device) if length else controller
 
 
 def _given_policy(given: Any, keys: Keys) -> tuple[object, Keys]:
@@ -190,8 +207,7 @@ def _given_policy(given: Any, keys: Keys) -> tuple[object, Keys]:
     return source, keys.with_values({"policy": source.name})
 
 
-def _require_own_robot(settings: EvalSettings) -> None:
-    name, kind = settings.policy, settings.robot.kind
+def _require_own_robot(name: str, kind: str) -> None:
     for family in registry.families().values():
         if name in family.scripted and family.name != kind:
             raise InputError(f"policy={name} drives a {family.name}, not a {kind}.")

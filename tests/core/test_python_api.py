@@ -126,7 +126,7 @@ def test_a_loaded_run_scores_as_it_did_in_training(trained_run):
         ("evaluate", ["crazyflie"], {"fas_range": (0, 1)}, "would have no effect"),
         ("export", ["crazyfly"], {}, "Did you mean 'crazyflie'"),
         ("rehearse", [object()], {}, "text or a path"),
-        ("load", ["expert"], {}, "Only eval takes it"),
+        ("load", ["expert"], {}, "Only eval and view take it"),
         ("load", ["crazyflie"], {"episodes": 2}, "load takes no key 'episodes'"),
         ("make_env", ["quadrotor", 0], {}, "num_envs=0"),
         ("make_env", ["quadrotor", 2], {"steps": 5}, "make_env takes no key 'steps'"),

@@ -27,6 +27,7 @@ NOT_RUN = {
     r"export policy=runs/two": "tests/core/families/car/test_traffic.py",
     r"export policy=runs/rl": "tests/core/families/arm/test_vla.py",
     r"export policy=runs/beam": "tests/product/test_example.py",
+    r"^view ": "tests/core/viewer/test_command.py",
     r"^tune ": "tests/core/families/car/test_tune.py",
     r"teacher=vlm": "tests/core/teachers/test_found_rl.py",
 }

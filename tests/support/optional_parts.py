@@ -12,7 +12,7 @@ import helpers
 
 # What the extras commonroad, pybullet and scan bring, and the system packages of .ci/run.
 MODULES = ("commonroad", "lxml", "open3d", "pybullet", "pybullet_data", "rtree", "shapely")
-PROGRAMS = ("arm-none-eabi-*", "qemu-system-*", "ip")
+PROGRAMS = ("arm-none-eabi-*", "qemu-system-*", "ip", "chromium")
 
 
 def pytest_addoption(parser):

@@ -20,6 +20,7 @@ FAMILY = Family(
         )
     },
     experiment="vla_sft",
+    watch=f"{__name__}.watch:ArmWatch",
     fit_model=f"{__name__}.fit_model:ArmModel",
     migrate_fit=f"{__name__}.supply:separate_supply",
     checks={"Arm": compiled("pyarrow", "arm")},

@@ -25,6 +25,7 @@ FAMILY = Family(
     },
     experiment="carl",
     taught_tasks=("driving",),
+    watch=f"{__name__}.watch:DriveWatch",
     fit_model=f"{__name__}.fit_model:CarModel",
     log_formats=f"{__name__}.log_formats:FORMATS",
     checks={

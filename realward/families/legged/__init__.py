@@ -27,6 +27,7 @@ FAMILY = Family(
     },
     experiment="go2",
     experiment_for={"task=legged_gym": "legged_gym"},
+    watch=f"{__name__}.watch:WalkWatch",
     fit_model=f"{__name__}.fit_model:LeggedModel",
     checks={
         "Go2 driver": library("cyclonedds", "go2"),

@@ -20,6 +20,7 @@ FAMILY = Family(
     },
     experiment="quadrotor",
     firmware=f"{__name__}.firmware:CrazyflieFirmware",
+    watch=f"{__name__}.watch:FlightWatch",
     fit_model=f"{__name__}.fit_model:QuadrotorModel",
     log_formats=f"{__name__}.log_formats:FORMATS",
     checks={

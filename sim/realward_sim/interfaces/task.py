@@ -35,6 +35,8 @@ class Task(Protocol):
     - `make_scoring_env(num_envs, seed)`, which `scoring_env` calls
     - `return_range`, the returns that count as 0 and as 1 in the Frequency-Averaged Score
     - `default_episodes`, how many episodes `eval` scores unless it is told
+    - `watched(controller, seed)`, which gives the viewer one world and the controller to step it
+      with, if the policy acts from inside that world
     - `account()`, a text that `train` prints first
     """
 

@@ -18,7 +18,7 @@ from realward.experiment.keys import Keys
 @pytest.mark.parametrize("verb", cli.verbs())
 def test_every_verb_has_help(verb, capsys):
     assert realward(verb, "--help") == 0
-    assert ("out:" in capsys.readouterr().out) == (verb not in ("list", "doctor", "twin"))
+    assert ("out:" in capsys.readouterr().out) == (verb not in ("list", "doctor", "twin", "view"))
 
 
 def test_help_imports_no_library_and_list_no_engine():

@@ -101,7 +101,7 @@ def test_a_name_that_gives_no_controller_is_refused(words, message, module, refu
 
 @pytest.mark.parametrize("words", ["export policy=", "rehearse policy=", "train init="])
 def test_no_other_key_imports_code(words, module, refused):
-    assert "Only eval takes it" in refused(*f"{words}mine:Push".split())
+    assert "Only eval and view take it" in refused(*f"{words}mine:Push".split())
     assert "mine" not in sys.modules
 
 

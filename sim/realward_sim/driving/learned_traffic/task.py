@@ -7,6 +7,7 @@ import torch
 from typing_extensions import override
 
 from realward_hardware.errors import InputError
+from realward_sim.driving.env import DrivingEnv
 from realward_sim.driving.expert import Expert
 from realward_sim.driving.learned_traffic import envs, metrics
 from realward_sim.driving.learned_traffic.critical_vehicles import TRAINING
@@ -84,6 +85,12 @@ class TrafficTask(Task):
             samples = self._recordings(held_out=False)
         samples = envs.thinned(samples, traffic.standing_share, seed)
         return envs.RecordedEnv(samples, num_envs, seed, self.device)
+
+    def watched(self, controller: Controller, seed: int) -> tuple[Env, Controller]:
+        """Return a world whose traffic this planner drives, and the expert to drive its car."""
+        trips, where = self._driving.trips.for_training(seed, 1), (1, seed, self.device)
+        env = DrivingEnv(trips, self.car, self.traffic, *where, planner=controller)
+        return env, Expert(self.car)
 
     @override
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
