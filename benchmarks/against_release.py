@@ -18,6 +18,9 @@ from pathlib import Path
 
 import yaml
 
+from realward.experiment.composition import compose
+from realward.experiment.keys import Keys
+
 ROOT = Path(__file__).parent.parent
 RELEASE = Path(os.environ.get("RELEASE", ROOT / ".release"))
 # The metrics that are shown of training's evaluation, and of the rehearsal.
@@ -51,7 +54,10 @@ class Version:
 
     def steps(self, experiment: str) -> int:
         recipe = self.configs / "experiment" / f"{experiment}.yaml"
-        return yaml.safe_load(recipe.read_bytes())["steps"]
+        steps = yaml.safe_load(recipe.read_bytes())["steps"]
+        if isinstance(steps, int):
+            return steps
+        return compose("train", Keys.of({"experiment": experiment}))["steps"]  # the learner's
 
 
 def scores(result: dict, experiment: str) -> str:

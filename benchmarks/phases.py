@@ -26,6 +26,7 @@ PHASES = {
     "learn": "update",
     "_learn": "update",
     "collect": "acting and advantages",
+    "unrolled.collect": "acting and gradients",
     "policy.perceive_all": "perception",
     "interaction.advance": "features and statistics",
     "interaction.env.step": "task",

@@ -19,6 +19,7 @@ from realward.rsl_env import RslVecEnv
 from realward_policies.data.interaction import Interaction
 
 EXPERIMENTS = ("quadrotor_l2f", "go2")
+AS_PPO = {"quadrotor": ["algo=ppo"], "quadrotor_l2f": ["algo=ppo_hover"]}
 PEER = "rsl_rl"
 
 
@@ -46,9 +47,9 @@ class Apart:
 
 
 def main() -> None:
-    names, words = arguments(sys.argv[1:])
-    words = ["++features.symmetric=false", *words]
+    names, given = arguments(sys.argv[1:])
     for name in names or EXPERIMENTS:
+        words = ["++features.symmetric=false", *AS_PPO.get(name, ()), *given]
         ours = trainers.realward(name, words)
         theirs = trainers.rsl_rl(name, words, trainers.Recipe.like_ours(name, words))
         if ours.weights != theirs.weights:

@@ -39,6 +39,7 @@ _KINDS: dict[str, dict[str, Ref]] = {
     },
     "algo": {
         "ppo": "realward_policies.algorithms.ppo:PPOSettings",
+        "apg": "realward_policies.algorithms.apg:APGSettings",
         "td3": "realward_policies.algorithms.td3:TD3Settings",
         "sac": "realward_policies.algorithms.sac:SACSettings",
         "srl": "realward_policies.algorithms.srl:SRLSettings",

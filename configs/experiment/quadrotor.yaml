@@ -1,3 +1,6 @@
 # @package _global_
-# Hover and tracking on randomised Crazyflies, with PPO.
-steps: 6000000
+# Hover and tracking on randomised Crazyflies, with analytic gradients.
+defaults:
+  - override /algo: apg
+
+steps: ${oc.select:algo.usual_steps,6000000}  # the latter for PPO and other learners

@@ -1,10 +1,10 @@
 # @package _global_
-# The airframe, resets and disturbances of Learning to Fly in Seconds, with PPO.
+# The airframe, resets and disturbances of Learning to Fly in Seconds, with analytic gradients.
 defaults:
   - override /task: quadrotor_l2f
   - override /robot: crazyflie_l2f
-  - override /algo: ppo_hover
+  - override /algo: apg_hover
   - override /model: mlp_small
   - override /features: quadrotor_hover
 
-steps: 2000000
+steps: ${oc.select:algo.usual_steps,2000000}  # the latter for PPO and other learners

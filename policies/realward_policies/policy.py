@@ -25,7 +25,7 @@ class FeatureSettings(Settings):
 
     @override
     def idle_keys(self, command: Command) -> IdleKeys:
-        if command.value("algo.kind") in ("vla_sft", "vla_grpo", "rift"):
+        if command.value("algo.kind") in ("vla_sft", "vla_grpo", "rift", "apg"):
             yield ["critic", "critic_sees_actor"], "this learner has no critic"
 
 

@@ -113,6 +113,35 @@ def prepared(experiment: Experiment) -> Experiment:
     return registry.resolve(prepare)(experiment) if prepare else experiment
 
 
+def with_suitable_learner(keys: Keys) -> tuple[Keys, str | None]:
+    """The keys of a new run, with the learner that `algo.otherwise` names if the run needs it.
+
+    That is where the experiment's own learner would miss a key, or a part of the task. The text
+    says why, unless the keys themselves speak of the other learner. A typed `algo=` always holds.
+    """
+    shared = keys.where(lambda key: not key.override.is_sweep_override())
+    chosen = not (keys.text("algo") or "{").startswith("{")
+    if chosen or keys.text("experiment") != shared.text("experiment"):
+        return keys, None
+    values = composition.compose("train", shared.without("algo", "algo.*"))
+    algo = values.get("algo")
+    if not (isinstance(algo, Mapping) and (other := algo.get("otherwise"))):
+        return keys, None
+    changed = keys.with_defaults({"algo": other})
+    named = {n.split(".")[1] for n in idle_keys.typed_names(keys) if n.startswith("algo.")}
+    known = registry.settings_class("algo", algo["kind"]).model_fields
+    if "head" in keys or (named | algo.keys()) - known.keys():
+        return changed, None
+    job = Job.of(values)
+    experiment = job.experiment
+    reason = experiment.algo.obstacle(experiment.task, experiment.head, experiment.device)
+    reason = reason or next((f"{k} would have no effect" for k in job.idle(keys)), None)
+    if reason is None:
+        return keys, None
+    return changed, f"This run learns with algo={other}, and not algo={algo['kind']}: {reason}."
+
+
 def experiment_from(keys: Keys) -> Experiment:
     """The experiment that a new run with these keys would train, for use outside `train`."""
-    return prepared(Job.of(composition.compose("train", keys)).experiment)
+    values = composition.compose("train", with_suitable_learner(keys)[0])
+    return prepared(Job.of(values).experiment)

@@ -1,5 +1,6 @@
 """`realward list`: the options of each config group, and the pretrained bundles."""
 
+from realward.experiment import composition
 from realward.experiment.catalogue import options, pretrained
 from realward.experiment.keys import EXPERIMENT_GROUPS, Keys
 from realward_hardware.manifest import Manifest
@@ -26,6 +27,9 @@ def run(settings: None) -> None:
 def _origin(manifest: Manifest) -> str:
     config = manifest.provenance["config"]
     words = [f"experiment={config['name']}", f"seed={config['seed']}"]
+    usual = composition.compose("train", Keys.of({"experiment": config["name"]}), only=["algo"])
+    if (learner := config["algo"]["kind"]) != usual["algo"]["kind"]:
+        words.append(f"algo={learner}")
     if config["threads"]:
         words.append(f"threads={config['threads']}")
     return f"Pretrained by: realward train {' '.join(words)}"

@@ -30,6 +30,7 @@ VLA_LOOPS = {
 }
 BUSY = ["task.episode_seconds=30", "task.route_length=40", "task.vehicles=20"]  # so that cars meet
 OTHER_LOOPS = {
+    "apg": ["experiment=quadrotor", "algo=apg", "algo.rollouts=1"],
     "td3": ["experiment=quadrotor_l2f_td3"],
     "sac": ["experiment=quadrotor_l2f", "algo=sac"],
     "recurrent sac": ["experiment=quadrotor_l2f", "algo=sac", "model=gru", "algo.memory_steps=2"],

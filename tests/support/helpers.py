@@ -48,7 +48,7 @@ def result_of(folder):
 
 @functools.cache
 def _composed(overrides):
-    return composition.compose("train", Keys.parse(overrides))
+    return composition.compose("train", job.with_suitable_learner(Keys.parse(overrides))[0])
 
 
 def experiment(*overrides):

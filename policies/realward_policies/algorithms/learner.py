@@ -20,7 +20,7 @@ from realward_policies.heads import AUTO, HeadSettings
 from realward_policies.heads.gaussian import GaussianSettings, noise_like
 from realward_policies.policy import FeatureSettings, Policy
 from realward_policies.shape_check import require_shapes
-from realward_sim.interfaces import Component, EnvSpec, IdleKeys, StateTree, Tensors
+from realward_sim.interfaces import Component, EnvSpec, IdleKeys, StateTree, TaskSettings, Tensors
 
 
 class AlgoSettings(Component):
@@ -45,6 +45,10 @@ class AlgoSettings(Component):
     def needs_simulator(self, model: ModelSettings, pretrained: bool) -> bool:
         """Whether training needs worlds. `pretrained` says that `init=` gives the first weights."""
         return True
+
+    def obstacle(self, task: TaskSettings, head: HeadSettings, device: str) -> str | None:
+        """Why a run should take the learner in `algo.otherwise`, if there is such a key."""
+        return None
 
     def shard_multiple(self) -> int | None:
         """What a worker's share of the worlds must be a multiple of; None for only one worker."""

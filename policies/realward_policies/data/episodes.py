@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
@@ -19,6 +20,7 @@ class EpisodeStatistics:
         self._ones = torch.ones(env.num_envs, device=env.device)
         self._terms = torch.zeros(len(env.reward_names), device=env.device)
         self._sums: dict[tuple[str, ...], Tensor] = {}  # by the names of a step's metrics
+        self._given = Counter[str]()
 
     def add(self, step: Step, ended: Tensor) -> None:
         """Count a step of every world."""
@@ -32,6 +34,10 @@ class EpisodeStatistics:
         self._sums[names].addmm_(marks, values.T)
         self._terms.addcmul_(marks[0] @ step.reward_terms, self._env.reward_weights)
         self.so_far.masked_fill_(ended, 0.0)
+
+    def add_sums(self, sums: Mapping[str, float]) -> None:
+        """Count steps that were summed elsewhere, under the names that `_taken_sums` gives."""
+        self._given.update(sums)
 
     def means(self) -> tuple[dict[str, float], int]:
         """The means over all workers since the last call, and the number of NaN resets."""
@@ -51,10 +57,11 @@ class EpisodeStatistics:
         }, invalid
 
     def _taken_sums(self) -> dict[str, float]:
+        sums, self._given = self._given, Counter()
         if not self._sums:
-            return {}
+            return dict(sums)
         terms = zip(self._env.reward_names, self._terms.tolist(), strict=True)
-        sums = Counter({f"reward/{name}": total for name, total in terms})
+        sums.update({f"reward/{name}": total for name, total in terms})
         for names, table in self._sums.items():
             valid, invalid, completed = table.tolist()
             sums.update(steps=valid[0], invalid=invalid[0], episodes=completed[0])

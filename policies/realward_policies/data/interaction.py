@@ -1,5 +1,6 @@
 """Steps an environment with a policy's actions, for any learner that has a simulator."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -138,6 +139,11 @@ class Interaction(TrainingContext):
             chosen = truncated.flatten().nonzero()[:, 0]
             rows = {name: value[chosen] for name, value in rows.items()}
         return self.inputs_for(rows, rows[STATE])[1]
+
+    def add_steps(self, steps: int, sums: Mapping[str, float]) -> None:
+        """Count steps of every world that were taken without `advance`, given their statistics."""
+        self.env_steps += steps * self.env.num_envs * self.ranks.count
+        self._episodes.add_sums(sums)
 
     def normalise_later(self, rows: Tensor) -> None:
         """Add (n, size) feature vectors to the actor's normaliser, once the iteration is over.

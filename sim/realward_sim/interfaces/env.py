@@ -173,7 +173,7 @@ class Env(ABC):
 
         An environment has one if its task's settings report no `gradient_obstacle`.
         """
-        raise InputError(f"A {type(self).__name__} cannot be differentiated.")
+        raise InputError("This task cannot be differentiated. Use algo=ppo.")
 
     def check(self) -> None:  # noqa: B027
         """Raise any error that a step put off so as not to wait for a GPU."""

@@ -19,6 +19,7 @@ from realward_hardware.errors import CheckError
 from realward_sim.interfaces.c_builder import build, find_compiler
 
 MAX_LANES = 16
+_CPU = torch.device("cpu")
 _HERE = Path(__file__).parent
 # Not -ffast-math: NaN must keep its meaning.
 _FLAGS = "-O2 -ftree-vectorize -ffp-contract=fast -fno-math-errno -fno-trapping-math"
@@ -50,7 +51,7 @@ def lanes() -> int:
 
 def runs_on(device: torch.device) -> bool:
     """Return whether kernels can run on `device`: it is the CPU, and a C compiler works."""
-    return device.type == "cpu" and why_unavailable() is None
+    return device == _CPU and why_unavailable() is None
 
 
 def why_unavailable() -> str | None:

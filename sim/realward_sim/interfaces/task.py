@@ -76,7 +76,6 @@ class TaskSettings(Component):
     """The settings of the config group `task`."""
 
     has_mirror: ClassVar[bool] = False  # whether its `EnvSpec` can have `mirrors`
-    stepwise_rewards: ClassVar[tuple[str, ...]] = ()  # keys of `reward` whose gradient is zero
 
     def gradient_obstacle(self) -> str | None:
         """Return why its `Env.tape` cannot give the gradients of all its rewards, or None."""

@@ -115,7 +115,7 @@ class QuadrotorEnv(TermEnv[QuadrotorState]):
     @override
     def tape(self, steps: int, channels: Iterable[str]) -> Tape:
         if obstacle := self._flight.gradient_obstacle():
-            raise InputError(f"This task cannot be differentiated: {obstacle}.")
+            raise InputError(f"This task cannot be differentiated: {obstacle}. Use algo=ppo.")
         result = self._result(self.engine.reward, None)
         result = replace(result, metrics=dict(result.metrics))  # a curriculum's would move
         engine, weights = self.engine, self.reward_weights

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -65,8 +65,6 @@ def figure_eight(period: float) -> dict[str, Any]:
 class QuadrotorTaskSettings(TaskSettings, Flight):
     """The config of the task `quadrotor`."""
 
-    stepwise_rewards: ClassVar[tuple[str, ...]] = ("alive",)
-
     @override
     def gradient_obstacle(self) -> str | None:
         return Flight.gradient_obstacle(self)
@@ -75,6 +73,8 @@ class QuadrotorTaskSettings(TaskSettings, Flight):
     def idle_keys(self, command: Command) -> IdleKeys:
         if not command.value("algo.cat.enabled"):
             yield ["limits"], "only training with algo.cat.enabled=true reads it"
+        if command.verb == "train" and command.value("algo.kind") == "apg":
+            yield ["reward.alive"], "a constant reward has no gradient for algo=apg to climb"
         if command.verb == "eval":
             yield ["short_episodes"], "only training uses it"
             if not command.value("fas"):

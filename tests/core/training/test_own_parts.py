@@ -151,7 +151,10 @@ def test_a_deviation_that_the_head_would_ignore_is_refused(refused):
     words = "train --config-dir configs head=own algo.num_envs=4 algo.initial_std=0.01 out=run"
     assert "algo.initial_std would have no effect: this head has no" in refused(*words.split())
     assert not Path("run").exists()
-    settings, beta = experiment().algo, registry.settings_class("head", "beta")(kind="beta")
+    settings, beta = (
+        experiment("algo=ppo").algo,
+        registry.settings_class("head", "beta")(kind="beta"),
+    )
     for head, pretrained, idle in (
         (beta, False, 0),
         (beta, True, 1),

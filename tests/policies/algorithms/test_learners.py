@@ -170,7 +170,8 @@ def test_cat_discounts_reward_and_future_but_resets_nothing():
 
 @pytest.mark.slow
 def test_ppo_learns_to_hover():
-    training = Training(experiment("experiment=quadrotor_l2f", "task.figure_eight_period=1"))
+    words = ["experiment=quadrotor_l2f", "algo=ppo_hover", "task.figure_eight_period=1"]
+    training = Training(experiment(*words))
     while training.env_steps < 900_000:
         training.learner.iterate(training.env_steps / 900_000)
     controller = PolicyController(training.policy, CPU)
