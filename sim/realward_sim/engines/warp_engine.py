@@ -19,12 +19,16 @@ MIN_WORLDS_PER_THREAD = 512
 # Warp 1.17, which Isaac Lab pins, refuses this flag. It matters for speed only.
 _WARP_RELEASE = tuple(map(int, wp.config.version.split(".")[:2]))
 _NO_SLP = " -fno-slp-vectorize" if _WARP_RELEASE >= (1, 20) else ""
+# Warp targets the host's whole instruction set, but ATEN_CPU_CAPABILITY=avx2 must hold here too.
+_NO_AVX512 = (
+    " -target-feature -avx512f" if torch.backends.cpu.get_cpu_capability() == "AVX2" else ""
+)
 
 # An integrator is one long chain of dependent sums, which a CPU runs a third faster if they may be
 # fused and regrouped. Results stay repeatable, and NaN keeps its meaning.
 FAST_FORWARD_ONLY = {
     "enable_backward": False,
-    "cpu_compiler_flags": f"{wp.config.cpu_compiler_flags or '-march=native'}{_NO_SLP}"
+    "cpu_compiler_flags": f"{wp.config.cpu_compiler_flags or '-march=native'}{_NO_SLP}{_NO_AVX512}"
     " -ffp-contract=fast -mreassociate -fno-signed-zeros -freciprocal-math",
 }
 
