@@ -22,7 +22,7 @@ class Trace(TorchDispatchMode):
     """
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._program, self._is_paused = Program(), False
         self._inputs: dict[str, Tensor] = {}
         self._storages: dict[int, tuple[Tensor, Tensor]] = {}  # a tensor that keeps it, its numbers

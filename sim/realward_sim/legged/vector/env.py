@@ -62,7 +62,7 @@ class FusedEnv(LeggedEnv):
         return Step(
             **{field: found[f"step.{field}"] for field in self._fields},  # type: ignore[arg-type]
             **{
-                table: {name: found[f"step.{table}.{name}"] for name in names}  # type: ignore[arg-type]
+                table: {name: found[f"step.{table}.{name}"] for name in names}
                 for table, names in self._tables.items()
             },
         )
