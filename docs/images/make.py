@@ -16,9 +16,9 @@ STILL, TILE, GAP, RATE, SECONDS = (854, 480), (216, 200), 4, 15, 4.0
 # The keys of `eval`, and how far through the animation the still is taken.
 SHOTS = {
     "quadrotor": ("policy=crazyflie", 0.5),
-    "legged": ("policy=go2 task.episode_seconds=6", 0.25),
+    "legged": ("policy=go2 task.episode_seconds=6", 0.85),
     "car": ("policy=carl task.route_length=200", 0.25),
-    "arm": ("policy=so101 seed=1 task.skills=[place]", 0.55),
+    "arm": ("policy=so101 seed=3 task.skills=[place]", 0.55),
 }
 
 

@@ -20,7 +20,7 @@ from realward.training import resuming
 from realward.training.job import Resumption
 from realward_policies.export import check
 
-# A row applies to a config that has its first entry, and sets those of its keys that exist there.
+# A row applies to a verb, or a config that has that entry, and sets those of its keys that exist.
 SMALL = {
     "": """steps=64 eval_episodes=2 episodes=2 threads=1 task.episode_seconds=0.3
         precision=float32
@@ -33,7 +33,7 @@ SMALL = {
     "algo.kind=vla_sft": """steps=1 task.episode_seconds=6 task.skills=[lift] algo.demonstrations=1
         algo.grounding.scenes=16 algo.grounding.pointing_batch=8 algo.grounding.locating_batch=8
         algo.grounding.locating=0.3""",
-    "video=False": "task.episode_seconds=6",  # the demonstrator has to succeed
+    "demonstrate": "task.episode_seconds=6",  # the demonstrator has to succeed
     "wandb.mode=online": "wandb.mode=offline",
     "mission.kind=flight": "mission.laps=1",
     "mission.kind=walk": "mission.episodes=2 mission.seconds=10",
@@ -104,9 +104,9 @@ def _flat(tree, prefix=""):
             yield f"{prefix}{key}", value
 
 
-def smaller(config):
+def smaller(config, verb=""):
     """The overrides from SMALL for this config."""
-    holds = {"", *(f"{key}={value}" for key, value in config.items())}
+    holds = {"", verb, *(f"{key}={value}" for key, value in config.items())}
     pairs = [word.split("=") for when in SMALL if when in holds for word in SMALL[when].split()]
     return {key: value for key, value in pairs if key in config and key not in config[IDLE]}
 
@@ -117,7 +117,7 @@ def run(words, store):
     A config that reads no local file runs once for all tests and workers, which share `store`.
     """
     config = validated(words)
-    small, out = smaller(config), config.pop("out", None)
+    small, out = smaller(config, words[0]), config.pop("out", None)
     values = [word.partition("=")[2] for word in words if not word.startswith("out=")]
     words = [*words, *(f"{key}={value}" for key, value in small.items())]
     if "--multirun" in words or any(value and Path(value).exists() for value in values):

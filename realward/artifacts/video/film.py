@@ -58,8 +58,9 @@ def images_of(clip: Clip, form: Format, title: str | None = "") -> Iterator[Imag
     for time, frame, viewpoint in zip(times, frames, viewpoints, strict=True):
         image = renderer.draw(frame, viewpoint)
         if title is not None:
-            _label(image, font, title, at_top=True)
-            _label(image, font, f"{time:.1f} s   {frame.caption}".strip(), at_top=False)
+            lines = filter(None, [title, f"{time:.1f} s   {frame.caption}".strip()])
+            for line, text in enumerate(lines):  # at the top, clear of a player's controls
+                _label(image, font, text, line)
         yield image
 
 
@@ -126,19 +127,17 @@ def _font(size: int) -> Any:
 @functools.lru_cache(256)
 def _glyphs(word: str, font: Any) -> Image.Image:
     """A word's mask. Words recur from frame to frame, and are slow to draw."""
-    mask = Image.new("L", (math.ceil(font.getlength(word + " ")), round(1.3 * font.size)))
+    mask = Image.new("L", (math.ceil(font.getlength(word) + font.size / 3), round(1.3 * font.size)))
     ImageDraw.Draw(mask).text((0, 0), word, 255, font)
     return mask
 
 
-def _label(image: Image.Image, font: Any, text: str, *, at_top: bool) -> None:
-    if not text:
-        return
+def _label(image: Image.Image, font: Any, text: str, line: int) -> None:
     words = [
         _glyphs(word, font) for word in " ".join(as_unicode(text[:200]).splitlines()).split(" ")
     ]
     pad, high = font.size // 3, words[0].height
-    x, y = 2 * pad, 2 * pad if at_top else image.height - high - 2 * pad
+    x, y = 2 * pad, 2 * pad + line * (high + pad)
     plate = Image.new("L", (sum(word.width for word in words) + 2 * pad, high + pad), 190)
     image.paste((255, 255, 255), (x - pad, y - pad // 2), plate)
     for word in words:

@@ -19,6 +19,7 @@ SHADOW, CHEQUERS = 0.38, 0.07  # how much each darkens the ground
 # In distances of the camera from its target:
 NEAR, FAR, SHADOW_RANGE = 0.04, 7.0, 2.5
 SHADOW_PIXELS, MOST_SHADOW_CELLS = 2.5, 400  # the side of a cell at the target; cells across
+DETAIL_PIXELS = 3.0  # a large mesh keeps one vertex in each cube of this side, at the target
 _F = np.float32
 
 
@@ -36,8 +37,8 @@ class Renderer:
 
         meshes, pixel = scene.meshes, scene.view.distance / self._focal
         moving = {row: meshes[name] for row, name in enumerate(scene.bodies) if name in meshes}
-        self._bodies = Chunks(moving, pixel)
-        self._casters = Chunks(moving, 2 * SHADOW_PIXELS * pixel)
+        self._bodies = Chunks(moving, DETAIL_PIXELS * pixel)
+        self._casters = Chunks(moving, 2.5 * SHADOW_PIXELS * pixel)
         self._ground = Chunks({0: meshes[WORLD]} if WORLD in meshes else {}, 0)
         self._paints = [self._paint(self._bodies, False), self._paint(self._ground, True)]
 

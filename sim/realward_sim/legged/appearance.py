@@ -16,14 +16,14 @@ from realward_sim.legged.skeleton import Link
 from realward_sim.legged.visuals import read_visuals
 
 SHELL, LIMB, DARK = (0.90, 0.91, 0.93), (0.20, 0.45, 0.78), (0.17, 0.19, 0.22)
-_FORWARD = (0.5**0.5, 0, 0.5**0.5, 0)  # turns z to x
+_FORWARD, _LEFTWARD = (0.5**0.5, 0, 0.5**0.5, 0), (0.5**0.5, -(0.5**0.5), 0, 0)  # z to x; to y
 # A built-in robot's trunk, in rough outline. Its collision shapes leave most of it out.
 _TRUNKS: dict[str, list[tuple[Any, ...]]] = {
     "go2": [
-        *(("capsule", (0.058, 0.16), (0, y, 0), _FORWARD, SHELL) for y in (-0.036, 0.036)),
-        ("box", (0.16, 0.036, 0.058), (0, 0, 0), UPRIGHT, SHELL),
-        ("capsule", (0.052, 0.05), (0.24, 0, 0.006), _FORWARD, SHELL),
-        ("sphere", (0.036,), (0.293, 0, -0.06), UPRIGHT, DARK),
+        *(("capsule", (0.058, 0.21), (0.05, y, 0), _FORWARD, SHELL) for y in (-0.03, 0.03)),
+        *(("capsule", (0.058, 0.03), (x, 0, 0), _LEFTWARD, SHELL) for x in (-0.16, 0.26)),
+        ("box", (0.21, 0.03, 0.057), (0.05, 0, 0), UPRIGHT, SHELL),
+        ("ellipsoid", (0.045, 0.068, 0.04), (0.285, 0, 0.004), UPRIGHT, DARK),
     ],
     "g1": [
         ("ellipsoid", (0.07, 0.1, 0.075), (0, 0, -0.06), UPRIGHT, SHELL),
@@ -76,6 +76,11 @@ def _outline(robot: LeggedRobot, number: int, name: str) -> list[Shape]:
         kind: Any = shape.type
         placed = shape.position - link.origin, quaternion_of(shape.rotation)
         shapes.append(Shape(name, kind, shape.size, *placed, colour))
+    if link.lost_mesh:  # the solid ellipsoid that has its inertia stands in
+        moments, axes = np.linalg.eigh(link.inertia)
+        radii = np.sqrt(np.maximum(2.5 * (moments.sum() - 2 * moments) / link.mass, 0))
+        placed = link.centre - link.origin, quaternion_of(axes * np.sign(np.linalg.det(axes)))
+        shapes.append(Shape(name, "ellipsoid", radii, *placed, LIMB if number else SHELL))
     if link.joint:
         hub = (2 * thin, 1.7 * thin)
         shapes.append(Shape(name, "cylinder", hub, (0, 0, 0), _along(link.joint.axis), DARK))
