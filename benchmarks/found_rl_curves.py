@@ -61,7 +61,7 @@ def main() -> None:
     experiment = experiment_from(Keys.parse(["experiment=found_rl", *words]))
     training = Training(experiment)
     kept, policies = [], []
-    with training.teachers:
+    with training.teachers, training.arithmetic.in_use():
         began = time.perf_counter()
         for point in range(1, points + 1):
             while training.env_steps < experiment.steps * point / points:

@@ -7,14 +7,19 @@ import pytest
 import torch
 from torch import nn
 
+from helpers import assert_identical, experiment
+from realward.training.loop import Training
+from realward_hardware.errors import CheckError
 from realward_policies.algorithms.adam import Adam
 from realward_policies.algorithms.critics import TwinCritics
 from realward_policies.algorithms.returns import clipped_objective
+from realward_policies.data.rollouts import rollout_outputs
 from realward_policies.encoders import ModelSettings
 from realward_policies.features import VECTOR
 from realward_policies.heads.beta import BetaHead
 from realward_policies.heads.gaussian import DeterministicHead, GaussianHead, SquashedGaussianHead
-from realward_policies.kernels.arithmetic import Arithmetic, bfloat16_pays, kernels_run_on
+from realward_policies.kernels import arithmetic
+from realward_policies.kernels.arithmetic import Arithmetic, bfloat16_pays, describe, kernels_run_on
 from realward_policies.kernels.rows import chosen_rows
 from realward_policies.layers import ACTIVATIONS, Normaliser, mlp
 from realward_policies.network import Network
@@ -27,10 +32,10 @@ pytestmark = pytest.mark.skipif(not kernels_run_on(CPU), reason="needs AVX2 and 
 @pytest.fixture(params=["float32", "auto"])
 def tolerance(request):
     """Turns the kernels on. A CPU without bfloat16 must meet float32's tolerance either way."""
-    arithmetic = Arithmetic(CPU, request.param)
-    arithmetic.scratch(2**21)
-    arithmetic._scratch.fill_(torch.nan)  # so that reading what was never written shows
-    with arithmetic.in_use():
+    chosen = Arithmetic(CPU, request.param)
+    chosen.scratch(2**21)
+    chosen._scratch.fill_(torch.nan)  # so that reading what was never written shows
+    with chosen.in_use():
         yield 2e-2 if request.param == "auto" and bfloat16_pays() else 5e-6
 
 
@@ -132,8 +137,8 @@ def test_adam_steps_as_torchs_does_and_takes_over_its_state(in_c, max_norm):
     ours = [torch.randn(shape, requires_grad=True) for shape in [(300, 301), (), (5,), (2, 17)]]
     theirs = [weight.detach().double().requires_grad_() for weight in ours]
     options = {"betas": (0.8, 0.99), "weight_decay": 0.1}
-    peer, arithmetic = torch.optim.AdamW(theirs, 0.01, **options), Arithmetic(CPU, "auto")
-    arithmetic.fused = in_c
+    peer, chosen = torch.optim.AdamW(theirs, 0.01, **options), Arithmetic(CPU, "auto")
+    chosen.fused = in_c
     adam = Adam(ours[:2], ours[2:], rate=0.01, max_norm=max_norm, **options)
     for step in range(8):
         for number, (own, other) in enumerate(zip(ours, theirs, strict=True)):
@@ -142,7 +147,7 @@ def test_adam_steps_as_torchs_does_and_takes_over_its_state(in_c, max_norm):
         for start, end in pairwise([0, 2, 4] if max_norm else []):
             nn.utils.clip_grad_norm_(theirs[start:end], max_norm)
         peer.step()
-        with arithmetic.in_use():
+        with chosen.in_use():
             adam.step()
         if step in (3, 5):
             state = (peer if step == 3 else adam).state_dict()
@@ -255,3 +260,35 @@ def test_a_network_in_one_kernel_gives_its_heads_outputs(kind, mirrored, toleran
         for outputs, part in ((found, network), (expected, exact))
     ]
     assert_near([found, *gradients[0]], [expected, *gradients[1]], tolerance)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_run_through_every_kernel_resumes_exactly_and_acts_as_it_updates(threads):
+    def iterated(training):
+        with training.arithmetic.in_use():
+            training.learner.iterate(0.0)
+        return training.learner.state_dict()
+
+    sizes = ["algo.num_envs=64", "algo.rollout_steps=8", "algo.minibatches=2", f"threads={threads}"]
+    chosen = experiment("experiment=quadrotor_l2f", "algo=ppo", "task.episode_seconds=0.1", *sizes)
+    whole, resumed = Training(chosen), Training(chosen, resuming=True)
+    resumed.learner.load_state_dict(copy.deepcopy(iterated(whole)))
+    assert_identical(iterated(whole), iterated(resumed))
+    assert whole.context.observer.kernel
+
+    with whole.arithmetic.in_use():
+        rollout, network = whole.learner.collect(0.0), whole.policy.network
+        again = network.head.log_prob(rollout_outputs(network, rollout), rollout["action"])
+    assert torch.equal(again, rollout["log_prob"])
+
+
+def test_a_compiler_that_fails_leaves_training_to_torch_and_says_so(monkeypatch):
+    def refuse(*_):
+        raise CheckError("no such instruction")
+
+    assert describe().startswith("fused layers")
+    monkeypatch.setattr(arithmetic, "library", refuse)
+    monkeypatch.setattr(arithmetic, "_build_fault", arithmetic._build_fault.__wrapped__)
+    with Arithmetic(CPU, "auto").in_use():
+        assert not is_fused(mlp(4, [8], "relu")(torch.randn(64, 4)))
+    assert describe() == "torch's own, in float32, as no such instruction"

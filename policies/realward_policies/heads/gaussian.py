@@ -82,8 +82,7 @@ class SquashedGaussianHead(LinearHead):
 
     @override
     def rsample(self, outputs: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        shape = (*outputs.shape[:-1], outputs.shape[-1] // 2)
-        noise = torch.randn(shape, generator=random, device=outputs.device)
+        noise = noise_like(outputs[..., : self.out_features // 2], random)
 
         def plain() -> tuple[Tensor, Tensor]:
             mean, log_std = mean_and_log_std(outputs)

@@ -10,35 +10,53 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from realward_hardware.errors import CheckError
 from realward_sim.interfaces import native
 
 Precision = Literal["auto", "float32"]
-_CPU = torch.device("cpu")
+_CPU_INFO = Path("/proc/cpuinfo")
 _IN_USE: ContextVar["Arithmetic | None"] = ContextVar("arithmetic", default=None)
 
 
 def kernels_run_on(device: torch.device) -> bool:
     """Whether the kernels can run: on a CPU with AVX2 or AVX-512, given a C compiler."""
-    return native.lanes() >= 8 and native.runs_on(device)
+    return device.type == "cpu" and _why_unavailable() is None
 
 
 @functools.cache
 def bfloat16_pays() -> bool:
-    """Whether this CPU multiplies vectors of bfloat16 faster than float32, as AMD's do.
+    """Whether this CPU has AVX-512's bfloat16 products at twice float32's rate, as AMD's do.
 
-    Intel's that have the instruction gain nothing from it, and are told apart by their AMX.
+    The kernels do not use AMX, which is where Intel's CPUs have their faster ones.
     """
-    has, amx = torch.cpu._is_avx512_bf16_supported(), torch.cpu._is_amx_tile_supported()
-    return native.lanes() == 16 and has and not amx
+    if native.lanes() < 16 or not torch.cpu._is_avx512_bf16_supported():
+        return False
+    return _CPU_INFO.exists() and b"AuthenticAMD" in _CPU_INFO.read_bytes()
 
 
 def describe() -> str:
     """How training multiplies matrices on this CPU with `precision=auto`, in words."""
-    if not kernels_run_on(_CPU):
-        cause = native.why_unavailable() or "the fused layers need AVX2"
+    if cause := _why_unavailable():
         return f"torch's own, in float32, as {cause}"
     instructions = "AVX-512" if native.lanes() == 16 else "AVX2"
     return f"fused layers, {instructions}, {'bfloat16' if bfloat16_pays() else 'float32'} products"
+
+
+def _why_unavailable() -> str | None:
+    if native.lanes() < 8:
+        return "the fused layers need AVX2"
+    return native.why_unavailable() or _build_fault()
+
+
+@functools.cache
+def _build_fault() -> str | None:
+    """A compiler may be older than the CPU's instructions."""
+    try:
+        for source in Path(__file__).parent.glob("*.c"):
+            library(source.name, source.name == "mlp.c" and bfloat16_pays())
+    except (CheckError, OSError) as error:
+        return str(error)
+    return None
 
 
 def in_use() -> "Arithmetic | None":
@@ -53,7 +71,7 @@ def suits(tensor: Tensor) -> bool:
 
 
 class Arithmetic:
-    """One run's kernels, which are compiled on first use, and their working memory."""
+    """One run's kernels, and their working memory."""
 
     def __init__(self, device: torch.device, precision: Precision) -> None:
         self.fused = kernels_run_on(device)

@@ -100,7 +100,7 @@ INLINE void multiply_block(const Product *restrict p, int at, const int vectors)
             store(p->out + i * p->out_row + at + v * LANES, sums[i][v]);
 }
 
-static __attribute__((noinline)) void multiply(const Product *restrict p) {
+static __attribute__((noinline, unused)) void multiply(const Product *restrict p) {
     int at = 0, left = parts(p->columns, LANES);
     for (; left > 4 || left == 3; left -= 3, at += 3 * LANES) multiply_block(p, at, 3);
     for (; left > 1; left -= 2, at += 2 * LANES) multiply_block(p, at, 2);
@@ -108,7 +108,7 @@ static __attribute__((noinline)) void multiply(const Product *restrict p) {
 }
 
 // Copies a (rows, columns) matrix into either operand, or both, with zeros up to `padded` rows.
-static __attribute__((noinline)) void copy_in(
+static __attribute__((noinline, unused)) void copy_in(
     const float *from, int64_t from_row, int rows, int padded, int columns,
     float *along, int along_row, float *across, int across_row
 ) {
@@ -122,7 +122,7 @@ static __attribute__((noinline)) void copy_in(
         }
 }
 
-static __attribute__((noinline)) void copy_out(
+static __attribute__((noinline, unused)) void copy_out(
     const float *from, int from_row, int rows, int columns, float *to
 ) {
     for (int row = 0; row < rows; row++)
@@ -131,7 +131,7 @@ static __attribute__((noinline)) void copy_out(
 }
 
 // Makes a product's `right` from a (summed, columns) matrix, or from its transpose.
-static __attribute__((noinline)) void pack(
+static __attribute__((noinline, unused)) void pack(
     const float *from, int summed, int columns, bool transposed, float *restrict to, float *spare
 ) {
     int stride = stride_of(columns), spare_row = stride_of(summed);

@@ -110,7 +110,7 @@ INLINE void fetch(const float *from, int64_t words) {
 KERNEL(forward, const Shape *shape; const Address *tensors; const void *x; int64_t x_row; int rows;
        int shares; void *scratch; void *kept; void *y;) {
     const Shape *s = a->shape;
-    const float *const *tensors = a->tensors;
+    const Address *tensors = a->tensors;
     const Layout in = layout_of(s);
     const int tiles = parts(a->rows, TILE), widest = in.widest;
     for (int64_t job = first; job < last; job++) {
@@ -192,7 +192,7 @@ static __attribute__((noinline)) void through_activation(
 KERNEL(backward, const Shape *shape; const Address *tensors; const void *dy; int rows; int shares;
        void *scratch; const void *kept; void *dx; bool learns;) {
     const Shape *s = a->shape;
-    const float *const *tensors = a->tensors;
+    const Address *tensors = a->tensors;
     const Layout in = layout_of(s);
     const int tiles = parts(a->rows, TILE), widest = in.widest, outputs = s->widths[s->depth];
     for (int64_t job = first; job < last; job++) {
@@ -261,7 +261,7 @@ static __attribute__((noinline)) void add_row(const float *from, int shares, int
 // Adds up the jobs' sums, always in the same order, into the gradients that `tensors` points to.
 KERNEL(add_up, const Shape *shape; const Address *tensors; int shares; const void *scratch;) {
     const Shape *s = a->shape;
-    float *const *tensors = a->tensors;
+    const Address *tensors = a->tensors;
     const Layout in = layout_of(s);
     for (int64_t job = first; job < last; job++) {
         int64_t network = job / a->shares, share = job % a->shares;

@@ -20,7 +20,8 @@ from realward_policies.kernels.losses import differentiable_gradients
 _ACTIVATIONS = (None, "relu", "silu", "elu", "tanh")
 _TILE, _MAX_DEPTH, _MAX_WIDTH = 64, 17, 1024
 # Each job packs the weights anew, which costs more than it saves for few rows or many weights.
-_LEAST_ROWS, _MOST_WEIGHTS = 32, 2**18  # of one layer
+_LEAST_ROWS, _FEW_WEIGHTS = 32, 2**15
+_MOST_WEIGHTS = 2**18  # of one layer
 _LEAST_WORK = 2**19  # products that make another thread worth waking
 
 
@@ -52,13 +53,14 @@ class Layers(NamedTuple):
     def fused(self, inputs: Tensor, tensors: Sequence[Any]) -> Tensor | None:
         """The outputs by the kernel, or None where it does not run."""
         arithmetic = in_use()
-        if arithmetic is None or not suits(inputs) or math.prod(inputs.shape[:-1]) < _LEAST_ROWS:
+        rows = math.prod(inputs.shape[:-1]) if arithmetic and suits(inputs) else 0
+        if arithmetic is None or rows < _LEAST_ROWS:
             return None
         if len(tensors) % 2 or not all(map(_dense, tensors)):
             return None
         shapes = tuple([tensor.shape for tensor in tensors])
         plan = _plan(self, inputs.shape[-1], shapes, arithmetic.bfloat16)
-        if plan is None:
+        if plan is None or rows < plan.least_rows:
             return None
         if torch.is_grad_enabled():
             return _Node.apply((arithmetic, plan), inputs, *tensors)
@@ -71,6 +73,7 @@ class _Plan:
     def __init__(self, layers: Layers, networks: int, widths: list[int], bfloat16: bool) -> None:
         self.layers, self._networks, self._bfloat16 = layers, networks, bfloat16
         self._outputs, self._products = widths[-1], sum(a * b for a, b in pairwise(widths))
+        self.least_rows = _LEAST_ROWS * (1 if self._products <= _FEW_WEIGHTS else 4)
         self._leading = (networks,) if layers.stacked else ()
         kind = _ACTIVATIONS.index(layers.activation)
         facts = networks, layers.stacked, kind, layers.ends_activated, len(widths) - 1
