@@ -35,7 +35,9 @@ class MLP(nn.Sequential):
     @override
     def forward(self, input: Tensor) -> Tensor:
         outputs = self.fused(input) if in_use() else None
-        return super().forward(input) if outputs is None else outputs
+        if outputs is None:
+            return super().forward(input)  # type: ignore[no-untyped-call]
+        return outputs
 
     def fused(self, inputs: Tensor, last: nn.Linear | None = None) -> Tensor | None:
         """The outputs, after any further `last` layer, or None where the kernel does not run."""

@@ -40,7 +40,9 @@ def for_each_row(
     members |= {f"by_{name}": slope for name, slope in zip(varied, slopes, strict=True)}
     members |= {"value": value, **constants}
     arithmetic.run("losses.c", kernel, rows.numel(), members, least_share=_LEAST_SHARE)
-    return _Sloped.apply((plain, value), *inputs, *slopes) if torch.is_grad_enabled() else value
+    if not torch.is_grad_enabled():
+        return value
+    return _Sloped.apply((plain, value), *inputs, *slopes)  # type: ignore[no-untyped-call]
 
 
 def squashed_draw(
@@ -62,7 +64,8 @@ def squashed_draw(
     arithmetic.run("losses.c", "squashed", count, given | found | slopes, least_share=_LEAST_SHARE)
     if not (outputs.requires_grad and torch.is_grad_enabled()):
         return found["action"], found["log_prob"]
-    return _Squashed.apply((plain, *found.values()), outputs, *slopes.values())
+    known = plain, *found.values()
+    return _Squashed.apply(known, outputs, *slopes.values())  # type: ignore[no-untyped-call]
 
 
 def differentiable_gradients(

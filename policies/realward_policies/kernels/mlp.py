@@ -63,7 +63,8 @@ class Layers(NamedTuple):
         if plan is None or rows < plan.least_rows:
             return None
         if torch.is_grad_enabled():
-            return _Node.apply((arithmetic, plan), inputs, *tensors)
+            how = arithmetic, plan
+            return _Node.apply(how, inputs, *tensors)  # type: ignore[no-untyped-call]
         return plan.forward(arithmetic, inputs, tensors, None)
 
 
