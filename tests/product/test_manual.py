@@ -176,4 +176,9 @@ def test_every_link_leads_somewhere(page):
         target = ((ROOT / page).parent / (file or Path(page).name)).resolve()
         assert target.exists(), link
         assert not anchor or anchor in anchors(target.read_text("utf-8")), link
-    assert page == "README.md" or f"({page})" in manual.PAGES["README.md"]
+
+
+def test_the_index_lists_every_page():
+    listed = re.findall(r"\]\(([^)#]+)", manual.PAGES["docs/index.md"])
+    pages = {page.removeprefix("docs/") for page in manual.PAGES if page.startswith("docs/")}
+    assert pages - set(listed) == {"index.md"}
