@@ -6,7 +6,7 @@ rollouts: 8                   # in an iteration, each with one update
 learning_rate: 1.0e-2         # falls in a straight line over `steps`...
 final_learning_rate: 1.0e-4   # ...to this
 betas: [0.8, 0.95]            # Adam's
-weight_decay: 0.0
+weight_decay: 0.0             # as in AdamW
 discount: 0.98
 action_noise: 0.1             # Gaussian deviation, in action units
 saturation_weight: 0.1        # on the square of an action's excess over its limits

@@ -3,6 +3,11 @@ defaults:
   - apg
   - _self_
 
+rollout_steps: 48
 learning_rate: 2.0e-2
-usual_steps: 1500000
+discount: 0.99
+# On one exact airframe the best gains are too high for any other. These two keep them low.
+weight_decay: 0.6
+action_noise: 0.6
+usual_steps: 1200000
 otherwise: ppo_hover

@@ -32,7 +32,7 @@ NOT_RUN = {
     r"teacher=vlm": "tests/core/teachers/test_found_rl.py",
 }
 # What the scaled-down runs make in place of what the manual names.
-RENAMED = {"step_000002031616": "step_000000000128"}
+RENAMED = {"step_000002015232": "step_000000000128"}
 PLACEHOLDER = r"[A-Z_]+"
 
 

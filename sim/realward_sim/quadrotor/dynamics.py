@@ -1,5 +1,6 @@
 """Rigid-body flight with four lagging rotors, as Warp functions for CPU and CUDA.
 
+`flight.py` says the same in torch: change the two together.
 The world has z up; the body has x forward, y left and z up. Quaternions are w, x, y, z.
 """
 

@@ -1,7 +1,7 @@
 """One step of the quadrotor task in one kernel: delay, flight, reward, reset and sensors.
 
 When torch terms must see the state between those stages, the last two are kernels of their own.
-The random draws are the same either way.
+The random draws are the same either way. `flight.py` and `task.c` are this step in vector C.
 """
 
 import warp as wp

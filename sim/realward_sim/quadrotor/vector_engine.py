@@ -68,7 +68,7 @@ class VectorEngine(Engine):
         defines = {"TERMS": len(FUSED_REWARDS), "GRAVITY": GRAVITY}
         library = native.Library(Path(__file__).with_name("task.c"), defines)
         settings = {name: values[name] for name in library.members("run") - arguments.keys()}
-        self._task = library.kernel("run", count, least_share=64, **arguments, **settings)
+        self._task = library.kernel("run", count, **arguments, **settings)
 
         results = {name: flown[name] for name in ("body", "rotor_speed")}
         results |= {"queue": next_queues, "terms": self.terms}

@@ -20,7 +20,7 @@ from realward_sim.interfaces.fusion.operations import UnfusableError
 Function = Callable[[Tensors], Tensors]
 MOST_STATEMENTS = 20_000  # more would take minutes to build
 _FLAGS = ("-O1", "-fexpensive-optimizations")  # the latter makes GCC fuse multiply-adds
-_LEAST_WORK = 12_000  # vector operations that make another thread worth waking
+_LEAST_WORK = 50_000  # vector operations that pay for moving their data to another core
 _BODY = """
 static void compute(const vf *restrict in, const float *restrict k, float *const *restrict live, vf *restrict out) {{
 vf y[{outputs} + 1] __attribute__((aligned(64)));
