@@ -59,6 +59,7 @@ BENCHMARKS = {
         ("rclpy",),
         trains=False,
     ),
+    "viewer": Benchmark("the time to its page, and its frames against real time", trains=False),
     "video": Benchmark("the time that a 20 s video takes, against its length", trains=False),
     "phases": Benchmark("where four training loops spend their time"),
 }

@@ -148,7 +148,7 @@ def set_up_page(server: viser.ViserServer, shadows: bool) -> None:
     scene = server.scene
     scene.configure_environment_map(None)
     scene.configure_default_lights(False, cast_shadow=False)
-    scene.add_light_ambient("/sky", intensity=1.4)
+    scene.add_light_hemisphere("/sky", ground_color=(90, 90, 90), intensity=1.5, position=(0, 0, 1))
     scene.add_light_directional(
-        "/sun", intensity=2.0, position=(0.5, 0.1, 1.0), cast_shadow=shadows
+        "/sun", intensity=1.6, position=(-0.15, -0.4, 1.0), cast_shadow=shadows
     )

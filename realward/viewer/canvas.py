@@ -15,6 +15,7 @@ from realward_sim.interfaces.shapes import UPRIGHT, WORLD, Colour, Mesh, Shape, 
 
 ROOT = "/world"  # following moves this node under the camera, which stays the user's to turn
 FOLLOW_SECONDS, TURN_SECONDS = 0.2, 0.7  # time constants, which hide a gait's shaking
+MOST_LAG = 0.15  # of the camera's distance, so that a fast robot stays in view
 FIELD_OF_VIEW = math.radians(45)
 STEP_BACK = 1.5  # times a scene's own distance, which suits a wide video with no panels
 JUMP = 0.3  # of the camera's distance: a body that moves further in a step has been put there
@@ -96,7 +97,8 @@ class Canvas:
             focus += poses[index, :3]
             heading = math.atan2(ahead[1], ahead[0]) if view.turns else 0.0
         seconds = math.inf if seconds is None else seconds
-        self._focus += (focus - self._focus) * -math.expm1(-seconds / FOLLOW_SECONDS)
+        lag = (self._focus - focus) * math.exp(-seconds / FOLLOW_SECONDS)
+        self._focus = focus + lag / max(1.0, np.linalg.norm(lag) / (MOST_LAG * view.distance))
         turn = math.remainder(heading - self._heading, math.tau)
         self._heading += turn * -math.expm1(-seconds / TURN_SECONDS)
         back = np.array([math.cos(self._heading / 2), 0, 0, -math.sin(self._heading / 2)])
