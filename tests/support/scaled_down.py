@@ -27,6 +27,7 @@ SMALL = {
         algo.num_envs=16 algo.rollout_steps=8 algo.minibatches=2 algo.batch_size=16 algo.updates=2
         algo.replay_size=2000 algo.random_steps=16 algo.warmup_steps=16 algo.updates_per_step=1
         algo.critic_warmup_steps=16 algo.actor_warmup_steps=16 algo.actor_batch_size=8
+        algo.rollouts=1
         task.figure_eight_period=1 task.episode_steps=10 task.moments=100
         task.towns=1 task.routes_per_town=2 task.route_length=20 task.vehicles=3""",
     "model.kind=raster": "task.raster.pixels=224 algo.rollout_steps=2",

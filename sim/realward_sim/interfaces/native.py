@@ -177,9 +177,9 @@ class Kernel:
             if member is None or not (member[2] or member[1] in _TYPES):
                 raise ValueError(f"A kernel cannot take `{text.strip()}`.")
             kind, is_pointer, name, length = member.groups()
-            scalar, dtype = _TYPES.get(kind, (None, None))
+            scalar: Any = ctypes.c_void_p if is_pointer else _TYPES[kind][0]
             if is_pointer:
-                scalar, self._pointers[name] = ctypes.c_void_p, dtype
+                self._pointers[name] = _TYPES[kind][1] if kind in _TYPES else None
             fields.append((name, scalar * int(length) if length else scalar))
         self.members = frozenset(name for name, _ in fields)
         self._arguments = type("Arguments", (ctypes.Structure,), {"_fields_": fields})()

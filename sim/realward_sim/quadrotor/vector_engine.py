@@ -60,9 +60,10 @@ class VectorEngine(Engine):
             **{"flags": flags, "reward": reward, "excess": excess, "noise_seeds": seeds},
             "reward_weights": torch.zeros(len(FUSED_REWARDS), device=device),
         }
-        for column, key in enumerate({**flight.limits, **_LIMITS}):
+        limits = {str(key): limit for key, limit in flight.limits.items()}
+        for column, key in enumerate({**limits, **_LIMITS}):  # those in use come first
             arguments[f"{_LIMITS[key]}_column"] = column
-            arguments[f"{_LIMITS[key]}_limit"] = dict[str, float](flight.limits).get(key, 0.0)
+            arguments[f"{_LIMITS[key]}_limit"] = limits.get(key, 0.0)
         path = values["fixed_path"]
         arguments["fixed_path"] = tuple(np.hstack([path[k] for k in columns.PATH])) if path else ()
         defines = {"TERMS": len(FUSED_REWARDS), "GRAVITY": GRAVITY}

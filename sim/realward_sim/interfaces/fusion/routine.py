@@ -7,6 +7,7 @@ take gradients. Where it cannot be compiled, as on CUDA, torch runs it.
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -149,7 +150,7 @@ def gradients(
 def _statements(
     values: Sequence[tuple[str, tuple[int | str | float, ...]]],
     needed: Sequence[int],
-    starts: Mapping[object, int],
+    starts: Mapping[Any, int],
     results: Sequence[int],
 ) -> tuple[list[str], list[object]]:
     """The lines of C, and the table of constants that they read."""
