@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -59,13 +60,10 @@ class FusedEnv(LeggedEnv):
         found = self._rest(given, into=self.carried | live)
         state.env_steps += worlds * self._shards
         state.refresh()
-        return Step(
-            **{field: found[f"step.{field}"] for field in self._fields},  # type: ignore[arg-type]
-            **{
-                table: {name: found[f"step.{table}.{name}"] for name in names}
-                for table, names in self._tables.items()
-            },
-        )
+        step: dict[str, Any] = {field: found[f"step.{field}"] for field in self._fields}
+        for table, names in self._tables.items():
+            step[table] = {name: found[f"step.{table}.{name}"] for name in names}
+        return Step(**step)
 
     def _trace(self, one: LeggedEnv) -> None:
         """Follow a step of a single world, whose physics and random numbers come from outside."""
