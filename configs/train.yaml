@@ -20,11 +20,12 @@ fit: null                     # the output of identify: randomisation is centred
 dataset: null                 # for vla_sft: a LeRobot dataset to learn from
 name: null                    # default: the experiment's
 seed: 0
-steps: 1000000                # environment steps, rounded up to a whole iteration
-device: cpu                   # or cuda, cuda:N
+steps: ${scaled:1000000,1024}  # environment steps, rounded up to a whole iteration
+device: cpu                   # or cuda, cuda:N. On a GPU, sized:CPU,GPU gives its second, untuned
+                              # value, and scaled:N,WORLDS is N for every WORLDS of algo.num_envs
 threads: null                 # CPU threads; default: every core, or OMP_NUM_THREADS
 precision: auto               # bfloat16 products in training, on a CPU where they pay; or float32
-checkpoint_every: 2000000     # environment steps
+checkpoint_every: ${scaled:2000000,1024}  # environment steps
 keep_checkpoints: 3           # the newest
 eval_episodes: 500            # in the final evaluation
 nan_guard:                    # stop once NaN resets exceed `rate` per step by `burst`

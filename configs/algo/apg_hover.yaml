@@ -9,5 +9,5 @@ discount: 0.99
 # On one exact airframe the best gains are too high for any other. These two keep them low.
 weight_decay: 0.6
 action_noise: 0.6
-usual_steps: 1200000
+usual_steps: ${scaled:1200000,64}
 otherwise: ppo_hover

@@ -1,6 +1,6 @@
 # Proximal Policy Optimisation with an asymmetric critic.
 kind: ppo
-num_envs: 1024
+num_envs: ${sized:1024,8192}  # on a CPU, and on each GPU (untuned)
 rollout_steps: 32             # per world, between updates
 epochs: 2
 minibatches: 16

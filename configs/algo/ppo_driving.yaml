@@ -4,7 +4,7 @@ defaults:
   - _self_
 
 distribution: beta
-num_envs: 512
+num_envs: ${sized:512,8192}  # on a CPU, and on each GPU (untuned)
 rollout_steps: 64
 epochs: 2
 minibatches: 16

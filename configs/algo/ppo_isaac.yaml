@@ -3,6 +3,7 @@ defaults:
   - ppo
   - _self_
 
+num_envs: ${sized:1024,4096}  # on a CPU, and on each GPU (untuned)
 rollout_steps: 24
 epochs: 5
 minibatches: 4

@@ -3,7 +3,7 @@ defaults:
   - ppo
   - _self_
 
-num_envs: 512
+num_envs: ${sized:512,4096}  # on a CPU, and on each GPU (untuned)
 rollout_steps: 24
 epochs: 3
 minibatches: 8

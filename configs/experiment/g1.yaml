@@ -6,6 +6,6 @@ defaults:
   - override /robot: g1
   - _self_
 
-steps: 18000000
+steps: ${scaled:18000000,512}
 algo:
   discount: 0.98

@@ -7,5 +7,6 @@ defaults:
   - override /model: mlp_wide
   - override /features: legged
 
-steps: 7500000
+steps: ${scaled:7500000,512}
+checkpoint_every: ${scaled:2000000,512}
 eval_episodes: 200

@@ -6,4 +6,4 @@ defaults:
   - override /features: legged_scan
   - _self_
 
-steps: 12000000
+steps: ${scaled:12000000,512}

@@ -7,5 +7,5 @@ defaults:
   - override /model: mlp_wide
   - override /features: isaac
 
-steps: 30000000
+steps: ${scaled:30000000,1024}
 eval_episodes: 256

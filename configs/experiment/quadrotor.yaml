@@ -3,4 +3,4 @@
 defaults:
   - override /algo: apg
 
-steps: ${oc.select:algo.usual_steps,6000000}  # the latter for PPO and other learners
+steps: ${oc.select:algo.usual_steps,${scaled:6000000,1024}}  # the latter for PPO and other learners

@@ -7,4 +7,4 @@ defaults:
   - override /model: mlp_small
   - override /features: quadrotor_hover
 
-steps: ${oc.select:algo.usual_steps,2000000}  # the latter for PPO and other learners
+steps: ${oc.select:algo.usual_steps,${scaled:2000000,1024}}  # the latter for PPO and other learners

@@ -10,5 +10,6 @@ defaults:
 init: traffic_imitation
 task:
   stage: closed_loop
-steps: 200000
+steps: ${scaled:200000,192}
+checkpoint_every: ${scaled:2000000,192}
 eval_episodes: 24

@@ -9,4 +9,4 @@ task:
 algo:
   epochs: 12
   learning_rate: 2.0e-3
-steps: 450000
+steps: ${scaled:450000,192}

@@ -7,5 +7,6 @@ defaults:
   - override /model: planner
   - override /features: traffic_imitation
 
-steps: 2500000
+steps: ${scaled:2500000,256}
+checkpoint_every: ${scaled:2000000,256}
 eval_episodes: 24

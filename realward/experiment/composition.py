@@ -21,7 +21,7 @@ from omegaconf.basecontainer import BaseContainer
 from omegaconf.errors import OmegaConfBaseException
 
 from realward import registry
-from realward.experiment import config_folder, term_keys
+from realward.experiment import config_folder, gpu_sizes, term_keys
 from realward.experiment.keys import EXPERIMENT_GROUPS, Keys, literal, quoted
 from realward_hardware.errors import InputError, suggest
 from realward_sim.interfaces import Command
@@ -87,6 +87,7 @@ def own_hydra(stored: Mapping[str, Any] | None = None) -> Iterator[None]:
         try:
             for kind in [kind for kind in singletons if kind.__name__ in _PER_APPLICATION]:
                 del singletons[kind]
+            gpu_sizes.register()
             if stored is not None:
                 store.repo = {name: copy.copy(group) for name, group in store.repo.items()}
                 _offer(store, stored)

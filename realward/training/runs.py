@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from realward.experiment.settings import seed_for, seed_global_generators, typed
 from realward.training import distributed, resuming, wandb_log
 from realward.training.job import Job, Resumption, prepared
 from realward.training.loop import Training, deferred_signals
+from realward.training.size_notes import size_notes
 from realward_hardware.errors import InputError
 from realward_hardware.user_files import user_path
 from realward_policies.ranks import ALONE, Ranks
@@ -109,6 +111,9 @@ class Worker:
                 )
         if state and self._writes:
             print(f"Resuming from step {training.env_steps:,} of {experiment.steps:,}.")
+        elif self._writes:
+            for note in size_notes(experiment, job.given, self._ranks.count):
+                print(f"Note: {note}", file=sys.stderr)
         if self._writes and (account := getattr(training.task, "account", str)()):
             print(account)
         return training

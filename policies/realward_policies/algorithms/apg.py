@@ -63,6 +63,10 @@ class APGSettings(AlgoSettings):
         return task.gradient_obstacle()
 
     @override
+    def steps_per_iteration(self) -> int:
+        return self.num_envs * self.rollout_steps * self.rollouts
+
+    @override
     def shard_multiple(self) -> int:
         return 1
 

@@ -50,6 +50,10 @@ class AlgoSettings(Component):
         """Why a run should take the learner in `algo.otherwise`, if there is such a key."""
         return None
 
+    def steps_per_iteration(self) -> int | None:
+        """An iteration's environment steps, if it makes no more updates for having more worlds."""
+        return None
+
     def shard_multiple(self) -> int | None:
         """What a worker's share of the worlds must be a multiple of; None for only one worker."""
         return None

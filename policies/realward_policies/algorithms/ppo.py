@@ -82,6 +82,10 @@ class PPOSettings(AlgoSettings):
         return BetaSettings(kind="beta") if self.distribution == "beta" else super().usual_head()
 
     @override
+    def steps_per_iteration(self) -> int:
+        return self.num_envs * self.rollout_steps
+
+    @override
     def shard_multiple(self) -> int:
         return 1
 
