@@ -24,7 +24,9 @@ steps: ${scaled:1000000,1024}  # environment steps, rounded up to a whole iterat
 device: cpu                   # or cuda, cuda:N. On a GPU, sized:CPU,GPU gives its second, untuned
                               # value, and scaled:N,WORLDS is N for every WORLDS of algo.num_envs
 threads: null                 # CPU threads; default: every core, or OMP_NUM_THREADS
-precision: auto               # bfloat16 products in training, on a CPU where they pay; or float32
+precision: auto               # bfloat16 products in training, on a CPU where they pay; or float32.
+                              # tf32: faster products on a GPU, which no GPU has run yet
+cuda_graph: false             # PPO replays each step as CUDA graphs, which no GPU has run yet
 checkpoint_every: ${scaled:2000000,1024}  # environment steps
 keep_checkpoints: 3           # the newest
 eval_episodes: 500            # in the final evaluation

@@ -73,6 +73,8 @@ class Experiment(Settings):
     def idle_keys(self, command: Command) -> IdleKeys:
         if self.features.symmetric and not self.task.has_mirror:
             yield ["features.symmetric"], "this task has no mirror image"
+        if self.precision == "tf32" and self.device == "cpu":
+            yield ["precision"], "tf32 needs device=cuda"
         if command.value("algo.clip_bonus.enabled") is False:
             yield ["teacher.clip"], "only algo.clip_bonus.enabled=true asks that model"
         if not self.algo.uses_reward and isinstance(self.task, TermTables):

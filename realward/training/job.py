@@ -32,11 +32,14 @@ class Launch(Settings):
     wandb: Annotated[WandbSettings, BeforeValidator(lambda keys: keys or {})]  # null: off
     fit: str | None  # its values are stored, and not its path
     moved: str | None
+    cuda_graph: bool
 
     @override
     def idle_keys(self, command: Command) -> IdleKeys:
         if not self.resume:
             yield ["moved"], "it says where the input of a resumed run is now"
+        if self.cuda_graph and command.value("device") == "cpu":
+            yield ["cuda_graph"], "it needs device=cuda"
 
 
 @dataclass(frozen=True)

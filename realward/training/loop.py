@@ -76,6 +76,7 @@ class Training:
         resuming: bool = False,
         ranks: Ranks = ALONE,
         inputs: Inputs | None = None,
+        cuda_graph: bool = False,
     ) -> None:
         self.experiment, seed, inputs = experiment, experiment.seed, inputs or Inputs()
         experiment = inputs.applied(experiment)
@@ -104,6 +105,8 @@ class Training:
                 else TrainingContext(self.policy, self.device, ranks)
             )
             self.learner = experiment.algo.build(self.context, seed_for(f"learner{own}", seed))
+        if cuda_graph and self.device != torch.device("cpu"):
+            self._use_graphs()
         if ranks.count > 1:
             self._share_run()
             self._load_learner(distributed.of_first(ranks, self.learner.state_dict()), None)
@@ -173,6 +176,16 @@ class Training:
             )
         if state["threads"] != torch.get_num_threads():
             _note(f"The run had threads={state['threads']}; with another count, rounding differs.")
+
+    def _use_graphs(self) -> None:
+        algo = self.experiment.algo
+        if not algo.collects_rollouts:
+            raise InputError(f"cuda_graph=true is for PPO, and not for algo={algo.kind}.")
+        interaction = self.learner.interaction
+        if obstacle := interaction.env.capture_obstacle():
+            raise InputError(f"cuda_graph=true is not possible: {obstacle}.")
+        interaction.uses_graphs = True
+        _note("cuda_graph=true has never been run on a GPU. Compare with a run without it.")
 
     def _share_run(self) -> None:
         if self.env:

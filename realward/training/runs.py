@@ -101,7 +101,9 @@ class Worker:
         if saved and records is None and self._writes:
             sources.note_unchecked(inputs.unchecked(experiment, training=True))
         seed_global_generators(seed_for(f"rank {self._ranks.index}", experiment.seed))
-        training = Training(experiment, saved is not None, self._ranks, inputs)
+        training = Training(
+            experiment, saved is not None, self._ranks, inputs, job.launch.cuda_graph
+        )
         job.refuse_idle_for(training.policy)
         if saved:
             training.load_state_dict(saved)

@@ -29,6 +29,7 @@ class AlgoSettings(Component):
     num_envs: Annotated[int, Field(ge=1, le=1_048_576)]
     needs: ClassVar[tuple[str, ...]] = ("mode",)  # names that `Head.gives` must accept
     uses_reward: ClassVar[bool] = True  # if not, a reward on the command line is refused
+    collects_rollouts: ClassVar[bool] = False  # by `collect_rollout`, which can use CUDA graphs
 
     @abstractmethod
     def build(self, context: TrainingContext, seed: int) -> "Learner":

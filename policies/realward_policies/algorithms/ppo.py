@@ -54,6 +54,7 @@ class PPOSettings(AlgoSettings):
     cat: ConstraintSettings
     distribution: Literal["gaussian", "beta"]
     needs: ClassVar[tuple[str, ...]] = ("mode", "sample", "log_prob", "entropy")
+    collects_rollouts: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _batches_fit(self) -> Self:

@@ -58,15 +58,16 @@ class EpisodeStatistics:
 
     def _taken_sums(self) -> dict[str, float]:
         sums, self._given = self._given, Counter()
-        if not self._sums:
+        tables = {names: table.tolist() for names, table in self._sums.items()}
+        tables = {names: rows for names, rows in tables.items() if rows[0][0] or rows[1][0]}
+        if not tables:
             return dict(sums)
         terms = zip(self._env.reward_names, self._terms.tolist(), strict=True)
         sums.update({f"reward/{name}": total for name, total in terms})
-        for names, table in self._sums.items():
-            valid, invalid, completed = table.tolist()
+        for names, (valid, invalid, completed) in tables.items():
             sums.update(steps=valid[0], invalid=invalid[0], episodes=completed[0])
             sums.update({"episode/return": completed[1], "episode/length": completed[2]})
             sums.update({f"task/{n}": total for n, total in zip(names, valid[3:], strict=True)})
-        self._sums = {}
-        self._terms.zero_()
+        for table in (self._terms, *self._sums.values()):
+            table.zero_()  # in place, since a CUDA graph may be adding to it
         return dict(sums)

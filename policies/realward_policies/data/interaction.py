@@ -9,16 +9,16 @@ from typing_extensions import override
 
 from realward_hardware.channels import STATE
 from realward_hardware.errors import InputError
-from realward_policies.data.batch import joined
+from realward_policies.data.batch import Batch, as_columns, joined
 from realward_policies.data.context import TrainingContext
 from realward_policies.data.episodes import EpisodeStatistics
 from realward_policies.data.observing import Observer, Seen
+from realward_policies.data.step_graph import StepGraph
 from realward_policies.features import Features
 from realward_policies.policy import FeatureSettings, Policy
 from realward_policies.ranks import ALONE, Ranks
-from realward_sim.interfaces import Env, StateTree, Step, Tensors
-
-_HOST = torch.device("cpu")
+from realward_sim.interfaces import Env, StateTree, Step, Tensors, graphs
+from realward_sim.interfaces.graphs import HOST
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Interaction(TrainingContext):
     """
 
     actor_input: dict[str, Tensor]
+    uses_graphs = False  # whether `act` replays CUDA graphs; then take every step through it
+    _graph: StepGraph[tuple[Batch, Outcome]] | None
 
     def __init__(
         self, env: Env, policy: Policy, features: FeatureSettings, ranks: Ranks = ALONE
@@ -67,7 +69,7 @@ class Interaction(TrainingContext):
 
     def restart(self) -> None:
         """Start a new episode in every world."""
-        observation = self.env.reset()
+        observation, self._graph = self.env.reset(), None
         self._episodes.so_far.zero_()
         self.hidden = self._next_hidden = self._zeros(self.policy.network.hidden_size)
         self._take(self.observer.see(observation, self._zeros(self.policy.features.memory_size)))
@@ -107,7 +109,7 @@ class Interaction(TrainingContext):
         """
         commands, applied = self._action_map(action)
         step = self.env.step(commands)
-        self.env_steps += self.env.num_envs * self.ranks.count
+        graphs.on_host(self._count_step)
         ended = step.terminated | step.truncated | step.invalid
         memory, seen = self.observer.after(self._pending, applied, ended, step.observation)
         self._take(seen)
@@ -118,6 +120,29 @@ class Interaction(TrainingContext):
         self._episodes.add(step, ended)
         return Outcome(step, ended, memory)
 
+    def act(self, random: torch.Generator) -> tuple[Batch, Outcome]:
+        """Draw actions from the policy's head, and `advance`. Copy what you keep of the result.
+
+        The columns are the features that were seen, the head's `outputs`, and the `action`.
+        """
+        if not self.uses_graphs:
+            return self._act(random)
+        self._graph = self._graph or StepGraph(self, lambda: self._act(random), random)
+        return self._graph()
+
+    def carried(self) -> list[Tensor]:
+        """The tensors that one step hands to the next, on the policy's side."""
+        named = *self.actor_input.values(), *self._seen.values()
+        return [self.critic_input, self.hidden, *named, *self._pending]
+
+    def carry(self, tensors: list[Tensor]) -> None:
+        """Use these in place of what `carried` gave."""
+        rest = iter(tensors)
+        self.critic_input, self.hidden = next(rest), next(rest)
+        self.actor_input = {name: next(rest) for name in self.actor_input}
+        self._seen = {name: next(rest) for name in self._seen}
+        self._pending, self._next_hidden = list(rest), self.hidden
+
     def keep_final(self, outcome: Outcome) -> dict[str, Tensor]:
         """A copy of what `critic_input_at` needs from a step, since the engine reuses its own."""
         final = outcome.step.final_observation
@@ -125,7 +150,7 @@ class Interaction(TrainingContext):
             return {}
         channels = self.policy.inputs + self.critic_features.channels
         rows = {c.name: final[c.name] for c in channels} | {STATE: outcome.memory}
-        if self.device != _HOST:  # asking which worlds were truncated would wait for the GPU
+        if self.device != HOST:  # asking which worlds were truncated would wait for the GPU
             return {name: value.clone() for name, value in rows.items()}
         worlds = outcome.step.truncated.nonzero()[:, 0]
         return {k: v.index_select(0, worlds) for k, v in rows.items()} if len(worlds) else {}
@@ -135,7 +160,7 @@ class Interaction(TrainingContext):
         if not (finals := [final for final in finals if final]):
             return self.critic_input[:0]
         rows = joined(finals)
-        if self.device != _HOST:
+        if self.device != HOST:
             chosen = truncated.flatten().nonzero()[:, 0]
             rows = {name: value[chosen] for name, value in rows.items()}
         return self.inputs_for(rows, rows[STATE])[1]
@@ -183,7 +208,7 @@ class Interaction(TrainingContext):
         if state["env"] is None:
             return  # the engine cannot restore its worlds, so fresh episodes go on
         self.env.load_state_dict(state["env"])
-        device = self.env.device
+        device, self._graph = self.env.device, None  # its addresses no longer hold
         self._episodes.so_far = state["episode"].to(device, copy=True)
         self._pending = [memory.to(device) for memory in state["pending"]]
         self.hidden = self._next_hidden = state["hidden"].to(device)
@@ -192,6 +217,15 @@ class Interaction(TrainingContext):
         }
         self.critic_input = state["critic_input"].to(device)
         self._seen = {name: state["seen"][name].to(device, copy=True) for name in self._seen}
+
+    def _act(self, random: torch.Generator) -> tuple[Batch, Outcome]:
+        row = as_columns(self.actor_input) | {"critic_input": self.critic_input}
+        row["outputs"] = self.propose()
+        row["action"] = self.policy.network.head.sample(row["outputs"], random)
+        return row, self.advance(row["action"])
+
+    def _count_step(self) -> None:
+        self.env_steps += self.env.num_envs * self.ranks.count
 
     def _zeros(self, size: int) -> Tensor:
         return torch.zeros(self.env.num_envs, size, device=self.env.device)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from realward_policies.data.batch import ACTOR, Batch, as_columns, features_in
+from realward_policies.data.batch import ACTOR, Batch, features_in
 from realward_policies.data.interaction import Interaction
 from realward_policies.network import Network
 
@@ -21,16 +21,12 @@ def collect_rollout(
 
     With `normalise`, the actor's normaliser learns from these steps after the learner's `iterate`.
     """
-    head, hidden, finals = interaction.policy.network.head, interaction.hidden, []
+    head, hidden, finals = interaction.policy.network.head, interaction.hidden.clone(), []
     rollout: Batch = {}
     for number in range(steps):
-        row = as_columns(interaction.actor_input) | {"critic_input": interaction.critic_input}
-        row["outputs"] = interaction.propose()
-        row["action"] = head.sample(row["outputs"], random)
-        outcome = interaction.advance(row["action"])
-        step = outcome.step
+        acted, outcome = interaction.act(random)
+        step, row = outcome.step, acted | {"ended": outcome.ended}
         row |= {"reward": step.reward, "terminated": step.terminated, "truncated": step.truncated}
-        row["ended"] = outcome.ended
         if step.constraints is not None:
             row["constraints"] = step.constraints
         rollout = rollout or {k: v.new_empty(steps, *v.shape) for k, v in row.items()}

@@ -13,7 +13,7 @@ from torch import Tensor
 from realward_hardware.errors import CheckError
 from realward_sim.interfaces import native
 
-Precision = Literal["auto", "float32"]
+Precision = Literal["auto", "float32", "tf32"]
 _CPU_INFO = Path("/proc/cpuinfo")
 _IN_USE: ContextVar["Arithmetic | None"] = ContextVar("arithmetic", default=None)
 
@@ -76,6 +76,7 @@ class Arithmetic:
     def __init__(self, device: torch.device, precision: Precision) -> None:
         self.fused = kernels_run_on(device)
         self.bfloat16 = self.fused and precision == "auto" and bfloat16_pays()
+        self._tf32 = precision == "tf32" and device.type == "cuda"
         self._kernels: dict[tuple[str, bool, int], native.Kernel] = {}
         self._scratch = torch.empty(0)
         if self.fused:
@@ -85,11 +86,16 @@ class Arithmetic:
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        """Within this, layers and optimisers use the kernels."""
+        """Within this, layers and optimisers use the kernels, and a GPU TF32 if that was chosen."""
         before = _IN_USE.set(self if self.fused else None)
+        usual = torch.get_float32_matmul_precision() if self._tf32 else None
         try:
+            if usual:
+                torch.set_float32_matmul_precision("high")
             yield
         finally:
+            if usual:
+                torch.set_float32_matmul_precision(usual)
             _IN_USE.reset(before)
 
     def run(

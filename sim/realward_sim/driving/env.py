@@ -100,6 +100,12 @@ class DrivingEnv(TermEnv[CarState]):
         return final  # the kernel does not step a world that is not finite
 
     @override
+    def capture_obstacle(self) -> str | None:
+        if self.worlds.traffic or self._handovers:
+            return "the host decides when other vehicles' planners run; use task.traffic=null"
+        return self._terms_obstacle()
+
+    @override
     def controls(self, world: int) -> list[Hook]:
         return hooks(self.state, self.worlds, self.spec.actions, world)
 

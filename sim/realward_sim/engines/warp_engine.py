@@ -103,6 +103,12 @@ def _thread_pool(count: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, thread_name_prefix="realward-warp")
 
 
+@functools.cache
+def _warp_stream(stream: torch.cuda.Stream) -> Any:
+    """Warp registers a stream each time that it wraps one, which a capture should not see."""
+    return wp.stream_from_torch(stream)
+
+
 class WorldKernel:
     """A kernel bound to its arguments, with a thread per world.
 
@@ -141,7 +147,7 @@ class WorldKernel:
         """Launch the kernel: on torch's current CUDA stream, or on CPU threads until done."""
         first, *others = self._launches
         if self._device.type == "cuda":
-            first.launch(stream=wp.stream_from_torch(torch.cuda.current_stream(self._device)))
+            first.launch(stream=_warp_stream(torch.cuda.current_stream(self._device)))
             return
         pending = [_thread_pool(len(others)).submit(launch.launch) for launch in others]
         first.launch()

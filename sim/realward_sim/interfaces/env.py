@@ -178,6 +178,14 @@ class Env(ABC):
     def check(self) -> None:  # noqa: B027
         """Raise any error that a step put off so as not to wait for a GPU."""
 
+    def capture_obstacle(self) -> str | None:
+        """Return why `step` cannot be recorded and replayed by `graphs`, or None if it can."""
+        return "this simulator's step needs the host"
+
+    def generators(self) -> list[torch.Generator]:
+        """Return torch's generators that `step` draws from, which a CUDA graph must be told of."""
+        return []
+
     def last_invalid_world(self) -> dict[str, Any]:
         """Return the state and command that last led to NaN, as JSON, if the engine keeps them."""
         return {}

@@ -202,6 +202,10 @@ class LeggedEnv(TermEnv[LeggedState]):
         }
 
     @override
+    def capture_obstacle(self) -> str | None:
+        return self._terms_obstacle()
+
+    @override
     def controls(self, world: int) -> list[Hook]:
         ranges = self._task.commands
         return hooks(self.state, ranges, self._draws, self._use_draws, self._prolong, world)

@@ -162,6 +162,10 @@ class QuadrotorEnv(TermEnv[QuadrotorState]):
         return self._seen
 
     @override
+    def capture_obstacle(self) -> str | None:
+        return self._terms_obstacle()
+
+    @override
     def controls(self, world: int) -> list[Hook]:
         return hooks(self.state, self.worlds, self._flight, world)
 

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 from typing_extensions import override
 
-from realward_sim.interfaces import Env, EnvSpec, StateTree, Step, Tensors
+from realward_sim.interfaces import Env, EnvSpec, StateTree, Step, Tensors, graphs
 from realward_sim.terms.runner import TermRunner
+from realward_sim.terms.shared import raise_weight
 from realward_sim.terms.state import State, where
 from realward_sim.terms.tables import TermTables
 
@@ -162,12 +163,28 @@ class TermEnv(Env, Generic[FamilyState]):
     def check(self) -> None:
         self.terms.checks.require_finite()
 
+    @override
+    def generators(self) -> list[torch.Generator]:
+        return [self.state.random]
+
+    def _terms_obstacle(self) -> str | None:
+        """The `capture_obstacle` of a family whose own physics can be replayed."""
+        for entry in (entry for table in self.terms.tables.values() for entry in table):
+            if not entry.term.is_built_in:
+                return f"task.{entry.key} is your own term, whose Python a replay would skip"
+            if entry.term.function is raise_weight:
+                return f"task.{entry.key} changes a weight from the host"
+        return None
+
     def _prolong(self, world: int) -> None:
         """Put this world's time limit a whole episode ahead, while a user drives it."""
         self._step_limits[world] = self.state.steps[world] + (self._episode_steps or 0)
 
     def _count_step(self) -> None:
         self.terms.follow_curriculum()
+        graphs.on_host(self._add_steps)
+
+    def _add_steps(self) -> None:
         self.state.env_steps += self.num_envs * self._shards
 
     def _disturb(self, starting: Tensor | None) -> None:

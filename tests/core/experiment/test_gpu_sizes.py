@@ -96,3 +96,10 @@ def test_doubtful_sizes_get_a_note(words, workers, expected):
     job = job_of(f"experiment=go2 {words}")
     notes = list(size_notes(job.experiment, job.given, workers))
     assert all(text in note for text, note in zip(expected, notes, strict=True))
+
+
+@pytest.mark.parametrize("key", ["cuda_graph=true", "precision=tf32"])
+def test_keys_for_a_gpu_are_refused_on_a_cpu(key):
+    job_of(f"experiment=go2 device=cuda {key}")
+    with pytest.raises(InputError, match="needs device=cuda"):
+        job_of(f"experiment=go2 {key}")

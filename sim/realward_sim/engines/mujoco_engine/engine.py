@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from realward_hardware.channels import Array
+from realward_sim.interfaces import graphs
 
 STATE_FIELDS = ("qpos", "qvel", "qacc_warmstart")
 VIEWS = (*STATE_FIELDS, "ctrl", "sensordata", "mocap_pos", "mocap_quat")
@@ -51,7 +52,7 @@ class Engine(ABC):
         size = torch.maximum(self.qpos.abs().amax(dim=1), self.qvel.abs().amax(dim=1))
         diverged = ~(size < DIVERGED)
         self.place(diverged, self._rest_pose, 0.0)
-        self._advance(steps, wanted)
+        graphs.between(lambda: self._advance(steps, wanted))
         self.qpos.masked_fill_(diverged[:, None], torch.nan)
 
     def check(self) -> None:  # noqa: B027

@@ -89,8 +89,7 @@ class WarpEngine(Engine):
             )
 
     def _advance(self, steps: int, wanted: torch.Tensor | None) -> None:
-        capturing = self._stream is not None and torch.cuda.is_current_stream_capturing()
-        if self._unchecked >= STEPS_PER_CHECK and not capturing:
+        if self._unchecked >= STEPS_PER_CHECK:
             self.check()
         self._unchecked += steps
         with self._synchronised():
