@@ -11,9 +11,10 @@ from typing_extensions import override
 
 from realward_policies.kernels.arithmetic import in_use
 from realward_policies.kernels.mlp import Layers
-from realward_policies.kernels.rows import moments, standardised
+from realward_policies.kernels.rows import masked_moments, moments, standardised
 from realward_policies.ranks import ALONE, Ranks
 from realward_sim.interfaces import Mirror
+from realward_sim.interfaces.graphs import HOST
 
 Activation = Literal["elu", "relu", "silu", "tanh"]
 ACTIVATIONS: dict[str, type[nn.Module]] = {
@@ -145,11 +146,17 @@ class Normaliser(nn.Module):
 
         They weigh at least `least_share`, so that old ones fade.
         """
-        added, mean, variance = moments(rows, keep, ranks)
-        if not added:
-            return
-        self.count += added
-        share = (added / self.count).clamp(min=least_share)
+        added: Tensor | int
+        if keep is not None and ranks.count == 1 and rows.device != HOST:
+            added, mean, variance = masked_moments(rows, keep)
+            self.count += added
+            share = (added / self.count).clamp(min=least_share).where(added > 0, 0.0)
+        else:
+            added, mean, variance = moments(rows, keep, ranks)
+            if not added:
+                return
+            self.count += added
+            share = (added / self.count).clamp(min=least_share)
         if self.reflect:
             half_gap = (self.reflect(mean) - mean) / 2
             mean = mean + half_gap

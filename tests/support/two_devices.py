@@ -87,7 +87,7 @@ class TwoDevices(TorchFunctionMode):
         if name in ("to", "cpu"):
             if "/torch/nn/utils/" in sys._getframe(1).f_code.co_filename:
                 return result  # clipping moves norms to the device that C++ names, which is "cpu"
-            return self._moved(name, args[0], result, [*args[1:], *kwargs.values()])
+            return self._moved(name, args[0], result, [*args[1:], *kwargs.values()], kwargs)
         if function in _FACTORIES or (name.endswith("_like") and "device" in kwargs):
             if name in ("tensor", "as_tensor") and kwargs.get("device") == DEVICE:
                 self._note(self.trips, name)
@@ -108,7 +108,7 @@ class TwoDevices(TorchFunctionMode):
         with torch._C.DisableTorchFunction():
             return _placed(_FROM_NUMPY(array), not _in_an_engine())
 
-    def _moved(self, name, source, result, targets):
+    def _moved(self, name, source, result, targets, options):
         to_host = True if name == "cpu" else _on_host(source)
         for target in targets:
             if isinstance(target, Tensor):
@@ -116,7 +116,8 @@ class TwoDevices(TorchFunctionMode):
             elif isinstance(target, torch.device | str):
                 to_host = target != DEVICE
         if to_host != _on_host(source):
-            self._note(self.trips, name)
+            if to_host or not options.get("non_blocking"):  # an upload can be queued
+                self._note(self.trips, name)
             result = result.clone()
         return _placed(result, to_host)
 

@@ -135,9 +135,11 @@ class DrQ(OffPolicyLearner):
         values = self.critics.values(state, batch["action"])
         loss = error = (values - self._value_target(batch)).square().mean()
         if weight := self.guide.vmr_weight:
-            taught, margin = taught_rows(batch), self.settings.vmr.margin
+            (taught, counted), margin = taught_rows(batch), self.settings.vmr.margin
             theirs = self.critics.values(state[taught], batch["teacher_action"][taught])
-            regulariser = guidance.value_margin(theirs, values[:, taught], margin, len(state))
+            regulariser = guidance.value_margin(
+                theirs, values[:, taught], margin, len(state), counted
+            )
             loss = loss + weight * regulariser
         return loss, error.detach()
 
@@ -147,11 +149,11 @@ class DrQ(OffPolicyLearner):
         loss = -values.amin(dim=0).mean()
         if not (self.guide.teacher and self.settings.awag.enabled):
             return loss
-        taught = taught_rows(batch)
+        taught, counted = taught_rows(batch)
         state, mean, advised = state[taught], mean[taught], batch["teacher_action"][taught]
         with torch.no_grad():
             theirs, own = (self.critics.values.lower(state, a) for a in (advised, mean))
-        weights = guidance.advantage_weights(theirs, own, self.settings.awag)
+        weights = guidance.advantage_weights(theirs, own, self.settings.awag, counted)
         log_prob = normal_log_prob(advised, mean, torch.full_like(mean, math.log(self.std)))
         imitation = guidance.action_guidance(log_prob[:, None], weights)
         size = values[0].detach().abs().mean().clamp(min=1e-6)

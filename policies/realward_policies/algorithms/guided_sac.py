@@ -43,14 +43,16 @@ class GuidedSAC(SAC):
         settings, guide = self.settings, self.guide
         batch = guide.sample(settings.batch_size, self.random)
         target = self.value_target(batch) + batch["bonus"]
-        state, taught = self.critic_state(self.critics, batch), taught_rows(batch)
+        state, (taught, counted) = self.critic_state(self.critics, batch), taught_rows(batch)
         advised = batch["teacher_action"][taught]
 
         values = self.critics(state, batch["action"])
         loss = error = (values - target).square().mean()
         if guide.vmr_weight:
             theirs, margin = self.critics(state[taught], advised), settings.vmr.margin
-            regulariser = guidance.value_margin(theirs, values[:, taught], margin, len(state))
+            regulariser = guidance.value_margin(
+                theirs, values[:, taught], margin, len(state), counted
+            )
             loss = loss + guide.vmr_weight * regulariser
         self.update_critics(loss)
 
@@ -58,14 +60,16 @@ class GuidedSAC(SAC):
             state, outputs = state.detach(), self.replay.outputs(self.actor, batch)
             loss = self.actor_loss(state, outputs)
             if guide.awag_weight:
-                imitation = self._action_guidance(state[taught], outputs[taught], advised)
+                imitation = self._action_guidance(state[taught], outputs[taught], advised, counted)
                 loss = loss + guide.awag_weight * imitation
             optimiser_step(self.actor_optimiser, loss)
         return {"critic_loss": error.detach(), "taught_share": batch["taught"].mean()}
 
-    def _action_guidance(self, state: Tensor, outputs: Tensor, advised: Tensor) -> Tensor:
+    def _action_guidance(
+        self, state: Tensor, outputs: Tensor, advised: Tensor, counted: Tensor | float
+    ) -> Tensor:
         head = self.actor.head
         with torch.no_grad():
             theirs, own = (self.critics.lower(state, a) for a in (advised, head.mode(outputs)))
-        weights = guidance.advantage_weights(theirs, own, self.settings.awag)
+        weights = guidance.advantage_weights(theirs, own, self.settings.awag, counted)
         return guidance.action_guidance(head.log_prob(outputs, advised)[:, None], weights)

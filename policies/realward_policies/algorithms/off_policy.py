@@ -95,6 +95,7 @@ class OffPolicyLearner(Learner):
             if self.can_update():
                 first = self.context.env_steps // self.interaction.env.num_envs * each
                 updates += [self.update(number) for number in range(first, first + each)]
+        self.replay.check()
         return mean_metrics(self.settings.kind, updates)
 
     def make_critics(self, memory_size: int, one_by_one: bool = False) -> TwinCritics:

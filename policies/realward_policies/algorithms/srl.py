@@ -27,6 +27,7 @@ from realward_policies.layers import Normaliser, mlp
 from realward_policies.policy import FeatureSettings
 from realward_policies.sequence import MAX_STEPS, SequencePolicy
 from realward_sim.interfaces import EnvSpec
+from realward_sim.interfaces.graphs import HOST
 
 Steps = Annotated[int, Field(ge=1, le=MAX_STEPS)]
 SCALE_RATE = 0.01  # per update: how fast the size of a typical change of state is followed
@@ -142,7 +143,7 @@ class SRL(SAC):
         playing, played = self.playing, self.settings.played
         phase = self.context.env_steps // self.settings.num_envs % played
         observing = playing.fresh | (phase == 0)
-        if observing.any():
+        if self.device != HOST or observing.any():
             code = self.interaction.encode(observing)
             playing.hidden = torch.where(observing, code, playing.hidden)
         sampled, _, playing.hidden = self.head.sample_sequence(

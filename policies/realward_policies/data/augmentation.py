@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from realward_sim.interfaces.graphs import HOST
+
 
 def augmented(images: Tensor, shift: int, degrees: float, random: torch.Generator) -> Tensor:
     """Either shift a batch of images by whole pixels or rotate it, each by its own amount.
@@ -13,7 +15,13 @@ def augmented(images: Tensor, shift: int, degrees: float, random: torch.Generato
     The edge pixels fill the space that is left.
     """
     count, device = len(images), images.device
-    if degrees and (not shift or torch.rand((), generator=random, device=device) < 0.5):
+    if degrees and shift:
+        turns = torch.rand((), generator=random, device=device) < 0.5
+        if device != HOST:  # doing both costs a GPU less than waiting for the coin
+            both = augmented(images, 0, degrees, random), augmented(images, shift, 0, random)
+            return torch.where(turns, *both)
+        shift, degrees = (0, degrees) if turns else (shift, 0)
+    if degrees:
         shares = 2 * torch.rand(count, generator=random, device=device) - 1
         return turned(images, math.radians(degrees) * shares)
     if not shift:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from realward_policies.features import VECTOR
 from realward_sim.interfaces import Tensors
+from realward_sim.interfaces.graphs import HOST
 
 Batch = dict[str, Tensor]
 ACTOR = "actor_input"
@@ -33,3 +34,16 @@ def features_in(batch: Batch, prefix: str = "") -> dict[str, Tensor]:
 def joined(parts: Sequence[Tensors], join: Callable[[list[Tensor]], Tensor] = torch.cat) -> Batch:
     """Join batches column by column: end to end, or along a new axis with `torch.stack`."""
     return {name: join([part[name] for part in parts]) for name in parts[0]}
+
+
+def copied_to_host(columns: Batch) -> Batch:
+    """The columns on the CPU. From a GPU they come in one copy, and so with one wait."""
+    if all(value.device == HOST for value in columns.values()):
+        return columns
+    dense = (value.clone(memory_format=torch.contiguous_format) for value in columns.values())
+    parts = [value.view(-1).view(torch.uint8) for value in dense]
+    copies = torch.cat(parts).cpu().split([len(part) for part in parts])
+    return {
+        name: copy.clone().view(value.dtype).view(value.shape)  # a clone is aligned
+        for (name, value), copy in zip(columns.items(), copies, strict=True)
+    }

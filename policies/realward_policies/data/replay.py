@@ -13,8 +13,10 @@ from realward_policies.data.context import TrainingContext
 from realward_policies.features import VECTOR
 from realward_policies.network import Network
 from realward_sim.interfaces import StateTree
+from realward_sim.interfaces.graphs import HOST
 
 MAX_BYTES = 16 * 2**30
+_UNSCALED = "An image in features.actor must be scaled to 0..1."
 Columns = Mapping[str, int | tuple[int, ...]]
 """By name: the width of a column of floats, or the shape of an image with values from 0 to 1."""
 
@@ -23,6 +25,8 @@ class Replay:
     """Keeps the newest `capacity` rows. Row number n, counted from 0, is in slot n % capacity.
 
     Floats lie side by side, so that a batch takes one gather. Images are kept as bytes.
+    On a GPU, a copy of a recent row stands in for each that is dropped, since counting those would
+    make the host wait.
     """
 
     def __init__(self, capacity: int, columns: Columns, device: torch.device) -> None:
@@ -41,21 +45,36 @@ class Replay:
             name: torch.empty(capacity, *shape, dtype=torch.uint8, device=device)
             for name, shape in shapes.items()
         }
+        self._in_range = torch.ones((), dtype=torch.bool, device=device)
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
     def add(self, columns: Batch, keep: Tensor) -> None:
         """Append the rows where `keep` is set, over the oldest if need be."""
-        rows = torch.cat([columns[name].float() for name in self._widths], dim=1)[keep]
+        rows = torch.cat([columns[name].float() for name in self._widths], dim=1)
+        if self._uses_stand_ins():
+            self._add_every_row(rows, columns, keep)
+            return
+        rows = rows[keep]
         slots = torch.arange(self.added, self.added + len(rows), device=self.device) % self.capacity
         for name, images in self._images.items():
             shades = (255 * columns[name][keep]).round_()
             if len(shades) and not (shades.amin() >= 0 and shades.amax() <= 255):
-                raise InputError("An image in features.actor must be scaled to 0..1.")
+                raise InputError(_UNSCALED)
             images[slots] = shades.byte()
         self._rows[slots] = rows
         self.added += len(rows)
+
+    def numbers_for(self, keep: Tensor) -> Tensor:
+        """The number that `add` will give to each row that it is told to `keep`."""
+        written = torch.ones_like(keep) if self._uses_stand_ins() else keep
+        return self.added + written.cumsum(dim=0) - 1
+
+    def check(self) -> None:
+        """Raises any InputError that `add` put off so as not to wait for a GPU."""
+        if self._images and not self._in_range:
+            raise InputError(_UNSCALED)
 
     def column(self, name: str) -> Tensor:
         """A live view of a column of floats, with a row for each slot in use."""
@@ -80,6 +99,25 @@ class Replay:
         self.added = state["added"]
         for name, store in {"rows": self._rows, **self._images}.items():
             store[: len(self)] = state[name]
+
+    def _uses_stand_ins(self) -> bool:
+        return self.added > 0 and self.device != HOST
+
+    def _add_every_row(self, rows: Tensor, columns: Batch, keep: Tensor) -> None:
+        numbers = self.numbers_for(keep)
+        earlier = (numbers - len(rows)).clamp(min=self.added - len(self))
+        slots, sources = numbers % self.capacity, earlier % self.capacity
+        for name, images in self._images.items():
+            shades = (255 * columns[name]).round_()
+            shades = shades.where(keep.view(-1, *[1] * (shades.ndim - 1)), images[sources])
+            self._in_range &= (shades.amin() >= 0) & (shades.amax() <= 255)
+            images[slots] = shades.byte()
+        self._rows[slots] = rows.where(keep[:, None], self._moved(sources, numbers - earlier))
+        self.added += len(rows)
+
+    def _moved(self, slots: Tensor, distance: Tensor) -> Tensor:
+        """The floats in these slots, as they should be stored `distance` rows later."""
+        return self._rows[slots]
 
     def _split(self, rows: Tensor) -> Batch:
         return dict(
@@ -145,6 +183,14 @@ class PolicySteps(Replay):
             window["ended"] = torch.cat([ended, torch.zeros_like(ended[:1])])
             batch |= {f"{prefix}window/{name}": value for name, value in window.items()}
         return batch
+
+    @override
+    def _moved(self, slots: Tensor, distance: Tensor) -> Tensor:
+        rows = super()._moved(slots, distance)
+        if self.recurrent:
+            back = self._split(rows)["back"]
+            back += distance[:, None] * (back > 0)
+        return rows
 
     def _earlier_numbers(self, slots: Tensor) -> Tensor:
         """Row k has the numbers of the rows k steps earlier, or -1 where there is none."""

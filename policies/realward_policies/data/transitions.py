@@ -65,7 +65,7 @@ class Transitions(PolicySteps):
         row |= {"action": action, "reward_terms": step.reward_terms}
         row["terminated"] = step.terminated[:, None]
         if self.recurrent:
-            numbers = self.added + keep.cumsum(dim=0) - 1
+            numbers = self.numbers_for(keep)
             row["back"], self._latest = ((numbers - self._latest) * started)[:, None], numbers
         self.add(row, keep)
         if self._normaliser:

@@ -44,6 +44,14 @@ def moments(rows: Tensor, keep: Tensor | None, ranks: Ranks) -> tuple[int, Tenso
     return int(count), mean, variance
 
 
+def masked_moments(rows: Tensor, keep: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """As `moments` for one worker, but the count stays on the device. With no rows, all are 0."""
+    rows, keep = rows.flatten(0, -2), keep.reshape(-1, 1)
+    count = keep.sum()
+    mean = rows.where(keep, 0.0).sum(dim=0) / count.clamp(min=1)
+    return count, mean, (rows - mean).where(keep, 0.0).square().sum(dim=0) / count.clamp(min=1)
+
+
 def with_reflection(values: Tensor, index: Tensor, sign: Tensor) -> Tensor:
     """Stack the values and `values[..., index] * sign` along a new first axis."""
     arithmetic = in_use()

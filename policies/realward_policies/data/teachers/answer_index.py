@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,7 +30,10 @@ class AnswerIndex:
         return range(end - count, end)
 
     def accept(self, ids: Sequence[int], usable: Tensor) -> tuple[Tensor, Tensor]:
-        """Mark the usable, timely and new answers in replay, and return their rows and slots."""
+        """Mark the usable, timely and new answers in replay, and return their rows and slots.
+
+        `usable` and the rows are on the CPU, and the slots on replay's device.
+        """
         replay, counts = self._replay, self.counts
         held = range(replay.added - len(replay), replay.added)
         first: dict[int, int] = {}  # by slot
@@ -39,15 +43,14 @@ class AnswerIndex:
                 counts["masked"] += 1
             elif number not in held:
                 counts["late"] += 1
-            elif first.setdefault(number % replay.capacity, row) != row:
+            elif self._accepted[slot := number % replay.capacity] == number:
                 counts["duplicates"] += 1
+            else:
+                first[slot], self._accepted[slot] = row, number
         rows, slots = torch.tensor([[*first.values()], [*first]], dtype=torch.long)
-        mask = replay.column(self._mask)
-        new = (mask[slots, 0] == 0).cpu()
-        rows, slots = rows[new], slots[new]
-        mask[slots] = 1.0
+        slots = slots.to(replay.device, non_blocking=True)
+        replay.column(self._mask).index_fill_(0, slots, 1.0)
         counts["answers"] += len(rows)
-        counts["duplicates"] += len(new) - len(rows)
         return rows, slots
 
     def state_dict(self) -> StateTree:
@@ -57,5 +60,7 @@ class AnswerIndex:
     def load_state_dict(self, state: StateTree) -> None:
         """Restore the counts, and make every earlier id stale."""
         self.counts: dict[str, int] = dict(state)
+        # By slot, the number that was last answered. Reading the mask would wait for a GPU.
+        self._accepted = np.full(self._replay.capacity, -1)
         # Not from the run's seed: two resumes of one checkpoint must differ.
         self._offset = secrets.randbits(62)

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from realward_hardware.vlm import anchors
 from realward_policies.action_map import ActionMap
+from realward_policies.data.batch import copied_to_host
 from realward_sim.interfaces import StateTree
 
 _NEGATIVES = torch.from_numpy(anchors.NEGATIVES)
@@ -30,8 +31,8 @@ class AlignmentBonus:
 
     def __call__(self, probabilities: Tensor, action: Tensor) -> Tensor:
         """The bonus for each of one or more rows, on the CPU, as `probabilities` is."""
-        commands, _ = self._action_map(action)
-        pair = (commands[name][:, 0].cpu().numpy() for name in ("acceleration", "steering_angle"))
+        commands = copied_to_host(dict(self._action_map(action)[0]))
+        pair = (commands[name][:, 0].numpy() for name in ("acceleration", "steering_angle"))
         margin = margins(probabilities, torch.from_numpy(anchors.of_action(*pair)))
         self._count += len(margin)
         share, shift = len(margin) / self._count, margin.mean().item() - self._mean

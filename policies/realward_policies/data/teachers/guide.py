@@ -1,17 +1,20 @@
 """Asks the teachers about every transition, and writes what they answer into replay."""
 
+from itertools import compress
+
 import torch
 from torch import Tensor
 from typing_extensions import override
 
 from realward_hardware.errors import InputError
-from realward_policies.data.batch import Batch
+from realward_policies.data.batch import Batch, copied_to_host
 from realward_policies.data.state import Stateful
 from realward_policies.data.teachers.answer_index import AnswerIndex
 from realward_policies.data.teachers.bonus import AlignmentBonus, are_probabilities
 from realward_policies.data.teachers.settings import GuidanceSettings
 from realward_policies.data.transitions import Transitions, learnable
 from realward_sim.interfaces import StateTree, Teacher
+from realward_sim.interfaces.graphs import HOST
 
 ROUNDING = 1e-5  # by which a command at its limit may pass ±1 as an action
 RECOUNT_EVERY = 8  # steps of all worlds between two searches of replay for answered transitions
@@ -33,6 +36,7 @@ class Guide(Stateful):
         bounds = torch.cat([-self._action_map.action_low, self._action_map.action_high])
         if self._action_map.squared or (bounds != 1).any():
             raise InputError("A teacher's commands need features.action.map=linear.")
+        self._centre, self._scale = self._action_map.centre.cpu(), self._action_map.scale.cpu()
         self.teacher: Teacher | None = None
         self.judge: Teacher | None = None
         self.taught, self.judged = AnswerIndex(replay, "taught"), AnswerIndex(replay, "judged")
@@ -66,15 +70,18 @@ class Guide(Stateful):
     def take(self, action: Tensor) -> None:
         """Store a step as `Transitions.take` does, and ask about the scene in which it began."""
         self._receive()
+        before = self._replay.added
         step = self._replay.take(action, True, **self._blank).step
         if not (self.teacher or self.judge):
             return
         if self._scenes:
-            keep = learnable(step)
-            scenes = {name: value[keep] for name, value in self._scenes.items()}
+            scenes = copied_to_host(self._scenes | {"/keep": learnable(step)})
+            keep, written = scenes.pop("/keep"), self._replay.added - before
+            scenes = {name: value[keep] for name, value in scenes.items()}
+            own = keep.tolist() if written == len(keep) else [True] * written  # not stand-ins
             for model, index in ((self.teacher, self.taught), (self.judge, self.judged)):
                 if model:
-                    model.ask(index.ids_of_newest(int(keep.sum())), scenes)
+                    model.ask(list(compress(index.ids_of_newest(written), own)), scenes)
         spec = self._interaction.env.spec
         channels = spec.robot.inputs if spec.robot else spec.observations
         self._scenes = {c.name: step.observation[c.name].clone() for c in channels}
@@ -102,15 +109,17 @@ class Guide(Stateful):
     def _receive(self) -> None:
         column, device = self._replay.column, self._replay.device
         if self.teacher and (answers := self.teacher.collect()).ids:
-            action = (answers.values.to(device) - self._action_map.centre) / self._action_map.scale
+            action = (answers.values - self._centre) / self._scale
             usable = (action.abs() <= 1 + ROUNDING).all(dim=1)  # false for NaN too
             rows, slots = self.taught.accept(answers.ids, usable)
-            column("teacher_action")[slots] = action[rows].clamp(-1, 1)
+            column("teacher_action")[slots] = (
+                action[rows].clamp(-1, 1).to(device, non_blocking=True)
+            )
         if self.judge and (answers := self.judge.collect()).ids:
             rows, slots = self.judged.accept(answers.ids, are_probabilities(answers.values))
             if len(rows):
                 bonus = self.bonus(answers.values[rows], column("action")[slots])
-                column("bonus")[slots] = bonus[:, None].to(device)
+                column("bonus")[slots] = bonus[:, None].to(device, non_blocking=True)
         if not self._until_recount:
             self._recount()
         self._until_recount = (self._until_recount - 1) % RECOUNT_EVERY
@@ -125,6 +134,10 @@ class Guide(Stateful):
             self._answered = either.nonzero()[:, 0]
 
 
-def taught_rows(batch: Batch) -> Tensor:
-    """The numbers of the rows that hold a teacher's action."""
-    return batch["taught"][:, 0].nonzero()[:, 0]
+def taught_rows(batch: Batch) -> tuple[Tensor | slice, Tensor | float]:
+    """The rows to compute a teacher's losses on, and 1 for each of them that holds its action.
+
+    A CPU picks out those rows. A GPU takes them all, since picking would make the host wait.
+    """
+    taught = batch["taught"]
+    return (taught[:, 0].nonzero()[:, 0], 1.0) if taught.device == HOST else (slice(None), taught)
