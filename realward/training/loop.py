@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import json
 import math
 import shlex
@@ -18,7 +19,7 @@ from realward.artifacts import checkpoints
 from realward.artifacts.inputs import Inputs, require_same_actions
 from realward.experiment.settings import Experiment, seed_for
 from realward.teachers.pool import CLIP, TeacherPool, Unguided, models_for
-from realward.training import distributed, initial_weights
+from realward.training import device_bundles, distributed, initial_weights
 from realward.training.training_log import TrainingLog
 from realward.version import __version__
 from realward_hardware.errors import CheckError, InputError
@@ -88,6 +89,8 @@ class Training:
         own = f" of rank {ranks.index}" if ranks.index else ""
         models = models_for(experiment)
         self.task = experiment.make_task(self.device)
+        if hasattr(self.task, "open_bundle"):
+            self.task.open_bundle = functools.partial(device_bundles.controller_on, self.device)
         self.env: Env | None = None  # a learner that only reads stored data has none
         if experiment.algo.needs_simulator(experiment.model, experiment.init is not None):
             self.env = self.task.make_env(worlds, seed_for(f"worlds{own}", seed))

@@ -21,11 +21,13 @@ from realward_sim.arm.layouts import SERVO_FIELDS
 from realward_sim.arm.model import physics_steps
 from realward_sim.arm.scene import POSED, table_scene
 from realward_sim.arm.settings import Skill
+from realward_sim.arm.spares import Spares
 from realward_sim.arm.stage import Stage
 from realward_sim.arm.terms import ArmState
 from realward_sim.engines.mujoco_engine import make_engine
 from realward_sim.interfaces import Scene, StateTree, Tensors
 from realward_sim.interfaces.controls import Hook
+from realward_sim.interfaces.graphs import HOST
 from realward_sim.interfaces.trials import Demonstration, Progress, Trials
 from realward_sim.terms.env import Advanced, TermEnv, overlaid
 from realward_sim.terms.state import where
@@ -68,6 +70,7 @@ class ArmEnv(TermEnv[ArmState], Trials):
         self._incident = torch.zeros(1, engine.model.nq, device=device)  # qpos before a NaN
         self._readings: dict[str, Tensor] = {}  # of command and sensor terms, for `observe`
         self._sums: dict[str, Tensor] = {}  # for `statistics`
+        self._spares: Spares | None = None
 
     @override
     def begin(self, layouts: Sequence[int], skills: Sequence[str] | None = None) -> None:
@@ -120,7 +123,9 @@ class ArmEnv(TermEnv[ArmState], Trials):
 
     @override
     def _restart(self, worlds: Tensor) -> None:
-        if len(ended := worlds.nonzero()[:, 0]):
+        if self.device != HOST:
+            self._start_from_spares(worlds)
+        elif len(ended := worlds.nonzero()[:, 0]):
             self._start(ended, self._new_layouts(len(ended)), None)
 
     @override
@@ -252,6 +257,7 @@ class ArmEnv(TermEnv[ArmState], Trials):
             value.copy_(saved[name])
         self._rows = {name: row.to(self.device, copy=True) for name, row in saved["rows"].items()}
         self._random.set_state(saved["random"])
+        self._spares = None
 
     @override
     def scene(self, world: int = 0) -> Scene:
@@ -286,9 +292,28 @@ class ArmEnv(TermEnv[ArmState], Trials):
             self._rows = {k: v.index_copy(0, worlds, rows[k]) for k, v in self._rows.items()}
         for name, field in {"qpos": engine.qpos, **self._fields}.items():
             field[worlds] = rows[name].to(field.dtype)
-        engine.qvel[worlds] = engine.qacc_warmstart[worlds] = 0
         engine.ctrl[worlds] = engine.qpos[worlds, :6]
         self._sent[worlds] = engine.ctrl[worlds, None]
+        self._clear(worlds)
+
+    def _start_from_spares(self, worlds: Tensor) -> None:
+        """As `_start`, for a mask, which the host need not read."""
+        engine, steps = self.engine, self.stage.settings.episode_steps
+        self._spares = self._spares or Spares(self._new_rows, self.num_envs, steps)
+        rows = self._spares.take(worlds)
+        self._rows = {name: where(worlds, rows[name], old) for name, old in self._rows.items()}
+        for name, field in {"qpos": engine.qpos, **self._fields}.items():
+            field.copy_(where(worlds, rows[name].to(field.dtype), field))
+        engine.ctrl.copy_(where(worlds, engine.qpos[:, :6], engine.ctrl))
+        self._sent.copy_(where(worlds, engine.ctrl[:, None], self._sent))
+        self._clear(worlds)
+
+    def _new_rows(self, count: int) -> dict[str, Tensor]:
+        return self.stage.rows([self.stage.layouts.draw(x, None) for x in self._new_layouts(count)])
+
+    def _clear(self, worlds: Tensor) -> None:
+        """`worlds` are indices, or a mask."""
+        self.engine.qvel[worlds] = self.engine.qacc_warmstart[worlds] = 0
         self._judge.forget(worlds)
         for value in vars(self.progress).values():
             value[worlds] = 0

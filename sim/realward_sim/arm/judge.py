@@ -34,7 +34,7 @@ class Judge:
         self.raised = torch.zeros(worlds, dtype=torch.bool, device=device)
 
     def forget(self, worlds: Tensor) -> None:
-        """Start new episodes in the worlds with these indices."""
+        """Start new episodes in the worlds with these indices, or where this mask is set."""
         self.held[worlds], self.raised[worlds] = 0, False
 
     def step(

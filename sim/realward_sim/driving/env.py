@@ -100,6 +100,12 @@ class DrivingEnv(TermEnv[CarState]):
         return final  # the kernel does not step a world that is not finite
 
     @override
+    def check(self) -> None:
+        super().check()
+        if self.worlds.traffic:
+            self.worlds.traffic.check()
+
+    @override
     def capture_obstacle(self) -> str | None:
         if self.worlds.traffic or self._handovers:
             return "the host decides when other vehicles' planners run; use task.traffic=null"

@@ -1,7 +1,8 @@
 """Following routes through towns, and how a driving policy is scored."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import torch
 from typing_extensions import override
@@ -22,6 +23,7 @@ from realward_sim.interfaces import (
     Task,
     TaskSettings,
 )
+from realward_sim.interfaces.graphs import HOST
 
 MAX_SCORED_METRES = 5e6
 
@@ -70,6 +72,7 @@ class DrivingTask(Task):
 
     def __init__(self, driving: Driving, car: CarSettings, device: torch.device) -> None:
         self.driving, self.car, self.device = driving, car, device
+        self.open_bundle: Callable[[Path], Controller] | None = None
 
     @property
     @override
@@ -89,7 +92,13 @@ class DrivingTask(Task):
     @override
     def make_env(self, num_envs: int, seed: int) -> DrivingEnv:
         trips = self.trips.for_training(seed, num_envs)
-        return DrivingEnv(trips, self.car, self.driving, num_envs, seed, self.device)
+        where, planner = (num_envs, seed, self.device), None
+        if self.driving.traffic is not None and self.open_bundle and self.device != HOST:
+            from realward_sim.driving.learned_traffic.planner_file import open_planner
+
+            if bundled := open_planner(self.driving.traffic):
+                planner = self.open_bundle(bundled.folder)
+        return DrivingEnv(trips, self.car, self.driving, *where, planner=planner)
 
     def make_scoring_env(self, num_envs: int, seed: int) -> DrivingEnv:
         """Make training's worlds with no curriculum, for scores that are returns."""

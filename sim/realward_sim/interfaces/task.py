@@ -37,6 +37,8 @@ class Task(Protocol):
     - `default_episodes`, how many episodes `eval` scores unless it is told
     - `watched(controller, seed)`, which gives the viewer one world and the controller to step it
       with, if the policy acts from inside that world
+    - `open_bundle`, which `train` sets to a function from a bundle's folder to a `Controller`
+      that runs in torch on the task's device
     - `account()`, a text that `train` prints first
     """
 

@@ -84,7 +84,7 @@ class IsaacEnv(UnsavableEnv):
         self._seeds, self._staggered = np.random.default_rng(seed), staggered
         self._broken = torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
         self._metrics: dict[str, Tensor] = {}
-        self._incident: dict[str, Any] = {}
+        self._incident: dict[str, Tensor] = {}  # one row of the last world that went NaN
 
     @override
     def reset(self) -> Tensors:
@@ -107,10 +107,12 @@ class IsaacEnv(UnsavableEnv):
         self._broken = _not_finite(seen) | (~ended & ~result.reward.isfinite())
         fresh = (self._broken | _not_finite(final) | ~result.reward.isfinite()) & ~invalid
         invalid = invalid | fresh
-        if fresh.any():
-            self._remember_incident(int(fresh.nonzero()[0]), final | {ACTION: action})
-        if ended.any():
-            self._metrics = self._scalars(result)
+        self._remember_incident(fresh, final | {ACTION: action})
+        any_ended = ended.any()  # else the log is an old one
+        self._metrics = self._metrics | {
+            name: value.where(any_ended, self._metrics.get(name, value))
+            for name, value in self._scalars(result).items()
+        }
         over = result.terminated | (result.timed_out & self.simulation.finite_horizon)
         terms = result.reward.float().masked_fill(invalid, 0.0)[:, None]
         return Step(
@@ -126,7 +128,11 @@ class IsaacEnv(UnsavableEnv):
 
     @override
     def last_invalid_world(self) -> dict[str, Any]:
-        return self._incident
+        rows: dict[str, Any] = {name: value[0].tolist() for name, value in self._incident.items()}
+        if (world := rows.pop("world", -1)) < 0:
+            return {}
+        # As text, since JSON has no NaN.
+        return {"world": world, **{name: list(map(str, row)) for name, row in rows.items()}}
 
     def _final(
         self, result: Transition, seen: dict[str, Tensor], ended: Tensor
@@ -136,14 +142,17 @@ class IsaacEnv(UnsavableEnv):
         last = self._wiring.observe(result.final_groups)
         return {name: torch.where(ended[:, None], last[name], seen[name]) for name in seen}
 
-    def _remember_incident(self, world: int, values: Tensors) -> None:
-        # As text, since JSON has no NaN.
-        rows = {name: list(map(str, value[world].tolist())) for name, value in values.items()}
-        self._incident = {"world": world, **rows}
+    def _remember_incident(self, worlds: Tensor, values: Tensors) -> None:
+        happened, first = worlds.any(), worlds.int().argmax(dim=0, keepdim=True)
+        rows = {name: value.index_select(0, first) for name, value in values.items()}
+        rows["world"] = first.where(happened, -1)
+        self._incident = {k: v.where(happened, self._incident.get(k, v)) for k, v in rows.items()}
 
     def _scalars(self, result: Transition) -> dict[str, Tensor]:
         means = {
-            name: torch.as_tensor(value, device=self.device).float().mean()
+            name: value.to(self.device, non_blocking=not value.is_cuda).float().mean()
+            if isinstance(value, Tensor)
+            else torch.full((), float(value), device=self.device)
             for name, value in result.log.items()
             if isinstance(value, Tensor | float | int)
         }

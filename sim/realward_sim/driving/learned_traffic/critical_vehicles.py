@@ -14,10 +14,12 @@ from realward_sim.driving.settings import Driving
 from realward_sim.engines.warp_engine import Records, WorldKernel, filled
 from realward_sim.interfaces import Controller, Tensors
 from realward_sim.interfaces.candidates import CANDIDATES
+from realward_sim.interfaces.graphs import HOST
 
 PLAN_HZ = 5.0
 # Vehicles at once, metres of the car's route that are looked at, and the largest gap in metres.
 TRAINING, SCORING = (3, 80.0, 60.0), (2, 50.0, 20.0)
+_NOT_FINITE = "The traffic's planner gave a plan that is not finite."
 
 
 class WorldBatch(Protocol):
@@ -102,6 +104,8 @@ class LearnedTraffic:
     def __init__(self, worlds: WorldBatch, planner: Controller | None, scoring: bool) -> None:
         self._vehicles = CriticalVehicles(worlds, scoring, takes_over=planner is not None)
         self._planner, self._clock = planner, torch.zeros(1, dtype=torch.int32)
+        self._plans_all = worlds.device != HOST and not getattr(planner, "runs_on_host", False)
+        self._broken = torch.zeros((), dtype=torch.bool, device=worlds.device)
 
     def before_step(self) -> None:
         """Plan again if that is due, and write the critical vehicles' commands."""
@@ -111,15 +115,32 @@ class LearnedTraffic:
             if is_due:
                 vehicles.assign()
             return
-        if is_due:
+        if is_due and self._plans_all:
+            self._plan_every_row(self._planner)
+        elif is_due:
             seen = vehicles.observe()
             if len(rows := vehicles.active.nonzero()[:, 0]):
                 self._planner.start(len(rows))  # a planner has no memory
                 plan = self._planner.act({name: value[rows] for name, value in seen.items()})
                 if not all(value.isfinite().all() for value in plan.values()):
-                    raise CheckError("The traffic's planner gave a plan that is not finite.")
+                    raise CheckError(_NOT_FINITE)
                 vehicles.adopt(plan, rows)
         vehicles.steer()
+
+    def check(self) -> None:
+        """Raise the error that `before_step` put off so as not to wait for a GPU, if any."""
+        if self._plans_all and self._broken:
+            raise CheckError(_NOT_FINITE)
+
+    def _plan_every_row(self, planner: Controller) -> None:
+        """Picking out the rows that have a vehicle would make the host wait."""
+        vehicles = self._vehicles
+        seen = vehicles.observe()
+        planner.start(len(vehicles.active))
+        plan = planner.act(seen)
+        for value in plan.values():
+            self._broken |= (vehicles.active & ~value.isfinite().flatten(1).all(dim=1)).any()
+        vehicles.adopt({k: v.nan_to_num(0.0, 0.0, 0.0) for k, v in plan.items()}, slice(None))
 
     def after_step(self) -> None:
         """Add the last step to the totals."""

@@ -21,9 +21,11 @@ PRETRAINED = "realward.pretrained"  # a package of data alone
 class BundlePlanner:
     """A traffic bundle as a controller; it runs on the CPU, wherever the worlds are."""
 
+    runs_on_host = True
+
     def __init__(self, bundle: Bundle) -> None:
         self._network, self._inputs = checked_network(bundle), bundle.manifest.inputs
-        self.checksum = bundle.manifest.checksums[NETWORK]
+        self.checksum, self.folder = bundle.manifest.checksums[NETWORK], bundle.folder
 
     def start(self, num_envs: int) -> None:
         """Do nothing, since a planner has no memory."""
