@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from helpers import CPU, assert_identical, shared, task_of
 from realward.families.arm.lockstep import ArmLockstep
+from realward_hardware.errors import CheckError
 from realward_hardware.instructions import skill_asked
 from realward_hardware.robots import arm
 from realward_sim.arm import wordings
@@ -37,6 +38,15 @@ def tool_and_torque(model, joints, site):
     mujoco.mj_forward(model, data)
     dofs = [model.joint(name).dofadr[0] for name in arm.JOINTS]
     return data.site(site).xpos.copy(), data.qfrc_bias[dofs]
+
+
+def test_a_full_contact_buffer_fails_the_check_after_an_iteration(task):
+    env = task.make_env(2, 0)
+    env.reset()
+    env.check()
+    env.engine._batch.warning[1, mujoco.mjtWarning.mjWARN_CONTACTFULL, 1] = 1
+    with pytest.raises(CheckError, match="out of room for contacts in 1 worlds"):
+        env.check()
 
 
 def test_the_model_agrees_with_the_makers():
