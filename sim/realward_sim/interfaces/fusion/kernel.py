@@ -1,5 +1,6 @@
 """Compiles a traced program, and calls it on tensors."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -45,7 +46,7 @@ class FusedKernel:
                 raise UnfusableError(f"the output {name} does not have a row for each world")
         stored = {name: _without_repeats(numbers) for name, (numbers, _) in outputs.items()}
         results = [number for numbers in stored.values() for number in numbers.flatten().tolist()]
-        needed = _needed(program, results)
+        needed = needed_for(program, results)
         read = {program.values[n][1][0] for n in needed if program.values[n][0] == "input"}
         self._inputs = {k: (v.shape[1:], v.dtype) for k, v in inputs.items() if k in read}
         self._outputs = {k: (stored[k].shape[1:], dtype) for k, (_, dtype) in outputs.items()}
@@ -102,26 +103,35 @@ class FusedKernel:
         self, program: Program, needed: list[int], results: list[int]
     ) -> tuple[str, list[float], list[int]]:
         """The C text, its constants, and the table for its loops if it has any."""
-        widths = [shape.numel() for shape, _ in self._inputs.values()]
-        starts = dict(zip(self._inputs, np.cumsum([0, *widths]).tolist(), strict=False))
-        places, constants = dict[int, int](), list[float]()
-        for number in needed:
-            pattern, operands = program.values[number]
-            if pattern == "input":
-                places[number] = starts[operands[0]] + operands[1]
-            elif pattern == "constant":
-                places[number] = len(constants)
-                constants.append(operands[0])
-        write = as_loops if len(needed) > LONGEST_STRAIGHT else _as_straight_code
+        widths = {name: shape.numel() for name, (shape, _) in self._inputs.items()}
+        places, constants = places_of(program, needed, widths)
+        write = as_loops if len(needed) > LONGEST_STRAIGHT else as_straight_code
         body, table = write(program, needed, results, places)
         shared = Path(__file__).with_name("fused.h").read_text(encoding="utf-8")
-        text = _SOURCE.format(body=body, read=sum(widths), written=len(results))
+        text = _SOURCE.format(body=body, read=sum(widths.values()), written=len(results))
         return shared + text, constants, table
 
 
-def _as_straight_code(
+def places_of(
+    program: Program, needed: Sequence[int], widths: Mapping[str, int]
+) -> tuple[dict[int, int], list[float]]:
+    """Return the place of each input and each constant in its table, and the constants."""
+    starts = dict(zip(widths, np.cumsum([0, *widths.values()]).tolist(), strict=False))
+    places, constants = dict[int, int](), list[float]()
+    for number in needed:
+        pattern, operands = program.values[number]
+        if pattern == "input":
+            places[number] = starts[operands[0]] + operands[1]
+        elif pattern == "constant":
+            places[number] = len(constants)
+            constants.append(operands[0])
+    return places, constants
+
+
+def as_straight_code(
     program: Program, needed: Sequence[int], results: Sequence[int], places: Mapping[int, int]
 ) -> tuple[str, list[int]]:
+    """Return a line of C for each value, and no table."""
     outputs: dict[int, list[int]] = {}
     for place, number in enumerate(results):
         outputs.setdefault(number, []).append(place)
@@ -132,6 +142,8 @@ def _as_straight_code(
             names[number] = f"in[{places[number]}]"
         elif pattern == "constant":
             names[number] = f"SPLAT(k[{places[number]}])"
+        elif not re.search(r"\{\d", pattern):  # a read of memory, best done where it is used
+            names[number] = pattern
         else:
             names[number] = f"v{len(names)}"
             lines.append(f"vf {names[number]} = {pattern.format(*map(names.get, operands))};")
@@ -146,8 +158,8 @@ def _without_repeats(numbers: Tensor) -> Tensor:
     return numbers
 
 
-def _needed(program: Program, results: list[int]) -> list[int]:
-    """The values on which the results depend, in the order in which they were computed."""
+def needed_for(program: Program, results: list[int]) -> list[int]:
+    """Return the values on which the results depend, in the order in which they were computed."""
     needed = set(results)
     for number in range(len(program.values) - 1, -1, -1):
         pattern, operands = program.values[number]

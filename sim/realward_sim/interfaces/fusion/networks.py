@@ -8,7 +8,7 @@ from torch import Tensor
 from typing_extensions import override
 
 from realward_sim.interfaces.fusion.operations import ELEMENTWISE, Program, UnfusableError
-from realward_sim.interfaces.fusion.trace import Trace, _key
+from realward_sim.interfaces.fusion.trace import Trace, storage_key
 
 MOST_VALUES = 1_000_000  # of a trace, weights included
 # Their operands are the operator's arguments, in order. A backward one's first is a gradient.
@@ -115,11 +115,11 @@ class NetworkTrace(Trace):
         self.program = self._program = NetworkProgram()
         self.storages: list[torch.UntypedStorage] = []
         for tensor in live:
-            if tensor.dtype == torch.float32 and _key(tensor) not in self._storages:
+            if tensor.dtype == torch.float32 and storage_key(tensor) not in self._storages:
                 numbers = self.program.live(
                     len(self.storages), tensor.untyped_storage().nbytes() // 4
                 )
-                self._storages[_key(tensor)] = tensor, numbers
+                self._storages[storage_key(tensor)] = tensor, numbers
                 self.storages.append(tensor.untyped_storage())
 
     def numbered(self, outputs: Mapping[str, Tensor]) -> dict[str, list[int]]:

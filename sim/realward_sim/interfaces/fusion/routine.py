@@ -5,16 +5,15 @@ take gradients. Where it cannot be compiled, as on CUDA, torch runs it.
 """
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from realward_sim.interfaces import Tensors, native
-from realward_sim.interfaces.fusion.kernel import _needed
+from realward_sim.interfaces.fusion.kernel import as_straight_code, needed_for, places_of
 from realward_sim.interfaces.fusion.networks import NetworkTrace
 from realward_sim.interfaces.fusion.operations import UnfusableError
 
@@ -93,21 +92,21 @@ class Routine:
             outputs = self._function({k: trace.input(k, value) for k, value in examples.items()})
         program, numbered = trace.program, {k: v for k, v in trace.numbered(outputs).items() if v}
         results = [number for numbers in numbered.values() for number in numbers]
-        needed = _needed(program, results)
+        needed = needed_for(program, results)
         if len(needed) > MOST_STATEMENTS:
             raise UnfusableError("it is too large")
         read = {program.values[n][1][0] for n in needed if program.values[n][0] == "input"}
         widths = {name: value[0].numel() for name, value in examples.items() if name in read}
         self._inputs, self._outputs, self._storages = list(widths), list(numbered), trace.storages
         self._widths = [*widths.items(), *((k, len(numbers)) for k, numbers in numbered.items())]
-        starts = dict(zip(widths, np.cumsum([0, *widths.values()]).tolist(), strict=False))
-        lines, constants = _statements(program.values, needed, starts, results)
+        places, constants = places_of(program, needed, widths)
+        lines, _ = as_straight_code(program, needed, results, places)
         self._constants = np.array(constants, np.float32)
-        work = len(lines) + program.products + sum(widths.values())
+        work = lines.count("\n") + program.products + sum(widths.values())
         self._least_share = native.MAX_LANES * max(1, _LEAST_WORK // work)
         headers = (Path(__file__).with_name(name) for name in ("fused.h", "routine.h"))
         source = "".join(header.read_text(encoding="utf-8") for header in headers)
-        source += _BODY.format(outputs=program.product_outputs, lines="\n".join(lines))
+        source += _BODY.format(outputs=program.product_outputs, lines=lines)
         sizes = {"READ": sum(widths.values()), "WRITTEN": len(results)}
         self._library = native.Library(source, sizes, _FLAGS)
 
@@ -145,30 +144,3 @@ def gradients(
         total, leaves = sum(parts[1:], parts[0]), list(varied.values())
         found = torch.autograd.grad(total, leaves, allow_unused=True, materialize_grads=True)
     return dict(zip(names, found, strict=True))
-
-
-def _statements(
-    values: Sequence[tuple[str, tuple[int | str | float, ...]]],
-    needed: Sequence[int],
-    starts: Mapping[Any, int],
-    results: Sequence[int],
-) -> tuple[list[str], list[object]]:
-    """The lines of C, and the table of constants that they read."""
-    places: dict[int, list[int]] = {}
-    for place, number in enumerate(results):
-        places.setdefault(number, []).append(place)
-    names, lines, constants = dict[object, str](), list[str](), list[object]()
-    for number in needed:
-        pattern, operands = values[number]
-        if pattern == "input":
-            names[number] = f"in[{starts[operands[0]] + int(operands[1])}]"
-        elif pattern == "constant":
-            names[number] = f"SPLAT(k[{len(constants)}])"
-            constants.append(operands[0])
-        elif pattern.startswith(("SPLAT(live", "y[")):  # read where used, which saves registers
-            names[number] = pattern
-        else:
-            names[number] = f"v{len(names)}"
-            lines.append(f"vf {names[number]} = {pattern.format(*map(names.get, operands))};")
-        lines += [f"out[{place}] = {names[number]};" for place in places.get(number, ())]
-    return lines, constants

@@ -71,22 +71,25 @@ class Trace(TorchDispatchMode):
         return result
 
     def _is_followed(self, tree: Any) -> bool:
-        return any(isinstance(t, Tensor) and _key(t) in self._storages for t in tree_leaves(tree))
+        return any(
+            isinstance(t, Tensor) and storage_key(t) in self._storages for t in tree_leaves(tree)
+        )
 
     def _numbers(self, tensor: Tensor) -> Tensor:
-        if _key(tensor) not in self._storages:
+        if storage_key(tensor) not in self._storages:
             return self._program.constants(tensor)
-        whole = self._storages[_key(tensor)][1]
+        whole = self._storages[storage_key(tensor)][1]
         return whole.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
     def _note(self, tensor: Tensor, numbers: Tensor) -> None:
-        if _key(tensor) not in self._storages:
+        if storage_key(tensor) not in self._storages:
             size = tensor.untyped_storage().nbytes() // tensor.element_size()
             whole = tensor.as_strided((size,), (1,), 0)  # what lies outside `tensor` is constant
             known = self._program.constants(whole if size > tensor.numel() else 0.0)
-            self._storages[_key(tensor)] = tensor, known.expand(size).clone()
+            self._storages[storage_key(tensor)] = tensor, known.expand(size).clone()
         self._numbers(tensor).copy_(numbers)
 
 
-def _key(tensor: Tensor) -> int:
+def storage_key(tensor: Tensor) -> int:
+    """Return a number that all views of the same memory share."""
     return tensor.untyped_storage()._cdata
