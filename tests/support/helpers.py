@@ -86,7 +86,7 @@ def leaves(tree, path=""):
 def assert_identical(first, second):
     """Two checkpoints' states, bit for bit, apart from wall time."""
     first, second = dict(leaves(first)), dict(leaves(second))
-    assert first.keys() == second.keys()
+    assert first.keys() == second.keys(), first.keys() ^ second.keys()
     for path in first.keys() - {"/train_seconds"}:
         a, b = first[path], second[path]
         assert torch.equal(a, b) if isinstance(a, torch.Tensor) else a == b, path
