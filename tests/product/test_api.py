@@ -41,7 +41,7 @@ def test_each_name_exists_and_needs_the_arguments_that_are_stated(module, name):
         parameters = inspect.signature(thing).parameters.values()
         parameters = [p for p in parameters if p.kind is not p.VAR_KEYWORD]
         needed = [p.name for p in parameters if p.default is p.empty and p.name != "self"]
-        assert ", ".join(needed) == arguments
+        assert ", ".join(needed) == arguments.replace("*", "")
 
 
 @pytest.mark.parametrize("where", SNIPPETS | EXAMPLES)
@@ -56,7 +56,14 @@ def test_the_manual_and_the_examples_use_only_what_is_stated(where):
                 importlib.import_module(name)
 
 
-@pytest.mark.parametrize("where", [w for w in SNIPPETS if not re.search(INCOMPLETE, SNIPPETS[w])])
+def is_whole(where):
+    """A tutorial's blocks are parts of a file or a notebook, which other tests run."""
+    return where.split(":")[0] not in manual.TUTORIALS and not re.search(
+        INCOMPLETE, SNIPPETS[where]
+    )
+
+
+@pytest.mark.parametrize("where", list(filter(is_whole, SNIPPETS)))
 def test_the_manuals_python_runs(where, tmp_path, monkeypatch):
     (tmp_path / "pretrained").symlink_to(ROOT / "pretrained")
     for group in registry.GROUPS:

@@ -33,6 +33,9 @@ NOT_RUN = {
 }
 # What the scaled-down runs make in place of what the manual names.
 RENAMED = {"step_000002015232": "step_000000000128"}
+# Metrics that a tutorial shows, but that need ROS 2, or a quadrotor that has learned to fly.
+NOT_MADE = {"reaction_seconds", "link_lost_seconds"}
+NOT_MADE |= {"idle_hover_error", "idle_tracking_error", "touchdown_speed"}
 PLACEHOLDER = r"[A-Z_]+"
 
 
@@ -110,14 +113,19 @@ def shell(monkeypatch, store, tmp_path):
     return each
 
 
-# Its robot must be installed, so tests/product/test_new_robot.py runs that page in full.
-WITH_COMMANDS = [p for p in manual.PAGES if manual.commands(p) and p != "docs/new_robot.md"]
+# Their robot must be installed, so tests/product/test_new_robot.py runs their commands in full.
+INSTALLING = ("docs/new_robot.md", "docs/tutorials/own_robot.md")
+WITH_COMMANDS = [page for page in manual.PAGES if manual.commands(page) and page not in INSTALLING]
 
 
 @pytest.mark.parametrize("page", WITH_COMMANDS)
 @pytest.mark.slow
 def test_the_commands_of_a_page_work(page, shell):
     shell(manual.commands(page), really=True)
+    if page in manual.TUTORIALS:
+        made = {name for run in Path().glob("runs/*") for name in result_of(run)["metrics"]}
+        assert made
+        assert manual.shown_metrics(page) - made <= NOT_MADE
 
 
 @pytest.mark.parametrize("page", [page for page in manual.PAGES if manual.quoted_commands(page)])
@@ -143,8 +151,10 @@ def test_a_wrong_command_in_the_manual_would_be_noticed(command, complaint, shel
 def test_no_command_hides_in_another_kind_of_block():
     for page in manual.PAGES:
         for language, text in manual.blocks(page):
-            assert language in ("sh", "bash", "python", "c", "xml", "yaml", "text"), page
-            assert language in ("sh", "bash") or not re.search(r"(?m)^(realward|make) ", text), page
+            assert language in ("sh", "bash", "python", "c", "xml", "yaml", "toml", "text"), page
+            assert language in ("sh", "bash") or not re.search(
+                r"(?m)^(realward|make) (?!\w+:)", text
+            ), page
 
 
 @pytest.mark.parametrize("verb", cli.verbs())

@@ -19,6 +19,7 @@ from realward.rehearsal.ros import launch_file
 from realward_hardware.errors import InputError
 
 EXAMPLE = ROOT / "examples/aeropendulum"
+TUTORIAL = "docs/tutorials/own_robot.md"
 FAULTS = ("stale_sensor", "nan_sensor", "policy_killed", "link_lost", "estop")
 
 
@@ -97,27 +98,39 @@ def test_its_serial_link_neither_waits_for_a_deaf_rig_nor_keeps_a_backlog_for_it
     os.close(port)
 
 
+def test_its_tutorial_has_the_commands_of_its_guide():
+    """But for the copy that the tutorial makes first. So the test below covers both pages."""
+    (_, _, source, copy), *others = manual.commands(TUTORIAL)
+    in_place = [[word.replace(copy, source) for word in words] for words in others]
+    assert all(words in in_place for words in manual.commands("docs/new_robot.md"))
+
+
 @pytest.mark.slow
 @pytest.mark.alone
 def test_the_manuals_commands_install_train_and_rehearse_it_through_ros(tmp_path):
     pytest.importorskip("rclpy")
-    install, *verbs, launch = manual.commands("docs/new_robot.md")
-    assert install[:2] == ["pip", "install"] and (ROOT / launch[2]).is_file()
-    shutil.copytree(ROOT / install[2], install[2])  # a build leaves files in its source
+    copy, install, *verbs, launch = manual.commands(TUTORIAL)
+    assert copy[:2] == ["cp", "-r"] and install[:2] == ["pip", "install"]
+    shutil.copytree(ROOT / copy[2], copy[3])
+    assert Path(launch[2]).is_file()
     offline = ["--no-deps", "--no-build-isolation", "--no-index", "--target", "site"]
     subprocess.run([sys.executable, "-m", *install, *offline], check=True)
-    shutil.rmtree("examples")
+    shutil.rmtree(copy[3])
 
     paths = filter(None, [str(tmp_path / "site"), os.environ.get("PYTHONPATH")])
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
     for number, words in enumerate(verbs):
         out = [f"out=rehearsal{number}"] if words[1] == "rehearse" else []
-        subprocess.run([sys.executable, "-m", *words, *out], env=environment, check=True)
+        done = subprocess.run([sys.executable, "-m", *words, *out], env=environment, check=False)
+        assert done.returncode == ("twin.mass=0.15" in words)
 
-    lockstep, through_ros = (result_of(folder) for folder in sorted(Path().glob("rehearsal*")))
+    lockstep, too_heavy, through_ros = map(result_of, sorted(Path().glob("rehearsal*")))
+    assert "above the pass mark" in too_heavy["failures"][0]
     assert result_of("runs/pendulum")["passed"] and lockstep["passed"] and through_ros["passed"]
     assert lockstep["metrics"]["error"] < lockstep["metrics"]["idle_error"] / 5
     assert all(0 < through_ros["metrics"][f"{fault}_seconds"] <= 0.2 for fault in FAULTS)
+    runs = (result_of("runs/pendulum"), lockstep, through_ros)
+    assert manual.shown_metrics(TUTORIAL) <= {name for run in runs for name in run["metrics"]}
     assert through_ros["metrics"]["stalls_ridden_out"] > 0
     assert all("data:video/mp4" in page.read_text() for page in Path().glob("re*/report.html"))
 

@@ -41,7 +41,7 @@ def _make(words):
 
 
 def _pip(words):
-    assert words[0] in ("install", "list")
+    assert words[0] in ("install", "list", "uninstall")
     for word in words:
         if found := re.fullmatch(r"(\.[\w/]*)(?:\[(.*)\])?", word):
             extras = set(found[2].split(",")) if found[2] else set()

@@ -56,6 +56,11 @@ def _controller(_):
     Path("my_controller.py").write_text(text.partition("\nprint(")[0])
 
 
+def _planner(_):
+    blocks = manual.blocks("docs/tutorials/own_planner.md")
+    Path("my_planner.py").write_text("\n".join(text for kind, text in blocks if kind == "python"))
+
+
 # By the last part of the path.
 MAKERS = {
     "policy.onnx": _network,
@@ -69,6 +74,7 @@ MAKERS = {
     "lift": _dataset,
     "[my_module]": lambda _: Path("my_module.py").write_text(""),
     "my_controller:Stand": _controller,
+    "my_planner:Follow": _planner,
     "[my_lab]": lambda _: Path("my_lab.py").write_text(PLUGIN),
 }
 
