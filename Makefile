@@ -5,7 +5,7 @@ EXTRAS ?=
 comma := ,
 # Wheels of ROS 2, on x86-64 Linux, unless your own ROS 2 is sourced. Without them: make ROS=
 ROS ?= $(if $(ROS_DISTRO),,$(if $(findstring Linux x86_64,$(shell uname -sm)),ros))
-WANTED := dev,arm,crazyflie,vlm$(if $(ROS),$(comma)ros)$(if $(EXTRAS),$(comma)$(EXTRAS))
+WANTED := dev,docs,arm,crazyflie,vlm$(if $(ROS),$(comma)ros)$(if $(EXTRAS),$(comma)$(EXTRAS))
 INSTALLED := .venv/.installed-$(subst $(comma),-,$(WANTED))
 ISAACLAB := .venv-isaaclab
 MJLAB := .venv-mjlab
@@ -15,7 +15,7 @@ DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 unexport PYTHONDONTWRITEBYTECODE
 TOGETHER := OMP_NUM_THREADS=1 GOMP_SPINCOUNT=5000 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install demo test test-slow test-isaaclab check bench bench-mjlab bench-release
+.PHONY: install demo docs test test-slow test-isaaclab check bench bench-mjlab bench-release
 
 install: $(INSTALLED)
 
@@ -29,6 +29,10 @@ demo: install
 	$(BIN)/realward train experiment=quadrotor out=$(DEMO)/train
 	$(BIN)/realward export policy=$(DEMO)/train out=$(DEMO)/bundle
 	$(BIN)/realward rehearse policy=$(DEMO)/bundle out=$(DEMO)/rehearsal
+
+# The manual as a site: open site/index.html.
+docs: install
+	$(BIN)/mkdocs build
 
 test: install
 	$(TOGETHER) -m 'not slow and not alone'
