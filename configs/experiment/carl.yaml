@@ -10,6 +10,6 @@ defaults:
 task:
   reward:
     terminal_penalty: 8.0     # CaRL's 1 is worth under a second of driving on routes this short
-steps: ${scaled:16000000,512}
+steps: ${scaled:10000000,512}
 checkpoint_every: ${scaled:2000000,512}
 eval_episodes: 64

@@ -4,6 +4,7 @@ defaults:
   - go2
   - override /task: legged_biped
   - override /robot: g1
+  - override /algo: ppo_legged
   - _self_
 
 steps: ${scaled:18000000,512}

@@ -3,7 +3,7 @@
 defaults:
   - override /task: legged
   - override /robot: go2
-  - override /algo: ppo_legged
+  - override /algo: ppo_go2
   - override /model: mlp_wide
   - override /features: legged
 

@@ -2,6 +2,7 @@
 # The Go2, kept within task.limits by Constraints as Terminations.
 defaults:
   - go2
+  - override /algo: ppo_legged
   - _self_
 
 algo:

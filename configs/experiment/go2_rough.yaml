@@ -4,6 +4,7 @@ defaults:
   - go2
   - override /task: legged_rough
   - override /features: legged_scan
+  - override /algo: ppo_legged
   - _self_
 
 steps: ${scaled:12000000,512}

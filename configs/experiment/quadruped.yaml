@@ -3,4 +3,5 @@
 defaults:
   - go2
   - override /robot: quadruped
+  - override /algo: ppo_legged
   - _self_
