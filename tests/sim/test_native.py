@@ -76,7 +76,7 @@ def test_a_library_is_built_once_and_again_if_damaged_or_changed(tmp_path, monke
         assert c_builder.build(files, ["-DM=2"]).f() == 3
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     c_builder.cache_folder().mkdir()
-    (c_builder.cache_folder() / kept.name).write_text("damaged")
+    (c_builder.cache_folder() / kept.name).write_bytes(kept.read_bytes()[:4096])
     assert c_builder.build(files, ["-DM=2"]).f() == 3
     monkeypatch.setenv("XDG_CACHE_HOME", str(kept))  # a file, so nothing can be kept under it
     assert c_builder.build(files, ["-DM=2"]).f() == 3

@@ -1,5 +1,6 @@
 """Builds C with this machine's compiler, and keeps the libraries for later runs."""
 
+import contextlib
 import ctypes
 import hashlib
 import os
@@ -38,11 +39,12 @@ def build(files: Mapping[str, str], flags: Sequence[str]) -> ctypes.CDLL:
     # The program's size and date stand for its version, which would cost a process to ask for.
     program = Path(str(shutil.which(compiler[0]))).stat()
     recipe = (sorted(files.items()), command, program.st_size, program.st_mtime, platform.machine())
-    kept = cache_folder() / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]}.so"
-    try:
-        return ctypes.CDLL(str(kept))
-    except OSError:
-        pass  # not built yet, or damaged
+    key = _digest(repr(recipe).encode())
+    with contextlib.suppress(OSError):  # a folder that cannot be read, or that runs no code
+        for kept in cache_folder().glob(f"{key}-*.so"):
+            # Loading a library that was cut short would kill the process with SIGBUS.
+            if kept == _place_for(key, kept.read_bytes()):
+                return ctypes.CDLL(str(kept))
     with tempfile.TemporaryDirectory(prefix="realward-c-", ignore_cleanup_errors=True) as name:
         for path, text in files.items():
             Path(name, path).write_text(text, encoding="utf-8")
@@ -50,19 +52,24 @@ def build(files: Mapping[str, str], flags: Sequence[str]) -> ctypes.CDLL:
         if done.returncode:
             raise CheckError(f"{compiler[0]} could not build {sources[0]}:\n{done.stderr[-3000:]}")
         try:
-            _keep(Path(name, "built.so"), kept)
-            return ctypes.CDLL(str(kept))
+            return ctypes.CDLL(str(_keep(key, Path(name, "built.so").read_bytes())))
         except OSError:  # a read-only home costs a build in each run
             return ctypes.CDLL(str(Path(name, "built.so")))
 
 
-def _keep(built: Path, kept: Path) -> None:
-    """Copy atomically, so that no other process loads half a library."""
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def _place_for(key: str, library: bytes) -> Path:
+    return cache_folder() / f"{key}-{_digest(library)}.so"
+
+
+def _keep(key: str, library: bytes) -> Path:
+    """Write atomically, so that no other process finds half a library."""
+    kept = _place_for(key, library)
     kept.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=kept.parent) as aside:
         copy = Path(aside, kept.name)
-        with copy.open("wb") as file:
-            file.write(built.read_bytes())
-            file.flush()
-            os.fsync(file.fileno())
-        copy.replace(kept)
+        copy.write_bytes(library)
+        return copy.replace(kept)
