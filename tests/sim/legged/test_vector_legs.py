@@ -69,7 +69,7 @@ def test_the_fused_step_is_torchs_through_falls_pushes_resets_and_nan():
     task = task_of("experiment=go2", *EVENTFUL)
     fused = task.make_env(WORLDS, seed=3)
     plain = LeggedEnv(task.robot, task.settings, FLAT, VECTOR, WORLDS, 3, CPU, training=True)
-    assert isinstance(fused, FusedEnv)
+    assert fused.is_fused
     torch.testing.assert_close(fused.reset(), plain.reset())
     endings = torch.zeros(3)
     for index in range(20):
@@ -88,6 +88,16 @@ def test_the_fused_step_is_torchs_through_falls_pushes_resets_and_nan():
         endings += torch.stack([ours.terminated, ours.truncated, ours.invalid]).sum(dim=1)
     assert endings[:2].min() > 10
     assert endings[2] == 3
+
+
+@needs_a_compiler
+def test_torch_takes_a_step_that_is_too_large_for_a_kernel():
+    words = "task.rate_hz=1000 task.physics_seconds=0.0005 task.randomisation.delay=[0,0.2]"
+    env = task_of("experiment=go2", *words.split()).make_env(WORLDS, seed=0)
+    env.reset()
+    step = env.step(flailing(env, 0.2, 0))
+    assert not env.is_fused
+    assert step.reward.all() and not step.invalid.any()
 
 
 @needs_a_compiler

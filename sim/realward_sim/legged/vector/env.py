@@ -1,5 +1,6 @@
 """Training worlds whose step is a few C calls: `LeggedEnv.step`, traced, around the physics."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +10,7 @@ from torch import Tensor
 from typing_extensions import override
 
 from realward_sim.interfaces import Step, Tensors
-from realward_sim.interfaces.fusion import Trace
+from realward_sim.interfaces.fusion import Trace, UnfusableError
 from realward_sim.legged import terms
 from realward_sim.legged.env import LeggedEnv
 from realward_sim.legged.robot import LeggedRobot
@@ -31,7 +32,10 @@ def can_fuse(task: Walking) -> bool:
 
 
 class FusedEnv(LeggedEnv):
-    """A `LeggedEnv` in training on the vector engine. It draws the same random numbers."""
+    """A `LeggedEnv` in training on the vector engine. It draws the same random numbers.
+
+    Torch takes a step that is too large for a kernel, as with hundreds of steps of delay.
+    """
 
     def __init__(
         self, robot: LeggedRobot, task: Walking, terrain: Terrain, num_envs: int, seed: int
@@ -39,10 +43,15 @@ class FusedEnv(LeggedEnv):
         cpu = torch.device("cpu")
         super().__init__(robot, task, terrain, VECTOR, num_envs, seed, cpu, training=True)
         self._draws_of_a_step: list[tuple[int, ...]] = []  # their shapes
-        self._trace(LeggedEnv(robot, task, terrain, VECTOR, 1, seed, cpu, training=True))
+        self.is_fused = False
+        with contextlib.suppress(UnfusableError):
+            self._trace(LeggedEnv(robot, task, terrain, VECTOR, 1, seed, cpu, training=True))
+            self.is_fused = True
 
     @override
     def step(self, commands: Tensors) -> Step:
+        if not self.is_fused:
+            return super().step(commands)
         self._settle()
         engine, state, worlds = self.engine, self.state, self.num_envs
         given = _lasting(self) | {"command": commands["joint_target"].float()}
