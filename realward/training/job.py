@@ -1,18 +1,20 @@
 """The typed form of `train`'s keys: a new run's job, or a stored run to go on with."""
 
 import dataclasses
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from pydantic import BeforeValidator
 from typing_extensions import override
 
 from realward import registry
 from realward.artifacts import sources
 from realward.experiment import composition, idle_keys
-from realward.experiment.keys import Keys
+from realward.experiment.keys import Key, Keys
 from realward.experiment.settings import Experiment, typed
 from realward.identification.fit_file import Fit
 from realward.training import resuming
@@ -126,22 +128,37 @@ def with_suitable_learner(keys: Keys) -> tuple[Keys, str | None]:
     chosen = not (keys.text("algo") or "{").startswith("{")
     if chosen or keys.text("experiment") != shared.text("experiment"):
         return keys, None
-    values = composition.compose("train", shared.without("algo", "algo.*"))
-    algo = values.get("algo")
-    if not (isinstance(algo, Mapping) and (other := algo.get("otherwise"))):
-        return keys, None
-    changed = keys.with_defaults({"algo": other})
     named = {n.split(".")[1] for n in idle_keys.typed_names(keys) if n.startswith("algo.")}
-    known = registry.settings_class("algo", algo["kind"]).model_fields
-    if "head" in keys or (named | algo.keys()) - known.keys():
-        return changed, None
-    job = Job.of(values)
-    experiment = job.experiment
-    reason = experiment.algo.obstacle(experiment.task, experiment.head, experiment.device)
-    reason = reason or next((f"{k} would have no effect" for k in job.idle(keys)), None)
-    if reason is None:
-        return keys, None
-    return changed, f"This run learns with algo={other}, and not algo={algo['kind']}: {reason}."
+    for run in _one_run_of_each_task(keys.without("algo", "algo.*")):
+        values = composition.compose("train", run)
+        algo = values.get("algo")
+        if not (isinstance(algo, Mapping) and (other := algo.get("otherwise"))):
+            return keys, None
+        changed = keys.with_defaults({"algo": other})
+        known = registry.settings_class("algo", algo["kind"]).model_fields
+        if "head" in keys or (named | algo.keys()) - known.keys():
+            return changed, None
+        job = Job.of(values)
+        experiment = job.experiment
+        reason = experiment.algo.obstacle(experiment.task, experiment.head, experiment.device)
+        if reason := reason or next((f"{k} would have no effect" for k in job.idle(keys)), None):
+            learners = f"algo={other}, and not algo={algo['kind']}"
+            return changed, f"This run learns with {learners}: {reason}."
+    return keys, None
+
+
+def _one_run_of_each_task(keys: Keys) -> Iterator[Keys]:
+    """The keys themselves, or those of a sweep's runs that differ in their task or device."""
+
+    def choices(key: Key) -> list[Key]:
+        if not (keys.multirun and key.override.is_sweep_override()):
+            return [key]
+        with composition.plain_errors("train", keys):
+            runs = BasicSweeper.split_arguments([key.override], None)[0]
+        matters = key.name.partition(".")[0] in ("task", "device")
+        return [Key(word) for (word,) in (runs if matters else runs[:1])]
+
+    return (Keys(items, keys.config_dir) for items in itertools.product(*map(choices, keys)))
 
 
 def experiment_from(keys: Keys) -> Experiment:

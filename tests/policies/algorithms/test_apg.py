@@ -108,6 +108,7 @@ def test_without_a_compiler_torch_takes_the_same_step_and_a_nan_world_spoils_non
         ("head=beta", "ppo", 6_000_000),
         ("task.reward.alive=3 steps=7", "ppo", 7),
         ("task.flow_deck.enabled=true", "ppo", 6_000_000),
+        ("-m task.flow_deck.enabled=false,true", "ppo", 6_000_000),
         ("algo=td3", "td3", 6_000_000),
     ],
 )
@@ -115,6 +116,11 @@ def test_ppo_learns_where_gradients_would_miss_a_key(words, kind, steps):
     config = scaled_down.validated(["train", *words.split()])
     assert config["algo.kind"] == kind
     assert config["steps"] == (steps or config["algo.usual_steps"])
+
+
+def test_choosing_the_learner_does_not_miss_a_required_key_that_is_swept():
+    config = scaled_down.validated(["train", "-m", "task=gym", "task.id=Pendulum-v1,Hopper-v5"])
+    assert config["task.id"] == "Hopper-v5"
 
 
 @terms.reward
