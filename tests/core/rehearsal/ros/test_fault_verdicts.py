@@ -5,12 +5,13 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 pytest.importorskip("rclpy")
 from helpers import realward, result_of
 from realward.families.legged.scenario import Walk
-from realward.rehearsal.ros import cpu_idle_guard, faults, runner, stalls
+from realward.rehearsal.ros import cpu_idle_guard, faults, real_time, runner, stalls
 from realward.rehearsal.ros.session import Session
 from realward_hardware.errors import CheckError
 from realward_sim.interfaces import Evaluation
@@ -23,6 +24,23 @@ def test_a_stop_after_ctrl_c_is_named(cause, tmp_path):
     session.interrupt = lambda: reports.update(driver_node={"mode": "passive", "faults": cause})
     named = [f"On its way down, the supervisor stopped it: {cause}."]
     assert session.finish(began=0).stops == (named if cause else [])
+
+
+def test_only_tf_node_may_be_slow_to_end(tmp_path):
+    def process(status):
+        return SimpleNamespace(poll=iter([None, status]).__next__, send_signal=lambda _: None)
+
+    def interrupt(name, status):
+        session = Session(tmp_path, SimpleNamespace(wait=lambda *_: None))
+        session.processes = {"twin": process(0), name: process(status)}
+        (tmp_path / f"{name}.log").touch()
+        return session.interrupt()
+
+    np.savez(tmp_path / real_time.LOG, time=1.0)
+    assert interrupt("tf_node", None) == {"time": 1.0}
+    for name, status in (("tf_node", 1), ("driver_node", None)):
+        with pytest.raises(CheckError, match=f"{name} did not end well"):
+            interrupt(name, status)
 
 
 def test_all_faults_are_each_given_a_launch(monkeypatch):
