@@ -1,6 +1,7 @@
 import copy
 import gc
 import io
+import logging
 
 import numpy as np
 import pytest
@@ -59,6 +60,13 @@ def _isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     torch.set_num_threads(1)
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _every_scene_is_drawn():
+    """A scene that fails only gives a user a warning. Here, it fails the test."""
+    logger = logging.getLogger("realward_sim.interfaces.clips")
+    logger.addFilter(lambda record: pytest.fail(record.getMessage()))
 
 
 @pytest.fixture(scope="session", autouse=True)

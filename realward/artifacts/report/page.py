@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
@@ -14,6 +14,7 @@ from realward.artifacts.video.film import ENCODER, NO_ENCODER, Format, images_of
 from realward.version import __version__
 from realward_hardware.tools.console import as_unicode
 from realward_sim.interfaces import Clip, Evaluation, Plot
+from realward_sim.interfaces.clips import not_drawn
 
 # Every run writes a report, so its videos are small, and share these seconds: each shows its end.
 VIDEO_SIZE, VIDEO_RATE, VIDEO_SECONDS = (384, 216), 10, 12.0
@@ -24,7 +25,7 @@ def render(title: str, evaluation: Evaluation, config: Mapping[str, Any]) -> str
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("realward.artifacts.report", ""), autoescape=True
     )
-    clips = evaluation.clips if ENCODER else []
+    videos, no_videos = _videos(evaluation.clips)
     intervals = {name: shown_interval(value) for name, value in evaluation.metrics.items()}
     page = templates.get_template("report.html.jinja").render(
         title=title,
@@ -33,14 +34,27 @@ def render(title: str, evaluation: Evaluation, config: Mapping[str, Any]) -> str
         intervals={name: text for name, text in intervals.items() if text},
         metrics={name: shown(value) for name, value in evaluation.metrics.items()},
         plots=[(plot.title, _data_url("image/png", _to_png(plot))) for plot in evaluation.plots],
-        videos=[(clip.title, _video(clip, VIDEO_SECONDS / len(clips))) for clip in clips],
+        videos=videos,
         config=yaml.safe_dump(
             dict(config), sort_keys=False, default_flow_style=None, allow_unicode=True
         ),
-        no_videos=NO_ENCODER if evaluation.clips and not clips else "",
+        no_videos=no_videos,
         version=__version__,
     )
     return as_unicode(page)
+
+
+def _videos(clips: Sequence[Clip]) -> tuple[list[tuple[str, str]], str]:
+    """The title and video of each clip that can be drawn, and why any other cannot."""
+    if clips and not ENCODER:
+        return [], NO_ENCODER
+    videos, problem = [], ""
+    for clip in clips:
+        try:
+            videos.append((clip.title, _video(clip, VIDEO_SECONDS / len(clips))))
+        except Exception as error:  # a plugin's scene can raise anything
+            problem = not_drawn(error)
+    return videos, problem
 
 
 def _video(clip: Clip, seconds: float) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from realward_hardware.channels import Array, Values
+from realward_hardware.errors import InputError
 from realward_sim.interfaces.scene import Frame, Scene
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 LONGEST = 30.0  # s; of a longer episode, the end is shown, since that is where it fails
 FRAME_RATE = 25
 MAX_BYTES = 64 * 2**20  # of one SceneLog
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,13 @@ class Clip:
         return self.scene.pose({name: rows[row] for name, rows in self.log.items()})
 
 
+def not_drawn(error: Exception) -> str:
+    """Warn that a scene has failed, which must not cost a run its results. Returns the warning."""
+    text = f"An episode cannot be drawn, so it has no video. {type(error).__name__}: {error}"
+    _log.warning("%s", text, exc_info=None if isinstance(error, InputError) else error)
+    return text
+
+
 def typical_and_worst(
     scores: Sequence[float] | Array,
     clip_of: Callable[[int], Clip],
@@ -48,19 +58,24 @@ def typical_and_worst(
 ) -> list[Clip]:
     """Return the clips of the episodes with the median score and with the lowest. NaN is lowest.
 
-    Their titles give their `names`, or else their numbers from 1.
+    Their titles give their `names`, or else their numbers from 1. If `clip_of` fails, it warns
+    and returns none.
     """
     order = np.argsort(np.nan_to_num(np.asarray(scores, float), nan=-np.inf), kind="stable")
     if (count := len(order)) > 1:
         chosen = {f"A typical {noun}": order[count // 2], f"The worst {noun} of {count}": order[0]}
     else:
         chosen = {f"The {noun}": index for index in order}
-    return [
-        dataclasses.replace(
-            clip_of(int(i)), title=f"{title} ({names[i] if names else f'no. {i + 1}'})"
-        )
-        for title, i in chosen.items()
-    ]
+    try:
+        return [
+            dataclasses.replace(
+                clip_of(int(i)), title=f"{title} ({names[i] if names else f'no. {i + 1}'})"
+            )
+            for title, i in chosen.items()
+        ]
+    except Exception as error:  # a plugin's scene can raise anything
+        not_drawn(error)
+        return []
 
 
 class SceneLog:
@@ -105,7 +120,11 @@ class SceneLog:
 
         If a new episode changes a world's scene, `scene_for` must give it from an episode's log.
         """
-        if not self._rings or (scene_for is None and self._env.scene() is None):
+        try:
+            if not self._rings or (scene_for is None and self._env.scene() is None):
+                return []
+        except Exception as error:
+            not_drawn(error)
             return []
 
         def clip_of(world: int) -> Clip:

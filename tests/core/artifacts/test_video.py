@@ -3,6 +3,7 @@
 import base64
 import functools
 import io
+import logging
 import math
 import re
 from pathlib import Path
@@ -19,6 +20,7 @@ from realward.artifacts.video.canvas import SKY
 from realward.artifacts.video.renderer import Renderer
 from realward.artifacts.video.viewpoint import Viewpoint, following
 from realward_sim.interfaces import Clip, Evaluation, Floor, Frame, Marker, Scene, Shape, View
+from realward_sim.quadrotor import env as quadrotor_env
 
 RED, GREEN, BLUE, UPRIGHT = (1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 0, 0, 0)
 SIZE, FOCAL = (160, 120), 60 / math.tan(math.radians(19))  # 174.25 pixels
@@ -192,6 +194,21 @@ def test_a_video_changes_no_score(capsys, monkeypatch):
     assert "Video: " in capsys.readouterr().out
     assert len(decoded(Path("filmed/video.mp4").read_bytes())) > 10
     assert len(embedded("plain")) == 2
+
+
+@pytest.mark.parametrize("part", ["scene", "pose"])
+def test_a_scene_that_fails_costs_neither_the_scores_nor_the_report(part, caplog, monkeypatch):
+    def fail(*_):
+        raise KeyError("goal")
+
+    scene = fail if part == "scene" else lambda *_: Scene(["body"], [], fail)
+    monkeypatch.setattr(quadrotor_env.QuadrotorEnv, "scene", scene)
+    monkeypatch.setattr(logging.getLogger("realward_sim.interfaces.clips"), "filters", [])
+    words = ["episodes=1", "task.episode_seconds=0.1", "task.figure_eight_period=1", "out=out"]
+    assert realward("eval", "policy=crazyflie", *words) == 0
+    assert "cannot be drawn, so it has no video. KeyError: 'goal'" in caplog.text
+    assert result_of("out")["metrics"]["episodes"] == 1
+    assert not embedded("out")
 
 
 def test_with_nothing_to_draw_it_says_so(capsys, refused):
