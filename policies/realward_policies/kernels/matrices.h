@@ -75,7 +75,7 @@ INLINE void load_across(const float *from, int stride, int row, int at, vf *uppe
 typedef struct {
     const float *left, *right, *start;
     float *out;
-    int64_t left_row, left_step, right_step, start_row, out_row;  // strides
+    int64_t left_row, left_step, right_step, start_row, out_row;  // strides; 0 for a packed `right`
     int steps, columns;
 } Product;
 
@@ -84,7 +84,8 @@ INLINE void multiply_block(const Product *restrict p, int at, const int vectors)
     UNROLLED for (int i = 0; i < STRIP; i++)
         UNROLLED for (int v = 0; v < vectors; v++)
             sums[i][v] = load(p->start + i * p->start_row + at + v * LANES);
-    const float *lefts = p->left, *rights = p->right + at;
+    const float *lefts = p->left, *rights = p->right + (p->right_step ? at : at * p->steps);
+    const int64_t right_step = p->right_step ? p->right_step : vectors * LANES;
     int steps = p->steps;
     do {
         UNROLLED for (int v = 0; v < vectors; v++) right[v] = load(rights + v * LANES);
@@ -93,18 +94,23 @@ INLINE void multiply_block(const Product *restrict p, int at, const int vectors)
             UNROLLED for (int v = 0; v < vectors; v++)
                 sums[i][v] = add_products(sums[i][v], left, right[v]);
         }
-        lefts += p->left_step, rights += p->right_step;
+        lefts += p->left_step, rights += right_step;
     } while (--steps);
     UNROLLED for (int i = 0; i < STRIP; i++)
         UNROLLED for (int v = 0; v < vectors; v++)
             store(p->out + i * p->out_row + at + v * LANES, sums[i][v]);
 }
 
+// The vectors of columns in the next block, of those that are left. Blocks of one are slow.
+INLINE int block_of(int left) { return left == 4 ? 2 : least(left, 3); }
+
 static __attribute__((noinline, unused)) void multiply(const Product *restrict p) {
-    int at = 0, left = parts(p->columns, LANES);
-    for (; left > 4 || left == 3; left -= 3, at += 3 * LANES) multiply_block(p, at, 3);
-    for (; left > 1; left -= 2, at += 2 * LANES) multiply_block(p, at, 2);
-    if (left) multiply_block(p, at, 1);
+    for (int at = 0, vectors; at < p->columns; at += vectors * LANES) {
+        vectors = block_of(parts(p->columns - at, LANES));
+        if (vectors == 3) multiply_block(p, at, 3);
+        else if (vectors == 2) multiply_block(p, at, 2);
+        else multiply_block(p, at, 1);
+    }
 }
 
 // Copies a (rows, columns) matrix into either operand, or both, with zeros up to `padded` rows.
@@ -130,18 +136,21 @@ static __attribute__((noinline, unused)) void copy_out(
             store_first(to + row * columns + at, load(from + row * from_row + at), columns - at);
 }
 
-// Makes a product's `right` from a (summed, columns) matrix, or from its transpose.
+// Makes a product's `right` from a (summed, columns) matrix, or from its transpose. Each block of
+// columns is contiguous, so that the cache can stream it.
 static __attribute__((noinline, unused)) void pack(
     const float *from, int summed, int columns, bool transposed, float *restrict to, float *spare
 ) {
-    int stride = stride_of(columns), spare_row = stride_of(summed);
-    if (!transposed) {
-        copy_in(from, columns, summed, summed, columns, 0, 0, to, stride);
-        return;
-    }
-    for (int at = 0; at < columns; at += LANES) {
-        copy_in(from + at * summed, summed, columns - at, LANES, summed, spare, spare_row, 0, 0);
-        for (int step = 0; step < parts(summed, PER_WORD); step++)
-            store(to + step * stride + at, gather(spare + step, lane_index() * spare_row));
+    const int steps = parts(summed, PER_WORD), spare_row = stride_of(summed);
+    for (int at = 0, width; at < columns; at += width) {
+        width = LANES * block_of(parts(columns - at, LANES));
+        float *block = to + at * steps;
+        if (!transposed)
+            copy_in(from + at, columns, summed, summed, least(width, columns - at), 0, 0, block, width);
+        for (int own = at; transposed && own < at + width; own += LANES) {
+            copy_in(from + own * summed, summed, columns - own, LANES, summed, spare, spare_row, 0, 0);
+            for (int step = 0; step < steps; step++)
+                store(block + step * width + own - at, gather(spare + step, lane_index() * spare_row));
+        }
     }
 }

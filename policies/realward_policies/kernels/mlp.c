@@ -146,7 +146,7 @@ KERNEL(forward, const Shape *shape; const Address *tensors; const void *x; int64
                     }
                     multiply(&(Product){
                         .left = strip, .left_row = widest, .left_step = 1,
-                        .right = own + in.weights[layer], .right_step = stride_of(after),
+                        .right = own + in.weights[layer],
                         .start = own + in.biases[layer], .out = sums, .out_row = widest,
                         .steps = parts(s->widths[layer], PER_WORD), .columns = after});
 #define ACTIVATE(kind) case kind: \
@@ -238,7 +238,7 @@ KERNEL(backward, const Shape *shape; const Address *tensors; const void *dy; int
                 for (int row = 0; (layer || a->dx) && row < rows; row += STRIP) {
                     multiply(&(Product){
                         .left = own + in.along + row * widest, .left_row = widest, .left_step = 1,
-                        .right = own + in.weights[layer], .right_step = stride_of(before),
+                        .right = own + in.weights[layer],
                         .start = ZEROS, .out = sums, .out_row = widest,
                         .steps = parts(after, PER_WORD), .columns = before});
                     int count = least(STRIP, rows - row);
