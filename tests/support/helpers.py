@@ -92,6 +92,13 @@ def assert_identical(first, second):
         assert torch.equal(a, b) if isinstance(a, torch.Tensor) else a == b, path
 
 
+def without_adam_options(learner):
+    """A released PPO state without torch's fixed options for Adam, which are no longer stored."""
+    (group,) = learner["optimiser"]["param_groups"]
+    kept = {"param_groups": [{key: group[key] for key in ("lr", "params")}]}
+    return learner | {"optimiser": learner["optimiser"] | kept}
+
+
 class Counter(Env):
     """Observes its step count and earns 1 a step. `ending` is the flag raised after `length`."""
 

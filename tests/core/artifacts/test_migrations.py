@@ -21,6 +21,7 @@ from helpers import (
     pretrained,
     realward,
     task_of,
+    without_adam_options,
 )
 from realward.artifacts import checkpoints, migrations, sources
 from realward.artifacts.inputs import Inputs, require_same_actions
@@ -84,9 +85,7 @@ def test_a_released_run_resumes_with_its_joints_pose_and_gains(capsys):
     assert realward("train", f"resume={CHECKPOINT}", MOVED, "steps=32", "out=run") == 0
     assert "keeps the joints, pose and gains" in capsys.readouterr().err
     first, last = checkpoints.load(checkpoints.in_run(Path("run"))[0]), final_state("run")
-    (group,) = old["learner"]["optimiser"]["param_groups"]  # the rest are torch's fixed options
-    old["learner"]["optimiser"]["param_groups"] = [{key: group[key] for key in ("lr", "params")}]
-    assert_identical(first["learner"], old["learner"])
+    assert_identical(first["learner"], without_adam_options(old["learner"]))
     assert last["spec"]["actions"] == old["spec"]["actions"]
     assert last["learner"]["interaction"]["env_steps"] == 32
     assert not sources.find_policy("run").content.symmetric

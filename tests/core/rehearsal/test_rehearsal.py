@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import ROOT, assert_identical, pretrained, realward, result_of
+from helpers import ROOT, assert_identical, pretrained, realward, result_of, without_adam_options
 from realward.artifacts import checkpoints
 from realward.experiment.keys import Keys
 from realward.workflows.twin import parse as parse_twin
@@ -96,7 +96,8 @@ def test_files_of_format_version_1_open_and_resume():
     (checkpoint,) = stored.glob("*.safetensors")
     assert realward("train", f"resume={checkpoint}", "out=same") == 0
     resumed = checkpoints.load(checkpoints.in_run(Path("same"))[-1])
-    assert_identical(resumed["learner"], checkpoints.load(checkpoint)["learner"])
+    released = without_adam_options(checkpoints.load(checkpoint)["learner"])
+    assert_identical(resumed["learner"], released)
     hover = [result_of(folder)["metrics"]["hover_error"] for folder in ("scored", "same")]
     assert hover[0] == pytest.approx(hover[1], rel=1e-3)
     assert realward("train", "resume=same", "steps=64") == 0

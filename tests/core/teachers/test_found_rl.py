@@ -235,7 +235,7 @@ REMOTE = ["experiment=found_rl", "teacher=remote", "teacher.model=driver"]
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["teacher=expert"], "algo=ppo on task=quadrotor takes no teacher"),
+        (["teacher=expert"], "algo=apg on task=quadrotor takes no teacher"),
         (["experiment=found_rl", "teacher=exprt"], "Did you mean 'expert'?"),
         (["experiment=found_rl", "teacher.latency=-1"], "teacher.latency=-1 is not possible"),
         (["experiment=found_rl", "teacher.latency=300"], "teacher.service.deadline"),
