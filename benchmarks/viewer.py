@@ -70,6 +70,8 @@ def _moves_a_body(message: dict[str, str]) -> bool:
 
 
 def main() -> None:
+    # A shell's background job ignores SIGINT, and so would the viewer that it must end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     print("| Policy | To the page | Its CPU time | Frames/s | Of real time | Cores in use |")
     print("|---|---|---|---|---|---|")
     for policy in sys.argv[1:] or POLICIES:
