@@ -120,6 +120,8 @@ class LeggedTask(Task):
     def make_env(self, num_envs: int, seed: int) -> LeggedEnv:
         robot, settings, terrain = self.robot, self.settings, self._terrain(seed)
         suits = num_envs >= MIN_VECTOR_WORLDS and can_step(robot, settings, terrain)
+        # A G1 that trained in the kernel fell three times as often, for no known reason.
+        suits = suits and len(robot.skeleton.legs) > 2
         if not (self.may_vectorise and suits and native.runs_on(self.device)):
             return self._env(settings, terrain, num_envs, seed, training=True)
         if can_fuse(settings):

@@ -178,3 +178,7 @@ def test_a_recorded_step_can_be_replayed_in_place_of_the_next_ones():
         command["joint_target"].copy_(flailing(plain, 0.3, index)["joint_target"])
         graph.replay()
     assert ends > 4
+
+
+def test_a_biped_trains_in_mujoco():
+    assert not isinstance(task_of("experiment=g1").make_env(WORLDS, seed=0).engine, VectorEngine)
